@@ -1,0 +1,1 @@
+# `make setup` installs what building and testing need on Debian 12.

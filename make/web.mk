@@ -1,0 +1,2 @@
+# The web client, built into $(WEB) and embedded in the executable.
+WEB := build/web
