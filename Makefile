@@ -9,7 +9,8 @@ MAKEFLAGS += --no-builtin-rules -j$(shell nproc)
 .PHONY: all clean
 all: $(BUILD)/graphstep $(BUILD)/libgraphstep.a
 
-include make/setup.mk make/c.mk make/web.mk make/check.mk
+include make/setup.mk make/c.mk
+include $(filter-out make/setup.mk make/c.mk,$(sort $(wildcard make/*.mk)))
 
 clean:
 	rm -rf build client-web/src/gen
