@@ -1,0 +1,32 @@
+// A backend computes some nodes in place of the portable kernels. Its functions are called from many
+// threads at once. A call reaches it already checked and widened by gs_op_apply.
+#ifndef GS_BACKENDS_BACKEND_H
+#define GS_BACKENDS_BACKEND_H
+
+#include "ops/op.h"
+
+typedef struct gs_backend gs_backend;
+
+struct gs_backend {
+  const char *name;
+
+  // Whether it takes this call, judged from the node and from the inputs' types and shapes alone.
+  bool (*accepts)(const gs_backend *self, const gs_call *call);
+
+  // Makes a kernel from those same facts. The executor caches it, and shares it between all nodes that
+  // have the same operator, attributes, types and shapes, so it keeps no pointer into the call.
+  // Both may be NULL.
+  gs_status (*build)(const gs_backend *self, const gs_call *call, void **out_kernel);
+  void (*destroy)(const gs_backend *self, void *kernel);
+
+  // Puts input 1, the weights, into the kernel's own layout. The executor keeps the result for as long
+  // as the node's kernel and that tensor stay the same. May be NULL, or leave `*out_packed` NULL.
+  gs_status (*pack)(const gs_backend *self, const void *kernel, const gs_call *call, gs_tensor **out_packed);
+
+  gs_status (*run)(const gs_backend *self, const void *kernel, const gs_tensor *packed, gs_call *call);
+};
+
+extern const gs_backend gs_backend_portable;  // accepts everything
+extern const gs_backend gs_backend_onednn;
+
+#endif

@@ -1,0 +1,133 @@
+// The debugger core, as its controllers see it: run control, watches, breakpoints and reading tensors.
+// debug/executor.h has the executor's side.
+//
+// One thread at a time holds the debugger. The executor holds it during a run, and lets go between two
+// nodes when another thread asks, while stopped, and between runs. A controller calls gs_debugger_acquire,
+// does what it came for, and calls gs_debugger_release; the target waits meanwhile, so it does no I/O there.
+#ifndef GS_DEBUG_DEBUGGER_H
+#define GS_DEBUG_DEBUGGER_H
+
+#include "debug/breakpoint.h"
+#include "debug/event.h"
+#include "debug/watch.h"
+
+typedef struct gs_debugger gs_debugger;
+
+typedef enum gs_on_hit { GS_ON_HIT_STOP, GS_ON_HIT_CONTINUE, GS_ON_HIT_EXIT } gs_on_hit;
+
+typedef struct gs_debugger_options {
+  gs_on_hit on_hit;
+  bool stop_at_start;       // before the first node
+  bool stop_at_end;         // after the last node, or at one that fails, while tensors can still be read
+  int64_t stop_timeout_ns;  // a stop ends by itself after this long; 0 for never
+} gs_debugger_options;
+
+// ---- Any thread, not holding the debugger.
+
+gs_status gs_debugger_create(const gs_debugger_options *options, gs_debugger **out_debugger, gs_error *err);
+void gs_debugger_destroy(gs_debugger *debugger);
+
+// Waits for the node in progress, if any.
+void gs_debugger_acquire(gs_debugger *debugger);
+void gs_debugger_release(gs_debugger *debugger);
+
+// Ends the run at the next node, stopped or not: the executor gets GS_CANCELLED from then on.
+// It does not wait, and may also be called while holding the debugger.
+void gs_debugger_kill(gs_debugger *debugger);
+
+// ---- The rest is called while holding it.
+
+// The listener is borrowed until it is removed. It is told at once of the roots so far, and of a stop.
+gs_status gs_debugger_add_listener(gs_debugger *debugger, const gs_listener *listener, gs_error *err);
+void gs_debugger_remove_listener(gs_debugger *debugger, const gs_listener *listener);
+
+// Ids from here up are for what the target gives itself, so that they never clash with a server's.
+#define GS_FIRST_LOCAL_ID (UINT64_C(1) << 62)
+
+// Each takes what it is given, even if it fails, and replaces whatever had that id.
+gs_status gs_debugger_set_watch(gs_debugger *debugger, uint64_t id, gs_watch *watch, gs_error *err);
+gs_status gs_debugger_set_breakpoint(gs_debugger *debugger, uint64_t id, gs_breakpoint *breakpoint,
+                                     gs_error *err);
+// Has the tensor sampled whenever it is computed, fed or updated. `root` may be "".
+gs_status gs_debugger_set_pin(gs_debugger *debugger, uint64_t id, const char *root, const char *tensor,
+                              gs_error *err);
+
+// An unknown id is ignored.
+void gs_debugger_remove_watch(gs_debugger *debugger, uint64_t id);
+void gs_debugger_remove_breakpoint(gs_debugger *debugger, uint64_t id);
+void gs_debugger_remove_pin(gs_debugger *debugger, uint64_t id);
+
+// Numbered as ResumeRequest.Mode in the API, where they are described.
+typedef enum gs_resume_mode {
+  GS_RESUME_CONTINUE,
+  GS_RESUME_OVER,
+  GS_RESUME_INTO,
+  GS_RESUME_OUT,
+  GS_RESUME_ROOT,
+  GS_RESUME_STEPS,
+  GS_RESUME_NODE,
+} gs_resume_mode;
+
+typedef struct gs_resume {
+  gs_resume_mode mode;
+  int64_t steps;
+  const char *root, *node;  // for GS_RESUME_NODE; `root` may be ""
+} gs_resume;
+
+// On a running target this sets where it next stops, counted from where it is.
+gs_status gs_debugger_resume(gs_debugger *debugger, const gs_resume *resume, gs_error *err);
+
+// Stops before the next node. Does nothing if it is stopped.
+void gs_debugger_pause(gs_debugger *debugger);
+
+// Removes all that has a server's id, resumes, and never stops again.
+void gs_debugger_detach(gs_debugger *debugger);
+
+bool gs_debugger_is_stopped(const gs_debugger *debugger);
+uint64_t gs_debugger_hit_count(const gs_debugger *debugger);
+
+// The names of what the executor can do, as in the API's Target, ending with NULL.
+const char *const *gs_debugger_abilities(const gs_debugger *debugger);
+
+// The executor's threads, or NULL. It may be used without holding the debugger, until the executor ends.
+gs_pool *gs_debugger_pool(const gs_debugger *debugger);
+
+// A value as it is now. The caller releases both tensors, and may use them after letting go of the debugger.
+typedef struct gs_observation {
+  const gs_graph *root;
+  const gs_value *value;
+  gs_tensor *tensor;
+  gs_tensor *previous;  // a parameter before its last update, or NULL
+  int64_t step, run;
+  bool stale;  // the current run has not got there, so this is from the root's previous run
+} gs_observation;
+
+// Computes the value again if it is gone. `root` may be "", and `name` may be ROOT:NAME.
+gs_status gs_debugger_read(gs_debugger *debugger, const char *root, const char *name,
+                           gs_observation *out_observation, gs_error *err);
+
+// Asks one watch, or all with 0, of what the stopped run has computed so far. Hits go to the listeners;
+// those that have been reported already do not come again.
+gs_status gs_debugger_recheck(gs_debugger *debugger, uint64_t watch_id, gs_error *err);
+
+// What a root's values and nodes were like in a recent run. Both lists are by number.
+typedef struct gs_survey {
+  const gs_graph *root;
+  int64_t step, run;
+  struct gs_surveyed_value {
+    gs_dtype dtype;  // GS_UNTYPED if it has not been seen
+    gs_shape shape;
+    gs_summary summary;
+  } * values;
+  struct gs_surveyed_node {
+    const char *backend;  // NULL if it has not run
+    float seconds;
+  } * nodes;
+} gs_survey;
+
+// When stopped, the survey is of the root's latest run as far as it has got. When running, this gives
+// what there is and has the root's next run surveyed. The result is borrowed while the debugger is held.
+gs_status gs_debugger_survey(gs_debugger *debugger, const char *root, const gs_survey **out_survey,
+                             gs_error *err);
+
+#endif

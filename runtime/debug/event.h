@@ -1,0 +1,83 @@
+// What a debugger reports. An event borrows everything, and lasts only for the listener's call.
+#ifndef GS_DEBUG_EVENT_H
+#define GS_DEBUG_EVENT_H
+
+#include "debug/condition.h"
+#include "graph/graph.h"
+
+typedef struct gs_frame {
+  const gs_node *node;
+  int64_t iteration;   // -1 in a branch or function
+  const char *branch;  // "then", "else" or "call"; NULL in a loop
+} gs_frame;
+
+typedef struct gs_position {
+  int64_t step, run;
+  const gs_graph *root;    // NULL before the first run
+  const gs_node *node;     // NULL at the edge of a run that has no nodes
+  const gs_frame *frames;  // outermost first
+  size_t depth;
+} gs_position;
+
+typedef struct gs_hit {
+  double time_s;
+  gs_position position;
+  uint64_t watch_id;
+  const char *watch;
+  const gs_value *value;
+  gs_tensor *tensor;
+  gs_summary summary;
+  const gs_reading *readings;
+  size_t reading_count;
+  uint64_t group;  // as in the API's Hit
+  bool inherited;
+  bool stops;  // a stop, or the end, follows this node's hits
+} gs_hit;
+
+typedef enum gs_stop_reason {
+  GS_STOP_START,
+  GS_STOP_HIT,
+  GS_STOP_BREAKPOINT,
+  GS_STOP_STEP,
+  GS_STOP_PAUSE,
+  GS_STOP_ERROR,
+  GS_STOP_END,
+  GS_STOP_REASON_LIMIT
+} gs_stop_reason;
+
+extern const char *const gs_stop_reason_names[GS_STOP_REASON_LIMIT];
+
+typedef struct gs_stop {
+  gs_position position;
+  gs_stop_reason reason;
+  bool after;  // the node has run
+  uint64_t breakpoint_id;
+  const char *message;  // with GS_STOP_ERROR; otherwise ""
+} gs_stop;
+
+typedef struct gs_sample {
+  uint64_t pin_id;
+  int64_t step;
+  gs_summary summary;
+} gs_sample;
+
+typedef struct gs_end {
+  int64_t steps;      // completed
+  const char *error;  // "" unless it failed
+  bool killed;
+} gs_end;
+
+// Each function may be NULL. They are called one at a time, by the thread that holds the debugger, with
+// the target waiting: so they must be quick, and must not call the debugger.
+typedef struct gs_listener {
+  void (*root_added)(void *context, const gs_graph *root);  // the graph lasts as long as the debugger is used
+  void (*run_began)(void *context, const gs_position *position);
+  void (*hit)(void *context, const gs_hit *hit);
+  void (*stopped)(void *context, const gs_stop *stop);
+  void (*resumed)(void *context);
+  void (*sampled)(void *context, const gs_sample *sample);
+  void (*ended)(void *context, const gs_end *end);
+  void *context;
+} gs_listener;
+
+#endif

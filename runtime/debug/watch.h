@@ -1,0 +1,34 @@
+// The watch language: CONDITION [for N steps] [on GLOB] [op A,B] [kind K] [root R].
+// A parsed watch never changes, so any thread may use it.
+#ifndef GS_DEBUG_WATCH_H
+#define GS_DEBUG_WATCH_H
+
+#include "debug/condition.h"
+#include "graph/graph.h"
+
+enum { GS_MAX_WATCH_BYTES = 4096 };
+
+typedef struct gs_names {
+  const char **items;
+  size_t count;  // 0 is "any"
+} gs_names;
+
+typedef struct gs_watch {
+  const char *text;
+  gs_condition condition;
+  int64_t for_steps;  // 1 when it is not given
+  gs_names globs, ops, roots;
+  unsigned kinds;  // a bit for each gs_kind
+  gs_arena arena;
+} gs_watch;
+
+// Bytes of the text that an error points at.
+typedef struct gs_span {
+  size_t offset, length;
+} gs_span;
+
+// The message quotes the text and gives the column. `out_where` may be NULL.
+gs_status gs_watch_parse(const char *text, gs_watch **out_watch, gs_span *out_where, gs_error *err);
+void gs_watch_destroy(gs_watch *watch);
+
+#endif

@@ -1,0 +1,19 @@
+// How the runtime runs. Zero gives the defaults. The strings are copied.
+#ifndef GS_EXEC_OPTIONS_H
+#define GS_EXEC_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct gs_engine_options {
+  size_t threads;  // 0 is one for each CPU
+  uint64_t seed;
+  bool kernel_by_kernel;  // no node runs ahead of its turn
+
+  // Rules such as "portable=encoder/**" or "onednn=op:Conv,MatMul". The last that matches a node counts.
+  const char *const *placements;
+  size_t placement_count;
+} gs_engine_options;
+
+#endif

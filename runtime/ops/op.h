@@ -1,0 +1,79 @@
+// The operator table, and the call that a kernel is given. The table is constant. A call belongs to the
+// thread that makes it, and calls for different nodes run at once.
+#ifndef GS_OPS_OP_H
+#define GS_OPS_OP_H
+
+#include "base/pool.h"
+#include "graph/attribute.h"
+#include "graph/graph.h"
+
+typedef struct gs_op gs_op;
+typedef struct gs_call gs_call;
+
+// What an executor lends to kernels.
+typedef struct gs_services {
+  // Runs a body of the call's node. `iteration` is -1 for a branch or function. It borrows `inputs` and
+  // gives new references in `outputs`, as many of each as the block has.
+  gs_status (*run_body)(gs_call *call, gs_id block, int64_t iteration, gs_tensor *const *inputs,
+                        gs_tensor **outputs);
+  // Runs a call that a kernel has made up from its own, through placement and the kernel cache.
+  gs_status (*run_nested)(gs_call *nested);
+} gs_services;
+
+struct gs_call {
+  const gs_op *op;
+  const gs_node *node;       // for attributes and the opset
+  const gs_graph *graph;     // NULL for an eager or nested call
+  gs_tensor *const *inputs;  // borrowed; NULL where one is left out
+  size_t input_count;
+  gs_tensor **outputs;  // NULL at first. The caller releases what is here, after a failure too.
+  size_t output_count;
+  uint64_t random_key;  // from the seed and the position; set for GS_OP_RANDOM
+  bool shapes_only;     // see gs_call_output
+  gs_pool *pool;
+  gs_allocator *allocator;
+  const gs_services *services;  // NULL in a bare call, which has no bodies and only portable kernels
+  void *executor;
+  gs_error *err;  // the executor adds the node's name and operator
+};
+
+enum {
+  GS_OP_WIDENS = 1 << 0,    // half inputs reach the kernel as float32, and its float32 outputs are rounded
+  GS_OP_RANDOM = 1 << 1,    // it, or an operator nested in it, reads `random_key`
+  GS_OP_BODIES = 1 << 2,    // it calls `run_body`
+  GS_OP_COPIES = 1 << 3,    // an output element is an element of an input, or zero
+  GS_OP_PERMUTES = 1 << 4,  // output 0 has exactly the elements of input 0
+};
+
+enum { GS_VARIADIC = INT32_MAX };
+
+struct gs_op {
+  const char *name;
+  const char *domain;  // NULL for ONNX's own
+  int since, until;    // opsets, both included; `until` is 0 for "to the newest"
+  struct {
+    int min, max;
+  } inputs;
+  gs_dtypes dtypes;  // of input 0
+  unsigned flags;
+  gs_status (*run)(gs_call *call);
+  const void *detail;  // for a kernel that serves several operators
+};
+
+enum { GS_NEWEST_OPSET = 27 };
+
+// The row for the node's domain, operator and opset, or for a function call; NULL if there is none.
+const gs_op *gs_op_find(const gs_node *node);
+
+// Checks the call against its row, widens and rounds as the row asks, and has `compute` do the rest.
+// With NULL for `compute` the row's portable kernel does it. On success every output that the node
+// names has been made.
+gs_status gs_op_apply(gs_call *call, gs_status (*compute)(void *context, gs_call *call), void *context);
+
+// Creates output `index`, not initialised. A kernel creates all its outputs before it computes any.
+// That lets a `shapes_only` call, which looks ahead for kernels to build, learn shapes cheaply: there,
+// outputs are zeros, and once the last is made, unless all are tiny (they may be shapes), this gives
+// GS_ABORTED, which gs_op_apply takes for success.
+gs_status gs_call_output(gs_call *call, size_t index, gs_dtype dtype, const gs_shape *shape);
+
+#endif

@@ -1,0 +1,76 @@
+// Dense row-major tensors, counted by reference. Whoever creates one fills it; once it has been shared
+// it never changes, and any thread may read, retain and release it.
+#ifndef GS_TENSOR_TENSOR_H
+#define GS_TENSOR_TENSOR_H
+
+#include <stdatomic.h>
+
+#include "base/status.h"
+#include "tensor/dtype.h"
+#include "tensor/shape.h"
+
+// The statistics cover the finite elements, and are NaN when there is none.
+typedef struct gs_summary {
+  uint64_t count, nan, posinf, neginf, zeros;
+  double min, max, mean, std;
+} gs_summary;
+
+// Where tensors get their memory. It outlives them, and any thread may call it.
+typedef struct gs_allocator {
+  void *(*take)(struct gs_allocator *self, size_t size_bytes);  // aligned to 64, or NULL
+  void (*give_back)(struct gs_allocator *self, void *block, size_t size_bytes);
+} gs_allocator;
+
+typedef struct gs_tensor {
+  gs_dtype dtype;
+  size_t count;
+  void *data;  // aligned for its type at least; never NULL
+  gs_shape shape;
+
+  // The rest is private to runtime/tensor.
+  atomic_uint references;
+  atomic_uint known;  // what has been learnt of the elements
+  gs_summary summary;
+  struct gs_tensor *base;  // the tensor with the same elements, whose `known` serves for both
+  gs_allocator *allocator;
+  size_t block_bytes;
+  void (*release_owner)(void *owner);
+  void *owner;
+} gs_tensor;
+
+// A NULL allocator is the heap. The elements are not initialised, except a sequence's, which are NULL.
+gs_status gs_tensor_create(gs_allocator *allocator, gs_dtype dtype, const gs_shape *shape,
+                           gs_tensor **out_tensor, gs_error *err);
+
+// A copy of `data`, on the heap.
+gs_status gs_tensor_from(gs_dtype dtype, const gs_shape *shape, const void *data, gs_tensor **out_tensor,
+                         gs_error *err);
+
+// Uses `data` where it lies. If it succeeds, `release_owner` (which may be NULL) is called at the end.
+gs_status gs_tensor_wrap(gs_dtype dtype, const gs_shape *shape, const void *data,
+                         void (*release_owner)(void *), void *owner, gs_tensor **out_tensor, gs_error *err);
+
+// The same elements under another shape, with no copy. Fails if the counts differ.
+gs_status gs_tensor_reshape(gs_tensor *tensor, const gs_shape *shape, gs_tensor **out_tensor, gs_error *err);
+
+// As gs_convert does it. Gives another reference if the type is the same.
+gs_status gs_tensor_cast(gs_allocator *allocator, gs_tensor *tensor, gs_dtype dtype, gs_tensor **out_tensor,
+                         gs_error *err);
+
+// Both accept NULL.
+gs_tensor *gs_tensor_retain(gs_tensor *tensor);
+void gs_tensor_release(gs_tensor *tensor);
+
+// Releases what `*place` holds, and moves the caller's reference to `tensor` there.
+void gs_tensor_replace(gs_tensor **place, gs_tensor *tensor);
+
+static inline size_t gs_tensor_bytes(const gs_tensor *tensor) {
+  return tensor->count * gs_dtype_size(tensor->dtype);
+}
+
+// False for a sequence or an empty optional.
+static inline bool gs_tensor_has_elements(const gs_tensor *tensor) {
+  return gs_dtype_in(tensor->dtype, GS_ELEMENTS);
+}
+
+#endif
