@@ -29,6 +29,7 @@ typedef struct gs_offer {
   void *context;
   struct gs_offer *next;  // the rest is the pool's
   size_t takers;
+  bool withdrawn;
 } gs_offer;
 
 // Offers are tried oldest first.

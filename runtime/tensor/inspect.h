@@ -6,7 +6,7 @@
 #include "base/pool.h"
 #include "tensor/tensor.h"
 
-enum { GS_MAX_TILE_SIDE = 1024 };
+enum { GS_MAX_TILE_SIDE = 1024, GS_MAX_BINS = 4096 };
 
 // These two mirror ReadTileRequest and Tile in the API, where the fields are described.
 typedef struct gs_tile_request {
@@ -27,7 +27,7 @@ gs_status gs_tensor_tile(const gs_tensor *tensor, const gs_tile_request *request
                          gs_tile *out_tile, gs_error *err);
 void gs_tile_free(gs_tile *tile);
 
-// Counts the finite elements in `bins` equal bins from the least to the greatest.
+// Counts the finite elements in from 1 to GS_MAX_BINS equal bins, from the least to the greatest.
 void gs_tensor_histogram(gs_tensor *tensor, gs_pool *pool, size_t bins, uint64_t *out_counts);
 
 // Searches from `start`, itself included, and wraps around.

@@ -53,6 +53,10 @@ gs_status gs_tensor_wrap(gs_dtype dtype, const gs_shape *shape, const void *data
 // The same elements under another shape, with no copy. Fails if the counts differ.
 gs_status gs_tensor_reshape(gs_tensor *tensor, const gs_shape *shape, gs_tensor **out_tensor, gs_error *err);
 
+// A run of the elements, from `offset`, with no copy. The caller has checked that it lies inside.
+gs_status gs_tensor_view(gs_tensor *tensor, size_t offset, const gs_shape *shape, gs_tensor **out_tensor,
+                         gs_error *err);
+
 // As gs_convert does it. Gives another reference if the type is the same.
 gs_status gs_tensor_cast(gs_allocator *allocator, gs_tensor *tensor, gs_dtype dtype, gs_tensor **out_tensor,
                          gs_error *err);

@@ -1,0 +1,56 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static gs_status map(int descriptor, gs_file *file, gs_error *err) {
+  struct stat facts;
+  if (fstat(descriptor, &facts)) return gs_fail(err, GS_UNAVAILABLE, "%s", strerror(errno));
+  if (!S_ISREG(facts.st_mode))
+    return gs_fail(err, GS_INVALID_ARGUMENT,
+                   S_ISDIR(facts.st_mode) ? "is a folder" : "is not a regular file");
+  file->size = (size_t)facts.st_size;
+  file->bytes = file->size ? mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, descriptor, 0) : (void *)"";
+  return file->bytes == MAP_FAILED ? gs_fail(err, GS_RESOURCE_EXHAUSTED, "%s", strerror(errno)) : GS_OK;
+}
+
+gs_status gs_file_map(const char *path, gs_file **out_file, gs_error *err) {
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // a pipe must not block us
+  if (descriptor < 0) return gs_fail(err, GS_NOT_FOUND, "%s", strerror(errno));
+  gs_file *file = calloc(1, sizeof *file);
+  gs_status status = file ? map(descriptor, file, err) : gs_out_of_memory(err);
+  close(descriptor);
+  if (status != GS_OK) {
+    free(file);
+    return status;
+  }
+  *out_file = gs_file_retain(file);
+  return GS_OK;
+}
+
+gs_file *gs_file_retain(gs_file *file) {
+  atomic_fetch_add(&file->references, 1);
+  return file;
+}
+
+void gs_file_release(void *owner) {
+  gs_file *file = owner;
+  if (!file || atomic_fetch_sub(&file->references, 1) > 1) return;
+  if (file->size) munmap((void *)file->bytes, file->size);
+  free(file);
+}
+
+void gs_file_move_out(void *out, const uint8_t *mapped, size_t size) {
+  enum { PIECE = 4 << 20 };
+  size_t page = (size_t)getpagesize();
+  for (size_t done = 0; done < size; done += PIECE) {
+    size_t piece = GS_MIN(size - done, PIECE), lead = (uintptr_t)(mapped + done) % page;
+    memcpy((char *)out + done, mapped + done, piece);
+    if (size >= page) madvise((void *)(mapped + done - lead), lead + piece, MADV_DONTNEED);
+  }
+}
