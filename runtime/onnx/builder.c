@@ -1,0 +1,403 @@
+// Strings and lists go into the graph's arena, whose `failed` is checked before any of them is used.
+#include "onnx/builder.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "onnx/order.h"
+#include "onnx/origin.h"
+
+typedef struct builder {
+  gs_onnx_source *source;
+  const Onnx__Model *model;
+  gs_graph *graph;
+  gs_arena *arena;
+  gs_map functions;  // by domain, name and overload
+  gs_error *err;
+} builder;
+
+// The call of a function that is being built.
+typedef struct call {
+  const Onnx__Function *function;
+  const Onnx__Node *node;
+  const struct call *caller;
+  const char *prefix;  // for the names of its nodes and values
+} call;
+
+// The names that one block can see.
+typedef struct scope {
+  const struct scope *outer;  // NULL at the top, and in a function
+  const call *call;           // NULL outside functions
+  const char *path;           // its owner's scope path
+  gs_id block;
+  size_t depth;
+  gs_map values;  // the number plus one
+  gs_map declarations;
+} scope;
+
+static gs_status build_block(builder *b, scope *s, gs_id owner, const char *label,
+                             const Onnx__Graph *message);
+
+static gs_status check_memory(const builder *b) {
+  return b->arena->failed ? gs_out_of_memory(b->err) : GS_OK;
+}
+
+static const char *domain_of(const char *domain) {
+  return domain && strcmp(domain, "ai.onnx") != 0 ? domain : "";
+}
+
+// ---- Values
+
+static gs_type read_type(builder *b, const Onnx__Type *message) {
+  gs_type type = {0};
+  while (message && (message->sequence || message->maybe)) {
+    *(message->sequence ? &type.sequence : &type.optional) = true;
+    message = (message->sequence ? message->sequence : message->maybe)->member;
+  }
+  if (!message || !message->tensor) return type;
+  type.dtype = gs_dtype_from_onnx(message->tensor->dtype);
+  const Onnx__Type__Shape *shape = message->tensor->shape;
+  if (!shape) return type;
+  int64_t *dims = GS_ARENA_NEW(b->arena, int64_t, shape->n_dims);
+  const char **names = GS_ARENA_NEW(b->arena, const char *, shape->n_dims);
+  for (size_t axis = 0; dims && names && axis < shape->n_dims; axis++) {
+    const Onnx__Type__Dim *dim = shape->dims[axis];
+    dims[axis] = dim->has_size && dim->size >= 0 ? dim->size : -1;
+    names[axis] = dim->name ? gs_arena_string(b->arena, dim->name) : "";
+  }
+  type.has_shape = true;
+  type.rank = shape->n_dims;
+  type.dims = dims;
+  type.dim_names = names;
+  return type;
+}
+
+static gs_status bind_name(builder *b, scope *s, const char *name, gs_id id) {
+  return gs_map_put(&s->values, name, (void *)((uintptr_t)id + 1)) ? GS_OK : gs_out_of_memory(b->err);
+}
+
+static gs_status define_value(builder *b, scope *s, const char *name, gs_kind kind, gs_id *out_id) {
+  if (gs_map_get(&s->values, name))
+    return gs_fail(b->err, GS_INVALID_ARGUMENT, "value '%s' is defined twice", name);
+  *out_id = (gs_id)b->graph->values.count;
+  const Onnx__Declaration *declaration = gs_map_get(&s->declarations, name);
+  bool gradient = kind == GS_ACTIVATION && (gs_ends_with(name, ".grad") || gs_ends_with(name, "_grad"));
+  gs_value value = {.name = gs_arena_format(b->arena, "%s%s", s->call ? s->call->prefix : "", name),
+                    .kind = gradient ? GS_GRADIENT : kind,
+                    .type = read_type(b, declaration ? declaration->type : NULL),
+                    .block = s->block,
+                    .update = GS_NONE};
+  // Bodies may reuse names. The root's own values keep theirs, even those that are defined later.
+  const scope *top = s;
+  while (top->outer) top = top->outer;
+  bool reserved = top != s && !top->call && gs_map_get(&top->declarations, name);
+  for (; value.name && (reserved || gs_graph_find_value(b->graph, value.name) != GS_NONE); reserved = false)
+    value.name = gs_arena_format(b->arena, "%s#%u", value.name, s->block);
+  GS_TRY(check_memory(b));
+  GS_TRY(gs_graph_add_value(b->graph, &value, b->err));
+  return bind_name(b, s, name, *out_id);
+}
+
+static gs_status find_value(builder *b, const scope *s, const char *name, gs_id *out_id) {
+  *out_id = GS_NONE;
+  if (!*name) return GS_OK;
+  for (; s; s = s->outer) {
+    uintptr_t found = (uintptr_t)gs_map_get(&s->values, name);
+    *out_id = (gs_id)(found - 1);
+    if (found) return GS_OK;
+  }
+  return gs_fail(b->err, GS_INVALID_ARGUMENT, "nothing defines the value '%s'", name);
+}
+
+// Leaves NULL for a type that has no elements here, to be refused later along with all else that is missing.
+static gs_status read_tensor(builder *b, const Onnx__Tensor *dense, const Onnx__SparseTensor *sparse,
+                             gs_tensor **out_tensor) {
+  gs_status status = sparse ? gs_onnx_sparse_tensor(b->source, sparse, out_tensor, b->err)
+                            : gs_onnx_tensor(b->source, dense, out_tensor, b->err);
+  if (status == GS_OK) return gs_graph_keep(b->graph, gs_tensor_retain(*out_tensor), b->err);
+  *out_tensor = NULL;
+  return status == GS_UNIMPLEMENTED && !sparse ? GS_OK : status;
+}
+
+static gs_status define_parameter(builder *b, scope *s, const Onnx__Tensor *dense,
+                                  const Onnx__SparseTensor *sparse) {
+  const char *name = gs_onnx_text(dense ? dense->name : NULL);
+  gs_tensor *tensor;
+  gs_status status = read_tensor(b, dense, sparse, &tensor);
+  if (status != GS_OK) {
+    gs_error_prefix(b->err, "initializer '%s'", name);
+    return status;
+  }
+  gs_id id;
+  GS_TRY(define_value(b, s, name, GS_PARAMETER, &id));
+  gs_value *value = &b->graph->values.items[id];
+  value->initial = tensor;
+  value->type = tensor
+                    ? (gs_type){tensor->dtype, true, .rank = tensor->shape.rank, .dims = tensor->shape.dims}
+                    : (gs_type){.dtype = gs_dtype_from_onnx(dense ? dense->dtype : 0)};
+  return GS_OK;
+}
+
+// ---- Attributes
+
+static const Onnx__Attribute *attribute_named(Onnx__Attribute *const *list, size_t count, const char *name) {
+  for (size_t i = 0; i < count; i++)
+    if (!strcmp(gs_onnx_text(list[i]->name), name)) return list[i];
+  return NULL;
+}
+
+// Follows a reference out through the calls. NULL if neither a caller nor a default gives a value.
+static const Onnx__Attribute *dereference(const call *c, const Onnx__Attribute *attribute) {
+  if (!attribute || !*gs_onnx_text(attribute->refers_to)) return attribute;
+  if (!c) return NULL;
+  const Onnx__Attribute *given = dereference(
+      c->caller, attribute_named(c->node->attributes, c->node->n_attributes, attribute->refers_to));
+  return given ? given
+               : attribute_named(c->function->defaults, c->function->n_defaults, attribute->refers_to);
+}
+
+static void read_list(builder *b, const Onnx__Attribute *m, gs_attribute *out) {
+  bool floats = m->n_floats || m->form == ONNX__ATTRIBUTE__FORM__FLOATS;
+  bool ints = m->n_ints || m->form == ONNX__ATTRIBUTE__FORM__INTS;
+  bool texts = m->n_texts || m->form == ONNX__ATTRIBUTE__FORM__TEXTS;
+  out->is_list = floats || ints || texts;
+  out->count = floats ? m->n_floats : ints ? m->n_ints : texts ? m->n_texts : 1;
+  if (floats || (!out->is_list && (m->form ? m->form == ONNX__ATTRIBUTE__FORM__FLOAT : m->has_one_float))) {
+    out->type = GS_ATTRIBUTE_FLOATS;
+    out->floats = gs_arena_copy(b->arena, floats ? m->floats : &m->one_float, out->count, sizeof(float));
+  } else if (!ints && (texts || (m->form ? m->form == ONNX__ATTRIBUTE__FORM__TEXT : m->text != NULL))) {
+    const char **strings = GS_ARENA_NEW(b->arena, const char *, out->count);
+    for (size_t i = 0; strings && i < out->count; i++)
+      strings[i] = gs_arena_string(b->arena, gs_onnx_text(texts ? m->texts[i] : m->text));
+    out->type = GS_ATTRIBUTE_STRINGS;
+    out->strings = strings;
+  } else {
+    out->type = GS_ATTRIBUTE_INTS;
+    out->ints = gs_arena_copy(b->arena, ints ? m->ints : &m->one_int, out->count, sizeof(int64_t));
+  }
+}
+
+static gs_status read_attribute(builder *b, const scope *s, gs_id node, const Onnx__Attribute *m,
+                                gs_attribute *out) {
+  if (m->graph) {
+    const char *label = !strcmp(out->name, "then_branch")   ? "then"
+                        : !strcmp(out->name, "else_branch") ? "else"
+                                                            : "body";
+    out->type = GS_ATTRIBUTE_BLOCK;
+    out->block = (gs_id)b->graph->blocks.count;
+    scope body = {
+        .outer = s, .call = s->call, .path = b->graph->nodes.items[node].scope, .depth = s->depth + 1};
+    return build_block(b, &body, node, label, m->graph);
+  }
+  if (m->tensor || m->sparse) {
+    out->type = GS_ATTRIBUTE_TENSOR;
+    GS_TRY(read_tensor(b, m->tensor, m->sparse, &out->tensor));
+    if (out->tensor) return GS_OK;
+  }
+  if (m->tensor || m->type) {
+    gs_type type =
+        m->tensor ? (gs_type){.dtype = gs_dtype_from_onnx(m->tensor->dtype)} : read_type(b, m->type);
+    out->type = GS_ATTRIBUTE_TYPE;
+    out->declared = gs_arena_copy(b->arena, &type, 1, sizeof type);
+  } else {
+    read_list(b, m, out);
+  }
+  return GS_OK;
+}
+
+static gs_status read_attributes(builder *b, const scope *s, gs_id node, const Onnx__Node *message,
+                                 bool is_call) {
+  gs_attribute *attributes = GS_ARENA_NEW(b->arena, gs_attribute, message->n_attributes);
+  size_t count = 0;
+  for (size_t i = 0; attributes && i < message->n_attributes; i++) {
+    const Onnx__Attribute *given = dereference(s->call, message->attributes[i]);
+    if (!given || (is_call && given->graph)) continue;  // a call's graph is built where its function uses it
+    attributes[count] =
+        (gs_attribute){gs_arena_string(b->arena, gs_onnx_text(message->attributes[i]->name)), .count = 1};
+    GS_TRY(check_memory(b));
+    GS_TRY(read_attribute(b, s, node, given, &attributes[count++]));
+  }
+  b->graph->nodes.items[node].attributes.items = attributes;
+  b->graph->nodes.items[node].attributes.count = count;
+  return check_memory(b);
+}
+
+// ---- Nodes
+
+static const char *function_key(builder *b, const char *domain, const char *name, const char *overload) {
+  return gs_arena_format(&b->source->arena, "%s:%s:%s", domain_of(domain), gs_onnx_text(name),
+                         gs_onnx_text(overload));
+}
+
+static int find_opset(Onnx__Opset *const *opsets, size_t count, const char *domain) {
+  for (size_t i = 0; i < count; i++)
+    if (!strcmp(domain_of(opsets[i]->domain), domain))
+      return (int)GS_MIN(GS_MAX(opsets[i]->version, 1), INT32_MAX);
+  return 0;
+}
+
+static int opset_of(const builder *b, const call *c, const char *domain) {
+  int opset = c ? find_opset(c->function->opsets, c->function->n_opsets, domain) : 0;
+  if (!opset) opset = find_opset(b->model->opsets, b->model->n_opsets, domain);
+  return opset ? opset : 1;
+}
+
+// The body is a graph whose inputs and outputs are those that this call has.
+static gs_status build_call(builder *b, const scope *s, gs_id id, const Onnx__Node *message,
+                            const Onnx__Function *function) {
+  if (message->n_inputs > function->n_inputs || message->n_outputs > function->n_outputs)
+    return gs_fail(b->err, GS_INVALID_ARGUMENT, "it has more inputs or outputs than its function");
+  gs_node node = b->graph->nodes.items[id];
+  size_t count = message->n_inputs + message->n_outputs;
+  Onnx__Declaration *declarations = GS_ARENA_NEW(&b->source->arena, Onnx__Declaration, count);
+  Onnx__Declaration **list = GS_ARENA_NEW(&b->source->arena, Onnx__Declaration *, count);
+  call c = {function, message, s->call, gs_arena_format(b->arena, "%s/", node.name)};
+  if (!declarations || !list || !c.prefix) return gs_out_of_memory(b->err);
+  for (size_t i = 0; i < count; i++) {
+    declarations[i].name =
+        i < message->n_inputs ? function->inputs[i] : function->outputs[i - message->n_inputs];
+    list[i] = &declarations[i];
+  }
+  Onnx__Graph body = {.n_nodes = function->n_nodes,
+                      .nodes = function->nodes,
+                      .n_inputs = message->n_inputs,
+                      .inputs = list,
+                      .n_outputs = message->n_outputs,
+                      .outputs = list + message->n_inputs};
+  return build_block(b, &(scope){.call = &c, .path = node.scope, .depth = s->depth + 1}, id, "call", &body);
+}
+
+static const char *name_node(builder *b, const scope *s, const Onnx__Node *message, size_t index) {
+  const char *prefix = s->call ? s->call->prefix : "";
+  const char *name =
+      *gs_onnx_text(message->name) ? gs_arena_format(b->arena, "%s%s", prefix, message->name) : NULL;
+  if (!name || gs_graph_find_node(b->graph, name) != GS_NONE)
+    name = gs_arena_format(b->arena, "%s%s_%zu", prefix, gs_onnx_text(message->op), index);
+  while (name && gs_graph_find_node(b->graph, name) != GS_NONE)
+    name = gs_arena_format(b->arena, "%s#%u", name, s->block);
+  return name;
+}
+
+static gs_status connect_node(builder *b, scope *s, gs_id id, const Onnx__Node *message,
+                              const Onnx__Function *function) {
+  gs_node node = b->graph->nodes.items[id];  // its bodies may move it
+  for (size_t i = 0; i < message->n_inputs; i++)
+    GS_TRY(find_value(b, s, message->inputs[i], &node.inputs.items[i]));
+  GS_TRY(read_attributes(b, s, id, message, node.is_call));
+  if (function) GS_TRY(build_call(b, s, id, message, function));
+  for (size_t i = 0; i < message->n_outputs; i++) {
+    node.outputs.items[i] = GS_NONE;
+    if (*message->outputs[i])
+      GS_TRY(define_value(b, s, message->outputs[i], GS_ACTIVATION, &node.outputs.items[i]));
+  }
+  return GS_OK;
+}
+
+static gs_status build_node(builder *b, scope *s, const Onnx__Node *message, size_t index) {
+  const char *key =
+      b->functions.count ? function_key(b, message->domain, message->op, message->overload) : "";
+  const Onnx__Function *function = key ? gs_map_get(&b->functions, key) : NULL;
+  gs_node node = {.name = name_node(b, s, message, index),
+                  .op = gs_arena_string(b->arena, gs_onnx_text(message->op)),
+                  .domain = gs_arena_string(b->arena, domain_of(message->domain)),
+                  .opset = opset_of(b, s->call, domain_of(message->domain)),
+                  .is_call = function != NULL,
+                  .block = s->block,
+                  .inputs = {GS_ARENA_NEW(b->arena, gs_id, message->n_inputs), message->n_inputs},
+                  .outputs = {GS_ARENA_NEW(b->arena, gs_id, message->n_outputs), message->n_outputs}};
+  gs_onnx_read_origin(message, s->path, b->arena, &node);
+  if (!key || b->arena->failed) return gs_out_of_memory(b->err);
+  GS_TRY(gs_graph_add_node(b->graph, &node, b->err));
+  gs_status status = connect_node(b, s, (gs_id)b->graph->nodes.count - 1, message, function);
+  if (status != GS_OK && s->depth < 3) gs_error_prefix(b->err, "node '%s'", node.name);
+  return status;
+}
+
+// ---- Blocks
+
+static gs_status declare(builder *b, scope *s, Onnx__Declaration *const *list, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (!gs_map_put(&s->declarations, gs_onnx_text(list[i]->name), list[i])) return gs_out_of_memory(b->err);
+  return GS_OK;
+}
+
+static gs_status declare_all(builder *b, scope *s, const Onnx__Graph *message) {
+  static Onnx__Declaration untyped;
+  for (size_t i = 0; !s->depth && i < message->n_nodes; i++)
+    for (size_t j = 0; j < message->nodes[i]->n_outputs; j++)
+      if (!gs_map_put(&s->declarations, message->nodes[i]->outputs[j], &untyped))
+        return gs_out_of_memory(b->err);
+  GS_TRY(declare(b, s, message->declarations, message->n_declarations));
+  GS_TRY(declare(b, s, message->outputs, message->n_outputs));
+  return declare(b, s, message->inputs, message->n_inputs);
+}
+
+static gs_status define_inputs(builder *b, scope *s, const Onnx__Graph *message, gs_ids *inputs) {
+  for (size_t i = 0; i < message->n_initializers; i++)
+    GS_TRY(define_parameter(b, s, message->initializers[i], NULL));
+  for (size_t i = 0; i < message->n_sparse_initializers; i++)
+    GS_TRY(define_parameter(b, s, message->sparse_initializers[i]->values, message->sparse_initializers[i]));
+  for (size_t i = 0; i < message->n_inputs; i++) {
+    const char *name = gs_onnx_text(message->inputs[i]->name);
+    uintptr_t known = (uintptr_t)gs_map_get(&s->values, name);
+    if (known && b->graph->values.items[known - 1].kind == GS_PARAMETER)
+      continue;  // older models list these too
+    GS_TRY(define_value(b, s, name, s->depth ? GS_ACTIVATION : GS_INPUT, &inputs->items[inputs->count++]));
+  }
+  if (!s->call || s->outer) return GS_OK;
+  gs_ids given = b->graph->nodes.items[b->graph->blocks.items[s->block].owner].inputs;
+  for (size_t i = 0; i < s->call->function->n_inputs; i++)
+    if (i >= given.count || given.items[i] == GS_NONE)
+      GS_TRY(bind_name(b, s, s->call->function->inputs[i], GS_NONE));
+  return GS_OK;
+}
+
+static gs_status fill_block(builder *b, scope *s, const Onnx__Graph *message) {
+  gs_ids inputs = {.items = GS_ARENA_NEW(b->arena, gs_id, message->n_inputs)};
+  gs_ids outputs = {GS_ARENA_NEW(b->arena, gs_id, message->n_outputs), message->n_outputs};
+  size_t *order = GS_ARENA_NEW(&b->source->arena, size_t, message->n_nodes);
+  if (!inputs.items || !outputs.items || !order) return gs_out_of_memory(b->err);
+  GS_TRY(gs_onnx_order_nodes(message, order, b->err));
+  GS_TRY(declare_all(b, s, message));
+  GS_TRY(define_inputs(b, s, message, &inputs));
+  for (size_t i = 0; i < message->n_nodes; i++) GS_TRY(build_node(b, s, message->nodes[order[i]], order[i]));
+  for (size_t i = 0; i < message->n_outputs; i++) {
+    GS_TRY(find_value(b, s, gs_onnx_text(message->outputs[i]->name), &outputs.items[i]));
+    if (outputs.items[i] == GS_NONE)
+      return gs_fail(b->err, GS_INVALID_ARGUMENT, "output %zu has no value", i);
+  }
+  b->graph->blocks.items[s->block].inputs = inputs;
+  b->graph->blocks.items[s->block].outputs = outputs;
+  return GS_OK;
+}
+
+static gs_status build_block(builder *b, scope *s, gs_id owner, const char *label,
+                             const Onnx__Graph *message) {
+  if (s->depth > GS_MAX_NESTING)
+    return gs_fail(b->err, GS_INVALID_ARGUMENT, "is nested too deeply: the limit is %d levels of bodies%s",
+                   GS_MAX_NESTING, s->call ? ", and a function may not call itself" : "");
+  s->block = (gs_id)b->graph->blocks.count;
+  GS_TRY(gs_graph_add_block(b->graph, &(gs_block){.owner = owner, .label = label}, b->err));
+  gs_status status = fill_block(b, s, message);
+  gs_map_free(&s->values);
+  gs_map_free(&s->declarations);
+  return status;
+}
+
+static gs_status index_functions(builder *b) {
+  for (size_t i = 0; i < b->model->n_functions; i++) {
+    Onnx__Function *function = b->model->functions[i];
+    const char *key = function_key(b, function->domain, function->name, function->overload);
+    if (!key || !gs_map_put(&b->functions, key, function)) return gs_out_of_memory(b->err);
+  }
+  return GS_OK;
+}
+
+gs_status gs_onnx_build(gs_onnx_source *source, const Onnx__Graph *message, gs_graph *graph, gs_error *err) {
+  builder b = {
+      .source = source, .model = source->message, .graph = graph, .arena = &graph->arena, .err = err};
+  gs_status status = index_functions(&b);
+  if (status == GS_OK) status = build_block(&b, &(scope){.path = ""}, GS_NONE, "", message);
+  gs_map_free(&b.functions);
+  return status == GS_OK ? gs_graph_finish(graph, err) : status;
+}

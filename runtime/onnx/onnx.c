@@ -1,0 +1,118 @@
+#include "onnx/onnx.h"
+
+#include <string.h>
+
+#include "onnx/builder.h"
+
+static gs_status open_model(gs_onnx_source *source, const char *path, gs_error *err) {
+  GS_TRY(gs_onnx_source_open(source, path, &onnx__model__descriptor, err));
+  const Onnx__Model *model = source->message;
+  if (!source->file->size) return gs_fail(err, GS_INVALID_ARGUMENT, "is empty");
+  if (!model->graph)
+    return gs_fail(err, GS_INVALID_ARGUMENT, "has no graph: it is truncated, or is not an ONNX model");
+  if (!model->n_opsets && model->ir_version >= 3)
+    return gs_fail(err, GS_INVALID_ARGUMENT, "names no opset: it may be truncated");
+  return GS_OK;
+}
+
+static gs_status add_root(gs_onnx_source *source, const Onnx__Graph *message, const char *name, bool once,
+                          gs_onnx_roots *roots, gs_error *err) {
+  if (!name || !gs_vector_reserve(roots, 1)) return gs_out_of_memory(err);
+  gs_graph *graph;
+  GS_TRY(gs_graph_create(name, &graph, err));
+  roots->items[roots->count++] = (gs_onnx_root){graph, once};
+  return gs_onnx_build(source, message, graph, err);
+}
+
+static gs_status bind_updates(gs_graph *graph, Onnx__Pair *const *pairs, size_t count, gs_error *err) {
+  for (size_t i = 0; i < count; i++) {
+    const char *parameter = gs_onnx_text(pairs[i]->key), *output = gs_onnx_text(pairs[i]->value);
+    gs_id to = gs_graph_find_value(graph, parameter), from = gs_graph_find_value(graph, output);
+    if (to == GS_NONE || from == GS_NONE || graph->values.items[to].kind != GS_PARAMETER ||
+        graph->values.items[to].block || graph->values.items[from].block)
+      return gs_fail(err, GS_INVALID_ARGUMENT,
+                     "training_info binds '%s' to '%s', but has no such initializer and output", parameter,
+                     output);
+    graph->values.items[to].update = from;
+  }
+  return GS_OK;
+}
+
+static void *joined(gs_arena *arena, const void *a, size_t a_count, const void *b, size_t b_count) {
+  void **list = GS_ARENA_NEW(arena, void *, a_count + b_count);
+  if (list && a_count) memcpy(list, a, a_count * sizeof *list);
+  if (list && b_count) memcpy(list + a_count, b, b_count * sizeof *list);
+  return list;
+}
+
+#define JOIN(graph, other, field)                                                                     \
+  ((graph).field = joined(arena, (other).field, (other).n_##field, (graph).field, (graph).n_##field), \
+   (graph).n_##field += (other).n_##field)
+
+static gs_status add_training(gs_onnx_source *source, size_t index, gs_onnx_roots *roots, gs_error *err) {
+  const Onnx__Model *model = source->message;
+  const Onnx__Training *training = model->trainings[index];
+  gs_arena *arena = &source->arena;
+  const char *suffix = model->n_trainings > 1 ? gs_arena_format(arena, "_%zu", index) : "";
+  Onnx__Graph step = training->algorithm ? *training->algorithm : (Onnx__Graph){0};
+  Onnx__Graph start = training->initialization ? *training->initialization : (Onnx__Graph){0};
+  JOIN(step, *model->graph, nodes);
+  JOIN(step, *model->graph, initializers);
+  JOIN(step, *model->graph, sparse_initializers);
+  JOIN(step, *model->graph, inputs);
+  JOIN(step, *model->graph, outputs);
+  JOIN(step, *model->graph, declarations);
+  JOIN(start, step, initializers);
+  if (arena->failed) return gs_out_of_memory(err);
+
+  if (training->n_first_values) {
+    GS_TRY(add_root(source, &start, gs_arena_format(arena, "initialization%s", suffix), true, roots, err));
+    GS_TRY(bind_updates(roots->items[roots->count - 1].graph, training->first_values,
+                        training->n_first_values, err));
+  }
+  if (!training->algorithm) return GS_OK;
+  GS_TRY(add_root(source, &step, gs_arena_format(arena, "training%s", suffix), false, roots, err));
+  return bind_updates(roots->items[roots->count - 1].graph, training->updates, training->n_updates, err);
+}
+
+static gs_status add_roots(gs_onnx_source *source, const char *name, bool with_training, gs_onnx_roots *roots,
+                           gs_error *err) {
+  const Onnx__Model *model = source->message;
+  for (size_t i = 0; with_training && i < model->n_trainings; i++)
+    GS_TRY(add_training(source, i, roots, err));
+  GS_EACH (root, *roots)
+    if (!strcmp(root->graph->name, name)) name = "inference";
+  GS_TRY(add_root(source, model->graph, name, false, roots, err));
+  for (size_t i = 0; roots->count > 1 && i < roots->count; i++)
+    GS_EACH (value, roots->items[i].graph->values)
+      value->shared = value->kind == GS_PARAMETER && !value->block;
+  return GS_OK;
+}
+
+static gs_status load(const char *path, const char *name, bool with_training, gs_onnx_roots *out_roots,
+                      gs_error *err) {
+  gs_onnx_source source;
+  *out_roots = (gs_onnx_roots){0};
+  gs_status status = open_model(&source, path, err);
+  if (status == GS_OK) status = add_roots(&source, name, with_training, out_roots, err);
+  gs_onnx_source_close(&source);
+  if (status != GS_OK) gs_error_prefix(err, "%s", path);
+  return status;
+}
+
+gs_status gs_onnx_load_roots(const char *path, const char *name, gs_onnx_roots *out_roots, gs_error *err) {
+  return load(path, name, true, out_roots, err);
+}
+
+gs_status gs_onnx_load(const char *path, const char *name, gs_graph **out_graph, gs_error *err) {
+  gs_onnx_roots roots;
+  gs_status status = load(path, name, false, &roots, err);
+  GS_EACH (root, roots) {
+    if (status == GS_OK)
+      *out_graph = root->graph;
+    else
+      gs_graph_destroy(root->graph);
+  }
+  gs_vector_free(&roots);
+  return status;
+}
