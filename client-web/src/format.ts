@@ -1,0 +1,68 @@
+// Numbers, shapes and summaries as people read them.
+import type { Frame, SourceLine, Summary } from "./protocol";
+
+const grouped = new Intl.NumberFormat("en-US");
+
+export function formatCount(count: number | bigint): string {
+  return grouped.format(count);
+}
+
+export function plural(count: number | bigint, noun: string): string {
+  return `${formatCount(count)} ${noun}${Number(count) === 1 ? "" : "s"}`;
+}
+
+export function formatNumber(value: number | bigint, digits = 4): string {
+  if (typeof value === "bigint") return String(value);
+  if (Number.isNaN(value)) return "NaN";
+  if (!Number.isFinite(value)) return value > 0 ? "+Inf" : "-Inf";
+  const size = Math.abs(value);
+  if (Number.isInteger(value) && size < 1e6) return String(value);
+  if (size >= 1e6 || size < 1e-3) return value.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
+  return String(size >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
+}
+
+/** Never rounds "some" to 0% or "nearly all" to 100%. */
+export function formatPercent(fraction: number): string {
+  if (fraction > 0 && fraction < 0.001) return "<0.1%";
+  if (fraction < 1 && fraction > 0.999) return ">99.9%";
+  return `${Number((100 * fraction).toFixed(1))}%`;
+}
+
+export function formatSeconds(seconds: number): string {
+  if (seconds >= 1) return `${formatNumber(seconds, 3)} s`;
+  return seconds >= 1e-3 ? `${formatNumber(seconds * 1e3, 3)} ms` : `${formatNumber(seconds * 1e6, 3)} µs`;
+}
+
+/** Such as "f32 64×128". A shape that is not known is left out. */
+export function formatType(dtype: string, shape: readonly (number | bigint | string)[] | undefined): string {
+  const short = dtype.replace("float", "f").replace("uint", "u").replace("int", "i");
+  return `${short} ${shape ? shape.join("×") || "scalar" : ""}`.trim();
+}
+
+export function formatIndex(index: readonly number[]): string {
+  return `[${index.join(", ")}]`;
+}
+
+export function formatFrame({ node, place }: Frame): string {
+  return place.case === "iteration" ? `${node} #${place.value}` : `${node} (${place.value ?? "body"})`;
+}
+
+export function formatSource({ file, line }: SourceLine): string {
+  return `${file}:${line}`;
+}
+
+export function lastSegment(path: string): string {
+  return path.slice(path.lastIndexOf("/", path.length - 2) + 1);
+}
+
+export function countNonfinite(summary: Pick<Summary, "nan" | "posinf" | "neginf">): number {
+  return Number(summary.nan + summary.posinf + summary.neginf);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function clamp(value: number, low: number, high: number): number {
+  return Math.max(low, Math.min(high, value));
+}

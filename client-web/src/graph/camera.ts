@@ -1,0 +1,66 @@
+// Which part of the scene is on screen. A camera is the scene's point at the top left corner, and a zoom.
+import { clamp } from "../format";
+import { centre } from "./geometry";
+import type { Box, Point, Size } from "./geometry";
+
+export interface Camera extends Point {
+  readonly zoom: number;
+}
+
+const MARGIN = 20;
+/** Below this, names are hard to read. */
+export const READABLE_ZOOM = 0.7;
+
+export function toScene({ x, y, zoom }: Camera, point: Point): Point {
+  return { x: x + point.x / zoom, y: y + point.y / zoom };
+}
+
+export function toScreen({ x, y, zoom }: Camera, box: Box): Box {
+  return { x: (box.x - x) * zoom, y: (box.y - y) * zoom, width: box.width * zoom, height: box.height * zoom };
+}
+
+export function visibleBox({ x, y, zoom }: Camera, screen: Size): Box {
+  return { x, y, width: screen.width / zoom, height: screen.height / zoom };
+}
+
+export function pan({ x, y, zoom }: Camera, right: number, down: number): Camera {
+  return { x: x + right / zoom, y: y + down / zoom, zoom };
+}
+
+export function zoomAt(camera: Camera, point: Point, factor: number): Camera {
+  const zoom = clamp(camera.zoom * factor, 0.02, 3);
+  const fixed = toScene(camera, point);
+  return { x: fixed.x - point.x / zoom, y: fixed.y - point.y / zoom, zoom };
+}
+
+/** Shows all of `box`, or its top where that would take a zoom below `least`. */
+export function fit(box: Box, screen: Size, least = 0.02): Camera {
+  const room = Math.min((screen.width - 2 * MARGIN) / box.width, (screen.height - 2 * MARGIN) / box.height);
+  const zoom = clamp(room, least, 1.1);
+  const middle = centre(box);
+  const y = Math.min(middle.y - screen.height / 2 / zoom, box.y - MARGIN / zoom);
+  return { x: middle.x - screen.width / 2 / zoom, y, zoom };
+}
+
+/** Leaves the camera alone when `box` is already well in view. */
+export function bringIntoView(camera: Camera, box: Box, screen: Size): Camera {
+  const zoom = Math.max(camera.zoom, READABLE_ZOOM);
+  const shown = toScreen(camera, box);
+  const inView = (start: number, length: number, room: number) =>
+    zoom === camera.zoom && start >= MARGIN / 2 && start + length <= room - MARGIN;
+  const middle = centre(box);
+  return {
+    x: inView(shown.x, shown.width, screen.width) ? camera.x : middle.x - screen.width / 2 / zoom,
+    y: inView(shown.y, shown.height, screen.height - MARGIN)
+      ? camera.y
+      : Math.min(middle.y - screen.height / 2 / zoom, box.y - (2 * MARGIN) / zoom),
+    zoom,
+  };
+}
+
+/** Keeps some of the scene on screen, so that nobody gets lost in empty space. */
+export function confine(camera: Camera, scene: Size, screen: Size): Camera {
+  const { width, height } = visibleBox(camera, screen);
+  const x = clamp(camera.x, -0.85 * width, scene.width - 0.15 * width);
+  return { x, y: clamp(camera.y, -0.85 * height, scene.height - 0.15 * height), zoom: camera.zoom };
+}

@@ -1,0 +1,57 @@
+// What a user can ask of the server. Results come back as events; failures become a notice.
+import { signal } from "@preact/signals";
+import { messageOf } from "../format";
+import { ResumeRequest_Mode as Mode } from "../protocol";
+import { literalGlob } from "../watch/glob";
+import { breakpoints, pins, running, server, stopped, targetId } from "./session";
+
+export const notice = signal<{ text: string; failed: boolean } | undefined>(undefined);
+export const stepCount = signal(1);
+
+export function tell(text: string): void {
+  notice.value = { text, failed: false };
+}
+
+export function attempt(work: Promise<unknown>): void {
+  work.catch((error: unknown) => (notice.value = { text: messageOf(error), failed: true }));
+}
+
+export function resume(mode: Mode, goal: { root?: string; node?: string } = {}): void {
+  if (!stopped.value) return;
+  const steps = mode === Mode.STEPS ? BigInt(stepCount.value) : 0n;
+  attempt(server.call("resume", { target: targetId.value, mode, steps, noWait: true, ...goal }));
+}
+
+export function control(verb: "pause" | "kill" | "detach"): void {
+  attempt(server.call(verb, { target: targetId.value }));
+}
+
+export function continueOrPause(): void {
+  if (running.value) control("pause");
+  else resume(Mode.CONTINUE);
+}
+
+export function addWatch(text: string): void {
+  attempt(server.call("addWatch", { text }));
+}
+
+export function breakpointAt(root: string, node: string) {
+  const text = literalGlob(node);
+  return breakpoints.value.find((point) => point.text === text && (point.root === root || !point.root));
+}
+
+export function toggleBreakpoint(root: string, node: string): void {
+  const known = breakpointAt(root, node);
+  if (known) attempt(server.call("removeBreakpoint", { id: known.id }));
+  else attempt(server.call("addBreakpoint", { text: literalGlob(node), root }));
+}
+
+export function pinOf(root: string, tensor: string) {
+  return pins.value.find((pin) => pin.tensor === tensor && pin.root === root);
+}
+
+export function togglePin(root: string, tensor: string): void {
+  const known = pinOf(root, tensor);
+  if (known) attempt(server.call("removePin", { id: known.id }));
+  else attempt(server.call("addPin", { target: targetId.value, root, tensor }));
+}

@@ -1,0 +1,39 @@
+// The part of the page's state that lives in the address's fragment, so that a link shares it.
+
+const FIELDS = [
+  "token",
+  "target", // its id; absent follows the newest live one
+  "only", // the one root that is drawn; absent draws all
+  "color", // what the graph is coloured by
+  "root", // of the selected node, group or tensor
+  "node",
+  "group",
+  "tensor",
+  "hit",
+  "at", // the selected element, such as "3,17"
+  "view", // of the tensor
+] as const;
+
+export type Address = Readonly<Partial<Record<(typeof FIELDS)[number], string>>>;
+export type Selection = Pick<Address, "root" | "node" | "group" | "tensor" | "hit">;
+
+export function parseAddress(fragment: string): Address {
+  const given = new URLSearchParams(fragment.replace(/^#/, ""));
+  return Object.fromEntries([...given].filter(([name, value]) => value && FIELDS.some((field) => field === name)));
+}
+
+export function formatAddress(address: Address): string {
+  const encode = (text: string) => encodeURIComponent(text).replaceAll("%2F", "/").replaceAll("%2C", ",");
+  return `#${FIELDS.flatMap((field) => (address[field] ? `${field}=${encode(address[field])}` : [])).join("&")}`;
+}
+
+export function withSelection({ token, target, only, color, view }: Address, selection: Selection): Address {
+  return { token, target, only: only && (selection.root ?? only), color, view, ...selection };
+}
+
+/** The element that `at` names, if the shape has it. */
+export function parseIndex(at: string | undefined, shape: readonly number[]): number[] | undefined {
+  const index = at?.split(",").map(Number);
+  const fits = (i: number, axis: number) => Number.isInteger(i) && i >= 0 && i < (shape[axis] ?? 0);
+  return index?.length === shape.length && index.every(fits) ? index : undefined;
+}

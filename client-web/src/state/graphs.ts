@@ -1,0 +1,98 @@
+// The shown target's graphs, their latest surveys, and the scene that the open groups make.
+import { computed, effect, signal, untracked } from "@preact/signals";
+import { startLayoutWorker } from "../graph/layout_client";
+import { Graph } from "../graph/model";
+import type { GraphLists } from "../graph/model";
+import { buildScene } from "../graph/program";
+import { Placer } from "../graph/scene";
+import type { Scene } from "../graph/scene";
+import { Survey } from "../graph/survey";
+import { Tree } from "../graph/tree";
+import type { Item } from "../graph/tree";
+import { attempt } from "./actions";
+import { keepFresh } from "./query";
+import { address, link, readable, server, target, targetId } from "./session";
+
+const fetched = signal<readonly { target: string; tree: Tree }[]>([]);
+const rootList = computed(() => JSON.stringify(target.value?.roots ?? []));
+const only = computed(() => address.value.only);
+
+export const roots = computed(() => JSON.parse(rootList.value) as string[]);
+export const trees = computed(() => {
+  const own = fetched.value.filter((entry) => entry.target === targetId.value).map(({ tree }) => tree);
+  return roots.value.flatMap((root) => own.find(({ graph }) => graph.root === root) ?? []);
+});
+export const shownTrees = computed(() => {
+  const chosen = treeOf(only.value);
+  return chosen ? [chosen] : trees.value;
+});
+export const openGroups = signal<ReadonlySet<Item>>(new Set());
+export const surveys = signal<ReadonlyMap<Tree, Survey>>(new Map());
+/** With what it was made from, since it lags behind while the worker lays it out. */
+export const scene = signal<(Scene & { trees: readonly Tree[]; open: ReadonlySet<Item> }) | undefined>(undefined);
+
+export function treeOf(root: string | undefined): Tree | undefined {
+  return trees.value.find(({ graph }) => graph.root === root);
+}
+
+export function setOpen(groups: readonly Item[], open: boolean): void {
+  const next = new Set(openGroups.peek());
+  for (const group of groups) {
+    if (open && group.parent && group.children.length) next.add(group);
+    else next.delete(group);
+  }
+  if (next.size !== openGroups.peek().size) openGroups.value = next;
+}
+
+async function fetchGraphs(id: string, names: readonly string[], abort: AbortSignal): Promise<void> {
+  const kept = fetched.peek().filter((entry) => entry.target === id);
+  const missing = names.filter((root) => !kept.some(({ tree }) => tree.graph.root === root));
+  if (missing.length === 0) return;
+  const fetchOne = async (root: string) => {
+    const parts: GraphLists[] = [];
+    await server.stream("getGraph", { target: id, root }, (part) => parts.push(part), abort);
+    return { target: id, tree: new Tree(new Graph(root, parts)) };
+  };
+  try {
+    const added = await Promise.all(missing.map(fetchOne));
+    if (kept.length === 0) {
+      openGroups.value = new Set();
+      surveys.value = new Map();
+    }
+    fetched.value = [...kept, ...added];
+  } catch (error) {
+    if (!abort.aborted && link.peek() === "open") throw error;
+  }
+}
+
+async function fetchSurveys(id: string, shown: readonly Tree[], abort: AbortSignal): Promise<void> {
+  for (const tree of shown) {
+    const survey = new Survey();
+    try {
+      await server.stream("survey", { target: id, root: tree.graph.root }, (part) => survey.add(part), abort);
+      surveys.value = new Map(surveys.peek()).set(tree, survey);
+    } catch {
+      // A root that has not run yet has nothing to tell. The last colours stay.
+    }
+  }
+}
+
+export function startGraphs(): void {
+  const placer = new Placer(startLayoutWorker());
+  effect(() => {
+    const control = new AbortController();
+    const [id, names] = [targetId.value, roots.value];
+    if (link.value === "open") attempt(fetchGraphs(id, names, control.signal));
+    return () => control.abort();
+  });
+  effect(() => {
+    const [id, shown] = [targetId.value, shownTrees.value];
+    return readable.value ? untracked(() => keepFresh((abort) => fetchSurveys(id, shown, abort))) : undefined;
+  });
+  effect(() => {
+    const [shown, open] = [shownTrees.value, openGroups.value];
+    let wanted = true;
+    attempt(buildScene(placer, shown, open).then((built) => wanted && (scene.value = { ...built, trees: shown, open })));
+    return () => (wanted = false);
+  });
+}

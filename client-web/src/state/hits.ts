@@ -1,0 +1,34 @@
+// Hits, folded so that one cause is one row, in bounded memory.
+import type { Hit } from "../protocol";
+
+export interface Cause {
+  /** The earliest hit of the group, which stands for it. */
+  readonly first: Hit;
+  readonly latest: Hit;
+  /** The first hit on each other tensor that it spread to, in execution order. */
+  readonly spread: readonly Hit[];
+}
+
+export const MAX_CAUSES = 500;
+export const MAX_SPREAD = 200;
+
+const sameTensor = (a: Hit, b: Hit) => a.tensor === b.tensor && a.position?.root === b.position?.root;
+
+/** When there are too many causes the middle goes: the first are where trouble began, the last are news. */
+export function addHit(causes: readonly Cause[], hit: Hit): readonly Cause[] {
+  const at = hit.group ? causes.findLastIndex(({ first }) => first.group === hit.group && first.target === hit.target) : -1;
+  const next = [...causes];
+  const cause = causes[at];
+  if (cause) {
+    const known = sameTensor(cause.first, hit) || cause.spread.some((other) => sameTensor(other, hit));
+    const spread = known || cause.spread.length === MAX_SPREAD ? cause.spread : [...cause.spread, hit];
+    next[at] = { first: cause.first, latest: hit, spread };
+  } else if (next.push({ first: hit, latest: hit, spread: [] }) > MAX_CAUSES) {
+    next.splice(MAX_CAUSES / 2, 1);
+  }
+  return next;
+}
+
+export function hitsOf({ first, latest, spread }: Cause): Hit[] {
+  return [first, ...spread, latest];
+}

@@ -1,0 +1,61 @@
+// Data that is fetched from the target and goes out of date as it runs.
+import { useEffect, useState } from "preact/hooks";
+import { messageOf } from "../format";
+import { link, moment, running } from "./session";
+
+/** While a target runs we rest this many times as long as the last answer took, to leave it its speed. */
+const REST_FACTOR = 10;
+
+/**
+ * Calls `refresh` now and at each new moment, one call at a time, until the returned function is called.
+ * `refresh` must not reject.
+ */
+export function keepFresh(refresh: (abort: AbortSignal) => Promise<void>): () => void {
+  const control = new AbortController();
+  let busy = false;
+  let served: string | undefined;
+  let restUntil = 0;
+  const serve = () => {
+    if (busy || control.signal.aborted || link.peek() !== "open" || served === moment.peek()) return;
+    const start = performance.now();
+    if (running.peek() && start < restUntil) return;
+    busy = true;
+    served = moment.peek();
+    void refresh(control.signal).then(() => {
+      restUntil = start + REST_FACTOR * (performance.now() - start);
+      busy = false;
+      serve();
+    });
+  };
+  const unsubscribe = moment.subscribe(serve);
+  return () => {
+    unsubscribe();
+    control.abort();
+  };
+}
+
+export interface Answer<T> {
+  readonly data?: T;
+  readonly error?: string;
+  /** False while `data` is still the answer for the previous key. */
+  readonly current: boolean;
+}
+
+/** `key` names what `fetch` asks for. The last answer stays until the next comes, so that nothing flickers. */
+export function useQuery<T>(key: readonly unknown[], fetch: (abort: AbortSignal) => Promise<T>): Answer<T> {
+  const name = JSON.stringify(key, (_, value: unknown) => (typeof value === "bigint" ? String(value) : value));
+  const [answer, setAnswer] = useState<{ name?: string; data?: T; error?: string }>({});
+  useEffect(
+    () =>
+      keepFresh(async (abort) => {
+        const outcome = await fetch(abort).then(
+          (data) => ({ data }),
+          (error: unknown) => ({ error: messageOf(error) }),
+        );
+        if (!abort.aborted && link.peek() === "open") setAnswer({ name, ...outcome });
+      }),
+    // eslint-disable-next-line react-hooks/exhaustive-deps -- the key stands for `fetch`
+    [name],
+  );
+  return { data: answer.data, error: answer.error, current: answer.name === name };
+}

@@ -1,0 +1,41 @@
+// Reads tensors, whole or in part, from the shown target.
+import type { TensorInfo, TensorRef_Version } from "../protocol";
+import { server } from "../state/session";
+import { decodeElements, encodeNpy } from "./elements";
+
+export interface Source {
+  readonly target: string;
+  readonly tensor: { readonly root: string; readonly name: string; readonly version: TensorRef_Version };
+}
+
+export function sliced({ target, tensor }: Source, slice: string) {
+  return { target, tensor: { ...tensor, slice } };
+}
+
+async function readBytes(source: Source, slice: string, abort?: AbortSignal): Promise<{ info: TensorInfo; data: Blob }> {
+  let info: TensorInfo | undefined;
+  const parts: Blob[] = [];
+  await server.stream(
+    "readTensor",
+    sliced(source, slice),
+    (chunk) => {
+      info ??= chunk.info;
+      parts.push(new Blob([chunk.data]));
+    },
+    abort,
+  );
+  return { info: info!, data: new Blob(parts) };
+}
+
+export async function readElements(source: Source, slice: string, abort: AbortSignal) {
+  const { info, data } = await readBytes(source, slice, abort);
+  return { info, elements: decodeElements(info.dtype, await data.arrayBuffer()) };
+}
+
+export async function download(source: Source, slice: string): Promise<void> {
+  const { info, data } = await readBytes(source, slice);
+  const href = URL.createObjectURL(await encodeNpy(info.dtype, info.shape, data));
+  const name = info.name.replace(/[^\p{L}\p{N}.-]+/gu, "_").replace(/^[_.]+/, "");
+  Object.assign(document.createElement("a"), { href, download: `${name}.npy` }).click();
+  URL.revokeObjectURL(href);
+}
