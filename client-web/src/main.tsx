@@ -1,3 +1,10 @@
 import { render } from "preact";
+import { startGraphs } from "./state/graphs";
+import { startSelection } from "./state/selection";
+import { startSession } from "./state/session";
+import { App } from "./views/app";
 
-render(<h1>graphstep</h1>, document.body);
+startSession();
+startGraphs();
+startSelection();
+render(<App />, document.body);

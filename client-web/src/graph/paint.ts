@@ -173,7 +173,13 @@ class Painter {
     else if (shape === marks.here) ring(colors.here, 3);
     if (shape === marks.here) {
       pen.beginPath();
-      for (const [right, down] of [[-7, 0], [-14, -7], [-22, -7], [-22, 7], [-14, 7]] as const) {
+      for (const [right, down] of [
+        [-7, 0],
+        [-14, -7],
+        [-22, -7],
+        [-22, 7],
+        [-14, 7],
+      ] as const) {
         pen.lineTo(x + right, y + 13 + down);
       }
       pen.fillStyle = colors.here;
@@ -233,7 +239,11 @@ class Painter {
   private chevron(x: number, y: number, open: boolean): void {
     const { pen } = this;
     pen.beginPath();
-    for (const [along, across] of [[-2, -4], [2, 0], [-2, 4]] as const) {
+    for (const [along, across] of [
+      [-2, -4],
+      [2, 0],
+      [-2, 4],
+    ] as const) {
       pen.lineTo(x + (open ? across : along), y + (open ? along : across));
     }
     pen.strokeStyle = this.colors.muted;

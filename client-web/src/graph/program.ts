@@ -62,7 +62,8 @@ export async function buildScene(placer: Placer, trees: readonly Tree[], open: R
     free = x + width + ROOT_GAP;
     shapes.push({ kind: "shared", tree, label: "shared parameters", value: -1, x, y, width, height });
     const rows = listed.map((label) => ({ label, value: tree.graph.findValue(label) }));
-    if (listed.length < names.length) rows.push({ label: `${formatCount(names.length - listed.length)} more`, value: -1 });
+    if (listed.length < names.length)
+      rows.push({ label: `${formatCount(names.length - listed.length)} more`, value: -1 });
     rows.forEach((row, i) => {
       const box = { x: x + 6, y: y + HEADER_HEIGHT - 2 + i * CHIP_HEIGHT, width: width - 12, height: CHIP_HEIGHT };
       shapes.push({ kind: "chip", tree, ...row, ...box });

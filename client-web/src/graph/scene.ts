@@ -104,7 +104,14 @@ export class Placer {
     }
     const layout = await known.layout;
     const width = Math.max(layout.width + 2 * PADDING, textWidth(group.label, 7.4, 60));
-    return { group, wiring: known.wiring, layout, inner, width, height: layout.height + HEADER_HEIGHT + 2 * PADDING - 4 };
+    return {
+      group,
+      wiring: known.wiring,
+      layout,
+      inner,
+      width,
+      height: layout.height + HEADER_HEIGHT + 2 * PADDING - 4,
+    };
   }
 }
 

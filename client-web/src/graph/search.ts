@@ -51,7 +51,9 @@ export function search(trees: readonly Tree[], query: string, filter: Filter): F
         if (words.every((word) => namedBy(entry, word))) {
           const tier = entry.name.toLowerCase() === whole ? 0 : entry.op.toLowerCase() === whole ? 1 : 2;
           tiers[tier].push({ tree, kind: "node", node });
-        } else if (words.every((word) => namedBy(entry, word) || entry.source.some((line) => lineMatches(line, word)))) {
+        } else if (
+          words.every((word) => namedBy(entry, word) || entry.source.some((line) => lineMatches(line, word)))
+        ) {
           tiers[3].push({ tree, kind: "node", node });
         }
       });

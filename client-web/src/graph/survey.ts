@@ -20,7 +20,9 @@ export class Survey {
       const shape = part.dims.slice(dim, (dim += part.ranks[i]!));
       this.values.set(value, { dtype: part.dtypes[i]!, shape, summary: part.summaries[i]! });
     });
-    part.nodes.forEach((node, i) => this.nodes.set(node, { seconds: part.seconds[i]!, backend: part.backends[i] ?? "" }));
+    part.nodes.forEach((node, i) =>
+      this.nodes.set(node, { seconds: part.seconds[i]!, backend: part.backends[i] ?? "" }),
+    );
   }
 }
 

@@ -29,7 +29,19 @@ const MIN_STACK = 5;
 const NONE: readonly never[] = [];
 
 function makeItem(kind: ItemKind, label: string, children: readonly Item[] = NONE): Item {
-  return { kind, label, caption: "", node: -1, value: -1, scope: "", children, parent: undefined, id: 0, end: 0, size: 0 };
+  return {
+    kind,
+    label,
+    caption: "",
+    node: -1,
+    value: -1,
+    scope: "",
+    children,
+    parent: undefined,
+    id: 0,
+    end: 0,
+    size: 0,
+  };
 }
 
 function edgeLabel(item: Item, end: 0 | -1): string {
@@ -126,14 +138,18 @@ export class Tree {
       if (!members) {
         scopes.set(scope, (members = []));
         const cut = scope.lastIndexOf("/");
-        membersOf(scope.slice(0, Math.max(cut, 0))).push({ ...makeItem("scope", scope.slice(cut + 1), members), scope });
+        membersOf(scope.slice(0, Math.max(cut, 0))).push({
+          ...makeItem("scope", scope.slice(cut + 1), members),
+          scope,
+        });
       }
       return members;
     };
     for (const node of this.nodesOfBlock[block]!) membersOf(nodes[node]!.scope).push(this.buildOp(node));
 
     const updates = new Map<number, string>();
-    if (block === 0) for (const { updated, update, name } of values) if (updated && update >= 0) updates.set(update, name);
+    if (block === 0)
+      for (const { updated, update, name } of values) if (updated && update >= 0) updates.set(update, name);
     for (const value of new Set([...outputs, ...updates.keys()])) {
       if (value < 0) continue;
       const sink = this.buildTerminal("output", value);

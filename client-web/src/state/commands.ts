@@ -56,7 +56,12 @@ export const commands = computed((): Command[] => {
   }
   if (clauses) {
     list.push(
-      { label: "Watch", title: "Stop at a NaN or infinity here", key: "w", run: () => addWatch(`nonfinite ${clauses}`) },
+      {
+        label: "Watch",
+        title: "Stop at a NaN or infinity here",
+        key: "w",
+        run: () => addWatch(`nonfinite ${clauses}`),
+      },
       {
         label: "Watch for…",
         title: "Write a condition to watch for here",

@@ -13,6 +13,12 @@ import { attempt } from "./actions";
 import { keepFresh } from "./query";
 import { address, link, readable, server, target, targetId } from "./session";
 
+/** A scene with what it was made from, since it lags behind while the worker lays it out. */
+export interface ShownScene extends Scene {
+  readonly trees: readonly Tree[];
+  readonly open: ReadonlySet<Item>;
+}
+
 const fetched = signal<readonly { target: string; tree: Tree }[]>([]);
 const rootList = computed(() => JSON.stringify(target.value?.roots ?? []));
 const only = computed(() => address.value.only);
@@ -28,8 +34,7 @@ export const shownTrees = computed(() => {
 });
 export const openGroups = signal<ReadonlySet<Item>>(new Set());
 export const surveys = signal<ReadonlyMap<Tree, Survey>>(new Map());
-/** With what it was made from, since it lags behind while the worker lays it out. */
-export const scene = signal<(Scene & { trees: readonly Tree[]; open: ReadonlySet<Item> }) | undefined>(undefined);
+export const scene = signal<ShownScene | undefined>(undefined);
 
 export function treeOf(root: string | undefined): Tree | undefined {
   return trees.value.find(({ graph }) => graph.root === root);
@@ -92,7 +97,9 @@ export function startGraphs(): void {
   effect(() => {
     const [shown, open] = [shownTrees.value, openGroups.value];
     let wanted = true;
-    attempt(buildScene(placer, shown, open).then((built) => wanted && (scene.value = { ...built, trees: shown, open })));
+    attempt(
+      buildScene(placer, shown, open).then((built) => wanted && (scene.value = { ...built, trees: shown, open })),
+    );
     return () => (wanted = false);
   });
 }

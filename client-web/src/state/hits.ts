@@ -16,7 +16,9 @@ const sameTensor = (a: Hit, b: Hit) => a.tensor === b.tensor && a.position?.root
 
 /** When there are too many causes the middle goes: the first are where trouble began, the last are news. */
 export function addHit(causes: readonly Cause[], hit: Hit): readonly Cause[] {
-  const at = hit.group ? causes.findLastIndex(({ first }) => first.group === hit.group && first.target === hit.target) : -1;
+  const at = hit.group
+    ? causes.findLastIndex(({ first }) => first.group === hit.group && first.target === hit.target)
+    : -1;
   const next = [...causes];
   const cause = causes[at];
   if (cause) {

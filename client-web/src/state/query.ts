@@ -37,25 +37,29 @@ export function keepFresh(refresh: (abort: AbortSignal) => Promise<void>): () =>
 export interface Answer<T> {
   readonly data?: T;
   readonly error?: string;
-  /** False while `data` is still the answer for the previous key. */
-  readonly current: boolean;
 }
 
 /** `key` names what `fetch` asks for. The last answer stays until the next comes, so that nothing flickers. */
-export function useQuery<T>(key: readonly unknown[], fetch: (abort: AbortSignal) => Promise<T>): Answer<T> {
+export function useQuery<T>(
+  key: readonly unknown[],
+  fetch: (abort: AbortSignal) => Promise<T>,
+  ready = true,
+): Answer<T> {
   const name = JSON.stringify(key, (_, value: unknown) => (typeof value === "bigint" ? String(value) : value));
-  const [answer, setAnswer] = useState<{ name?: string; data?: T; error?: string }>({});
+  const [answer, setAnswer] = useState<Answer<T>>({});
   useEffect(
-    () =>
-      keepFresh(async (abort) => {
+    () => {
+      if (!ready) return undefined;
+      return keepFresh(async (abort) => {
         const outcome = await fetch(abort).then(
           (data) => ({ data }),
           (error: unknown) => ({ error: messageOf(error) }),
         );
-        if (!abort.aborted && link.peek() === "open") setAnswer({ name, ...outcome });
-      }),
+        if (!abort.aborted && link.peek() === "open") setAnswer(outcome);
+      });
+    },
     // eslint-disable-next-line react-hooks/exhaustive-deps -- the key stands for `fetch`
-    [name],
+    [name, ready],
   );
-  return { data: answer.data, error: answer.error, current: answer.name === name };
+  return answer;
 }

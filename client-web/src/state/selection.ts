@@ -31,7 +31,8 @@ export const selected = computed((): Selected | undefined => {
   const node = tree.graph.findNode(names.node);
   const value = tree.graph.findValue(names.tensor);
   const group = names.group ? tree.findGroup(names.group) : undefined;
-  const item = group ?? tree.itemOfNode[node] ?? tree.sourceOf[value] ?? (value < 0 ? undefined : tree.readersOf(value)[0]);
+  const item =
+    group ?? tree.itemOfNode[node] ?? tree.sourceOf[value] ?? (value < 0 ? undefined : tree.readersOf(value)[0]);
   return item || value >= 0 ? { tree, item, node, value } : undefined;
 });
 
@@ -52,7 +53,10 @@ export function selectNode({ graph }: Tree, node: number, reveal = false): void 
 }
 
 export function selectValue({ graph }: Tree, value: number, reveal = false): void {
-  select({ root: graph.root, node: graph.nodes[graph.producer[value]!]?.name, tensor: graph.values[value]!.name }, reveal);
+  select(
+    { root: graph.root, node: graph.nodes[graph.producer[value]!]?.name, tensor: graph.values[value]!.name },
+    reveal,
+  );
 }
 
 export function selectItem(tree: Tree, item: Item, reveal = false): void {

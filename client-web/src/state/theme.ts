@@ -20,7 +20,9 @@ system.addEventListener("change", () => (theme.value = preferred()));
 effect(() => {
   document.documentElement.dataset.theme = theme.value;
   const style = getComputedStyle(document.documentElement);
-  palette.value = Object.fromEntries(COLORS.map((name) => [name, style.getPropertyValue(`--${name}`).trim()])) as Palette;
+  palette.value = Object.fromEntries(
+    COLORS.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]),
+  ) as Palette;
 });
 
 export function toggleTheme(): void {

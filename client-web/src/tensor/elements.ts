@@ -23,14 +23,20 @@ const PLAIN: Readonly<Record<string, [ArrayType, npyType: string]>> = {
 };
 
 /** `special` says which bit patterns are not finite: IEEE's, all ones, minus zero, or none. */
-function smallFloat(exponentBits: number, fractionBits: number, bias: number, special: "ieee" | "fn" | "fnuz" | "none") {
+function smallFloat(
+  exponentBits: number,
+  fractionBits: number,
+  bias: number,
+  special: "ieee" | "fn" | "fnuz" | "none",
+) {
   const signBit = 1 << (exponentBits + fractionBits);
   return (bits: number): number => {
     const sign = bits & signBit ? -1 : 1;
     const exponent = (bits & (signBit - 1)) >> fractionBits;
     const fraction = (bits & ((1 << fractionBits) - 1)) / 2 ** fractionBits;
     if (special === "ieee" && exponent === (1 << exponentBits) - 1) return fraction ? NaN : sign * Infinity;
-    if ((special === "fn" && (bits | signBit) === 2 * signBit - 1) || (special === "fnuz" && bits === signBit)) return NaN;
+    if ((special === "fn" && (bits | signBit) === 2 * signBit - 1) || (special === "fnuz" && bits === signBit))
+      return NaN;
     return sign * (exponent ? (1 + fraction) * 2 ** (exponent - bias) : fraction * 2 ** (1 - bias));
   };
 }

@@ -12,7 +12,11 @@ export function sliced({ target, tensor }: Source, slice: string) {
   return { target, tensor: { ...tensor, slice } };
 }
 
-async function readBytes(source: Source, slice: string, abort?: AbortSignal): Promise<{ info: TensorInfo; data: Blob }> {
+async function readBytes(
+  source: Source,
+  slice: string,
+  abort?: AbortSignal,
+): Promise<{ info: TensorInfo; data: Blob }> {
   let info: TensorInfo | undefined;
   const parts: Blob[] = [];
   await server.stream(

@@ -40,7 +40,11 @@ function troubleIn(tile: Tile, cell: number) {
 function cellImage(tile: Tile, ramp: Ramp, tolerance: number, colors: Palette): HTMLCanvasElement {
   const image = new ImageData(tile.columns, tile.rows);
   const [cold, neutral, warm] = [parseColor(colors.cold), parseColor(colors.neutral), parseColor(colors.warm)];
-  const troubles = { nan: parseColor(colors.nan), posinf: parseColor(colors.posinf), neginf: parseColor(colors.neginf) };
+  const troubles = {
+    nan: parseColor(colors.nan),
+    posinf: parseColor(colors.posinf),
+    neginf: parseColor(colors.neginf),
+  };
   for (let cell = 0; cell < tile.min.length; cell++) {
     const trouble = troubleIn(tile, cell);
     const value = cellValue(tile, cell, ramp);

@@ -43,7 +43,9 @@ export function imageSlice(shape: readonly number[], layout: ImageLayout, at: re
 
 /** Where one channel of one pixel lies in the fetched slice. */
 export function pixelLocator(shape: readonly number[], layout: ImageLayout) {
-  const step = (axis: number | undefined) => (axis === undefined || shape[axis] === 1 ? 0 : product(shape.slice(axis + 1)));
+  const step = (axis: number | undefined) =>
+    axis === undefined || shape[axis] === 1 ? 0 : product(shape.slice(axis + 1));
   const [list, down, across, color] = [step(layout.list), step(layout.down), step(layout.across), step(layout.color)];
-  return (image: number, y: number, x: number, channel: number) => image * list + y * down + x * across + channel * color;
+  return (image: number, y: number, x: number, channel: number) =>
+    image * list + y * down + x * across + channel * color;
 }

@@ -37,7 +37,14 @@ const QUANTITIES: Words = {
   run: "the root's run",
   iteration: "of the innermost loop",
 };
-const RELATIONS: Words = { ">": "above", ">=": "at least", "<": "below", "<=": "at most", "==": "equal to", "!=": "not" };
+const RELATIONS: Words = {
+  ">": "above",
+  ">=": "at least",
+  "<": "below",
+  "<=": "at most",
+  "==": "equal to",
+  "!=": "not",
+};
 const JOINERS: Words = { and: "both hold", or: "either holds", for: "N steps in a row" };
 const CLAUSES: Words = { on: "names or scopes", op: "operators", kind: "kinds of tensor", root: "roots" };
 const KINDS: Words = { input: "", activation: "", parameter: "", gradient: "" };

@@ -1,0 +1,75 @@
+// The one screen. A pane is there only while it has something to show.
+import { useEffect } from "preact/hooks";
+import { notice } from "../state/actions";
+import { commands } from "../state/commands";
+import { selected } from "../state/selection";
+import { link, loaded, pins, target } from "../state/session";
+import { GraphPane } from "./graph/pane";
+import { Header } from "./header";
+import { History } from "./history";
+import { useKeys } from "./hooks";
+import { Inspector } from "./inspector";
+import { Timeline } from "./timeline";
+import { Breakpoints } from "./watch/breakpoints";
+import { Hits } from "./watch/hits";
+import { Watches } from "./watch/watches";
+import { TokenForm, Welcome } from "./welcome";
+
+const NOTICE_MS = 6000;
+
+function Notice() {
+  const shown = notice.value;
+  useEffect(() => {
+    const timer = setTimeout(() => (notice.value = undefined), NOTICE_MS);
+    return () => clearTimeout(timer);
+  }, [shown]);
+  return (
+    <div class="notices" role="status">
+      {link.value === "reconnecting" && <p class="notice failed">No connection to the server. Reconnecting…</p>}
+      {shown && <p class={shown.failed ? "notice failed" : "notice"}>{shown.text}</p>}
+    </div>
+  );
+}
+
+function SelectionKeys() {
+  useKeys(Object.fromEntries(commands.value.map(({ key, run }) => [key, run])));
+  return null;
+}
+
+function Work() {
+  if (!target.value) return <Welcome />;
+  return (
+    <>
+      <div class="centre">
+        <GraphPane />
+        {pins.value.length > 0 && <History />}
+      </div>
+      {selected.value && <Inspector />}
+    </>
+  );
+}
+
+export function App() {
+  return (
+    <>
+      <Header />
+      {link.value === "refused" ? (
+        <TokenForm />
+      ) : (
+        loaded.value && (
+          <main inert={link.value !== "open"}>
+            <aside class="sidebar">
+              <Hits />
+              <Watches />
+              <Breakpoints />
+            </aside>
+            <Work />
+          </main>
+        )
+      )}
+      <Timeline />
+      <Notice />
+      <SelectionKeys />
+    </>
+  );
+}

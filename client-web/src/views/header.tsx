@@ -1,0 +1,145 @@
+// The target, its run controls and its position.
+import { clamp, formatCount, formatFrame, plural } from "../format";
+import { ResumeRequest_Mode as Mode, Target_State } from "../protocol";
+import type { Target } from "../protocol";
+import { continueOrPause, control, resume, stepCount } from "../state/actions";
+import { selectPosition } from "../state/selection";
+import { address, link, live, running, stopped, target, targets } from "../state/session";
+import { toggleTheme } from "../state/theme";
+import { Icon, IconButton, Menu, Select } from "./controls";
+import { Help } from "./help";
+import { useKeys } from "./hooks";
+
+const STEPS = [
+  { icon: "over", label: "Step over", mode: Mode.OVER, keys: ["F10", "Ctrl+'"] },
+  { icon: "into", label: "Step into", mode: Mode.INTO, keys: ["F11", "Ctrl+;"] },
+  { icon: "out", label: "Step out", mode: Mode.OUT, keys: ["Shift+F11", "Ctrl+:"] },
+  { icon: "root", label: "Next root", mode: Mode.ROOT, keys: ["F9"] },
+  { icon: "steps", label: "Run steps", mode: Mode.STEPS, keys: ["Shift+F9"] },
+] as const;
+
+const REASONS: Readonly<Record<string, string>> = {
+  start: "Ready",
+  hit: "Hit",
+  breakpoint: "Breakpoint",
+  error: "Error",
+  end: "At the end",
+};
+
+function describeState({ state, stop, end }: Target): string {
+  if (state === Target_State.RUNNING) return "Running";
+  if (state === Target_State.STOPPED) return REASONS[stop?.reason ?? ""] ?? "Paused";
+  if (state === Target_State.LOST) return "Lost";
+  return end?.error ? "Failed" : end?.killed ? "Killed" : end?.detached ? "Detached" : "Ended";
+}
+
+function RunControls() {
+  useKeys({
+    F8: continueOrPause,
+    "Ctrl+\\": continueOrPause,
+    c: selectPosition,
+    ...Object.fromEntries(STEPS.flatMap(({ keys, mode }) => keys.map((key) => [key, () => resume(mode)]))),
+  });
+  return (
+    <div class="run" role="group" aria-label="Run control">
+      <button class="primary" title="F8" disabled={!live.value} onClick={continueOrPause}>
+        <Icon name={running.value ? "pause" : "play"} />
+        {running.value ? "Pause" : "Continue"}
+      </button>
+      {STEPS.map(({ icon, label, mode, keys }) => (
+        <IconButton
+          key={label}
+          {...{ icon, label }}
+          keys={keys[0]}
+          disabled={!stopped.value}
+          onClick={() => resume(mode)}
+        />
+      ))}
+      <input
+        type="number"
+        min={1}
+        aria-label="Number of steps"
+        title="Number of steps to run"
+        value={stepCount.value}
+        onChange={({ currentTarget }) =>
+          (stepCount.value = clamp(Math.round(currentTarget.valueAsNumber) || 1, 1, 1e15))
+        }
+        onKeyUp={({ key }) => key === "Enter" && resume(Mode.STEPS)}
+      />
+    </div>
+  );
+}
+
+function Where({ shown }: { shown: Target }) {
+  const { stop, end, plannedSteps } = shown;
+  const position = stop?.position ?? shown.position;
+  const state = describeState(shown);
+  return (
+    <div class="where">
+      <span class={`state ${state.toLowerCase()}`} role="status">
+        {state}
+      </span>
+      {end ? (
+        <span class="muted">after {plural(end.steps, "step")}</span>
+      ) : (
+        position && (
+          <button class="position" title="Show the current node (c)" onClick={selectPosition}>
+            <span>
+              step <b>{formatCount(position.step)}</b>
+              {plannedSteps > 1 && <i> of {formatCount(plannedSteps)}</i>}
+            </span>
+            <span>
+              <b>{position.root}</b>
+              {position.run !== position.step && <i> run {formatCount(position.run)}</i>}
+            </span>
+            {position.frames.map((frame) => (
+              <span key={frame.node} class="cut">
+                {formatFrame(frame)}
+              </span>
+            ))}
+            {stop && position.node && (
+              <span class="cut">
+                <i>{stop.after ? "after" : "before"}</i> <b>{position.node}</b>
+              </span>
+            )}
+          </button>
+        )
+      )}
+    </div>
+  );
+}
+
+function TargetChoice({ shown }: { shown: Target }) {
+  if (targets.value.length === 1) return <b class="target cut">{shown.name}</b>;
+  return (
+    <Select
+      label="Target"
+      options={targets.value.map((each) => [each.id, `${each.name} (${describeState(each).toLowerCase()})`])}
+      value={shown.id}
+      onChange={(id) => (address.value = { token: address.value.token, target: id })}
+    />
+  );
+}
+
+export function Header() {
+  const shown = link.value === "refused" ? undefined : target.value;
+  useKeys({ t: toggleTheme });
+  return (
+    <header>
+      <div class="brand">
+        <img src="icon.svg" alt="" />
+        {shown ? <TargetChoice shown={shown} /> : <b>graphstep</b>}
+      </div>
+      {shown && <RunControls />}
+      {shown ? <Where shown={shown} /> : <span class="grow" />}
+      {live.value && (
+        <Menu label="Detach or kill">
+          <button onClick={() => control("detach")}>Detach: let it run on alone</button>
+          <button onClick={() => control("kill")}>Kill the target</button>
+        </Menu>
+      )}
+      <IconButton icon="theme" label="Switch theme" keys="t" onClick={toggleTheme} />
+      <Help />
+    </header>
+  );
+}

@@ -1,0 +1,47 @@
+import { useEffect, useState } from "preact/hooks";
+import { formatNumber, plural } from "../../format";
+import { useQuery } from "../../state/query";
+import { server } from "../../state/session";
+import type { Source } from "../../tensor/fetch";
+
+const BINS = 64;
+const HEIGHT = 40;
+/** The target answers in order, and the elements are what people wait for. */
+const YIELD_MS = 60;
+
+function Bars({ source }: { source: Source }) {
+  const { data } = useQuery([source], (abort) => server.call("readHistogram", { ...source, bins: BINS }, abort));
+  const { min = NaN, max = NaN } = data?.info?.summary ?? {};
+  if (!data) return null;
+  if (!(min < max))
+    return <i>{Number.isNaN(min) ? "No element is finite." : `Every finite element is ${formatNumber(min)}.`}</i>;
+  const counts = data.counts.map(Number);
+  const most = Math.max(...counts);
+  const edge = (bin: number) => formatNumber(min + (bin / BINS) * (max - min), 3);
+  return (
+    <>
+      <i>{edge(0)}</i>
+      <svg viewBox={`0 0 ${BINS} ${HEIGHT}`} preserveAspectRatio="none" role="img" aria-label="Histogram">
+        {counts.map((count, bin) => {
+          // A lone outlier still gets a bar that can be seen.
+          const height = count && Math.max(2, (HEIGHT * count) / most);
+          return (
+            <rect key={bin} x={bin} y={HEIGHT - height} width={0.85} height={height}>
+              <title>{`${edge(bin)} to ${edge(bin + 1)}: ${plural(count, "element")}`}</title>
+            </rect>
+          );
+        })}
+      </svg>
+      <i>{edge(BINS)}</i>
+    </>
+  );
+}
+
+export function Histogram({ source }: { source: Source }) {
+  const [due, setDue] = useState(false);
+  useEffect(() => {
+    const timer = setTimeout(() => setDue(true), YIELD_MS);
+    return () => clearTimeout(timer);
+  }, []);
+  return <div class="histogram">{due && <Bars source={source} />}</div>;
+}

@@ -1,0 +1,219 @@
+// A tensor: its summary and histogram, and its elements as a heat map, a table or images.
+import type { ComponentChildren } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import { classify } from "../../draw";
+import { countNonfinite, formatCount, formatIndex, formatNumber, formatType } from "../../format";
+import { TensorRef_Version as Version } from "../../protocol";
+import type { TensorInfo } from "../../protocol";
+import { attempt, pinOf, tell, togglePin } from "../../state/actions";
+import { parseIndex } from "../../state/address";
+import { useQuery } from "../../state/query";
+import { selectedHit } from "../../state/selection";
+import { address, changeAddress, live, readable, server, targetId } from "../../state/session";
+import { download, readElements } from "../../tensor/fetch";
+import type { Source } from "../../tensor/fetch";
+import { imageLayout } from "../../tensor/images";
+import { Plane, product, ravel } from "../../tensor/plane";
+import type { Fixed } from "../../tensor/plane";
+import { IconButton, Segments, Select, SummaryLine } from "../controls";
+import { useKeys } from "../hooks";
+import { Axes } from "./axes";
+import { HeatMap } from "./heat_map";
+import { Histogram } from "./histogram";
+import { Images } from "./images";
+import { Table } from "./table";
+
+const VERSIONS = [
+  [Version.LATEST, "Value"],
+  [Version.PREVIOUS, "Previous"],
+  [Version.DIFFERENCE, "Change"],
+] as const;
+
+const setCursor = (index: readonly number[]) => changeAddress({ at: index.join() });
+
+function Element({ source, index }: { source: Source; index: readonly number[] }) {
+  const { data } = useQuery([source, index], async (abort) => {
+    const { info, elements } = await readElements(source, index.join(), abort);
+    return { index, value: elements[0]!, digits: info.dtype === "float64" ? 16 : 8 };
+  });
+  if (!data) return null;
+  const trouble = classify(data.value);
+  return (
+    <output class="element" aria-label="Selected element">
+      {formatIndex(data.index)} = <b class={trouble && `badge ${trouble}`}>{formatNumber(data.value, data.digits)}</b>
+    </output>
+  );
+}
+
+function Elements({ source, info, versions }: { source: Source; info: TensorInfo; versions: ComponentChildren }) {
+  const shape = info.shape.map(Number);
+  const cursor = parseIndex(address.value.at, shape);
+  const [held, setHeld] = useState<Fixed>([]);
+  const [transposed, setTransposed] = useState(false);
+  const [tolerancePercent, setTolerancePercent] = useState(0);
+  /** Counts jumps to a bad element, each of which the heat map zooms to. */
+  const [jumps, setJumps] = useState(0);
+  const layout = imageLayout(shape);
+  const asked = address.value.view;
+  const view = asked === "table" || (asked === "image" && layout) ? asked : "heat";
+  const fixed = held.map((index, axis) => (index === undefined ? undefined : (cursor?.[axis] ?? index)));
+  const plane = new Plane(shape, fixed, transposed);
+  const at = cursor ?? shape.map((_, axis) => fixed[axis] ?? 0);
+  const summary = info.summary!;
+  const bad = countNonfinite(summary) > 0;
+
+  const find = async (start: number, backwards: boolean) => {
+    const count = product(shape);
+    const { found, index } = await server.call("findNonfinite", {
+      ...source,
+      start: BigInt((start + count) % count),
+      backwards,
+    });
+    return found && address.peek().tensor === source.tensor.name ? index.map(Number) : undefined;
+  };
+  const jump = async (direction: 1 | -1) => {
+    const index = await find(cursor ? ravel(cursor, shape) + direction : Math.min(direction, 0), direction < 0);
+    if (!index) return tell("Every element is finite.");
+    setCursor(index);
+    setJumps((count) => count + 1);
+  };
+  const placed = !!cursor;
+  useEffect(() => {
+    if (bad && !placed) attempt(find(0, false).then((index) => index && setCursor(index)));
+    // eslint-disable-next-line react-hooks/exhaustive-deps -- the parent remounts this for another source
+  }, [bad, placed]);
+  useKeys({ n: () => attempt(jump(1)), N: () => attempt(jump(-1)) });
+
+  const changes = source.tensor.version === Version.DIFFERENCE;
+  const tolerance = changes ? (tolerancePercent / 100) * Math.max(-summary.min, summary.max) : 0;
+  const shared = { source, plane, tolerance, onCursor: setCursor };
+  return (
+    <>
+      <div class="row wrap">
+        <Segments
+          label="View"
+          options={[["heat", "Heat map"], ["table", "Table"], ...(layout ? [["image", "Images"] as const] : [])]}
+          value={view}
+          onChange={(next) => changeAddress({ view: next })}
+        />
+        {versions}
+        {changes && (
+          <label class="axis-picker" title="Show changes below this share of the largest as zero">
+            <i>ignore %</i>
+            <input
+              type="number"
+              min={0}
+              max={100}
+              value={tolerancePercent}
+              onChange={(event) => setTolerancePercent(event.currentTarget.valueAsNumber || 0)}
+            />
+          </label>
+        )}
+        <Axes
+          plane={plane}
+          onTranspose={() => setTransposed(!transposed)}
+          onFix={(axis, index) => {
+            setHeld(shape.map((_, each) => (each === axis ? index : fixed[each])));
+            if (index !== undefined && cursor) setCursor(cursor.with(axis, index));
+          }}
+        />
+      </div>
+      {view === "heat" && <HeatMap key={`${plane.axes.join()} ${transposed}`} {...shared} {...{ cursor, jumps }} />}
+      {view === "table" && <Table {...shared} cursor={at} />}
+      {view === "image" && layout && <Images {...shared} layout={layout} cursor={at} />}
+      <div class="row foot">
+        {cursor ? <Element source={source} index={cursor} /> : <i>Click an element to read it.</i>}
+        <span class="grow" />
+        {bad && (
+          <button class="small" onClick={() => attempt(jump(1))}>
+            Next non-finite <kbd>n</kbd>
+          </button>
+        )}
+      </div>
+    </>
+  );
+}
+
+interface Props {
+  root: string;
+  name: string;
+  large: boolean;
+  onResize: () => void;
+  /** What is known of the tensor when it cannot be read. */
+  children: ComponentChildren;
+}
+
+export function TensorView({ root, name, large, onResize, children }: Props) {
+  const [version, setVersion] = useState<Version>(Version.LATEST);
+  const wanted = { target: targetId.value, tensor: { root, name, version } };
+  const canRead = readable.value;
+  const { data, error } = useQuery([wanted, canRead], async (abort) => {
+    if (!canRead)
+      throw new Error(
+        live.peek() ? "This target does not send tensors." : "The target is gone, and its tensors with it.",
+      );
+    return { source: wanted, info: (await server.call("readTensor", { ...wanted, infoOnly: true }, abort)).info! };
+  });
+  const { source, info } = data ?? {};
+  const save = () => source && attempt(download(source, ""));
+  useKeys({ p: () => togglePin(root, name), d: save });
+
+  const hit = selectedHit.value;
+  const hitStep = hit?.tensor === name ? hit.position?.step : undefined;
+  const versions = (info?.hasPrevious || version !== Version.LATEST) && (
+    <Select label="Version" options={VERSIONS} value={version} onChange={setVersion} />
+  );
+  return (
+    <section class="tensor" aria-label="Tensor">
+      <div class="row">
+        <h2 class="cut" title={name}>
+          {name}
+        </h2>
+        <i class="grow whole">
+          {info &&
+            `${formatType(info.dtype, info.shape)} · step ${formatCount(info.step)}${info.stale ? ", last run" : ""}`}
+        </i>
+        <IconButton
+          icon="chart"
+          label="Pin: plot over steps"
+          keys="p"
+          disabled={!live.value}
+          pressed={!!pinOf(root, name)}
+          onClick={() => togglePin(root, name)}
+        />
+        <IconButton icon="download" label="Download as .npy" keys="d" disabled={!info} onClick={save} />
+        <IconButton icon="grow" label="Enlarge" keys="m" pressed={large} onClick={onResize} />
+      </div>
+      {error && (
+        <>
+          {children}
+          <p class="muted">{error}</p>
+          {versions}
+        </>
+      )}
+      {source && info?.summary && (
+        <>
+          {hitStep !== undefined && hitStep < info.step && (
+            <p class="warning">These values are newer than the hit, which was at step {formatCount(hitStep)}.</p>
+          )}
+          <SummaryLine summary={info.summary} />
+          {info.summary.count > 1 ? (
+            <>
+              <Histogram source={source} />
+              <Elements key={`${info.shape.join()} ${source.tensor.version}`} {...{ source, info, versions }} />
+            </>
+          ) : (
+            <>
+              {info.summary.count ? (
+                <Element source={source} index={info.shape.map(() => 0)} />
+              ) : (
+                <p class="muted">It has no elements.</p>
+              )}
+              {versions}
+            </>
+          )}
+        </>
+      )}
+    </section>
+  );
+}

@@ -1,0 +1,85 @@
+// A lane for each root: the steps at which it ran, and its hits.
+import { useRef } from "preact/hooks";
+import { formatCount, plural } from "../format";
+import type { RunSpan, Timeline_Mark } from "../protocol";
+import { attempt } from "../state/actions";
+import { roots } from "../state/graphs";
+import { useQuery } from "../state/query";
+import { findHit, selectHit } from "../state/selection";
+import { link, server, target, targetId } from "../state/session";
+import { useSize } from "./hooks";
+
+/** The least of 1, 2 and 5 times a power of ten that is at least `value`. */
+function roundUp(value: number): number {
+  const power = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
+  return power * [1, 2, 5, 10].find((factor) => factor * power >= value)!;
+}
+
+/** Runs are separate bars while there is room to tell them apart. */
+function spanPath({ first, last, stride }: RunSpan, stepWidth: number): string {
+  const pitch = Number(stride || 1n) * stepWidth;
+  const [left, length] = [Number(first) * stepWidth, Number(last - first) * stepWidth];
+  if (pitch < 4) return `M${left} 6h${length + Math.max(stepWidth, 1)}`;
+  const bar = stepWidth >= 4 ? stepWidth - 1 : Math.max(stepWidth, 1.5);
+  return Array.from({ length: Math.round(length / pitch) + 1 }, (_, run) => `M${left + run * pitch} 6h${bar}`).join("");
+}
+
+function Mark({ mark, x }: { mark: Timeline_Mark; x: number }) {
+  const { firstStep, lastStep, hits, firstHit } = mark;
+  const title = `${plural(hits, "hit")} at step ${firstStep}${lastStep > firstStep ? ` to ${lastStep}` : ""}`;
+  const show = () => attempt(findHit(firstHit).then((hit) => hit && selectHit(hit)));
+  return (
+    <path class="mark" d={`M${x} 0l6 6-6 6-6-6z`} role="img" aria-label={title} onClick={show}>
+      <title>{title}</title>
+    </path>
+  );
+}
+
+function Lanes({ id, step, planned }: { id: string; step: number; planned: number }) {
+  const axis = useRef<HTMLDivElement>(null);
+  const { width } = useSize(axis);
+  const { data } = useQuery([id], (abort) => server.call("getTimeline", { target: id }, abort));
+  const steps = Math.max(Math.min(roundUp(Math.max(step + 1, 10)), planned || Infinity), step + 1);
+  const stepWidth = width / steps;
+  const pitch = roundUp(steps / 10);
+  const middle = (at: number | bigint) => (Number(at) + 0.5) * stepWidth;
+  return (
+    <footer class="timeline" aria-label="Timeline">
+      {roots.value.map((root) => (
+        <div key={root} class="lane">
+          <span class="cut">{root}</span>
+          <svg role="group" aria-label={root}>
+            <path class="track" d={`M0 6h${width}`} />
+            <path
+              class="runs"
+              d={data?.spans.map((span) => (span.root === root ? spanPath(span, stepWidth) : "")).join("")}
+            />
+            <path class="now" d={`M${middle(step)} -1v14`} />
+            {data?.marks.map(
+              (mark, i) => mark.root === root && <Mark key={i} mark={mark} x={middle(mark.firstStep)} />,
+            )}
+          </svg>
+        </div>
+      ))}
+      <div class="lane">
+        <span>step</span>
+        <div class="axis" ref={axis}>
+          {Array.from({ length: Math.ceil(steps / pitch) }, (_, i) => (
+            <span key={i} style={{ left: middle(i * pitch) }}>
+              {formatCount(i * pitch)}
+            </span>
+          ))}
+        </div>
+      </div>
+    </footer>
+  );
+}
+
+/** A single run of a single root has no timeline worth the room. */
+export function Timeline() {
+  const { position, plannedSteps, end } = target.value ?? {};
+  const step = Math.max(Number(position?.step ?? 0), Number(end?.steps ?? 0) - 1);
+  const trivial = roots.value.length < 2 && step === 0 && Number(plannedSteps) <= 1;
+  if (!target.value || trivial || link.value === "refused") return null;
+  return <Lanes key={targetId.value} id={targetId.value} step={step} planned={Number(plannedSteps)} />;
+}

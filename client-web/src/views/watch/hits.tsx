@@ -1,0 +1,121 @@
+// Hits in execution order, one row for each cause.
+import { useState } from "preact/hooks";
+import { formatCount, formatNumber, formatPercent, lastSegment, plural } from "../../format";
+import type { Hit } from "../../protocol";
+import { MAX_SPREAD, hitsOf } from "../../state/hits";
+import type { Cause } from "../../state/hits";
+import { selectHit, selectedHit } from "../../state/selection";
+import { causes } from "../../state/session";
+import { Select, Troubles } from "../controls";
+
+const COUNTS = /^(nan|inf|nonfinite|overflow)$/;
+const FRACTIONS = /^(zeros|within)/;
+const PAGE = 50;
+
+/** Each test of the watch, with the actual value beside its threshold. */
+export function Readings({ hit }: { hit: Hit }) {
+  const measured = hit.readings.filter(({ quantity }) => !COUNTS.test(quantity));
+  return (
+    <p class="summary">
+      <Troubles summary={hit.summary} />
+      {measured.length < hit.readings.length && <i>of {formatCount(hit.summary?.count ?? 0)}</i>}
+      {measured.map(({ quantity, relation, threshold, actual, holds }, i) => {
+        const format = FRACTIONS.test(quantity) ? formatPercent : formatNumber;
+        return (
+          <span key={i} class={holds ? undefined : "muted"}>
+            {quantity} <b>{Number.isNaN(actual) ? "none" : format(actual)}</b>{" "}
+            <i>
+              {!holds && "not "}
+              {relation} {format(threshold)}
+            </i>
+          </span>
+        );
+      })}
+    </p>
+  );
+}
+
+function CauseRow({ cause }: { cause: Cause }) {
+  const { first, latest, spread } = cause;
+  const { step = 0n, root, node = "", op } = first.position ?? {};
+  const lastStep = latest.position?.step ?? step;
+  const [open, setOpen] = useState(false);
+  return (
+    <li class="cause" aria-current={hitsOf(cause).some(({ id }) => id === selectedHit.value?.id)}>
+      <button title={`${node}\n${first.tensor}`} onClick={() => selectHit(first)}>
+        <span class="row">
+          <b class="cut grow">{first.kind === "parameter" || first.kind === "input" ? first.tensor : node}</b>
+          <i>
+            step {formatCount(step)}
+            {lastStep > step && `–${formatCount(lastStep)}`}
+          </i>
+        </span>
+        <span class="cut muted">
+          {op} in {root} · <code>{first.watch}</code>
+        </span>
+        <Readings hit={first} />
+      </button>
+      {spread.length > 0 && (
+        <details onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
+          <summary>
+            spread to {spread.length === MAX_SPREAD && "at least "}
+            {plural(spread.length, "more tensor")}
+          </summary>
+          {open &&
+            spread.map((hit) => (
+              <button
+                key={String(hit.id)}
+                class="row"
+                title={hit.tensor}
+                aria-current={hit.id === selectedHit.value?.id}
+                onClick={() => selectHit(hit)}
+              >
+                <span class="cut grow">{lastSegment(hit.tensor)}</span>
+                <i>{hit.position?.op}</i>
+              </button>
+            ))}
+        </details>
+      )}
+    </li>
+  );
+}
+
+export function Hits() {
+  const [filter, setFilter] = useState("");
+  const [limit, setLimit] = useState(PAGE);
+  if (causes.value.length === 0) return null;
+  const facets = [({ first }: Cause) => `watch ${first.watch}`, ({ first }: Cause) => `root ${first.position?.root}`];
+  const choices = facets
+    .map((facet) => [...new Set(causes.value.map(facet))])
+    .flatMap((found) => (found.length > 1 ? found : []));
+  const shown = causes.value.filter(
+    (cause) => !choices.includes(filter) || facets.some((facet) => facet(cause) === filter),
+  );
+  return (
+    <section class="hits" aria-label="Hits">
+      <div class="row">
+        <h2 class="grow">Hits</h2>
+        {choices.length > 0 && (
+          <Select
+            label="Filter hits"
+            options={["", ...choices].map((choice) => [choice, choice || "all"])}
+            value={filter}
+            onChange={setFilter}
+          />
+        )}
+      </div>
+      <ul>
+        {shown.slice(0, limit).map((cause) => (
+          <CauseRow key={String(cause.first.id)} cause={cause} />
+        ))}
+        {shown.length > limit && (
+          <li>
+            <button class="link" onClick={() => setLimit(limit + PAGE)}>
+              {formatCount(shown.length - limit)} later
+            </button>
+          </li>
+        )}
+      </ul>
+    </section>
+  );
+}

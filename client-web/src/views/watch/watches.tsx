@@ -1,0 +1,127 @@
+// The list of watchpoints, with presets and the recommended set.
+import { useSignalEffect } from "@preact/signals";
+import { useState } from "preact/hooks";
+import { plural } from "../../format";
+import type { Preset, Watch } from "../../protocol";
+import { addWatch, attempt, tell } from "../../state/actions";
+import { watchDraft } from "../../state/commands";
+import { selectHit } from "../../state/selection";
+import { live, presets, server, stopped, targetId, watches } from "../../state/session";
+import { IconButton, Menu } from "../controls";
+import { useKeys } from "../hooks";
+import { WatchEditor } from "./editor";
+
+/** Watch 0 stands for all of them. */
+async function recheck(watchId: bigint): Promise<void> {
+  const { hits } = await server.call("recheck", { target: targetId.value, watchId });
+  tell(hits.length ? `${plural(hits.length, "hit")} in this run so far.` : "No hit in this run so far.");
+  if (hits[0]) selectHit(hits[0]);
+}
+
+function WatchRow({ watch }: { watch: Watch }) {
+  const { id, text, disabled, matches, hits, warning } = watch;
+  const [draft, setDraft] = useState<{ text: string }>();
+  const update = (change: Partial<Pick<Watch, "text" | "disabled">>) =>
+    server.call("updateWatch", { id, text, disabled, ...change });
+  if (draft) {
+    return (
+      <li>
+        <WatchEditor
+          label="Edit watchpoint"
+          draft={draft}
+          save={(next) => update({ text: next })}
+          onDone={() => setDraft(undefined)}
+        />
+      </li>
+    );
+  }
+  return (
+    <li class={disabled ? "point off" : "point"}>
+      <input
+        type="checkbox"
+        aria-label={`Enable ${text}`}
+        checked={!disabled}
+        onChange={() => attempt(update({ disabled: !disabled }))}
+      />
+      <div class="grow" onDblClick={() => setDraft({ text })}>
+        <code>{text}</code>
+        <p class="muted">
+          {live.value && plural(matches, "tensor")}
+          {hits > 0 && <span class="badge hit">{plural(hits, "hit")}</span>}
+        </p>
+        {warning && live.value && <p class="warning">{warning}</p>}
+      </div>
+      <div class="actions">
+        <IconButton
+          icon="again"
+          label="Recheck"
+          disabled={!stopped.value || disabled}
+          onClick={() => attempt(recheck(id))}
+        />
+        <IconButton icon="edit" label="Edit" onClick={() => setDraft({ text })} />
+        <IconButton icon="close" label="Remove" onClick={() => attempt(server.call("removeWatch", { id }))} />
+      </div>
+    </li>
+  );
+}
+
+function Recommended({ offered }: { offered: readonly Preset[] }) {
+  return (
+    <div class="offer">
+      <p>Stop when training goes wrong:</p>
+      <ul>
+        {offered.map(({ name, title, text }) => (
+          <li key={name}>
+            {title}
+            <code>{text}</code>
+          </li>
+        ))}
+      </ul>
+      <button class="primary" onClick={() => offered.forEach(({ text }) => addWatch(text))}>
+        Add the recommended set
+      </button>
+    </div>
+  );
+}
+
+export function Watches() {
+  const [draft, setDraft] = useState<{ text: string; selected?: number }>();
+  useSignalEffect(() => {
+    const { condition, clauses } = watchDraft.value ?? {};
+    if (condition) setDraft({ text: `${condition} ${clauses}`, selected: condition.length });
+  });
+  useKeys({ a: () => setDraft({ text: "" }) });
+  const all = watches.value;
+  const offered = presets.value.filter(({ recommended }) => recommended);
+  return (
+    <section aria-label="Watchpoints">
+      <div class="row">
+        <h2 class="grow">Watchpoints</h2>
+        <Menu label="Presets" text="Presets">
+          {presets.value.map(({ name, title, text, advice }) => (
+            <button key={name} title={advice} onClick={() => setDraft({ text })}>
+              {title} <code class="muted">{text}</code>
+            </button>
+          ))}
+        </Menu>
+        {all.length > 0 && (
+          <Menu label="All watchpoints">
+            <button disabled={!stopped.value} onClick={() => attempt(recheck(0n))}>
+              Recheck all
+            </button>
+            <button onClick={() => all.forEach(({ id }) => attempt(server.call("removeWatch", { id })))}>
+              Remove all
+            </button>
+          </Menu>
+        )}
+      </div>
+      <WatchEditor label="New watchpoint" draft={draft} save={(text) => server.call("addWatch", { text })} />
+      <ul>
+        {all.map((watch) => (
+          <WatchRow key={String(watch.id)} watch={watch} />
+        ))}
+      </ul>
+      {all.length === 0 && offered.length > 0 && <Recommended offered={offered} />}
+    </section>
+  );
+}
