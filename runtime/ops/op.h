@@ -35,6 +35,13 @@ struct gs_call {
   const gs_services *services;  // NULL in a bare call, which has no bodies and only portable kernels
   void *executor;
   gs_error *err;  // the executor adds the node's name and operator
+
+  // The rest is set by gs_op_apply, for kernel.h.
+  gs_status failure;                   // the first
+  bool settled;                        // the outputs are made, and there is nothing to compute
+  gs_tensor *const *stored;            // the inputs before they were widened
+  gs_dtype results[3];                 // where not GS_UNTYPED, what that output is converted to at the end
+  GS_VECTOR(gs_tensor *) temporaries;  // released at the end
 };
 
 enum {
@@ -43,6 +50,7 @@ enum {
   GS_OP_BODIES = 1 << 2,    // it calls `run_body`
   GS_OP_COPIES = 1 << 3,    // an output element is an element of an input, or zero
   GS_OP_PERMUTES = 1 << 4,  // output 0 has exactly the elements of input 0
+  GS_OP_ONE_TYPE = 1 << 5,  // all inputs have the same type
 };
 
 enum { GS_VARIADIC = INT32_MAX };
@@ -64,6 +72,9 @@ enum { GS_NEWEST_OPSET = 27 };
 
 // The row for the node's domain, operator and opset, or for a function call; NULL if there is none.
 const gs_op *gs_op_find(const gs_node *node);
+
+// Every row, for `index` from 0 until it gives NULL.
+const gs_op *gs_op_at(size_t index);
 
 // Checks the call against its row, widens and rounds as the row asks, and has `compute` do the rest.
 // With NULL for `compute` the row's portable kernel does it. On success every output that the node

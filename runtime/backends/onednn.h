@@ -1,0 +1,92 @@
+// What the parts of the oneDNN backend share. A kernel cuts its work into tiles by shape alone, and each tile
+// runs single-threaded primitives on one of our threads. Once built, a kernel is read by many threads at
+// once.
+#ifndef GS_BACKENDS_ONEDNN_H
+#define GS_BACKENDS_ONEDNN_H
+
+#include <oneapi/dnnl/dnnl.h>
+
+#include "backends/backend.h"
+#include "ops/matmul.h"
+#include "ops/window.h"
+
+#define GS_DNNL(call)                              \
+  do {                                             \
+    dnnl_status_t gs_tried = (call);               \
+    if (gs_tried != dnnl_success) return gs_tried; \
+  } while (0)
+
+typedef struct gs_onednn_step {
+  dnnl_primitive_t primitive;  // NULL for a step that is not needed
+  const_dnnl_primitive_desc_t description;
+} gs_onednn_step;
+
+// Tiles of one size and padding share a variant.
+typedef struct gs_onednn_variant {
+  gs_onednn_step enter, compute, leave;  // the first and last change the layout
+} gs_onednn_variant;
+
+enum { GS_ONEDNN_VARIANTS = 8 };
+
+typedef struct gs_onednn_family gs_onednn_family;
+
+// A tile is one item of the batch, one band of rows and one slice of the weights.
+typedef struct gs_onednn_kernel {
+  const gs_onednn_family *family;
+  gs_shape shape;  // of the result
+  size_t tiles, bands, slices;
+  size_t slice_stride;  // in elements of the weights as they are given
+  union {
+    gs_product product;
+    struct {
+      gs_convolution convolution;
+      int64_t channels;  // of the input
+      bool has_bias;
+    };
+  };
+  gs_onednn_variant variants[GS_ONEDNN_VARIANTS];
+  gs_onednn_step pack;  // one slice
+} gs_onednn_kernel;
+
+struct gs_onednn_family {
+  bool (*plan)(gs_call *call, gs_onednn_kernel *kernel);  // sets all but the steps; false to decline
+  dnnl_status_t (*build)(gs_onednn_kernel *kernel);
+  dnnl_status_t (*run_tile)(const gs_onednn_kernel *kernel, const gs_tensor *packed, const gs_call *call,
+                            size_t tile);
+  gs_status (*finish)(gs_call *call);  // may be NULL
+};
+
+extern const gs_onednn_family gs_onednn_conv, gs_onednn_matmul;
+
+// Keeps oneDNN to the calling thread. NULL if it cannot start.
+dnnl_engine_t gs_onednn_enter(void);
+
+// Each thread has one, which lasts as long as it does. A step's scratchpad is at the start of `bytes`.
+typedef struct gs_onednn_workspace {
+  dnnl_stream_t stream;
+  char *bytes;
+  size_t size_bytes;
+} gs_onednn_workspace;
+
+// NULL when memory runs out.
+gs_onednn_workspace *gs_onednn_workspace_of(size_t size_bytes);
+
+static inline size_t gs_onednn_aligned(size_t size_bytes) { return (size_bytes + 63) / 64 * 64; }
+
+// With NULL for `strides`, oneDNN chooses.
+dnnl_memory_desc_t gs_onednn_layout(const gs_shape *shape, const int64_t *strides);
+
+dnnl_status_t gs_onednn_operation(gs_onednn_step *step, const void *operation);
+dnnl_status_t gs_onednn_reorder(gs_onednn_step *step, const dnnl_memory_desc_t *from,
+                                const dnnl_memory_desc_t *to);
+void gs_onednn_step_free(gs_onednn_step *step);
+
+// `argument` is such as DNNL_ARG_SRC.
+const dnnl_memory_desc_t *gs_onednn_layout_of(const gs_onednn_step *step, int argument);
+size_t gs_onednn_bytes_of(const gs_onednn_step *step, int argument);
+
+// `weights` and `bias` may be NULL.
+dnnl_status_t gs_onednn_execute(const gs_onednn_step *step, const gs_onednn_workspace *workspace,
+                                const void *source, const void *weights, const void *bias, void *destination);
+
+#endif

@@ -1,0 +1,79 @@
+// Reductions, searches for an extreme, and running totals.
+#include "ops/reduction.h"
+#include "ops/table.h"
+
+typedef struct search {
+  bool largest, last;
+} search;
+
+typedef struct accumulation {
+  bool multiplies, exclusive, reverse;
+} accumulation;
+
+#define GS_TEMPLATE "ops/reduce.inc"
+#include "ops/each_type.inc"
+
+typedef struct reducer {
+  gs_row_kernel *kernels[GS_WORKING_LIMIT];  // integers that have none go through float64
+  int extreme;                               // of nothing: -1 for the type's lowest, 1 for its highest
+} reducer;
+
+static gs_status run_reduce(gs_call *call) {
+  const reducer *rule = call->op->detail;
+  gs_tensor *x = call->inputs[0];
+  gs_axes axes = gs_reduction_axes(call);
+  bool keep_dims = gs_flag(call, "keepdims", true);
+  call->results[0] = x->dtype;
+  if (x->count == 0 && rule->extreme && x->dtype != gs_working_dtype(x->dtype) &&
+      !gs_dtype_is_float(x->dtype)) {
+    const gs_dtype_traits *traits = &gs_dtype_table[x->dtype];
+    gs_shape shape = gs_reduced_shape(&x->shape, axes, keep_dims);
+    return gs_give(call, 0,
+                   gs_full(call, x->dtype, &shape, rule->extreme < 0 ? traits->lowest : traits->highest));
+  }
+  if (!rule->kernels[gs_working_of(x->dtype)]) x = gs_as(call, x, GS_FLOAT64);
+  gs_row_kernel *kernel = rule->kernels[gs_working_of(x->dtype)];
+  return gs_give(call, 0, gs_reduce_rows(call, x, axes, keep_dims, gs_working_dtype(x->dtype), kernel, NULL));
+}
+
+static gs_status run_search(gs_call *call) {
+  static gs_row_kernel *const kernels[] = GS_FOR_NUMBERS(find_extreme);
+  gs_tensor *x = call->inputs[0];
+  size_t axis = gs_argument_axis(call, 0, x->shape.rank);
+  GS_REQUIRE(call, x->shape.dims[axis] > 0, "axis %zu is empty", axis);
+  search wanted = {*(const bool *)call->op->detail, gs_flag(call, "select_last_index", false)};
+  return gs_give(call, 0,
+                 gs_reduce_rows(call, x, 1u << axis, gs_flag(call, "keepdims", true), GS_INT64,
+                                kernels[gs_working_of(x->dtype)], &wanted));
+}
+
+static gs_status run_accumulate(gs_call *call) {
+  static gs_row_kernel *const kernels[] = GS_FOR_NUMBERS(accumulate);
+  gs_tensor *x = call->inputs[0];
+  size_t axis = gs_axis(call, gs_argument_integer(call, 1, NULL, 0), x->shape.rank);
+  accumulation how = {*(const bool *)call->op->detail, gs_flag(call, "exclusive", false),
+                      gs_flag(call, "reverse", false)};
+  call->results[0] = x->dtype;
+  return gs_give(call, 0, gs_map_rows(call, x, 1u << axis, kernels[gs_working_of(x->dtype)], &how));
+}
+
+#define REDUCE(name, dtypes, ...) \
+  GS_OP(name, 1, 1, 2, dtypes, 0, run_reduce, (&(const reducer){.kernels = __VA_ARGS__}))
+
+const gs_op gs_ops_reduce[] = {
+    REDUCE("ReduceSum", GS_NUMBERS, GS_FOR_NUMBERS(sum)),
+    REDUCE("ReduceSumSquare", GS_NUMBERS, GS_FOR_NUMBERS(sum_of_squares)),
+    REDUCE("ReduceMean", GS_NUMBERS, GS_FOR_NUMBERS(mean)),
+    REDUCE("ReduceProd", GS_NUMBERS, GS_FOR_NUMBERS(product)),
+    REDUCE("ReduceL1", GS_NUMBERS, GS_FOR_NUMBERS(sum_of_magnitudes)),
+    REDUCE("ReduceL2", GS_NUMBERS, GS_FOR_FLOATS(norm)),
+    REDUCE("ReduceLogSum", GS_NUMBERS, GS_FOR_FLOATS(log_of_sum)),
+    REDUCE("ReduceLogSumExp", GS_NUMBERS, GS_FOR_FLOATS(log_sum_exp)),
+    REDUCE("ReduceMax", GS_NUMBERS | GS_ONLY(GS_BOOL), GS_FOR_NUMBERS(max), .extreme = -1),
+    REDUCE("ReduceMin", GS_NUMBERS | GS_ONLY(GS_BOOL), GS_FOR_NUMBERS(min), .extreme = 1),
+    GS_OP("ArgMax", 1, 1, 1, GS_NUMBERS, 0, run_search, GS_YES),
+    GS_OP("ArgMin", 1, 1, 1, GS_NUMBERS, 0, run_search, GS_NO),
+    GS_OP("CumSum", 11, 2, 2, GS_NUMBERS, 0, run_accumulate, GS_NO),
+    GS_OP("CumProd", 26, 2, 2, GS_NUMBERS, 0, run_accumulate, GS_YES),
+    {0},
+};

@@ -1,0 +1,22 @@
+// The families that make up the operator table. Each is a constant array that ends with an empty row, and
+// keeps the rows of one name together.
+#ifndef GS_OPS_TABLE_H
+#define GS_OPS_TABLE_H
+
+#include "ops/op.h"
+
+#define GS_OP_IN(domain, name, since, until, min_inputs, max_inputs, dtypes, flags, run, detail) \
+  { (name), (domain), (since), (until), {(min_inputs), (max_inputs)}, (dtypes), (flags), (run), (detail) }
+#define GS_OP(name, since, ...) GS_OP_IN(NULL, name, since, 0, __VA_ARGS__)
+
+// Details for a kernel that serves two operators.
+#define GS_YES (&(const bool){true})
+#define GS_NO (&(const bool){false})
+
+extern const gs_op gs_ops_arithmetic[], gs_ops_cast[], gs_ops_control[], gs_ops_conv[], gs_ops_create[],
+    gs_ops_gather[], gs_ops_layout[], gs_ops_matmul[], gs_ops_normalize[], gs_ops_pooling[], gs_ops_reduce[],
+    gs_ops_shape[], gs_ops_unary[];
+
+extern const gs_op gs_op_function_call;
+
+#endif
