@@ -32,3 +32,38 @@ $(WEB)/layout.js: client-web/src/graph/layout_worker.ts $(WEB_SOURCES) $(WEB_PAC
 
 $(WEB)/app.css: client-web/src/styles/app.css $(WEB_SOURCES) $(WEB_PACKAGES)
 	$(WEB_BUNDLE)
+
+# Tests are bundled, since Node runs no TypeScript. They find playwright-core through NODE_PATH.
+WEB_TESTS := build/web-tests
+WEB_TEST_SOURCES := $(shell find tests/web -name '*.ts')
+web_tests = $(patsubst tests/web/%.ts,$(WEB_TESTS)/%.cjs,$(wildcard tests/web/$(1)/*_test.ts))
+WEB_NODE_PATH := NODE_PATH=client-web/node_modules
+WEB_NODE = $(WEB_NODE_PATH) GRAPHSTEP=$(BUILD)/graphstep PYTHON=$(PYTHON) WEB_MODELS=$(WEB_TESTS)/models \
+  WEB_FILES="$(WEB_FILES)" node --enable-source-maps
+
+$(WEB_TESTS)/%.cjs: tests/web/%.ts $(WEB_TEST_SOURCES) $(WEB_SOURCES) $(WEB_SCHEMA)
+	@$(WEB_NODE_PATH) $(WEB_BIN)/esbuild $< --bundle --platform=node --target=node18 --external:playwright-core \
+	  --sourcemap --log-level=warning --outfile=$@
+
+$(WEB_TESTS)/models/.written: tests/web/models.py
+	$(PYTHON) $< $(@D) views counter chain plane gibibyte
+	@touch $@
+
+.PHONY: test lint bench test-web test-web-unit lint-web bench-web
+test: test-web
+lint: lint-web
+bench: bench-web
+
+test-web-unit: $(call web_tests,unit) $(WEB_FILES)
+	$(WEB_NODE) --test --test-reporter=spec $(filter %.cjs,$^)
+
+test-web: test-web-unit $(call web_tests,browser) $(BUILD)/graphstep $(WEB_TESTS)/models/.written
+	$(WEB_NODE) --test --test-reporter=spec $(filter %.cjs,$^)
+
+lint-web: $(WEB_SCHEMA)
+	$(WEB_BIN)/tsc --project client-web
+	$(WEB_BIN)/eslint --config client-web/eslint.config.js --max-warnings 0 client-web/src tests/web
+	$(WEB_BIN)/prettier --config client-web/.prettierrc.json --log-level warn --check client-web/src tests/web
+
+bench-web: $(WEB_TESTS)/bench.cjs $(BUILD)/graphstep $(WEB_TESTS)/models/.written
+	@$(WEB_NODE) $<

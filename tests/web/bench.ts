@@ -1,0 +1,134 @@
+// The web client's timings, each beside its target, in Chromium against a real server.
+import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  addWatch,
+  button,
+  eventually,
+  find,
+  launchBrowser,
+  model,
+  pixelsOf,
+  shapes,
+  shows,
+  withRig,
+} from "./browser/harness";
+
+const ROUNDS = 3;
+const STALL_SECONDS = 4;
+const median = (values) => [...values].sort((a, b) => a - b)[values.length >> 1];
+
+function report(what, values, unit, limit, atLeast = false) {
+  const value = median(values);
+  const met = atLeast ? value >= limit : value <= limit;
+  const target = `target ${atLeast ? "at least" : "at most"} ${limit}`;
+  console.log(`${what.padEnd(56)}${`${value.toFixed(2)} ${unit}`.padEnd(12)}${target}${met ? "" : "  MISSED"}`);
+}
+
+/** Seconds from the start of `act` to the frame after `selector` first matches, on the page's own clock. */
+async function timeUntil(page, selector, act) {
+  await page.evaluate((wanted) => {
+    window.seen = new Promise((resolve) => {
+      const observer = new MutationObserver(() => {
+        if (!document.querySelector(wanted)) return;
+        observer.disconnect();
+        requestAnimationFrame(() => setTimeout(() => resolve(Date.now())));
+      });
+      observer.observe(document.body, { subtree: true, childList: true, attributes: true });
+    });
+  }, selector);
+  const start = Date.now();
+  await act();
+  return ((await page.evaluate(() => window.seen)) - start) / 1000;
+}
+
+async function largeGraph(rig) {
+  const page = await rig.open();
+  await page.locator(".welcome").waitFor();
+  const launch = () => rig.run(model("chain.onnx"), "--input", "x=normal");
+  const usable = await timeUntil(page, "#graph li[aria-expanded=false]", launch);
+  const canvas = await page.locator("#graph").boundingBox();
+  const [x, y, width] = (await shapes(page)).find(({ open }) => open === "false").box;
+  const click = () => page.mouse.click(canvas.x + x + width / 2, canvas.y + y + 9);
+  return [usable, await timeUntil(page, "#graph li[aria-expanded=true] ~ li[aria-expanded=true]", click)];
+}
+
+async function largeTensor(rig) {
+  const page = await rig.attach(model("gibibyte.onnx"));
+  await addWatch(page, "nan");
+  await page.keyboard.press("F8");
+  await shows(page.getByLabel("Selected element"), /NaN/);
+  await page.getByLabel("Histogram").waitFor();
+  await page.close();
+
+  // A page of its own, which has seen nothing of the tensor.
+  const fresh = await rig.open(`${new URL(page.url()).hash.split("&")[0]}&root=gibibyte`);
+  let bytes = 0;
+  fresh.on("websocket", (socket) => socket.on("framereceived", ({ payload }) => (bytes += payload.length)));
+  await fresh.reload();
+  await fresh.locator("#graph li").first().waitFor({ state: "attached" });
+  const seconds = await timeUntil(fresh, ".heat canvas[aria-busy=false]", () => find(fresh, "plane"));
+  await fresh.getByLabel("Histogram").waitFor();
+  if ((await pixelsOf(fresh.getByLabel("Heat map"), "--nan")) === 0) throw new Error("the NaN is not visible");
+  return [seconds, bytes / 1e6];
+}
+
+/** A target hits at every step, so that a tab which reads nothing has a flood to miss. */
+async function stalledTab(rig) {
+  rig.cli("watch", "add", "max > 0 on next");
+  rig.run(model("counter.json"), "--on-hit", "continue", "--no-wait");
+  const step = () => rig.cli("where")[0].step;
+  const megabytes = () =>
+    Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${rig.server.pid}/status`, "utf8"))[1]) / 1024;
+  const speed = async () => {
+    const [first, start] = [step(), performance.now()];
+    await sleep(1000 * STALL_SECONDS);
+    return (step() - first) / (performance.now() - start);
+  };
+  await eventually(step);
+  await speed();
+  const alone = await speed();
+
+  const page = await rig.open();
+  await page.locator(".cause").first().waitFor();
+  // Stopping the browser's processes, the network's among them, stops the socket being read at all.
+  const session = await rig.browser.newBrowserCDPSession();
+  const { processInfo } = await session.send("SystemInfo.getProcessInfo");
+  const signal = (name) => processInfo.forEach(({ id }) => process.kill(id, name));
+  signal("SIGSTOP");
+  let figures;
+  try {
+    await speed();
+    const before = megabytes();
+    figures = [(await speed()) / alone, megabytes() - before];
+  } finally {
+    signal("SIGCONT");
+  }
+  await button(page, "Pause").click();
+  await shows(page.locator(".state"), /^Paused$/);
+  return figures;
+}
+
+async function main() {
+  const browser = await launchBrowser();
+  const measure = async (scenario) => {
+    const rounds = [];
+    while (rounds.length < ROUNDS) rounds.push(await withRig(browser, scenario));
+    return [0, 1].map((figure) => rounds.map((round) => round[figure]));
+  };
+  try {
+    const [usable, opened] = await measure(largeGraph);
+    report("100,000 nodes: from starting the target to the graph", usable, "s", 2);
+    report("100,000 nodes: opening a group", opened, "s", 0.5);
+    const [drawn, sent] = await measure(largeTensor);
+    report("1 GiB tensor: from selecting it to its heat map", drawn, "s", 1);
+    report("1 GiB tensor: all that the page was sent", sent, "MB", 2);
+    const [speed, growth] = await measure(stalledTab);
+    report("stalled tab: the target's speed against no tab", speed, "x", 0.95, true);
+    report(`stalled tab: the server's growth in ${STALL_SECONDS} s`, growth, "MiB", 1);
+  } finally {
+    await browser.close();
+  }
+}
+
+void main();
