@@ -17,7 +17,7 @@ export interface GraphValue {
   readonly kind: string;
   readonly dtype: string;
   readonly hasShape: boolean;
-  readonly shape: readonly (number | bigint)[];
+  readonly shape: readonly number[];
   readonly dimNames: readonly string[];
   readonly shared: boolean;
   readonly updated: boolean;

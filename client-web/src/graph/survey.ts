@@ -1,12 +1,13 @@
 // What a root's values and nodes were like in a recent run, and the quantities that colour the graph.
 import { formatNumber, formatPercent, formatSeconds, formatType } from "../format";
-import type { Summary, SurveyPart } from "../protocol";
+import type { Summary } from "../protocol";
+import { decodeSurveyPart } from "./decode";
 import type { Graph } from "./model";
 import type { Tree } from "./tree";
 
 export interface Seen {
   readonly dtype: string;
-  readonly shape: readonly bigint[];
+  readonly shape: readonly number[];
   readonly summary: Summary;
 }
 
@@ -14,7 +15,9 @@ export class Survey {
   readonly values = new Map<number, Seen>();
   readonly nodes = new Map<number, { seconds: number; backend: string }>();
 
-  add(part: SurveyPart): void {
+  /** Takes an encoded SurveyPart. */
+  add(bytes: Uint8Array): void {
+    const part = decodeSurveyPart(bytes);
     let dim = 0;
     part.values.forEach((value, i) => {
       const shape = part.dims.slice(dim, (dim += part.ranks[i]!));

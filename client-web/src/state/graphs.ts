@@ -1,5 +1,6 @@
 // The shown target's graphs, their latest surveys, and the scene that the open groups make.
 import { computed, effect, signal, untracked } from "@preact/signals";
+import { decodeGraphPart } from "../graph/decode";
 import { startLayoutWorker } from "../graph/layout_client";
 import { Graph } from "../graph/model";
 import type { GraphLists } from "../graph/model";
@@ -55,7 +56,7 @@ async function fetchGraphs(id: string, names: readonly string[], abort: AbortSig
   if (missing.length === 0) return;
   const fetchOne = async (root: string) => {
     const parts: GraphLists[] = [];
-    await server.stream("getGraph", { target: id, root }, (part) => parts.push(part), abort);
+    await server.streamBytes("getGraph", { target: id, root }, (part) => parts.push(decodeGraphPart(part)), abort);
     return { target: id, tree: new Tree(new Graph(root, parts)) };
   };
   try {
@@ -74,7 +75,7 @@ async function fetchSurveys(id: string, shown: readonly Tree[], abort: AbortSign
   for (const tree of shown) {
     const survey = new Survey();
     try {
-      await server.stream("survey", { target: id, root: tree.graph.root }, (part) => survey.add(part), abort);
+      await server.streamBytes("survey", { target: id, root: tree.graph.root }, (part) => survey.add(part), abort);
       surveys.value = new Map(surveys.peek()).set(tree, survey);
     } catch {
       // A root that has not run yet has nothing to tell. The last colours stay.

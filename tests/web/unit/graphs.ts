@@ -1,7 +1,9 @@
-import { create } from "@bufbuild/protobuf";
+import { create, toBinary } from "@bufbuild/protobuf";
 import { Graph } from "../../../client-web/src/graph/model";
 import { Tree } from "../../../client-web/src/graph/tree";
 import { GraphPartSchema } from "../../../client-web/src/protocol";
+
+export const encode = (schema, fields) => toBinary(schema, create(schema, fields));
 
 /**
  * A tree from lines such as "a/b/Relu_1 = Relu x w". A node's output has the node's name. Other names are

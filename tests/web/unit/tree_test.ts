@@ -7,7 +7,7 @@ import { search } from "../../../client-web/src/graph/search";
 import { Health, Survey, rollUp } from "../../../client-web/src/graph/survey";
 import { MAX_CHILDREN, Tree } from "../../../client-web/src/graph/tree";
 import { GraphPartSchema, SurveyPartSchema } from "../../../client-web/src/protocol";
-import { NETWORK, chain, labels, treeOf } from "./graphs";
+import { NETWORK, chain, encode, labels, treeOf } from "./graphs";
 
 test("scopes nest, and a scope of one node gives way to it", () => {
   const { top } = treeOf(NETWORK);
@@ -73,7 +73,7 @@ test("levels roll up: the worst health, the largest magnitude, the total time", 
   const tree = treeOf(NETWORK);
   const survey = new Survey();
   survey.add(
-    create(SurveyPartSchema, {
+    encode(SurveyPartSchema, {
       values: ["net/a/MatMul", "net/a/Relu", "net/b/MatMul"].map((name) => tree.graph.findValue(name)),
       dtypes: ["float32", "float32", "float32"],
       ranks: [1, 2, 0],
@@ -95,7 +95,7 @@ test("levels roll up: the worst health, the largest magnitude, the total time", 
   assert.deepEqual(levels("absmax"), [7, 7, NaN]);
   assert.deepEqual(levels("zeros"), [0.75, 0.75, NaN]);
   assert.deepEqual(levels("time"), [3, 7, NaN]);
-  assert.deepEqual(survey.values.get(tree.graph.findValue("net/a/Relu")).shape, [2n, 2n]);
+  assert.deepEqual(survey.values.get(tree.graph.findValue("net/a/Relu")).shape, [2, 2]);
 });
 
 test("search finds names, operators, kinds and exact source lines", () => {
