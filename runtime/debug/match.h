@@ -5,18 +5,27 @@
 #include "debug/breakpoint.h"
 #include "debug/watch.h"
 
-// Whether the glob matches the node's name, its scope path or a scope that encloses it. A leading '/'
-// on either side is ignored.
+// Whether the glob matches the node's name or scope path. A leading '/' on either side is ignored, and
+// "SCOPE/*" and "SCOPE/**" include the nodes of SCOPE itself.
 bool gs_glob_matches_node(const char *glob, const gs_node *node);
 
-// Calls `visit` for each place where the watch looks at a value: the node that produces it, or, for an
-// input or parameter, each node that consumes it. For a parameter that the root updates there is one
-// more call, with GS_NONE as the node. One value's calls come together. Stops if `visit` says false,
-// and then gives false.
-bool gs_watch_each_site(const gs_watch *watch, const gs_graph *graph,
+// Inputs and parameters are watched where they are used, and other values where they are made.
+static inline bool gs_value_is_source(const gs_value *value) {
+  return value->kind == GS_INPUT || value->kind == GS_PARAMETER;
+}
+
+// Whether the watch's clauses admit this value at this node of this root. `node` may be NULL.
+bool gs_watch_applies(const gs_watch *watch, const gs_graph *graph, const gs_node *node,
+                      const gs_value *value);
+
+// Calls `visit` for each place, from `first_node` on, where the watch looks at a value: the node that makes
+// it, or each node that uses a source. For a parameter that the root updates there is one more call, with
+// GS_NONE as the node. A place may come twice. Both functions stop if `visit` says false, and then give
+// false.
+bool gs_watch_each_site(const gs_watch *watch, const gs_graph *graph, gs_id first_node,
                         bool (*visit)(void *context, gs_id node, gs_id value), void *context);
-bool gs_breakpoint_each_node(const gs_breakpoint *breakpoint, const gs_graph *graph,
-                             bool (*visit)(void *context, gs_id node), void *context);
+bool gs_breakpoint_each_node(const gs_breakpoint *breakpoint, const gs_graph *graph, gs_id first_node,
+                             bool (*visit)(void *context, gs_id node, gs_id none), void *context);
 
 // How many tensors, or nodes, match in all the graphs. If none does, `out_warning` says so and why, with
 // near names; otherwise it is empty.

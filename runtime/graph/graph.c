@@ -28,6 +28,7 @@ void gs_graph_destroy(gs_graph *graph) {
   gs_vector_free(&graph->blocks);
   gs_map_free(&graph->node_ids);
   gs_map_free(&graph->value_ids);
+  gs_map_free(&graph->scopes);
   gs_arena_free(&graph->arena);
   free(graph);
 }
@@ -38,6 +39,8 @@ static gs_id find(const gs_map *ids, const char *name) { return (gs_id)(uintptr_
 gs_id gs_graph_find_node(const gs_graph *graph, const char *name) { return find(&graph->node_ids, name); }
 gs_id gs_graph_find_value(const gs_graph *graph, const char *name) { return find(&graph->value_ids, name); }
 
+bool gs_graph_has_scope(const gs_graph *graph, const char *path) { return gs_map_get(&graph->scopes, path); }
+
 static gs_status enter_name(gs_map *ids, const char *what, const char *name, size_t limit, gs_error *err) {
   if (ids->count >= limit)
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the graph has more than %zu %s", limit, what);
@@ -47,7 +50,8 @@ static gs_status enter_name(gs_map *ids, const char *what, const char *name, siz
 }
 
 gs_status gs_graph_add_node(gs_graph *graph, const gs_node *node, gs_error *err) {
-  if (!gs_vector_reserve(&graph->nodes, 1)) return gs_out_of_memory(err);
+  if (!gs_vector_reserve(&graph->nodes, 1) || !gs_map_put(&graph->scopes, node->scope, graph))
+    return gs_out_of_memory(err);
   GS_TRY(enter_name(&graph->node_ids, "nodes", node->name, GS_MAX_NODES, err));
   graph->nodes.items[graph->nodes.count++] = *node;
   return GS_OK;

@@ -118,9 +118,10 @@ typedef struct gs_graph {
   GS_VECTOR(gs_node) nodes;
   GS_VECTOR(gs_value) values;
   GS_VECTOR(gs_block) blocks;
+  gs_ids updated;  // the parameters that have an `update`; set by gs_graph_finish
   gs_arena arena;  // for the strings and lists that a builder hands in
 
-  gs_map node_ids, value_ids;
+  gs_map node_ids, value_ids, scopes;
   GS_VECTOR(gs_tensor *) tensors;
 } gs_graph;
 
@@ -137,12 +138,16 @@ gs_status gs_graph_add_block(gs_graph *graph, const gs_block *block, gs_error *e
 gs_status gs_graph_keep(gs_graph *graph, gs_tensor *tensor, gs_error *err);
 
 // Checks every number and the nesting, so a graph from the network is safe after it, and builds the indexes.
-// A body's nodes must come after its owner, and a block after the block of its owner.
+// It may be called again after changes. A body's nodes must come after its owner, and a block after the block
+// of its owner.
 gs_status gs_graph_finish(gs_graph *graph, gs_error *err);
 
 // GS_NONE if there is none of that name.
 gs_id gs_graph_find_node(const gs_graph *graph, const char *name);
 gs_id gs_graph_find_value(const gs_graph *graph, const char *name);
+
+// Whether some node's scope path is exactly this.
+bool gs_graph_has_scope(const gs_graph *graph, const char *path);
 
 // "float32[batch, 3]". The text lasts to the end of the expression.
 typedef struct gs_type_text {

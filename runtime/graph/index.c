@@ -55,6 +55,8 @@ static void note_use(gs_graph *graph, gs_id value, gs_id block) {
 }
 
 static void note_everything(gs_graph *graph) {
+  GS_EACH (value, graph->values)
+    if (value->update != GS_NONE) note(&graph->updated, (gs_id)(value - graph->values.items));
   GS_EACH (node, graph->nodes) {
     note(&graph->blocks.items[node->block].nodes, node->id);
     GS_EACH (input, node->inputs) {

@@ -35,7 +35,7 @@ static gs_status bind_updates(gs_graph *graph, Onnx__Pair *const *pairs, size_t 
                      output);
     graph->values.items[to].update = from;
   }
-  return GS_OK;
+  return gs_graph_finish(graph, err);
 }
 
 static void *joined(gs_arena *arena, const void *a, size_t a_count, const void *b, size_t b_count) {

@@ -1,0 +1,241 @@
+// Asking probes of tensors, as the run goes and afterwards.
+#include "base/clock.h"
+#include "debug/match.h"
+#include "debug/state.h"
+#include "tensor/summary.h"
+
+typedef struct checker {
+  gs_debugger *debugger;
+  const gs_position *position;
+  bool afterwards;  // a recheck, which stops nothing
+} checker;
+
+static gs_subject subject_at(const checker *c, gs_tensor *tensor) {
+  const gs_position *at = c->position;
+  gs_subject subject = {.tensor = tensor,
+                        .step = at->step,
+                        .run = at->run,
+                        .iteration = -1,
+                        .pool = c->debugger->abilities.pool};
+  for (size_t i = at->depth; subject.iteration < 0 && i--;) subject.iteration = at->frames[i].iteration;
+  return subject;
+}
+
+static void raise_hit(const checker *c, const gs_site *site, const gs_subject *subject) {
+  gs_debugger *d = c->debugger;
+  const gs_watch *watch = site->probe->watch;
+  gs_reading readings[GS_MAX_TESTS];
+  gs_condition_read(&watch->condition, subject, readings);
+  gs_hit hit = {.time_s = gs_unix_time_s(),
+                .position = *c->position,
+                .watch_id = site->probe->id,
+                .watch = watch->text,
+                .value = &d->root->graph->values.items[site->value],
+                .tensor = subject->tensor,
+                .summary = gs_tensor_summary(subject->tensor, subject->pool),
+                .readings = readings,
+                .reading_count = watch->condition.test_count,
+                .stops = !c->afterwards && d->options.on_hit != GS_ON_HIT_CONTINUE};
+  hit.group = gs_group_of_hit(d, d->root, site, site->is_source ? NULL : c->position->node, &hit.inherited);
+  d->hit_count++;
+  if (hit.stops && !d->hit_pending) d->first_hit_node = c->position->node;
+  d->hit_pending |= hit.stops;
+  GS_TELL(d, hit, &hit);
+}
+
+// True if the same tensor need not be asked again in later steps.
+static bool check(const checker *c, const gs_site *site, const gs_subject *subject) {
+  const gs_watch *watch = site->probe->watch;
+  if (!watch) {
+    GS_TELL(c->debugger, sampled,
+            &(gs_sample){site->probe->id, subject->step, gs_tensor_summary(subject->tensor, subject->pool)});
+    return true;
+  }
+  gs_track *track = site->track;
+  bool holds = gs_condition_holds(&watch->condition, subject);
+  if (holds && !track->holding) track->since_step = subject->step;
+  track->holding = holds;
+  if (!holds) return !(watch->condition.quantities & GS_POSITION_QUANTITIES);
+  if (subject->step - track->since_step + 1 < watch->for_steps) return false;
+  if (site->probe->id == GS_GOAL_ID)
+    c->debugger->goal_met = true;
+  else
+    raise_hit(c, site, subject);
+  return true;
+}
+
+static uint64_t version_of(const gs_root *root, gs_id source) {
+  const gs_variable_state *variable = root->variables.items[source];
+  return variable ? variable->version : root->run_serial;
+}
+
+static void check_source(const checker *c, const gs_site *site, gs_tensor *tensor) {
+  const gs_root *root = c->debugger->root;
+  gs_track *track = site->track;
+  uint64_t version = version_of(root, site->value);
+  if (track->settled_version != version) {
+    gs_subject subject = subject_at(c, tensor);
+    if (check(c, site, &subject)) track->settled_version = version;
+  } else if (track->holding && track->group) {
+    gs_group_spread(site->probe, root, site->value, track->group);  // reported before, and still the cause
+  }
+}
+
+static void check_output(const checker *c, const gs_site *site, const gs_node_report *report) {
+  gs_subject subject = subject_at(c, report->outputs[site->slot]);
+  subject.operands = report->inputs;
+  subject.operand_count = site->can_overflow ? c->position->node->inputs.count : 0;
+  if (subject.tensor) check(c, site, &subject);
+}
+
+// Sources come first, so that a node's first hit is the nearest to the cause.
+static void check_sites(const checker *c, const gs_node_report *report,
+                        bool (*wanted)(void *, const gs_probe *), void *context) {
+  const gs_sites *sites = &c->debugger->root->sites.items[c->position->node->id];
+  GS_EACH (site, *sites) {
+    if (site->is_source && report->inputs[site->slot] && (!wanted || wanted(context, site->probe)))
+      check_source(c, site, report->inputs[site->slot]);
+  }
+  GS_EACH (site, *sites) {
+    if (site->track && !site->is_source && report->outputs && (!wanted || wanted(context, site->probe)))
+      check_output(c, site, report);
+  }
+}
+
+void gs_check_node(gs_debugger *d, gs_tensor *const *inputs, gs_tensor *const *outputs) {
+  check_sites(&(checker){d, &d->position, false}, &(gs_node_report){.inputs = inputs, .outputs = outputs},
+              NULL, NULL);
+}
+
+// An update is reported at the node that made the new value.
+static void check_update_site(gs_debugger *d, const gs_site *site, gs_tensor *previous, gs_tensor *current,
+                              bool afterwards) {
+  const gs_graph *graph = d->root->graph;
+  gs_id maker = graph->values.items[graph->values.items[site->value].update].producer;
+  gs_position position = {d->position.step,
+                          d->position.run,
+                          graph,
+                          maker == GS_NONE ? d->position.node : &graph->nodes.items[maker],
+                          NULL,
+                          0};
+  checker c = {d, &position, afterwards};
+  gs_subject subject = subject_at(&c, current);
+  subject.previous = previous;
+  // Where `change` is asked, a check without it would only break the streak.
+  bool asks_change = site->probe->watch && site->probe->watch->condition.quantities >> GS_QUANTITY_CHANGE & 1;
+  if (check(&c, site, &subject) || asks_change)
+    site->track->settled_version = version_of(d->root, site->value);
+}
+
+void gs_check_update(gs_debugger *d, gs_id parameter, gs_tensor *previous, gs_tensor *current) {
+  const gs_sites *sites = &d->root->update_sites;
+  size_t low = 0, high = sites->count;
+  while (low < high) {
+    size_t middle = (low + high) / 2;
+    if (sites->items[middle].value < parameter)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  for (; low < sites->count && sites->items[low].value == parameter; low++)
+    check_update_site(d, &sites->items[low], previous, current, false);
+}
+
+static bool breakpoint_holds(gs_debugger *d, const gs_watch *condition, gs_tensor *const *inputs) {
+  if (!condition) return true;
+  const gs_graph *graph = d->root->graph;
+  const gs_node *node = d->position.node;
+  gs_subject subject = subject_at(&(checker){d, &d->position, false}, NULL);
+  for (size_t i = 0; i < node->inputs.count; i++) {
+    subject.tensor = inputs[i];
+    if (inputs[i] && gs_watch_applies(condition, graph, node, &graph->values.items[node->inputs.items[i]]) &&
+        gs_condition_holds(&condition->condition, &subject))
+      return true;
+  }
+  return !node->inputs.count && gs_condition_holds(&condition->condition, &subject);
+}
+
+uint64_t gs_check_breakpoints(gs_debugger *d, gs_tensor *const *inputs) {
+  uint64_t first = 0;
+  GS_EACH (site, d->root->sites.items[d->position.node->id]) {
+    const gs_breakpoint *breakpoint = site->probe->breakpoint;
+    if (breakpoint && breakpoint_holds(d, breakpoint->condition, inputs) &&
+        ++site->probe->passes > breakpoint->ignore && !first)
+      first = site->probe->id;
+  }
+  return first;
+}
+
+// ---- Rechecking: a watch that arrived during this run is asked of the nodes that it missed.
+
+typedef struct recheck {
+  gs_debugger *debugger;
+  uint64_t watch_id, node_index;
+} recheck;
+
+static bool is_asked(const recheck *r, const gs_probe *probe) {
+  return probe->watch && probe->id != GS_GOAL_ID && (!r->watch_id || probe->id == r->watch_id) &&
+         probe->first_serial == r->debugger->run_serial;
+}
+
+static bool missed_node(void *context, const gs_probe *probe) {
+  const recheck *r = context;
+  return is_asked(r, probe) && r->node_index < probe->first_node;
+}
+
+static void recheck_node(void *context, const gs_position *position, const gs_node_report *report) {
+  recheck *r = context;
+  check_sites(&(checker){r->debugger, position, true}, report, missed_node, r);
+  r->node_index++;
+}
+
+// With no replay, what can still be read is checked, without the operands that it was made from.
+static void recheck_readable(recheck *r) {
+  gs_debugger *d = r->debugger;
+  const gs_graph *graph = d->root->graph;
+  GS_EACH (node, graph->nodes)
+    GS_EACH (site, d->root->sites.items[node - graph->nodes.items]) {
+      gs_observation seen = {.root = graph, .value = site->track ? &graph->values.items[site->value] : NULL};
+      if (!is_asked(r, site->probe) ||
+          d->abilities.read(d->abilities.context, &seen, &(gs_error){0}) != GS_OK)
+        continue;
+      checker c = {d, &(gs_position){d->position.step, d->position.run, graph, node, NULL, 0}, true};
+      gs_subject subject = subject_at(&c, seen.tensor);
+      if (!seen.stale && site->is_source) check_source(&c, site, seen.tensor);
+      if (!seen.stale && !site->is_source) check(&c, site, &subject);
+      gs_tensor_release(seen.tensor);
+      gs_tensor_release(seen.previous);
+    }
+}
+
+static gs_status recheck_updates(const recheck *r, gs_error *err) {
+  gs_debugger *d = r->debugger;
+  GS_EACH (site, d->root->update_sites) {
+    if (!is_asked(r, site->probe) || site->track->settled_version == version_of(d->root, site->value))
+      continue;
+    gs_observation seen = {.root = d->root->graph, .value = &d->root->graph->values.items[site->value]};
+    GS_TRY(d->abilities.read(d->abilities.context, &seen, err));
+    if (seen.previous) check_update_site(d, site, seen.previous, seen.tensor, true);
+    gs_tensor_release(seen.tensor);
+    gs_tensor_release(seen.previous);
+  }
+  return GS_OK;
+}
+
+gs_status gs_debugger_recheck(gs_debugger *d, uint64_t watch_id, gs_error *err) {
+  if (!d->stopped)
+    return gs_fail(err, GS_FAILED_PRECONDITION, "the target is running; pause it to check the current run");
+  if (!d->abilities.read) return gs_fail(err, GS_FAILED_PRECONDITION, "this target's tensors cannot be read");
+  if (!d->root) return GS_OK;
+  recheck r = {d, watch_id, 0};
+  bool any_missed = false;
+  GS_EACH (probe, d->probes_in_order) any_missed |= missed_node(&r, *probe);
+  if (any_missed && d->abilities.replay)
+    GS_TRY(d->abilities.replay(d->abilities.context, d->root->graph, recheck_node, &r, err));
+  else if (any_missed)
+    recheck_readable(&r);
+  GS_TRY(recheck_updates(&r, err));
+  GS_EACH (probe, d->probes_in_order)
+    if (is_asked(&r, *probe)) (*probe)->first_serial = 0;
+  return GS_OK;
+}

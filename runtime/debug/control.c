@@ -1,0 +1,202 @@
+// Run control: the executor's calls, stopping, and where to stop next.
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "debug/state.h"
+
+const char *const gs_stop_reason_names[GS_STOP_REASON_LIMIT] = {
+    [GS_STOP_START] = "start", [GS_STOP_HIT] = "hit",     [GS_STOP_BREAKPOINT] = "breakpoint",
+    [GS_STOP_STEP] = "step",   [GS_STOP_PAUSE] = "pause", [GS_STOP_ERROR] = "error",
+    [GS_STOP_END] = "end"};
+
+static gs_status verdict(const gs_debugger *d) {
+  return d->exiting || atomic_load_explicit(&d->killed, memory_order_relaxed) ? GS_CANCELLED : GS_OK;
+}
+
+static void let_go(gs_debugger *d) {
+  if (!d->stopped) return;
+  d->stopped = false;
+  GS_EACH (listener, d->listeners)
+    if ((*listener)->resumed) (*listener)->resumed((*listener)->context);
+  gs_debugger_signal_resume(d);
+}
+
+static gs_status stop(gs_debugger *d, gs_stop what) {
+  d->destination.mode = GS_RESUME_CONTINUE;
+  d->pause_wanted = false;
+  if (verdict(d) != GS_OK || getpid() != d->process) return verdict(d);  // nobody could resume a forked child
+  if (d->abilities.settle) d->abilities.settle(d->abilities.context);
+  what.position = d->position;
+  if (!what.message) what.message = "";
+  d->stop = what;
+  d->stopped = true;
+  GS_TELL(d, stopped, &d->stop);
+  int64_t timeout_ns = d->options.stop_timeout_ns;
+  gs_debugger_await_resume(d, timeout_ns ? gs_monotonic_ns() + timeout_ns : 0);
+  if (verdict(d) == GS_OK) let_go(d);
+  d->stopped = false;
+  return verdict(d);
+}
+
+static gs_status act_on_hits(gs_debugger *d, bool after) {
+  if (!d->hit_pending) return GS_OK;
+  d->hit_pending = false;
+  d->exiting = d->options.on_hit == GS_ON_HIT_EXIT;
+  d->position.node = d->first_hit_node;
+  return stop(d, (gs_stop){.reason = GS_STOP_HIT, .after = after});
+}
+
+static gs_status attend(gs_debugger *d) {
+  if (atomic_load_explicit(&d->attention, memory_order_relaxed)) gs_debugger_yield(d);
+  return verdict(d);
+}
+
+static bool has_arrived(const gs_debugger *d) {
+  const struct gs_destination *to = &d->destination;
+  const gs_position *at = &d->position;
+  switch (to->mode) {
+  case GS_RESUME_CONTINUE: return false;
+  case GS_RESUME_INTO: return true;
+  case GS_RESUME_OVER: return at->depth <= to->depth;
+  case GS_RESUME_OUT: return at->depth < to->depth || d->run_serial != to->run_serial;
+  case GS_RESUME_ROOT: return d->run_serial != to->run_serial;
+  case GS_RESUME_STEPS: return at->step >= to->step;
+  case GS_RESUME_NODE:
+    return !strcmp(at->node->name, to->node) && (!*to->root || !strcmp(at->root->name, to->root));
+  }
+  return false;
+}
+
+bool gs_debugger_is_stepping(const gs_debugger *d) {
+  return d->destination.mode == GS_RESUME_OVER || d->destination.mode == GS_RESUME_INTO;
+}
+
+// ---- The executor's calls
+
+gs_status gs_debugger_begin_run(gs_debugger *d, const gs_position *position) {
+  GS_TRY(attend(d));
+  if (!d->root || d->root->graph != position->root) d->root = gs_root_of(d, position->root);
+  d->position = *position;
+  d->root->run_serial = ++d->run_serial;
+  d->nodes_done = 0;
+  gs_survey_begin_run(d->root, position);
+  GS_TELL(d, run_began, position);
+  return GS_OK;
+}
+
+gs_status gs_debugger_before(gs_debugger *d, const gs_position *position, gs_tensor *const *inputs) {
+  d->position = *position;
+  GS_TRY(attend(d));
+  bool stepped_off = false;
+  if (!d->started) {
+    // This stop is not the user's, so a breakpoint on the first node still counts after it.
+    d->started = true;
+    if (d->options.stop_at_start) GS_TRY(stop(d, (gs_stop){.reason = GS_STOP_START}));
+    stepped_off = gs_debugger_is_stepping(d);
+  }
+  const gs_needs *needs = &d->root->needs.items[position->node->id];
+  uint64_t breakpoint = *needs & GS_NEEDS_BEFORE && !stepped_off ? gs_check_breakpoints(d, inputs) : 0;
+  if (breakpoint)
+    GS_TRY(stop(d, (gs_stop){.reason = GS_STOP_BREAKPOINT, .breakpoint_id = breakpoint}));
+  else if (d->pause_wanted || (!stepped_off && has_arrived(d)))
+    GS_TRY(stop(d, (gs_stop){.reason = d->pause_wanted ? GS_STOP_PAUSE : GS_STOP_STEP}));
+  if (!position->node->bodies.count || !(*needs & GS_NEEDS_BEFORE)) return GS_OK;
+  gs_check_node(d, inputs, NULL);  // its sources are reported before its bodies' nodes use them
+  return act_on_hits(d, false);
+}
+
+gs_status gs_debugger_after(gs_debugger *d, const gs_position *position, const gs_node_report *report) {
+  d->position = *position;
+  d->nodes_done++;
+  if (d->root->surveying) gs_survey_record(d, d->root, position->node, report);
+  if (!(d->root->needs.items[position->node->id] & GS_NEEDS_AFTER)) return GS_OK;
+  gs_check_node(d, report->inputs, report->outputs);
+  return act_on_hits(d, true);
+}
+
+void gs_debugger_failed(gs_debugger *d, const gs_position *position, gs_tensor *const *inputs,
+                        const char *message) {
+  d->position = *position;
+  gs_check_node(d, inputs, NULL);  // a bad input may be why
+  d->hit_pending = false;
+  if (d->options.stop_at_end) stop(d, (gs_stop){.reason = GS_STOP_ERROR, .message = message});
+  d->position.depth = 0;
+}
+
+gs_status gs_debugger_poll(gs_debugger *d) {
+  GS_TRY(attend(d));
+  return d->pause_wanted ? stop(d, (gs_stop){.reason = GS_STOP_PAUSE}) : GS_OK;
+}
+
+void gs_debugger_update(gs_debugger *d, gs_id parameter, gs_tensor *previous, gs_tensor *current) {
+  d->root->variables.items[parameter]->version++;
+  if (d->root->update_sites.count) gs_check_update(d, parameter, previous, current);
+}
+
+gs_status gs_debugger_end_run(gs_debugger *d) {
+  gs_survey_end_run(d->root);
+  return act_on_hits(d, true);
+}
+
+void gs_debugger_end(gs_debugger *d, int64_t steps, const char *error) {
+  d->position.depth = 0;
+  bool killed = atomic_load(&d->killed);
+  if (d->options.stop_at_end && !error) stop(d, (gs_stop){.reason = GS_STOP_END, .after = true});
+  GS_TELL(d, ended, &(gs_end){steps, error ? error : "", killed});
+}
+
+bool gs_debugger_goal_met(const gs_debugger *d) { return d->goal_met; }
+
+// ---- The controllers' calls
+
+static gs_status check_node_exists(const gs_debugger *d, const char *root_name, const char *name,
+                                   gs_error *err) {
+  gs_root *only = NULL;
+  if (*root_name) GS_TRY(gs_root_named(d, root_name, &only, err));
+  gs_nearest nearest = {.wanted = name};
+  GS_EACH (root, d->roots)
+    if ((!only || only == *root) && gs_graph_find_node((*root)->graph, name) != GS_NONE) return GS_OK;
+  GS_EACH (root, d->roots)
+    GS_EACH (node, (*root)->graph->nodes) gs_nearest_offer(&nearest, node->name);
+  return gs_fail(err, GS_NOT_FOUND, "no node is named '%s'%s", name, gs_nearest_hint(&nearest));
+}
+
+gs_status gs_debugger_resume(gs_debugger *d, const gs_resume *resume, gs_error *err) {
+  struct gs_destination to = {resume->mode, d->position.depth, d->run_serial, 0, NULL, NULL};
+  if (resume->mode > GS_RESUME_NODE)
+    return gs_fail(err, GS_INVALID_ARGUMENT, "there is no way to resume numbered %d", resume->mode);
+  if (resume->mode == GS_RESUME_STEPS &&
+      (resume->steps < 1 || __builtin_add_overflow(d->position.step, resume->steps, &to.step)))
+    return gs_fail(err, GS_INVALID_ARGUMENT, "cannot go on by %" PRId64 " steps", resume->steps);
+  if (resume->mode == GS_RESUME_NODE) {
+    GS_TRY(check_node_exists(d, resume->root, resume->node, err));
+    to.root = strdup(resume->root);
+    to.node = strdup(resume->node);
+    if (!to.root || !to.node) {
+      free(to.root);
+      free(to.node);
+      return gs_out_of_memory(err);
+    }
+  }
+  free(d->destination.root);
+  free(d->destination.node);
+  d->destination = to;
+  let_go(d);
+  return GS_OK;
+}
+
+void gs_debugger_pause(gs_debugger *d) { d->pause_wanted = !d->stopped; }
+
+void gs_debugger_detach(gs_debugger *d) {
+  gs_probes_remove_below(d, GS_FIRST_LOCAL_ID);
+  if (d->options.on_hit == GS_ON_HIT_STOP) d->options.on_hit = GS_ON_HIT_CONTINUE;
+  d->options.stop_at_start = d->options.stop_at_end = d->pause_wanted = false;
+  d->destination.mode = GS_RESUME_CONTINUE;
+  let_go(d);
+}
+
+bool gs_debugger_is_stopped(const gs_debugger *d) { return d->stopped; }
+uint64_t gs_debugger_hit_count(const gs_debugger *d) { return d->hit_count; }

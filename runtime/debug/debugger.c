@@ -1,0 +1,232 @@
+// The debugger's life, who holds it, its listeners and its roots.
+#include <assert.h>
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "debug/match.h"
+#include "debug/state.h"
+
+gs_status gs_debugger_create(const gs_debugger_options *options, gs_debugger **out_debugger, gs_error *err) {
+  gs_debugger *d = calloc(1, sizeof *d);
+  if (!d) return gs_out_of_memory(err);
+  pthread_mutex_init(&d->mutex, NULL);
+  pthread_cond_init(&d->changed, NULL);
+  d->process = getpid();
+  d->options = *options;
+  *out_debugger = d;
+  return GS_OK;
+}
+
+void gs_debugger_destroy(gs_debugger *d) {
+  if (!d) return;
+  gs_debugger_set_executor(d, NULL);
+  gs_probes_free(d);
+  gs_vector_free(&d->listeners);
+  free(d->destination.root);
+  free(d->destination.node);
+  pthread_cond_destroy(&d->changed);
+  pthread_mutex_destroy(&d->mutex);
+  free(d);
+}
+
+// ---- Holding
+
+static void wait_for_turn(gs_debugger *d) {
+  uint64_t ticket = d->next_ticket++;
+  atomic_store(&d->attention, true);
+  while (d->serving != ticket) pthread_cond_wait(&d->changed, &d->mutex);
+  atomic_store(&d->attention, d->next_ticket != ticket + 1 || atomic_load(&d->killed));
+}
+
+static void end_turn(gs_debugger *d) {
+  d->serving++;
+  pthread_cond_broadcast(&d->changed);
+}
+
+void gs_debugger_acquire(gs_debugger *d) {
+  pthread_mutex_lock(&d->mutex);
+  wait_for_turn(d);
+  pthread_mutex_unlock(&d->mutex);
+}
+
+void gs_debugger_release(gs_debugger *d) {
+  pthread_mutex_lock(&d->mutex);
+  end_turn(d);
+  pthread_mutex_unlock(&d->mutex);
+}
+
+void gs_debugger_yield(gs_debugger *d) {
+  pthread_mutex_lock(&d->mutex);
+  end_turn(d);
+  wait_for_turn(d);
+  pthread_mutex_unlock(&d->mutex);
+}
+
+void gs_debugger_kill(gs_debugger *d) {
+  pthread_mutex_lock(&d->mutex);
+  atomic_store(&d->killed, true);
+  atomic_store(&d->attention, true);
+  pthread_cond_broadcast(&d->changed);
+  pthread_mutex_unlock(&d->mutex);
+}
+
+bool gs_debugger_await_resume(gs_debugger *d, int64_t deadline_ns) {
+  struct timespec deadline = gs_timespec(deadline_ns);
+  bool in_time = true;
+  pthread_mutex_lock(&d->mutex);
+  end_turn(d);
+  for (uint64_t resumes = d->resumes; in_time && resumes == d->resumes && !atomic_load(&d->killed);)
+    in_time =
+        ETIMEDOUT != (deadline_ns ? pthread_cond_clockwait(&d->changed, &d->mutex, CLOCK_MONOTONIC, &deadline)
+                                  : pthread_cond_wait(&d->changed, &d->mutex));
+  wait_for_turn(d);
+  pthread_mutex_unlock(&d->mutex);
+  return in_time;
+}
+
+void gs_debugger_signal_resume(gs_debugger *d) {
+  pthread_mutex_lock(&d->mutex);
+  d->resumes++;  // the executor is woken when the caller lets go
+  pthread_mutex_unlock(&d->mutex);
+}
+
+// ---- Listeners
+
+gs_status gs_debugger_add_listener(gs_debugger *d, const gs_listener *listener, gs_error *err) {
+  if (!gs_vector_push(&d->listeners, listener)) return gs_out_of_memory(err);
+  if (listener->root_added)
+    GS_EACH (graph, d->graphs) listener->root_added(listener->context, *graph);
+  if (listener->stopped && d->stopped) listener->stopped(listener->context, &d->stop);
+  return GS_OK;
+}
+
+void gs_debugger_remove_listener(gs_debugger *d, const gs_listener *listener) {
+  for (size_t i = d->listeners.count; i--;)
+    if (d->listeners.items[i] == listener) gs_vector_remove(&d->listeners, i);
+}
+
+// ---- The executor and its roots
+
+static void forget_roots(gs_debugger *d) {
+  gs_probes_forget_roots(d);
+  GS_EACH (each, d->roots) {
+    gs_root *root = *each;
+    GS_EACH (sites, root->sites) gs_vector_free(sites);
+    gs_vector_free(&root->sites);
+    gs_vector_free(&root->needs);
+    gs_vector_free(&root->update_sites);
+    gs_vector_free(&root->variables);
+    gs_vector_free(&root->connections);
+    free(root->survey.values);
+    free(root->survey.nodes);
+    free(root);
+  }
+  gs_vector_free(&d->roots);
+  gs_vector_free(&d->graphs);
+  gs_map_free(&d->shared_variables);
+  gs_arena_free(&d->arena);
+  d->root = NULL;
+  d->position = (gs_position){0};
+}
+
+void gs_debugger_set_executor(gs_debugger *d, const gs_abilities *abilities) {
+  if (!abilities) forget_roots(d);
+  d->abilities = abilities ? *abilities : (gs_abilities){0};
+  const char **name = d->ability_names;
+  if (d->abilities.read) *name++ = "read";
+  if (d->abilities.replay) *name++ = "replay";
+  *name = NULL;
+}
+
+const char *const *gs_debugger_abilities(const gs_debugger *d) { return d->ability_names; }
+gs_pool *gs_debugger_pool(const gs_debugger *d) { return d->abilities.pool; }
+
+gs_root *gs_root_of(const gs_debugger *d, const gs_graph *graph) {
+  GS_EACH (root, d->roots)
+    if ((*root)->graph == graph) return *root;
+  return NULL;
+}
+
+gs_status gs_root_named(const gs_debugger *d, const char *name, gs_root **out_root, gs_error *err) {
+  char known[512] = "";
+  GS_EACH (root, d->roots) {
+    *out_root = *root;
+    if (*name ? !strcmp((*root)->graph->name, name) : d->roots.count == 1) return GS_OK;
+    gs_append_item(known, sizeof known, (*root)->graph->name);
+  }
+  if (!*known) return gs_fail(err, GS_NOT_FOUND, "the target has no root yet");
+  return *name ? gs_fail(err, GS_NOT_FOUND, "no root is named '%s'; the roots are %s", name, known)
+               : gs_fail(err, GS_INVALID_ARGUMENT, "name one of the roots: %s", known);
+}
+
+static gs_variable_state *variable_for(gs_debugger *d, const gs_value *parameter) {
+  gs_variable_state *variable = parameter->shared ? gs_map_get(&d->shared_variables, parameter->name) : NULL;
+  if (variable || !(variable = GS_ARENA_NEW(&d->arena, gs_variable_state, 1))) return variable;
+  variable->version = 1;
+  return !parameter->shared || gs_map_put(&d->shared_variables, parameter->name, variable) ? variable : NULL;
+}
+
+static gs_status catch_up(gs_debugger *d, gs_root *root, gs_error *err) {
+  const gs_graph *graph = root->graph;
+  size_t first_node = root->sites.count, new_nodes = graph->nodes.count - first_node;
+  if (!gs_vector_reserve(&root->sites, new_nodes) || !gs_vector_reserve(&root->needs, new_nodes) ||
+      !gs_vector_reserve(&root->variables, graph->values.count - root->variables.count))
+    return gs_out_of_memory(err);
+  while (root->variables.count < graph->values.count) {
+    const gs_value *value = &graph->values.items[root->variables.count];
+    gs_variable_state *variable = value->kind == GS_PARAMETER ? variable_for(d, value) : NULL;
+    if (value->kind == GS_PARAMETER && !variable) return gs_out_of_memory(err);
+    root->variables.items[root->variables.count++] = variable;
+  }
+  while (root->sites.count < graph->nodes.count) {
+    root->sites.items[root->sites.count++] = (gs_sites){0};
+    gs_root_update_needs(root, (gs_id)root->needs.count++);
+  }
+  return gs_probes_bind(d, root, (gs_id)first_node, err);
+}
+
+gs_status gs_debugger_add_root(gs_debugger *d, const gs_graph *graph, gs_error *err) {
+  gs_root *root = gs_root_of(d, graph);
+  if (root) return catch_up(d, root, err);
+  GS_EACH (other, d->graphs) {
+    if (!strcmp((*other)->name, graph->name))
+      return gs_fail(err, GS_ALREADY_EXISTS, "there is already a root named '%s'", graph->name);
+  }
+  if (!gs_vector_reserve(&d->roots, 1) || !gs_vector_reserve(&d->graphs, 1) ||
+      !(root = calloc(1, sizeof *root)))
+    return gs_out_of_memory(err);
+  *root = (gs_root){.graph = graph, .index = d->roots.count, .survey.root = graph};
+  d->roots.items[d->roots.count++] = root;
+  d->graphs.items[d->graphs.count++] = graph;
+  GS_TRY(catch_up(d, root, err));
+  gs_debugger_publish_root(d, graph);
+  return GS_OK;
+}
+
+void gs_debugger_publish_root(gs_debugger *d, const gs_graph *graph) { GS_TELL(d, root_added, graph); }
+
+gs_status gs_debugger_connect(gs_debugger *d, const gs_graph *graph, gs_id input, const gs_graph *from_root,
+                              gs_id from_value, gs_error *err) {
+  gs_root *root = gs_root_of(d, graph), *from = gs_root_of(d, from_root);
+  assert(root && from);
+  return gs_vector_push(&root->connections, (gs_connection){input, from_value, from}) ? GS_OK
+                                                                                      : gs_out_of_memory(err);
+}
+
+const gs_needs *gs_debugger_needs(const gs_debugger *d, const gs_graph *graph) {
+  return gs_root_of(d, graph)->needs.items;
+}
+
+gs_status gs_debugger_read(gs_debugger *d, const char *root, const char *name, gs_observation *out,
+                           gs_error *err) {
+  if (!d->abilities.read) return gs_fail(err, GS_FAILED_PRECONDITION, "this target's tensors cannot be read");
+  size_t index;
+  gs_id value;
+  GS_TRY(gs_find_tensor(d->graphs.items, d->graphs.count, root, name, &index, &value, err));
+  *out =
+      (gs_observation){.root = d->graphs.items[index], .value = &d->graphs.items[index]->values.items[value]};
+  return d->abilities.read(d->abilities.context, out, err);
+}

@@ -1,0 +1,84 @@
+// The debugger core, as an executor sees it. The executor holds the debugger (see debugger.h) for all of
+// these. Those that give a status may stop, and give GS_CANCELLED when the target is to end.
+//
+//   begin_run, then for each node in order: before, [its bodies' nodes], after; then update..., end_run
+#ifndef GS_DEBUG_EXECUTOR_H
+#define GS_DEBUG_EXECUTOR_H
+
+#include "debug/debugger.h"
+
+// A node that has run. It borrows everything; tensors may be NULL.
+typedef struct gs_node_report {
+  gs_tensor *const *inputs, *const *outputs;  // as many as the node has
+  const char *backend;
+  float seconds;  // 0 unless GS_NEEDS_TIME asked
+} gs_node_report;
+
+typedef void gs_replay_visitor(void *context, const gs_position *position, const gs_node_report *report);
+
+// What an executor can do for the debugger. Each may be NULL. They are called by whichever thread holds it.
+typedef struct gs_abilities {
+  // Fills in what follows `root` and `value`.
+  gs_status (*read)(void *context, gs_observation *observation, gs_error *err);
+  // Computes the root's latest run again, as far as it has got, and reports each node to `visit`.
+  gs_status (*replay)(void *context, const gs_graph *root, gs_replay_visitor *visit, void *visit_context,
+                      gs_error *err);
+  // A stop is coming: it returns when nothing is being computed.
+  void (*settle)(void *context);
+  void *context;
+  gs_pool *pool;
+} gs_abilities;
+
+// NULL withdraws them and forgets all roots, after which the executor and its graphs may go.
+void gs_debugger_set_executor(gs_debugger *debugger, const gs_abilities *abilities);
+
+// Borrows the graph. An executor that learns its graph as it runs may add nodes and values to it between
+// nodes, and calls this again each time; when it has finished the graph anew, it calls `publish`.
+gs_status gs_debugger_add_root(gs_debugger *debugger, const gs_graph *root, gs_error *err);
+void gs_debugger_publish_root(gs_debugger *debugger, const gs_graph *root);
+
+// Says that an input is fed from some root's output, so that hits on the two are grouped.
+gs_status gs_debugger_connect(gs_debugger *debugger, const gs_graph *root, gs_id input,
+                              const gs_graph *from_root, gs_id from_value, gs_error *err);
+
+// A watch that, instead of hitting, makes gs_debugger_goal_met true. Takes the watch, even if it fails.
+gs_status gs_debugger_set_goal(gs_debugger *debugger, gs_watch *watch, gs_error *err);
+bool gs_debugger_goal_met(const gs_debugger *debugger);
+
+// What the debugger will ask of a node's outputs. An executor may have that worked out beforehand, on any
+// thread, with gs_tensor_is_finite or gs_tensor_summary.
+enum {
+  GS_NEEDS_FINITENESS = 1,
+  GS_NEEDS_SUMMARY = 2,
+  GS_NEEDS_TIME = 4,
+  GS_NEEDS_BEFORE = 8,
+  GS_NEEDS_AFTER = 16
+};
+typedef _Atomic(uint8_t) gs_needs;
+
+// One for each node. Any thread may read them, until the root grows or is forgotten.
+const gs_needs *gs_debugger_needs(const gs_debugger *debugger, const gs_graph *root);
+
+// True while the user goes node by node, when nothing should run ahead.
+bool gs_debugger_is_stepping(const gs_debugger *debugger);
+
+// A position's frames must last until the next of these calls.
+gs_status gs_debugger_begin_run(gs_debugger *debugger, const gs_position *position);
+gs_status gs_debugger_before(gs_debugger *debugger, const gs_position *position, gs_tensor *const *inputs);
+gs_status gs_debugger_after(gs_debugger *debugger, const gs_position *position, const gs_node_report *report);
+
+// In place of `after`, for a node that failed.
+void gs_debugger_failed(gs_debugger *debugger, const gs_position *position, gs_tensor *const *inputs,
+                        const char *message);
+
+// For a stretch with no nodes in it, such as an empty loop, so that it can be paused and killed.
+gs_status gs_debugger_poll(gs_debugger *debugger);
+
+// A parameter of the running root has been assigned to.
+void gs_debugger_update(gs_debugger *debugger, gs_id parameter, gs_tensor *previous, gs_tensor *current);
+gs_status gs_debugger_end_run(gs_debugger *debugger);
+
+// `error` is NULL unless the target failed.
+void gs_debugger_end(gs_debugger *debugger, int64_t steps, const char *error);
+
+#endif

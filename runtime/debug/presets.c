@@ -1,0 +1,56 @@
+#include "debug/presets.h"
+
+#include "base/status.h"
+
+const gs_preset gs_presets[] = {
+    {"nan", "NaN anywhere", "nan",
+     "Look at the operands of the first node that hit: 0/0, inf - inf, 0 * inf, or a root or log of a "
+     "negative.",
+     true},
+    {"overflow", "Infinity made from finite operands", "overflow",
+     "A result left its type's range, or a zero reached a division or log. Rescale, clamp, or widen the "
+     "type.",
+     true},
+    {"nonfinite", "NaN or infinity anywhere", "nonfinite",
+     "This also hits on masks that use infinity on purpose; narrow it with 'on' or 'op' if they do.", false},
+    {"float16-range", "Too large for float16", "absmax > 65504 kind activation",
+     "This value would be infinite in float16. Keep its node in float32, or scale it down.", false},
+    {"large-tensor", "Tensor too large", "absmax > 1e6",
+     "Values that grow from step to step suggest too high a learning rate or a missing normalisation.",
+     false},
+    {"small-tensor", "Tensor too small", "absmax < 1e-8 and absmax > 0",
+     "These values vanish in float16, and beside values near 1 in float32.", false},
+    {"zero-tensor", "Tensor all zero", "zeros == 100%",
+     "Look for a mask, a cast or an underflow that erased it.", false},
+    {"tensor-range", "Tensor outside its range", "within(-100, 100) < 99%",
+     "Set the bounds to what you expect. Inputs that were never normalised are the usual cause.", false},
+    {"initial-weights", "Initial weights zero or large",
+     "step == 0 and (zeros == 100% or absmax > 100) kind parameter",
+     "Zero is right for a bias, but the units of an all-zero weight all learn the same thing.", false},
+    {"weight-overflow", "Weight not finite", "nonfinite kind parameter",
+     "An update or a checkpoint is poisoned. Watch the gradients to catch it a step earlier.", false},
+    {"large-weights", "Weight too large", "absmax > 1000 kind parameter",
+     "Try weight decay or a lower learning rate.", false},
+    {"small-weights", "Weight too small", "absmean < 1e-6 kind parameter",
+     "Weight decay may outweigh the gradient, or the initialisation may be too small.", false},
+    {"unchanged-weights", "Weight not changing", "change == 0 for 10 steps kind parameter",
+     "Its gradient is zero, or its update is lost to rounding.", true},
+    {"fast-weights", "Weight changing too fast", "change > 10% and step > 10 kind parameter",
+     "An update of about 0.1% is usual. Lower the learning rate, or clip the gradients.", false},
+    {"slow-weights", "Weight changing too slowly", "change < 1e-7 for 10 steps kind parameter",
+     "Raise the learning rate, or look for a vanishing gradient.", false},
+    {"vanishing-gradients", "Gradient vanishing", "absmean < 1e-9 for 10 steps kind gradient",
+     "Look for saturated or dead activations between this tensor and the loss.", false},
+    {"large-gradients", "Gradient too large", "absmax > 1e4 kind gradient",
+     "Clip the gradients or lower the learning rate, and look at the batch that caused it.", true},
+    {"exploding-gradients", "Gradient not finite", "nonfinite kind gradient",
+     "A forward pass can be finite where its derivative is not, as with a root or a log at zero.", false},
+    {"saturated-sigmoid", "Sigmoid saturated", "within(0.0001, 0.9999) < 10% op Sigmoid kind activation",
+     "Almost no gradient passes. Normalise its input, or compute the loss from the logits.", false},
+    {"saturated-tanh", "Tanh saturated", "within(-0.9999, 0.9999) < 10% op Tanh kind activation",
+     "Almost no gradient passes. Normalise its input, or start with smaller weights.", false},
+    {"dead-activations", "Relu dead", "zeros >= 99% op Relu kind activation",
+     "The units never fire, and so cannot learn. Lower the learning rate, or use a leaky activation.", true},
+};
+
+const size_t gs_preset_count = GS_COUNT(gs_presets);

@@ -1,0 +1,218 @@
+// Adding and removing watches, breakpoints and pins, and binding them to their sites.
+#include <math.h>
+#include <string.h>
+
+#include "debug/match.h"
+#include "debug/state.h"
+#include "tensor/summary.h"
+
+uint64_t gs_root_key(const gs_root *root, gs_id value) {
+  const gs_variable_state *variable = root->variables.items[value];
+  return variable ? (uintptr_t)variable
+                  : ((uint64_t)root->index << 32 | value) << 1 | 1;  // odd, so no address
+}
+
+static uint8_t needs_of(const gs_site *site, const gs_node *node) {
+  const uint32_t counts = (1u << GS_QUANTITY_MIN) - 1,
+                 summarised = ((1u << GS_QUANTITY_ABSMEAN) - 1) & ~counts;
+  if (site->probe->kind == GS_BREAKPOINT) return GS_NEEDS_BEFORE;
+  if (site->is_source) return GS_NEEDS_AFTER | (node->bodies.count ? GS_NEEDS_BEFORE : 0);
+  uint32_t quantities = site->probe->watch ? site->probe->watch->condition.quantities : summarised;
+  // Behind `step > 100`, say, the tensor may not be looked at.
+  if (quantities & GS_POSITION_QUANTITIES) return GS_NEEDS_AFTER;
+  return GS_NEEDS_AFTER | (quantities & summarised ? GS_NEEDS_SUMMARY : 0) |
+         (quantities & counts ? GS_NEEDS_FINITENESS : 0);
+}
+
+void gs_root_update_needs(gs_root *root, gs_id node) {
+  uint8_t needs = root->surveying ? GS_NEEDS_SUMMARY | GS_NEEDS_TIME : 0;
+  GS_EACH (site, root->sites.items[node]) needs |= needs_of(site, &root->graph->nodes.items[node]);
+  atomic_store_explicit(&root->needs.items[node], needs, memory_order_relaxed);
+}
+
+// ---- Binding
+
+typedef struct binder {
+  gs_probe *probe;
+  gs_root *root;
+} binder;
+
+static gs_sites *sites_at(gs_root *root, gs_id node) {
+  return node == GS_NONE ? &root->update_sites : &root->sites.items[node];
+}
+
+static bool makes_from_inputs_alone(const gs_node *node) {
+  GS_EACH (attribute, node->attributes) {
+    if (attribute->type == GS_ATTRIBUTE_TENSOR && !gs_tensor_is_finite(attribute->tensor, NULL)) return false;
+    for (size_t i = 0; attribute->type == GS_ATTRIBUTE_FLOATS && i < attribute->count; i++)
+      if (!isfinite(attribute->floats[i])) return false;
+  }
+  return !node->bodies.count;
+}
+
+static gs_track *track_for(gs_probe *probe, uint64_t key) {
+  gs_track *track = gs_map_get_id(&probe->tracks, key);
+  if (track || !(track = GS_ARENA_NEW(&probe->arena, gs_track, 1))) return track;
+  return gs_map_put_id(&probe->tracks, key, track) ? track : NULL;
+}
+
+static bool bind_site(void *context, gs_id node_id, gs_id value) {
+  const binder *b = context;
+  gs_sites *sites = sites_at(b->root, node_id);
+  for (size_t i = sites->count; node_id != GS_NONE && i-- && sites->items[i].probe == b->probe;)
+    if (sites->items[i].value == value) return true;
+
+  gs_site site = {.probe = b->probe, .value = value};
+  if (value != GS_NONE && !(site.track = track_for(b->probe, gs_root_key(b->root, value)))) return false;
+  if (value != GS_NONE && node_id != GS_NONE) {
+    const gs_node *node = &b->root->graph->nodes.items[node_id];
+    site.is_source = gs_value_is_source(&b->root->graph->values.items[value]);
+    site.can_overflow = !site.is_source && b->probe->watch &&
+                        b->probe->watch->condition.quantities >> GS_QUANTITY_OVERFLOW & 1 &&
+                        makes_from_inputs_alone(node);
+    while ((site.is_source ? node->inputs : node->outputs).items[site.slot] != value) site.slot++;
+  }
+  if (!gs_vector_push(&b->probe->places, (struct gs_probe_place){b->root, node_id}) ||
+      !gs_vector_push(sites, site))
+    return false;
+  if (node_id != GS_NONE) {
+    b->root->needs.items[node_id] |= needs_of(&site, &b->root->graph->nodes.items[node_id]);
+    return true;
+  }
+  for (gs_site *at = &sites->items[sites->count - 1]; at > sites->items && at[-1].value > value; at--)
+    at[0] = at[-1], at[-1] = site;
+  return true;
+}
+
+// A pin on a shared parameter follows it into every root.
+static bool bind_pin(binder *b, gs_id first_node) {
+  const gs_graph *graph = b->root->graph;
+  gs_id id = gs_graph_find_value(graph, b->probe->pin_tensor);
+  if (id == GS_NONE) return true;
+  const gs_value *value = &graph->values.items[id];
+  if (!value->shared && *b->probe->pin_root && strcmp(b->probe->pin_root, graph->name) != 0) return true;
+  for (gs_id node = first_node; node < graph->nodes.count; node++) {
+    gs_ids ids =
+        gs_value_is_source(value) ? graph->nodes.items[node].inputs : graph->nodes.items[node].outputs;
+    GS_EACH (each, ids)
+      if (*each == id && !bind_site(b, node, id)) return false;
+  }
+  return first_node || value->update == GS_NONE || bind_site(b, GS_NONE, id);
+}
+
+static bool bind(gs_probe *probe, gs_root *root, gs_id first_node) {
+  binder b = {probe, root};
+  if (probe->watch) return gs_watch_each_site(probe->watch, root->graph, first_node, bind_site, &b);
+  if (probe->breakpoint)
+    return gs_breakpoint_each_node(probe->breakpoint, root->graph, first_node, bind_site, &b);
+  return bind_pin(&b, first_node);
+}
+
+gs_status gs_probes_bind(gs_debugger *d, gs_root *root, gs_id first_node, gs_error *err) {
+  GS_EACH (probe, d->probes_in_order)
+    if (!bind(*probe, root, first_node)) return gs_out_of_memory(err);
+  return GS_OK;
+}
+
+static void unbind(gs_probe *probe) {
+  GS_EACH (place, probe->places) {
+    gs_sites *sites = sites_at(place->root, place->node);
+    size_t kept = 0;
+    GS_EACH (site, *sites)
+      if (site->probe != probe) sites->items[kept++] = *site;
+    sites->count = kept;
+    if (place->node != GS_NONE) gs_root_update_needs(place->root, place->node);
+  }
+  gs_vector_free(&probe->places);
+  GS_EACH (taints, probe->taints) gs_vector_free(&taints->values);
+  gs_vector_free(&probe->taints);
+  gs_map_free(&probe->tracks);
+}
+
+void gs_probes_forget_roots(gs_debugger *d) {
+  GS_EACH (probe, d->probes_in_order) {
+    (*probe)->places.count = 0;  // the sites go with their roots
+    unbind(*probe);
+  }
+}
+
+// ---- Adding and removing
+
+static void destroy(gs_probe *probe) {
+  unbind(probe);
+  gs_watch_destroy(probe->watch);
+  gs_breakpoint_destroy(probe->breakpoint);
+  gs_arena_free(&probe->arena);
+  free(probe);
+}
+
+static void remove_probe(gs_debugger *d, gs_probe_kind kind, uint64_t id) {
+  gs_probe *probe = gs_map_remove_id(&d->probes[kind], id);
+  if (!probe) return;
+  size_t index = d->probes_in_order.count - 1;
+  while (d->probes_in_order.items[index] != probe) index--;
+  gs_vector_remove(&d->probes_in_order, index);
+  destroy(probe);
+}
+
+// Takes what `model` points to.
+static gs_status set_probe(gs_debugger *d, gs_probe model, gs_error *err) {
+  remove_probe(d, model.kind, model.id);
+  gs_probe *probe = malloc(sizeof *probe);
+  if (!probe || model.arena.failed || !gs_vector_reserve(&d->probes_in_order, 1) ||
+      !gs_map_put_id(&d->probes[model.kind], model.id, probe)) {
+    gs_watch_destroy(model.watch);
+    gs_breakpoint_destroy(model.breakpoint);
+    gs_arena_free(&model.arena);
+    free(probe);
+    return gs_out_of_memory(err);
+  }
+  *probe = model;
+  probe->first_serial = d->run_serial;
+  probe->first_node = d->nodes_done;
+  d->probes_in_order.items[d->probes_in_order.count++] = probe;
+  GS_EACH (root, d->roots) {
+    if (bind(probe, *root, 0)) continue;
+    remove_probe(d, model.kind, model.id);
+    return gs_out_of_memory(err);
+  }
+  return GS_OK;
+}
+
+gs_status gs_debugger_set_watch(gs_debugger *d, uint64_t id, gs_watch *watch, gs_error *err) {
+  return set_probe(d, (gs_probe){.kind = GS_WATCH, .id = id, .watch = watch}, err);
+}
+
+gs_status gs_debugger_set_goal(gs_debugger *d, gs_watch *watch, gs_error *err) {
+  return gs_debugger_set_watch(d, GS_GOAL_ID, watch, err);
+}
+
+gs_status gs_debugger_set_breakpoint(gs_debugger *d, uint64_t id, gs_breakpoint *breakpoint, gs_error *err) {
+  return set_probe(d, (gs_probe){.kind = GS_BREAKPOINT, .id = id, .breakpoint = breakpoint}, err);
+}
+
+gs_status gs_debugger_set_pin(gs_debugger *d, uint64_t id, const char *root, const char *tensor,
+                              gs_error *err) {
+  gs_probe pin = {.kind = GS_PIN, .id = id};
+  pin.pin_root = gs_arena_string(&pin.arena, root);
+  pin.pin_tensor = gs_arena_string(&pin.arena, tensor);
+  return set_probe(d, pin, err);
+}
+
+void gs_debugger_remove_watch(gs_debugger *d, uint64_t id) { remove_probe(d, GS_WATCH, id); }
+void gs_debugger_remove_breakpoint(gs_debugger *d, uint64_t id) { remove_probe(d, GS_BREAKPOINT, id); }
+void gs_debugger_remove_pin(gs_debugger *d, uint64_t id) { remove_probe(d, GS_PIN, id); }
+
+void gs_probes_remove_below(gs_debugger *d, uint64_t id_limit) {
+  for (gs_probe_kind kind = 0; kind < GS_PROBE_KINDS; kind++) {
+    gs_map_cursor cursor = {0};
+    for (gs_probe *probe; (probe = gs_map_next(&d->probes[kind], &cursor));)
+      if (probe->id < id_limit) remove_probe(d, kind, probe->id);
+  }
+}
+
+void gs_probes_free(gs_debugger *d) {
+  GS_EACH (probe, d->probes_in_order) destroy(*probe);
+  gs_vector_free(&d->probes_in_order);
+  for (gs_probe_kind kind = 0; kind < GS_PROBE_KINDS; kind++) gs_map_free(&d->probes[kind]);
+}

@@ -1,0 +1,166 @@
+// The debugger's insides. Private to runtime/debug. All but the first group of fields belongs to whichever
+// thread holds the debugger.
+#ifndef GS_DEBUG_STATE_H
+#define GS_DEBUG_STATE_H
+
+#include <pthread.h>
+#include <sys/types.h>
+
+#include "debug/executor.h"
+
+// A watch, breakpoint or pin. Each is bound to its sites when it or a root arrives, so a node pays only for
+// the probes that match it.
+typedef enum gs_probe_kind { GS_WATCH, GS_BREAKPOINT, GS_PIN, GS_PROBE_KINDS } gs_probe_kind;
+
+typedef struct gs_root gs_root;
+
+// What one probe remembers of one tensor; a shared parameter is one tensor in all roots.
+typedef struct gs_track {
+  uint64_t settled_version;   // of a source: it need not be checked again
+  bool holding;               // the condition held at the last check
+  int64_t since_step;         // and at each check from this step on
+  uint64_t group, own_group;  // of its last hit, and of its hits that were not inherited
+} gs_track;
+
+// A hit's group, on the values computed from it in one run.
+typedef struct gs_taint {
+  uint64_t run_serial, group;
+} gs_taint;
+
+typedef struct gs_probe {
+  gs_probe_kind kind;
+  uint64_t id;
+  gs_watch *watch;
+  gs_breakpoint *breakpoint;
+  const char *pin_root, *pin_tensor;
+  uint64_t passes;                    // of a breakpoint
+  uint64_t first_serial, first_node;  // when a watch arrived: the run, and how many of its nodes it missed
+  gs_map tracks;                      // by gs_root_key
+  GS_VECTOR(struct gs_probe_place {
+    gs_root *root;
+    gs_id node;
+  })
+  places;
+  GS_VECTOR(struct gs_taints { GS_VECTOR(gs_taint) values; }) taints;  // by root, from the first hit on
+  gs_arena arena;
+} gs_probe;
+
+typedef struct gs_site {
+  gs_probe *probe;
+  gs_track *track;  // NULL for a breakpoint
+  gs_id value;
+  uint32_t slot;  // among the node's inputs or outputs
+  bool is_source;
+  bool can_overflow;  // the node's inputs are all that its outputs are made from
+} gs_site;
+
+typedef GS_VECTOR(gs_site) gs_sites;
+
+// A parameter, shared or not.
+typedef struct gs_variable_state {
+  uint64_t version;
+} gs_variable_state;
+
+typedef struct gs_connection {
+  gs_id input, from_value;
+  gs_root *from_root;
+} gs_connection;
+
+struct gs_root {
+  const gs_graph *graph;
+  size_t index;
+  GS_VECTOR(gs_sites) sites;                 // by node
+  GS_VECTOR(gs_needs) needs;                 // by node
+  gs_sites update_sites;                     // in order of value
+  GS_VECTOR(gs_variable_state *) variables;  // by value; NULL unless it is a parameter
+  GS_VECTOR(gs_connection) connections;
+  uint64_t run_serial;  // of its latest run, or 0
+  int64_t step, run;    // of that run
+
+  gs_survey survey;
+  size_t surveyed_nodes, surveyed_values;  // the lengths of its lists
+  bool survey_wanted;                      // of its next run
+  bool surveying;                          // its run in progress is being recorded
+  bool survey_exact;                       // the survey has its latest run, and nothing older
+};
+
+struct gs_debugger {
+  // Holding is a ticket lock, so that neither the executor nor a busy controller can starve the other.
+  pthread_mutex_t mutex;
+  pthread_cond_t changed;
+  uint64_t next_ticket, serving, resumes;
+  atomic_bool attention;  // someone is waiting to hold it, or it has been killed
+  atomic_bool killed;
+  pid_t process;
+
+  gs_debugger_options options;
+  gs_abilities abilities;
+  const char *ability_names[3];
+  GS_VECTOR(const gs_listener *) listeners;
+  GS_VECTOR(gs_root *) roots;
+  GS_VECTOR(const gs_graph *) graphs;  // theirs
+  gs_map shared_variables;             // by name
+  gs_arena arena;                      // holds the variables
+  gs_map probes[GS_PROBE_KINDS];       // by id
+  GS_VECTOR(gs_probe *) probes_in_order;
+
+  gs_root *root;  // that runs, or ran last
+  gs_position position;
+  uint64_t run_serial;  // counts the runs of all roots from 1
+  uint64_t nodes_done;  // in this run
+  uint64_t hit_count, group_count;
+  const gs_node *first_hit_node;  // since the last time that hits were acted on
+  bool hit_pending, goal_met, exiting;
+
+  bool stopped, pause_wanted, started;
+  gs_stop stop;
+  struct gs_destination {
+    gs_resume_mode mode;
+    size_t depth;
+    uint64_t run_serial;
+    int64_t step;
+    char *root, *node;
+  } destination;
+};
+
+#define GS_GOAL_ID UINT64_MAX
+
+#define GS_TELL(debugger, what, ...)       \
+  GS_EACH (gs_told, (debugger)->listeners) \
+    if ((*gs_told)->what) (*gs_told)->what((*gs_told)->context, __VA_ARGS__)
+
+// debugger.c
+gs_root *gs_root_of(const gs_debugger *debugger, const gs_graph *graph);
+gs_status gs_root_named(const gs_debugger *debugger, const char *name, gs_root **out_root, gs_error *err);
+// Lets others hold the debugger until it is resumed or killed. False if the deadline, unless 0, came first.
+bool gs_debugger_await_resume(gs_debugger *debugger, int64_t deadline_ns);
+void gs_debugger_signal_resume(gs_debugger *debugger);
+void gs_debugger_yield(gs_debugger *debugger);
+
+// probe.c
+gs_status gs_probes_bind(gs_debugger *debugger, gs_root *root, gs_id first_node, gs_error *err);
+void gs_probes_forget_roots(gs_debugger *debugger);
+void gs_probes_remove_below(gs_debugger *debugger, uint64_t id_limit);
+void gs_probes_free(gs_debugger *debugger);
+void gs_root_update_needs(gs_root *root, gs_id node);
+uint64_t gs_root_key(const gs_root *root, gs_id value);
+
+// check.c
+// The id of the breakpoint that stops before this node, or 0.
+uint64_t gs_check_breakpoints(gs_debugger *debugger, gs_tensor *const *inputs);
+// `outputs` is NULL to check only the sources.
+void gs_check_node(gs_debugger *debugger, gs_tensor *const *inputs, gs_tensor *const *outputs);
+void gs_check_update(gs_debugger *debugger, gs_id parameter, gs_tensor *previous, gs_tensor *current);
+
+// group.c
+uint64_t gs_group_of_hit(gs_debugger *debugger, gs_root *root, const gs_site *site, const gs_node *maker,
+                         bool *out_inherited);
+void gs_group_spread(gs_probe *probe, const gs_root *root, gs_id value, uint64_t group);
+
+// survey.c
+void gs_survey_begin_run(gs_root *root, const gs_position *position);
+void gs_survey_record(gs_debugger *debugger, gs_root *root, const gs_node *node,
+                      const gs_node_report *report);
+void gs_survey_end_run(gs_root *root);
+
+#endif
