@@ -1,0 +1,180 @@
+// RNN, GRU and LSTM: one loop over time, and a cell for each, composed from other operators.
+#include <strings.h>
+
+#include "ops/kernel.h"
+#include "ops/table.h"
+
+enum { X, W, R, BIAS, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
+
+typedef struct activation {
+  const char *op;
+  int parameters;
+  float alpha, beta;
+} activation;
+
+// One direction. Matrices are [batch, features].
+typedef struct direction {
+  gs_call *call;
+  int64_t size;
+  activation activations[3];
+  gs_tensor *r, *r_bias, *peepholes;  // `r` is transposed
+} direction;
+
+typedef struct cell {
+  int64_t gates;
+  size_t activation_count;
+  const char *activations[3];
+  void (*step)(const direction *d, gs_tensor *input, gs_tensor *state[2]);  // `input` has been through W
+} cell;
+
+static gs_tensor *apply(const direction *d, size_t which, gs_tensor *x) {
+  gs_call *call = d->call;
+  const activation *f = &d->activations[which];
+  if (strcmp(f->op, "Affine") == 0) return gs_do_number(call, "Add", gs_do_number(call, "Mul", x, f->alpha), f->beta);
+  if (strcmp(f->op, "ScaledTanh") == 0)
+    return gs_do_number(call, "Mul", gs_do(call, "Tanh", gs_do_number(call, "Mul", x, f->beta)), f->alpha);
+  return gs_do_with(call, f->op, GS_WITH(GS_FLOAT("alpha", f->alpha), GS_FLOAT("beta", f->beta)), x);
+}
+
+static gs_tensor *activate(const direction *d, size_t which, gs_tensor *x) {
+  float clip = gs_attribute_float(d->call->node, "clip", INFINITY);
+  if (clip < INFINITY) x = gs_do_with(d->call, "Clip", GS_WITH(GS_FLOAT("min", -clip), GS_FLOAT("max", clip)), x);
+  return apply(d, which, x);
+}
+
+static gs_tensor *gate(const direction *d, gs_tensor *gates, int64_t index) {
+  return gs_part(d->call, gates, -1, index * d->size, (index + 1) * d->size);
+}
+
+static gs_tensor *recur(const direction *d, gs_tensor *h) { return gs_do(d->call, "Gemm", h, d->r, d->r_bias); }
+
+static gs_tensor *complement(gs_call *call, gs_tensor *x) { return gs_do(call, "Sub", gs_scalar(call, x->dtype, 1), x); }
+
+static gs_tensor *blend(gs_call *call, gs_tensor *a, gs_tensor *x, gs_tensor *b, gs_tensor *y) {
+  return gs_do(call, "Add", gs_do(call, "Mul", a, x), gs_do(call, "Mul", b, y));
+}
+
+static void step_rnn(const direction *d, gs_tensor *input, gs_tensor *state[2]) {
+  state[0] = activate(d, 0, gs_do(d->call, "Add", input, recur(d, state[0])));
+}
+
+static void step_gru(const direction *d, gs_tensor *input, gs_tensor *state[2]) {
+  gs_call *call = d->call;
+  gs_tensor *hidden = recur(d, state[0]), *sums = gs_do(call, "Add", input, hidden);
+  gs_tensor *update = activate(d, 0, gate(d, sums, 0)), *reset = activate(d, 0, gate(d, sums, 1));
+  hidden = gs_flag(call, "linear_before_reset", false) ? gs_do(call, "Mul", reset, gate(d, hidden, 2))
+                                                       : gate(d, recur(d, gs_do(call, "Mul", reset, state[0])), 2);
+  gs_tensor *candidate = activate(d, 1, gs_do(call, "Add", gate(d, input, 2), hidden));
+  state[0] = blend(call, complement(call, update), candidate, update, state[0]);
+}
+
+static gs_tensor *lstm_gate(const direction *d, gs_tensor *sums, int64_t index, gs_tensor *c) {
+  gs_tensor *sum = gate(d, sums, index);
+  if (d->peepholes) sum = gs_do(d->call, "Add", sum, gs_do(d->call, "Mul", gate(d, d->peepholes, index), c));
+  return activate(d, 0, sum);
+}
+
+static void step_lstm(const direction *d, gs_tensor *input, gs_tensor *state[2]) {
+  enum { INPUT, OUTPUT, FORGET, CELL };
+  gs_call *call = d->call;
+  gs_tensor *sums = gs_do(call, "Add", input, recur(d, state[0])), *in = lstm_gate(d, sums, INPUT, state[1]);
+  gs_tensor *forget = gs_flag(call, "input_forget", false) ? complement(call, in) : lstm_gate(d, sums, FORGET, state[1]);
+  state[1] = blend(call, forget, state[1], in, activate(d, 1, gate(d, sums, CELL)));
+  state[0] = gs_do(call, "Mul", lstm_gate(d, sums, OUTPUT, state[1]), apply(d, 2, state[1]));
+}
+
+// The lists of alphas and betas are used up in order, by the functions that take them.
+static void read_activations(gs_call *call, const cell *kind, direction *directions, size_t count) {
+  static const activation known[] = {
+      {"Relu", 0, 0, 0},     {"Tanh", 0, 0, 0},          {"Sigmoid", 0, 0, 0},         {"Softsign", 0, 0, 0},
+      {"Softplus", 0, 0, 0}, {"LeakyRelu", 1, 0.01f, 0}, {"ThresholdedRelu", 1, 1, 0}, {"Elu", 1, 1, 0},
+      {"Affine", 2, 1, 0},   {"ScaledTanh", 2, 1, 1},    {"HardSigmoid", 2, 0.2f, 0.5f}};
+  const gs_attribute *names = gs_attribute_find(call->node, "activations", GS_ATTRIBUTE_STRINGS);
+  const gs_attribute *alphas = gs_attribute_find(call->node, "activation_alpha", GS_ATTRIBUTE_FLOATS);
+  const gs_attribute *betas = gs_attribute_find(call->node, "activation_beta", GS_ATTRIBUTE_FLOATS);
+  for (size_t i = 0, alpha = 0, beta = 0; i < count * kind->activation_count; i++) {
+    const char *name = names && i < names->count ? names->strings[i] : kind->activations[i % kind->activation_count];
+    activation *f = &directions[i / kind->activation_count].activations[i % kind->activation_count];
+    for (size_t k = 0; k < GS_COUNT(known); k++)
+      if (strcasecmp(name, known[k].op) == 0) *f = known[k];
+    if (!f->op) (void)gs_refuse(call, "'%s' is not an activation", name);
+    if (f->parameters > 0 && alphas && alpha < alphas->count) f->alpha = alphas->floats[alpha++];
+    if (f->parameters > 1 && betas && beta < betas->count) f->beta = betas->floats[beta++];
+  }
+}
+
+static gs_tensor *pick(gs_call *call, gs_tensor *tensor, int64_t axis, int64_t index) {
+  if (!tensor) return NULL;
+  return gs_do_with(call, "Gather", GS_WITH(GS_INT("axis", axis)), tensor, gs_scalar(call, GS_INT64, (double)index));
+}
+
+// Gives the outputs at every time, and the last states.
+static void run_direction(direction *d, gs_tensor *x, int64_t index, bool backwards, gs_tensor *out[3]) {
+  gs_call *call = d->call;
+  const cell *kind = call->op->detail;
+  int64_t width = kind->gates * d->size, steps = x->shape.dims[0], batch = x->shape.dims[1];
+  gs_tensor *input = gs_do(call, "MatMul", x, gs_do(call, "Transpose", pick(call, call->inputs[W], 0, index)));
+  gs_tensor *bias = pick(call, gs_input(call, BIAS), 0, index), *lengths = gs_input(call, LENGTHS);
+  if (bias) input = gs_do(call, "Add", input, gs_part(call, bias, 0, 0, width));
+  if (lengths) lengths = gs_view(call, lengths, GS_SHAPE(batch, 1));
+  d->r = gs_do(call, "Transpose", pick(call, call->inputs[R], 0, index));
+  d->r_bias = bias ? gs_part(call, bias, 0, width, 2 * width) : NULL;
+  d->peepholes = pick(call, gs_input(call, PEEPHOLES), 0, index);
+  gs_tensor *zeros = gs_full(call, x->dtype, GS_SHAPE(batch, d->size), 0), **state = out + 1;
+  for (size_t i = 0; i < 2; i++) {
+    gs_tensor *first = pick(call, gs_input(call, FIRST_H + i), gs_flag(call, "layout", false), index);
+    state[i] = first ? gs_view(call, first, &zeros->shape) : zeros;
+  }
+  out[0] = gs_new(call, x->dtype, GS_SHAPE(steps, batch, d->size));
+
+  size_t mark = call->temporaries.count;
+  for (int64_t step = 0; step < steps && out[0]->count && !call->failure; step++) {
+    int64_t time = backwards ? steps - 1 - step : step;
+    gs_tensor *before[] = {state[0], state[1]};
+    kind->step(d, pick(call, input, 0, time), state);
+    gs_tensor *y = state[0];
+    if (lengths) {
+      gs_tensor *is_live = gs_do_number(call, "Greater", lengths, (double)time);
+      y = gs_do(call, "Where", is_live, y, zeros);
+      for (size_t i = 0; i < 2; i++) state[i] = gs_do(call, "Where", is_live, state[i], before[i]);
+    }
+    y = gs_view(call, y, &zeros->shape);
+    memcpy(gs_at(out[0], (size_t)time * y->count), y->data, gs_tensor_bytes(y));
+    gs_sweep(call, mark, state, 2);
+  }
+}
+
+static gs_status run_recurrent(gs_call *call) {
+  enum { FORWARD, REVERSE, BOTH };
+  const cell *kind = call->op->detail;
+  gs_tensor *x = call->inputs[X], *r = call->inputs[R], *results[3][2];
+  int way = gs_argument_choice(call, "direction", "forward|reverse|bidirectional");
+  int64_t count = way == BOTH ? 2 : 1, size = r->shape.rank == 3 ? r->shape.dims[2] : 0;
+  bool batch_first = gs_flag(call, "layout", false);
+  GS_REQUIRE_SHAPE(call, x, x->shape.rank == 3, "X", "have three axes");
+  GS_REQUIRE_SHAPE(call, r, gs_shape_equal(&r->shape, GS_SHAPE(count, kind->gates * size, size)), "R",
+                   "be [directions, gates * hidden size, hidden size]");
+  if (batch_first) x = gs_permute(call, x, GS_SHAPE(1, 0, 2));
+  direction directions[2] = {{.call = call, .size = size}, {.call = call, .size = size}};
+  read_activations(call, kind, directions, (size_t)count);
+  for (int64_t index = 0; index < count; index++) {
+    gs_tensor *out[3];
+    run_direction(&directions[index], x, index, way == REVERSE || index == 1, out);
+    for (size_t i = 0; i < 3; i++) results[i][index] = out[i];
+  }
+  gs_tensor *y = gs_join(call, results[0], (size_t)count, 1, true);
+  GS_TRY(gs_give(call, 0, batch_first ? gs_permute(call, y, GS_SHAPE(2, 0, 1, 3)) : y));
+  for (size_t i = 1; i < (kind->step == step_lstm ? 3 : 2); i++)
+    GS_TRY(gs_give(call, i, gs_join(call, results[i], (size_t)count, batch_first, true)));
+  return GS_OK;
+}
+
+#define RECURRENT(name, max_inputs, ...) \
+  GS_OP(name, 1, 3, max_inputs, GS_FLOATS, GS_OP_WIDENS, run_recurrent, (&(const cell){__VA_ARGS__}))
+
+const gs_op gs_ops_recurrent[] = {
+    RECURRENT("RNN", 6, 1, 1, {"Tanh"}, step_rnn),
+    RECURRENT("GRU", 6, 3, 2, {"Sigmoid", "Tanh"}, step_gru),
+    RECURRENT("LSTM", 8, 4, 3, {"Sigmoid", "Tanh", "Tanh"}, step_lstm),
+    {0},
+};
