@@ -10,6 +10,7 @@ export interface Camera extends Point {
 const MARGIN = 20;
 /** Below this, names are hard to read. */
 export const READABLE_ZOOM = 0.7;
+const COMFORTABLE_ZOOM = 0.9;
 
 export function toScene({ x, y, zoom }: Camera, point: Point): Point {
   return { x: x + point.x / zoom, y: y + point.y / zoom };
@@ -43,8 +44,8 @@ export function fit(box: Box, screen: Size, least = 0.02): Camera {
 }
 
 /** Leaves the camera alone when `box` is already well in view. */
-export function bringIntoView(camera: Camera, box: Box, screen: Size): Camera {
-  const zoom = Math.max(camera.zoom, READABLE_ZOOM);
+export function bringIntoView(camera: Camera, box: Box, screen: Size, least = COMFORTABLE_ZOOM): Camera {
+  const zoom = Math.max(camera.zoom, least);
   const shown = toScreen(camera, box);
   const inView = (start: number, length: number, room: number) =>
     zoom === camera.zoom && start >= MARGIN / 2 && start + length <= room - MARGIN;

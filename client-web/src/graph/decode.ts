@@ -2,7 +2,7 @@
 // field and alone takes longer over 100,000 nodes than the page has to show them.
 import { fromBinary } from "@bufbuild/protobuf";
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
-import { BlockSchema, NodeSchema, SummarySchema } from "../protocol";
+import { BlockSchema, NodeSchema } from "../protocol";
 import type { Node, Summary } from "../protocol";
 import type { GraphLists, GraphNode, GraphValue } from "./model";
 
@@ -150,8 +150,18 @@ const COUNTS = [undefined, "count", "nan", "posinf", "neginf", "zeros"] as const
 const STATISTICS = ["min", "max", "mean", "std"] as const;
 
 function readSummary(reader: Reader): Summary {
-  const { typeName: $typeName } = SummarySchema;
-  const summary = { $typeName, count: 0n, nan: 0n, posinf: 0n, neginf: 0n, zeros: 0n, min: 0, max: 0, mean: 0, std: 0 };
+  const summary: Summary = {
+    $typeName: "graphstep.v1.Summary",
+    count: 0n,
+    nan: 0n,
+    posinf: 0n,
+    neginf: 0n,
+    zeros: 0n,
+    min: 0,
+    max: 0,
+    mean: 0,
+    std: 0,
+  };
   for (let field, end = reader.enter(); (field = reader.field(end));) {
     const count = COUNTS[field];
     const statistic = count ? undefined : STATISTICS[field - COUNTS.length];

@@ -11,7 +11,8 @@ import { HEADER_HEIGHT, captionOf } from "./scene";
 import type { Scene, Shape, Wire } from "./scene";
 import { METRICS, describeValue, healthOf } from "./survey";
 import type { Metric, Scale, Survey } from "./survey";
-import type { Tree } from "./tree";
+import { ancestors } from "./tree";
+import type { Item, Tree } from "./tree";
 
 export interface Marks {
   readonly metric: Metric;
@@ -53,7 +54,7 @@ class Painter {
     const { colors } = this;
     const { x, y, width, item, kind } = shape;
     const outermost = !item?.parent;
-    this.box(shape, 8, outermost ? colors.panel : colors.group, kind === "shared" ? colors.shared : colors.line);
+    this.box(shape, 8, this.ground(item), kind === "shared" ? colors.shared : colors.line);
     // The title of a wide group slides along, to stay in view.
     const left = Math.max(x, Math.min(this.view.x, x + width - 160)) + (outermost ? 10 : 22);
     const middle = y + HEADER_HEIGHT / 2;
@@ -87,7 +88,7 @@ class Painter {
     pen.fill();
   }
 
-  wireLabel({ label, sharing, values, tree }: Wire): void {
+  wireLabel({ label, sharing, values, tree, group }: Wire): void {
     const { pen, colors } = this;
     if (!label || !this.legible) return;
     const [first = -1] = values;
@@ -95,7 +96,7 @@ class Painter {
     pen.font = `10px ${colors.font}`;
     const text = elide(pen, sharing ?? (values.size > 1 ? plural(values.size, "tensor") : type()), 104);
     const { width } = pen.measureText(text);
-    pen.strokeStyle = sharing ? colors.canvas : colors.panel;
+    pen.strokeStyle = group ? this.ground(group) : colors.canvas;
     pen.lineWidth = 4;
     pen.strokeText(text, label.x - width / 2, label.y);
     pen.fillStyle = sharing ? colors.shared : colors.muted;
@@ -122,8 +123,10 @@ class Painter {
       pen.fill();
     }
     if (folded) this.chevron(x + 14, y + 13, false);
-    const left = x + (folded ? 24 : 12);
-    const room = x + width - left - 8;
+    pen.font = `italic 12px ${colors.font}`;
+    const left =
+      x + (item.value >= 0 ? Math.max(8, (width - pen.measureText(shape.label).width) / 2) : folded ? 24 : 12);
+    const room = x + width - left - 6;
     this.text(shape.label, left, y + 13.5, room, item.value >= 0 ? "italic 12px" : "600 12px", colors.text);
     this.text(captionOf(item), left, y + 28, room, "10px", heat > 0.3 ? colors.text : colors.muted);
 
@@ -142,7 +145,15 @@ class Painter {
     const middle = y + height / 2;
     if (shape.kind === "port") {
       this.box(shape, 8, colors.panel, colors[chosen ? "accent" : (trouble ?? "line")]);
-      this.text(label, x + 8, middle, width - 12, "10px", colors.muted);
+      pen.font = `10px ${colors.font}`;
+      this.text(
+        label,
+        x + Math.max(6, (width - pen.measureText(label).width) / 2),
+        middle,
+        width - 12,
+        "10px",
+        colors.muted,
+      );
       return;
     }
     if (chosen) this.box(shape, 4, mix(colors.card, colors.accent, 0.2), colors.accent);
@@ -193,6 +204,11 @@ class Painter {
 
   hit({ x, y, width, height }: Shape): void {
     this.badge("hit", x + width + 6, y + height, this.colors.here, "#000000");
+  }
+
+  /** Nested groups alternate between two shades. */
+  private ground(group: Item | undefined): string {
+    return group && ancestors(group).length % 2 ? this.colors.group : this.colors.panel;
   }
 
   private troubleOf(tree: Tree, values: Iterable<number>): Nonfinite | undefined {

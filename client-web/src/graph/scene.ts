@@ -22,6 +22,8 @@ export interface Wire extends Route {
   readonly tree: Tree;
   readonly values: ReadonlySet<number>;
   readonly bounds: Box;
+  /** The group that it runs in. */
+  readonly group?: Item;
   /** For the lines between shared parameters and roots. */
   readonly sharing?: "reads" | "updates";
 }
@@ -72,6 +74,16 @@ function portLabel(tree: Tree, { values }: Port): string {
   return values.length > 1 ? plural(values.length, "tensor") : lastSegment(tree.graph.values[values[0]!]!.name);
 }
 
+/** A tensor's type is written once however far it fans out, and not on its way to an exit. */
+function chooseLabels({ links }: Wiring, firstPort: number): LayoutRequest["edges"] {
+  const told = new Set<number>();
+  return links.map(({ from, to, values }) => {
+    const labelled = to < firstPort && [...values].some((value) => !told.has(value));
+    if (labelled && values.size === 1) told.add([...values][0]!);
+    return { from, to, labelled };
+  });
+}
+
 /** An open group with its contents placed relative to its own corner. */
 export interface Placed extends Size {
   readonly group: Item;
@@ -98,8 +110,7 @@ export class Placer {
         ...group.children.map((child, i) => inner[i] ?? cardSize(tree, child)),
         ...wiring.ports.map((port) => ({ width: textWidth(portLabel(tree, port), 5.8, 16), height: CHIP_HEIGHT })),
       ].map(({ width, height }) => ({ width, height }));
-      // The edge outside an exit already tells its type.
-      const edges = wiring.links.map(({ from, to }) => ({ from, to, labelled: to < group.children.length }));
+      const edges = chooseLabels(wiring, group.children.length);
       this.known.set(group, (known = { wiring, sizes, layout: this.layOut({ boxes, edges }) }));
     }
     const layout = await known.layout;
@@ -143,6 +154,6 @@ export function flatten(tree: Tree, placed: Placed, at: Point, shapes: Shape[], 
   layout.routes.forEach((route, i) => {
     const points = route.points.map(shift);
     const label = route.label && shift(route.label);
-    wires.push({ tree, points, label, values: wiring.links[i]!.values, bounds: boundsOf(points) });
+    wires.push({ tree, group, points, label, values: wiring.links[i]!.values, bounds: boundsOf(points) });
   });
 }

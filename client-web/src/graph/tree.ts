@@ -75,6 +75,7 @@ export class Tree {
   private readonly bodiesOfNode = new Map<number, number[]>();
   /** By node: its longest path from an input. Nodes of equal depth cannot depend on each other. */
   private readonly depth: Int32Array;
+  private readonly nodesAtDepth: Int32Array;
 
   constructor(readonly graph: Graph) {
     const { nodes, values, blocks, producer } = graph;
@@ -82,17 +83,21 @@ export class Tree {
     this.sourceOf = new Array<Item | undefined>(values.length);
     this.nodesOfBlock = blocks.map(() => []);
     this.depth = new Int32Array(nodes.length);
+    this.nodesAtDepth = new Int32Array(nodes.length);
     blocks.forEach(({ owner }, block) => {
       if (block > 0) this.bodiesOfNode.set(owner, [...(this.bodiesOfNode.get(owner) ?? []), block]);
     });
     const constants: number[] = [];
     const outputs = new Set(blocks.flatMap((block) => block.outputs));
-    nodes.forEach(({ op, inputs, outputs: [made = -1], block }, node) => {
+    nodes.forEach(({ op, inputs, outputs: own, block }, node) => {
+      const made = own[0] ?? -1;
       const drawnInConsumer = op === "Constant" && made >= 0 && graph.consumers(made).length > 0 && !outputs.has(made);
       (drawnInConsumer ? constants : this.nodesOfBlock[block])?.push(node);
       for (const value of inputs) {
-        this.depth[node] = Math.max(this.depth[node]!, (this.depth[producer[value] ?? -1] ?? 0) + 1);
+        const maker = value < 0 ? -1 : producer[value]!;
+        if (maker >= 0) this.depth[node] = Math.max(this.depth[node]!, this.depth[maker]! + 1);
       }
+      this.nodesAtDepth[this.depth[node]!]!++;
     });
     this.top = makeItem("root", graph.root, blocks.length ? this.buildBlock(0) : NONE);
     for (const node of constants) {
@@ -199,7 +204,7 @@ export class Tree {
     if (children.length <= MIN_STACK) return children;
     const alike = new Map<number, Item[]>();
     for (const child of children) {
-      if (child.kind !== "op") continue;
+      if (child.kind !== "op" || this.nodesAtDepth[this.depth[child.node]!]! < MIN_STACK) continue;
       const peers = alike.get(this.depth[child.node]!);
       if (peers) peers.push(child);
       else alike.set(this.depth[child.node]!, [child]);

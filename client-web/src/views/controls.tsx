@@ -41,6 +41,15 @@ export function Icon({ name }: { name: keyof typeof ICONS }) {
   );
 }
 
+/** A name that is cut at its start when there is no room for it. */
+export function Path({ name, class: extra = "" }: { name: string; class?: string }) {
+  return (
+    <span class={`cut path ${extra}`} title={name}>
+      <bdi>{name}</bdi>
+    </span>
+  );
+}
+
 interface IconButtonProps {
   icon: keyof typeof ICONS;
   label: string;
@@ -156,14 +165,16 @@ export function Menu({ label, text, children }: { label: string; text?: string; 
 }
 
 /** A badge for each kind of non-finite element that there is. */
-export function Troubles({ summary }: { summary: Summary | undefined }) {
+export function Troubles({ summary, most }: { summary: Summary | undefined; most?: number }) {
   return (
     <>
-      {NONFINITE.filter((kind) => summary?.[kind]).map((kind) => (
-        <span key={kind} class={`badge ${kind}`}>
-          {formatCount(summary![kind])} {NONFINITE_NAMES[kind]}
-        </span>
-      ))}
+      {NONFINITE.filter((kind) => summary?.[kind])
+        .slice(0, most)
+        .map((kind) => (
+          <span key={kind} class={`badge ${kind}`}>
+            {formatCount(summary![kind])} {NONFINITE_NAMES[kind]}
+          </span>
+        ))}
     </>
   );
 }

@@ -90,7 +90,7 @@ function Plot({ pin }: { pin: Pin }) {
   const point = points[hovered ?? points.length - 1];
   const { low = NaN, high = NaN } = point?.[quantity] ?? {};
   return (
-    <figure class="plot" aria-label={`History of ${pin.tensor}`}>
+    <figure class={points.length ? "plot drawn" : "plot"} aria-label={`History of ${pin.tensor}`}>
       <figcaption class="row">
         <button
           class="link cut"

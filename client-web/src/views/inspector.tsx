@@ -12,7 +12,7 @@ import { hitsOf } from "../state/hits";
 import { select, selectNode, selectValue, selected, selectedHit } from "../state/selection";
 import type { Selected } from "../state/selection";
 import { address, causes, presets, targetId } from "../state/session";
-import { IconButton, SummaryLine, Troubles } from "./controls";
+import { IconButton, Path, SummaryLine, Troubles } from "./controls";
 import { showSearch } from "./graph/search";
 import { useKeys } from "./hooks";
 import { TensorView } from "./tensor/view";
@@ -36,7 +36,7 @@ function ValueRow({ tree, value, role }: { tree: Tree; value: number; role: stri
         {causes.value.some((cause) => hitsOf(cause).some(isHit)) && <span class="badge hit">hit</span>}
         <i class="type">{describeValue(graph, survey, value)}</i>
         <span class="range">
-          <Troubles summary={summary} />
+          <Troubles summary={summary} most={1} />
           {summary && summary.count > 0 && !countNonfinite(summary) && (
             <>
               {formatNumber(summary.min, 3)}
@@ -190,9 +190,7 @@ function Details({ chosen }: { chosen: Selected }) {
         <h2 class="cut" aria-live="polite">
           {title}
         </h2>
-        <span class="cut grow muted" title={detail}>
-          {detail}
-        </span>
+        <Path class="grow muted" name={detail} />
         <IconButton icon="close" label="Close" keys="Esc" onClick={() => select({})} />
       </div>
       <div class="row">
@@ -210,7 +208,7 @@ function Details({ chosen }: { chosen: Selected }) {
         ))}
         {timing && (
           <i class="cut grow right" title={`Ran on ${timing.backend}`}>
-            {formatSeconds(timing.seconds)} {timing.backend}
+            {formatSeconds(timing.seconds)}
           </i>
         )}
       </div>

@@ -122,9 +122,11 @@ export function GraphCanvas({ scene }: { scene: ShownScene }) {
     if (!shape) return select({});
     const { graph } = shape.tree;
     const node = graph.nodes[shape.item?.node ?? -1];
-    if (node && point.x < shape.x + GUTTER) toggleBreakpoint(graph.root, node.name);
-    else if (!shape.item?.parent || !shape.item.children.length) choose(shape);
-    else toggle(shape);
+    if (node && point.x < shape.x + GUTTER) return toggleBreakpoint(graph.root, node.name);
+    // Browsing scopes does not bring up the inspector, which would take the graph's room.
+    const scope = !node && shape.item?.parent && shape.item.children.length > 0;
+    if (!scope || shown.selected) choose(shape);
+    toggle(shape);
   };
   const pointer = useDrag(
     () => (right, down) => move(() => pan(camera, -right, -down)),

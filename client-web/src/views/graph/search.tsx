@@ -9,7 +9,7 @@ import { ancestors } from "../../graph/tree";
 import type { Item, Tree } from "../../graph/tree";
 import { openGroups, setOpen, surveys, trees } from "../../state/graphs";
 import { selectItem, selectNode, selectValue } from "../../state/selection";
-import { IconButton, Segments } from "../controls";
+import { IconButton, Path, Segments } from "../controls";
 import { handleKeys, useKeys } from "../hooks";
 
 const PAGE = 100;
@@ -134,7 +134,7 @@ export function Search() {
                     item?.parent && <span class="tool" />
                   )}
                   <span class="row grow" onClick={() => choose(found)}>
-                    <span class="cut grow">{name}</span>
+                    <Path class="grow" name={name} />
                     <i class="cut">{detail}</i>
                     {all.length > 1 && !outlined && found.kind !== "source" && (
                       <span class="badge">{found.tree.graph.root}</span>

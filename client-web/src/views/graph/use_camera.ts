@@ -38,12 +38,21 @@ export function useCamera(scene: ShownScene, screen: Size) {
     if (toggled && was) {
       setCamera(({ zoom }) => {
         const held = { x: centre(toggled).x - centre(was).x / zoom, y: toggled.y - was.y / zoom, zoom };
-        return toggled.kind === "frame" ? bringIntoView(held, toggled, screen) : confine(held, scene, screen);
+        return toggled.kind === "frame"
+          ? bringIntoView(held, toggled, screen, READABLE_ZOOM)
+          : confine(held, scene, screen);
       });
     }
     const goal = shapeOf(chosen?.item);
     if (goal && (reveal || resized)) {
-      setCamera((old) => bringIntoView(old, goal.kind === "frame" ? { ...goal, height: HEADER_HEIGHT } : goal, screen));
+      setCamera((old) =>
+        bringIntoView(
+          old,
+          goal.kind === "frame" ? { ...goal, height: HEADER_HEIGHT } : goal,
+          screen,
+          reveal ? undefined : 0,
+        ),
+      );
       revealing.value = false;
     }
   }, [settled, scene, screen, chosen, reveal]);

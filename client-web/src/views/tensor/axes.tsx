@@ -5,15 +5,18 @@ import { IconButton } from "../controls";
 
 interface Props {
   plane: Plane;
+  /** For a view of two axes at most: the element whose index the others take. */
+  implied: readonly number[] | undefined;
   onFix: (axis: number, index: number | undefined) => void;
   onTranspose: () => void;
 }
 
-export function Axes({ plane, onFix, onTranspose }: Props) {
+export function Axes({ plane, implied, onFix, onTranspose }: Props) {
   const { shape, axes, fixed, transposed } = plane;
   const pickable = [...shape.keys()].filter((axis) => shape[axis]! > 1);
   if (pickable.length < 2) return null;
-  const arrow = (axis: number) => (!axes.includes(axis) ? "=" : (axis === axes.at(-1)) === transposed ? "↓" : "→");
+  const shown = implied ? axes.slice(-2) : axes;
+  const arrow = (axis: number) => (!shown.includes(axis) ? "=" : (axis === axes.at(-1)) === transposed ? "↓" : "→");
   return (
     <div class="row axes" role="group" aria-label="Axes">
       {pickable.map((axis) => (
@@ -30,7 +33,7 @@ export function Axes({ plane, onFix, onTranspose }: Props) {
             type="number"
             min={-1}
             max={shape[axis]! - 1}
-            placeholder="all"
+            placeholder={shown.includes(axis) ? "all" : String(implied?.[axis] ?? "")}
             aria-label={`Axis ${axis}`}
             value={fixed[axis] ?? ""}
             onInput={({ currentTarget: { valueAsNumber: index } }) =>

@@ -15,7 +15,7 @@ import type { Source } from "../../tensor/fetch";
 import { imageLayout } from "../../tensor/images";
 import { Plane, product, ravel } from "../../tensor/plane";
 import type { Fixed } from "../../tensor/plane";
-import { IconButton, Segments, Select, SummaryLine } from "../controls";
+import { IconButton, Path, Segments, Select, SummaryLine } from "../controls";
 import { useKeys } from "../hooks";
 import { Axes } from "./axes";
 import { HeatMap } from "./heat_map";
@@ -111,6 +111,7 @@ function Elements({ source, info, versions }: { source: Source; info: TensorInfo
         )}
         <Axes
           plane={plane}
+          implied={view === "table" ? at : undefined}
           onTranspose={() => setTransposed(!transposed)}
           onFix={(axis, index) => {
             setHeld(shape.map((_, each) => (each === axis ? index : fixed[each])));
@@ -166,8 +167,8 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
   return (
     <section class="tensor" aria-label="Tensor">
       <div class="row">
-        <h2 class="cut" title={name}>
-          {name}
+        <h2 class="row">
+          <Path name={name} />
         </h2>
         <i class="grow whole">
           {info &&

@@ -1,12 +1,12 @@
 // Hits in execution order, one row for each cause.
 import { useState } from "preact/hooks";
-import { formatCount, formatNumber, formatPercent, lastSegment, plural } from "../../format";
+import { formatCount, formatNumber, formatPercent, plural } from "../../format";
 import type { Hit } from "../../protocol";
 import { MAX_SPREAD, hitsOf } from "../../state/hits";
 import type { Cause } from "../../state/hits";
 import { selectHit, selectedHit } from "../../state/selection";
 import { causes } from "../../state/session";
-import { Select, Troubles } from "../controls";
+import { Path, Select, Troubles } from "../controls";
 
 const COUNTS = /^(nan|inf|nonfinite|overflow)$/;
 const FRACTIONS = /^(zeros|within)/;
@@ -44,7 +44,7 @@ function CauseRow({ cause }: { cause: Cause }) {
     <li class="cause" aria-current={hitsOf(cause).some(({ id }) => id === selectedHit.value?.id)}>
       <button title={`${node}\n${first.tensor}`} onClick={() => selectHit(first)}>
         <span class="row">
-          <b class="cut grow">{first.kind === "parameter" || first.kind === "input" ? first.tensor : node}</b>
+          <Path class="grow strong" name={first.kind === "parameter" || first.kind === "input" ? first.tensor : node} />
           <i>
             step {formatCount(step)}
             {lastStep > step && `–${formatCount(lastStep)}`}
@@ -70,7 +70,7 @@ function CauseRow({ cause }: { cause: Cause }) {
                 aria-current={hit.id === selectedHit.value?.id}
                 onClick={() => selectHit(hit)}
               >
-                <span class="cut grow">{lastSegment(hit.tensor)}</span>
+                <Path class="grow" name={hit.tensor} />
                 <i>{hit.position?.op}</i>
               </button>
             ))}
