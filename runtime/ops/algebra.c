@@ -5,14 +5,15 @@
 #include "ops/table.h"
 #include "tensor/slice.h"
 
-// A label for each axis. Letters stand for themselves; an ellipsis's axes are numbered, ending at GS_MAX_RANK.
+// A label for each axis. Letters stand for themselves; an ellipsis's axes are numbered, ending at
+// GS_MAX_RANK.
 typedef struct term {
   gs_tensor *tensor;
   char labels[GS_MAX_RANK + 1];
 } term;
 
-// Reads up to the next comma or arrow. With `rank` negative, an ellipsis has `*spanned` axes; otherwise it has those
-// that the letters leave, and `*spanned` keeps the most.
+// Reads up to the next comma or arrow. With `rank` negative, an ellipsis has `*spanned` axes; otherwise it
+// has those that the letters leave, and `*spanned` keeps the most.
 static const char *read_labels(gs_call *call, const char *text, int rank, int *spanned, char *labels) {
   const char *end = text + strcspn(text, ",-");
   int letters = 0, count = 0;
@@ -29,12 +30,13 @@ static const char *read_labels(gs_call *call, const char *text, int rank, int *s
     }
   }
   labels[count] = 0;
-  if (text < end || (rank >= 0 && count != rank)) (void)gs_refuse(call, "the equation does not fit the inputs");
+  if (text < end || (rank >= 0 && count != rank))
+    (void)gs_refuse(call, "the equation does not fit the inputs");
   return end;
 }
 
-// Gives the term's tensor with an axis for each of `labels`, of size 1 where it has none. A repeated label takes the
-// diagonal, and one that is not asked for is summed over.
+// Gives the term's tensor with an axis for each of `labels`, of size 1 where it has none. A repeated label
+// takes the diagonal, and one that is not asked for is summed over.
 static gs_tensor *arrange(gs_call *call, const term *t, const char *labels) {
   char all[2 * GS_MAX_RANK + 1] = "";
   size_t kept = strlen(labels), rank = kept;
@@ -57,7 +59,9 @@ static gs_tensor *arrange(gs_call *call, const term *t, const char *labels) {
   }
   gs_tensor *y = gs_new(call, t->tensor->dtype, &shape);
   if (y->count) gs_copy_strided(y->data, t->tensor->data, gs_dtype_size(y->dtype), &shape, strides);
-  return summed.rank ? gs_do_with(call, "ReduceSum", GS_WITH(GS_INT("keepdims", 0)), y, gs_list(call, &summed)) : y;
+  return summed.rank
+             ? gs_do_with(call, "ReduceSum", GS_WITH(GS_INT("keepdims", 0)), y, gs_list(call, &summed))
+             : y;
 }
 
 // Multiplies two terms as batches of matrices, keeping the labels in `needed`.
@@ -71,7 +75,8 @@ static term contract(gs_call *call, const term *a, const term *b, const bool *ne
     if ((in_a && in_b) || ((in_a || in_b) && kept)) groups[group][sizes[group]++] = label;
   }
   term result = {a->tensor, ""};
-  if (sizes[BATCH] + sizes[ROWS] + sizes[COLUMNS] > GS_MAX_RANK) (void)gs_lack(call, "a product has too many axes");
+  if (sizes[BATCH] + sizes[ROWS] + sizes[COLUMNS] > GS_MAX_RANK)
+    (void)gs_lack(call, "a product has too many axes");
   if (call->failure) return result;
   stpcpy(stpcpy(stpcpy(left, groups[BATCH]), groups[ROWS]), groups[INNER]);
   stpcpy(stpcpy(stpcpy(right, groups[BATCH]), groups[INNER]), groups[COLUMNS]);
@@ -80,7 +85,8 @@ static term contract(gs_call *call, const term *a, const term *b, const bool *ne
   size_t batch = sizes[BATCH], splits[] = {batch + sizes[ROWS], batch + sizes[INNER]};
   for (size_t i = 0; i < 2; i++) {
     gs_shape shape = sides[i]->shape;
-    int64_t matrix[] = {(int64_t)gs_shape_span(&shape, batch, splits[i]), (int64_t)gs_shape_span(&shape, splits[i], shape.rank)};
+    int64_t matrix[] = {(int64_t)gs_shape_span(&shape, batch, splits[i]),
+                        (int64_t)gs_shape_span(&shape, splits[i], shape.rank)};
     shape.rank = batch;
     gs_shape_append(call, &shape, matrix, 2);
     matrices[i] = gs_view(call, sides[i], &shape);
@@ -111,13 +117,15 @@ static gs_status run_einsum(gs_call *call) {
   GS_REQUIRE(call, !*text || strncmp(text, "->", 2) == 0, "the equation has too many terms");
   text = read_labels(call, *text ? text + 2 : implied, -1, &spanned, wanted);
   for (const char *label = wanted; *label; label++)
-    GS_REQUIRE(call, !*text && uses[(int)*label] && !strchr(label + 1, *label), "the equation's result is malformed");
+    GS_REQUIRE(call, !*text && uses[(int)*label] && !strchr(label + 1, *label),
+               "the equation's result is malformed");
 
   term product = terms[0];
   for (size_t i = 1; i < call->input_count && !call->failure; i++) {
     bool needed['z' + 1] = {false};
     for (size_t later = i + 1; later <= call->input_count; later++)
-      for (const char *label = later < call->input_count ? terms[later].labels : wanted; *label; label++) needed[(int)*label] = true;
+      for (const char *label = later < call->input_count ? terms[later].labels : wanted; *label; label++)
+        needed[(int)*label] = true;
     product = contract(call, &product, &terms[i], needed);
   }
   call->results[0] = call->inputs[0]->dtype;
@@ -148,7 +156,8 @@ static double determinant(double *m, size_t n) {
 static gs_status run_det(gs_call *call) {
   const gs_tensor *x = call->inputs[0];
   gs_shape shape = x->shape;
-  GS_REQUIRE_SHAPE(call, x, shape.rank >= 2 && shape.dims[shape.rank - 1] == shape.dims[shape.rank - 2], "the input", "hold square matrices");
+  GS_REQUIRE_SHAPE(call, x, shape.rank >= 2 && shape.dims[shape.rank - 1] == shape.dims[shape.rank - 2],
+                   "the input", "hold square matrices");
   size_t n = (size_t)shape.dims[shape.rank -= 2];
   double *matrix = gs_scratch(call, n * n, sizeof *matrix);
   GS_TRY(gs_output_in(call, GS_FLOAT64, &shape));

@@ -15,10 +15,12 @@ static gs_tensor *along(gs_call *call, gs_tensor *parameter, int64_t axis, size_
 static gs_tensor *spread(gs_call *call, size_t input, const gs_tensor *x) {
   gs_tensor *parameter = gs_input(call, input);
   int64_t axis = gs_attribute_int(call->node, "axis", 1);
-  if (!parameter || !gs_attribute_int(call->node, "block_size", 0)) return along(call, parameter, axis, x->shape.rank);
+  if (!parameter || !gs_attribute_int(call->node, "block_size", 0))
+    return along(call, parameter, axis, x->shape.rank);
   int64_t size = x->shape.dims[gs_axis(call, axis, x->shape.rank)];
   gs_tensor *places = gs_do(call, "Range", GS_LIST(call, 0), GS_LIST(call, size), GS_LIST(call, 1));
-  gs_tensor *blocks = gs_do(call, "Div", places, GS_LIST(call, gs_argument_size(call, GS_NO_INPUT, "block_size", 0)));
+  gs_tensor *blocks =
+      gs_do(call, "Div", places, GS_LIST(call, gs_argument_size(call, GS_NO_INPUT, "block_size", 0)));
   return gs_do_with(call, "Gather", GS_WITH(GS_INT("axis", axis)), parameter, blocks);
 }
 
@@ -36,19 +38,25 @@ static gs_tensor *quantized(gs_call *call, gs_tensor *steps, gs_tensor *zero, gs
   if (to_integers)
     steps = gs_do(call, "Clip", steps, gs_scalar(call, steps->dtype, gs_dtype_table[dtype].lowest),
                   gs_scalar(call, steps->dtype, gs_dtype_table[dtype].highest));
-  return gs_do_with(call, "Cast", GS_WITH(GS_INT("to", dtype), GS_INT("saturate", gs_flag(call, "saturate", true))), steps);
+  return gs_do_with(call, "Cast",
+                    GS_WITH(GS_INT("to", dtype), GS_INT("saturate", gs_flag(call, "saturate", true))), steps);
 }
 
 static gs_status run_quantize(gs_call *call) {
   gs_tensor *x = gs_as(call, call->inputs[0], GS_FLOAT32), *zero = spread(call, 2, x);
   gs_dtype dtype = gs_argument_dtype(call, "output_dtype", zero ? zero->dtype : GS_UINT8, GS_ELEMENTS);
-  return gs_give(call, 0, quantized(call, gs_do(call, "Div", x, gs_as(call, spread(call, 1, x), GS_FLOAT32)), zero, dtype));
+  return gs_give(
+      call, 0,
+      quantized(call, gs_do(call, "Div", x, gs_as(call, spread(call, 1, x), GS_FLOAT32)), zero, dtype));
 }
 
 static gs_status run_dequantize(gs_call *call) {
   gs_tensor *x = call->inputs[0], *scale = spread(call, 1, x);
-  call->results[0] = gs_argument_dtype(call, "output_dtype", gs_dtype_in(scale->dtype, GS_FLOATS) ? scale->dtype : GS_FLOAT32, GS_FLOATS);
-  return gs_give(call, 0, gs_do(call, "Mul", centred(call, x, spread(call, 2, x), GS_FLOAT32), gs_as(call, scale, GS_FLOAT32)));
+  call->results[0] = gs_argument_dtype(
+      call, "output_dtype", gs_dtype_in(scale->dtype, GS_FLOATS) ? scale->dtype : GS_FLOAT32, GS_FLOATS);
+  return gs_give(
+      call, 0,
+      gs_do(call, "Mul", centred(call, x, spread(call, 2, x), GS_FLOAT32), gs_as(call, scale, GS_FLOAT32)));
 }
 
 static gs_status run_dynamic_quantize(gs_call *call) {
@@ -58,7 +66,8 @@ static gs_status run_dynamic_quantize(gs_call *call) {
   GS_TRY(call->failure);
   float width = *(const float *)range->data;
   gs_tensor *scale = gs_scalar(call, GS_FLOAT32, width == 0 ? 1 : width / 255);
-  gs_tensor *zero = quantized(call, gs_do(call, "Div", gs_do(call, "Neg", gs_view(call, low, GS_SCALAR)), scale), NULL, GS_UINT8);
+  gs_tensor *zero = quantized(
+      call, gs_do(call, "Div", gs_do(call, "Neg", gs_view(call, low, GS_SCALAR)), scale), NULL, GS_UINT8);
   GS_TRY(gs_give(call, 0, quantized(call, gs_do(call, "Div", x, scale), zero, GS_UINT8)));
   GS_TRY(gs_give(call, 1, scale));
   return gs_give(call, 2, zero);
@@ -72,7 +81,8 @@ typedef struct product {
 
 static const product matmul = {"MatMul", -2, -1, -1}, conv = {"Conv", 1, 0, 1};
 
-static gs_tensor *integer_product(gs_call *call, gs_tensor *a, gs_tensor *a_zero, gs_tensor *b, gs_tensor *b_zero, gs_tensor *bias) {
+static gs_tensor *integer_product(gs_call *call, gs_tensor *a, gs_tensor *a_zero, gs_tensor *b,
+                                  gs_tensor *b_zero, gs_tensor *bias) {
   const product *kind = call->op->detail;
   gs_dtype dtype = gs_dtype_is_float(a->dtype) ? GS_FLOAT32 : GS_INT32;
   a = centred(call, a, along(call, a_zero, kind->left_axis, a->shape.rank), dtype);
@@ -81,25 +91,31 @@ static gs_tensor *integer_product(gs_call *call, gs_tensor *a, gs_tensor *a_zero
 }
 
 static gs_status run_integer_product(gs_call *call) {
-  return gs_give(call, 0, integer_product(call, call->inputs[0], gs_input(call, 2), call->inputs[1], gs_input(call, 3), NULL));
+  return gs_give(
+      call, 0,
+      integer_product(call, call->inputs[0], gs_input(call, 2), call->inputs[1], gs_input(call, 3), NULL));
 }
 
 static gs_status run_quantized_product(gs_call *call) {
   enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, Y_SCALE, Y_ZERO, BIAS };
   const product *kind = call->op->detail;
-  gs_tensor *const *in = call->inputs, *sums = integer_product(call, in[A], in[A_ZERO], in[B], in[B_ZERO], gs_input(call, BIAS));
+  gs_tensor *const *in = call->inputs,
+                   *sums = integer_product(call, in[A], in[A_ZERO], in[B], in[B_ZERO], gs_input(call, BIAS));
   size_t rank = sums->shape.rank;
-  gs_tensor *scale = gs_do(call, "Mul", along(call, in[A_SCALE], kind->left_axis, rank), along(call, in[B_SCALE], kind->right_axis_in_result, rank));
+  gs_tensor *scale = gs_do(call, "Mul", along(call, in[A_SCALE], kind->left_axis, rank),
+                           along(call, in[B_SCALE], kind->right_axis_in_result, rank));
   scale = gs_do(call, "Div", scale, along(call, in[Y_SCALE], kind->left_axis, rank));
   gs_tensor *steps = gs_do(call, "Mul", gs_as(call, sums, GS_FLOAT32), scale);
-  return gs_give(call, 0, quantized(call, steps, along(call, in[Y_ZERO], kind->left_axis, rank), in[Y_ZERO]->dtype));
+  return gs_give(call, 0,
+                 quantized(call, steps, along(call, in[Y_ZERO], kind->left_axis, rank), in[Y_ZERO]->dtype));
 }
 
 #define BYTES (GS_ONLY(GS_INT8) | GS_ONLY(GS_UINT8))
 
 const gs_op gs_ops_quantize[] = {
     GS_OP("QuantizeLinear", 10, 2, 3, GS_FLOATS | GS_ONLY(GS_INT32), 0, run_quantize, NULL),
-    GS_OP("DequantizeLinear", 10, 2, 3, GS_INTEGERS | GS_TINY_INTEGERS | GS_TINY_FLOATS, 0, run_dequantize, NULL),
+    GS_OP("DequantizeLinear", 10, 2, 3, GS_INTEGERS | GS_TINY_INTEGERS | GS_TINY_FLOATS, 0, run_dequantize,
+          NULL),
     GS_OP("DynamicQuantizeLinear", 11, 1, 1, GS_ONLY(GS_FLOAT32), 0, run_dynamic_quantize, NULL),
     GS_OP("MatMulInteger", 10, 2, 4, BYTES, 0, run_integer_product, &matmul),
     GS_OP("ConvInteger", 10, 2, 4, BYTES, 0, run_integer_product, &conv),

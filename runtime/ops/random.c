@@ -8,7 +8,8 @@ static gs_tensor *draw(gs_call *call, const gs_shape *shape, bool normal) {
   double seed = gs_attribute_float(call->node, "seed", 0) + (double)gs_attribute_int(call->node, "seed", 0);
   uint64_t key = gs_random_bits(call->random_key, gs_hash(&seed, sizeof seed));
   gs_tensor *drawn = gs_new(call, GS_FLOAT64, shape);
-  for (size_t i = 0; i < drawn->count; i++) ((double *)drawn->data)[i] = normal ? gs_random_normal(key, i) : gs_random_uniform(key, i);
+  for (size_t i = 0; i < drawn->count; i++)
+    ((double *)drawn->data)[i] = normal ? gs_random_normal(key, i) : gs_random_uniform(key, i);
   return drawn;
 }
 
@@ -17,24 +18,30 @@ static gs_status run_random(gs_call *call) {
   bool normal = *(const bool *)call->op->detail;
   gs_shape shape = like ? like->shape : gs_argument_shape(call, GS_NO_INPUT, "shape");
   double offset = gs_attribute_float(call->node, normal ? "mean" : "low", 0);
-  double scale = normal ? gs_attribute_float(call->node, "scale", 1) : gs_attribute_float(call->node, "high", 1) - offset;
+  double scale = normal ? gs_attribute_float(call->node, "scale", 1)
+                        : gs_attribute_float(call->node, "high", 1) - offset;
   call->results[0] = gs_argument_dtype(call, "dtype", like ? like->dtype : GS_FLOAT32, GS_FLOATS);
-  return gs_give(call, 0, gs_do_number(call, "Add", gs_do_number(call, "Mul", draw(call, &shape, normal), scale), offset));
+  return gs_give(
+      call, 0,
+      gs_do_number(call, "Add", gs_do_number(call, "Mul", draw(call, &shape, normal), scale), offset));
 }
 
 static gs_status run_bernoulli(gs_call *call) {
   gs_tensor *chances = call->inputs[0];
   call->results[0] = gs_argument_dtype(call, "dtype", chances->dtype, GS_ELEMENTS);
-  return gs_give(call, 0, gs_do(call, "Less", draw(call, &chances->shape, false), gs_as(call, chances, GS_FLOAT64)));
+  return gs_give(call, 0,
+                 gs_do(call, "Less", draw(call, &chances->shape, false), gs_as(call, chances, GS_FLOAT64)));
 }
 
 // The largest of the logits plus Gumbel noise is a fair sample.
 static gs_status run_multinomial(gs_call *call) {
   gs_tensor *logits = gs_as(call, call->inputs[0], GS_FLOAT64);
   GS_REQUIRE_SHAPE(call, logits, logits->shape.rank == 2, "the input", "be [batch, classes]");
-  const gs_shape *shape = GS_SHAPE(gs_argument_size(call, GS_NO_INPUT, "sample_size", 1), logits->shape.dims[0], logits->shape.dims[1]);
+  const gs_shape *shape = GS_SHAPE(gs_argument_size(call, GS_NO_INPUT, "sample_size", 1),
+                                   logits->shape.dims[0], logits->shape.dims[1]);
   gs_tensor *noise = gs_do(call, "Log", gs_do(call, "Neg", gs_do(call, "Log", draw(call, shape, false))));
-  gs_tensor *samples = gs_do_with(call, "ArgMax", GS_WITH(GS_INT("axis", 2), GS_INT("keepdims", 0)), gs_do(call, "Sub", logits, noise));
+  gs_tensor *samples = gs_do_with(call, "ArgMax", GS_WITH(GS_INT("axis", 2), GS_INT("keepdims", 0)),
+                                  gs_do(call, "Sub", logits, noise));
   call->results[0] = gs_argument_dtype(call, "dtype", GS_INT32, GS_INTEGERS);
   return gs_give(call, 0, gs_do(call, "Transpose", samples));
 }

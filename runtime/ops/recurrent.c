@@ -30,7 +30,8 @@ typedef struct cell {
 static gs_tensor *apply(const direction *d, size_t which, gs_tensor *x) {
   gs_call *call = d->call;
   const activation *f = &d->activations[which];
-  if (strcmp(f->op, "Affine") == 0) return gs_do_number(call, "Add", gs_do_number(call, "Mul", x, f->alpha), f->beta);
+  if (strcmp(f->op, "Affine") == 0)
+    return gs_do_number(call, "Add", gs_do_number(call, "Mul", x, f->alpha), f->beta);
   if (strcmp(f->op, "ScaledTanh") == 0)
     return gs_do_number(call, "Mul", gs_do(call, "Tanh", gs_do_number(call, "Mul", x, f->beta)), f->alpha);
   return gs_do_with(call, f->op, GS_WITH(GS_FLOAT("alpha", f->alpha), GS_FLOAT("beta", f->beta)), x);
@@ -38,7 +39,8 @@ static gs_tensor *apply(const direction *d, size_t which, gs_tensor *x) {
 
 static gs_tensor *activate(const direction *d, size_t which, gs_tensor *x) {
   float clip = gs_attribute_float(d->call->node, "clip", INFINITY);
-  if (clip < INFINITY) x = gs_do_with(d->call, "Clip", GS_WITH(GS_FLOAT("min", -clip), GS_FLOAT("max", clip)), x);
+  if (clip < INFINITY)
+    x = gs_do_with(d->call, "Clip", GS_WITH(GS_FLOAT("min", -clip), GS_FLOAT("max", clip)), x);
   return apply(d, which, x);
 }
 
@@ -46,9 +48,13 @@ static gs_tensor *gate(const direction *d, gs_tensor *gates, int64_t index) {
   return gs_part(d->call, gates, -1, index * d->size, (index + 1) * d->size);
 }
 
-static gs_tensor *recur(const direction *d, gs_tensor *h) { return gs_do(d->call, "Gemm", h, d->r, d->r_bias); }
+static gs_tensor *recur(const direction *d, gs_tensor *h) {
+  return gs_do(d->call, "Gemm", h, d->r, d->r_bias);
+}
 
-static gs_tensor *complement(gs_call *call, gs_tensor *x) { return gs_do(call, "Sub", gs_scalar(call, x->dtype, 1), x); }
+static gs_tensor *complement(gs_call *call, gs_tensor *x) {
+  return gs_do(call, "Sub", gs_scalar(call, x->dtype, 1), x);
+}
 
 static gs_tensor *blend(gs_call *call, gs_tensor *a, gs_tensor *x, gs_tensor *b, gs_tensor *y) {
   return gs_do(call, "Add", gs_do(call, "Mul", a, x), gs_do(call, "Mul", b, y));
@@ -62,8 +68,9 @@ static void step_gru(const direction *d, gs_tensor *input, gs_tensor *state[2]) 
   gs_call *call = d->call;
   gs_tensor *hidden = recur(d, state[0]), *sums = gs_do(call, "Add", input, hidden);
   gs_tensor *update = activate(d, 0, gate(d, sums, 0)), *reset = activate(d, 0, gate(d, sums, 1));
-  hidden = gs_flag(call, "linear_before_reset", false) ? gs_do(call, "Mul", reset, gate(d, hidden, 2))
-                                                       : gate(d, recur(d, gs_do(call, "Mul", reset, state[0])), 2);
+  hidden = gs_flag(call, "linear_before_reset", false)
+               ? gs_do(call, "Mul", reset, gate(d, hidden, 2))
+               : gate(d, recur(d, gs_do(call, "Mul", reset, state[0])), 2);
   gs_tensor *candidate = activate(d, 1, gs_do(call, "Add", gate(d, input, 2), hidden));
   state[0] = blend(call, complement(call, update), candidate, update, state[0]);
 }
@@ -78,7 +85,8 @@ static void step_lstm(const direction *d, gs_tensor *input, gs_tensor *state[2])
   enum { INPUT, OUTPUT, FORGET, CELL };
   gs_call *call = d->call;
   gs_tensor *sums = gs_do(call, "Add", input, recur(d, state[0])), *in = lstm_gate(d, sums, INPUT, state[1]);
-  gs_tensor *forget = gs_flag(call, "input_forget", false) ? complement(call, in) : lstm_gate(d, sums, FORGET, state[1]);
+  gs_tensor *forget =
+      gs_flag(call, "input_forget", false) ? complement(call, in) : lstm_gate(d, sums, FORGET, state[1]);
   state[1] = blend(call, forget, state[1], in, activate(d, 1, gate(d, sums, CELL)));
   state[0] = gs_do(call, "Mul", lstm_gate(d, sums, OUTPUT, state[1]), apply(d, 2, state[1]));
 }
@@ -86,14 +94,15 @@ static void step_lstm(const direction *d, gs_tensor *input, gs_tensor *state[2])
 // The lists of alphas and betas are used up in order, by the functions that take them.
 static void read_activations(gs_call *call, const cell *kind, direction *directions, size_t count) {
   static const activation known[] = {
-      {"Relu", 0, 0, 0},     {"Tanh", 0, 0, 0},          {"Sigmoid", 0, 0, 0},         {"Softsign", 0, 0, 0},
-      {"Softplus", 0, 0, 0}, {"LeakyRelu", 1, 0.01f, 0}, {"ThresholdedRelu", 1, 1, 0}, {"Elu", 1, 1, 0},
+      {"Relu", 0, 0, 0},     {"Tanh", 0, 0, 0},          {"Sigmoid", 0, 0, 0},          {"Softsign", 0, 0, 0},
+      {"Softplus", 0, 0, 0}, {"LeakyRelu", 1, 0.01f, 0}, {"ThresholdedRelu", 1, 1, 0},  {"Elu", 1, 1, 0},
       {"Affine", 2, 1, 0},   {"ScaledTanh", 2, 1, 1},    {"HardSigmoid", 2, 0.2f, 0.5f}};
   const gs_attribute *names = gs_attribute_find(call->node, "activations", GS_ATTRIBUTE_STRINGS);
   const gs_attribute *alphas = gs_attribute_find(call->node, "activation_alpha", GS_ATTRIBUTE_FLOATS);
   const gs_attribute *betas = gs_attribute_find(call->node, "activation_beta", GS_ATTRIBUTE_FLOATS);
   for (size_t i = 0, alpha = 0, beta = 0; i < count * kind->activation_count; i++) {
-    const char *name = names && i < names->count ? names->strings[i] : kind->activations[i % kind->activation_count];
+    const char *name =
+        names && i < names->count ? names->strings[i] : kind->activations[i % kind->activation_count];
     activation *f = &directions[i / kind->activation_count].activations[i % kind->activation_count];
     for (size_t k = 0; k < GS_COUNT(known); k++)
       if (strcasecmp(name, known[k].op) == 0) *f = known[k];
@@ -105,7 +114,8 @@ static void read_activations(gs_call *call, const cell *kind, direction *directi
 
 static gs_tensor *pick(gs_call *call, gs_tensor *tensor, int64_t axis, int64_t index) {
   if (!tensor) return NULL;
-  return gs_do_with(call, "Gather", GS_WITH(GS_INT("axis", axis)), tensor, gs_scalar(call, GS_INT64, (double)index));
+  return gs_do_with(call, "Gather", GS_WITH(GS_INT("axis", axis)), tensor,
+                    gs_scalar(call, GS_INT64, (double)index));
 }
 
 // Gives the outputs at every time, and the last states.
@@ -113,7 +123,8 @@ static void run_direction(direction *d, gs_tensor *x, int64_t index, bool backwa
   gs_call *call = d->call;
   const cell *kind = call->op->detail;
   int64_t width = kind->gates * d->size, steps = x->shape.dims[0], batch = x->shape.dims[1];
-  gs_tensor *input = gs_do(call, "MatMul", x, gs_do(call, "Transpose", pick(call, call->inputs[W], 0, index)));
+  gs_tensor *input =
+      gs_do(call, "MatMul", x, gs_do(call, "Transpose", pick(call, call->inputs[W], 0, index)));
   gs_tensor *bias = pick(call, gs_input(call, BIAS), 0, index), *lengths = gs_input(call, LENGTHS);
   if (bias) input = gs_do(call, "Add", input, gs_part(call, bias, 0, 0, width));
   if (lengths) lengths = gs_view(call, lengths, GS_SHAPE(batch, 1));

@@ -16,7 +16,8 @@ typedef struct resizing {
 } resizing;
 
 static gs_tensor *given(gs_call *call, size_t input) {
-  return gs_input(call, input) && call->inputs[input]->count ? gs_as(call, call->inputs[input], GS_FLOAT64) : NULL;
+  return gs_input(call, input) && call->inputs[input]->count ? gs_as(call, call->inputs[input], GS_FLOAT64)
+                                                             : NULL;
 }
 
 static gs_tensor *scales_of(gs_call *call) {
@@ -30,21 +31,29 @@ static gs_status plan_resize(gs_call *call, resizing *plan) {
   const gs_shape *shape = &call->inputs[0]->shape;
   bool old = call->node->opset < 11;
   plan->mode = gs_argument_choice(call, "mode", "nearest|linear|cubic");
-  plan->rounding = old ? FLOOR : gs_argument_choice(call, "nearest_mode", "round_prefer_floor|round_prefer_ceil|floor|ceil");
-  plan->coordinates = old ? ASYMMETRIC : gs_argument_choice(call, "coordinate_transformation_mode",
-      "half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|tf_crop_and_resize|tf_half_pixel_for_nn");
+  plan->rounding =
+      old ? FLOOR
+          : gs_argument_choice(call, "nearest_mode", "round_prefer_floor|round_prefer_ceil|floor|ceil");
+  plan->coordinates = old ? ASYMMETRIC
+                          : gs_argument_choice(call, "coordinate_transformation_mode",
+                                               "half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_"
+                                               "corners|asymmetric|tf_crop_and_resize|tf_half_pixel_for_nn");
   int policy = gs_argument_choice(call, "keep_aspect_ratio_policy", "stretch|not_larger|not_smaller");
-  const gs_tensor *sizes = given(call, 3), *asked = sizes ? sizes : scales_of(call), *roi = plan->coordinates == CROP ? given(call, 1) : NULL;
+  const gs_tensor *sizes = given(call, 3), *asked = sizes ? sizes : scales_of(call),
+                  *roi = plan->coordinates == CROP ? given(call, 1) : NULL;
   gs_integers named = gs_argument_integers(call, GS_NO_INPUT, "axes");
   gs_axes_of(call, named, shape->rank);
   size_t count = named.count ? named.count : shape->rank;
-  GS_REQUIRE(call, asked && asked->count == count && (!roi || roi->count == 2 * count), "it needs a scale or size, and any roi, for each of %zu axes", count);
-  for (size_t axis = 0; axis < shape->rank; axis++) plan->axes[axis] = (struct axis_plan){shape->dims[axis], shape->dims[axis], 1, 0, 1};
+  GS_REQUIRE(call, asked && asked->count == count && (!roi || roi->count == 2 * count),
+             "it needs a scale or size, and any roi, for each of %zu axes", count);
+  for (size_t axis = 0; axis < shape->rank; axis++)
+    plan->axes[axis] = (struct axis_plan){shape->dims[axis], shape->dims[axis], 1, 0, 1};
 
   const double *numbers = asked->data;
   double common = NAN;
   for (size_t i = 0; sizes && policy != STRETCH && i < count; i++) {
-    double scale = numbers[i] / (double)shape->dims[named.count ? gs_axis(call, named.items[i], shape->rank) : i];
+    double scale =
+        numbers[i] / (double)shape->dims[named.count ? gs_axis(call, named.items[i], shape->rank) : i];
     common = policy == NOT_LARGER ? fmin(common, scale) : fmax(common, scale);
   }
   for (size_t i = 0; i < count; i++) {
@@ -52,14 +61,18 @@ static gs_status plan_resize(gs_call *call, resizing *plan) {
     double from = (double)axis->from;
     if (roi) axis->start = ((const double *)roi->data)[i], axis->end = ((const double *)roi->data)[count + i];
     axis->scale = !sizes ? numbers[i] : isnan(common) ? numbers[i] / from : common;
-    axis->to = gs_whole(call, !sizes ? (float)(from * axis->scale) : isnan(common) ? numbers[i] : from * common + 0.5);
-    GS_REQUIRE(call, axis->to == 0 || (axis->to > 0 && axis->from > 0), "an axis of size %" PRId64 " cannot become %" PRId64, axis->from, axis->to);
+    axis->to = gs_whole(call, !sizes          ? (float)(from * axis->scale)
+                              : isnan(common) ? numbers[i]
+                                              : from * common + 0.5);
+    GS_REQUIRE(call, axis->to == 0 || (axis->to > 0 && axis->from > 0),
+               "an axis of size %" PRId64 " cannot become %" PRId64, axis->from, axis->to);
   }
   return GS_OK;
 }
 
 static double source_of(const resizing *plan, const struct axis_plan *axis, double place) {
-  double last = (double)axis->from - 1, width = axis->scale * (double)axis->from, centred = (place + 0.5) / axis->scale - 0.5;
+  double last = (double)axis->from - 1, width = axis->scale * (double)axis->from,
+         centred = (place + 0.5) / axis->scale - 0.5;
   switch (plan->coordinates) {
   case SYMMETRIC: return centred + (double)axis->from / 2 * (1 - (double)axis->to / width);
   case PYTORCH: return axis->to > 1 ? centred : 0;
@@ -90,7 +103,10 @@ static taps taps_along(gs_call *call, const resizing *plan, const struct axis_pl
   bool excludes_outside = gs_flag(call, "exclude_outside", false);
   for (size_t i = 0; i < (size_t)axis->to && !call->failure; i++) {
     double source = source_of(plan, axis, (double)i), total = 0, *weights = t.weights + i * t.count;
-    double nearest[] = {[HALF_DOWN] = ceil(source - 0.5), [HALF_UP] = floor(source + 0.5), [FLOOR] = floor(source), [CEIL] = ceil(source)};
+    double nearest[] = {[HALF_DOWN] = ceil(source - 0.5),
+                        [HALF_UP] = floor(source + 0.5),
+                        [FLOOR] = floor(source),
+                        [CEIL] = ceil(source)};
     bool cropped = plan->coordinates == CROP && !(source >= 0 && source <= last);
     for (size_t k = 0; k < t.count; k++) {
       double place = plan->mode == NEAREST ? nearest[plan->rounding] : floor(source) - reach + 1 + (double)k;
@@ -104,7 +120,8 @@ static taps taps_along(gs_call *call, const resizing *plan, const struct axis_pl
   return t;
 }
 
-static gs_tensor *interpolate(gs_call *call, gs_tensor *x, size_t axis, int64_t size, const taps *t, double outside) {
+static gs_tensor *interpolate(gs_call *call, gs_tensor *x, size_t axis, int64_t size, const taps *t,
+                              double outside) {
   gs_shape shape = x->shape;
   shape.dims[axis] = size;
   gs_tensor *y = gs_full(call, GS_FLOAT64, &shape, 0);
@@ -115,7 +132,8 @@ static gs_tensor *interpolate(gs_call *call, gs_tensor *x, size_t axis, int64_t 
     size_t first = row % (size_t)size * t->count;
     if (t->places[first] < 0) gs_fill(out, &outside, sizeof outside, inner);
     for (size_t k = first; t->places[first] >= 0 && k < first + t->count; k++)
-      for (size_t i = 0; t->weights[k] != 0 && i < inner; i++) out[i] += t->weights[k] * block[(size_t)t->places[k] * inner + i];
+      for (size_t i = 0; t->weights[k] != 0 && i < inner; i++)
+        out[i] += t->weights[k] * block[(size_t)t->places[k] * inner + i];
   }
   return y;
 }
@@ -130,12 +148,15 @@ static gs_status run_resize(gs_call *call) {
     const struct axis_plan *along = &plan.axes[axis];
     if (along->to == along->from && along->scale == 1 && along->start == 0 && along->end == 1) continue;
     taps t = taps_along(call, &plan, along);
-    y = plan.mode == NEAREST ? gs_take(call, y, axis, (gs_integers){t.places, (size_t)along->to}, gs_scalar(call, dtype, outside)->data)
+    y = plan.mode == NEAREST ? gs_take(call, y, axis, (gs_integers){t.places, (size_t)along->to},
+                                       gs_scalar(call, dtype, outside)->data)
                              : interpolate(call, gs_as(call, y, GS_FLOAT64), axis, along->to, &t, outside);
   }
   if (y->dtype == dtype || gs_dtype_is_float(dtype)) return gs_give(call, 0, y);
-  return gs_give(call, 0, gs_do(call, "Clip", gs_do(call, "Round", y), gs_scalar(call, GS_FLOAT64, gs_dtype_table[dtype].lowest),
-                                gs_scalar(call, GS_FLOAT64, gs_dtype_table[dtype].highest)));
+  return gs_give(
+      call, 0,
+      gs_do(call, "Clip", gs_do(call, "Round", y), gs_scalar(call, GS_FLOAT64, gs_dtype_table[dtype].lowest),
+            gs_scalar(call, GS_FLOAT64, gs_dtype_table[dtype].highest)));
 }
 
 const gs_op gs_ops_resize[] = {

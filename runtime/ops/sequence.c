@@ -15,7 +15,8 @@ static gs_status give_spliced(gs_call *call, size_t place, size_t removed, gs_te
 
 static gs_status run_construct(gs_call *call) {
   GS_TRY(gs_output(call, GS_SEQUENCE, GS_SHAPE((int64_t)call->input_count)));
-  for (size_t i = 0; i < call->input_count; i++) gs_items(call->outputs[0])[i] = gs_tensor_retain(call->inputs[i]);
+  for (size_t i = 0; i < call->input_count; i++)
+    gs_items(call->outputs[0])[i] = gs_tensor_retain(call->inputs[i]);
   return GS_OK;
 }
 
@@ -47,8 +48,9 @@ static gs_status run_length(gs_call *call) {
 static gs_status run_concat(gs_call *call) {
   const gs_tensor *sequence = call->inputs[0];
   GS_REQUIRE(call, sequence->count, "the sequence is empty");
-  return gs_give(call, 0, gs_join(call, gs_items(sequence), sequence->count, gs_attribute_int(call->node, "axis", 0),
-                                  gs_flag(call, "new_axis", false)));
+  return gs_give(call, 0,
+                 gs_join(call, gs_items(sequence), sequence->count, gs_attribute_int(call->node, "axis", 0),
+                         gs_flag(call, "new_axis", false)));
 }
 
 static gs_status run_split(gs_call *call) {

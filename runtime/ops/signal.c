@@ -11,7 +11,8 @@ typedef struct spectrum {
 } spectrum;
 
 // Cooley and Tukey's, for any length: transforms the `n` elements of `in` that lie `stride` apart.
-static void transform(const spectrum *s, double complex *out, const double complex *in, size_t n, size_t stride) {
+static void transform(const spectrum *s, double complex *out, const double complex *in, size_t n,
+                      size_t stride) {
   size_t radix = 2;
   if (n == 1) {
     *out = *in;
@@ -32,8 +33,10 @@ static gs_tensor *fourier(gs_call *call, gs_tensor *x, int64_t length, bool inve
   gs_shape shape = x->shape;
   if (call->failure) return x;
   int64_t *dims = shape.dims + shape.rank - 2;
-  if (dims[1] != 1 && dims[1] != 2) (void)gs_refuse(call, "the last axis must have size 1, or 2 for complex numbers");
-  x = gs_do(call, "Pad", gs_as(call, x, GS_FLOAT64), GS_LIST(call, 0, 0, length - dims[0], 2 - dims[1]), NULL, GS_LIST(call, -2, -1));
+  if (dims[1] != 1 && dims[1] != 2)
+    (void)gs_refuse(call, "the last axis must have size 1, or 2 for complex numbers");
+  x = gs_do(call, "Pad", gs_as(call, x, GS_FLOAT64), GS_LIST(call, 0, 0, length - dims[0], 2 - dims[1]), NULL,
+            GS_LIST(call, -2, -1));
   size_t n = (size_t)length;
   double complex *roots = gs_scratch(call, n, 3 * sizeof *roots);
   gs_tensor *y = gs_new(call, GS_FLOAT64, &x->shape);
@@ -52,13 +55,18 @@ static gs_tensor *fourier(gs_call *call, gs_tensor *x, int64_t length, bool inve
 
 static gs_status run_dft(gs_call *call) {
   gs_tensor *x = call->inputs[0];
-  size_t rank = x->shape.rank, axis = gs_axis(call, gs_argument_integer(call, 2, "axis", call->node->opset < 20 ? 1 : -2), rank);
-  GS_REQUIRE(call, axis + 1 < rank, "the last axis holds real and imaginary parts, and cannot be transformed");
+  size_t rank = x->shape.rank,
+         axis = gs_axis(call, gs_argument_integer(call, 2, "axis", call->node->opset < 20 ? 1 : -2), rank);
+  GS_REQUIRE(call, axis + 1 < rank,
+             "the last axis holds real and imaginary parts, and cannot be transformed");
   bool inverse = gs_flag(call, "inverse", false), one_sided = gs_flag(call, "onesided", false);
-  int64_t size = x->shape.dims[axis], length = gs_argument_size(call, 1, "dft_length", inverse && one_sided ? 2 * (size - 1) : size);
+  int64_t size = x->shape.dims[axis],
+          length = gs_argument_size(call, 1, "dft_length", inverse && one_sided ? 2 * (size - 1) : size);
   gs_axes axes = 1u << axis | 1u << (rank - 1);
   call->results[0] = x->dtype;
-  return gs_give(call, 0, gs_axes_from_end(call, fourier(call, gs_axes_to_end(call, x, axes), length, inverse, one_sided), axes));
+  return gs_give(
+      call, 0,
+      gs_axes_from_end(call, fourier(call, gs_axes_to_end(call, x, axes), length, inverse, one_sided), axes));
 }
 
 static gs_status run_stft(gs_call *call) {
@@ -68,11 +76,13 @@ static gs_status run_stft(gs_call *call) {
   int64_t step = gs_argument_size(call, 1, "frame_step", 0), samples = x->shape.dims[1];
   int64_t length = gs_argument_size(call, 3, "frame_length", window ? (int64_t)window->count : samples);
   GS_REQUIRE(call, length <= samples, "a frame is longer than the signal");
-  gs_tensor *starts = gs_do(call, "Range", GS_LIST(call, 0), GS_LIST(call, samples - length + 1), GS_LIST(call, step));
+  gs_tensor *starts =
+      gs_do(call, "Range", GS_LIST(call, 0), GS_LIST(call, samples - length + 1), GS_LIST(call, step));
   gs_tensor *places = gs_do(call, "Add", gs_do(call, "Unsqueeze", starts, GS_LIST(call, 1)),
                             gs_do(call, "Range", GS_LIST(call, 0), GS_LIST(call, length), GS_LIST(call, 1)));
   gs_tensor *frames = gs_do_with(call, "Gather", GS_WITH(GS_INT("axis", 1)), x, places);
-  if (window) frames = gs_do(call, "Mul", frames, gs_view(call, gs_as(call, window, GS_FLOAT64), GS_SHAPE(length, 1)));
+  if (window)
+    frames = gs_do(call, "Mul", frames, gs_view(call, gs_as(call, window, GS_FLOAT64), GS_SHAPE(length, 1)));
   call->results[0] = call->inputs[0]->dtype;
   return gs_give(call, 0, fourier(call, frames, length, false, gs_flag(call, "onesided", true)));
 }
@@ -84,25 +94,31 @@ static gs_status run_window(gs_call *call) {
   call->results[0] = gs_argument_dtype(call, "output_datatype", GS_FLOAT32, GS_NUMBERS);
   GS_TRY(gs_output(call, GS_FLOAT64, GS_SHAPE(size)));
   double turn = 2 * M_PI / (double)(size - !gs_flag(call, "periodic", true)), *y = call->outputs[0]->data;
-  for (int64_t i = 0; i < size; i++) y[i] = weights[0] - weights[1] * cos(turn * (double)i) + weights[2] * cos(2 * turn * (double)i);
+  for (int64_t i = 0; i < size; i++)
+    y[i] = weights[0] - weights[1] * cos(turn * (double)i) + weights[2] * cos(2 * turn * (double)i);
   return GS_OK;
 }
 
 static double mel_of(double hertz) { return 2595 * log10(1 + hertz / 700); }
 
 static gs_status run_mel_weight_matrix(gs_call *call) {
-  int64_t bands = gs_argument_size(call, 0, "num_mel_bins", 0), length = gs_argument_size(call, 1, "dft_length", 0);
-  double rate = (double)gs_argument_size(call, 2, "sample_rate", 0), lowest = mel_of(gs_argument_number(call, 3, NULL, 0));
+  int64_t bands = gs_argument_size(call, 0, "num_mel_bins", 0),
+          length = gs_argument_size(call, 1, "dft_length", 0);
+  double rate = (double)gs_argument_size(call, 2, "sample_rate", 0),
+         lowest = mel_of(gs_argument_number(call, 3, NULL, 0));
   double spacing = (mel_of(gs_argument_number(call, 4, NULL, 0)) - lowest) / (double)(bands + 2);
   call->results[0] = gs_argument_dtype(call, "output_datatype", GS_FLOAT32, GS_NUMBERS);
   GS_TRY(gs_output(call, GS_FLOAT64, GS_SHAPE(length / 2 + 1, bands)));
   for (int64_t band = 0; band < bands; band++) {
     double edges[3];  // the bins at which its triangle starts, peaks and ends
     for (int64_t i = 0; i < 3; i++)
-      edges[i] = floor((double)(length + 1) * 700 * (pow(10, (lowest + (double)(band + i) * spacing) / 2595) - 1) / rate);
+      edges[i] = floor((double)(length + 1) * 700 *
+                       (pow(10, (lowest + (double)(band + i) * spacing) / 2595) - 1) / rate);
     for (int64_t bin = 0; bin <= length / 2; bin++) {
       double at = (double)bin, edge = edges[at < edges[1] ? 0 : 2];
-      double weight = at == edges[1] ? 1 : at < edges[0] || at > edges[2] ? 0 : fabs((at - edge) / (edges[1] - edge));
+      double weight = at == edges[1]                   ? 1
+                      : at < edges[0] || at > edges[2] ? 0
+                                                       : fabs((at - edge) / (edges[1] - edge));
       ((double *)call->outputs[0]->data)[bin * bands + band] = weight;
     }
   }

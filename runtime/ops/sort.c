@@ -9,7 +9,8 @@ typedef struct ordering {
   bool descending;
 } ordering;
 
-#define ORDER(T, a, b) ((((const T *)data)[a] > ((const T *)data)[b]) - (((const T *)data)[a] < ((const T *)data)[b]))
+#define ORDER(T, a, b) \
+  ((((const T *)data)[a] > ((const T *)data)[b]) - (((const T *)data)[a] < ((const T *)data)[b]))
 
 static int compare_elements(const gs_tensor *tensor, size_t a, size_t b) {
   const void *data = tensor->data;
@@ -63,13 +64,15 @@ static gs_status run_top_k(gs_call *call) {
 
 static gs_status run_unique(gs_call *call) {
   gs_tensor *x = call->inputs[0];
-  if (!gs_attribute_find(call->node, "axis", GS_ATTRIBUTE_INTS)) x = gs_view(call, x, GS_SHAPE((int64_t)x->count));
+  if (!gs_attribute_find(call->node, "axis", GS_ATTRIBUTE_INTS))
+    x = gs_view(call, x, GS_SHAPE((int64_t)x->count));
   size_t axis = gs_argument_axis(call, 0, x->shape.rank), length = (size_t)x->shape.dims[axis], found = 0;
   gs_axes others = gs_axes_between(0, x->shape.rank) & ~(1u << axis);
   ordering by = {comparable(call, gs_axes_to_end(call, x, others)), x->count / GS_MAX(length, 1), false};
   int64_t *order = gs_scratch(call, length, 5 * sizeof *order);
   GS_TRY(call->failure);
-  int64_t *leader = order + length, *firsts = leader + length, *inverse = firsts + length, *counts = inverse + length;
+  int64_t *leader = order + length, *firsts = leader + length, *inverse = firsts + length,
+          *counts = inverse + length;
   // The leader of a slice is the first that equals it.
   sort_indices(&by, order, 0, length);
   for (size_t i = 0; i < length; i++)
@@ -105,12 +108,14 @@ static float overlap(const float *a, const float *b, bool from_centres) {
 static gs_status run_non_max_suppression(gs_call *call) {
   const gs_tensor *boxes = call->inputs[0], *scores = gs_as(call, call->inputs[1], GS_FLOAT64);
   int64_t most = gs_argument_integer(call, 2, NULL, 0);
-  double most_overlap = gs_argument_number(call, 3, NULL, 0), least_score = gs_argument_number(call, 4, NULL, -INFINITY);
+  double most_overlap = gs_argument_number(call, 3, NULL, 0),
+         least_score = gs_argument_number(call, 4, NULL, -INFINITY);
   const int64_t *dims = scores->shape.dims;
   GS_REQUIRE(call, scores->shape.rank == 3 && gs_shape_equal(&boxes->shape, GS_SHAPE(dims[0], dims[2], 4)),
              "boxes of shape %s do not fit scores of shape %s", GS_SHAPE_OF(boxes), GS_SHAPE_OF(scores));
   size_t count = (size_t)dims[2], chosen = 0;
-  int64_t *order = gs_scratch(call, count, sizeof *order), (*triples)[3] = gs_scratch(call, scores->count, sizeof *triples);
+  int64_t *order = gs_scratch(call, count, sizeof *order),
+          (*triples)[3] = gs_scratch(call, scores->count, sizeof *triples);
   GS_TRY(call->failure);
   bool from_centres = gs_flag(call, "center_point_box", false);
   ordering by = {scores, 1, true};
@@ -120,7 +125,8 @@ static gs_status run_non_max_suppression(gs_call *call) {
     for (size_t i = 0, first = chosen; i < count && (int64_t)(chosen - first) < most; i++) {
       int64_t box = order[i] - row * dims[2];
       bool kept = ((const double *)scores->data)[order[i]] > least_score;
-      for (size_t k = first; kept && k < chosen; k++) kept = overlap(corners + 4 * box, corners + 4 * triples[k][2], from_centres) <= most_overlap;
+      for (size_t k = first; kept && k < chosen; k++)
+        kept = overlap(corners + 4 * box, corners + 4 * triples[k][2], from_centres) <= most_overlap;
       if (kept) memcpy(triples[chosen++], (int64_t[]){row / dims[1], row % dims[1], box}, sizeof *triples);
     }
   }

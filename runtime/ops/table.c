@@ -4,7 +4,10 @@
 #include <string.h>
 
 static const gs_op *const families[] = {
-gs_ops_algebra, gs_ops_arithmetic, gs_ops_attention, gs_ops_cast, gs_ops_control, gs_ops_conv, gs_ops_create, gs_ops_gather, gs_ops_layout, gs_ops_matmul, gs_ops_normalize, gs_ops_pooling, gs_ops_quantize, gs_ops_random, gs_ops_recurrent, gs_ops_reduce, gs_ops_resize, gs_ops_sample, gs_ops_sequence, gs_ops_shape, gs_ops_signal, gs_ops_sort, gs_ops_training, gs_ops_unary,
+    gs_ops_algebra,  gs_ops_arithmetic, gs_ops_attention, gs_ops_cast,   gs_ops_control,   gs_ops_conv,
+    gs_ops_create,   gs_ops_gather,     gs_ops_layout,    gs_ops_matmul, gs_ops_normalize, gs_ops_pooling,
+    gs_ops_quantize, gs_ops_random,     gs_ops_recurrent, gs_ops_reduce, gs_ops_resize,    gs_ops_sample,
+    gs_ops_sequence, gs_ops_shape,      gs_ops_signal,    gs_ops_sort,   gs_ops_training,  gs_ops_unary,
 };
 
 static gs_map first_rows;  // by name; it lasts as long as the process

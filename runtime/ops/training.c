@@ -2,7 +2,9 @@
 #include "ops/kernel.h"
 #include "ops/table.h"
 
-static gs_tensor *total(gs_call *call, gs_tensor *x) { return gs_do_with(call, "ReduceSum", GS_WITH(GS_INT("keepdims", 0)), x); }
+static gs_tensor *total(gs_call *call, gs_tensor *x) {
+  return gs_do_with(call, "ReduceSum", GS_WITH(GS_INT("keepdims", 0)), x);
+}
 
 static gs_status give_likelihood_loss(gs_call *call, gs_tensor *log_chances) {
   enum { MEAN, SUM, NONE };
@@ -10,15 +12,18 @@ static gs_status give_likelihood_loss(gs_call *call, gs_tensor *log_chances) {
   gs_tensor *labels = gs_as(call, call->inputs[1], GS_INT64), *zero = gs_scalar(call, log_chances->dtype, 0);
   gs_tensor *ignored = gs_full(call, GS_BOOL, &labels->shape, 0);
   if (gs_attribute_find(call->node, "ignore_index", GS_ATTRIBUTE_INTS))
-    ignored = gs_do(call, "Equal", labels, gs_view(call, GS_LIST(call, gs_attribute_int(call->node, "ignore_index", 0)), GS_SCALAR));
+    ignored = gs_do(call, "Equal", labels,
+                    gs_view(call, GS_LIST(call, gs_attribute_int(call->node, "ignore_index", 0)), GS_SCALAR));
   labels = gs_do(call, "Where", ignored, gs_scalar(call, GS_INT64, 0), labels);
   gs_tensor *picked = gs_do_with(call, "GatherElements", GS_WITH(GS_INT("axis", 1)), log_chances,
                                  gs_do(call, "Unsqueeze", labels, GS_LIST(call, 1)));
-  gs_tensor *weights = gs_input(call, 2) ? gs_do(call, "Gather", call->inputs[2], labels) : gs_scalar(call, zero->dtype, 1);
+  gs_tensor *weights =
+      gs_input(call, 2) ? gs_do(call, "Gather", call->inputs[2], labels) : gs_scalar(call, zero->dtype, 1);
   gs_tensor *losses = gs_do(call, "Mul", gs_do(call, "Neg", gs_view(call, picked, &labels->shape)), weights);
   losses = gs_do(call, "Where", ignored, zero, losses);
   if (reduction != NONE) losses = total(call, losses);
-  if (reduction == MEAN) losses = gs_do(call, "Div", losses, total(call, gs_do(call, "Where", ignored, zero, weights)));
+  if (reduction == MEAN)
+    losses = gs_do(call, "Div", losses, total(call, gs_do(call, "Where", ignored, zero, weights)));
   return gs_give(call, 0, losses);
 }
 
@@ -51,14 +56,17 @@ static gs_tensor *mix(gs_call *call, double a, gs_tensor *x, double b, gs_tensor
 }
 
 static gs_tensor *over_root(const update *u, gs_tensor *x, gs_tensor *squares) {
-  gs_tensor *root = gs_do_number(u->call, "Add", gs_do(u->call, "Sqrt", squares), setting(u, "epsilon", 1e-6f));
+  gs_tensor *root =
+      gs_do_number(u->call, "Add", gs_do(u->call, "Sqrt", squares), setting(u, "epsilon", 1e-6f));
   return gs_do(u->call, "Div", x, root);
 }
 
 static void momentum(update *u) {
   float alpha = setting(u, "alpha", 0);
-  gs_tensor *direction = u->values[1] = mix(u->call, alpha, u->values[1], u->step > 0 ? setting(u, "beta", 1) : 1, u->gradient);
-  if (gs_argument_choice(u->call, "mode", "standard|nesterov")) direction = mix(u->call, 1, u->gradient, alpha, direction);
+  gs_tensor *direction = u->values[1] =
+      mix(u->call, alpha, u->values[1], u->step > 0 ? setting(u, "beta", 1) : 1, u->gradient);
+  if (gs_argument_choice(u->call, "mode", "standard|nesterov"))
+    direction = mix(u->call, 1, u->gradient, alpha, direction);
   u->values[0] = mix(u->call, 1, u->values[0], -u->rate, direction);
 }
 
@@ -81,8 +89,11 @@ static void adam(update *u) {
 static gs_status run_optimizer(gs_call *call) {
   const optimizer *kind = call->op->detail;
   size_t count = (call->input_count - 2) / (2 + kind->states);
-  GS_REQUIRE(call, 2 + count * (2 + kind->states) == call->input_count, "each parameter needs a gradient and %zu states", kind->states);
-  update u = {.call = call, .rate = gs_argument_number(call, 0, NULL, 0), .step = gs_argument_number(call, 1, NULL, 0)};
+  GS_REQUIRE(call, 2 + count * (2 + kind->states) == call->input_count,
+             "each parameter needs a gradient and %zu states", kind->states);
+  update u = {.call = call,
+              .rate = gs_argument_number(call, 0, NULL, 0),
+              .step = gs_argument_number(call, 1, NULL, 0)};
   for (size_t i = 0; i < count; i++) {
     gs_tensor *const *in = call->inputs + 2 + i;
     for (size_t k = 0; k <= kind->states; k++) u.values[k] = in[k ? (k + 1) * count : 0];
@@ -95,7 +106,7 @@ static gs_status run_optimizer(gs_call *call) {
   return GS_OK;
 }
 
-#define OPTIMIZER(name, states, apply)                                                                      \
+#define OPTIMIZER(name, states, apply)                                                                     \
   GS_OP_IN("ai.onnx.preview.training", name, 1, 0, 4 + (states), GS_VARIADIC, GS_FLOATS, 0, run_optimizer, \
            (&(const optimizer){states, apply}))
 

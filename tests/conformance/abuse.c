@@ -35,7 +35,8 @@ static void give_back(gs_allocator *self, void *block, size_t size_bytes) {
 
 // Like `like`, but for its type, its rank, one size or one element.
 static gs_tensor *odd_tensor(const gs_tensor *like) {
-  static const gs_dtype dtypes[] = {GS_FLOAT32, GS_FLOAT16, GS_FLOAT64, GS_INT64, GS_INT32, GS_UINT8, GS_BOOL, GS_INT4, GS_FLOAT8_E5M2};
+  static const gs_dtype dtypes[] = {GS_FLOAT32, GS_FLOAT16, GS_FLOAT64, GS_INT64,      GS_INT32,
+                                    GS_UINT8,   GS_BOOL,    GS_INT4,    GS_FLOAT8_E5M2};
   bool is_plain = like && gs_tensor_has_elements(like);
   gs_shape shape = is_plain ? like->shape : *GS_SCALAR;
   size_t change = below(6);
@@ -52,7 +53,8 @@ static gs_tensor *odd_tensor(const gs_tensor *like) {
   if (gs_dtype_is_float(dtype))
     gs_element_set(dtype, tensor->data, offset, odd_float());
   else
-    gs_convert(dtype, (char *)tensor->data + offset * gs_dtype_size(dtype), GS_INT64, &(int64_t){odd_integer()}, 1);
+    gs_convert(dtype, (char *)tensor->data + offset * gs_dtype_size(dtype), GS_INT64,
+               &(int64_t){odd_integer()}, 1);
   return tensor;
 }
 

@@ -17,7 +17,8 @@ static gs_status compute(void *context, gs_call *call) {
 
 static gs_status run_nested(gs_call *call) { return gs_op_apply(call, compute, call->executor); }
 
-static gs_status run_body(gs_call *call, gs_id block, int64_t iteration, gs_tensor *const *inputs, gs_tensor **outputs);
+static gs_status run_body(gs_call *call, gs_id block, int64_t iteration, gs_tensor *const *inputs,
+                          gs_tensor **outputs);
 
 static gs_status run_node(interpreter *self, const gs_node *node, gs_error *err) {
   static const gs_services services = {run_body, run_nested};
@@ -25,10 +26,18 @@ static gs_status run_node(interpreter *self, const gs_node *node, gs_error *err)
   if (!tensors) return gs_out_of_memory(err);
   for (size_t i = 0; i < node->inputs.count; i++)
     if (node->inputs.items[i] != GS_NONE) tensors[i] = self->values[node->inputs.items[i]];
-  gs_call call = {.op = gs_op_find(node), .node = node, .graph = self->graph, .inputs = tensors,
-                  .input_count = node->inputs.count, .outputs = tensors + node->inputs.count,
-                  .output_count = node->outputs.count, .random_key = gs_mix(node->id), .pool = self->pool,
-                  .services = &services, .executor = self, .err = err};
+  gs_call call = {.op = gs_op_find(node),
+                  .node = node,
+                  .graph = self->graph,
+                  .inputs = tensors,
+                  .input_count = node->inputs.count,
+                  .outputs = tensors + node->inputs.count,
+                  .output_count = node->outputs.count,
+                  .random_key = gs_mix(node->id),
+                  .pool = self->pool,
+                  .services = &services,
+                  .executor = self,
+                  .err = err};
   if (call.op && self->before_node) self->before_node(&call);
   gs_status status = call.op ? run_nested(&call) : gs_fail(err, GS_UNIMPLEMENTED, "not supported");
   for (size_t i = 0; i < node->outputs.count; i++) {
@@ -43,16 +52,19 @@ static gs_status run_node(interpreter *self, const gs_node *node, gs_error *err)
   return status;
 }
 
-static gs_status run_block(interpreter *self, gs_id id, gs_tensor *const *inputs, gs_tensor **outputs, gs_error *err) {
+static gs_status run_block(interpreter *self, gs_id id, gs_tensor *const *inputs, gs_tensor **outputs,
+                           gs_error *err) {
   const gs_block *block = &self->graph->blocks.items[id];
   for (size_t i = 0; i < block->inputs.count; i++)
     gs_tensor_replace(&self->values[block->inputs.items[i]], gs_tensor_retain(inputs[i]));
-  GS_EACH(node, block->nodes) GS_TRY(run_node(self, &self->graph->nodes.items[*node], err));
-  for (size_t i = 0; i < block->outputs.count; i++) outputs[i] = gs_tensor_retain(self->values[block->outputs.items[i]]);
+  GS_EACH (node, block->nodes) GS_TRY(run_node(self, &self->graph->nodes.items[*node], err));
+  for (size_t i = 0; i < block->outputs.count; i++)
+    outputs[i] = gs_tensor_retain(self->values[block->outputs.items[i]]);
   return GS_OK;
 }
 
-static gs_status run_body(gs_call *call, gs_id block, int64_t iteration, gs_tensor *const *inputs, gs_tensor **outputs) {
+static gs_status run_body(gs_call *call, gs_id block, int64_t iteration, gs_tensor *const *inputs,
+                          gs_tensor **outputs) {
   (void)iteration;
   return run_block(call->executor, block, inputs, outputs, call->err);
 }

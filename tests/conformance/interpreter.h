@@ -1,5 +1,5 @@
-// The least that can run a graph: one node after another, with nothing cached. It tests operators and backends
-// apart from the executor.
+// The least that can run a graph: one node after another, with nothing cached. It tests operators and
+// backends apart from the executor.
 #ifndef GS_TESTS_INTERPRETER_H
 #define GS_TESTS_INTERPRETER_H
 
@@ -16,7 +16,8 @@ typedef struct interpreter {
 // Borrows `inputs`, and gives new references in `outputs`.
 gs_status interpret(interpreter *self, gs_tensor *const *inputs, gs_tensor **outputs, gs_error *err);
 
-// Makes seeded, mostly senseless variations of a call. Any status will do; a crash or a sanitizer's report will not.
+// Makes seeded, mostly senseless variations of a call. Any status will do; a crash or a sanitizer's report
+// will not.
 void abuse(const gs_call *call);
 
 #endif

@@ -15,8 +15,14 @@ static void print_dtypes(gs_dtypes dtypes) {
   static const struct {
     const char *name;
     gs_dtypes dtypes;
-  } groups[] = {{"any", GS_ELEMENTS},      {"numbers", GS_NUMBERS},   {"floats", GS_FLOATS},           {"integers", GS_INTEGERS},
-                {"signed", GS_SIGNED},     {"unsigned", GS_UNSIGNED}, {"tiny floats", GS_TINY_FLOATS}, {"tiny integers", GS_TINY_INTEGERS}};
+  } groups[] = {{"any", GS_ELEMENTS},
+                {"numbers", GS_NUMBERS},
+                {"floats", GS_FLOATS},
+                {"integers", GS_INTEGERS},
+                {"signed", GS_SIGNED},
+                {"unsigned", GS_UNSIGNED},
+                {"tiny floats", GS_TINY_FLOATS},
+                {"tiny integers", GS_TINY_INTEGERS}};
   char text[256] = "";
   for (size_t i = 0; i < GS_COUNT(groups); i++) {
     if ((dtypes & groups[i].dtypes) != groups[i].dtypes) continue;
@@ -24,7 +30,8 @@ static void print_dtypes(gs_dtypes dtypes) {
     dtypes &= ~groups[i].dtypes;
   }
   for (gs_dtype dtype = 0; dtype < GS_DTYPE_LIMIT; dtype++)
-    if (gs_dtype_in(dtype, dtypes)) gs_append_item(text, sizeof text, dtype == GS_ABSENT ? "optional" : gs_dtype_name(dtype));
+    if (gs_dtype_in(dtype, dtypes))
+      gs_append_item(text, sizeof text, dtype == GS_ABSENT ? "optional" : gs_dtype_name(dtype));
   printf(" %s |\n", *text ? text : "none");
 }
 

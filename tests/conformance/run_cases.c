@@ -24,17 +24,21 @@ typedef struct test_case {
 
 // Half types are allowed two units in the last place, since expected values were rounded at each step.
 static bool is_close(gs_dtype dtype, double actual, double expected, const tolerance *allowed) {
-  if (!isfinite(expected) || !isfinite(actual)) return actual == expected || (isnan(actual) && isnan(expected));
-  double relative = gs_dtype_in(dtype, GS_HALVES) ? fmax(allowed->relative, 2 * gs_dtype_table[dtype].epsilon) : allowed->relative;
+  if (!isfinite(expected) || !isfinite(actual))
+    return actual == expected || (isnan(actual) && isnan(expected));
+  double relative = gs_dtype_in(dtype, GS_HALVES) ? fmax(allowed->relative, 2 * gs_dtype_table[dtype].epsilon)
+                                                  : allowed->relative;
   return fabs(actual - expected) <= allowed->absolute + relative * fabs(expected);
 }
 
 // With NULL for `allowed`, the bits must be the same. Integers always must.
-static gs_status compare(const gs_tensor *actual, const gs_tensor *expected, const tolerance *allowed, gs_error *err) {
+static gs_status compare(const gs_tensor *actual, const gs_tensor *expected, const tolerance *allowed,
+                         gs_error *err) {
   gs_dtype dtype = expected->dtype;
   if (actual->dtype != dtype || (dtype != GS_ABSENT && !gs_shape_equal(&actual->shape, &expected->shape)))
-    return gs_fail(err, GS_INTERNAL, "got %s%s, expected %s%s", gs_dtype_name(actual->dtype), gs_shape_format(&actual->shape).text,
-                   gs_dtype_name(dtype), gs_shape_format(&expected->shape).text);
+    return gs_fail(err, GS_INTERNAL, "got %s%s, expected %s%s", gs_dtype_name(actual->dtype),
+                   gs_shape_format(&actual->shape).text, gs_dtype_name(dtype),
+                   gs_shape_format(&expected->shape).text);
   for (size_t i = 0, size = gs_dtype_size(dtype); dtype != GS_ABSENT && i < expected->count; i++) {
     if (dtype == GS_SEQUENCE) {
       GS_TRY(compare(((gs_tensor **)actual->data)[i], ((gs_tensor **)expected->data)[i], allowed, err));
@@ -43,12 +47,14 @@ static gs_status compare(const gs_tensor *actual, const gs_tensor *expected, con
     if (memcmp((char *)actual->data + i * size, (char *)expected->data + i * size, size) == 0) continue;
     double got = gs_element_get(dtype, actual->data, i), wanted = gs_element_get(dtype, expected->data, i);
     if (!allowed || !gs_dtype_is_float(dtype) || !is_close(dtype, got, wanted, allowed))
-      return gs_fail(err, GS_INTERNAL, "element %zu is %.9g, expected %.9g%s", i, got, wanted, allowed ? "" : " as on one thread");
+      return gs_fail(err, GS_INTERNAL, "element %zu is %.9g, expected %.9g%s", i, got, wanted,
+                     allowed ? "" : " as on one thread");
   }
   return GS_OK;
 }
 
-static gs_status load_values(const char *folder, const char *kind, const gs_graph *graph, gs_ids ids, gs_tensor **out, gs_error *err) {
+static gs_status load_values(const char *folder, const char *kind, const gs_graph *graph, gs_ids ids,
+                             gs_tensor **out, gs_error *err) {
   if (ids.count > MOST_VALUES) return gs_fail(err, GS_INTERNAL, "too many %ss", kind);
   for (size_t i = 0; i < ids.count; i++) {
     char path[4096];
@@ -58,19 +64,22 @@ static gs_status load_values(const char *folder, const char *kind, const gs_grap
   return GS_OK;
 }
 
-static gs_status run_case(test_case *test, const char *folder, const tolerance *allowed, gs_pool *pool, bool abusing, gs_error *err) {
+static gs_status run_case(test_case *test, const char *folder, const tolerance *allowed, gs_pool *pool,
+                          bool abusing, gs_error *err) {
   char path[4096];
   snprintf(path, sizeof path, "%s/model.onnx", folder);
   GS_TRY(gs_onnx_load(path, basename(folder), &test->graph, err));
   const gs_graph *graph = test->graph;
-  GS_EACH(node, graph->nodes)
-    if (!gs_op_find(node)) return gs_fail(err, GS_UNIMPLEMENTED, "%s.%s is not supported", node->domain, node->op);
+  GS_EACH (node, graph->nodes)
+    if (!gs_op_find(node)) return gs_fail(err, GS_UNIMPLEMENTED, "%s is not supported", node->op);
   const gs_block *root = graph->blocks.items;
   GS_TRY(load_values(folder, "input", graph, root->inputs, test->inputs, err));
-  interpreter ways[] = {{.graph = graph, .backend = &gs_backend_portable},
-                        {.graph = graph, .backend = &gs_backend_onednn, .before_node = abusing ? abuse : NULL},
-                        {.graph = graph, .backend = &gs_backend_onednn, .pool = pool}};
-  for (size_t way = 0; way < GS_COUNT(ways); way++) GS_TRY(interpret(&ways[way], test->inputs, test->outputs[way], err));
+  interpreter ways[] = {
+      {.graph = graph, .backend = &gs_backend_portable},
+      {.graph = graph, .backend = &gs_backend_onednn, .before_node = abusing ? abuse : NULL},
+      {.graph = graph, .backend = &gs_backend_onednn, .pool = pool}};
+  for (size_t way = 0; way < GS_COUNT(ways); way++)
+    GS_TRY(interpret(&ways[way], test->inputs, test->outputs[way], err));
   GS_TRY(load_values(folder, "output", graph, root->outputs, test->expected, err));
   for (size_t i = 0; i < root->outputs.count; i++) {
     GS_TRY(compare(test->outputs[0][i], test->expected[i], allowed, err));
@@ -101,7 +110,11 @@ int main(int argc, char **argv) {
     fflush(stdout);
     test_case test = {0};
     gs_status status = run_case(&test, argv[i], &allowed, pool, abusing, &err);
-    printf("%s\t%s\n", status == GS_OK ? "passed" : status == GS_UNIMPLEMENTED ? "refused" : "failed", status == GS_OK ? "" : err.message);
+    printf("%s\t%s\n",
+           status == GS_OK              ? "passed"
+           : status == GS_UNIMPLEMENTED ? "refused"
+                                        : "failed",
+           status == GS_OK ? "" : err.message);
     free_case(&test);
   }
   gs_pool_destroy(pool);
