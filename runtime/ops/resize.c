@@ -71,18 +71,20 @@ static gs_status plan_resize(gs_call *call, resizing *plan) {
 }
 
 static double source_of(const resizing *plan, const struct axis_plan *axis, double place) {
-  double last = (double)axis->from - 1, width = axis->scale * (double)axis->from,
-         centred = (place + 0.5) / axis->scale - 0.5;
+  double last = (double)axis->from - 1, width = axis->scale * (double)axis->from;
+  double corner = place / axis->scale, centre = (place + 0.5) / axis->scale;
+  // A scale such as 0.7 is inexact in float32, and only arithmetic in float32 finds the ties that it meant.
+  if (plan->mode == NEAREST) corner = (float)corner, centre = (float)centre;
   switch (plan->coordinates) {
-  case SYMMETRIC: return centred + (double)axis->from / 2 * (1 - (double)axis->to / width);
-  case PYTORCH: return axis->to > 1 ? centred : 0;
+  case SYMMETRIC: return centre - 0.5 + (double)axis->from / 2 * (1 - (double)axis->to / width);
+  case PYTORCH: return axis->to > 1 ? centre - 0.5 : 0;
   case ALIGN_CORNERS: return axis->to > 1 ? place * last / ((double)axis->to - 1) : 0;
-  case ASYMMETRIC: return place / axis->scale;
-  case TF_NEAREST: return centred + 0.5;
+  case ASYMMETRIC: return corner;
+  case TF_NEAREST: return centre;
   case CROP:
     if (axis->to == 1) return (axis->start + axis->end) / 2 * last;
     return axis->start * last + place * (axis->end - axis->start) * last / ((double)axis->to - 1);
-  default: return centred;
+  default: return centre - 0.5;
   }
 }
 

@@ -5,10 +5,12 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import onnx
 import timm
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
+from onnxruntime.transformers.float16 import convert_float_to_float16
 
 
 class Forward(torch.nn.Module):
@@ -37,6 +39,11 @@ def export(path, model, inputs, outputs, *, dynamo, axes=None):
 
 def minilm(path, file):
     shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}.onnx"), path)
+
+
+def minilm_float16(path):
+    model = onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    onnx.save(convert_float_to_float16(model, keep_io_types=True), path)
 
 
 def resnet18(path, dynamo):
@@ -95,7 +102,7 @@ def t5(path, half):
 MODELS = {
     "minilm": partial(minilm, file="model"),
     "resnet18_legacy": partial(resnet18, dynamo=False),
-    "minilm_float16": partial(minilm, file="model_fp16"),
+    "minilm_float16": minilm_float16,
     "minilm_int8": partial(minilm, file="model_quantized"),
     "resnet18_dynamo": partial(resnet18, dynamo=True),
     "distilgpt2": distilgpt2,
