@@ -24,6 +24,9 @@ struct gs_backend {
   gs_status (*pack)(const gs_backend *self, const void *kernel, const gs_call *call, gs_tensor **out_packed);
 
   gs_status (*run)(const gs_backend *self, const void *kernel, const gs_tensor *packed, gs_call *call);
+
+  // NULL if it computes in the host's memory. See exec/device.h.
+  const struct gs_memory *memory;
 };
 
 extern const gs_backend gs_backend_portable;  // accepts everything

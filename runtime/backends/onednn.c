@@ -222,4 +222,4 @@ static gs_status run(const gs_backend *self, const void *context, const gs_tenso
   return kernel->family->finish ? kernel->family->finish(call) : GS_OK;
 }
 
-const gs_backend gs_backend_onednn = {"onednn", accepts, build, destroy, pack, run};
+const gs_backend gs_backend_onednn = {"onednn", accepts, build, destroy, pack, run, NULL};

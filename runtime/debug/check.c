@@ -12,6 +12,7 @@ typedef struct checker {
 
 static gs_subject subject_at(const checker *c, gs_tensor *tensor) {
   const gs_position *at = c->position;
+  gs_debugger_fetch(c->debugger, &tensor, 1);
   gs_subject subject = {.tensor = tensor,
                         .step = at->step,
                         .run = at->run,
@@ -85,6 +86,7 @@ static void check_output(const checker *c, const gs_site *site, const gs_node_re
   gs_subject subject = subject_at(c, report->outputs[site->slot]);
   subject.operands = report->inputs;
   subject.operand_count = site->can_overflow ? c->position->node->inputs.count : 0;
+  gs_debugger_fetch(c->debugger, subject.operands, subject.operand_count);
   if (subject.tensor) check(c, site, &subject);
 }
 
@@ -145,6 +147,7 @@ static bool breakpoint_holds(gs_debugger *d, const gs_watch *condition, gs_tenso
   if (!condition) return true;
   const gs_graph *graph = d->root->graph;
   const gs_node *node = d->position.node;
+  gs_debugger_fetch(d, inputs, node->inputs.count);
   gs_subject subject = subject_at(&(checker){d, &d->position, false}, NULL);
   for (size_t i = 0; i < node->inputs.count; i++) {
     subject.tensor = inputs[i];

@@ -49,7 +49,7 @@ static gs_status act_on_hits(gs_debugger *d, bool after) {
   return stop(d, (gs_stop){.reason = GS_STOP_HIT, .after = after});
 }
 
-static gs_status attend(gs_debugger *d) {
+gs_status gs_debugger_attend(gs_debugger *d) {
   if (atomic_load_explicit(&d->attention, memory_order_relaxed)) gs_debugger_yield(d);
   return verdict(d);
 }
@@ -77,7 +77,7 @@ bool gs_debugger_is_stepping(const gs_debugger *d) {
 // ---- The executor's calls
 
 gs_status gs_debugger_begin_run(gs_debugger *d, const gs_position *position) {
-  GS_TRY(attend(d));
+  GS_TRY(gs_debugger_attend(d));
   if (!d->root || d->root->graph != position->root) d->root = gs_root_of(d, position->root);
   d->position = *position;
   d->root->run_serial = ++d->run_serial;
@@ -89,7 +89,7 @@ gs_status gs_debugger_begin_run(gs_debugger *d, const gs_position *position) {
 
 gs_status gs_debugger_before(gs_debugger *d, const gs_position *position, gs_tensor *const *inputs) {
   d->position = *position;
-  GS_TRY(attend(d));
+  GS_TRY(gs_debugger_attend(d));
   bool stepped_off = false;
   if (!d->started) {
     // This stop is not the user's, so a breakpoint on the first node still counts after it.
@@ -127,7 +127,7 @@ void gs_debugger_failed(gs_debugger *d, const gs_position *position, gs_tensor *
 }
 
 gs_status gs_debugger_poll(gs_debugger *d) {
-  GS_TRY(attend(d));
+  GS_TRY(gs_debugger_attend(d));
   return d->pause_wanted ? stop(d, (gs_stop){.reason = GS_STOP_PAUSE}) : GS_OK;
 }
 

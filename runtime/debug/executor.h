@@ -25,6 +25,8 @@ typedef struct gs_abilities {
                       gs_error *err);
   // A stop is coming: it returns when nothing is being computed.
   void (*settle)(void *context);
+  // Called on a tensor, or NULL, before its elements are looked at, in case they are on a device.
+  void (*fetch)(gs_tensor *tensor);
   void *context;
   gs_pool *pool;
 } gs_abilities;
@@ -73,6 +75,9 @@ void gs_debugger_failed(gs_debugger *debugger, const gs_position *position, gs_t
 
 // For a stretch with no nodes in it, such as an empty loop, so that it can be paused and killed.
 gs_status gs_debugger_poll(gs_debugger *debugger);
+
+// Lets waiting controllers in, and never stops.
+gs_status gs_debugger_attend(gs_debugger *debugger);
 
 // A parameter of the running root has been assigned to.
 void gs_debugger_update(gs_debugger *debugger, gs_id parameter, gs_tensor *previous, gs_tensor *current);

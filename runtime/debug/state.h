@@ -129,6 +129,10 @@ struct gs_debugger {
   GS_EACH (gs_told, (debugger)->listeners) \
     if ((*gs_told)->what) (*gs_told)->what((*gs_told)->context, __VA_ARGS__)
 
+static inline void gs_debugger_fetch(const gs_debugger *debugger, gs_tensor *const *tensors, size_t count) {
+  for (size_t i = 0; debugger->abilities.fetch && i < count; i++) debugger->abilities.fetch(tensors[i]);
+}
+
 // debugger.c
 gs_root *gs_root_of(const gs_debugger *debugger, const gs_graph *graph);
 gs_status gs_root_named(const gs_debugger *debugger, const char *name, gs_root **out_root, gs_error *err);

@@ -31,6 +31,7 @@ static void set_surveying(gs_root *root, bool surveying) {
 
 static void record_value(const gs_debugger *d, gs_root *root, gs_id id, gs_tensor *tensor) {
   if (id == GS_NONE || !tensor) return;
+  gs_debugger_fetch(d, &tensor, 1);
   root->survey.values[id] =
       (struct gs_surveyed_value){tensor->dtype, tensor->shape, gs_tensor_summary(tensor, d->abilities.pool)};
 }

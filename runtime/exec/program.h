@@ -4,6 +4,7 @@
 #define GS_EXEC_PROGRAM_H
 
 #include "exec/feed.h"
+#include "exec/support.h"
 #include "graph/graph.h"
 
 typedef struct gs_program_root {
@@ -21,7 +22,7 @@ typedef struct gs_program {
   int64_t steps;
   const char *until;              // a watch that ends it normally, or NULL
   GS_VECTOR(const char *) notes;  // for the user: which inputs are generated or were converted
-  gs_map dims;
+  gs_map dims;                    // the sizes of named dimensions, as int64_t
   gs_arena arena;
 } gs_program;
 
@@ -36,10 +37,5 @@ gs_status gs_program_set_input(gs_program *program, const char *argument, gs_err
 
 // Refuses unsupported operators, reads the inputs and checks them against the models.
 gs_status gs_program_prepare(gs_program *program, gs_error *err);
-
-// Calls `visit` once for each operator or type in the graph that the runtime lacks, such as
-// "com.microsoft.Attention". False when memory runs out.
-bool gs_each_unsupported(const gs_graph *graph, void (*visit)(void *context, const char *what),
-                         void *context);
 
 #endif

@@ -26,6 +26,7 @@ static gs_status allocate(gs_allocator *allocator, gs_dtype dtype, const gs_shap
   tensor->shape = *shape;
   atomic_init(&tensor->references, 1);
   atomic_init(&tensor->known, 0);
+  tensor->attachment = NULL;
   tensor->base = NULL;
   tensor->allocator = allocator;
   tensor->block_bytes = bytes;
@@ -112,6 +113,7 @@ gs_tensor *gs_tensor_retain(gs_tensor *tensor) {
 
 void gs_tensor_release(gs_tensor *tensor) {
   if (!tensor || atomic_fetch_sub_explicit(&tensor->references, 1, memory_order_acq_rel) > 1) return;
+  if (tensor->attachment) tensor->attachment->destroy(tensor->attachment);
   if (tensor->release_owner) tensor->release_owner(tensor->owner);
   if (tensor->allocator)
     tensor->allocator->give_back(tensor->allocator, tensor, tensor->block_bytes);

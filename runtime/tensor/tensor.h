@@ -21,11 +21,17 @@ typedef struct gs_allocator {
   void (*give_back)(struct gs_allocator *self, void *block, size_t size_bytes);
 } gs_allocator;
 
+// Something that goes when its tensor does, such as a copy on a device.
+typedef struct gs_attachment {
+  void (*destroy)(struct gs_attachment *self);
+} gs_attachment;
+
 typedef struct gs_tensor {
   gs_dtype dtype;
   size_t count;
   void *data;  // aligned for its type at least; never NULL
   gs_shape shape;
+  gs_attachment *attachment;  // NULL at first; whoever sets it guards it
 
   // The rest is private to runtime/tensor.
   atomic_uint references;

@@ -1,0 +1,106 @@
+#include "exec/dispatch.h"
+
+#include <sched.h>
+
+#include "base/random.h"
+#include "exec/device.h"
+
+enum { UNUSED, PREPARING, IN_USE };
+
+typedef struct request {
+  gs_dispatcher *dispatcher;
+  gs_seat *seat;
+  bool weights_are_real;
+} request;
+
+gs_status gs_dispatcher_init(gs_dispatcher *dispatcher, gs_error *err) {
+  *dispatcher = (gs_dispatcher){.cache.lock = PTHREAD_MUTEX_INITIALIZER};
+  GS_TRY(gs_placement_add_backend(&dispatcher->placement, &gs_backend_portable, err));
+  return gs_placement_add_backend(&dispatcher->placement, &gs_backend_onednn, err);
+}
+
+void gs_dispatcher_free(gs_dispatcher *dispatcher) {
+  gs_kernel_cache_clear(&dispatcher->cache);
+  gs_placement_free(&dispatcher->placement);
+}
+
+void gs_seat_clear(gs_seat *seat) {
+  gs_kernel_release(seat->kernel);
+  seat->kernel = NULL;
+  seat->backend = NULL;
+  gs_tensor_replace(&seat->packed, NULL);
+  gs_tensor_replace(&seat->packed_from, NULL);
+}
+
+static uint64_t signature_of(const gs_call *call) {
+  uint64_t hash = 0;
+  for (size_t i = 0; i < call->input_count; i++) {
+    const gs_tensor *input = call->inputs[i];
+    hash = gs_mix(hash + (input ? input->shape.rank << 8 | input->dtype : 0xff));
+    for (size_t axis = 0; input && axis < input->shape.rank; axis++)
+      hash = gs_mix(hash + (uint64_t)input->shape.dims[axis]);
+  }
+  return hash;
+}
+
+static gs_status choose_kernel(const request *r, const gs_call *call) {
+  gs_seat *seat = r->seat;
+  uint64_t signature = signature_of(call);
+  if (seat->backend && seat->signature == signature) return GS_OK;
+  gs_seat_clear(seat);
+  const gs_backend *backend = gs_placement_choose(&r->dispatcher->placement, seat->ruled, call);
+  if (backend->build) GS_TRY(gs_kernel_fetch(&r->dispatcher->cache, backend, call, &seat->kernel));
+  seat->backend = backend;
+  seat->signature = signature;
+  return GS_OK;
+}
+
+static gs_status pack_weights(gs_seat *seat, const gs_call *call) {
+  const gs_backend *backend = seat->backend;
+  if (!backend->pack || call->input_count < 2 || seat->packed_from == call->stored[1]) return GS_OK;
+  gs_tensor_replace(&seat->packed, NULL);
+  gs_tensor_replace(&seat->packed_from, NULL);
+  GS_TRY(backend->pack(backend, seat->kernel ? seat->kernel->built : NULL, call, &seat->packed));
+  if (seat->packed) seat->packed_from = gs_tensor_retain(call->stored[1]);
+  return GS_OK;
+}
+
+static void fetch_all(gs_tensor *const *tensors, size_t count) {
+  for (size_t i = 0; i < count; i++) gs_device_fetch(tensors[i]);
+}
+
+static gs_status compute(void *context, gs_call *call) {
+  const request *r = context;
+  gs_seat *seat = r->seat;
+  GS_TRY(choose_kernel(r, call));
+  if (r->dispatcher->has_devices && !seat->backend->memory) fetch_all(call->inputs, call->input_count);
+  GS_TRY(pack_weights(seat, call));
+  gs_status status =
+      seat->backend->run(seat->backend, seat->kernel ? seat->kernel->built : NULL, seat->packed, call);
+  if (seat->backend->memory && call->inputs != call->stored)
+    fetch_all(call->outputs, call->output_count);  // to be rounded
+  return status;
+}
+
+gs_status gs_dispatch(gs_dispatcher *dispatcher, gs_seat *seat, gs_call *call) {
+  // If it is being prepared, that work is what this call would do first anyway.
+  for (int state = atomic_load(&seat->state); state != IN_USE; state = atomic_load(&seat->state))
+    if (state == PREPARING || !atomic_compare_exchange_strong(&seat->state, &state, IN_USE)) sched_yield();
+  for (size_t i = 0; dispatcher->has_devices && call->op->flags & GS_OP_WIDENS && i < call->input_count; i++)
+    if (call->inputs[i] && gs_dtype_in(call->inputs[i]->dtype, GS_HALVES)) gs_device_fetch(call->inputs[i]);
+  return gs_op_apply(call, compute, &(request){dispatcher, seat, true});
+}
+
+// A failure here is left for the node's own turn to meet and report.
+static gs_status prepare(void *context, gs_call *call) {
+  const request *r = context;
+  if (atomic_compare_exchange_strong(&r->seat->state, &(int){UNUSED}, PREPARING)) {
+    if (choose_kernel(r, call) == GS_OK && r->weights_are_real) pack_weights(r->seat, call);
+    atomic_store(&r->seat->state, UNUSED);
+  }
+  return call->op->run(call);
+}
+
+gs_status gs_dispatch_ahead(gs_dispatcher *dispatcher, gs_seat *seat, gs_call *call, bool weights_are_real) {
+  return gs_op_apply(call, prepare, &(request){dispatcher, seat, weights_are_real});
+}

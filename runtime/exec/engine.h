@@ -1,0 +1,39 @@
+// The runtime's executor: roots, the variables that they share, and running them under a debugger.
+// One thread uses it, and holds the debugger (debug/debugger.h) for every call but `create` and `destroy`.
+#ifndef GS_EXEC_ENGINE_H
+#define GS_EXEC_ENGINE_H
+
+#include "backends/backend.h"
+#include "debug/executor.h"
+#include "exec/options.h"
+
+typedef struct gs_engine gs_engine;
+typedef struct gs_plan gs_plan;  // one root, ready to run; the engine owns it
+
+// Borrows the debugger, and becomes its executor.
+gs_status gs_engine_create(const gs_engine_options *options, gs_debugger *debugger, gs_engine **out_engine,
+                           gs_error *err);
+void gs_engine_destroy(gs_engine *engine);
+
+// These apply to roots that are added afterwards. The operator and the backend are borrowed. A host's
+// operator comes before the table's of the same name.
+gs_status gs_engine_add_op(gs_engine *engine, const gs_op *op, gs_error *err);
+gs_status gs_engine_add_backend(gs_engine *engine, const gs_backend *backend, gs_error *err);
+gs_status gs_engine_add_placement(gs_engine *engine, const char *rule, gs_error *err);
+
+// Borrows the finished graph. It may be called at any time between runs. Refuses, naming them all, the
+// operators and types that are missing.
+gs_status gs_engine_add_root(gs_engine *engine, const gs_graph *graph, gs_plan **out_plan, gs_error *err);
+
+// Runs the root once and commits its updates. It borrows `inputs`, one for each of the graph's. Gives
+// GS_CANCELLED if the debugger ends the target.
+gs_status gs_engine_run(gs_plan *plan, int64_t step, gs_tensor *const *inputs, gs_error *err);
+
+// Those of the root's latest completed run, borrowed until its next; NULL if there has been none.
+gs_tensor *const *gs_plan_outputs(const gs_plan *plan);
+int64_t gs_plan_completed_runs(const gs_plan *plan);
+
+// The most that intermediate tensors have taken at one time.
+size_t gs_engine_peak_bytes(const gs_engine *engine);
+
+#endif
