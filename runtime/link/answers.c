@@ -1,0 +1,73 @@
+// Each query is answered by a thread and on a stream of its own, so that a client that reads slowly holds
+// up nobody else. The server limits how many there are.
+#include "link/query.h"
+#include "link/state.h"
+
+typedef struct gs_answer {
+  gs_link *link;
+  gs_pb_command *command;
+  gs_stream *stream;
+  pthread_t thread;
+  atomic_bool done;
+} gs_answer;
+
+static void *send_answer(void *context) {
+  gs_answer *answer = context;
+  gs_responses responses = {0};
+  gs_error err;
+  gs_status status = gs_query_run(answer->link->debugger, answer->command->query, &responses, &err);
+  size_t count = status == GS_OK ? gs_responses_count(&responses) : 0;
+  gs_pb_reply reply =
+      GS_PB(reply, .command = answer->command->id, .code = status, .message = status ? err.message : "");
+  bool sent = gs_stream_send(answer->stream,
+                             gs_payload_pack(&GS_PB(opening, .reply = &reply, .responses = count)), !count);
+  if (!sent) {  // the client must not wait for an answer that cannot come
+    reply = GS_PB(reply, .command = reply.command, .code = GS_ABORTED,
+                  .message = "the target could not send its answer");
+    gs_link_record_reply(answer->link, &reply, true);
+  }
+  for (size_t i = 0; sent && i < count; i++)
+    sent = gs_stream_send(answer->stream, gs_responses_get(&responses, i), i + 1 == count);
+  gs_responses_free(&responses);
+  gs_payload_free(gs_stream_receive(answer->stream));  // which comes when the server has it all
+  answer->done = true;
+  return NULL;
+}
+
+static void free_answer(gs_answer *answer) {
+  if (answer && answer->stream) {
+    gs_stream_cancel(answer->stream);
+    gs_stream_close(answer->stream, &(gs_error){0});
+  }
+  if (answer) gs_message_free(answer->command);
+  free(answer);
+}
+
+static void collect_answers(gs_link *link, bool all) {
+  for (size_t i = link->answers.count; i--;) {
+    gs_answer *answer = link->answers.items[i];
+    if (!answer->done && !all) continue;
+    gs_stream_cancel(answer->stream);
+    pthread_join(answer->thread, NULL);
+    free_answer(answer);
+    gs_vector_remove(&link->answers, i);
+  }
+}
+
+void gs_link_end_answers(gs_link *link) { collect_answers(link, true); }
+
+void gs_link_start_answer(gs_link *link, const gs_pb_command *command) {
+  collect_answers(link, false);
+  gs_answer *answer = calloc(1, sizeof *answer);
+  if (answer) *answer = (gs_answer){.link = link, .command = gs_message_clone(command, NULL)};
+  if (answer && answer->command && gs_vector_reserve(&link->answers, 1) &&
+      gs_stream_open(link->bulk, GS_LINK_SERVICE "Answer", &answer->stream, &(gs_error){0}) == GS_OK &&
+      !pthread_create(&answer->thread, NULL, send_answer, answer)) {
+    link->answers.items[link->answers.count++] = answer;
+    return;
+  }
+  free_answer(answer);
+  gs_pb_reply reply = GS_PB(reply, .command = command->id, .code = GS_RESOURCE_EXHAUSTED,
+                            .message = "the target is out of memory or threads");
+  gs_link_record_reply(link, &reply, true);
+}

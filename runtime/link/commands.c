@@ -1,0 +1,98 @@
+// Does what the server asks, on the keeper's thread.
+#include "link/state.h"
+#include "rpc/rule.h"
+
+static uint64_t rule_key(const gs_pb_rule *rule) { return gs_rule_id(rule) << 2 | rule->sort_case; }
+
+static gs_status install(gs_debugger *debugger, const gs_pb_rule *rule, gs_error *err) {
+  switch (rule->sort_case) {
+  case GS_RULE(WATCH): {
+    gs_watch *watch;
+    GS_TRY(gs_watch_parse(rule->watch->text, &watch, NULL, err));
+    return gs_debugger_set_watch(debugger, gs_rule_id(rule), watch, err);
+  }
+  case GS_RULE(BREAKPOINT): {
+    const gs_pb_breakpoint *given = rule->breakpoint;
+    gs_breakpoint *breakpoint;
+    GS_TRY(gs_breakpoint_parse(given->text, given->condition, given->root, given->ignore, &breakpoint, err));
+    return gs_debugger_set_breakpoint(debugger, gs_rule_id(rule), breakpoint, err);
+  }
+  case GS_RULE(PIN):
+    return gs_debugger_set_pin(debugger, gs_rule_id(rule), rule->pin->root, rule->pin->tensor, err);
+  default: return gs_fail(err, GS_UNIMPLEMENTED, "unknown sort of rule");
+  }
+}
+
+static void remove_rule(gs_link *link, const gs_pb_rule *rule) {
+  if (rule->sort_case == GS_RULE(WATCH)) gs_debugger_remove_watch(link->debugger, gs_rule_id(rule));
+  if (rule->sort_case == GS_RULE(BREAKPOINT)) gs_debugger_remove_breakpoint(link->debugger, gs_rule_id(rule));
+  if (rule->sort_case == GS_RULE(PIN)) gs_debugger_remove_pin(link->debugger, gs_rule_id(rule));
+  gs_message_free(gs_map_remove_id(&link->rules, rule_key(rule)));
+}
+
+// A rule that has not changed is left alone, so that it keeps its counts.
+static void set_rule(gs_link *link, const gs_pb_rule *rule) {
+  const gs_pb_rule *held = gs_map_get_id(&link->rules, rule_key(rule));
+  if (held && !rule->removed && gs_rule_equal(held, rule)) return;
+  remove_rule(link, rule);
+  if (rule->removed || install(link->debugger, rule, &(gs_error){0}) != GS_OK) return;
+  gs_pb_rule *copy = gs_message_clone(rule, NULL);
+  if (copy && !gs_map_put_id(&link->rules, rule_key(rule), copy)) gs_message_free(copy);
+}
+
+static void replace_rules(gs_link *link, const gs_pb_welcome *welcome) {
+  gs_map_cursor cursor = {0};
+  for (gs_pb_rule *held; (held = gs_map_next(&link->rules, &cursor));) held->removed = true;
+  for (size_t i = 0; i < welcome->n_rules; i++) {
+    set_rule(link, welcome->rules[i]);
+    gs_pb_rule *held = gs_map_get_id(&link->rules, rule_key(welcome->rules[i]));
+    if (held) held->removed = false;
+  }
+  cursor = (gs_map_cursor){0};
+  for (gs_pb_rule *held; (held = gs_map_next(&link->rules, &cursor));)
+    if (held->removed) remove_rule(link, held);
+}
+
+static gs_status resume(gs_link *link, const gs_pb_command *command, gs_error *err) {
+  const gs_pb_resume_request *request = command->resume;
+  if (link->stop_count > command->known_stop) return GS_OK;  // it changes only with the debugger held
+  gs_resume how = {(gs_resume_mode)request->mode, request->steps, request->root, request->node};
+  return gs_debugger_resume(link->debugger, &how, err);
+}
+
+static gs_status perform(gs_link *link, const gs_pb_command *command, gs_error *err) {
+  switch (command->body_case) {
+  case GS_COMMAND(WELCOME): replace_rules(link, command->welcome); return GS_OK;
+  case GS_COMMAND(RULE): set_rule(link, command->rule); return GS_OK;
+  case GS_COMMAND(RESUME): return resume(link, command, err);
+  case GS_COMMAND(PAUSE): gs_debugger_pause(link->debugger); return GS_OK;
+  case GS_COMMAND(RECHECK): return gs_debugger_recheck(link->debugger, command->recheck->watch_id, err);
+  case GS_COMMAND(DETACH):
+    gs_debugger_detach(link->debugger);
+    gs_link_record_end(link, false, true);
+    return GS_OK;
+  default: return gs_fail(err, GS_UNIMPLEMENTED, "the target is older than the server, and cannot do that");
+  }
+}
+
+// The stop after a single node is so near that the reply can go with it, which saves a message a step.
+static bool stop_is_near(const gs_pb_command *command) {
+  if (command->body_case != GS_COMMAND(RESUME) || command->resume->no_wait) return false;
+  return command->resume->mode == GS_MODE(OVER) || command->resume->mode == GS_MODE(INTO);
+}
+
+void gs_link_obey(gs_link *link, const gs_pb_command *command) {
+  if (command->body_case == GS_COMMAND(KILL)) {
+    gs_debugger_kill(link->debugger);
+  } else if (command->body_case == GS_COMMAND(QUERY)) {
+    gs_link_start_answer(link, command);
+  } else if (command->body_case || command->id) {
+    gs_error err;
+    gs_debugger_acquire(link->debugger);
+    gs_status status = perform(link, command, &err);
+    gs_pb_reply reply =
+        GS_PB(reply, .command = command->id, .code = status, .message = status ? err.message : "");
+    if (command->id) gs_link_record_reply(link, &reply, status != GS_OK || !stop_is_near(command));
+    gs_debugger_release(link->debugger);
+  }
+}

@@ -1,0 +1,162 @@
+// Turns what the debugger reports into events in the outbox. The target waits while this runs.
+#include "base/random.h"
+#include "link/state.h"
+#include "rpc/event_message.h"
+#include "rpc/trend.h"
+
+// Events that nobody is waiting for go with the next heartbeat, or when there are this many.
+enum { BATCH_EVENTS = 256 };
+
+static uint64_t key_of(unsigned sort, uint64_t id, const void *subject) {
+  return gs_random_bits(gs_random_bits(sort, id), (uintptr_t)subject) | 1;
+}
+
+// Takes the lock, unless there is nothing to record.
+static bool enter(gs_link *link) {
+  if (gs_link_is_inherited(link)) return false;
+  pthread_mutex_lock(&link->lock);
+  if (!link->ended) return true;
+  pthread_mutex_unlock(&link->lock);
+  return false;
+}
+
+static void leave(gs_link *link, bool urgent) {
+  urgent |= gs_outbox_unsent(&link->outbox) >= BATCH_EVENTS;
+  link->urgent |= urgent;
+  pthread_mutex_unlock(&link->lock);
+  if (urgent) pthread_cond_signal(&link->sendable);
+}
+
+#define RECORD(link, key, NAME, ...) \
+  gs_outbox_add(&(link)->outbox, &GS_PB(target_event, .body_case = GS_TARGET_EVENT(NAME), __VA_ARGS__), (key))
+
+static void on_root_added(void *context, const gs_graph *graph) {
+  gs_link *link = context;
+  if (!enter(link)) return;
+  gs_linked_root root = {.graph = graph, .span = GS_PB(run_span, .root = (char *)graph->name)};
+  (void)gs_vector_push(&link->roots, root);
+  leave(link, false);
+}
+
+static void extend_span(gs_link *link, gs_linked_root *root, int64_t step) {
+  gs_pb_run_span *span = &root->span;
+  if (root->has_run && step == span->last) return;
+  if (root->has_run && span->first == span->last) span->stride = step - span->last;
+  bool fits = root->has_run && step == span->last + span->stride;
+  if (root->has_run && !fits && link->outbox.events.count >= GS_OUTBOX_CROWDED) {
+    span->stride = 1;  // coarser, but it takes no room
+  } else if (!fits) {
+    if (root->has_run) RECORD(link, 0, SPAN, .span = span);
+    span->first = step;
+    span->stride = 1;
+  }
+  span->last = step;
+  root->has_run = true;
+}
+
+static void on_run_began(void *context, const gs_position *position) {
+  gs_link *link = context;
+  if (!enter(link)) return;
+  link->position = *position;
+  link->position.depth = 0;
+  link->moved = true;
+  GS_EACH (root, link->roots) {
+    if (root->graph == position->root) extend_span(link, root, position->step);
+  }
+  leave(link, false);
+}
+
+static void on_hit(void *context, const gs_hit *hit) {
+  gs_link *link = context;
+  if (!enter(link)) return;
+  uint64_t key = key_of(GS_TARGET_EVENT(HIT), hit->watch_id, hit->value);
+  gs_pb_target_event *earlier = hit->stops ? NULL : gs_outbox_find_repeat(&link->outbox, key);
+  gs_hit_message room;
+  if (earlier)
+    earlier->hit->count++;
+  else if (!RECORD(link, key, HIT, .hit = gs_hit_encode(hit, &room), .stops = hit->stops))
+    link->dropped_hits++;
+  leave(link, false);
+}
+
+static void on_sampled(void *context, const gs_sample *sample) {
+  gs_link *link = context;
+  if (!enter(link)) return;
+  uint64_t key = key_of(GS_TARGET_EVENT(SAMPLE), sample->pin_id, NULL);
+  gs_pb_target_event *earlier = gs_outbox_find_repeat(&link->outbox, key);
+  gs_trend trend = gs_trend_of(sample->step, &sample->summary);
+  gs_trend_message room;
+  if (earlier) {
+    gs_trend both = gs_trend_decode(earlier->sample->point);
+    gs_trend_merge(&both, &trend);
+    gs_pb_history_point *point = gs_message_clone(gs_trend_encode(&both, &room), NULL);
+    if (point) gs_message_free(earlier->sample->point), earlier->sample->point = point;
+  } else {
+    RECORD(link, key, SAMPLE,
+           .sample = &GS_PB(sample, .pin = sample->pin_id, .point = gs_trend_encode(&trend, &room)));
+  }
+  leave(link, false);
+}
+
+void gs_link_record_stop_again(gs_link *link) {
+  if (link->stop && !link->ended) RECORD(link, 0, STOP, .stop = link->stop);
+}
+
+static void on_stopped(void *context, const gs_stop *stop) {
+  gs_link *link = context;
+  if (!enter(link)) return;
+  gs_stop_message room;
+  gs_pb_stop *message = gs_stop_encode(stop, &room);
+  message->number = ++link->stop_count;
+  gs_message_free(link->stop);
+  link->stop = gs_message_clone(message, NULL);
+  link->moved = false;
+  RECORD(link, 0, STOP, .stop = message);
+  leave(link, true);
+}
+
+static void on_resumed(void *context) {
+  gs_link *link = context;
+  if (!enter(link)) return;
+  gs_message_free(link->stop);
+  link->stop = NULL;
+  if (!gs_outbox_retract_stop(&link->outbox)) RECORD(link, 0, RESUMED, .resumed = &GS_PB(empty, ));
+  leave(link, false);
+}
+
+static void record_end(gs_link *link, gs_pb_end end) {
+  RECORD(link, 0, END, .end = &end);
+  link->ended = true;
+}
+
+static void on_ended(void *context, const gs_end *end) {
+  gs_link *link = context;
+  if (!enter(link)) return;
+  record_end(link, gs_end_encode(end));
+  leave(link, true);
+}
+
+void gs_link_record_end(gs_link *link, bool killed, bool detached) {
+  if (!enter(link)) return;
+  bool completed_step = link->position.root && !killed && !detached;
+  record_end(link, GS_PB(end, .steps = link->position.step + completed_step, .killed = killed,
+                         .detached = detached));
+  leave(link, true);
+}
+
+void gs_link_record_reply(gs_link *link, const gs_pb_reply *reply, bool urgent) {
+  if (!enter(link)) return;
+  RECORD(link, 0, REPLY, .reply = (gs_pb_reply *)reply);
+  leave(link, urgent);
+}
+
+gs_listener gs_link_listener(gs_link *link) {
+  return (gs_listener){.root_added = on_root_added,
+                       .run_began = on_run_began,
+                       .hit = on_hit,
+                       .stopped = on_stopped,
+                       .resumed = on_resumed,
+                       .sampled = on_sampled,
+                       .ended = on_ended,
+                       .context = link};
+}

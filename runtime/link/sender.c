@@ -1,0 +1,80 @@
+// Sends graphs, events and heartbeats. Only this thread frees events while the link is connected, so it
+// can pack them without holding the lock.
+#include "base/clock.h"
+#include "link/state.h"
+#include "rpc/event_message.h"
+#include "rpc/graph_message.h"
+
+enum { MAX_REPORT_EVENTS = 512 };
+#define PROGRESS_NS (GS_NS_PER_S / 10)
+#define HEARTBEAT_NS GS_NS_PER_S
+
+static bool send_unlocked(gs_link *link, const gs_pb_report *report) {
+  gs_stream *stream = link->stream;
+  pthread_mutex_unlock(&link->lock);
+  bool sent = gs_stream_send(stream, gs_payload_pack(report), false);
+  pthread_mutex_lock(&link->lock);
+  return sent;
+}
+
+static bool send_next_graph(gs_link *link) {
+  const gs_graph *graph = link->roots.items[link->roots_sent++].graph;
+  gs_graph_cursor cursor = {0};
+  bool sent = true;
+  for (bool last = false; sent && !last;) {
+    gs_arena arena = {0};
+    pthread_mutex_unlock(&link->lock);
+    gs_pb_graph_part *part = gs_graph_encode_part(graph, &cursor, &arena);
+    pthread_mutex_lock(&link->lock);
+    sent = part && send_unlocked(link, &GS_PB(report, .body_case = GS_REPORT(GRAPH), .graph = part));
+    last = part && part->last;
+    gs_arena_free(&arena);
+  }
+  return sent;
+}
+
+static bool send_progress(gs_link *link) {
+  gs_arena arena = {0};
+  gs_pb_target_event *events[MAX_REPORT_EVENTS];
+  gs_pb_progress progress =
+      GS_PB(progress, .events = events, .n_events = gs_outbox_take(&link->outbox, events, GS_COUNT(events)),
+            .spans = gs_message_list(GS_PB_TYPE(run_span), link->roots.count, &arena),
+            .dropped_hits = link->dropped_hits);
+  GS_EACH (root, link->roots) {
+    if (root->has_run && progress.spans) *progress.spans[progress.n_spans++] = root->span;
+  }
+  link->urgent = gs_outbox_unsent(&link->outbox) > 0;
+  gs_position_message room;
+  if (link->moved && !link->urgent) {  // a position must not overtake the stops that came before it
+    progress.position = gs_position_encode(&link->position, &room);
+    link->moved = false;
+  }
+  bool sent = send_unlocked(link, &GS_PB(report, .body_case = GS_REPORT(PROGRESS), .progress = &progress));
+  gs_arena_free(&arena);
+  return sent;
+}
+
+void *gs_link_send(void *context) {
+  gs_link *link = context;
+  int64_t looked_ns = gs_monotonic_ns(), heartbeat_due_ns = looked_ns;
+  pthread_mutex_lock(&link->lock);
+  for (bool alive = true; alive && link->connected;) {
+    gs_outbox_acknowledge(&link->outbox, link->acknowledged);
+    int64_t now_ns = gs_monotonic_ns();
+    if (link->roots_sent < link->roots.count) {
+      alive = send_next_graph(link);
+    } else if (!link->urgent && now_ns < looked_ns + PROGRESS_NS) {
+      struct timespec until = gs_timespec(looked_ns + PROGRESS_NS);
+      pthread_cond_clockwait(&link->sendable, &link->lock, CLOCK_MONOTONIC, &until);
+    } else {
+      looked_ns = now_ns;
+      if (!link->urgent && !link->moved && !gs_outbox_unsent(&link->outbox) && now_ns < heartbeat_due_ns)
+        continue;
+      heartbeat_due_ns = now_ns + HEARTBEAT_NS;
+      alive = send_progress(link);
+    }
+  }
+  gs_stream_cancel(link->stream);
+  pthread_mutex_unlock(&link->lock);
+  return NULL;
+}

@@ -1,0 +1,74 @@
+// What the parts of a link share. Private to runtime/link.
+//
+// The keeper thread dials, and obeys commands (link.c, commands.c). For each connection it starts a sender
+// (sender.c), and for each query a thread that answers it (answers.c). The debugger's listener (recorder.c)
+// fills the outbox. Whoever needs both takes the debugger first and `lock` second.
+#ifndef GS_LINK_STATE_H
+#define GS_LINK_STATE_H
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include "link/link.h"
+#include "link/outbox.h"
+#include "rpc/client.h"
+
+typedef struct gs_linked_root {
+  const gs_graph *graph;
+  bool has_run;
+  gs_pb_run_span span;  // the latest
+} gs_linked_root;
+
+struct gs_link {
+  // These never change.
+  gs_debugger *debugger;
+  gs_listener listener;
+  pid_t process;
+  const char *server, *token;
+  gs_pb_hello *hello;
+  gs_arena arena;
+  pthread_t keeper;
+
+  // The keeper's own. The channels change only while no other thread runs.
+  gs_channel *control, *bulk;  // two connections, so that a command never queues behind a tensor
+  gs_map rules;                // gs_pb_rule: the server's, as they are in the debugger
+  GS_VECTOR(struct gs_answer *) answers;
+
+  pthread_mutex_t lock;     // guards the rest
+  pthread_cond_t sendable;  // wakes the sender
+  pthread_cond_t changed;   // wakes whoever waits for anything else
+  gs_stream *stream;        // NULL between connections
+  bool connected;           // from the welcome until the stream fails
+  bool closing, urgent;
+  uint64_t failed_dials;
+
+  gs_outbox outbox;
+  uint64_t acknowledged, dropped_hits;
+  GS_VECTOR(gs_linked_root) roots;
+  size_t roots_sent;
+  gs_position position;  // of the latest run's start
+  bool moved;            // it has changed since it was sent, and there has been no stop since
+  gs_pb_stop *stop;      // NULL while running
+  uint64_t stop_count;
+  bool ended;  // the end is the last event that the outbox gets
+};
+
+static inline bool gs_link_is_inherited(const gs_link *link) { return getpid() != link->process; }
+
+// recorder.c
+gs_listener gs_link_listener(gs_link *link);
+void gs_link_record_end(gs_link *link, bool killed, bool detached);
+void gs_link_record_reply(gs_link *link, const gs_pb_reply *reply, bool urgent);
+void gs_link_record_stop_again(gs_link *link);  // with the lock held
+
+// sender.c: a thread's body, which lasts while the link is connected.
+void *gs_link_send(void *link);
+
+// commands.c
+void gs_link_obey(gs_link *link, const gs_pb_command *command);
+
+// answers.c
+void gs_link_start_answer(gs_link *link, const gs_pb_command *command);
+void gs_link_end_answers(gs_link *link);
+
+#endif

@@ -1,0 +1,57 @@
+#include "rpc/address.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+gs_status gs_address_parse(const char *text, gs_address *out_address, gs_error *err) {
+  const char *host = text, *colon = strrchr(text, ':');
+  size_t length = colon ? (size_t)(colon - text) : 0;
+  if (length >= 2 && host[0] == '[' && host[length - 1] == ']') host++, length -= 2;
+  int64_t port;
+  if (!colon || !gs_parse_integer(colon + 1, &port) || port < 0 || port > UINT16_MAX ||
+      length >= sizeof out_address->host || strchr(text, '/'))
+    return gs_fail(err, GS_INVALID_ARGUMENT, "'%s' is not HOST:PORT, such as " GS_DEFAULT_SERVER, text);
+  *out_address = (gs_address){"127.0.0.1", (int)port};
+  if (length) snprintf(out_address->host, sizeof out_address->host, "%.*s", (int)length, host);
+  return GS_OK;
+}
+
+// Gives 0 or an errno.
+static int try_to_bind(const struct addrinfo *found) {
+  int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (fd < 0) return errno;
+  setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+  int problem = bind(fd, found->ai_addr, found->ai_addrlen) ? errno : 0;
+  close(fd);
+  return problem;
+}
+
+gs_status gs_address_prepare_to_listen(gs_address *address, gs_error *err) {
+  gs_address_text given = gs_address_format(address);
+  struct addrinfo *all, hints = {.ai_socktype = SOCK_STREAM};
+  int problem = getaddrinfo(address->host, strrchr(given.text, ':') + 1, &hints, &all);
+  if (problem)
+    return gs_fail(err, GS_UNAVAILABLE, "cannot listen on %s: %s", given.text, gai_strerror(problem));
+  const struct addrinfo *chosen = all;
+  for (const struct addrinfo *other = all; other && chosen->ai_family != AF_INET; other = other->ai_next)
+    if (other->ai_family == AF_INET) chosen = other;
+  getnameinfo(chosen->ai_addr, chosen->ai_addrlen, address->host, sizeof address->host, NULL, 0,
+              NI_NUMERICHOST);
+  problem = try_to_bind(chosen);
+  freeaddrinfo(all);
+  if (!problem) return GS_OK;
+  return gs_fail(err, GS_UNAVAILABLE, "cannot listen on %s: %s", given.text,
+                 problem == EADDRINUSE ? "the port is already in use" : strerror(problem));
+}
+
+gs_address_text gs_address_format(const gs_address *address) {
+  gs_address_text result;
+  snprintf(result.text, sizeof result.text, strchr(address->host, ':') ? "[%s]:%d" : "%s:%d", address->host,
+           address->port);
+  return result;
+}

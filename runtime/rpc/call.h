@@ -1,0 +1,63 @@
+// A call being served, whichever transport carries it. One thread does everything here.
+//
+// The transport owns the call and the handler borrows it, until the handler finishes it or is told that it
+// was cancelled; after either, the handler hears no more. No callback comes from inside a handler's own
+// gs_call_read, gs_call_send or gs_call_finish.
+#ifndef GS_RPC_CALL_H
+#define GS_RPC_CALL_H
+
+#include "rpc/payload.h"
+
+typedef struct gs_call gs_call;
+
+// The last two may be NULL.
+typedef struct gs_call_handler {
+  void (*received)(gs_call *call, gs_payload *message);  // borrowed; NULL when the peer will send no more
+  void (*drained)(gs_call *call);                        // all that was sent has left the queue
+  void (*cancelled)(gs_call *call);
+} gs_call_handler;
+
+typedef struct gs_call_transport {
+  void (*read)(gs_call *call);   // one more message is wanted
+  void (*flush)(gs_call *call);  // there is something to take, or the call is finished
+} gs_call_transport;
+
+struct gs_call {
+  const gs_call_handler *handler;
+  void *context;         // the handler's
+  const void *method;    // the handler's too
+  size_t backlog_bytes;  // sent, and not yet taken by the transport
+
+  const gs_call_transport *transport;
+  struct gs_queued_payload *oldest, *newest;
+  bool finished;
+  gs_status status;
+  char *message;  // NULL if there is none
+};
+
+// ---- For handlers.
+
+static inline void gs_call_read(gs_call *call) { call->transport->read(call); }
+
+// The queue has no limit: a handler that may send much watches `backlog_bytes`.
+void gs_call_send(gs_call *call, const void *message);
+void gs_call_send_payload(gs_call *call, gs_payload *payload);  // takes it
+
+// A failure discards what is still queued.
+void gs_call_finish(gs_call *call, gs_status status, const char *message);
+
+// Sends, finishes, and gives GS_OK.
+gs_status gs_call_reply(gs_call *call, const void *message);
+
+// ---- For transports.
+
+// The caller owns the result. NULL when the queue is empty.
+gs_payload *gs_call_take(gs_call *call);
+
+void gs_call_deliver(gs_call *call, gs_payload *message);
+void gs_call_notify_drained(gs_call *call);
+
+// Tells the handler, unless it has finished, and frees what the call holds. It may be called again.
+void gs_call_close(gs_call *call);
+
+#endif

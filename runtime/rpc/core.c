@@ -1,0 +1,44 @@
+#include "rpc/core.h"
+
+#include <grpc/support/log.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "rpc/payload.h"
+
+#define SETTING(name, number) \
+  { .type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number) }
+
+static grpc_arg settings[] = {
+    SETTING(GRPC_ARG_ALLOW_REUSEPORT, 0),          // or a second server would share the port
+    SETTING(GRPC_ARG_KEEPALIVE_TIME_MS, INT_MAX),  // or a suspended peer would be cut off
+    SETTING(GRPC_ARG_ENABLE_HTTP_PROXY, 0),        // or even loopback would go through $http_proxy
+    SETTING(GRPC_ARG_ENABLE_RETRIES, 0),
+    SETTING(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, 64 * GS_CHUNK_BYTES),  // room for the largest tile
+    SETTING(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),                     // a connection for each channel
+    SETTING(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 5000),  // in truth, the time allowed for connecting
+    // A fixed window bounds what a stream that nobody reads can hold.
+    SETTING(GRPC_ARG_HTTP2_BDP_PROBE, 0),
+    SETTING(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 * GS_CHUNK_BYTES),
+    SETTING(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 2 * GS_CHUNK_BYTES),
+};
+
+static void ignore_log(gpr_log_func_args *line) { (void)line; }
+
+static void start(void) {
+  if (!getenv("GRPC_VERBOSITY")) gpr_set_log_function(ignore_log);  // we report failures ourselves
+  grpc_init();
+}
+
+const grpc_channel_args *gs_grpc_start(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  static const grpc_channel_args args = {GS_COUNT(settings), settings};
+  pthread_once(&once, start);
+  return &args;
+}
+
+void gs_slice_text(grpc_slice slice, char *out, size_t size) {
+  snprintf(out, size, "%.*s", (int)GRPC_SLICE_LENGTH(slice), (const char *)GRPC_SLICE_START_PTR(slice));
+}

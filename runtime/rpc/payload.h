@@ -1,0 +1,47 @@
+// Messages in their packed form. A payload has one owner, and its copies share their bytes.
+// Any thread may call these. A `message` is any of protobuf-c's. What gives a pointer gives NULL if it fails.
+#ifndef GS_RPC_PAYLOAD_H
+#define GS_RPC_PAYLOAD_H
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "base/arena.h"
+#include "tensor/tensor.h"
+
+// Tensors, graphs and surveys travel in messages of about this size.
+enum { GS_CHUNK_BYTES = 1 << 20 };
+
+typedef struct grpc_byte_buffer gs_payload;
+typedef ProtobufCMessageDescriptor gs_message_type;
+
+// These four end the process when memory runs out, as all of gRPC does.
+gs_payload *gs_payload_pack(const void *message);
+gs_payload *gs_payload_from(const void *bytes, size_t size);
+gs_payload *gs_payload_copy(gs_payload *payload);
+
+// A message whose only field, number `field`, is a stretch of the tensor's bytes. They are not copied.
+gs_payload *gs_payload_lend(uint32_t field, gs_tensor *tensor, size_t offset, size_t size);
+
+// Accepts NULL.
+void gs_payload_free(gs_payload *payload);
+
+size_t gs_payload_size(gs_payload *payload);
+void gs_payload_read(gs_payload *payload, void *out_bytes);
+
+// The key and length that go before a field of bytes. Gives their size.
+enum { GS_FIELD_HEADER_BYTES = 15 };
+size_t gs_field_header(uint32_t field, size_t size, uint8_t out[GS_FIELD_HEADER_BYTES]);
+
+// The result lies in the arena or, if that is NULL, on the heap for gs_message_free. Its strings are valid
+// UTF-8. Only for types that are not recursive.
+void *gs_payload_unpack(gs_payload *payload, const gs_message_type *type, gs_arena *arena);
+void *gs_message_unpack(const void *bytes, size_t size, const gs_message_type *type, gs_arena *arena);
+void *gs_message_clone(const void *message, gs_arena *arena);
+
+// Accepts NULL.
+void gs_message_free(void *message);
+
+// A repeated field's list, of `count` empty messages.
+void *gs_message_list(const gs_message_type *type, size_t count, gs_arena *arena);
+
+#endif

@@ -1,0 +1,84 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <unistd.h>
+
+#include "cmd/commands.h"
+#include "cmd/execution.h"
+#include "cmd/interrupt.h"
+#include "cmd/remote.h"
+#include "cmd/service.h"
+#include "cmd/terminal.h"
+
+#define DEFAULT_WATCH "nonfinite"
+
+// In a session of its own, so that Ctrl+C here does not close the browser.
+static void open_browser(char *url) {
+  char *chosen = getenv("BROWSER"), *arguments[] = {chosen && *chosen ? chosen : "xdg-open", url, NULL};
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+    posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+  pid_t child;
+  if (posix_spawnp(&child, arguments[0], &actions, &attributes, arguments, environ))
+    gs_note(GS_FAINT, "note", "cannot start %s; open the address above in a browser", arguments[0]);
+  posix_spawn_file_actions_destroy(&actions);
+  posix_spawnattr_destroy(&attributes);
+}
+
+// The watches are the server's, so that they can be changed in the browser.
+static gs_status attach(gs_execution *execution, const gs_service *service, gs_error *err) {
+  gs_invocation *call = execution->call;
+  gs_address_text server = gs_address_format(&service->grpc_address);
+  GS_TRY(gs_channel_create(server.text, service->token.text, &call->channel, err));
+  if (!execution->watches.count)
+    GS_TRY(gs_ask(call, "AddWatch", &GS_PB(watch, .text = DEFAULT_WATCH), NULL, err));
+  GS_EACH (text, execution->watches)
+    GS_TRY(gs_ask(call, "AddWatch", &GS_PB(watch, .text = (char *)*text), NULL, err));
+  return gs_execution_attach(execution, server.text, service->token.text, err);
+}
+
+static gs_status debug(gs_invocation *call, gs_execution *execution, gs_service *service, gs_error *err) {
+  GS_TRY(gs_execution_prepare(execution, call,
+                              (gs_debugger_options){.on_hit = GS_ON_HIT_STOP, .stop_at_end = true}, err));
+  GS_TRY(gs_execution_check_watches(execution, false, err));
+  GS_TRY(gs_service_start(service, call, err));
+  GS_TRY(attach(execution, service, err));
+  if (!gs_flag_given(call, "no-browser")) open_browser(service->url);
+  bool failed = gs_execution_run(execution, err) != GS_OK;
+  gs_interrupts_handle(&gs_interrupts_noted);
+  if (failed) gs_note(GS_ALARM, "graphstep", "%s", err->message);
+  if (!gs_interrupts_exit_status()) gs_note(GS_FAINT, "note", "the server goes on until Ctrl+C");
+  gs_interrupts_await();
+  call->exit_status = failed ? GS_EXIT_ERROR : 0;
+  return GS_OK;
+}
+
+static gs_status run(gs_invocation *call, gs_error *err) {
+  GS_TRY(gs_interrupts_start(err));
+  gs_execution execution;
+  gs_service service = {0};
+  gs_status status = debug(call, &execution, &service, err);
+  gs_execution_free(&execution);
+  gs_service_stop(&service);
+  return status;
+}
+
+static const gs_flag flags[] = {{"no-browser", NULL, "only print the address"}, {0}};
+
+const gs_command gs_command_debug = {
+    .name = "debug",
+    .operands = "PROGRAM",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "serve, run to the first hit (of '" DEFAULT_WATCH "' by default) and open the browser",
+    .example = "debug model.onnx --input x=normal",
+    .flags = {gs_execution_flags, gs_service_flags, flags},
+    .run = run,
+};

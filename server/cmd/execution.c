@@ -1,0 +1,225 @@
+#include "cmd/execution.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cmd/interrupt.h"
+#include "cmd/report.h"
+#include "debug/match.h"
+#include "rpc/event_message.h"
+#include "tensor/summary.h"
+
+const gs_flag gs_execution_flags[] = {
+    {"input", "INPUT", "NAME=FILE.npy, FILE.npz, or NAME=zeros|ones|normal|int:LO:HI; may be repeated"},
+    {"dim", "NAME=N", "the size of a named dimension of generated inputs; may be repeated"},
+    {"steps", "N", "how many steps to run (default: the program's, or 1)"},
+    {"threads", "N", "how many threads to use (default: one for each CPU)"},
+    {"seed", "N", "for generated inputs and random operators (default: 0)"},
+    {"watch", "WATCH", "a watchpoint; may be repeated"},
+    {"on-hit", "ACTION", "stop, continue or exit (default: stop with a server, else exit)"},
+    {"stop-timeout", "DURATION", "go on after a stop has lasted this long, such as 30s or 10m"},
+    {"output", "FILE.npz", "write the outputs of each root's latest completed run"},
+    {"name", "NAME", "the target's name (default: the program's)"},
+    {"schedule", "HOW", "dataflow or kernel-by-kernel (default: dataflow)"},
+    {"place", "RULE", "put nodes on a backend: BACKEND=GLOB or BACKEND=op:A,B; may be repeated"},
+    {0},
+};
+
+// People are shown one hit for each cause, and those that stop the target.
+static void print_hit(void *context, const gs_hit *hit) {
+  gs_execution *e = context;
+  e->hits++;
+  if (!e->call->json && !hit->stops && hit->group <= e->last_group) {
+    e->unshown_hits++;
+    return;
+  }
+  e->last_group = GS_MAX(e->last_group, hit->group);
+  gs_hit_message room;
+  gs_pb_hit *message = gs_hit_encode(hit, &room);
+  message->id = e->hits;
+  gs_report_hit(e->call, message);
+}
+
+// Whoever steps sees the result there.
+static void print_stop(void *context, const gs_stop *stop) {
+  gs_execution *e = context;
+  gs_stop_message room;
+  if (stop->reason == GS_STOP_HIT && !e->call->json)
+    gs_line(GS_BOLD, "Stopped; 'graphstep continue' goes on");
+  else if (stop->reason != GS_STOP_STEP)
+    gs_report_stop(e->call, gs_stop_encode(stop, &room));
+}
+
+static void keep_end(void *context, const gs_end *end) {
+  ((gs_execution *)context)->end = (gs_end){.steps = end->steps, .error = "", .killed = end->killed};
+}
+
+static gs_status read_flags(gs_execution *e, gs_engine_options *engine, gs_error *err) {
+  gs_invocation *call = e->call;
+  int64_t threads = 0, seed = 0;
+  int on_hit = (int)e->options.on_hit, schedule = 0;
+  gs_strings placements;
+  GS_TRY(gs_flag_integer(call, "steps", 0, INT64_MAX, &e->steps, err));
+  GS_TRY(gs_flag_integer(call, "threads", 1, GS_MAX_THREADS, &threads, err));
+  GS_TRY(gs_flag_integer(call, "seed", 0, INT64_MAX, &seed, err));
+  GS_TRY(gs_flag_choice(call, "on-hit", "stop|continue|exit", &on_hit, err));
+  GS_TRY(gs_flag_choice(call, "schedule", "dataflow|kernel-by-kernel", &schedule, err));
+  GS_TRY(gs_flag_duration(call, "stop-timeout", &e->options.stop_timeout_ns, err));
+  GS_TRY(gs_flag_list(call, "place", &placements, err));
+  GS_TRY(gs_flag_list(call, "watch", &e->watches, err));
+  bool alone = e->options.on_hit == GS_ON_HIT_EXIT;
+  if (alone && on_hit == GS_ON_HIT_STOP && !e->options.stop_timeout_ns)
+    return gs_usage(call, err,
+                    "--on-hit stop needs --server or --stop-timeout, or nothing could make it go on");
+  e->options.on_hit = (gs_on_hit)on_hit;
+  *engine = (gs_engine_options){.threads = (size_t)threads,
+                                .seed = (uint64_t)seed,
+                                .kernel_by_kernel = schedule,
+                                .placements = placements.items,
+                                .placement_count = placements.count};
+  return GS_OK;
+}
+
+static gs_status apply_each(gs_execution *e, const char *flag,
+                            gs_status (*apply)(gs_program *, const char *, gs_error *), gs_error *err) {
+  gs_strings arguments;
+  GS_TRY(gs_flag_list(e->call, flag, &arguments, err));
+  GS_EACH (argument, arguments) {
+    gs_status status = apply(e->program, *argument, err);
+    if (status == GS_OUT_OF_RANGE) e->call->exit_status = GS_EXIT_USAGE;
+    GS_TRY(status);
+  }
+  return GS_OK;
+}
+
+// So that a long run does not end in finding that its results have nowhere to go.
+static gs_status check_output(gs_invocation *call, gs_error *err) {
+  const char *path = gs_flag_text(call, "output", NULL);
+  char *copy = path ? gs_arena_format(&call->arena, "%s", path) : NULL;
+  if (!copy || !access(path, W_OK) || (errno == ENOENT && !access(dirname(copy), W_OK))) return GS_OK;
+  return gs_fail(err, GS_FAILED_PRECONDITION, "cannot write %s: %s", path, strerror(errno));
+}
+
+gs_status gs_execution_prepare(gs_execution *e, gs_invocation *call, gs_debugger_options defaults,
+                               gs_error *err) {
+  *e = (gs_execution){.call = call,
+                      .options = defaults,
+                      .steps = -1,
+                      .end.error = "",
+                      .printer = {.hit = print_hit, .stopped = print_stop, .ended = keep_end, .context = e}};
+  gs_engine_options engine;
+  GS_TRY(read_flags(e, &engine, err));
+  GS_TRY(check_output(call, err));
+  GS_TRY(gs_program_load(call->operands.items[0], &e->program, err));
+  GS_TRY(apply_each(e, "dim", gs_program_set_dim, err));
+  GS_TRY(apply_each(e, "input", gs_program_set_input, err));
+  GS_TRY(gs_program_prepare(e->program, err));
+  if (e->steps < 0) e->steps = e->program->steps;
+  GS_TRY(gs_debugger_create(&e->options, &e->debugger, err));
+  GS_TRY(gs_runner_create(e->program, &engine, e->debugger, &e->runner, err));
+  gs_debugger_acquire(e->debugger);
+  gs_status status = gs_debugger_add_listener(e->debugger, &e->printer, err);
+  gs_debugger_release(e->debugger);
+  return status;
+}
+
+void gs_execution_free(gs_execution *e) {
+  gs_link_close(e->link);
+  gs_runner_destroy(e->runner);
+  gs_debugger_destroy(e->debugger);
+  gs_program_destroy(e->program);
+}
+
+gs_status gs_execution_check_watches(gs_execution *e, bool install, gs_error *err) {
+  const gs_graph **graphs = GS_ARENA_NEW(&e->call->arena, const gs_graph *, e->program->roots.count);
+  if (!graphs) return gs_out_of_memory(err);
+  for (size_t i = 0; i < e->program->roots.count; i++) graphs[i] = e->program->roots.items[i].graph;
+  for (size_t i = 0; i < e->watches.count; i++) {
+    gs_watch *watch;
+    GS_TRY(gs_watch_parse(e->watches.items[i], &watch, NULL, err));
+    if (!gs_watch_count_matches(watch, graphs, e->program->roots.count, err)) gs_warn("%s", err->message);
+    if (!install) {
+      gs_watch_destroy(watch);
+      continue;
+    }
+    gs_debugger_acquire(e->debugger);
+    gs_status status = gs_debugger_set_watch(e->debugger, GS_FIRST_LOCAL_ID + i, watch, err);
+    gs_debugger_release(e->debugger);
+    GS_TRY(status);
+  }
+  return GS_OK;
+}
+
+gs_status gs_execution_attach(gs_execution *e, const char *server, const char *token, gs_error *err) {
+  gs_link_options options = {.server = server,
+                             .token = token,
+                             .name = gs_flag_text(e->call, "name", e->program->name),
+                             .waits = e->options.stop_at_start,
+                             .planned_steps = e->steps,
+                             .notes = e->program->notes.items,
+                             .note_count = e->program->notes.count};
+  return gs_link_open(&options, e->debugger, &e->link, err);
+}
+
+static void report_outputs(const gs_execution *e, const gs_named_tensors *outputs) {
+  gs_table table = {0};
+  GS_EACH (output, *outputs) {
+    gs_tensor *t = output->tensor;
+    gs_pb_summary summary = gs_summary_encode(gs_tensor_summary(t, NULL));
+    if (e->call->json) {
+      gs_emit("output", "s:o s:s s:o s:o", "name", gs_json_text(output->name), "dtype",
+              gs_dtype_name(t->dtype), "shape", gs_json_integers(t->shape.dims, t->shape.rank), "summary",
+              gs_json_summary(&summary));
+      continue;
+    }
+    gs_cell(&table, GS_NAME, "%s", output->name);
+    gs_cell(&table, GS_PLAIN, "%s",
+            gs_phrase_type(gs_dtype_name(t->dtype), t->shape.dims, t->shape.rank).text);
+    gs_cell(&table, GS_PLAIN, "%s", gs_phrase_statistics(&summary).text);
+    gs_cell(&table, GS_ALARM, "%s", gs_phrase_nonfinite(&summary).text);
+    gs_end_row(&table);
+  }
+  gs_table_print(&table);
+}
+
+static gs_status deliver_outputs(const gs_execution *e, bool completed, gs_error *err) {
+  const char *path = gs_flag_text(e->call, "output", NULL);
+  gs_named_tensors outputs = {0};
+  gs_status status = gs_runner_outputs(e->runner, &outputs, err);
+  if (status == GS_OK && completed) report_outputs(e, &outputs);
+  if (status == GS_OK && path && !completed && !outputs.count)
+    gs_warn("no run was completed, so %s was not written", path);
+  else if (status == GS_OK && path)
+    status = gs_npz_save(path, &outputs, err);
+  gs_named_tensors_free(&outputs);
+  return status;
+}
+
+static void ask_to_stop(void *execution) { gs_debugger_kill(((gs_execution *)execution)->debugger); }
+
+static void last_words(void *execution) {
+  gs_link *link = ((gs_execution *)execution)->link;
+  if (link) gs_link_abandon(link);
+}
+
+gs_status gs_execution_run(gs_execution *e, gs_error *err) {
+  GS_EACH (note, e->program->notes) gs_note(GS_FAINT, "note", "%s", *note);
+  gs_interrupts_handle(&(gs_interrupt_handler){ask_to_stop, last_words, e});
+  gs_status status = gs_runner_run(e->runner, e->steps, err);
+  gs_interrupts_handle(NULL);
+  gs_link_close(e->link);
+  e->link = NULL;
+  bool failed = status != GS_OK && status != GS_CANCELLED;
+  if (e->unshown_hits)
+    gs_line(GS_FAINT, "and %s with the same causes", gs_amount(e->unshown_hits, "more hit").text);
+  gs_status delivered = deliver_outputs(e, status == GS_OK, failed ? &(gs_error){0} : err);
+  if (failed) e->end.error = err->message;
+  gs_pb_end end = gs_end_encode(&e->end);
+  if (!failed || e->call->json) gs_report_end(e->call, &end);
+  GS_TRY(failed ? status : delivered);
+  int interrupted = gs_interrupts_exit_status();
+  e->call->exit_status = interrupted ? interrupted : e->hits ? GS_EXIT_HIT : end.killed ? GS_EXIT_ERROR : 0;
+  return GS_OK;
+}

@@ -1,0 +1,42 @@
+// A program run in this process, as `run` and `debug` do it. Zero it to start; it must not move.
+#ifndef GS_CMD_EXECUTION_H
+#define GS_CMD_EXECUTION_H
+
+#include "cmd/command.h"
+#include "exec/runner.h"
+#include "link/link.h"
+
+extern const gs_flag gs_execution_flags[];
+
+typedef struct gs_execution {
+  gs_invocation *call;
+  gs_debugger_options options;
+  int64_t steps;
+  gs_strings watches;
+  gs_program *program;
+  gs_debugger *debugger;
+  gs_runner *runner;
+  gs_link *link;
+
+  gs_listener printer;
+  gs_end end;  // but for its error
+  uint64_t hits, unshown_hits, last_group;
+} gs_execution;
+
+// Reads the flags, which override `defaults`, and loads the program that the first operand names.
+// The caller frees the execution, even after a failure.
+gs_status gs_execution_prepare(gs_execution *execution, gs_invocation *call, gs_debugger_options defaults,
+                               gs_error *err);
+void gs_execution_free(gs_execution *execution);
+
+// Parses the watches that were given, and warns of any that matches nothing. With `install`, they become
+// the target's own.
+gs_status gs_execution_check_watches(gs_execution *execution, bool install, gs_error *err);
+
+// `token` may be NULL.
+gs_status gs_execution_attach(gs_execution *execution, const char *server, const char *token, gs_error *err);
+
+// Runs it, prints what happens, writes --output, and sets the invocation's exit status.
+gs_status gs_execution_run(gs_execution *execution, gs_error *err);
+
+#endif

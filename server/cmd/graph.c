@@ -1,0 +1,261 @@
+// Lists and searches a target's nodes, and shows one in detail.
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/glob.h"
+#include "base/text.h"
+#include "cmd/commands.h"
+#include "cmd/remote.h"
+#include "cmd/report.h"
+#include "debug/match.h"
+#include "rpc/event_message.h"
+#include "rpc/graph_message.h"
+
+enum { DEFAULT_LIMIT = 200, SURVEY_TRIES = 10, SURVEY_PAUSE_US = 200000 };
+
+typedef struct browser {
+  gs_invocation *call;
+  gs_pb_target *target;
+  GS_VECTOR(gs_graph *) graphs;
+} browser;
+
+static gs_status fetch_graph(browser *b, char *root, gs_error *err) {
+  if (!gs_vector_push(&b->graphs, NULL)) return gs_out_of_memory(err);
+  gs_reader reader;
+  GS_TRY(gs_reader_open(b->call, "GetGraph", &GS_PB(root_request, .target = b->target->id, .root = root),
+                        &reader, err));
+  gs_status status = GS_OK;
+  for (const gs_pb_graph_part *part; status == GS_OK && (part = gs_reader_next(&reader));)
+    status = gs_graph_decode_part(part, &b->graphs.items[b->graphs.count - 1], err);
+  return gs_reader_close(&reader, status, err);
+}
+
+static gs_phrase source_of(const gs_node *node, size_t index) {
+  if (index >= node->source.count) return (gs_phrase){""};
+  gs_pb_source_line line = gs_source_line_encode(&node->source.items[index]);
+  return gs_phrase_source(&line);
+}
+
+// "model.py:12" must not match line 120.
+static bool source_matches(const gs_node *node, const char *wanted) {
+  for (size_t i = 0; i < node->source.count; i++) {
+    const gs_source_line *line = &node->source.items[i];
+    if (gs_ends_with(source_of(node, i).text, wanted) || strcasestr(line->file, wanted) ||
+        strcasestr(line->text, wanted))
+      return true;
+  }
+  return false;
+}
+
+static bool is_listed(const gs_invocation *call, const gs_node *node) {
+  const char *op = gs_flag_text(call, "op", NULL), *source = gs_flag_text(call, "source", NULL);
+  if ((op && strcasecmp(node->op, op) != 0) || (source && !source_matches(node, source))) return false;
+  if (!call->operands.count) return true;
+  const char *wanted = call->operands.items[0];
+  if (!gs_glob_is_literal(wanted)) return gs_glob_matches_node(wanted, node);
+  return strcasestr(node->name, wanted) || strcasestr(node->scope, wanted) || !strcasecmp(node->op, wanted) ||
+         source_matches(node, wanted);
+}
+
+static json_t *json_of_names(const gs_graph *graph, gs_ids ids) {
+  json_t *list = json_array();
+  GS_EACH (id, ids)
+    json_array_append_new(list, *id == GS_NONE ? json_null() : json_string(graph->values.items[*id].name));
+  return list;
+}
+
+static json_t *json_of_node(const gs_graph *graph, const gs_node *node) {
+  json_t *source = json_array(), *attributes = json_object();
+  GS_EACH (line, node->source) {
+    gs_pb_source_line encoded = gs_source_line_encode(line);
+    json_array_append_new(source, gs_json_source_line(&encoded));
+  }
+  GS_EACH (attribute, node->attributes)
+    json_object_set_new(attributes, attribute->name, json_string(attribute->strings[0]));
+  return gs_json_event("node", "s:s s:s s:s s:s s:o s:o s:o s:o", "root", graph->name, "node", node->name,
+                       "op", node->op, "scope", node->scope, "inputs", json_of_names(graph, node->inputs),
+                       "outputs", json_of_names(graph, node->outputs), "attributes", attributes, "source",
+                       source);
+}
+
+static void add_row(gs_table *table, const gs_graph *graph, const gs_node *node) {
+  gs_id output = node->outputs.count ? node->outputs.items[0] : GS_NONE;
+  gs_cell(table, GS_PLAIN, "%s", graph->name);
+  gs_cell(table, GS_NAME, "%s", node->name);
+  gs_cell(table, GS_BOLD, "%s", node->op);
+  gs_cell(table, GS_PLAIN, "%s%s", output == GS_NONE ? "" : graph->values.items[output].name,
+          node->outputs.count > 1 ? ", ..." : "");
+  gs_cell(table, GS_FAINT, "%s", source_of(node, 0).text);
+  gs_end_row(table);
+}
+
+static gs_status list_nodes(browser *b, gs_error *err) {
+  int64_t limit = b->call->json ? INT64_MAX : DEFAULT_LIMIT, found = 0;
+  GS_TRY(gs_flag_integer(b->call, "limit", 1, INT64_MAX, &limit, err));
+  gs_table table = {0};
+  GS_EACH (graph, b->graphs) {
+    GS_EACH (node, (*graph)->nodes) {
+      if (!is_listed(b->call, node) || found++ >= limit) continue;
+      if (b->call->json) {
+        gs_json_print(json_of_node(*graph, node));
+        continue;
+      }
+      if (found == 1) gs_headings(&table, "ROOT|NODE|OPERATOR|OUTPUT|SOURCE");
+      add_row(&table, *graph, node);
+    }
+  }
+  gs_table_print(&table);
+  if (!found && !b->call->json) gs_line(GS_FAINT, "No node matches.");
+  if (found > limit)
+    gs_note(GS_FAINT, "note", "%s not shown; search, or raise --limit",
+            gs_amount((uint64_t)(found - limit), "more node").text);
+  return GS_OK;
+}
+
+// What a recent run showed of one node. It lies in the invocation's arena.
+typedef struct details {
+  const gs_graph *graph;
+  const gs_node *node;
+  const char *backend;
+  float seconds;
+  gs_pb_tensor_info **tensors;  // for its inputs, then its outputs; NULL where nothing is known
+} details;
+
+static size_t operand_count(const gs_node *node) { return node->inputs.count + node->outputs.count; }
+
+static gs_id operand(const gs_node *node, size_t i) {
+  return i < node->inputs.count ? node->inputs.items[i] : node->outputs.items[i - node->inputs.count];
+}
+
+static void take_survey_part(details *d, const gs_pb_survey_part *part, gs_arena *arena) {
+  for (size_t i = 0; i < part->n_nodes; i++)
+    if (part->nodes[i] == d->node->id)
+      d->backend = gs_arena_string(arena, part->backends[i]), d->seconds = part->seconds[i];
+  for (size_t i = 0, dim = 0; i < part->n_values; dim += part->ranks[i++])
+    for (size_t k = 0; k < operand_count(d->node); k++)
+      if (operand(d->node, k) == part->values[i])
+        d->tensors[k] = gs_message_clone(
+            &GS_PB(tensor_info, .dtype = part->dtypes[i], .n_shape = part->ranks[i],
+                   .shape = part->dims ? part->dims + dim : NULL, .summary = part->summaries[i]),
+            arena);
+}
+
+// A running target surveys its next run, so the answer may take a few tries.
+static gs_status survey(browser *b, details *d, gs_error *err) {
+  if (!(d->tensors = GS_ARENA_NEW(&b->call->arena, gs_pb_tensor_info *, operand_count(d->node))))
+    return gs_out_of_memory(err);
+  int tries = b->target->state == GS_STATE(RUNNING) ? SURVEY_TRIES : b->target->state == GS_STATE(STOPPED);
+  while (tries--) {
+    gs_reader reader;
+    GS_TRY(gs_reader_open(b->call, "Survey",
+                          &GS_PB(root_request, .target = b->target->id, .root = (char *)d->graph->name),
+                          &reader, err));
+    for (const gs_pb_survey_part *part; (part = gs_reader_next(&reader));)
+      take_survey_part(d, part, &b->call->arena);
+    GS_TRY(gs_reader_close(&reader, GS_OK, err));
+    if (d->backend || !tries) break;
+    usleep(SURVEY_PAUSE_US);
+  }
+  return GS_OK;
+}
+
+static void emit_details(const details *d) {
+  json_t *object = json_of_node(d->graph, d->node), *tensors = json_object();
+  for (size_t i = 0; i < operand_count(d->node); i++) {
+    const gs_pb_tensor_info *t = d->tensors[i];
+    if (t)
+      json_object_set_new(
+          tensors, d->graph->values.items[operand(d->node, i)].name,
+          json_pack("{s:s s:o s:o}", "dtype", t->dtype, "shape", gs_json_integers(t->shape, t->n_shape),
+                    "summary", gs_json_summary(t->summary)));
+  }
+  json_object_set_new(object, "tensors", tensors);
+  if (d->backend)
+    json_object_update_new(object,
+                           json_pack("{s:s s:f}", "backend", d->backend, "seconds", (double)d->seconds));
+  gs_json_print(object);
+}
+
+static void show_details(const details *d) {
+  const gs_node *node = d->node;
+  gs_put(GS_NAME, "%s", node->name);
+  gs_line(GS_PLAIN, " (%s), root %s%s%s", node->op, d->graph->name, *node->scope ? ", scope " : "",
+          node->scope);
+  if (d->backend) gs_line(GS_PLAIN, "  ran on the %s backend in %.3g ms", d->backend, 1e3 * d->seconds);
+  GS_EACH (line, node->source) {
+    gs_pb_source_line encoded = gs_source_line_encode(line);
+    gs_show_source("  ", &encoded);
+  }
+  GS_EACH (attribute, node->attributes)
+    gs_line(GS_PLAIN, "  %s = %s", attribute->name, attribute->strings[0]);
+  gs_table table = {0};
+  for (size_t i = 0; i < operand_count(node); i++) {
+    if (operand(node, i) == GS_NONE) continue;
+    const gs_value *value = &d->graph->values.items[operand(node, i)];
+    const gs_pb_tensor_info *t = d->tensors[i];
+    gs_cell(&table, GS_FAINT, "  %s", i < node->inputs.count ? "in" : "out");
+    gs_cell(&table, GS_NAME, "%s", value->name);
+    gs_cell(&table, GS_PLAIN, "%s",
+            t ? gs_phrase_type(t->dtype, t->shape, t->n_shape).text : gs_type_format(&value->type).text);
+    gs_cell(&table, GS_PLAIN, "%s", t ? gs_phrase_statistics(t->summary).text : "");
+    gs_cell(&table, GS_ALARM, "%s", t ? gs_phrase_nonfinite(t->summary).text : "");
+    gs_end_row(&table);
+  }
+  gs_table_print(&table);
+}
+
+static gs_status describe_node(browser *b, const char *name, gs_error *err) {
+  gs_nearest nearest = {.wanted = name};
+  bool found = false;
+  GS_EACH (graph, b->graphs) {
+    gs_id id = gs_graph_find_node(*graph, name);
+    if (id == GS_NONE) {
+      GS_EACH (node, (*graph)->nodes) gs_nearest_offer(&nearest, node->name);
+      continue;
+    }
+    details d = {.graph = *graph, .node = &(*graph)->nodes.items[id]};
+    GS_TRY(survey(b, &d, err));
+    (b->call->json ? emit_details : show_details)(&d);
+    found = true;
+  }
+  return found ? GS_OK
+               : gs_fail(err, GS_NOT_FOUND, "no node is named '%s'%s", name, gs_nearest_hint(&nearest));
+}
+
+static gs_status browse(browser *b, gs_error *err) {
+  GS_TRY(gs_ask(b->call, "GetTarget", &GS_PB(target_request, .target = gs_target_flag(b->call)), &b->target,
+                err));
+  char *root = gs_flag_text(b->call, "root", NULL), *node = gs_flag_text(b->call, "node", NULL);
+  if (node) node = gs_strip_root(b->target, node, &root);
+  if (root) GS_TRY(fetch_graph(b, root, err));
+  for (size_t i = 0; !root && i < b->target->n_roots; i++) GS_TRY(fetch_graph(b, b->target->roots[i], err));
+  return node ? describe_node(b, node, err) : list_nodes(b, err);
+}
+
+static gs_status run(gs_invocation *call, gs_error *err) {
+  browser b = {.call = call};
+  gs_status status = browse(&b, err);
+  GS_EACH (graph, b.graphs) gs_graph_destroy(*graph);
+  gs_vector_free(&b.graphs);
+  return status;
+}
+
+static const gs_flag flags[] = {
+    {"node", "NODE", "show one node's attributes, tensors, backend and source lines"},
+    {"op", "OPERATOR", "only nodes of this operator"},
+    {"source", "FILE[:LINE]", "only nodes that come from this file or line"},
+    {"root", "ROOT", "only this root"},
+    {"limit", "N", "list at most N nodes (default: 200, or all with --json)"},
+    {0},
+};
+
+const gs_command gs_command_graph = {
+    .name = "graph",
+    .operands = "[TEXT]",
+    .most_operands = 1,
+    .summary = "list nodes, or search them by name, glob, operator or source line",
+    .example = "graph attention --op Softmax",
+    .flags = {flags, gs_target_flags},
+    .run = run,
+};

@@ -1,0 +1,211 @@
+// Values are streamed: only those laid out for people are ever all in memory.
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cmd/commands.h"
+#include "cmd/layout.h"
+#include "cmd/remote.h"
+#include "cmd/report.h"
+#include "tensor/convert.h"
+#include "tensor/npy.h"
+
+enum { MOST_SHOWN_WHOLE = 1000, EDGE_ITEMS = 3, WIDENED_AT_ONCE = 4096 };
+
+typedef struct download {
+  gs_reader reader;
+  gs_pb_tensor_info *info;
+  gs_dtype dtype;
+  gs_shape shape;
+  size_t count;
+  const uint8_t *data;  // what is left of the latest chunk
+  size_t data_bytes;
+} download;
+
+static gs_status take_info(gs_invocation *call, const gs_pb_tensor_chunk *first, download *d, gs_error *err) {
+  if (!first->info || !first->info->summary || !(d->info = gs_message_clone(first->info, &call->arena)))
+    return gs_fail(err, GS_INTERNAL, "the tensor came without a description");
+  d->dtype = gs_dtype_from_name(d->info->dtype);
+  d->data = first->data.data;
+  d->data_bytes = first->data.len;
+  GS_TRY(gs_shape_init(&d->shape, d->info->shape, d->info->n_shape, err));
+  return gs_shape_count(&d->shape, &d->count, err);
+}
+
+// If it succeeds, the caller closes the reader.
+static gs_status start(gs_invocation *call, const gs_pb_read_tensor_request *request, download *d,
+                       gs_error *err) {
+  GS_TRY(gs_reader_open(call, "ReadTensor", request, &d->reader, err));
+  const gs_pb_tensor_chunk *first = gs_reader_next(&d->reader);
+  gs_status status = first ? take_info(call, first, d, err) : GS_OK;
+  if (first && status == GS_OK) return GS_OK;
+  GS_TRY(gs_reader_close(&d->reader, status, err));
+  return gs_fail(err, GS_INTERNAL, "the server sent no tensor");
+}
+
+// Points at the next elements, and gives how many there are: at most `wanted`, and 0 if they have run out.
+static size_t take_elements(download *d, size_t wanted, const void **out_elements) {
+  for (const gs_pb_tensor_chunk *chunk; !d->data_bytes && (chunk = gs_reader_next(&d->reader));)
+    d->data = chunk->data.data, d->data_bytes = chunk->data.len;
+  size_t size = gs_dtype_size(d->dtype), count = size ? GS_MIN(wanted, d->data_bytes / size) : 0;
+  *out_elements = d->data;
+  if (count) d->data += count * size, d->data_bytes -= count * size;
+  return count;
+}
+
+static gs_status cut_short(gs_error *err) {
+  return gs_fail(err, GS_ABORTED, "the tensor was cut short: the target or the server went away");
+}
+
+static gs_status write_npy(download *d, FILE *file, gs_error *err) {
+  gs_dtype stored = gs_npy_stored_dtype(d->dtype);
+  gs_npy_header header = gs_npy_header_for(stored, &d->shape);
+  fwrite(header.bytes, 1, header.size, file);
+  for (size_t left = d->count, count; left && !ferror(file); left -= count) {
+    const void *elements;
+    double widened[WIDENED_AT_ONCE];
+    if (!(count = take_elements(d, stored == d->dtype ? left : GS_MIN(left, WIDENED_AT_ONCE), &elements)))
+      return cut_short(err);
+    if (stored != d->dtype) gs_convert(stored, widened, d->dtype, elements, count), elements = widened;
+    fwrite(elements, gs_dtype_size(stored), count, file);
+  }
+  return GS_OK;
+}
+
+static gs_status save(download *d, const char *path, gs_error *err) {
+  FILE *file = fopen(path, "wbe");
+  if (!file) return gs_fail(err, GS_FAILED_PRECONDITION, "cannot write %s: %s", path, strerror(errno));
+  gs_status status = write_npy(d, file, err);
+  if (ferror(file) | fclose(file))
+    status = gs_fail(err, GS_FAILED_PRECONDITION, "cannot write %s: %s", path, strerror(errno));
+  struct stat about;
+  if (status != GS_OK && !lstat(path, &about) && S_ISREG(about.st_mode))
+    unlink(path);  // a part would mislead
+  return status;
+}
+
+// Nested lists, as from numpy's tolist().
+static gs_status emit_values(download *d, size_t axis, gs_error *err) {
+  if (axis < d->shape.rank) {
+    putchar('[');
+    for (int64_t i = 0; i < d->shape.dims[axis]; i++) {
+      if (i) fputs(", ", stdout);
+      GS_TRY(emit_values(d, axis + 1, err));
+    }
+    putchar(']');
+    return GS_OK;
+  }
+  const void *element;
+  if (!take_elements(d, 1, &element)) return cut_short(err);
+  double value = gs_element_get(d->dtype, element, 0);
+  if (!gs_dtype_is_float(d->dtype)) {
+    fputs(gs_element_format(d->dtype, element, 0).text, stdout);
+  } else {
+    json_t *number = gs_json_number(value);
+    json_dumpf(number, stdout, JSON_ENCODE_ANY);
+    json_decref(number);
+  }
+  return GS_OK;
+}
+
+static gs_status emit(download *d, bool with_values, gs_error *err) {
+  const gs_pb_tensor_info *info = d->info;
+  json_t *object =
+      gs_json_event("tensor", "s:s s:s s:o s:o s:s s:s s:I s:I s:b", "name", info->name, "dtype", info->dtype,
+                    "shape", gs_json_integers(info->shape, info->n_shape), "summary",
+                    gs_json_summary(info->summary), "root", info->root, "kind", info->kind, "step",
+                    GS_JSON_INT(info->step), "run", GS_JSON_INT(info->run), "stale", info->stale);
+  if (!with_values) return gs_json_print(object), GS_OK;
+  putchar('{');
+  json_dumpf(object, stdout, JSON_EMBED | JSON_ENSURE_ASCII);
+  json_decref(object);
+  fputs(", \"values\": ", stdout);
+  GS_TRY(emit_values(d, 0, err));
+  puts("}");
+  return GS_OK;
+}
+
+static void show_heading(const gs_pb_tensor_ref *ref, const gs_pb_tensor_info *info) {
+  static const char *const versions[] = {"", ", before its last update", ", minus its previous value"};
+  gs_put(GS_NAME, *ref->slice && *ref->slice != '[' ? "%s[%s]" : "%s%s", info->name, ref->slice);
+  gs_put(GS_BOLD, "  %s", gs_phrase_type(info->dtype, info->shape, info->n_shape).text);
+  gs_line(GS_FAINT, "  %s of %s, step %" PRId64 "%s", info->kind, info->root, info->step,
+          versions[ref->version]);
+  if (info->stale) gs_line(GS_WARNING, "from the root's previous run, since this one has not got there yet");
+  gs_show_summary("", info->summary);
+}
+
+static gs_status show_values(download *d, uint32_t edge_items, gs_error *err) {
+  gs_shape shape = d->shape;
+  for (size_t axis = 0; edge_items && axis < shape.rank; axis++)
+    shape.dims[axis] = GS_MIN(shape.dims[axis], 2 * (int64_t)edge_items);
+  gs_tensor *shown;
+  GS_TRY(gs_tensor_create(NULL, d->dtype, &shape, &shown, err));
+  size_t size = gs_dtype_size(d->dtype), done = 0;
+  const void *elements;
+  for (size_t count; done < shown->count && (count = take_elements(d, shown->count - done, &elements));
+       done += count)
+    memcpy((char *)shown->data + done * size, elements, count * size);
+  bool whole = done == shown->count;
+  if (whole) gs_show_values(shown, &d->shape);
+  gs_tensor_release(shown);
+  return whole ? GS_OK : cut_short(err);
+}
+
+static gs_status present(gs_invocation *call, const gs_pb_read_tensor_request *request, download *d,
+                         gs_error *err) {
+  const char *path = gs_flag_text(call, "output", NULL);
+  if (path) GS_TRY(save(d, path, err));
+  bool with_values = !path && !request->info_only;
+  if (call->json) return emit(d, with_values, err);
+  show_heading(request->tensor, d->info);
+  if (path) gs_line(GS_FAINT, "Wrote %s", path);
+  return with_values ? show_values(d, request->edge_items, err) : GS_OK;
+}
+
+static gs_status run(gs_invocation *call, gs_error *err) {
+  bool previous = gs_flag_given(call, "previous"), difference = gs_flag_given(call, "difference");
+  bool to_file = gs_flag_given(call, "output");
+  if (previous && difference) return gs_usage(call, err, "give only one of --previous and --difference");
+  gs_pb_tensor_ref ref =
+      GS_PB(tensor_ref, .name = (char *)call->operands.items[0], .slice = gs_flag_text(call, "slice", ""),
+            .version = previous     ? GS_VERSION_OF_TENSOR(PREVIOUS)
+                       : difference ? GS_VERSION_OF_TENSOR(DIFFERENCE)
+                                    : GS_VERSION_OF_TENSOR(LATEST));
+  gs_pb_read_tensor_request request =
+      GS_PB(read_tensor_request, .target = gs_target_flag(call), .tensor = &ref,
+            .info_only = !to_file && gs_flag_given(call, "summary"));
+  if (!call->json && !to_file && !request.info_only && !gs_flag_given(call, "all"))
+    request.edge_items = EDGE_ITEMS;
+  download d;
+  GS_TRY(start(call, &request, &d, err));
+  if (request.edge_items && d.count <= MOST_SHOWN_WHOLE) {  // it turns out to be small enough to show whole
+    GS_TRY(gs_reader_close(&d.reader, GS_OK, err));
+    request.edge_items = 0;
+    GS_TRY(start(call, &request, &d, err));
+  }
+  return gs_reader_close(&d.reader, present(call, &request, &d, err), err);
+}
+
+static const gs_flag flags[] = {
+    {"slice", "SLICE", "a part, in numpy's notation, such as '0,:4'"},
+    {"output", "FILE.npy", "write the values to a file"},
+    {"previous", NULL, "a parameter before its last update"},
+    {"difference", NULL, "a parameter minus its previous value"},
+    {"summary", NULL, "leave the values out"},
+    {"all", NULL, "show every value of a large tensor, as --json does"},
+    {0},
+};
+
+const gs_command gs_command_print = {
+    .name = "print",
+    .operands = "TENSOR",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "show a tensor's summary and values",
+    .example = "print train:logits --slice '0,:4'",
+    .flags = {flags, gs_target_flags},
+    .run = run,
+};

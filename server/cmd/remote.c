@@ -1,0 +1,106 @@
+#include "cmd/remote.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "cmd/report.h"
+#include "rpc/address.h"
+
+#define ATTACH_TIMEOUT_S 10
+#define SERVER_FLAG \
+  { "server", "HOST:PORT", "the server (default: $GRAPHSTEP_SERVER, then " GS_DEFAULT_SERVER ")" }
+
+const gs_flag gs_server_flags[] = {
+    SERVER_FLAG, {"target", "NAME", "ignored: this applies to every target"}, {0}};
+const gs_flag gs_target_flags[] = {
+    SERVER_FLAG,
+    {"target", "NAME", "the target (default: the only live one, else the last that ended)"},
+    {0}};
+
+gs_status gs_reader_open(gs_invocation *call, const char *method, const void *request, gs_reader *reader,
+                         gs_error *err) {
+  const char *usual = getenv("GRAPHSTEP_SERVER");
+  const char *server = gs_flag_text(call, "server", usual && *usual ? usual : GS_DEFAULT_SERVER);
+  if (!call->channel) GS_TRY(gs_channel_create(server, NULL, &call->channel, err));
+  char path[128];
+  snprintf(path, sizeof path, GS_DEBUGGER_SERVICE "%s", method);
+  *reader = (gs_reader){
+      .type = protobuf_c_service_descriptor_get_method_by_name(&graphstep__v1__debugger__descriptor, method)
+                  ->output};
+  GS_TRY(gs_stream_open(call->channel, path, &reader->stream, err));
+  gs_stream_send(reader->stream, gs_payload_pack(request), true);
+  return GS_OK;
+}
+
+static void *receive(gs_reader *reader, gs_arena *arena) {
+  gs_payload *payload = reader->at_end ? NULL : gs_stream_receive(reader->stream);
+  reader->at_end = !payload;
+  void *response = payload ? gs_payload_unpack(payload, reader->type, arena) : NULL;
+  reader->unreadable |= payload && !response;
+  gs_payload_free(payload);
+  return response;
+}
+
+const void *gs_reader_next(gs_reader *reader) {
+  gs_arena_free(&reader->arena);
+  return receive(reader, &reader->arena);
+}
+
+gs_status gs_reader_close(gs_reader *reader, gs_status status, gs_error *err) {
+  while (status == GS_OK && !reader->unreadable && gs_reader_next(reader)) continue;
+  if (status == GS_OK && reader->unreadable)
+    status = gs_fail(err, GS_INTERNAL, "cannot read the server's %s", reader->type->name);
+  gs_arena_free(&reader->arena);
+  if (status == GS_OK) return gs_stream_close(reader->stream, err);
+  gs_stream_cancel(reader->stream);
+  gs_stream_close(reader->stream, &(gs_error){0});
+  return status;
+}
+
+gs_status gs_ask(gs_invocation *call, const char *method, const void *request, void *out_response,
+                 gs_error *err) {
+  gs_reader reader;
+  GS_TRY(gs_reader_open(call, method, request, &reader, err));
+  void *response = receive(&reader, &call->arena);
+  GS_TRY(gs_reader_close(&reader, GS_OK, err));
+  if (out_response) memcpy(out_response, &response, sizeof response);
+  return response ? GS_OK : gs_fail(err, GS_INTERNAL, "the server did not answer %s", method);
+}
+
+char *gs_strip_root(const gs_pb_target *target, char *text, char **root) {
+  for (size_t i = 0; i < target->n_roots; i++) {
+    size_t length = strlen(target->roots[i]);
+    if (strncmp(text, target->roots[i], length) != 0 || text[length] != ':') continue;
+    *root = target->roots[i];
+    return text + length + 1;
+  }
+  return text;
+}
+
+gs_status gs_ask_to_remove(gs_invocation *call, const char *method, const char *noun, gs_error *err) {
+  for (size_t i = 0; i < call->operands.count; i++) {
+    gs_pb_id_request request = GS_PB(id_request, );
+    GS_TRY(gs_operand_id(call, i, &request.id, err));
+    GS_TRY(gs_ask(call, method, &request, NULL, err));
+    if (call->json)
+      gs_emit("removed", "s:I", noun, GS_JSON_INT(request.id));
+    else
+      gs_line(GS_PLAIN, "Removed %s %" PRIu64, noun, request.id);
+  }
+  return GS_OK;
+}
+
+gs_status gs_ask_for_outcome(gs_invocation *call, const char *method, gs_error *err) {
+  gs_pb_outcome *outcome;
+  GS_TRY(gs_ask(call, method, &GS_PB(target_request, .target = gs_target_flag(call)), &outcome, err));
+  return gs_report_outcome(call, outcome, err);
+}
+
+gs_status gs_ask_to_resume(gs_invocation *call, gs_pb_resume_request request, gs_error *err) {
+  request.target = gs_target_flag(call);
+  request.no_wait = gs_flag_given(call, "no-wait");
+  request.attach_timeout_s = ATTACH_TIMEOUT_S;
+  gs_pb_outcome *outcome;
+  GS_TRY(gs_ask(call, "Resume", &request, &outcome, err));
+  return gs_report_outcome(call, outcome, err);
+}

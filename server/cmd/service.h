@@ -1,0 +1,33 @@
+// The server as `serve` and `debug` run it: the hub and its two listeners, on a thread of their own.
+#ifndef GS_CMD_SERVICE_H
+#define GS_CMD_SERVICE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "cmd/command.h"
+#include "grpc/front.h"
+#include "rpc/server.h"
+#include "web/web.h"
+
+extern const gs_flag gs_service_flags[];
+
+// Zero it to start. It must not move.
+typedef struct gs_service {
+  gs_token token;
+  gs_address grpc_address, web_address;
+  char url[1200];  // of the web client, with the token
+
+  gs_grpc_front front;
+  gs_web *web;
+  gs_rpc_server *grpc;
+  pthread_t thread;
+  bool running;
+  atomic_bool stopping;
+} gs_service;
+
+// Prints where it listens. The caller stops it, even after a failure.
+gs_status gs_service_start(gs_service *service, gs_invocation *call, gs_error *err);
+void gs_service_stop(gs_service *service);
+
+#endif

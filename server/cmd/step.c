@@ -1,0 +1,45 @@
+#include <string.h>
+
+#include "cmd/commands.h"
+#include "cmd/remote.h"
+
+// In the order of the API's modes, from GS_MODE(INTO) on.
+static const gs_flag flags[] = {
+    {"into", NULL, "enter the node's branch, loop body or function"},
+    {"out", NULL, "leave the enclosing If, Loop, Scan or function"},
+    {"root", NULL, "run to the start of the next run, of whichever root"},
+    {"steps", "N", "run to the start of the step that is N ahead"},
+    {"to", "NODE", "run to a node; ROOT:NODE picks the root"},
+    {0},
+};
+
+// A node's own name may have a colon, so only the name of a root counts as a prefix.
+static gs_status split_root(gs_invocation *call, gs_pb_resume_request *request, gs_error *err) {
+  gs_pb_target *target;
+  if (!strchr(request->node, ':')) return GS_OK;
+  GS_TRY(gs_ask(call, "GetTarget", &GS_PB(target_request, .target = gs_target_flag(call)), &target, err));
+  request->node = gs_strip_root(target, request->node, &request->root);
+  return GS_OK;
+}
+
+static gs_status run(gs_invocation *call, gs_error *err) {
+  gs_pb_resume_request request =
+      GS_PB(resume_request, .mode = GS_MODE(OVER), .node = gs_flag_text(call, "to", ""));
+  for (unsigned i = 0; flags[i].name; i++) {
+    if (!gs_flag_given(call, flags[i].name)) continue;
+    if (request.mode != GS_MODE(OVER))
+      return gs_usage(call, err, "give only one of --into, --out, --root, --steps and --to");
+    request.mode = GS_MODE(INTO) + i;
+  }
+  GS_TRY(gs_flag_integer(call, "steps", 1, INT64_MAX, &request.steps, err));
+  GS_TRY(split_root(call, &request, err));
+  return gs_ask_to_resume(call, request, err);
+}
+
+const gs_command gs_command_step = {
+    .name = "step",
+    .summary = "run one node, or as far as a flag says",
+    .example = "step --steps 100",
+    .flags = {flags, gs_target_flags},
+    .run = run,
+};

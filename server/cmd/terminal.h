@@ -1,0 +1,47 @@
+// Text for people. Whatever goes through here has its control characters escaped, line breaks included, so a
+// name from a model cannot command the terminal. Colour is for terminals only, and heeds $NO_COLOR.
+#ifndef GS_CMD_TERMINAL_H
+#define GS_CMD_TERMINAL_H
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "base/arena.h"
+#include "base/vector.h"
+
+typedef enum gs_style { GS_PLAIN, GS_BOLD, GS_FAINT, GS_ALARM, GS_WARNING, GS_GOOD, GS_NAME } gs_style;
+
+void gs_terminal_start(void);
+
+// To stdout.
+void gs_put(gs_style style, const char *format, ...) GS_PRINTF(2, 3);
+void gs_newline(void);
+#define gs_line(...) (gs_put(__VA_ARGS__), gs_newline())
+
+// A line "LABEL: TEXT" to stderr.
+void gs_note(gs_style style, const char *label, const char *format, ...) GS_PRINTF(3, 4);
+#define gs_warn(...) gs_note(GS_WARNING, "warning", __VA_ARGS__)
+
+// "1 hit", "12,000 hits". The text lasts to the end of the expression.
+typedef struct gs_amount_text {
+  char text[64];
+} gs_amount_text;
+gs_amount_text gs_amount(uint64_t count, const char *noun);
+
+typedef struct gs_table_cell {
+  const char *text;  // NULL ends a row
+  gs_style style;
+} gs_table_cell;
+
+// Aligned columns. Zero it to start; printing frees it.
+typedef struct gs_table {
+  GS_VECTOR(gs_table_cell) cells;
+  gs_arena arena;
+} gs_table;
+
+void gs_cell(gs_table *table, gs_style style, const char *format, ...) GS_PRINTF(3, 4);
+void gs_end_row(gs_table *table);
+void gs_headings(gs_table *table, const char *headings);  // separated by '|'
+void gs_table_print(gs_table *table);
+
+#endif

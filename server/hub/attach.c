@@ -1,0 +1,205 @@
+// The server's end of a target's link.
+#include <string.h>
+
+#include "hub/state.h"
+#include "rpc/graph_message.h"
+
+enum { ACKNOWLEDGE_EVERY_EVENTS = 128, MAX_COMMAND_BACKLOG_BYTES = 64 * GS_CHUNK_BYTES };
+#define LOST_AFTER_NS (15 * GS_NS_PER_S)
+
+void gs_target_command(gs_target *target, gs_pb_command command) {
+  if (!target->link) return;
+  command.acknowledged = target->acknowledged_event = target->last_event;
+  command.known_stop = target->last_stop;
+  gs_call_send(target->link, &command);
+}
+
+static void lose(gs_target *target) {
+  gs_relay_abandon(target);
+  if (gs_target_is_live(target)) gs_target_set_state(target, GS_STATE(LOST));
+}
+
+static void disconnect(gs_target *target) {
+  target->link = NULL;
+  gs_target_root_free(&target->arriving);
+  lose(target);
+}
+
+static void hang_up(gs_target *target, gs_status status, const char *message) {
+  gs_call_finish(target->link, status, message);
+  disconnect(target);
+}
+
+void gs_attach_tick(gs_hub *hub) {
+  GS_EACH (place, hub->targets) {
+    gs_target *target = *place;
+    if (target->acknowledged_event < target->last_event) gs_target_command(target, GS_PB(command, ));
+    if (gs_target_is_live(target) && hub->now_ns - target->heard_ns > LOST_AFTER_NS) lose(target);
+    if (target->link && target->link->backlog_bytes > MAX_COMMAND_BACKLOG_BYTES)
+      hang_up(target, GS_RESOURCE_EXHAUSTED, "the target does not read its commands");
+  }
+}
+
+static gs_status take_graph_part(gs_target *target, const gs_pb_graph_part *part, gs_error *err) {
+  gs_target_root *root = &target->arriving;
+  GS_TRY(gs_graph_decode_part(part, &root->graph, err));
+  if (!gs_vector_reserve(&root->parts, 1) || !gs_vector_reserve(&target->roots, 1) ||
+      !gs_vector_reserve(&target->root_names, 1))
+    return gs_out_of_memory(err);
+  target->shown.roots = target->root_names.items;
+  gs_payload *packed = root->parts.items[root->parts.count++] = gs_payload_pack(part);
+  target->graph_bytes += gs_payload_size(packed);
+  if (!part->last) return GS_OK;
+  target->root_names.items[target->root_names.count++] = (char *)root->graph->name;
+  target->roots.items[target->roots.count++] = *root;
+  target->shown.n_roots = target->roots.count;
+  *root = (gs_target_root){0};
+  gs_target_announce(target);
+  if (gs_target_is_live(target)) gs_rules_rematch(target->hub);
+  return GS_OK;
+}
+
+static void move_to(gs_target *target, const gs_pb_position *position) {
+  if (!position) return;
+  gs_message_free(target->shown.position);
+  target->shown.position = gs_message_clone(position, NULL);
+  target->moved = true;
+}
+
+static void clear_stop(gs_target *target) {
+  gs_message_free(target->shown.stop);
+  target->shown.stop = NULL;
+  target->starting = false;
+}
+
+static void take_stop(gs_target *target, gs_pb_stop *stop) {
+  clear_stop(target);
+  stop->n_hits = target->stopping_hits.count;
+  stop->hits = target->stopping_hits.items;
+  target->shown.stop = gs_message_clone(stop, NULL);
+  target->last_stop = stop->number;
+  move_to(target, stop->position);
+  gs_target_set_state(target, GS_STATE(STOPPED));
+}
+
+static void take_resumption(gs_target *target) {
+  clear_stop(target);
+  target->stopping_hits.count = 0;
+  gs_target_set_state(target, GS_STATE(RUNNING));
+}
+
+static void take_end(gs_target *target, const gs_pb_end *end) {
+  clear_stop(target);
+  target->shown.end = gs_message_clone(end, NULL);
+  gs_target_set_state(target, GS_STATE(ENDED));
+  gs_relay_abandon(target);
+}
+
+// Timelines borrow the names of roots, so they must be those of the graphs.
+static void take_span(gs_target *target, const gs_pb_run_span *span) {
+  GS_EACH (name, target->root_names) {
+    if (!strcmp(*name, span->root)) gs_timeline_add_span(&target->timeline, *name, span);
+  }
+}
+
+static void take_event(gs_target *target, gs_pb_target_event *event) {
+  switch (event->body_case) {
+  case GS_TARGET_EVENT(HIT): gs_hits_record(target, event->hit, event->stops); break;
+  case GS_TARGET_EVENT(STOP): take_stop(target, event->stop); break;
+  case GS_TARGET_EVENT(RESUMED): take_resumption(target); break;
+  case GS_TARGET_EVENT(SAMPLE): gs_pins_take_sample(target, event->sample); break;
+  case GS_TARGET_EVENT(SPAN): take_span(target, event->span); break;
+  case GS_TARGET_EVENT(END): take_end(target, event->end); break;
+  case GS_TARGET_EVENT(REPLY):
+    gs_control_take_reply(target, event->reply);
+    gs_relay_take_reply(target, event->reply);
+    break;
+  default: break;  // from a newer target
+  }
+}
+
+static void take_progress(gs_target *target, const gs_pb_progress *progress) {
+  bool ended = target->shown.state == GS_STATE(ENDED);
+  if (!ended && !gs_target_is_live(target))
+    gs_target_set_state(target, target->shown.stop ? GS_STATE(STOPPED) : GS_STATE(RUNNING));
+  target->hits_dropped_there = progress->dropped_hits;
+  for (size_t i = 0; i < progress->n_events && !ended; i++) {
+    gs_pb_target_event *event = progress->events[i];
+    if (event->number <= target->last_event) continue;  // it was sent again after a reconnection
+    target->last_event = event->number;
+    if ((ended = event->body_case == GS_TARGET_EVENT(END))) move_to(target, progress->position);
+    take_event(target, event);
+  }
+  if (target->shown.state == GS_STATE(RUNNING)) move_to(target, progress->position);
+  for (size_t i = 0; i < progress->n_spans; i++) take_span(target, progress->spans[i]);
+  if (ended || target->last_event - target->acknowledged_event >= ACKNOWLEDGE_EVERY_EVENTS)
+    gs_target_command(target, GS_PB(command, ));
+}
+
+static void on_report(gs_call *call, gs_payload *payload) {
+  gs_target *target = call->context;
+  gs_hub *hub = target->hub;
+  const gs_pb_report *report = payload ? gs_payload_unpack(payload, GS_PB_TYPE(report), &hub->scratch) : NULL;
+  gs_error err;
+  gs_status status = report ? GS_OK : gs_fail(&err, GS_INVALID_ARGUMENT, "expected a Report");
+  target->heard_ns = hub->now_ns;
+  if (report && report->body_case == GS_REPORT(GRAPH)) status = take_graph_part(target, report->graph, &err);
+  if (report && report->body_case == GS_REPORT(PROGRESS)) take_progress(target, report->progress);
+  if (status == GS_OK)
+    gs_call_read(call);
+  else
+    hang_up(target, status, err.message);
+  gs_arena_free(&hub->scratch);
+}
+
+static void on_cancelled(gs_call *call) {
+  gs_target *target = call->context;
+  disconnect(target);
+  gs_arena_free(&target->hub->scratch);
+}
+
+static gs_status greet(gs_hub *hub, gs_call *call, const gs_pb_report *report, gs_error *err) {
+  static const gs_call_handler handler = {.received = on_report, .cancelled = on_cancelled};
+  if (!report || report->body_case != GS_REPORT(HELLO) || !*report->hello->id)
+    return gs_fail(err, GS_INVALID_ARGUMENT, "a link opens with a Hello that has an id");
+  const gs_pb_hello *hello = report->hello;
+  gs_target *target = gs_target_by_id(hub, hello->id);
+  if (!target) {
+    GS_TRY(gs_target_create(hub, hello, &target, err));
+    gs_rules_adopt(hub, hello);
+    gs_pins_adopt(target, hello);
+  } else if (target->link) {
+    hang_up(target, GS_ABORTED, "the target has dialled again");
+  }
+  gs_pb_welcome welcome = GS_PB(
+      welcome, .roots = (uint32_t)target->roots.count,
+      .rules = gs_message_list(GS_PB_TYPE(rule),
+                               hub->watches.count + hub->breakpoints.count + hub->pins.count, &hub->scratch));
+  if (!welcome.rules) return gs_out_of_memory(err);
+  gs_rules_add_to_welcome(hub, &welcome);
+  gs_pins_add_to_welcome(target, &welcome);
+  call->handler = &handler;
+  call->context = target;
+  target->link = call;
+  target->starting = hello->waits;
+  target->heard_ns = hub->now_ns;
+  gs_target_command(target, GS_PB(command, .body_case = GS_COMMAND(WELCOME), .welcome = &welcome));
+  gs_call_read(call);
+  return GS_OK;
+}
+
+static void on_hello(gs_call *call, gs_payload *payload) {
+  gs_hub *hub = call->context;
+  gs_error err;
+  gs_status status =
+      greet(hub, call, payload ? gs_payload_unpack(payload, GS_PB_TYPE(report), &hub->scratch) : NULL, &err);
+  if (status != GS_OK) gs_call_finish(call, status, err.message);
+  gs_arena_free(&hub->scratch);
+}
+
+void gs_attach_accept(gs_hub *hub, gs_call *call) {
+  static const gs_call_handler handler = {.received = on_hello};
+  call->handler = &handler;
+  call->context = hub;
+  gs_call_read(call);
+}

@@ -1,0 +1,171 @@
+// Calls that tell a target to do something, and wait for the result.
+//
+// A waiter goes through three phases: it has no target yet (only a Resume, which may wait for one to
+// attach); it has sent its command; it has the reply, and waits for a stop or the end.
+#include <math.h>
+#include <string.h>
+
+#include "hub/state.h"
+
+#define LONGEST_ATTACH_TIMEOUT_S 86400.0
+
+typedef struct gs_waiter {
+  gs_hub *hub;
+  gs_call *call;
+  gs_pb_command *command;  // its id is 0 until it is sent
+  gs_target *target;
+  int64_t attach_deadline_ns;
+  uint64_t stop_before, hit_before;  // the last ones when the command was sent
+  bool replied;
+} gs_waiter;
+
+static void forget(gs_waiter *waiter) {
+  GS_REMOVE_ITEM(&waiter->hub->waiters, waiter);
+  gs_message_free(waiter->command);
+  free(waiter);
+}
+
+static void on_cancelled(gs_call *call) { forget(call->context); }
+
+// A target that is gone will do only if it was asked for by id, or no other has come in time: a script
+// that starts a target and resumes it at once does not mean the one before.
+static gs_status await_target(gs_waiter *waiter, gs_error *err) {
+  const char *name = waiter->command->resume->target;
+  gs_target *target;
+  gs_status status = gs_target_select(waiter->hub, name, &target, err);
+  bool patient = waiter->hub->now_ns < waiter->attach_deadline_ns;
+  if (status != GS_OK) return status == GS_NOT_FOUND && patient ? GS_OK : status;
+  if (gs_target_is_live(target) || !patient || (target->shown.end && !strcmp(name, target->shown.id)))
+    waiter->target = target;
+  return GS_OK;
+}
+
+static void send_command(gs_waiter *waiter) {
+  waiter->command->id = ++waiter->hub->last_command;
+  waiter->stop_before = waiter->target->last_stop;
+  waiter->hit_before = waiter->hub->last_hit;
+  gs_target_command(waiter->target, *waiter->command);
+}
+
+static bool has_result(const gs_waiter *waiter) {
+  const gs_target *target = waiter->target;
+  const gs_pb_command *command = waiter->command;
+  if (!gs_target_is_live(target)) return true;
+  switch (command->body_case) {
+  case GS_COMMAND(RESUME):
+    return command->id &&
+           (target->last_stop > waiter->stop_before || (waiter->replied && command->resume->no_wait));
+  case GS_COMMAND(PAUSE): return waiter->replied && target->shown.state == GS_STATE(STOPPED);
+  case GS_COMMAND(RECHECK): return waiter->replied;
+  default: return false;
+  }
+}
+
+static gs_status send_result(gs_waiter *waiter, gs_error *err) {
+  gs_target *target = waiter->target;
+  if (waiter->command->body_case == GS_COMMAND(RECHECK)) {
+    GS_TRY(gs_target_require_live(target, err));
+    gs_pb_hit_list hits = gs_hits_after(target, waiter->hit_before, 0);
+    return gs_hub_reply(waiter->hub, waiter->call, &hits, err);
+  }
+  gs_pb_outcome outcome = GS_PB(outcome, .target = &target->shown);
+  outcome.hits = gs_hits_stopping(target, &outcome.n_hits);
+  return gs_hub_reply(waiter->hub, waiter->call, &outcome, err);
+}
+
+static gs_status advance(gs_waiter *waiter, gs_error *err) {
+  if (!waiter->target) GS_TRY(await_target(waiter, err));
+  if (!waiter->target) return GS_OK;
+  if (has_result(waiter)) return send_result(waiter, err);
+  bool too_soon = waiter->target->starting && waiter->command->body_case == GS_COMMAND(RESUME);
+  if (!waiter->command->id && !too_soon) send_command(waiter);
+  return GS_OK;
+}
+
+// True if the waiter is gone.
+static bool settle(gs_waiter *waiter) {
+  gs_error err;
+  gs_status status = advance(waiter, &err);
+  if (status != GS_OK) gs_call_finish(waiter->call, status, err.message);
+  if (!waiter->call->finished) return false;
+  forget(waiter);
+  return true;
+}
+
+void gs_control_settle(gs_hub *hub) {
+  for (size_t i = 0; i < hub->waiters.count;) i += !settle(hub->waiters.items[i]);
+}
+
+void gs_control_take_reply(gs_target *target, const gs_pb_reply *reply) {
+  GS_EACH (place, target->hub->waiters) {
+    gs_waiter *waiter = *place;
+    if (waiter->target != target || waiter->command->id != reply->command) continue;
+    waiter->replied = true;
+    if (reply->code == GS_OK) {
+      settle(waiter);
+    } else {
+      gs_call_finish(waiter->call, (gs_status)reply->code, reply->message);
+      forget(waiter);
+    }
+    return;
+  }
+}
+
+static gs_status start_waiting(gs_waiter plan, const gs_pb_command *command, gs_error *err) {
+  static const gs_call_handler handler = {.cancelled = on_cancelled};
+  gs_waiter *waiter = malloc(sizeof *waiter);
+  plan.command = gs_message_clone(command, NULL);
+  if (!waiter || !plan.command || !gs_vector_push(&plan.hub->waiters, waiter)) {
+    gs_message_free(plan.command);
+    free(waiter);
+    return gs_out_of_memory(err);
+  }
+  *waiter = plan;
+  waiter->call->handler = &handler;
+  waiter->call->context = waiter;
+  settle(waiter);
+  return GS_OK;
+}
+
+gs_status gs_resume_target(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  const gs_pb_resume_request *request = message;
+  if ((unsigned)request->mode > GS_MODE(NODE))
+    return gs_fail(err, GS_INVALID_ARGUMENT, "unknown mode %d", request->mode);
+  if (request->mode == GS_MODE(STEPS) && request->steps < 1)
+    return gs_fail(err, GS_INVALID_ARGUMENT, "the number of steps must be at least 1");
+  double timeout_s = fmin(fmax(request->attach_timeout_s, 0), LONGEST_ATTACH_TIMEOUT_S);
+  gs_waiter plan = {
+      .hub = hub, .call = call, .attach_deadline_ns = hub->now_ns + (int64_t)(timeout_s * GS_NS_PER_S)};
+  return start_waiting(
+      plan, &GS_PB(command, .body_case = GS_COMMAND(RESUME), .resume = (gs_pb_resume_request *)request), err);
+}
+
+// For the commands that say nothing more.
+static gs_status order(gs_hub *hub, gs_call *call, const gs_pb_target_request *request,
+                       Graphstep__V1__Command__BodyCase what, gs_error *err) {
+  gs_waiter plan = {.hub = hub, .call = call};
+  GS_TRY(gs_target_select(hub, request->target, &plan.target, err));
+  return start_waiting(plan, &GS_PB(command, .body_case = what, .pause = &GS_PB(empty, )), err);
+}
+
+gs_status gs_pause_target(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  return order(hub, call, message, GS_COMMAND(PAUSE), err);
+}
+
+gs_status gs_kill_target(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  return order(hub, call, message, GS_COMMAND(KILL), err);
+}
+
+gs_status gs_detach_target(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  return order(hub, call, message, GS_COMMAND(DETACH), err);
+}
+
+gs_status gs_recheck(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  const gs_pb_recheck_request *request = message;
+  gs_waiter plan = {.hub = hub, .call = call};
+  if (request->watch_id) GS_TRY(gs_watch_require(hub, request->watch_id, err));
+  GS_TRY(gs_target_select(hub, request->target, &plan.target, err));
+  return start_waiting(
+      plan, &GS_PB(command, .body_case = GS_COMMAND(RECHECK), .recheck = (gs_pb_recheck_request *)request),
+      err);
+}

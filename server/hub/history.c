@@ -1,0 +1,39 @@
+#include "hub/history.h"
+
+void gs_history_free(gs_history *history) { gs_vector_free(&history->points); }
+
+// The point that covers `width` points from `first` on, or as many as there are.
+static gs_trend merged(const gs_history *history, size_t first, size_t width) {
+  gs_trend trend = history->points.items[first];
+  for (size_t i = first + 1; i < GS_MIN(first + width, history->points.count); i++)
+    gs_trend_merge(&trend, &history->points.items[i]);
+  return trend;
+}
+
+void gs_history_add(gs_history *history, const gs_trend *trend) {
+  size_t count = history->points.count;
+  if (count && !(history->points.items[count - 1].samples >> history->halvings)) {
+    gs_trend_merge(&history->points.items[count - 1], trend);
+    return;
+  }
+  if (count == GS_MAX_HISTORY_POINTS) {
+    for (size_t i = 0; i < count / 2; i++) history->points.items[i] = merged(history, 2 * i, 2);
+    history->points.count /= 2;
+    history->halvings += history->halvings < 63;
+  }
+  (void)gs_vector_push(&history->points, *trend);
+}
+
+gs_pb_history_point **gs_history_describe(const gs_history *history, size_t limit, gs_arena *arena,
+                                          size_t *out_count) {
+  size_t width = GS_MAX((history->points.count + limit - 1) / limit, 1);
+  size_t count = (history->points.count + width - 1) / width;
+  gs_pb_history_point **list = GS_ARENA_NEW(arena, gs_pb_history_point *, count);
+  gs_trend_message *rooms = GS_ARENA_NEW(arena, gs_trend_message, count);
+  *out_count = list && rooms ? count : 0;
+  for (size_t i = 0; i < *out_count; i++) {
+    gs_trend trend = merged(history, i * width, width);
+    list[i] = gs_trend_encode(&trend, &rooms[i]);
+  }
+  return list;
+}

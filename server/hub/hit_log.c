@@ -1,0 +1,58 @@
+#include "hub/hit_log.h"
+
+#include "rpc/payload.h"
+
+void gs_hit_log_free(gs_hit_log *log) {
+  GS_EACH (hit, log->hits) free(hit->bytes);
+  gs_vector_free(&log->hits);
+}
+
+// Drops the oldest of those between the first and the last `spared`, until `wanted` are left.
+static void thin(gs_hit_log *log, size_t spared, size_t wanted, bool leaders_too) {
+  size_t count = log->hits.count, left = count, kept = spared;
+  for (size_t i = spared; i < count; i++) {
+    gs_logged_hit hit = log->hits.items[i];
+    if (left > wanted && i < count - spared && (leaders_too || !hit.leads)) {
+      log->dropped += hit.count;
+      free(hit.bytes);
+      left--;
+    } else {
+      log->hits.items[kept++] = hit;
+    }
+  }
+  log->hits.count = kept;
+}
+
+void gs_hit_log_add(gs_hit_log *log, const gs_pb_hit *hit, size_t limit) {
+  if (log->hits.count >= limit) {
+    thin(log, limit / 4, limit - limit / 4, false);
+    thin(log, limit / 4, limit - limit / 4, true);
+  }
+  gs_logged_hit logged = {.id = hit->id,
+                          .count = hit->count,
+                          .leads = hit->group > log->last_group,
+                          .size = protobuf_c_message_get_packed_size(&hit->base)};
+  log->last_group = GS_MAX(log->last_group, hit->group);
+  if ((logged.bytes = malloc(logged.size)) && gs_vector_push(&log->hits, logged)) {
+    protobuf_c_message_pack(&hit->base, logged.bytes);
+  } else {
+    free(logged.bytes);
+    log->dropped += hit->count;
+  }
+}
+
+size_t gs_hit_log_after(const gs_hit_log *log, uint64_t id) {
+  size_t low = 0, high = log->hits.count;
+  while (low < high) {
+    size_t middle = low + (high - low) / 2;
+    if (log->hits.items[middle].id <= id)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+gs_pb_hit *gs_logged_hit_unpack(const gs_logged_hit *hit, gs_arena *arena) {
+  return gs_message_unpack(hit->bytes, hit->size, GS_PB_TYPE(hit), arena);
+}

@@ -1,0 +1,162 @@
+// Pinned tensors. A pin belongs to one target, and its history lasts as long as that is remembered.
+#include <inttypes.h>
+#include <string.h>
+
+#include "debug/match.h"
+#include "hub/history.h"
+#include "hub/state.h"
+
+enum { MAX_PINS_PER_TARGET = 64, DEFAULT_POINTS = 1000 };
+
+typedef struct gs_pin {
+  gs_target *target;
+  gs_pb_pin *shown;
+  gs_history history;
+} gs_pin;
+
+static gs_pin *find(const gs_hub *hub, uint64_t id) {
+  GS_EACH (pin, hub->pins) {
+    if ((*pin)->shown->id == id) return *pin;
+  }
+  return NULL;
+}
+
+static gs_status require(const gs_hub *hub, uint64_t id, gs_pin **out_pin, gs_error *err) {
+  return (*out_pin = find(hub, id)) ? GS_OK : gs_fail(err, GS_NOT_FOUND, "there is no pin %" PRIu64, id);
+}
+
+static gs_pb_rule rule_of(const gs_pin *pin, bool removed) {
+  return GS_PB(rule, .sort_case = GS_RULE(PIN), .pin = pin->shown, .removed = removed);
+}
+
+static void tell_target(const gs_pin *pin, bool removed) {
+  gs_pb_rule rule = rule_of(pin, removed);
+  gs_target_command(pin->target, GS_PB(command, .body_case = GS_COMMAND(RULE), .rule = &rule));
+}
+
+static gs_status create(gs_target *target, const char *root, const char *tensor, gs_pin **out_pin,
+                        gs_error *err) {
+  gs_hub *hub = target->hub;
+  size_t count = 0;
+  GS_EACH (pin, hub->pins) count += (*pin)->target == target;
+  if (count >= MAX_PINS_PER_TARGET)
+    return gs_fail(err, GS_RESOURCE_EXHAUSTED, "a target has at most %d pins", MAX_PINS_PER_TARGET);
+  gs_pin *pin = malloc(sizeof *pin);
+  gs_pb_pin *shown = gs_message_clone(&GS_PB(pin, .id = ++hub->last_pin, .target = target->shown.id,
+                                             .root = (char *)root, .tensor = (char *)tensor),
+                                      NULL);
+  if (!pin || !shown || !gs_vector_push(&hub->pins, pin)) {
+    gs_message_free(shown);
+    free(pin);
+    return gs_out_of_memory(err);
+  }
+  *pin = (gs_pin){.target = target, .shown = shown};
+  tell_target(pin, false);
+  GS_PUBLISH(hub, PIN, .pin = shown);
+  *out_pin = pin;
+  return GS_OK;
+}
+
+static void destroy(gs_pin *pin) {
+  gs_hub *hub = pin->target->hub;
+  GS_REMOVE_ITEM(&hub->pins, pin);
+  GS_PUBLISH(hub, PIN_REMOVED, .pin_removed = pin->shown->id);
+  gs_message_free(pin->shown);
+  gs_history_free(&pin->history);
+  free(pin);
+}
+
+gs_pb_pin **gs_pins_describe(gs_hub *hub, const gs_target *only, size_t *out_count) {
+  gs_pb_pin **list = GS_ARENA_NEW(&hub->scratch, gs_pb_pin *, hub->pins.count);
+  *out_count = 0;
+  GS_EACH (pin, hub->pins) {
+    if (list && (!only || (*pin)->target == only)) list[(*out_count)++] = (*pin)->shown;
+  }
+  return list;
+}
+
+void gs_pins_take_sample(gs_target *target, const gs_pb_sample *sample) {
+  gs_pin *pin = find(target->hub, sample->pin);
+  if (!pin || pin->target != target || !sample->point) return;
+  gs_trend trend = gs_trend_decode(sample->point);
+  gs_history_add(&pin->history, &trend);
+}
+
+// They get ids that the target has never used, so that samples still on their way are not misfiled.
+void gs_pins_adopt(gs_target *target, const gs_pb_hello *hello) {
+  for (size_t i = 0; i < hello->n_rules; i++)
+    if (hello->rules[i]->sort_case == GS_RULE(PIN))
+      target->hub->last_pin = GS_MAX(target->hub->last_pin, hello->rules[i]->pin->id);
+  for (size_t i = 0; i < hello->n_rules; i++) {
+    const gs_pb_rule *rule = hello->rules[i];
+    gs_pin *pin;
+    if (rule->sort_case == GS_RULE(PIN))
+      create(target, rule->pin->root, rule->pin->tensor, &pin, &(gs_error){0});
+  }
+}
+
+void gs_pins_add_to_welcome(gs_target *target, gs_pb_welcome *welcome) {
+  GS_EACH (pin, target->hub->pins) {
+    if ((*pin)->target == target) *welcome->rules[welcome->n_rules++] = rule_of(*pin, false);
+  }
+}
+
+void gs_pins_forget(gs_target *target) {
+  for (size_t i = target->hub->pins.count; i--;)
+    if (target->hub->pins.items[i]->target == target) destroy(target->hub->pins.items[i]);
+}
+
+// Pinning a tensor again gives the pin that it has.
+gs_status gs_add_pin(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  const gs_pb_pin *request = message;
+  gs_target *target;
+  GS_TRY(gs_target_select(hub, request->target, &target, err));
+  size_t graph_count, at;
+  const gs_graph **graphs = gs_targets_graphs(hub, target, &graph_count);
+  gs_id id;
+  GS_TRY(gs_find_tensor(graphs, graph_count, request->root, request->tensor, &at, &id, err));
+  const gs_value *value = &graphs[at]->values.items[id];
+  const char *root = value->shared && !*request->root ? "" : graphs[at]->name;
+  GS_EACH (place, hub->pins) {
+    const gs_pb_pin *shown = (*place)->shown;
+    bool same_root = !strcmp(shown->root, root) || !*root;
+    if ((*place)->target == target && same_root && !strcmp(shown->tensor, value->name))
+      return gs_call_reply(call, shown);
+  }
+  if (gs_target_require_live(target, err) != GS_OK) {
+    gs_error_prefix(err, "%s was not pinned in time", value->name);
+    return GS_FAILED_PRECONDITION;
+  }
+  gs_pin *pin;
+  GS_TRY(create(target, root, value->name, &pin, err));
+  return gs_call_reply(call, pin->shown);
+}
+
+gs_status gs_remove_pin(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  const gs_pb_id_request *request = message;
+  gs_pin *pin;
+  GS_TRY(require(hub, request->id, &pin, err));
+  tell_target(pin, true);
+  destroy(pin);
+  return gs_call_reply(call, &GS_PB(empty, ));
+}
+
+gs_status gs_list_pins(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  const gs_pb_target_request *request = message;
+  gs_target *target;
+  GS_TRY(gs_target_select(hub, request->target, &target, err));
+  gs_pb_pin_list list = GS_PB(pin_list, );
+  list.pins = gs_pins_describe(hub, target, &list.n_pins);
+  return gs_hub_reply(hub, call, &list, err);
+}
+
+gs_status gs_get_history(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  const gs_pb_history_request *request = message;
+  gs_pin *pin;
+  GS_TRY(require(hub, request->pin, &pin, err));
+  gs_pb_history history = GS_PB(history, .pin = pin->shown);
+  history.points =
+      gs_history_describe(&pin->history, request->max_points ? request->max_points : DEFAULT_POINTS,
+                          &hub->scratch, &history.n_points);
+  return gs_hub_reply(hub, call, &history, err);
+}

@@ -1,0 +1,302 @@
+// Watches and breakpoints. They belong to the server, and every connected target is told of each change.
+#include <inttypes.h>
+#include <string.h>
+
+#include "debug/match.h"
+#include "debug/presets.h"
+#include "hub/state.h"
+#include "rpc/rule.h"
+
+enum { MAX_RULES = 100000 };
+
+// One of `watch` and `breakpoint` is set, as `wire` has it.
+typedef struct gs_rule {
+  uint64_t id;
+  gs_pb_rule wire;  // it borrows the message below
+  union {
+    gs_pb_watch shown_watch;
+    gs_pb_breakpoint shown_breakpoint;
+  };
+  gs_watch *watch;
+  gs_breakpoint *breakpoint;
+  char *warning;
+  bool changed;  // since clients were last told
+} gs_rule;
+
+static void free_rule(gs_rule *rule) {
+  if (!rule) return;
+  gs_watch_destroy(rule->watch);
+  gs_breakpoint_destroy(rule->breakpoint);
+  free(rule->warning);
+  free(rule);
+}
+
+static gs_status parse(const gs_pb_rule *given, gs_rule *rule, gs_error *err) {
+  rule->wire = GS_PB(rule, .sort_case = given->sort_case);
+  if (given->sort_case == GS_RULE(WATCH)) {
+    GS_TRY(gs_watch_parse(given->watch->text, &rule->watch, NULL, err));
+    rule->wire.watch = &rule->shown_watch;
+    rule->shown_watch = GS_PB(watch, .text = (char *)rule->watch->text, .disabled = given->watch->disabled);
+    return GS_OK;
+  }
+  const gs_pb_breakpoint *b = given->breakpoint;
+  GS_TRY(gs_breakpoint_parse(b->text, b->condition, b->root, b->ignore, &rule->breakpoint, err));
+  const gs_breakpoint *parsed = rule->breakpoint;
+  rule->wire.breakpoint = &rule->shown_breakpoint;
+  rule->shown_breakpoint = GS_PB(breakpoint, .text = (char *)parsed->glob, .root = (char *)parsed->root,
+                                 .condition = parsed->condition ? (char *)parsed->condition->text : "",
+                                 .ignore = b->ignore, .disabled = b->disabled);
+  return GS_OK;
+}
+
+static bool is_disabled(const gs_rule *rule) {
+  return rule->watch ? rule->shown_watch.disabled : rule->shown_breakpoint.disabled;
+}
+
+static void match(gs_rule *rule, const gs_graph *const *graphs, size_t graph_count) {
+  gs_error warning = {""};
+  size_t matches = !graph_count ? 0
+                   : rule->watch
+                       ? gs_watch_count_matches(rule->watch, graphs, graph_count, &warning)
+                       : gs_breakpoint_count_matches(rule->breakpoint, graphs, graph_count, &warning);
+  uint64_t *shown = rule->watch ? &rule->shown_watch.matches : &rule->shown_breakpoint.matches;
+  if (*shown == matches && !strcmp(rule->warning ? rule->warning : "", warning.message)) return;
+  *shown = matches;
+  free(rule->warning);
+  rule->warning = strdup(warning.message);
+  *(rule->watch ? &rule->shown_watch.warning : &rule->shown_breakpoint.warning) = rule->warning;
+  rule->changed = true;
+}
+
+static void announce(gs_hub *hub, gs_rule *rule) {
+  rule->changed = false;
+  if (rule->watch)
+    GS_PUBLISH(hub, WATCH, .watch = &rule->shown_watch);
+  else
+    GS_PUBLISH(hub, BREAKPOINT, .breakpoint = &rule->shown_breakpoint);
+}
+
+static void tell_targets(gs_hub *hub, const gs_rule *rule, bool removed) {
+  gs_pb_rule wire = rule->wire;
+  wire.removed = removed;
+  GS_EACH (target, hub->targets) {
+    if (!(*target)->shown.end)
+      gs_target_command(*target, GS_PB(command, .body_case = GS_COMMAND(RULE), .rule = &wire));
+  }
+}
+
+static int compare_id(const void *id, const void *rule) {
+  uint64_t a = *(const uint64_t *)id, b = (*(gs_rule *const *)rule)->id;
+  return (a > b) - (a < b);
+}
+
+static gs_rule **find(const gs_rules *rules, uint64_t id) {
+  return rules->count ? bsearch(&id, rules->items, rules->count, sizeof *rules->items, compare_id) : NULL;
+}
+
+static gs_status require(const gs_hub *hub, const gs_rules *rules, uint64_t id, gs_rule ***out_place,
+                         gs_error *err) {
+  if ((*out_place = find(rules, id))) return GS_OK;
+  return gs_fail(err, GS_NOT_FOUND, "there is no %s %" PRIu64,
+                 rules == &hub->watches ? "watch" : "breakpoint", id);
+}
+
+gs_status gs_watch_require(const gs_hub *hub, uint64_t id, gs_error *err) {
+  gs_rule **place;
+  return require(hub, &hub->watches, id, &place, err);
+}
+
+// Replaces the rule at `place`, or adds one if that is NULL.
+static gs_status put(gs_hub *hub, const gs_pb_rule *given, gs_rule **place, gs_rule **out_rule,
+                     gs_error *err) {
+  bool is_watch = given->sort_case == GS_RULE(WATCH);
+  gs_rules *rules = is_watch ? &hub->watches : &hub->breakpoints;
+  if (!place && rules->count >= MAX_RULES)
+    return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server holds at most %d of these", MAX_RULES);
+  gs_rule *rule = calloc(1, sizeof *rule), *old = place ? *place : NULL;
+  gs_status status = rule ? parse(given, rule, err) : gs_out_of_memory(err);
+  if (status == GS_OK && !place && !gs_vector_push(rules, rule)) status = gs_out_of_memory(err);
+  if (status != GS_OK) return free_rule(rule), status;
+  rule->id = old ? old->id : is_watch ? ++hub->last_watch : ++hub->last_breakpoint;
+  *(is_watch ? &rule->shown_watch.id : &rule->shown_breakpoint.id) = rule->id;
+  if (old && is_watch && !strcmp(old->watch->text, rule->watch->text))
+    rule->shown_watch.hits = old->shown_watch.hits;
+  if (place) *place = rule;
+  free_rule(old);
+  size_t graph_count;
+  const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
+  match(rule, graphs, graph_count);
+  tell_targets(hub, rule, is_disabled(rule));
+  announce(hub, rule);
+  *out_rule = rule;
+  return GS_OK;
+}
+
+static gs_status put_watch(gs_hub *hub, gs_call *call, const gs_pb_watch *watch, gs_rule **place,
+                           gs_error *err) {
+  gs_rule *rule;
+  GS_TRY(
+      put(hub, &GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = (gs_pb_watch *)watch), place, &rule, err));
+  return gs_call_reply(call, &rule->shown_watch);
+}
+
+static gs_status put_breakpoint(gs_hub *hub, gs_call *call, const gs_pb_breakpoint *breakpoint,
+                                gs_rule **place, gs_error *err) {
+  gs_rule *rule;
+  gs_pb_rule given =
+      GS_PB(rule, .sort_case = GS_RULE(BREAKPOINT), .breakpoint = (gs_pb_breakpoint *)breakpoint);
+  GS_TRY(put(hub, &given, place, &rule, err));
+  return gs_call_reply(call, &rule->shown_breakpoint);
+}
+
+static gs_status remove_rule(gs_hub *hub, gs_call *call, gs_rules *rules, const gs_pb_id_request *request,
+                             gs_error *err) {
+  gs_rule **place;
+  GS_TRY(require(hub, rules, request->id, &place, err));
+  gs_rule *rule = *place;
+  gs_vector_remove(rules, (size_t)(place - rules->items));
+  tell_targets(hub, rule, true);
+  if (rule->watch)
+    GS_PUBLISH(hub, WATCH_REMOVED, .watch_removed = rule->id);
+  else
+    GS_PUBLISH(hub, BREAKPOINT_REMOVED, .breakpoint_removed = rule->id);
+  free_rule(rule);
+  return gs_call_reply(call, &GS_PB(empty, ));
+}
+
+static void *describe(gs_hub *hub, const gs_rules *rules, size_t *out_count) {
+  void **list = GS_ARENA_NEW(&hub->scratch, void *, rules->count);
+  *out_count = list ? rules->count : 0;
+  for (size_t i = 0; i < *out_count; i++) list[i] = &rules->items[i]->shown_watch;  // or the breakpoint
+  return list;
+}
+
+gs_pb_watch **gs_watches_describe(gs_hub *hub, size_t *out_count) {
+  return describe(hub, &hub->watches, out_count);
+}
+
+gs_pb_breakpoint **gs_breakpoints_describe(gs_hub *hub, size_t *out_count) {
+  return describe(hub, &hub->breakpoints, out_count);
+}
+
+// Visits the watches, then the breakpoints.
+static gs_rule *rule_at(const gs_hub *hub, size_t index) {
+  if (index < hub->watches.count) return hub->watches.items[index];
+  index -= hub->watches.count;
+  return index < hub->breakpoints.count ? hub->breakpoints.items[index] : NULL;
+}
+
+void gs_rules_count_hit(gs_hub *hub, gs_pb_hit *hit) {
+  gs_rule **place = find(&hub->watches, hit->watch_id);
+  if (!place || strcmp((*place)->watch->text, hit->watch) != 0) return;  // it has been edited since
+  (*place)->shown_watch.hits += hit->count;
+  (*place)->changed = true;
+}
+
+// So that a server that has started afresh does not take a running target's watches from it.
+void gs_rules_adopt(gs_hub *hub, const gs_pb_hello *hello) {
+  for (size_t i = 0; i < hello->n_rules; i++) {
+    const gs_pb_rule *offered = hello->rules[i];
+    bool known = offered->sort_case != GS_RULE(WATCH) && offered->sort_case != GS_RULE(BREAKPOINT);
+    gs_rule *rule;
+    for (size_t k = 0; !known && (rule = rule_at(hub, k)); k++) known = gs_rule_equal(&rule->wire, offered);
+    if (!known) put(hub, offered, NULL, &rule, &(gs_error){0});
+  }
+}
+
+void gs_rules_add_to_welcome(gs_hub *hub, gs_pb_welcome *welcome) {
+  gs_rule *rule;
+  for (size_t i = 0; (rule = rule_at(hub, i)); i++)
+    if (!is_disabled(rule)) *welcome->rules[welcome->n_rules++] = rule->wire;
+}
+
+void gs_rules_rematch(gs_hub *hub) {
+  size_t graph_count;
+  const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
+  gs_rule *rule;
+  for (size_t i = 0; (rule = rule_at(hub, i)); i++) match(rule, graphs, graph_count);
+}
+
+void gs_rules_tick(gs_hub *hub) {
+  gs_rule *rule;
+  for (size_t i = 0; (rule = rule_at(hub, i)); i++)
+    if (rule->changed) announce(hub, rule);
+}
+
+void gs_rules_free(gs_hub *hub) {
+  gs_rule *rule;
+  for (size_t i = 0; (rule = rule_at(hub, i)); i++) free_rule(rule);
+  gs_vector_free(&hub->watches);
+  gs_vector_free(&hub->breakpoints);
+}
+
+gs_status gs_add_watch(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  return put_watch(hub, call, message, NULL, err);
+}
+
+gs_status gs_update_watch(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  const gs_pb_watch *watch = message;
+  gs_rule **place;
+  GS_TRY(require(hub, &hub->watches, watch->id, &place, err));
+  return put_watch(hub, call, watch, place, err);
+}
+
+gs_status gs_remove_watch(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  return remove_rule(hub, call, &hub->watches, message, err);
+}
+
+gs_status gs_list_watches(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  (void)message;
+  gs_pb_watch_list list = GS_PB(watch_list, );
+  list.watches = gs_watches_describe(hub, &list.n_watches);
+  return gs_hub_reply(hub, call, &list, err);
+}
+
+gs_status gs_check_watch(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  const gs_pb_watch *request = message;
+  gs_watch *watch;
+  gs_span where = {0};
+  gs_error said = {""};
+  if (gs_watch_parse(request->text, &watch, &where, &said) != GS_OK)
+    return gs_call_reply(call,
+                         &GS_PB(watch_check, .error = said.message, .error_offset = (uint32_t)where.offset,
+                                .error_length = (uint32_t)where.length));
+  size_t graph_count;
+  const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
+  size_t matches = graph_count ? gs_watch_count_matches(watch, graphs, graph_count, &said) : 0;
+  gs_watch_destroy(watch);
+  return gs_hub_reply(hub, call, &GS_PB(watch_check, .matches = matches, .warning = said.message), err);
+}
+
+gs_status gs_list_presets(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  (void)message;
+  gs_pb_preset **list = gs_message_list(GS_PB_TYPE(preset), gs_preset_count, &hub->scratch);
+  for (size_t i = 0; list && i < gs_preset_count; i++) {
+    const gs_preset *p = &gs_presets[i];
+    *list[i] = GS_PB(preset, .name = (char *)p->name, .title = (char *)p->title, .text = (char *)p->text,
+                     .advice = (char *)p->advice, .recommended = p->recommended);
+  }
+  return gs_hub_reply(hub, call, &GS_PB(preset_list, .n_presets = gs_preset_count, .presets = list), err);
+}
+
+gs_status gs_add_breakpoint(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  return put_breakpoint(hub, call, message, NULL, err);
+}
+
+gs_status gs_update_breakpoint(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  const gs_pb_breakpoint *breakpoint = message;
+  gs_rule **place;
+  GS_TRY(require(hub, &hub->breakpoints, breakpoint->id, &place, err));
+  return put_breakpoint(hub, call, breakpoint, place, err);
+}
+
+gs_status gs_remove_breakpoint(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  return remove_rule(hub, call, &hub->breakpoints, message, err);
+}
+
+gs_status gs_list_breakpoints(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  (void)message;
+  gs_pb_breakpoint_list list = GS_PB(breakpoint_list, );
+  list.breakpoints = gs_breakpoints_describe(hub, &list.n_breakpoints);
+  return gs_hub_reply(hub, call, &list, err);
+}

@@ -1,0 +1,160 @@
+// What the parts of the hub share. Private to server/hub.
+#ifndef GS_HUB_STATE_H
+#define GS_HUB_STATE_H
+
+#include "graph/graph.h"
+#include "hub/hit_log.h"
+#include "hub/hub.h"
+#include "hub/timeline.h"
+#include "rpc/address.h"
+#include "rpc/messages.h"
+
+typedef struct gs_target_root {
+  gs_graph *graph;
+  GS_VECTOR(gs_payload *) parts;  // as they came, to be passed on
+} gs_target_root;
+
+// A target is hidden from its hello until its graphs have come. After that it is running or stopped
+// ("live"), or lost, from which it may come back, or ended, which is final.
+typedef struct gs_target {
+  gs_hub *hub;
+  gs_pb_target shown;  // its position, stop and end are on the heap; the rest is borrowed from below
+  gs_pb_hello *hello;
+  gs_arena names;
+  GS_VECTOR(gs_target_root) roots;
+  GS_VECTOR(char *) root_names;
+  gs_target_root arriving;
+  size_t graph_bytes;
+
+  gs_call *link;  // NULL while it is not connected
+  int64_t heard_ns;
+  uint64_t last_event, acknowledged_event, last_stop;
+  uint64_t left_at;  // the event that told of its end or loss, which orders those that are gone
+  bool starting;     // a stop that it announced has yet to come
+  bool moved;        // since clients were last told
+
+  gs_hit_log hits;
+  uint64_t hits_dropped_there;
+  GS_VECTOR(uint64_t) stopping_hits;
+  gs_timeline timeline;
+} gs_target;
+
+typedef GS_VECTOR(struct gs_rule *) gs_rules;
+
+struct gs_hub {
+  GS_VECTOR(gs_target *) targets;
+  gs_rules watches, breakpoints;  // by rising id
+  GS_VECTOR(struct gs_pin *) pins;
+  GS_VECTOR(struct gs_subscriber *) subscribers;
+  GS_VECTOR(struct gs_waiter *) waiters;
+  GS_VECTOR(struct gs_relay *) relays;
+  uint64_t last_watch, last_breakpoint, last_pin, last_hit, last_command, sequence;
+  int64_t now_ns;
+  gs_address_text address;
+  gs_arena scratch;  // emptied after each message
+};
+
+// A handler of a Debugger method. If it succeeds it has finished the call or taken it over. `message`
+// is the request, and lies in the scratch arena.
+typedef gs_status gs_handler(gs_hub *hub, gs_call *call, const void *message, gs_error *err);
+
+// Finishes the call, unless the scratch arena failed while the response was being built.
+static inline gs_status gs_hub_reply(gs_hub *hub, gs_call *call, const void *response, gs_error *err) {
+  return hub->scratch.failed ? gs_out_of_memory(err) : gs_call_reply(call, response);
+}
+
+// ---- targets.c
+
+static inline bool gs_target_is_live(const gs_target *target) {
+  return target->shown.state == GS_STATE(RUNNING) || target->shown.state == GS_STATE(STOPPED);
+}
+
+gs_target *gs_target_by_id(const gs_hub *hub, const char *id);
+gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *hello, gs_target **out_target, gs_error *err);
+void gs_target_root_free(gs_target_root *root);
+void gs_target_destroy(gs_target *target);
+void gs_target_set_state(gs_target *target, Graphstep__V1__Target__State state);
+void gs_target_announce(gs_target *target);
+void gs_targets_tick(gs_hub *hub);
+
+// By name or id; with "", the only live one, else the last that ended. GS_NOT_FOUND if there is none.
+gs_status gs_target_select(const gs_hub *hub, const char *name, gs_target **out_target, gs_error *err);
+gs_status gs_target_require_live(const gs_target *target, gs_error *err);
+gs_status gs_target_find_root(const gs_target *target, const char *name, const gs_target_root **out_root,
+                              gs_error *err);
+
+// Lists like these two lie in the scratch arena, and are empty if that fails.
+gs_pb_target **gs_targets_describe(gs_hub *hub, size_t *out_count);
+const gs_graph **gs_targets_graphs(gs_hub *hub, const gs_target *only, size_t *out_count);  // NULL: all live
+
+gs_handler gs_list_targets, gs_get_target, gs_get_graph, gs_get_timeline;
+
+// ---- attach.c
+
+void gs_attach_accept(gs_hub *hub, gs_call *call);
+void gs_attach_tick(gs_hub *hub);
+
+// Fills in the acknowledgement and the known stop. Does nothing if the target is not connected.
+void gs_target_command(gs_target *target, gs_pb_command command);
+
+// ---- control.c
+
+// Answers the calls that were waiting for what has just happened.
+void gs_control_settle(gs_hub *hub);
+void gs_control_take_reply(gs_target *target, const gs_pb_reply *reply);
+gs_handler gs_resume_target, gs_pause_target, gs_kill_target, gs_detach_target, gs_recheck;
+
+// ---- rules.c
+
+gs_pb_watch **gs_watches_describe(gs_hub *hub, size_t *out_count);
+gs_pb_breakpoint **gs_breakpoints_describe(gs_hub *hub, size_t *out_count);
+gs_status gs_watch_require(const gs_hub *hub, uint64_t id, gs_error *err);
+void gs_rules_count_hit(gs_hub *hub, gs_pb_hit *hit);
+void gs_rules_adopt(gs_hub *hub, const gs_pb_hello *hello);
+void gs_rules_add_to_welcome(gs_hub *hub, gs_pb_welcome *welcome);
+void gs_rules_rematch(gs_hub *hub);
+void gs_rules_tick(gs_hub *hub);
+void gs_rules_free(gs_hub *hub);
+gs_handler gs_add_watch, gs_update_watch, gs_remove_watch, gs_list_watches, gs_check_watch, gs_list_presets;
+gs_handler gs_add_breakpoint, gs_update_breakpoint, gs_remove_breakpoint, gs_list_breakpoints;
+
+// ---- hits.c
+
+void gs_hits_record(gs_target *target, gs_pb_hit *hit, bool stops);
+gs_pb_hit_list gs_hits_after(gs_target *target, uint64_t after_id, size_t limit);
+gs_pb_hit **gs_hits_stopping(gs_target *target, size_t *out_count);
+gs_pb_hit **gs_hits_recent(gs_hub *hub, size_t *out_count);
+gs_handler gs_list_hits;
+
+// ---- pins.c
+
+gs_pb_pin **gs_pins_describe(gs_hub *hub, const gs_target *only, size_t *out_count);  // NULL: all
+void gs_pins_take_sample(gs_target *target, const gs_pb_sample *sample);
+void gs_pins_adopt(gs_target *target, const gs_pb_hello *hello);
+void gs_pins_add_to_welcome(gs_target *target, gs_pb_welcome *welcome);
+void gs_pins_forget(gs_target *target);
+gs_handler gs_add_pin, gs_remove_pin, gs_list_pins, gs_get_history;
+
+// ---- relay.c
+
+void gs_relay_accept(gs_hub *hub, gs_call *call);
+void gs_relay_take_reply(gs_target *target, const gs_pb_reply *reply);
+void gs_relay_abandon(gs_target *target);
+gs_handler gs_read_tensor, gs_read_tile, gs_read_histogram, gs_find_nonfinite, gs_survey_root;
+
+// ---- events.c
+
+void gs_hub_publish(gs_hub *hub, gs_pb_event event);
+#define GS_PUBLISH(hub, NAME, ...) \
+  gs_hub_publish((hub), GS_PB(event, .body_case = GS_EVENT(NAME), __VA_ARGS__))
+gs_handler gs_subscribe;
+
+// Takes a pointer out of a vector that holds it once.
+#define GS_REMOVE_ITEM(vector, item)                  \
+  do {                                                \
+    size_t gs_at = 0;                                 \
+    while ((vector)->items[gs_at] != (item)) gs_at++; \
+    gs_vector_remove((vector), gs_at);                \
+  } while (0)
+
+#endif

@@ -1,0 +1,179 @@
+#include "web/web.h"
+
+#include <libwebsockets.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "web/files.h"
+#include "web/guard.h"
+#include "web/socket.h"
+
+enum { MAX_HEADER_BYTES = 300, BODY_PIECE_BYTES = 64 << 10 };
+
+struct gs_web {
+  gs_web_options options;
+  gs_address given, bound;
+  struct lws_context *context;
+  struct lws_protocols protocols[2];
+  lws_sorted_usec_list_t alarm;
+};
+
+// What libwebsockets keeps for each connection.
+typedef struct session {
+  const char *unsent, *end;  // of a file
+  gs_socket *socket;
+} session;
+
+static bool host_is_allowed(const gs_web *web, struct lws *connection, char host[MAX_HEADER_BYTES]) {
+  if (lws_hdr_copy(connection, host, MAX_HEADER_BYTES, WSI_TOKEN_HOST) <= 0) return false;
+  return gs_host_is_allowed(host, web->options.hosts, web->options.host_count) ||
+         gs_host_is_allowed(host, &(const char *){web->given.host}, 1);
+}
+
+static bool path_is(struct lws *connection, const char *wanted) {
+  char path[MAX_HEADER_BYTES];
+  return lws_hdr_copy(connection, path, sizeof path, WSI_TOKEN_GET_URI) > 0 && !strcmp(path, wanted);
+}
+
+static unsigned judge_upgrade(const gs_web *web, struct lws *connection, const char *protocol) {
+  char host[MAX_HEADER_BYTES], origin[MAX_HEADER_BYTES] = "";
+  if (!host_is_allowed(web, connection, host) || strcasecmp(protocol, "websocket") != 0 ||
+      lws_hdr_copy(connection, origin, sizeof origin, WSI_TOKEN_ORIGIN) < 0 ||
+      !gs_origin_is_allowed(origin, host))
+    return HTTP_STATUS_FORBIDDEN;
+  return path_is(connection, "/ws") ? HTTP_STATUS_OK : HTTP_STATUS_NOT_FOUND;
+}
+
+// Each of the functions below gives 0 to go on, or -1 to close the connection.
+static int refuse(struct lws *connection, unsigned status, const char *why) {
+  lws_return_http_status(connection, status, why);
+  return -1;
+}
+
+static int send_headers(struct lws *connection, const gs_web_file *file, const char *host) {
+  char policy[256 + 2 * MAX_HEADER_BYTES];
+  snprintf(policy, sizeof policy,
+           "default-src 'self'; connect-src 'self' ws://%s wss://%s; img-src 'self' data: blob:; "
+           "object-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+           host, host);
+  const char *const headers[][2] = {
+      {"content-security-policy:", policy},
+      {"x-content-type-options:", "nosniff"},
+      {"x-frame-options:", "DENY"},
+      {"referrer-policy:", "no-referrer"},
+      {"cross-origin-opener-policy:", "same-origin"},
+      {"cross-origin-resource-policy:", "same-origin"},
+      {"cache-control:", "no-cache"},
+  };
+  uint8_t buffer[LWS_PRE + 2048], *start = buffer + LWS_PRE, *at = start, *end = buffer + sizeof buffer;
+  int failed = lws_add_http_common_headers(connection, HTTP_STATUS_OK, gs_web_file_type(file),
+                                           (lws_filepos_t)(file->end - file->bytes), &at, end);
+  for (size_t i = 0; i < GS_COUNT(headers) && !failed; i++)
+    failed =
+        lws_add_http_header_by_name(connection, (const uint8_t *)headers[i][0],
+                                    (const uint8_t *)headers[i][1], (int)strlen(headers[i][1]), &at, end);
+  return failed || lws_finalize_write_http_header(connection, start, &at, end) ? -1 : 0;
+}
+
+static int start_file(const gs_web *web, struct lws *connection, session *s, const char *path) {
+  char host[MAX_HEADER_BYTES];
+  if (!host_is_allowed(web, connection, host))
+    return refuse(connection, HTTP_STATUS_FORBIDDEN, "To use this host name, give it to --allow-host.");
+  bool head = lws_hdr_total_length(connection, WSI_TOKEN_HEAD_URI) > 0;
+  if (!head && !lws_hdr_total_length(connection, WSI_TOKEN_GET_URI))
+    return refuse(connection, HTTP_STATUS_METHOD_NOT_ALLOWED, NULL);
+  const gs_web_file *file = gs_web_file_find(path);
+  if (!file) return refuse(connection, HTTP_STATUS_NOT_FOUND, NULL);
+  if (send_headers(connection, file, host)) return -1;
+  if (head || file->bytes == file->end) return -lws_http_transaction_completed(connection);
+  s->unsent = file->bytes;
+  s->end = file->end;
+  lws_callback_on_writable(connection);
+  return 0;
+}
+
+static int continue_file(struct lws *connection, session *s) {
+  if (!s || s->unsent == s->end) return 0;
+  uint8_t buffer[LWS_PRE + BODY_PIECE_BYTES];
+  size_t size = GS_MIN((size_t)(s->end - s->unsent), BODY_PIECE_BYTES);
+  memcpy(buffer + LWS_PRE, s->unsent, size);
+  bool last = (s->unsent += size) == s->end;
+  if (lws_write(connection, buffer + LWS_PRE, size, last ? LWS_WRITE_HTTP_FINAL : LWS_WRITE_HTTP) < 0)
+    return -1;
+  if (last) return -lws_http_transaction_completed(connection);
+  lws_callback_on_writable(connection);
+  return 0;
+}
+
+static int on_event(struct lws *connection, enum lws_callback_reasons reason, void *user, void *in,
+                    size_t size) {
+  const gs_web *web = lws_context_user(lws_get_context(connection));
+  session *s = user;
+  switch (reason) {
+  case LWS_CALLBACK_HTTP: return start_file(web, connection, s, in);
+  case LWS_CALLBACK_HTTP_WRITEABLE: return continue_file(connection, s);
+  case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE: {
+    unsigned status = judge_upgrade(web, connection, in);
+    return status == HTTP_STATUS_OK ? 0 : lws_return_http_status(connection, status, NULL) ? -1 : 1;
+  }
+  case LWS_CALLBACK_ESTABLISHED: return (s->socket = gs_socket_create(connection, &web->options)) ? 0 : -1;
+  case LWS_CALLBACK_RECEIVE: return gs_socket_receive(s->socket, in, size) ? 0 : -1;
+  case LWS_CALLBACK_SERVER_WRITEABLE: return gs_socket_write(s->socket) ? 0 : -1;
+  case LWS_CALLBACK_CLOSED:  // also for a connection that was never established
+    if (s) gs_socket_destroy(s->socket), s->socket = NULL;
+    return 0;
+  default: return 0;
+  }
+}
+
+gs_status gs_web_create(gs_address *address, const gs_web_options *options, gs_web **out_web, gs_error *err) {
+  gs_address given = *address;
+  GS_TRY(gs_address_prepare_to_listen(address, err));
+  gs_web *web = malloc(sizeof *web);
+  if (!web) return gs_out_of_memory(err);
+  *web = (gs_web){.options = *options,
+                  .given = given,
+                  .bound = *address,
+                  .protocols = {{.name = "graphstep",
+                                 .callback = on_event,
+                                 .per_session_data_size = sizeof(session),
+                                 .tx_packet_size = GS_CHUNK_BYTES}}};
+  // Without DISABLE_IPV6, an IPv4 address would silently mean every interface.
+  struct lws_context_creation_info info = {
+      .iface = web->bound.host,
+      .port = address->port,
+      .protocols = web->protocols,
+      .options = strchr(address->host, ':') ? 0 : LWS_SERVER_OPTION_DISABLE_IPV6,
+      .max_http_header_data = 16384,  // other local servers' cookies come too
+      .gid = -1,
+      .uid = -1,
+      .user = web};
+  lws_set_log_level(0, NULL);
+  web->context = lws_create_context(&info);
+  struct lws_vhost *vhost = web->context ? lws_get_vhost_by_name(web->context, "default") : NULL;
+  if (!vhost || lws_get_vhost_listen_port(vhost) <= 0) {
+    gs_web_destroy(web);
+    return gs_fail(err, GS_UNAVAILABLE, "cannot listen on %s", gs_address_format(address).text);
+  }
+  address->port = lws_get_vhost_listen_port(vhost);
+  *out_web = web;
+  return GS_OK;
+}
+
+void gs_web_destroy(gs_web *web) {
+  if (web && web->context) {
+    lws_sul_cancel(&web->alarm);
+    lws_context_destroy(web->context);
+  }
+  free(web);
+}
+
+// lws_service runs timers before it waits, so one that did nothing would not end the wait.
+static void on_alarm(lws_sorted_usec_list_t *alarm) { gs_web_wake(lws_container_of(alarm, gs_web, alarm)); }
+
+void gs_web_serve(gs_web *web, int64_t until_ns) {
+  lws_sul_schedule(web->context, 0, &web->alarm, on_alarm, GS_MAX((until_ns - gs_monotonic_ns()) / 1000, 1));
+  lws_service(web->context, 0);
+}
+
+void gs_web_wake(gs_web *web) { lws_cancel_service(web->context); }
