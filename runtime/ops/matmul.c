@@ -8,7 +8,7 @@ enum { ROW_BLOCK = 64, COLUMN_BLOCK = 256, DEPTH_BLOCK = 32 };
 #define GS_TEMPLATE "ops/matmul.inc"
 #include "ops/each_type.inc"
 
-// Quantised models multiply int32 in earnest, so that has a copy of its own.
+// Quantised convolutions multiply int32 in earnest, so that has a copy of its own.
 #undef WRAPS
 #undef TUNED
 #define T uint32_t

@@ -19,7 +19,7 @@ static gs_status pool_window(gs_call *call, gs_window *out_window) {
   return gs_window_over(call, &image, &kernel, out_window);
 }
 
-static gs_tensor *pool(gs_call *call, const gs_window *window, const gs_tensor *x, bool takes_max) {
+static gs_tensor *pool_once(gs_call *call, const gs_window *window, const gs_tensor *x, bool takes_max) {
   static void (*const kernels[])(void *, size_t, size_t) = GS_FOR_FLOATS(pool_planes);
   gs_shape shape = gs_planes_shape(call, x->shape.dims[0], x->shape.dims[1], &window->positions);
   gs_tensor *y = gs_new(call, x->dtype, &shape);
@@ -28,6 +28,24 @@ static gs_tensor *pool(gs_call *call, const gs_window *window, const gs_tensor *
   gs_for_ranges(call->pool, gs_shape_span(&shape, 0, 2), job.walk.taps * job.walk.positions,
                 kernels[x->dtype == GS_FLOAT64], &job);
   return y;
+}
+
+// Sums and maxima can be taken an axis at a time, which leaves fewer taps for the last, where the reads are
+// strided.
+static gs_tensor *pool(gs_call *call, const gs_window *window, gs_tensor *x, bool takes_max) {
+  gs_window pass = {.image = window->image, .kernel.rank = window->image.rank, .positions = window->image};
+  for (size_t axis = 0; axis < window->image.rank && !call->failure; axis++) {
+    for (size_t i = 0; i < window->image.rank; i++) {
+      pass.kernel.dims[i] = i == axis ? window->kernel.dims[i] : 1;
+      pass.strides[i] = i == axis ? window->strides[i] : 1;
+      pass.dilations[i] = window->dilations[i];
+      pass.before[i] = i == axis ? window->before[i] : 0;
+    }
+    pass.positions.dims[axis] = window->positions.dims[axis];
+    x = pool_once(call, &pass, x, takes_max);
+    pass.image = pass.positions;
+  }
+  return x;
 }
 
 static int64_t column_major(const gs_shape *image, size_t pixel) {

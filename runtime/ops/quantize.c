@@ -26,7 +26,8 @@ static gs_tensor *spread(gs_call *call, size_t input, const gs_tensor *x) {
 
 static gs_tensor *centred(gs_call *call, gs_tensor *x, gs_tensor *zero, gs_dtype dtype) {
   x = gs_as(call, x, dtype);
-  return zero ? gs_do(call, "Sub", x, gs_as(call, zero, dtype)) : x;
+  bool is_centred = !zero || (zero->count == 1 && gs_element_get(zero->dtype, zero->data, 0) == 0);
+  return is_centred ? x : gs_do(call, "Sub", x, gs_as(call, zero, dtype));
 }
 
 // `steps` has been divided by the scale.
@@ -81,13 +82,35 @@ typedef struct product {
 
 static const product matmul = {"MatMul", -2, -1, -1}, conv = {"Conv", 1, 0, 1};
 
+// This many products of centred bytes add up exactly in float32, which has the fast kernels.
+enum { EXACT_TERMS = (1 << 24) / (255 * 255) };
+
+static gs_tensor *multiply_in_floats(gs_call *call, gs_tensor *a, gs_tensor *a_zero, gs_tensor *b,
+                                     gs_tensor *b_zero) {
+  gs_tensor *sums = NULL;
+  int64_t depth = GS_MAX(a->shape.dims[a->shape.rank - 1], b->shape.dims[b->shape.rank - 2]);
+  size_t mark = call->temporaries.count;
+  for (int64_t first = 0; !sums || (first < depth && !call->failure); first += EXACT_TERMS) {
+    gs_tensor *left = centred(call, gs_part(call, a, -1, first, first + EXACT_TERMS), a_zero, GS_FLOAT32);
+    gs_tensor *right = centred(call, gs_part(call, b, -2, first, first + EXACT_TERMS), b_zero, GS_FLOAT32);
+    gs_tensor *part = gs_as(call, gs_do(call, "MatMul", left, right), GS_INT32);
+    sums = sums ? gs_do(call, "Add", sums, part) : part;
+    gs_sweep(call, mark, &sums, 1);
+  }
+  return sums;
+}
+
 static gs_tensor *integer_product(gs_call *call, gs_tensor *a, gs_tensor *a_zero, gs_tensor *b,
                                   gs_tensor *b_zero, gs_tensor *bias) {
   const product *kind = call->op->detail;
   gs_dtype dtype = gs_dtype_is_float(a->dtype) ? GS_FLOAT32 : GS_INT32;
-  a = centred(call, a, along(call, a_zero, kind->left_axis, a->shape.rank), dtype);
-  b = centred(call, b, along(call, b_zero, kind->right_axis, b->shape.rank), dtype);
-  return gs_delegate(call, kind->op, (gs_tensor *[GS_MAX_OPERANDS]){a, b, bias});
+  a_zero = along(call, a_zero, kind->left_axis, a->shape.rank);
+  b_zero = along(call, b_zero, kind->right_axis, b->shape.rank);
+  if (kind == &matmul && dtype == GS_INT32 && a->shape.rank > 1 && b->shape.rank > 1)
+    return multiply_in_floats(call, a, a_zero, b, b_zero);
+  return gs_delegate(
+      call, kind->op,
+      (gs_tensor *[GS_MAX_OPERANDS]){centred(call, a, a_zero, dtype), centred(call, b, b_zero, dtype), bias});
 }
 
 static gs_status run_integer_product(gs_call *call) {

@@ -24,33 +24,29 @@ gs_tensor *gs_reduce_rows(gs_call *call, gs_tensor *tensor, gs_axes axes, bool k
 gs_tensor *gs_map_rows(gs_call *call, gs_tensor *tensor, gs_axes axes, gs_row_kernel *kernel,
                        const void *context);
 
-// For templates: sets `total` to `start` combined with `term` of each `a` in `x`, where `combine` is an
+// For templates: sets `result` to `start` combined with the `term` of each `a` in `x`, where `combine` is an
 // expression in `total` and `value`. Fixed lanes let it vectorise, and fix the order of the arithmetic.
-#define GS_FOLD(R, result, start, x, length, term, combine)                 \
-  do {                                                                      \
-    enum { LANES = 16 };                                                    \
-    typedef R lane_type;                                                    \
-    lane_type lanes[LANES];                                                 \
-    size_t done = 0;                                                        \
-    for (size_t lane = 0; lane < LANES; lane++) lanes[lane] = (start);      \
-    for (; done + LANES <= (length); done += LANES) {                       \
-      _Pragma("GCC unroll 1") for (size_t lane = 0; lane < LANES; lane++) { \
-        const T a = (x)[done + lane];                                       \
-        const lane_type value = (term), total = lanes[lane];                \
-        lanes[lane] = (combine);                                            \
-      }                                                                     \
-    }                                                                       \
-    lane_type total = (start);                                              \
-    for (size_t lane = 0; done && lane < LANES; lane++) {                   \
-      const lane_type value = lanes[lane];                                  \
-      total = (combine);                                                    \
-    }                                                                       \
-    for (; done < (length); done++) {                                       \
-      const T a = (x)[done];                                                \
-      const lane_type value = (term);                                       \
-      total = (combine);                                                    \
-    }                                                                       \
-    (result) = total;                                                       \
+#define GS_FOLD(R, result, start, x, length, term, combine)                                    \
+  do {                                                                                         \
+    typedef R lane_type;                                                                       \
+    lane_type lanes[16];                                                                       \
+    size_t done = 0;                                                                           \
+    for (size_t lane = 0; lane < 16; lane++) lanes[lane] = (start);                            \
+    for (; done + 16 <= (length); done += 16) GS_FOLD_LANES(16, T, (x) + done, term, combine); \
+    GS_FOLD_LANES((length)-done, T, (x) + done, term, combine);                                \
+    GS_FOLD_LANES(8, lane_type, lanes + 8, a, combine);                                        \
+    GS_FOLD_LANES(4, lane_type, lanes + 4, a, combine);                                        \
+    GS_FOLD_LANES(2, lane_type, lanes + 2, a, combine);                                        \
+    GS_FOLD_LANES(1, lane_type, lanes + 1, a, combine);                                        \
+    (result) = lanes[0];                                                                       \
   } while (0)
+
+// Unrolled first, these loops would no longer vectorise.
+#define GS_FOLD_LANES(count, From, from, term, combine)                   \
+  _Pragma("GCC unroll 1") for (size_t lane = 0; lane < (count); lane++) { \
+    const From a = (from)[lane];                                          \
+    const lane_type value = (term), total = lanes[lane];                  \
+    lanes[lane] = (combine);                                              \
+  }
 
 #endif

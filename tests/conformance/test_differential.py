@@ -75,6 +75,8 @@ def test_products_of_every_tiling(batch):
         batch.add("MatMul", a, b, expected=[a @ b])
     a, b = np.full((70, 300), 255, np.uint8), np.full((300, 40), -128, np.int8)
     batch.add("MatMulInteger", a, b, np.uint8(3), expected=[np.full((70, 40), 252 * -128 * 300, np.int32)])
+    a, b, zeros = (batch.integers(0, 256, *shape, dtype=np.uint8) for shape in ((2, 9, 777), (777, 40), (40,)))
+    batch.add("MatMulInteger", a, b, None, zeros, expected=[a.astype(np.int32) @ (b.astype(np.int32) - zeros)])
     batch.check()
 
 
