@@ -46,7 +46,8 @@ const broken = computed(() => {
     const pattern = globToRegExp(text);
     for (const tree of shownTrees.value.filter(({ graph }) => !root || root === graph.root)) {
       tree.graph.nodes.forEach(({ name, scope }, node) => {
-        if (pattern.test(name) || pattern.test(scope)) shapes.add(shapeOf(tree.itemOfNode[node]));
+        if (pattern.test(name) || (scope && (pattern.test(scope) || pattern.test(`${scope}/`))))
+          shapes.add(shapeOf(tree.itemOfNode[node]));
       });
     }
   }
