@@ -84,6 +84,7 @@ static void drop_repeats(gs_ids *sorted) {
 
 gs_status gs_graph_finish(gs_graph *graph, gs_error *err) {
   GS_TRY(check_numbers(graph, err));
+  graph->updated = (gs_ids){0};
   GS_EACH (block, graph->blocks) block->nodes = (gs_ids){0};
   GS_EACH (value, graph->values) {
     value->producer = GS_NONE;
@@ -97,6 +98,7 @@ gs_status gs_graph_finish(gs_graph *graph, gs_error *err) {
   }
 
   note_everything(graph);
+  make_room(graph, &graph->updated);
   GS_EACH (block, graph->blocks) make_room(graph, &block->nodes);
   GS_EACH (value, graph->values) make_room(graph, &value->consumers);
   GS_EACH (node, graph->nodes) {
