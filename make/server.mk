@@ -29,3 +29,15 @@ SERVER_GENERATED := $(STANDARD_SOURCES) $(SCHEMA) $(WEB_TABLE)
 $(call objects,$(wildcard server/grpc/*.c)): $(STANDARD_SOURCES) $(SCHEMA)
 $(call objects,server/web/files.c): $(WEB_TABLE)
 $(BUILD)/libserver.a: $(STANDARD_SOURCES:.c=.o)
+
+.PHONY: test test-e2e bench bench-server
+test: test-e2e
+test-e2e: $(BUILD)/graphstep | $(PYTHON_READY)
+	GRAPHSTEP=$< $(PYTHON) -m pytest -q tests/e2e
+
+$(BUILD)/tests/bench/server: $(call objects,tests/bench/server.c) $(BUILD)/libgraphstep.a
+	$(call link)
+
+bench: bench-server
+bench-server: $(BUILD)/graphstep $(BUILD)/tests/bench/server | $(PYTHON_READY)
+	GRAPHSTEP=$< PYTHONPATH=tests:tests/e2e $(PYTHON) tests/bench/server.py $(BUILD)/tests/bench/server

@@ -1,0 +1,9 @@
+import pytest
+from clients import Api
+
+
+@pytest.fixture
+def api(served):
+    made = Api(served.grpc)
+    yield made
+    made.anonymous.close()
