@@ -2,15 +2,27 @@
 comma := ,
 BUILD ?= build$(if $(SAN),/$(subst $(comma),-,$(SAN)))
 CFLAGS ?= -O2 -g
-MAKEFLAGS += --no-builtin-rules -j$(shell nproc)
+MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-.PHONY: all clean
+ifneq ($(filter setup,$(MAKECMDGOALS)),)
+include make/setup.mk
+else
+
+.PHONY: all demo clean
 all: $(BUILD)/graphstep $(BUILD)/libgraphstep.a
 
-include make/setup.mk make/c.mk
-include $(filter-out make/setup.mk make/c.mk,$(sort $(wildcard make/*.mk)))
+PYTHON ?= build/venv/bin/python
+PYTHON_READY := $(if $(filter build/venv/%,$(PYTHON)),build/venv/.installed)
+
+include make/c.mk
+include $(filter-out make/setup.mk make/c.mk make/check.mk,$(sort $(wildcard make/*.mk))) make/check.mk
+
+demo: $(BUILD)/graphstep
+	$< debug examples/gan/gan.json
 
 clean:
 	rm -rf build client-web/src/gen
+
+endif

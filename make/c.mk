@@ -1,9 +1,9 @@
 # The C parts. Sources are found by wildcard; includes are written from runtime/ or server/ down.
 
 # Contraction stays off so that a result does not depend on which loops the compiler fused.
-GS_CFLAGS := -std=c11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden -ffp-contract=off -fno-math-errno \
-  -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wvla -Werror \
-  -Iruntime -Iserver -Itests -isystem $(BUILD)/gen
+INCLUDES := -Iruntime -Iserver -Itests -isystem $(BUILD)/gen
+GS_CFLAGS = -std=c11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden -ffp-contract=off -fno-math-errno \
+  -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wvla -Werror $(INCLUDES)
 SAN_FLAGS := $(if $(SAN),-O1 -fsanitize=$(SAN) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 RUNTIME_LIBS := -lgrpc -lgpr -lprotobuf-c -ldnnl -lgomp -ljansson -lzip -lm
 SERVER_LIBS := -lwebsockets

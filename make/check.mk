@@ -1,9 +1,20 @@
-# Tests and linters.
-UNIT_SOURCES := $(shell find tests/runtime tests/server -name '*_test.c' 2>/dev/null)
-UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
-TEST_SUPPORT := $(wildcard tests/support/*.c)
+# Tests, linters and benchmarks. The other fragments add theirs to `test`, `lint` and `bench`.
+.PHONY: test test-unit test-runtime test-threads lint lint-format lint-python bench bench-runtime
 
-$(BUILD)/libsupport.a: $(call objects,$(TEST_SUPPORT))
+build/venv/.installed: tests/requirements.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	@touch $@
+
+test-runtime test-operators test-e2e test-web build/web-tests/models/.written lint-python bench-runtime \
+  bench-server bench-web: | $(PYTHON_READY)
+
+# ---- Tests
+
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(shell find tests -name '*_test.c'))
+C_EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/c/*.c))
+
+$(BUILD)/libsupport.a: $(call objects,$(wildcard tests/support/*.c))
 	@rm -f $@ && $(AR) qcs $@ $^
 
 $(BUILD)/tests/runtime/%_test: $(BUILD)/obj/tests/runtime/%_test.o $(BUILD)/libsupport.a $(BUILD)/libgraphstep.a
@@ -13,6 +24,58 @@ $(BUILD)/tests/server/%_test: $(BUILD)/obj/tests/server/%_test.o $(BUILD)/libsup
     $(BUILD)/libgraphstep.a
 	$(call link,-lcmocka $(SERVER_LIBS))
 
-.PHONY: test-unit
+# They see the public header alone.
+$(BUILD)/obj/examples/%.o: INCLUDES := -Iruntime/api
+$(BUILD)/examples/c/%: $(BUILD)/obj/examples/c/%.o $(BUILD)/libgraphstep.a
+	$(call link)
+
+test: test-unit test-runtime
 test-unit: $(UNIT_TESTS)
 	@for test in $^; do echo "$$test"; $$test || exit 1; done
+
+test-runtime: $(BUILD)/graphstep $(C_EXAMPLES) | $(PYTHON_READY)
+	GRAPHSTEP=$< $(PYTHON) -m pytest -q tests/runtime
+
+# For `make SAN=thread test-threads`. gRPC and oneDNN are not instrumented, and would be reported falsely.
+export TSAN_OPTIONS ?= ignore_noninstrumented_modules=1 halt_on_error=1
+test-threads: test-unit $(BUILD)/graphstep | $(PYTHON_READY)
+	GRAPHSTEP=$(BUILD)/graphstep $(PYTHON) -m pytest -q tests/runtime/exec/test_scheduler.py
+
+# ---- Linters
+
+C_FILES := $(shell find runtime server tests examples -name '*.[ch]' -o -name '*.inc' -o -name '*.cc')
+TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+
+lint: lint-format lint-python $(TIDY_STAMPS)
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-python:
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+
+$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h %.inc,$(C_FILES)) | $(GENERATED) $(SERVER_GENERATED)
+	@echo "tidy $<"
+	@clang-tidy --quiet $< -- $(GS_CFLAGS) -Iruntime/api 2>&1 | sed '/warnings\? generated/d' | (! grep .)
+	@mkdir -p $(@D) && touch $@
+
+# ---- Benchmarks, which need the machine to themselves
+
+ifneq ($(filter bench%,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
+
+$(BUILD)/tests/bench/map: tests/bench/map.cc $(BUILD)/libgraphstep.a
+	@mkdir -p $(@D)
+	$(CXX) $(CFLAGS) -Wall -Wextra -Werror -Iruntime -o $@ $^
+
+$(BUILD)/tests/bench/summary.so: $(call objects,tests/bench/summary.c) $(BUILD)/libgraphstep.a
+	$(call link,-shared)
+
+bench: bench-runtime
+bench-runtime: $(BUILD)/graphstep $(BUILD)/tests/bench/map $(BUILD)/tests/bench/summary.so
+	@$(BUILD)/tests/bench/map
+	@$(PYTHON) tests/bench/summary.py $(BUILD)/tests/bench/summary.so
+	@GRAPHSTEP=$(BUILD)/graphstep PYTHONPATH=tests $(PYTHON) tests/bench/scheduler.py
