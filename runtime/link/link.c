@@ -29,7 +29,6 @@ static bool take_command(gs_link *link) {
   if (!command) return false;
   pthread_mutex_lock(&link->lock);
   link->acknowledged = GS_MAX(link->acknowledged, command->acknowledged);
-  if (command->body_case == GS_COMMAND(WELCOME)) link->roots_sent = command->welcome->roots;
   bool delivered = is_delivered(link);
   if (delivered) pthread_cond_broadcast(&link->changed);
   if (link->outbox.events.count >= GS_OUTBOX_CROWDED / 2)
@@ -96,6 +95,7 @@ static void converse(gs_link *link) {
   pthread_mutex_lock(&link->lock);
   link->connected = true;
   link->outbox.sent = 0;
+  GS_EACH (root, link->roots) root->sent = false;
   gs_link_record_stop_again(link);  // the server may be a new one
   link->urgent = link->outbox.events.count > 0;
   pthread_mutex_unlock(&link->lock);
@@ -142,6 +142,7 @@ static void destroy(gs_link *link) {
   gs_map_free(&link->rules);
   gs_outbox_free(&link->outbox);
   gs_vector_free(&link->answers);
+  GS_EACH (root, link->roots) gs_payloads_free(&root->reports);
   gs_vector_free(&link->roots);
   gs_message_free(link->stop);
   gs_arena_free(&link->arena);

@@ -11,8 +11,7 @@
 enum { DEFAULT_BINS = 64, MAX_BINS = 4096, SURVEY_PART_ITEMS = 8192, CHUNK_DATA_FIELD = 2 };
 
 void gs_responses_free(gs_responses *responses) {
-  GS_EACH (message, responses->messages) gs_payload_free(*message);
-  gs_vector_free(&responses->messages);
+  gs_payloads_free(&responses->messages);
   gs_tensor_release(responses->tensor);
 }
 
@@ -28,9 +27,7 @@ gs_payload *gs_responses_get(const gs_responses *responses, size_t index) {
 }
 
 static gs_status respond(gs_responses *responses, const void *message, gs_error *err) {
-  if (!gs_vector_reserve(&responses->messages, 1)) return gs_out_of_memory(err);
-  responses->messages.items[responses->messages.count++] = gs_payload_pack(message);
-  return GS_OK;
+  return gs_payloads_add(&responses->messages, message) ? GS_OK : gs_out_of_memory(err);
 }
 
 // The part of a tensor that a TensorRef names.
@@ -66,6 +63,8 @@ static gs_status open_view(gs_debugger *debugger, const gs_pb_tensor_ref *ref, v
   gs_debugger_acquire(debugger);
   gs_status status = gs_debugger_read(debugger, ref->root, ref->name, &seen, err);
   out->pool = gs_debugger_pool(debugger);
+  gs_value value;
+  if (status == GS_OK) value = *seen.value, seen.value = &value;  // it may move if the graph grows
   gs_debugger_release(debugger);
   GS_TRY(status);
   status = choose_version(&seen, ref, &out->tensor, err);

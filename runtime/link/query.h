@@ -9,7 +9,7 @@
 
 // Some messages, and then perhaps a tensor's bytes in chunks. Zero it to start.
 typedef struct gs_responses {
-  GS_VECTOR(gs_payload *) messages;
+  gs_payloads messages;
   gs_tensor *tensor;
   size_t tensor_bytes;
 } gs_responses;

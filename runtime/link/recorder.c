@@ -2,6 +2,7 @@
 #include "base/random.h"
 #include "link/state.h"
 #include "rpc/event_message.h"
+#include "rpc/graph_message.h"
 #include "rpc/trend.h"
 
 // Events that nobody is waiting for go with the next heartbeat, or when there are this many.
@@ -30,11 +31,36 @@ static void leave(gs_link *link, bool urgent) {
 #define RECORD(link, key, NAME, ...) \
   gs_outbox_add(&(link)->outbox, &GS_PB(target_event, .body_case = GS_TARGET_EVENT(NAME), __VA_ARGS__), (key))
 
+static bool pack_graph(const gs_graph *graph, gs_payloads *reports) {
+  gs_graph_cursor cursor = {0};
+  bool packed = true;
+  for (bool last = false; packed && !last;) {
+    gs_arena arena = {0};
+    gs_pb_graph_part *part = gs_graph_encode_part(graph, &cursor, &arena);
+    packed = part && gs_payloads_add(reports, &GS_PB(report, .body_case = GS_REPORT(GRAPH), .graph = part));
+    last = part && part->last;
+    gs_arena_free(&arena);
+  }
+  return packed;
+}
+
+static gs_linked_root *find_root(const gs_link *link, const gs_graph *graph) {
+  GS_EACH (root, link->roots) {
+    if (root->graph == graph) return root;
+  }
+  return NULL;
+}
+
 static void on_root_added(void *context, const gs_graph *graph) {
   gs_link *link = context;
   if (!enter(link)) return;
-  gs_linked_root root = {.graph = graph, .span = GS_PB(run_span, .root = (char *)graph->name)};
-  (void)gs_vector_push(&link->roots, root);
+  gs_linked_root added = {.graph = graph, .span = GS_PB(run_span, .root = (char *)graph->name)};
+  if (!find_root(link, graph)) (void)gs_vector_push(&link->roots, added);
+  gs_linked_root *root = find_root(link, graph);
+  if (root) {
+    gs_payloads_free(&root->reports);
+    root->sent = !pack_graph(graph, &root->reports);
+  }
   leave(link, false);
 }
 
@@ -59,17 +85,17 @@ static void on_run_began(void *context, const gs_position *position) {
   if (!enter(link)) return;
   link->position = *position;
   link->position.depth = 0;
+  if (position->node) link->first_node = *position->node, link->position.node = &link->first_node;
   link->moved = true;
-  GS_EACH (root, link->roots) {
-    if (root->graph == position->root) extend_span(link, root, position->step);
-  }
+  gs_linked_root *root = find_root(link, position->root);
+  if (root) extend_span(link, root, position->step);
   leave(link, false);
 }
 
 static void on_hit(void *context, const gs_hit *hit) {
   gs_link *link = context;
   if (!enter(link)) return;
-  uint64_t key = key_of(GS_TARGET_EVENT(HIT), hit->watch_id, hit->value);
+  uint64_t key = key_of(GS_TARGET_EVENT(HIT), hit->watch_id, hit->value->name);
   gs_pb_target_event *earlier = hit->stops ? NULL : gs_outbox_find_repeat(&link->outbox, key);
   gs_hit_message room;
   if (earlier)

@@ -3,34 +3,28 @@
 #include "base/clock.h"
 #include "link/state.h"
 #include "rpc/event_message.h"
-#include "rpc/graph_message.h"
 
 enum { MAX_REPORT_EVENTS = 512 };
 #define PROGRESS_NS (GS_NS_PER_S / 10)
 #define HEARTBEAT_NS GS_NS_PER_S
 
-static bool send_unlocked(gs_link *link, const gs_pb_report *report) {
-  gs_stream *stream = link->stream;
+static bool send_graph(gs_link *link, gs_linked_root *root) {
+  gs_payloads copies = {0};  // since the listener may replace them meanwhile
+  bool sent = root->sent = gs_vector_reserve(&copies, root->reports.count);
+  for (; sent && copies.count < root->reports.count; copies.count++)
+    copies.items[copies.count] = gs_payload_copy(root->reports.items[copies.count]);
   pthread_mutex_unlock(&link->lock);
-  bool sent = gs_stream_send(stream, gs_payload_pack(report), false);
+  GS_EACH (copy, copies) sent = sent && gs_stream_send(link->stream, gs_payload_copy(*copy), false);
+  gs_payloads_free(&copies);
   pthread_mutex_lock(&link->lock);
   return sent;
 }
 
-static bool send_next_graph(gs_link *link) {
-  const gs_graph *graph = link->roots.items[link->roots_sent++].graph;
-  gs_graph_cursor cursor = {0};
-  bool sent = true;
-  for (bool last = false; sent && !last;) {
-    gs_arena arena = {0};
-    pthread_mutex_unlock(&link->lock);
-    gs_pb_graph_part *part = gs_graph_encode_part(graph, &cursor, &arena);
-    pthread_mutex_lock(&link->lock);
-    sent = part && send_unlocked(link, &GS_PB(report, .body_case = GS_REPORT(GRAPH), .graph = part));
-    last = part && part->last;
-    gs_arena_free(&arena);
+static gs_linked_root *unsent_root(const gs_link *link) {
+  GS_EACH (root, link->roots) {
+    if (!root->sent) return root;
   }
-  return sent;
+  return NULL;
 }
 
 static bool send_progress(gs_link *link) {
@@ -49,7 +43,10 @@ static bool send_progress(gs_link *link) {
     progress.position = gs_position_encode(&link->position, &room);
     link->moved = false;
   }
-  bool sent = send_unlocked(link, &GS_PB(report, .body_case = GS_REPORT(PROGRESS), .progress = &progress));
+  gs_pb_report report = GS_PB(report, .body_case = GS_REPORT(PROGRESS), .progress = &progress);
+  pthread_mutex_unlock(&link->lock);
+  bool sent = gs_stream_send(link->stream, gs_payload_pack(&report), false);
+  pthread_mutex_lock(&link->lock);
   gs_arena_free(&arena);
   return sent;
 }
@@ -61,8 +58,9 @@ void *gs_link_send(void *context) {
   for (bool alive = true; alive && link->connected;) {
     gs_outbox_acknowledge(&link->outbox, link->acknowledged);
     int64_t now_ns = gs_monotonic_ns();
-    if (link->roots_sent < link->roots.count) {
-      alive = send_next_graph(link);
+    gs_linked_root *root = unsent_root(link);
+    if (root) {
+      alive = send_graph(link, root);
     } else if (!link->urgent && now_ns < looked_ns + PROGRESS_NS) {
       struct timespec until = gs_timespec(looked_ns + PROGRESS_NS);
       pthread_cond_clockwait(&link->sendable, &link->lock, CLOCK_MONOTONIC, &until);

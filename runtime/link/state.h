@@ -14,7 +14,9 @@
 #include "rpc/client.h"
 
 typedef struct gs_linked_root {
-  const gs_graph *graph;
+  const gs_graph *graph;  // it may grow, so only the listener reads it
+  gs_payloads reports;    // the graph, as it last was
+  bool sent;              // on this connection
   bool has_run;
   gs_pb_run_span span;  // the latest
 } gs_linked_root;
@@ -45,8 +47,9 @@ struct gs_link {
   gs_outbox outbox;
   uint64_t acknowledged, dropped_hits;
   GS_VECTOR(gs_linked_root) roots;
-  size_t roots_sent;
+
   gs_position position;  // of the latest run's start
+  gs_node first_node;    // the position's
   bool moved;            // it has changed since it was sent, and there has been no stop since
   gs_pb_stop *stop;      // NULL while running
   uint64_t stop_count;

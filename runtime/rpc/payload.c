@@ -53,6 +53,15 @@ gs_payload *gs_payload_lend(uint32_t field, gs_tensor *tensor, size_t offset, si
 
 void gs_payload_free(gs_payload *payload) { grpc_byte_buffer_destroy(payload); }
 
+bool gs_payloads_add(gs_payloads *list, const void *message) {
+  return gs_vector_push(list, gs_payload_pack(message));
+}
+
+void gs_payloads_free(gs_payloads *list) {
+  GS_EACH (payload, *list) gs_payload_free(*payload);
+  gs_vector_free(list);
+}
+
 size_t gs_payload_size(gs_payload *payload) { return grpc_byte_buffer_length(payload); }
 
 void gs_payload_read(gs_payload *payload, void *out_bytes) {

@@ -6,6 +6,7 @@
 #include <protobuf-c/protobuf-c.h>
 
 #include "base/arena.h"
+#include "base/vector.h"
 #include "tensor/tensor.h"
 
 // Tensors, graphs and surveys travel in messages of about this size.
@@ -24,6 +25,11 @@ gs_payload *gs_payload_lend(uint32_t field, gs_tensor *tensor, size_t offset, si
 
 // Accepts NULL.
 void gs_payload_free(gs_payload *payload);
+
+// A list that owns its payloads. Adding packs the message, and is false when memory runs out.
+typedef GS_VECTOR(gs_payload *) gs_payloads;
+bool gs_payloads_add(gs_payloads *list, const void *message);
+void gs_payloads_free(gs_payloads *list);
 
 size_t gs_payload_size(gs_payload *payload);
 void gs_payload_read(gs_payload *payload, void *out_bytes);

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "hub/state.h"
-#include "rpc/graph_message.h"
 
 enum { ACKNOWLEDGE_EVERY_EVENTS = 128, MAX_COMMAND_BACKLOG_BYTES = 64 * GS_CHUNK_BYTES };
 #define LOST_AFTER_NS (15 * GS_NS_PER_S)
@@ -38,25 +37,6 @@ void gs_attach_tick(gs_hub *hub) {
     if (target->link && target->link->backlog_bytes > MAX_COMMAND_BACKLOG_BYTES)
       hang_up(target, GS_RESOURCE_EXHAUSTED, "the target does not read its commands");
   }
-}
-
-static gs_status take_graph_part(gs_target *target, const gs_pb_graph_part *part, gs_error *err) {
-  gs_target_root *root = &target->arriving;
-  GS_TRY(gs_graph_decode_part(part, &root->graph, err));
-  if (!gs_vector_reserve(&root->parts, 1) || !gs_vector_reserve(&target->roots, 1) ||
-      !gs_vector_reserve(&target->root_names, 1))
-    return gs_out_of_memory(err);
-  target->shown.roots = target->root_names.items;
-  gs_payload *packed = root->parts.items[root->parts.count++] = gs_payload_pack(part);
-  target->graph_bytes += gs_payload_size(packed);
-  if (!part->last) return GS_OK;
-  target->root_names.items[target->root_names.count++] = (char *)root->graph->name;
-  target->roots.items[target->roots.count++] = *root;
-  target->shown.n_roots = target->roots.count;
-  *root = (gs_target_root){0};
-  gs_target_announce(target);
-  if (gs_target_is_live(target)) gs_rules_rematch(target->hub);
-  return GS_OK;
 }
 
 static void move_to(gs_target *target, const gs_pb_position *position) {
@@ -143,7 +123,8 @@ static void on_report(gs_call *call, gs_payload *payload) {
   gs_error err;
   gs_status status = report ? GS_OK : gs_fail(&err, GS_INVALID_ARGUMENT, "expected a Report");
   target->heard_ns = hub->now_ns;
-  if (report && report->body_case == GS_REPORT(GRAPH)) status = take_graph_part(target, report->graph, &err);
+  if (report && report->body_case == GS_REPORT(GRAPH))
+    status = gs_target_take_graph_part(target, report->graph, &err);
   if (report && report->body_case == GS_REPORT(PROGRESS)) take_progress(target, report->progress);
   if (status == GS_OK)
     gs_call_read(call);
@@ -171,10 +152,10 @@ static gs_status greet(gs_hub *hub, gs_call *call, const gs_pb_report *report, g
   } else if (target->link) {
     hang_up(target, GS_ABORTED, "the target has dialled again");
   }
-  gs_pb_welcome welcome = GS_PB(
-      welcome, .roots = (uint32_t)target->roots.count,
-      .rules = gs_message_list(GS_PB_TYPE(rule),
-                               hub->watches.count + hub->breakpoints.count + hub->pins.count, &hub->scratch));
+  gs_pb_welcome welcome =
+      GS_PB(welcome, .rules = gs_message_list(GS_PB_TYPE(rule),
+                                              hub->watches.count + hub->breakpoints.count + hub->pins.count,
+                                              &hub->scratch));
   if (!welcome.rules) return gs_out_of_memory(err);
   gs_rules_add_to_welcome(hub, &welcome);
   gs_pins_add_to_welcome(target, &welcome);

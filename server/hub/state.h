@@ -11,7 +11,7 @@
 
 typedef struct gs_target_root {
   gs_graph *graph;
-  GS_VECTOR(gs_payload *) parts;  // as they came, to be passed on
+  gs_payloads parts;  // as they came, to be passed on
 } gs_target_root;
 
 // A target is hidden from its hello until its graphs have come. After that it is running or stopped
@@ -22,9 +22,9 @@ typedef struct gs_target {
   gs_pb_hello *hello;
   gs_arena names;
   GS_VECTOR(gs_target_root) roots;
-  GS_VECTOR(char *) root_names;
+  GS_VECTOR(char *) root_names;  // in `names`
+  GS_VECTOR(uint32_t) graph_revisions;
   gs_target_root arriving;
-  size_t graph_bytes;
 
   gs_call *link;  // NULL while it is not connected
   int64_t heard_ns;
@@ -72,6 +72,7 @@ static inline bool gs_target_is_live(const gs_target *target) {
 gs_target *gs_target_by_id(const gs_hub *hub, const char *id);
 gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *hello, gs_target **out_target, gs_error *err);
 void gs_target_root_free(gs_target_root *root);
+gs_status gs_target_take_graph_part(gs_target *target, const gs_pb_graph_part *part, gs_error *err);
 void gs_target_destroy(gs_target *target);
 void gs_target_set_state(gs_target *target, Graphstep__V1__Target__State state);
 void gs_target_announce(gs_target *target);

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "hub/state.h"
+#include "rpc/graph_message.h"
 
 // Of targets that are gone, the oldest are forgotten beyond either limit. The latest is always kept.
 enum { MAX_GONE_TARGETS = 64, MAX_GONE_GRAPH_BYTES = 32 << 20 };
@@ -36,9 +37,39 @@ gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *given, gs_target **ou
 
 void gs_target_root_free(gs_target_root *root) {
   gs_graph_destroy(root->graph);
-  GS_EACH (part, root->parts) gs_payload_free(*part);
-  gs_vector_free(&root->parts);
+  gs_payloads_free(&root->parts);
   root->graph = NULL;
+}
+
+static bool add_empty_root(gs_target *target, const char *name) {
+  char *lasting = gs_arena_string(&target->names, name);
+  bool added = lasting && gs_vector_reserve(&target->roots, 1) && gs_vector_reserve(&target->root_names, 1) &&
+               gs_vector_push(&target->graph_revisions, 0);
+  if (added) {
+    target->roots.items[target->roots.count++] = (gs_target_root){0};
+    target->root_names.items[target->root_names.count++] = lasting;
+  }
+  target->shown.roots = target->root_names.items;
+  target->shown.graph_revisions = target->graph_revisions.items;
+  target->shown.n_roots = target->shown.n_graph_revisions = target->roots.count;
+  return added;
+}
+
+gs_status gs_target_take_graph_part(gs_target *target, const gs_pb_graph_part *part, gs_error *err) {
+  gs_target_root *root = &target->arriving;
+  GS_TRY(gs_graph_decode_part(part, &root->graph, err));
+  if (!gs_payloads_add(&root->parts, part)) return gs_out_of_memory(err);
+  if (!part->last) return GS_OK;
+  size_t at = 0;
+  while (at < target->roots.count && strcmp(target->root_names.items[at], root->graph->name) != 0) at++;
+  if (at == target->roots.count && !add_empty_root(target, root->graph->name)) return gs_out_of_memory(err);
+  gs_target_root_free(&target->roots.items[at]);
+  target->roots.items[at] = *root;
+  target->graph_revisions.items[at]++;
+  *root = (gs_target_root){0};
+  gs_target_announce(target);
+  if (gs_target_is_live(target)) gs_rules_rematch(target->hub);
+  return GS_OK;
 }
 
 void gs_target_destroy(gs_target *target) {
@@ -48,6 +79,7 @@ void gs_target_destroy(gs_target *target) {
   gs_target_root_free(&target->arriving);
   gs_vector_free(&target->roots);
   gs_vector_free(&target->root_names);
+  gs_vector_free(&target->graph_revisions);
   gs_vector_free(&target->stopping_hits);
   gs_hit_log_free(&target->hits);
   gs_timeline_free(&target->timeline);
@@ -97,7 +129,9 @@ static gs_target *oldest_to_forget(const gs_hub *hub) {
     gs_target *target = *place;
     if (gs_target_is_live(target) || target->link) continue;
     count++;
-    graph_bytes += target->graph_bytes;
+    GS_EACH (root, target->roots) {
+      GS_EACH (part, root->parts) graph_bytes += gs_payload_size(*part);
+    }
     if (!oldest || target->left_at < oldest->left_at) oldest = target;
   }
   return count > MAX_GONE_TARGETS || (count > 1 && graph_bytes > MAX_GONE_GRAPH_BYTES) ? oldest : NULL;

@@ -1,5 +1,7 @@
 """Clients that share no code with graphstep: all that they know of the API comes from reflection."""
 
+from contextlib import ExitStack
+
 import grpc
 from google.protobuf import descriptor_pool, message_factory
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
@@ -43,7 +45,9 @@ class Socket:
 
     def __init__(self, api, address, token=TOKEN, **options):
         self.api = api
-        self.connection = connect(f"ws://{address}/ws", max_size=None, proxy=None, close_timeout=0.1, **options)
+        self.stack = ExitStack()
+        opening = connect(f"ws://{address}/ws", max_size=None, proxy=None, close_timeout=0.1, **options)
+        self.connection = self.stack.enter_context(opening)
         self.send(token=token)
         self.greeting = self.receive()
 
@@ -51,7 +55,7 @@ class Socket:
         return self
 
     def __exit__(self, *_):
-        self.connection.close()
+        self.stack.close()
 
     def send(self, **fields):
         self.connection.send(self.api.message("ClientFrame")(**fields).SerializeToString())

@@ -75,7 +75,7 @@ def test_info_lists_what_is_unsupported(rig):
         (["--on-hit", "panic"], 2, "stop|continue|exit"),
         (["--on-hit", "stop"], 2, "needs --server"),
         (["--stop-timeout", "soon"], 2, "duration"),
-        (["--input", "="], 2, "="),
+        (["--input", "x=noise"], 2, "noise"),
         (["extra"], 2, "did not expect 'extra'"),
     ],
 )
