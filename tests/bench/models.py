@@ -59,7 +59,8 @@ def compare(path, inputs, threads, folder, address):
         "summary": (*attached, "--watch", SUMMARY),
     }
     rounds = [
-        {"onnxruntime": onnxruntime_step(reference, inputs)} | {name: graphstep_step(*flags) for name, flags in variants.items()}
+        {"onnxruntime": onnxruntime_step(reference, inputs)}
+        | {name: graphstep_step(*flags) for name, flags in variants.items()}
         for _ in range(ROUNDS)
     ]
     times = ", ".join(f"{name} {1000 * median(r[name] for r in rounds):.1f} ms" for name in rounds[0])
@@ -72,13 +73,17 @@ def compare(path, inputs, threads, folder, address):
     ]:
         report(what, median(r[ours] / r[base] for r in rounds), limit)
     ours = peak_memory_mib([GRAPHSTEP, *plain, "--watch", SUMMARY, "--steps", WARM_UP], folder)
-    theirs = peak_memory_mib([sys.executable, "-c", EXPOSE_ALL, folder / "exposed.onnx", folder / "inputs.npz", threads], folder)
+    theirs = peak_memory_mib(
+        [sys.executable, "-c", EXPOSE_ALL, folder / "exposed.onnx", folder / "inputs.npz", threads], folder
+    )
     report(f"peak memory, {ours:.0f} MiB, to exposing all outputs, {theirs:.0f} MiB", ours / theirs, 1)
 
 
 def expose_all(path, exposed):
     model = onnx.load(path)
-    names = {name for node in model.graph.node for name in node.output} - {value.name for value in model.graph.output}
+    names = {name for node in model.graph.node for name in node.output} - {
+        value.name for value in model.graph.output
+    }
     model.graph.output.extend(onnx.helper.make_empty_tensor_value_info(name) for name in sorted(names))
     onnx.save(model, exposed)
 

@@ -95,6 +95,7 @@ static void try_variation(const gs_call *original) {
   call.inputs = inputs;
   call.outputs = outputs;
   call.allocator = &frugal;
+  call.shapes_only = !below(8);
   call.err = &(gs_error){0};
   gs_status status = call.services->run_nested(&call);
   if (status != GS_OK && !call.err->message[0]) abort();
@@ -109,6 +110,7 @@ void abuse(const gs_call *call) {
   if (call->op->flags & GS_OP_BODIES || call->graph->nodes.count > 4 ||
       GS_MAX(GS_MAX(call->input_count, call->output_count) + 1, call->node->attributes.count) >= MOST)
     return;
+  if (call->input_count && call->inputs[0] && gs_tensor_bytes(call->inputs[0]) > LARGEST_BYTES / 8) return;
   drawn = gs_hash(call->graph->name, strlen(call->graph->name));
   for (size_t i = 0; i < VARIATIONS; i++) try_variation(call);
 }

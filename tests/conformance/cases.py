@@ -50,4 +50,6 @@ def write_node(folder, op, *arrays, outputs=1, expected=None, opset=21, **attrib
     names = ["" if array is None else f"x{i}" for i, array in enumerate(arrays)]
     inputs = {name: np.asarray(array) for name, array in zip(names, arrays, strict=True) if name}
     results = [f"y{i}" for i in range(outputs)]
-    return write_graph(folder, [helper.make_node(op, names, results, **attributes)], inputs, results, expected, opset)
+    return write_graph(
+        folder, [helper.make_node(op, names, results, **attributes)], inputs, results, expected, opset
+    )

@@ -8,7 +8,7 @@
 typedef struct interpreter {
   const gs_graph *graph;
   const gs_backend *backend;  // is offered each call before the portable kernels
-  gs_pool *pool;
+
   void (*before_node)(const gs_call *call);  // may be NULL
   gs_tensor **values;                        // its own
 } interpreter;

@@ -1,13 +1,14 @@
 // run_cases [--abuse] RTOL ATOL FOLDER...: runs test cases in ONNX's layout, and prints a line for each:
 // its name, then "passed", "refused" or "failed", then why.
 //
-// A case passes if the portable kernels and oneDNN both give the expected outputs, and three threads give the
-// same bits as one.
+// A case passes if the portable kernels and oneDNN both give the expected outputs in a plain interpreter, and
+// the executor on three threads gives the same bits as the second.
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "conformance/interpreter.h"
+#include "exec/engine.h"
 #include "onnx/onnx.h"
 #include "tensor/convert.h"
 
@@ -19,7 +20,7 @@ typedef struct tolerance {
 
 typedef struct test_case {
   gs_graph *graph;
-  gs_tensor *inputs[MOST_VALUES], *expected[MOST_VALUES], *outputs[3][MOST_VALUES];
+  gs_tensor *inputs[MOST_VALUES], *expected[MOST_VALUES], *outputs[2][MOST_VALUES];
 } test_case;
 
 // Half types are allowed two units in the last place, since expected values were rounded at each step.
@@ -48,7 +49,7 @@ static gs_status compare(const gs_tensor *actual, const gs_tensor *expected, con
     double got = gs_element_get(dtype, actual->data, i), wanted = gs_element_get(dtype, expected->data, i);
     if (!allowed || !gs_dtype_is_float(dtype) || !is_close(dtype, got, wanted, allowed))
       return gs_fail(err, GS_INTERNAL, "element %zu is %.9g, expected %.9g%s", i, got, wanted,
-                     allowed ? "" : " as on one thread");
+                     allowed ? "" : " as interpreted");
   }
   return GS_OK;
 }
@@ -64,8 +65,26 @@ static gs_status load_values(const char *folder, const char *kind, const gs_grap
   return GS_OK;
 }
 
-static gs_status run_case(test_case *test, const char *folder, const tolerance *allowed, gs_pool *pool,
-                          bool abusing, gs_error *err) {
+static gs_status check_executor(const gs_graph *graph, gs_tensor *const *inputs, gs_tensor *const *expected,
+                                const tolerance *allowed, gs_error *err) {
+  gs_debugger *debugger;
+  gs_engine *engine = NULL;
+  gs_plan *plan;
+  GS_TRY(gs_debugger_create(&(gs_debugger_options){0}, &debugger, err));
+  gs_status status = gs_engine_create(&(gs_engine_options){.threads = 3}, debugger, &engine, err);
+  gs_debugger_acquire(debugger);
+  if (status == GS_OK) status = gs_engine_add_root(engine, graph, &plan, err);
+  if (status == GS_OK) status = gs_engine_run(plan, 0, inputs, err);
+  for (size_t i = 0; status == GS_OK && i < graph->blocks.items[0].outputs.count; i++)
+    status = compare(gs_plan_outputs(plan)[i], expected[i], allowed, err);
+  gs_debugger_release(debugger);
+  gs_engine_destroy(engine);
+  gs_debugger_destroy(debugger);
+  return status;
+}
+
+static gs_status run_case(test_case *test, const char *folder, const tolerance *allowed, bool abusing,
+                          gs_error *err) {
   char path[4096];
   snprintf(path, sizeof path, "%s/model.onnx", folder);
   GS_TRY(gs_onnx_load(path, basename(folder), &test->graph, err));
@@ -76,17 +95,18 @@ static gs_status run_case(test_case *test, const char *folder, const tolerance *
   GS_TRY(load_values(folder, "input", graph, root->inputs, test->inputs, err));
   interpreter ways[] = {
       {.graph = graph, .backend = &gs_backend_portable},
-      {.graph = graph, .backend = &gs_backend_onednn, .before_node = abusing ? abuse : NULL},
-      {.graph = graph, .backend = &gs_backend_onednn, .pool = pool}};
+      {.graph = graph, .backend = &gs_backend_onednn, .before_node = abusing ? abuse : NULL}};
   for (size_t way = 0; way < GS_COUNT(ways); way++)
     GS_TRY(interpret(&ways[way], test->inputs, test->outputs[way], err));
   GS_TRY(load_values(folder, "output", graph, root->outputs, test->expected, err));
-  for (size_t i = 0; i < root->outputs.count; i++) {
-    GS_TRY(compare(test->outputs[0][i], test->expected[i], allowed, err));
-    GS_TRY(compare(test->outputs[1][i], test->expected[i], allowed, err));
-    GS_TRY(compare(test->outputs[2][i], test->outputs[1][i], NULL, err));
-  }
-  return GS_OK;
+  for (size_t way = 0; way < GS_COUNT(ways); way++)
+    for (size_t i = 0; i < root->outputs.count; i++)
+      GS_TRY(compare(test->outputs[way][i], test->expected[i], allowed, err));
+  // The executor has random keys of its own.
+  GS_EACH (node, graph->nodes)
+    if (gs_op_find(node)->flags & GS_OP_RANDOM)
+      return check_executor(graph, test->inputs, test->expected, allowed, err);
+  return check_executor(graph, test->inputs, test->outputs[1], NULL, err);
 }
 
 static void free_case(test_case *test) {
@@ -101,15 +121,14 @@ static void free_case(test_case *test) {
 int main(int argc, char **argv) {
   bool abusing = argc > 1 && strcmp(argv[1], "--abuse") == 0;
   gs_error err;
-  gs_pool *pool;
-  if (argc < 3 + abusing || gs_pool_create(3, &pool, &err) != GS_OK) return 2;
+  if (argc < 3 + abusing) return 2;
   tolerance allowed = {strtod(argv[1 + abusing], NULL), strtod(argv[2 + abusing], NULL)};
   for (int i = 3 + abusing; i < argc; i++) {
     // The name goes first, so that a crash shows which case it was in.
     printf("%s\t", basename(argv[i]));
     fflush(stdout);
     test_case test = {0};
-    gs_status status = run_case(&test, argv[i], &allowed, pool, abusing, &err);
+    gs_status status = run_case(&test, argv[i], &allowed, abusing, &err);
     printf("%s\t%s\n",
            status == GS_OK              ? "passed"
            : status == GS_UNIMPLEMENTED ? "refused"
@@ -117,6 +136,6 @@ int main(int argc, char **argv) {
            status == GS_OK ? "" : err.message);
     free_case(&test);
   }
-  gs_pool_destroy(pool);
+
   return 0;
 }

@@ -1,4 +1,4 @@
-"""What ONNX's cases miss, against onnxruntime or numpy. The harness also checks that thread counts give equal bits."""
+"""What ONNX's cases miss, against onnxruntime or numpy.  The harness also compares thread counts."""
 
 import math
 
@@ -36,7 +36,11 @@ class Batch:
 
     def check(self, rtol=1e-4, atol=1e-5):
         results = run_cases(list(self.cases), rtol, atol)
-        wrong = [f"{what}: {results[f.name][1]}" for f, what in self.cases.items() if results[f.name][0] != "passed"]
+        wrong = [
+            f"{what}: {results[f.name][1]}"
+            for f, what in self.cases.items()
+            if results[f.name][0] != "passed"
+        ]
         assert results
         assert not wrong, "\n".join(wrong)
 
@@ -69,14 +73,20 @@ def test_products_of_every_tiling(batch):
             for rows, columns in ((150, 520), (1100, 70)):
                 a, b = batch.normal(rows, 260), batch.normal(260, columns) / 16
                 a, b = a.T.copy() if flip_a else a, b.T.copy() if flip_b else b
-                batch.add("Gemm", a, b, batch.normal(columns), transA=flip_a, transB=flip_b, alpha=0.5, beta=2.0)
+                batch.add(
+                    "Gemm", a, b, batch.normal(columns), transA=flip_a, transB=flip_b, alpha=0.5, beta=2.0
+                )
     for dtype in (np.int32, np.int64, np.uint32, np.float64):
         a, b = batch.integers(0, 99, 70, 45, dtype=dtype), batch.integers(0, 99, 45, 300, dtype=dtype)
         batch.add("MatMul", a, b, expected=[a @ b])
     a, b = np.full((70, 300), 255, np.uint8), np.full((300, 40), -128, np.int8)
     batch.add("MatMulInteger", a, b, np.uint8(3), expected=[np.full((70, 40), 252 * -128 * 300, np.int32)])
-    a, b, zeros = (batch.integers(0, 256, *shape, dtype=np.uint8) for shape in ((2, 9, 777), (777, 40), (40,)))
-    batch.add("MatMulInteger", a, b, None, zeros, expected=[a.astype(np.int32) @ (b.astype(np.int32) - zeros)])
+    a, b, zeros = (
+        batch.integers(0, 256, *shape, dtype=np.uint8) for shape in ((2, 9, 777), (777, 40), (40,))
+    )
+    batch.add(
+        "MatMulInteger", a, b, None, zeros, expected=[a.astype(np.int32) @ (b.astype(np.int32) - zeros)]
+    )
     batch.check()
 
 
@@ -103,8 +113,18 @@ def test_random_windows(batch):
         x = batch.normal(2, 2 * groups, *batch.integers(7, 12, rank))
         window = {"strides": strides, "dilations": dilations, "pads": batch.integers(0, 4, 2 * rank).tolist()}
         batch.add("Conv", x, batch.normal(3 * groups, 2, *kernel), group=groups, **window)
-        batch.add("ConvTranspose", x, batch.normal(2 * groups, 3, *kernel), batch.normal(3 * groups), group=groups, **window)
-        window |= {"kernel_shape": kernel, "pads": [min(pad, size - 1) for pad, size in zip(window["pads"], kernel * 2, strict=True)]}
+        batch.add(
+            "ConvTranspose",
+            x,
+            batch.normal(2 * groups, 3, *kernel),
+            batch.normal(3 * groups),
+            group=groups,
+            **window,
+        )
+        window |= {
+            "kernel_shape": kernel,
+            "pads": [min(pad, size - 1) for pad, size in zip(window["pads"], kernel * 2, strict=True)],
+        }
         batch.add("MaxPool", x, outputs=2, ceil_mode=groups % 2, **window)
         batch.add("AveragePool", x, count_include_pad=groups % 2, **window)
         batch.add("LpPool", x, p=3, **window)
@@ -115,18 +135,27 @@ def test_random_broadcasts_reductions_and_layouts(batch):
     for i in range(40):
         shape = batch.random.choice([1, 2, 3, 17, 40], 1 + i % 4)
         shape[-1] *= 1 + 30 * (i % 5 == 0)
-        x, y, z = (batch.normal(*np.where(batch.integers(0, 3, len(shape)), shape, 1)[k:]) for k in (0, i % 2, 0))
+        x, y, z = (
+            batch.normal(*np.where(batch.integers(0, 3, len(shape)), shape, 1)[k:]) for k in (0, i % 2, 0)
+        )
         axis = int(batch.integers(0, x.ndim))
         axes = batch.random.permutation(x.ndim)
         batch.add(["Sub", "Div", "Max", "Less"][i // 4 % 4], y, x)
         batch.add("Where", z > 0, x, y)
         wide = x.astype(np.float64)
-        batch.add(["ReduceSum", "ReduceMin", "ReduceL2", "ReduceLogSumExp"][i // 4 % 4], wide, axes[: 1 + i % 2], keepdims=i % 2)
+        batch.add(
+            ["ReduceSum", "ReduceMin", "ReduceL2", "ReduceLogSumExp"][i // 4 % 4],
+            wide,
+            axes[: 1 + i % 2],
+            keepdims=i % 2,
+        )
         batch.add("Softmax", x, axis=axis, opset=11 if i % 3 else 13)
         batch.add("ArgMin", x, axis=axis)
         batch.add("TopK", x, ints(min(2, x.shape[axis])), axis=axis, outputs=2)
         batch.add("Transpose", x, perm=axes.tolist())
-        batch.add("Slice", x, *batch.integers(-20, 20, 2, x.ndim), axes, batch.random.choice([-2, -1, 1, 3], x.ndim))
+        batch.add(
+            "Slice", x, *batch.integers(-20, 20, 2, x.ndim), axes, batch.random.choice([-2, -1, 1, 3], x.ndim)
+        )
         batch.add("Pad", x, batch.integers(0, 2, 2 * x.ndim), mode=["constant", "edge", "wrap"][i % 3])
     x = batch.normal(3, 100, 389)
     batch.add("LayerNormalization", x + 3, batch.normal(389), batch.normal(389), outputs=3)
@@ -139,7 +168,12 @@ def test_vectorised_functions_are_within_a_few_units_in_the_last_place(batch):
     x = np.concatenate([np.linspace(-87, 88.7, 50001), np.linspace(-5, 5, 50001), tiny, -tiny]).astype(f32)
     x = np.append(x, f32([np.nan, np.inf, -np.inf, 88.8, -200, 3e38, -3e38]))
     with np.errstate(over="ignore"):
-        for op, exact in {"Exp": np.exp, "Tanh": np.tanh, "Erf": np.vectorize(math.erf), "Sigmoid": lambda x: 1 / (1 + np.exp(-x))}.items():
+        for op, exact in {
+            "Exp": np.exp,
+            "Tanh": np.tanh,
+            "Erf": np.vectorize(math.erf),
+            "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+        }.items():
             batch.add(op, x, expected=[exact(x.astype(np.float64)).astype(f32)])
     batch.check(rtol=5e-7, atol=0)
 
@@ -160,7 +194,20 @@ def test_half_types_widen_then_round(batch, half):
 def test_nan_propagates(batch):
     x = batch.normal(1, 16, 40, 40)
     x[0, 3, 20, 21] = np.nan
-    for op in ["Relu", "LeakyRelu", "ThresholdedRelu", "Elu", "Selu", "Celu", "HardSigmoid", "HardSwish", "Gelu", "Softplus", "Sign", "Shrink"]:
+    for op in [
+        "Relu",
+        "LeakyRelu",
+        "ThresholdedRelu",
+        "Elu",
+        "Selu",
+        "Celu",
+        "HardSigmoid",
+        "HardSwish",
+        "Gelu",
+        "Softplus",
+        "Sign",
+        "Shrink",
+    ]:
         nodes = [helper.make_node(op, ["x"], ["y"]), helper.make_node("IsNaN", ["y"], ["nan"])]
         write_graph(batch.place(op), nodes, {"x": x}, ["nan"], [np.isnan(x)])
     batch.add("Clip", x, f32(0), f32(1), expected=[np.clip(x, 0, 1)])
@@ -168,7 +215,13 @@ def test_nan_propagates(batch):
         batch.add(op, x, f32(0), expected=[function(x, 0)])
         batch.add(op, f32(0), x, expected=[function(x, 0)])
         batch.add(f"Reduce{op}", x, ints(3), keepdims=0, expected=[function.reduce(x, 3)])
-    batch.add("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2], expected=[x.reshape(1, 16, 20, 2, 20, 2).max((3, 5))])
+    batch.add(
+        "MaxPool",
+        x,
+        kernel_shape=[2, 2],
+        strides=[2, 2],
+        expected=[x.reshape(1, 16, 20, 2, 20, 2).max((3, 5))],
+    )
     batch.add("GlobalMaxPool", x, expected=[x.max((2, 3), keepdims=True)])
     batch.add("Softmax", x, expected=[np.exp(x) / np.exp(x).sum(-1, keepdims=True)])
     batch.add("Conv", x, np.zeros((32, 16, 3, 3), f32), pads=[1] * 4)
@@ -186,21 +239,47 @@ def test_integers_wrap(batch):
     batch.add("Div", ints(INT64.min, -7), ints(-1, 2), expected=[ints(INT64.min, -3)])
     batch.add("Mod", ints(INT64.min, -7), ints(-1, 2), expected=[ints(0, 1)])
     batch.add("Pow", ints(3, 2, -1, 2), ints(39, 64, -3, -1), expected=[ints(3**39, 0, -1, 0)])
-    batch.add("BitShift", np.uint64([1, 1]), np.uint64([63, 64]), direction="LEFT", expected=[np.uint64([2**63, 0])])
+    batch.add(
+        "BitShift", np.uint64([1, 1]), np.uint64([63, 64]), direction="LEFT", expected=[np.uint64([2**63, 0])]
+    )
     batch.check()
 
 
 def test_recurrent_options(batch):
     for op, gates, options in [
-        ("RNN", 1, {"activations": ["LeakyRelu", "ScaledTanh"], "activation_alpha": [0.1, 0.5], "activation_beta": [2.0]}),
+        (
+            "RNN",
+            1,
+            {
+                "activations": ["LeakyRelu", "ScaledTanh"],
+                "activation_alpha": [0.1, 0.5],
+                "activation_beta": [2.0],
+            },
+        ),
         ("GRU", 3, {}),
         ("GRU", 3, {"linear_before_reset": 1, "clip": 0.5}),
         ("LSTM", 4, {"clip": 2.0}),
         ("LSTM", 4, {"input_forget": 1}),
     ]:
-        weights = batch.normal(2, gates * 6, 4), batch.normal(2, gates * 6, 6) / 2, batch.normal(2, gates * 12)
-        states = [batch.normal(2, 3, 6), batch.normal(2, 3, 6), batch.normal(2, 18)][: 3 if op == "LSTM" else 1]
-        batch.add(op, batch.normal(5, 3, 4), *weights, np.int32([5, 2, 4]), *states, outputs=2 + (op == "LSTM"), hidden_size=6, direction="bidirectional", **options)
+        weights = (
+            batch.normal(2, gates * 6, 4),
+            batch.normal(2, gates * 6, 6) / 2,
+            batch.normal(2, gates * 12),
+        )
+        states = [batch.normal(2, 3, 6), batch.normal(2, 3, 6), batch.normal(2, 18)][
+            : 3 if op == "LSTM" else 1
+        ]
+        batch.add(
+            op,
+            batch.normal(5, 3, 4),
+            *weights,
+            np.int32([5, 2, 4]),
+            *states,
+            outputs=2 + (op == "LSTM"),
+            hidden_size=6,
+            direction="bidirectional",
+            **options,
+        )
     batch.check()
 
 
@@ -208,10 +287,19 @@ def test_operators_with_few_cases_or_none(batch):
     x = batch.normal(2, 3, 9, 11)
     batch.add("GlobalLpPool", x, p=3)
     batch.add("LRN", x, size=3, alpha=0.5)
-    batch.add("MaxRoiPool", x, f32([[1, 0, 1, 7, 6], [0, 2, 2, 30, 4]]), pooled_shape=[2, 3], spatial_scale=0.8)
+    batch.add(
+        "MaxRoiPool", x, f32([[1, 0, 1, 7, 6], [0, 2, 2, 30, 4]]), pooled_shape=[2, 3], spatial_scale=0.8
+    )
     for mode in ("nearest", "linear", "cubic"):
         for coordinates in ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"):
-            batch.add("Resize", x, None, f32([1, 1, 0.7, 2.5]), mode=mode, coordinate_transformation_mode=coordinates)
+            batch.add(
+                "Resize",
+                x,
+                None,
+                f32([1, 1, 0.7, 2.5]),
+                mode=mode,
+                coordinate_transformation_mode=coordinates,
+            )
         for padding in ("zeros", "border", "reflection"):
             batch.add("GridSample", x, batch.normal(2, 4, 5, 2).clip(-1, 1), mode=mode, padding_mode=padding)
     for equation, shapes in {
@@ -235,7 +323,13 @@ def test_random_operators_have_the_right_moments(batch):
         ("RandomNormalLike", {"x": np.zeros(count, f32)}, {}, 0, 1),
         ("Bernoulli", {"x": np.full(count, 0.3, f32)}, {}, 0.3, 0.3),
         ("Multinomial", {"x": np.log(f32([[5, 3, 2]]))}, {"sample_size": count}, 0.7, 1.1),
-        ("Dropout", {"x": np.ones(count, f32), "ratio": np.array(0.2, f32), "on": np.array(True)}, {}, 1, 1.25),
+        (
+            "Dropout",
+            {"x": np.ones(count, f32), "ratio": np.array(0.2, f32), "on": np.array(True)},
+            {},
+            1,
+            1.25,
+        ),
     ]:
         nodes = [
             helper.make_node(op, list(inputs), ["drawn"], **options),

@@ -49,9 +49,13 @@ REFUSAL = re.compile(
 def test_cases(folder, total, passing, different):
     results = run_cases(sorted(folder.iterdir()))
     failed = {name: reason for name, (outcome, reason) in results.items() if outcome == "failed"}
-    assert {name: why for name, why in failed.items() if not any(fnmatch(name, glob) for glob in different)} == {}
+    assert {
+        name: why for name, why in failed.items() if not any(fnmatch(name, glob) for glob in different)
+    } == {}
     assert [glob for glob in different if not any(fnmatch(name, glob) for name in failed)] == []
-    assert [why for outcome, why in results.values() if outcome == "refused" and not REFUSAL.fullmatch(why)] == []
+    assert [
+        why for outcome, why in results.values() if outcome == "refused" and not REFUSAL.fullmatch(why)
+    ] == []
     assert (len(results), sum(outcome == "passed" for outcome, _ in results.values())) == (total, passing)
 
 

@@ -65,7 +65,9 @@ def distilgpt2(path):
         places = torch.arange(past.shape[4] + tokens.shape[1])
         positions = places[past.shape[4] :]
         mask = torch.where(places <= positions[:, None], 0.0, torch.finfo(torch.float32).min)
-        logits = model(tokens, past_key_values=cache, position_ids=positions[None], attention_mask=mask[None, None]).logits
+        logits = model(
+            tokens, past_key_values=cache, position_ids=positions[None], attention_mask=mask[None, None]
+        ).logits
         present = torch.stack([torch.stack([layer.keys, layer.values]) for layer in cache.layers])
         return logits[:, -1], logits[:, -1:].argmax(-1), present
 
@@ -88,7 +90,9 @@ def t5(path, half):
         logits = model.lm_head(hidden[:, -1] * model.model_dim**-0.5)
         return logits, torch.cat([tokens, logits.argmax(-1, keepdim=True)], 1)
 
-    model = transformers.T5ForConditionalGeneration.from_pretrained("google-t5/t5-small", attn_implementation="eager")
+    model = transformers.T5ForConditionalGeneration.from_pretrained(
+        "google-t5/t5-small", attn_implementation="eager"
+    )
     tokens = torch.ones(1, 3, dtype=torch.int64)
     if half == "encoder":
         axes = {"tokens": {1: "source"}, "encoded": {1: "source"}}

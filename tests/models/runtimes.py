@@ -19,7 +19,11 @@ ENVIRONMENT = os.environ | {"GRAPHSTEP_TOKEN": secrets.token_hex(16)}
 
 def sentence(batch=1, length=128):
     tokens = np.random.default_rng(0).integers(1000, 30000, (batch, length))
-    return {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
+    return {
+        "input_ids": tokens,
+        "attention_mask": np.ones_like(tokens),
+        "token_type_ids": np.zeros_like(tokens),
+    }
 
 
 def image():
@@ -58,7 +62,12 @@ def run(program, folder, inputs=None, *flags):
 def peak_memory_mib(arguments, folder):
     """Through GNU time, since a child of this process would inherit its peak."""
     report = folder / "peak.txt"
-    subprocess.run(["time", "-f", "%M", "-o", report, *map(str, arguments)], env=ENVIRONMENT, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        ["time", "-f", "%M", "-o", report, *map(str, arguments)],
+        env=ENVIRONMENT,
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
     return int(report.read_text()) / 1024
 
 
@@ -71,9 +80,20 @@ def free_address():
 def server(folder):
     """Gives its address."""
     address = free_address()
-    with start("serve", "--listen", address, "--web", free_address(), "--state", folder / "state", stdout=subprocess.DEVNULL) as process:
+    with start(
+        "serve",
+        "--listen",
+        address,
+        "--web",
+        free_address(),
+        "--state",
+        folder / "state",
+        stdout=subprocess.DEVNULL,
+    ) as process:
         try:
-            while start("targets", "--server", address, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait():
+            while start(
+                "targets", "--server", address, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            ).wait():
                 assert process.poll() is None
                 time.sleep(0.05)
             yield address

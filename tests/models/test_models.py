@@ -7,8 +7,10 @@ import numpy as np
 import onnx
 import pytest
 from huggingface_hub import hf_hub_download
+from numpy.linalg import norm
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 from runtimes import GRAPHSTEP, MODELS, command, image, peak_memory_mib, run, sentence, server, session, start
 from tokenizers import Tokenizer
 
@@ -20,13 +22,19 @@ def tokenizer(name):
 def padded_sentences():
     words = tokenizer("Xenova/all-MiniLM-L6-v2")
     words.enable_padding()
-    batch = words.encode_batch(["The loss went to NaN at step 48,000, and nobody knows why.", "Set a watchpoint."])
+    batch = words.encode_batch(
+        ["The loss went to NaN at step 48,000, and nobody knows why.", "Set a watchpoint."]
+    )
     tokens = np.array([item.ids for item in batch])
-    return {"input_ids": tokens, "attention_mask": np.array([item.attention_mask for item in batch]), "token_type_ids": 0 * tokens}
+    return {
+        "input_ids": tokens,
+        "attention_mask": np.array([item.attention_mask for item in batch]),
+        "token_type_ids": 0 * tokens,
+    }
 
 
 def both(name, folder, inputs):
-    """The first output in graphstep, where it is the same bits on one and three threads, and in onnxruntime."""
+    """The first output in graphstep, the same bits on one and three threads, and in onnxruntime."""
     path = MODELS / f"{name}.onnx"
     reference = session(path)
     output = reference.get_outputs()[0].name
@@ -50,11 +58,19 @@ def test_float32(tmp_path, name, inputs):
     assert_allclose(*both(name, tmp_path, inputs()), rtol=0, atol=1e-4, strict=True)
 
 
-# onnxruntime keeps float32 between most float16 nodes, and in int8 a last bit can move a value by a whole step.
-@pytest.mark.parametrize(("name", "error"), [("minilm_float16", 0.005), ("minilm_int8", 0.1)])
-def test_narrow_types(tmp_path, name, error):
-    ours, theirs = both(name, tmp_path, padded_sentences())
-    assert np.linalg.norm(ours - theirs) < error * np.linalg.norm(theirs)
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_float16(tmp_path):
+    """onnxruntime keeps float32 between most nodes. ONNX's evaluator rounds at each, so it sets the scale."""
+    inputs = padded_sentences()
+    ours, theirs = both("minilm_float16", tmp_path, inputs)
+    (rounded,) = ReferenceEvaluator(str(MODELS / "minilm_float16.onnx")).run(None, inputs)
+    assert norm(ours - theirs) < 1.25 * norm(rounded - theirs) < 0.01 * norm(theirs)
+
+
+def test_int8(tmp_path):
+    """A last bit before a quantisation can move a value by a whole step."""
+    ours, theirs = both("minilm_int8", tmp_path, padded_sentences())
+    assert norm(ours - theirs) < 0.03 * norm(theirs)
 
 
 def test_distilgpt2_grows_its_cache(tmp_path):
@@ -83,14 +99,25 @@ def test_distilgpt2_grows_its_cache(tmp_path):
 
 def test_t5_translates_as_two_roots(tmp_path):
     words = tokenizer("google-t5/t5-small")
-    source, tokens = np.array([words.encode("translate English to German: The house is wonderful.").ids]), np.array([[0]])
+    source, tokens = (
+        np.array([words.encode("translate English to German: The house is wonderful.").ids]),
+        np.array([[0]]),
+    )
     np.save(tmp_path / "source.npy", source)
     np.save(tmp_path / "start.npy", tokens)
     for half in ("encoder", "decoder"):
         (tmp_path / f"{half}.onnx").symlink_to(MODELS / f"t5_{half}.onnx")
-    feeds = {"tokens": {"from": "decoder:longer", "first": {"file": "start.npy"}}, "encoded": {"from": "encoder:encoded"}}
+    feeds = {
+        "tokens": {"from": "decoder:longer", "first": {"file": "start.npy"}},
+        "encoded": {"from": "encoder:encoded"},
+    }
     roots = [
-        {"name": "encoder", "model": "encoder.onnx", "once": True, "inputs": {"tokens": {"file": "source.npy"}}},
+        {
+            "name": "encoder",
+            "model": "encoder.onnx",
+            "once": True,
+            "inputs": {"tokens": {"file": "source.npy"}},
+        },
         {"name": "decoder", "model": "decoder.onnx", "inputs": feeds},
     ]
     (tmp_path / "translate.json").write_text(json.dumps({"steps": 6, "roots": roots}))
@@ -98,7 +125,9 @@ def test_t5_translates_as_two_roots(tmp_path):
     assert words.decode(ours["decoder:longer"][0].tolist()) == "Das Haus ist wunderbar."
 
     (encoded,) = session(MODELS / "t5_encoder.onnx").run(None, {"tokens": source})
-    logits, _ = session(MODELS / "t5_decoder.onnx").run(None, {"tokens": ours["decoder:longer"][:, :-1], "encoded": encoded})
+    logits, _ = session(MODELS / "t5_decoder.onnx").run(
+        None, {"tokens": ours["decoder:longer"][:, :-1], "encoded": encoded}
+    )
     assert_allclose(ours["encoder:encoded"], encoded, rtol=0, atol=1e-4)
     assert_allclose(ours["decoder:logits"], logits, rtol=0, atol=1e-4)
 
@@ -109,7 +138,9 @@ def test_weights_that_are_not_touched_are_not_loaded(tmp_path):
     table[picked] = expected = np.random.default_rng(0).standard_normal((2, width), np.float32)
     table.flush()
     assert table.nbytes > 3e9
-    weights = TensorProto(name="table", data_type=TensorProto.FLOAT, dims=table.shape, data_location=TensorProto.EXTERNAL)
+    weights = TensorProto(
+        name="table", data_type=TensorProto.FLOAT, dims=table.shape, data_location=TensorProto.EXTERNAL
+    )
     weights.external_data.add(key="location", value="table.data")
     graph = helper.make_graph(
         [helper.make_node("Gather", ["table", "rows"], ["y"])],
@@ -126,7 +157,9 @@ def test_weights_that_are_not_touched_are_not_loaded(tmp_path):
 
 def test_a_remote_watch_stops_where_a_planted_nan_is_first_used(tmp_path):
     model = onnx.load(MODELS / "minilm.onnx")
-    node = next(node for node in model.graph.node if node.name == "/encoder/layer.3/intermediate/dense/MatMul")
+    node = next(
+        node for node in model.graph.node if node.name == "/encoder/layer.3/intermediate/dense/MatMul"
+    )
     weight = next(tensor for tensor in model.graph.initializer if tensor.name == node.input[1])
     values = numpy_helper.to_array(weight).copy()
     values[17, 42] = np.nan
@@ -138,7 +171,14 @@ def test_a_remote_watch_stops_where_a_planted_nan_is_first_used(tmp_path):
 
     with server(tmp_path) as address:
         remote = ("--server", address)
-        with start("run", tmp_path / "planted.onnx", "--input", tmp_path / "inputs.npz", *remote, stdout=subprocess.DEVNULL) as target:
+        with start(
+            "run",
+            tmp_path / "planted.onnx",
+            "--input",
+            tmp_path / "inputs.npz",
+            *remote,
+            stdout=subprocess.DEVNULL,
+        ) as target:
             try:
                 command("watch", "add", "nan", *remote)
                 stops = [event for event in command("continue", *remote) if event["event"] == "stop"]
@@ -148,4 +188,6 @@ def test_a_remote_watch_stops_where_a_planted_nan_is_first_used(tmp_path):
                 target.terminate()
     assert [stop["node"] for stop in stops] == [node.name]
     assert {hit["tensor"]: hit["summary"]["nan"] for hit in hits} == {weight.name: 1, node.output[0]: 128}
-    assert_allclose(np.load(tmp_path / "fetched.npy"), expected, rtol=0, atol=1e-4, equal_nan=True, strict=True)
+    assert_allclose(
+        np.load(tmp_path / "fetched.npy"), expected, rtol=0, atol=1e-4, equal_nan=True, strict=True
+    )
