@@ -18,6 +18,10 @@ test-models: $(BUILD)/graphstep | $(MODELS_READY)
 	$(MODELS_PYTHON) tests/models/export.py $(MODELS)
 	$(WITH_MODELS) -m pytest -q tests/models
 
+$(BUILD)/tests/bench/stepper: $(call objects,tests/bench/stepper.c) $(BUILD)/libgraphstep.a
+	$(call link)
+
 bench: bench-models
-bench-models: $(BUILD)/graphstep $(MODELS)/minilm.onnx $(MODELS)/resnet18_legacy.onnx | $(MODELS_READY)
-	$(WITH_MODELS) tests/bench/models.py
+bench-models: $(BUILD)/tests/bench/stepper $(BUILD)/graphstep \
+    $(MODELS)/minilm.onnx $(MODELS)/resnet18_legacy.onnx | $(MODELS_READY)
+	$(WITH_MODELS) tests/bench/models.py $<

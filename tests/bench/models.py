@@ -1,20 +1,24 @@
 """ResNet-18 and MiniLM beside onnxruntime: time unwatched and watched, and peak memory.
 
-Variants take turns in each round, and a figure is the median over rounds of the ratio within a round. graphstep's
-time for a step is the difference between a long and a short `graphstep run`, which leaves out starting up.
+A shared machine's speed drifts, so the variants take turns step by step, and a figure is the median over rounds
+of the ratio within a round. Usage: models.py STEPPER.
 """
 
+import random
+import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 import onnx
-from runtimes import GRAPHSTEP, MODELS, command, image, peak_memory_mib, sentence, server, session
+from runtimes import ENVIRONMENT, GRAPHSTEP, MODELS, image, peak_memory_mib, sentence, server, session
 
-ROUNDS, WARM_UP, STEPS = 7, 3, 25
+ROUNDS, WARM_UP = 60, 3
 SUMMARY = "std > 1e30"  # needs a full summary of every tensor, and holds for none
 
 # What users do today, given a model in which every tensor is an output.
@@ -28,21 +32,33 @@ for x in onnxruntime.InferenceSession(sys.argv[1], options).run(None, dict(numpy
 """
 
 
-def seconds(action):
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
-
-
-def graphstep_step(*arguments):
-    short = seconds(lambda: command(*arguments, "--steps", WARM_UP))
-    return (seconds(lambda: command(*arguments, "--steps", WARM_UP + STEPS)) - short) / STEPS
+def graphstep_step(stepper):
+    stepper.stdin.write(b"\n")
+    return float(stepper.stdout.readline())
 
 
 def onnxruntime_step(reference, inputs):
-    times = [seconds(lambda: reference.run(None, inputs)) for _ in range(WARM_UP + STEPS)]
-    time.sleep(0.2)  # its threads spin for a while
-    return sum(times[WARM_UP:]) / STEPS
+    start = time.perf_counter()
+    reference.run(None, inputs)
+    return time.perf_counter() - start
+
+
+def take_turns(path, inputs, threads, folder, address):
+    """Gives the seconds of each variant, for each round."""
+    variants = {"unwatched": [], "nonfinite": [address, "nonfinite"], "summary": [address, SUMMARY]}
+    arguments = [sys.argv[1], path, folder / "inputs.npz", str(threads)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    steps = {"onnxruntime": partial(onnxruntime_step, session(path, threads, optimised=True), inputs)}
+    with ExitStack() as stack:
+        for name, more in variants.items():
+            stepper = stack.enter_context(subprocess.Popen(arguments + more, env=ENVIRONMENT, **pipes))
+            steps[name] = partial(graphstep_step, stepper)
+        shuffler = random.Random(0)
+        rounds = [
+            {name: steps[name]() for name in shuffler.sample(list(steps), len(steps))}
+            for _ in range(WARM_UP + ROUNDS)
+        ]
+    return rounds[WARM_UP:]
 
 
 def report(what, ratio, limit):
@@ -51,19 +67,8 @@ def report(what, ratio, limit):
 
 def compare(path, inputs, threads, folder, address):
     plain = ("run", path, "--input", folder / "inputs.npz", "--threads", threads)
-    attached = (*plain, "--server", address, "--no-wait")
-    reference = session(path, threads, optimised=True)
-    variants = {
-        "unwatched": plain,
-        "nonfinite": (*attached, "--watch", "nonfinite"),
-        "summary": (*attached, "--watch", SUMMARY),
-    }
-    rounds = [
-        {"onnxruntime": onnxruntime_step(reference, inputs)}
-        | {name: graphstep_step(*flags) for name, flags in variants.items()}
-        for _ in range(ROUNDS)
-    ]
-    times = ", ".join(f"{name} {1000 * median(r[name] for r in rounds):.1f} ms" for name in rounds[0])
+    rounds = take_turns(path, inputs, threads, folder, address)
+    times = ", ".join(f"{name} {1000 * median(r[name] for r in rounds):.1f} ms" for name in sorted(rounds[0]))
     print(f"{path.stem}, threads {threads}: {times}")
     for what, ours, base, limit in [
         ("unwatched, to onnxruntime", "unwatched", "onnxruntime", 1.2),
