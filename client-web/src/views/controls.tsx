@@ -1,6 +1,6 @@
 // Buttons and other small parts that every pane uses.
 import type { ComponentChildren } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { NONFINITE, NONFINITE_NAMES } from "../draw";
 import { countNonfinite, formatCount, formatNumber, formatPercent } from "../format";
 import type { Summary } from "../protocol";
@@ -121,7 +121,7 @@ interface PopupProps {
 /** A menu of buttons at a point of the window. It closes on a choice, on Escape and on a click elsewhere. */
 export function Popup({ x, y, onClose, children }: PopupProps) {
   const dialog = useRef<HTMLDialogElement>(null);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const element = dialog.current!;
     element.showModal();
     element.style.left = `${Math.min(x, innerWidth - element.offsetWidth - 8)}px`;
@@ -135,7 +135,7 @@ export function Popup({ x, y, onClose, children }: PopupProps) {
     )?.focus();
   };
   return (
-    <dialog ref={dialog} class="popup" onClick={() => dialog.current!.close()} {...{ onClose, onKeyDown }}>
+    <dialog ref={dialog} class="popup" onClickCapture={() => dialog.current!.close()} {...{ onClose, onKeyDown }}>
       {children}
     </dialog>
   );

@@ -1,5 +1,5 @@
 import type { RefObject } from "preact";
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Point, Size } from "../graph/geometry";
 
 export function useSize(element: RefObject<HTMLElement>): Size {
@@ -37,7 +37,7 @@ export function handleKeys(keys: Keys): (event: KeyboardEvent) => void {
 export function useKeys(keys: Keys): void {
   const latest = useRef(keys);
   latest.current = keys;
-  useEffect(() => {
+  useLayoutEffect(() => {
     const listen = (event: KeyboardEvent) => {
       const typing = (event.target as Element).matches(
         "input:not([type=checkbox]), textarea, select, dialog, dialog *",

@@ -11,7 +11,7 @@ import { chromium } from "playwright-core";
 
 export const DEMO = "examples/gan/gan.json";
 export const TOKEN = "a-token-for-the-browser-tests";
-const PATIENCE_MS = 30_000;
+const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 30_000);
 
 export const model = (name) => join(process.env.WEB_MODELS, name);
 

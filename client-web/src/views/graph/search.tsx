@@ -1,6 +1,6 @@
 // Search, which with no query is an outline of the scopes.
 import { signal } from "@preact/signals";
-import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { formatCount, formatSource, lastSegment, plural } from "../../format";
 import { FILTERS, search } from "../../graph/search";
 import type { Filter, Found } from "../../graph/search";
@@ -65,7 +65,7 @@ export function Search() {
   }, [asked, outlined, all, open]);
 
   useKeys({ "/": () => showSearch("") });
-  useEffect(() => {
+  useLayoutEffect(() => {
     setActive(0);
     if (asked) field.current!.focus();
   }, [asked]);
