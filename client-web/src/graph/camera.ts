@@ -34,13 +34,13 @@ export function zoomAt(camera: Camera, point: Point, factor: number): Camera {
   return { x: fixed.x - point.x / zoom, y: fixed.y - point.y / zoom, zoom };
 }
 
-/** Shows all of `box`, or its top where that would take a zoom below `least`. */
+/** Shows all of `box`, or its top left where that would take a zoom below `least`. */
 export function fit(box: Box, screen: Size, least = 0.02): Camera {
   const room = Math.min((screen.width - 2 * MARGIN) / box.width, (screen.height - 2 * MARGIN) / box.height);
   const zoom = clamp(room, least, 1.1);
   const middle = centre(box);
   const y = Math.min(middle.y - screen.height / 2 / zoom, box.y - MARGIN / zoom);
-  return { x: middle.x - screen.width / 2 / zoom, y, zoom };
+  return { x: Math.min(middle.x - screen.width / 2 / zoom, box.x - MARGIN / zoom), y, zoom };
 }
 
 /** Leaves the camera alone when `box` is already well in view. */

@@ -49,7 +49,7 @@ function chooseRoutedEdges({ boxes, edges }: LayoutRequest): Set<number> {
 
 export function layOut(request: LayoutRequest): Layout {
   const graph = new graphlib.Graph();
-  graph.setGraph({ nodesep: 18, ranksep: 22, edgesep: 10 });
+  graph.setGraph({ nodesep: 24, ranksep: 22, edgesep: 10 });
   request.boxes.forEach(({ width, height }, box) => graph.setNode(`n${box}`, { width, height }));
   const routed = chooseRoutedEdges(request);
   request.edges.forEach(({ from, to, labelled }, edge) => {

@@ -50,7 +50,9 @@ export function parametersOf(tree: Tree, item: Item): number[] {
 }
 
 export function captionOf(item: Item): string {
-  return item.children.length ? [item.caption, plural(item.size, "node")].filter(Boolean).join(" · ") : item.caption;
+  return item.children.length && item.size
+    ? [item.caption, plural(item.size, "node")].filter(Boolean).join(" · ")
+    : item.caption;
 }
 
 /** A parameter's name without what the node's own place already says. */

@@ -61,6 +61,13 @@ function splitIntoRanges(children: readonly Item[], limit = MAX_CHILDREN): reado
   });
 }
 
+/** A row of many inputs or outputs would make its root too wide to see. */
+function stackTerminals(terminals: Item[], noun: string, least: number): Item[] {
+  return terminals.length < least
+    ? terminals
+    : [makeItem("stack", `${terminals.length} ${noun}`, splitIntoRanges(terminals))];
+}
+
 export class Tree {
   readonly top: Item;
   /** In preorder. */
@@ -133,9 +140,11 @@ export class Tree {
   private buildBlock(block: number): readonly Item[] {
     const { values, blocks, nodes, producer } = this.graph;
     const { inputs, outputs } = blocks[block]!;
-    const children = inputs
+    const sources = inputs
       .filter((value) => values[value] && values[value].kind !== "parameter" && producer[value]! < 0)
       .map((value) => (this.sourceOf[value] ??= this.buildTerminal("input", value)));
+
+    const children = stackTerminals(sources, "inputs", MIN_STACK);
 
     const scopes = new Map<string, Item[]>([["", children]]);
     const membersOf = (scope: string): Item[] => {
@@ -155,13 +164,15 @@ export class Tree {
     const updates = new Map<number, string>();
     if (block === 0)
       for (const { updated, update, name } of values) if (updated && update >= 0) updates.set(update, name);
+    const [results, assignments]: [Item[], Item[]] = [[], []];
     for (const value of new Set([...outputs, ...updates.keys()])) {
       if (value < 0) continue;
       const sink = this.buildTerminal("output", value);
       if (updates.has(value)) sink.label = `${updates.get(value)} ←`;
       this.sinksOf.set(value, [...(this.sinksOf.get(value) ?? NONE), sink]);
-      children.push(sink);
+      (updates.has(value) ? assignments : results).push(sink);
     }
+    children.push(...stackTerminals(results, "outputs", MIN_STACK), ...stackTerminals(assignments, "updates", 2));
     return this.arrange(children);
   }
 

@@ -1,5 +1,5 @@
 // The shown target's graphs, their latest surveys, and the scene that the open groups make.
-import { computed, effect, signal, untracked } from "@preact/signals";
+import { batch, computed, effect, signal, untracked } from "@preact/signals";
 import { decodeGraphPart } from "../graph/decode";
 import { startLayoutWorker } from "../graph/layout_client";
 import { Graph } from "../graph/model";
@@ -20,8 +20,13 @@ export interface ShownScene extends Scene {
   readonly open: ReadonlySet<Item>;
 }
 
-const fetched = signal<readonly { target: string; tree: Tree }[]>([]);
+type Revision = [root: string, revision: number];
+
+const fetched = signal<readonly { target: string; revision: number; tree: Tree }[]>([]);
 const rootList = computed(() => JSON.stringify(target.value?.roots ?? []));
+const revisions = computed(() =>
+  JSON.stringify(target.value?.roots.map((root, i) => [root, Number(target.value?.graphRevisions[i] ?? 0)]) ?? []),
+);
 const only = computed(() => address.value.only);
 
 export const roots = computed(() => JSON.parse(rootList.value) as string[]);
@@ -50,22 +55,30 @@ export function setOpen(groups: readonly Item[], open: boolean): void {
   if (next.size !== openGroups.peek().size) openGroups.value = next;
 }
 
-async function fetchGraphs(id: string, names: readonly string[], abort: AbortSignal): Promise<void> {
-  const kept = fetched.peek().filter((entry) => entry.target === id);
-  const missing = names.filter((root) => !kept.some(({ tree }) => tree.graph.root === root));
-  if (missing.length === 0) return;
-  const fetchOne = async (root: string) => {
+/** Fetches the roots that are new or have grown. Scopes that were open stay open. */
+async function fetchGraphs(id: string, wanted: readonly Revision[], abort: AbortSignal): Promise<void> {
+  const known = fetched.peek().filter((entry) => entry.target === id);
+  const fetchOne = async ([root, revision]: Revision) => {
+    const same = known.find((entry) => entry.tree.graph.root === root && entry.revision === revision);
+    if (same) return same;
     const parts: GraphLists[] = [];
     await server.streamBytes("getGraph", { target: id, root }, (part) => parts.push(decodeGraphPart(part)), abort);
-    return { target: id, tree: new Tree(new Graph(root, parts)) };
+    return { target: id, revision, tree: new Tree(new Graph(root, parts)) };
   };
   try {
-    const added = await Promise.all(missing.map(fetchOne));
-    if (kept.length === 0) {
-      openGroups.value = new Set();
-      surveys.value = new Map();
-    }
-    fetched.value = [...kept, ...added];
+    const entries = await Promise.all(wanted.map(fetchOne));
+    if (abort.aborted || (entries.length === fetched.peek().length && entries.every((entry) => known.includes(entry))))
+      return;
+    const open = entries.flatMap(({ tree }) => {
+      const old = known.find((entry) => entry.tree.graph.root === tree.graph.root)?.tree;
+      const own = [...openGroups.peek()].filter((group) => old?.items[group.id] === group);
+      return old === tree ? own : own.flatMap(({ scope }) => (scope && tree.findGroup(scope)) || []);
+    });
+    batch(() => {
+      openGroups.value = new Set(open);
+      surveys.value = new Map([...surveys.peek()].filter(([tree]) => entries.some((entry) => entry.tree === tree)));
+      fetched.value = entries;
+    });
   } catch (error) {
     if (!abort.aborted && link.peek() === "open") throw error;
   }
@@ -87,8 +100,8 @@ export function startGraphs(): void {
   const placer = new Placer(startLayoutWorker());
   effect(() => {
     const control = new AbortController();
-    const [id, names] = [targetId.value, roots.value];
-    if (link.value === "open") attempt(fetchGraphs(id, names, control.signal));
+    const [id, wanted] = [targetId.value, JSON.parse(revisions.value) as Revision[]];
+    if (link.value === "open") attempt(fetchGraphs(id, wanted, control.signal));
     return () => control.abort();
   });
   effect(() => {

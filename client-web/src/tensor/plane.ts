@@ -7,7 +7,7 @@ import type { Box } from "../graph/geometry";
 export type Fixed = readonly (number | undefined)[];
 
 /** Vectors longer than this are cut into rows. */
-const LONGEST_ROW = 128;
+const LONGEST_ROW = 12;
 
 export function product(sizes: readonly number[]): number {
   return sizes.reduce((a, b) => a * b, 1);

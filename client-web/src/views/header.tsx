@@ -126,7 +126,7 @@ export function Header() {
   useKeys({ t: toggleTheme });
   return (
     <header>
-      <div class="brand">
+      <div class="brand" title={shown?.notes.join("\n")}>
         <img src="icon.svg" alt="" />
         {shown ? <TargetChoice shown={shown} /> : <b>graphstep</b>}
       </div>

@@ -5,7 +5,7 @@ import { drawGlyph } from "../draw";
 import { formatCount, formatNumber } from "../format";
 import type { HistoryPoint, Pin } from "../protocol";
 import { togglePin } from "../state/actions";
-import { treeOf } from "../state/graphs";
+import { roots, treeOf } from "../state/graphs";
 import { useQuery } from "../state/query";
 import { selectValue } from "../state/selection";
 import { pins, server } from "../state/session";
@@ -34,7 +34,7 @@ function columns(points: readonly HistoryPoint[], quantity: Quantity, log: boole
 function options(colors: Palette, log: boolean, onHover: (point: number | undefined) => void) {
   const axis = { stroke: colors.muted, font: `10px ${colors.font}`, ticks: { show: false }, gap: 3 };
   const grid = { stroke: colors.line, width: 1 };
-  const line = { stroke: colors.accent, width: 1.25 };
+  const line = { stroke: colors.accent, width: 1 };
   const markNonfinite = (plot: uPlot) => {
     plot.ctx.save();
     plot.data[0].forEach((step, i) => {
@@ -60,7 +60,7 @@ function options(colors: Palette, log: boolean, onHover: (point: number | undefi
       { ...axis, size: 46, space: 22, grid: log ? { show: false } : grid, values: (_, ticks) => ticks.map(label) },
     ],
     series: [{}, line, line, { show: false }],
-    bands: [{ series: [1, 2], fill: colors.accent }],
+    bands: [{ series: [1, 2], fill: `${colors.accent}60` }],
     hooks: { draw: [markNonfinite], setCursor: [(plot) => onHover(plot.cursor.idx ?? undefined)] },
   } satisfies Partial<uPlot.Options>;
 }
@@ -99,7 +99,7 @@ function Plot({ pin }: { pin: Pin }) {
         >
           {pin.tensor}
         </button>
-        <span class="grow" />
+        <i class="cut grow">{roots.value.length > 1 && pin.root}</i>
         <Select
           label="Quantity"
           options={QUANTITIES.map((name) => [name, name])}
@@ -115,7 +115,11 @@ function Plot({ pin }: { pin: Pin }) {
         {point ? (
           <>
             {low < high && `${formatNumber(low)} to `}
-            {Number.isNaN(high) ? "not finite" : formatNumber(high)} <i>at step {formatCount(point.lastStep)}</i>
+            {Number.isNaN(high) ? "not finite" : formatNumber(high)}{" "}
+            <i>
+              {point.firstStep < point.lastStep ? `in steps ${formatCount(point.firstStep)}–` : "at step "}
+              {formatCount(point.lastStep)}
+            </i>
           </>
         ) : (
           <i>{history.error ?? "Recording starts with its next value."}</i>

@@ -116,7 +116,7 @@ suite("a tensor", {
     await shows(plot.locator("output"), /^40 at step 39$/);
     assert.ok((await pixelsOf(plot.locator("canvas"), "--accent")) > 0);
     await button(page, "Continue").click();
-    await shows(plot.locator("output"), /at step [\d,]{3,}$/);
+    await shows(plot.locator("output"), /(at step |–)[\d,]{3,}$/);
     await button(page, "Unpin").click();
     await plot.waitFor({ state: "detached" });
   },

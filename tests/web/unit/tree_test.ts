@@ -34,6 +34,12 @@ test("five like siblings fold into a stack, unless they depend on each other", (
   assert.equal(treeOf(chain(8)).top.children.length, 10);
 });
 
+test("updates fold into one stack", () => {
+  const { top } = treeOf(["a = Neg w1", "b = Neg w2", "y = Add a b"], { updates: { w1: "a", w2: "b" } });
+  assert.deepEqual(labels(top.children.slice(3)), ["y", "2 updates"]);
+  assert.deepEqual(labels(top.children[4].children), ["w1 ←", "w2 ←"]);
+});
+
 test("a constant is drawn as part of its consumer", () => {
   const tree = treeOf(["c = Constant", "Add = Add x c"]);
   assert.deepEqual(labels(tree.top.children), ["x", "Add", "Add"]);

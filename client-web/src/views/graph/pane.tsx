@@ -30,7 +30,7 @@ function Remarks() {
   return (
     <>
       {error && <p class="remark error">{error}</p>}
-      {notes.length > 0 && (
+      {notes.length > 0 && stop?.reason === "start" && (
         <p class="remark cut muted" title={notes.join("\n")}>
           {notes.join("; ")}
         </p>

@@ -1,10 +1,11 @@
 // The list of watchpoints, with presets and the recommended set.
 import { useSignalEffect } from "@preact/signals";
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { plural } from "../../format";
 import type { Preset, Watch } from "../../protocol";
 import { addWatch, attempt, tell } from "../../state/actions";
 import { watchDraft } from "../../state/commands";
+import { trees } from "../../state/graphs";
 import { selectHit } from "../../state/selection";
 import { live, presets, server, stopped, targetId, watches } from "../../state/session";
 import { IconButton, Menu } from "../controls";
@@ -65,10 +66,21 @@ function WatchRow({ watch }: { watch: Watch }) {
   );
 }
 
-function Recommended({ offered }: { offered: readonly Preset[] }) {
+/** Leaves out what would match nothing in the graphs that are known. */
+async function findRecommended(all: readonly Preset[], graphsKnown: boolean): Promise<Preset[]> {
+  const recommended = all.filter((preset) => preset.recommended);
+  const checks = await Promise.all(recommended.map(({ text }) => server.call("checkWatch", { text })));
+  return recommended.filter((_, i) => !graphsKnown || checks[i]!.matches > 0);
+}
+
+function Recommended() {
+  const [all, graphs] = [presets.value, live.value ? trees.value : undefined];
+  const [offered, setOffered] = useState<readonly Preset[]>([]);
+  useEffect(() => attempt(findRecommended(all, !!graphs?.length).then(setOffered)), [all, graphs]);
+  if (offered.length === 0) return null;
   return (
     <div class="offer">
-      <p>Stop when training goes wrong:</p>
+      <p>Stop when something goes wrong:</p>
       <ul>
         {offered.map(({ name, title, text }) => (
           <li key={name}>
@@ -92,7 +104,7 @@ export function Watches() {
   });
   useKeys({ a: () => setDraft({ text: "" }) });
   const all = watches.value;
-  const offered = presets.value.filter(({ recommended }) => recommended);
+
   return (
     <section aria-label="Watchpoints">
       <div class="row">
@@ -121,7 +133,7 @@ export function Watches() {
           <WatchRow key={String(watch.id)} watch={watch} />
         ))}
       </ul>
-      {all.length === 0 && offered.length > 0 && <Recommended offered={offered} />}
+      {all.length === 0 && <Recommended />}
     </section>
   );
 }
