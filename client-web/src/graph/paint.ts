@@ -130,10 +130,11 @@ class Painter {
     this.text(shape.label, left, y + 13.5, room, item.value >= 0 ? "italic 12px" : "600 12px", colors.text);
     this.text(captionOf(item), left, y + 28, room, "10px", heat > 0.3 ? colors.text : colors.muted);
 
-    if (trouble) this.badge(NONFINITE_NAMES[trouble], x + width + 6, y, colors[trouble], colors["on-color"], trouble);
+    if (trouble)
+      this.badge(NONFINITE_NAMES[trouble], x + width + 10, y - 2, colors[trouble], colors["on-color"], trouble);
     else if (Number.isNaN(level)) return;
     else if (marks.metric === "health") this.dot(x + width - 2, y + 2, 3.5, colors.good);
-    else this.badge(METRICS[marks.metric].format(level), x + width + 6, y - 1, colors.text, colors.panel);
+    else this.badge(METRICS[marks.metric].format(level), x + width + 10, y - 2, colors.text, colors.panel);
   }
 
   /** A parameter or a port. */
@@ -203,7 +204,7 @@ class Painter {
   }
 
   hit({ x, y, width, height }: Shape): void {
-    this.badge("hit", x + width + 6, y + height, this.colors.here, "#000000");
+    this.badge("hit", x + width + 10, y + height + 2, this.colors.here, "#000000");
   }
 
   /** Nested groups alternate between two shades. */
