@@ -13,6 +13,12 @@ static inline const char *gs_path_last_part(const char *path) {
   return slash ? slash + 1 : path;
 }
 
+// The length of the last part without its ending.
+static inline size_t gs_path_stem_length(const char *path) {
+  const char *name = gs_path_last_part(path), *dot = strrchr(name, '.');
+  return dot && dot > name ? (size_t)(dot - name) : strlen(name);
+}
+
 // `name`, taken as relative to the folder of `file` unless it is absolute. False, with errno set, if that
 // is too long.
 static inline bool gs_path_beside(char out[PATH_MAX], const char *file, const char *name) {

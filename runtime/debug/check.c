@@ -65,13 +65,13 @@ static bool check(const checker *c, const gs_site *site, const gs_subject *subje
   return true;
 }
 
-static uint64_t version_of(const gs_root *root, gs_id source) {
+static uint64_t version_of(const gs_root_state *root, gs_id source) {
   const gs_variable_state *variable = root->variables.items[source];
   return variable ? variable->version : root->run_serial;
 }
 
 static void check_source(const checker *c, const gs_site *site, gs_tensor *tensor) {
-  const gs_root *root = c->debugger->root;
+  const gs_root_state *root = c->debugger->root;
   gs_track *track = site->track;
   uint64_t version = version_of(root, site->value);
   if (track->settled_version != version) {
@@ -233,10 +233,11 @@ gs_status gs_debugger_recheck(gs_debugger *d, uint64_t watch_id, gs_error *err) 
   recheck r = {d, watch_id, 0};
   bool any_missed = false;
   GS_EACH (probe, d->probes_in_order) any_missed |= missed_node(&r, *probe);
-  if (any_missed && d->abilities.replay)
-    GS_TRY(d->abilities.replay(d->abilities.context, d->root->graph, recheck_node, &r, err));
-  else if (any_missed)
+  gs_status status = any_missed ? gs_root_replay(d, d->root, recheck_node, &r, err) : GS_OK;
+  if (status == GS_UNIMPLEMENTED)
     recheck_readable(&r);
+  else
+    GS_TRY(status);
   GS_TRY(recheck_updates(&r, err));
   GS_EACH (probe, d->probes_in_order)
     if (is_asked(&r, *probe)) (*probe)->first_serial = 0;

@@ -131,8 +131,10 @@ gs_status gs_debugger_poll(gs_debugger *d) {
   return d->pause_wanted ? stop(d, (gs_stop){.reason = GS_STOP_PAUSE}) : GS_OK;
 }
 
+void gs_debugger_touch(gs_debugger *d, gs_id parameter) { d->root->variables.items[parameter]->version++; }
+
 void gs_debugger_update(gs_debugger *d, gs_id parameter, gs_tensor *previous, gs_tensor *current) {
-  d->root->variables.items[parameter]->version++;
+  gs_debugger_touch(d, parameter);
   if (d->root->update_sites.count) gs_check_update(d, parameter, previous, current);
 }
 
@@ -154,7 +156,7 @@ bool gs_debugger_goal_met(const gs_debugger *d) { return d->goal_met; }
 
 static gs_status check_node_exists(const gs_debugger *d, const char *root_name, const char *name,
                                    gs_error *err) {
-  gs_root *only = NULL;
+  gs_root_state *only = NULL;
   if (*root_name) GS_TRY(gs_root_named(d, root_name, &only, err));
   gs_nearest nearest = {.wanted = name};
   GS_EACH (root, d->roots)

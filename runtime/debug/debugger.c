@@ -113,7 +113,7 @@ void gs_debugger_remove_listener(gs_debugger *d, const gs_listener *listener) {
 static void forget_roots(gs_debugger *d) {
   gs_probes_forget_roots(d);
   GS_EACH (each, d->roots) {
-    gs_root *root = *each;
+    gs_root_state *root = *each;
     GS_EACH (sites, root->sites) gs_vector_free(sites);
     gs_vector_free(&root->sites);
     gs_vector_free(&root->needs);
@@ -144,13 +144,13 @@ void gs_debugger_set_executor(gs_debugger *d, const gs_abilities *abilities) {
 const char *const *gs_debugger_abilities(const gs_debugger *d) { return d->ability_names; }
 gs_pool *gs_debugger_pool(const gs_debugger *d) { return d->abilities.pool; }
 
-gs_root *gs_root_of(const gs_debugger *d, const gs_graph *graph) {
+gs_root_state *gs_root_of(const gs_debugger *d, const gs_graph *graph) {
   GS_EACH (root, d->roots)
     if ((*root)->graph == graph) return *root;
   return NULL;
 }
 
-gs_status gs_root_named(const gs_debugger *d, const char *name, gs_root **out_root, gs_error *err) {
+gs_status gs_root_named(const gs_debugger *d, const char *name, gs_root_state **out_root, gs_error *err) {
   char known[512] = "";
   GS_EACH (root, d->roots) {
     *out_root = *root;
@@ -169,7 +169,7 @@ static gs_variable_state *variable_for(gs_debugger *d, const gs_value *parameter
   return !parameter->shared || gs_map_put(&d->shared_variables, parameter->name, variable) ? variable : NULL;
 }
 
-static gs_status catch_up(gs_debugger *d, gs_root *root, gs_error *err) {
+static gs_status catch_up(gs_debugger *d, gs_root_state *root, gs_error *err) {
   const gs_graph *graph = root->graph;
   size_t first_node = root->sites.count, new_nodes = graph->nodes.count - first_node;
   if (!gs_vector_reserve(&root->sites, new_nodes) || !gs_vector_reserve(&root->needs, new_nodes) ||
@@ -189,7 +189,7 @@ static gs_status catch_up(gs_debugger *d, gs_root *root, gs_error *err) {
 }
 
 gs_status gs_debugger_add_root(gs_debugger *d, const gs_graph *graph, gs_error *err) {
-  gs_root *root = gs_root_of(d, graph);
+  gs_root_state *root = gs_root_of(d, graph);
   if (root) return catch_up(d, root, err);
   GS_EACH (other, d->graphs) {
     if (!strcmp((*other)->name, graph->name))
@@ -198,7 +198,7 @@ gs_status gs_debugger_add_root(gs_debugger *d, const gs_graph *graph, gs_error *
   if (!gs_vector_reserve(&d->roots, 1) || !gs_vector_reserve(&d->graphs, 1) ||
       !(root = calloc(1, sizeof *root)))
     return gs_out_of_memory(err);
-  *root = (gs_root){.graph = graph, .index = d->roots.count, .survey.root = graph};
+  *root = (gs_root_state){.graph = graph, .index = d->roots.count, .survey.root = graph};
   d->roots.items[d->roots.count++] = root;
   d->graphs.items[d->graphs.count++] = graph;
   GS_TRY(catch_up(d, root, err));
@@ -210,7 +210,7 @@ void gs_debugger_publish_root(gs_debugger *d, const gs_graph *graph) { GS_TELL(d
 
 gs_status gs_debugger_connect(gs_debugger *d, const gs_graph *graph, gs_id input, const gs_graph *from_root,
                               gs_id from_value, gs_error *err) {
-  gs_root *root = gs_root_of(d, graph), *from = gs_root_of(d, from_root);
+  gs_root_state *root = gs_root_of(d, graph), *from = gs_root_of(d, from_root);
   assert(root && from);
   return gs_vector_push(&root->connections, (gs_connection){input, from_value, from}) ? GS_OK
                                                                                       : gs_out_of_memory(err);
@@ -218,6 +218,12 @@ gs_status gs_debugger_connect(gs_debugger *d, const gs_graph *graph, gs_id input
 
 const gs_needs *gs_debugger_needs(const gs_debugger *d, const gs_graph *graph) {
   return gs_root_of(d, graph)->needs.items;
+}
+
+gs_status gs_root_replay(gs_debugger *d, const gs_root_state *root, gs_replay_visitor *visit, void *context,
+                         gs_error *err) {
+  return d->abilities.replay ? d->abilities.replay(d->abilities.context, root->graph, visit, context, err)
+                             : GS_UNIMPLEMENTED;
 }
 
 gs_status gs_debugger_read(gs_debugger *d, const char *root, const char *name, gs_observation *out,

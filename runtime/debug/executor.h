@@ -21,6 +21,7 @@ typedef struct gs_abilities {
   // Fills in what follows `root` and `value`.
   gs_status (*read)(void *context, gs_observation *observation, gs_error *err);
   // Computes the root's latest run again, as far as it has got, and reports each node to `visit`.
+  // Gives GS_UNIMPLEMENTED for a root that cannot be replayed.
   gs_status (*replay)(void *context, const gs_graph *root, gs_replay_visitor *visit, void *visit_context,
                       gs_error *err);
   // A stop is coming: it returns when nothing is being computed.
@@ -81,6 +82,9 @@ gs_status gs_debugger_attend(gs_debugger *debugger);
 
 // A parameter of the running root has been assigned to.
 void gs_debugger_update(gs_debugger *debugger, gs_id parameter, gs_tensor *previous, gs_tensor *current);
+// It may have changed, and is to be checked again at its next use.
+void gs_debugger_touch(gs_debugger *debugger, gs_id parameter);
+
 gs_status gs_debugger_end_run(gs_debugger *debugger);
 
 // `error` is NULL unless the target failed.

@@ -3,7 +3,7 @@
 // Running out of memory here only makes more groups.
 #include "debug/state.h"
 
-static gs_taint *taints_of(gs_probe *probe, const gs_root *root) {
+static gs_taint *taints_of(gs_probe *probe, const gs_root_state *root) {
   while (probe->taints.count <= root->index)
     if (!gs_vector_push(&probe->taints, (struct gs_taints){0})) return NULL;
   struct gs_taints *taints = &probe->taints.items[root->index];
@@ -31,7 +31,7 @@ static void pass_through(flood *f, const gs_graph *graph, gs_id id) {
   GS_EACH (body, node->bodies) reach(f, graph->blocks.items[*body].inputs);
 }
 
-void gs_group_spread(gs_probe *probe, const gs_root *root, gs_id start, uint64_t group) {
+void gs_group_spread(gs_probe *probe, const gs_root_state *root, gs_id start, uint64_t group) {
   const gs_graph *graph = root->graph;
   flood f = {.taints = taints_of(probe, root), .taint = {root->run_serial, group}};
   if (f.taints) reach(&f, (gs_ids){&start, 1});
@@ -47,7 +47,7 @@ void gs_group_spread(gs_probe *probe, const gs_root *root, gs_id start, uint64_t
   gs_vector_free(&f.front);
 }
 
-static uint64_t inherited_group(gs_probe *probe, const gs_root *root, gs_ids sources) {
+static uint64_t inherited_group(gs_probe *probe, const gs_root_state *root, gs_ids sources) {
   const gs_taint *taints = taints_of(probe, root);
   GS_EACH (source, sources) {
     if (taints && *source != GS_NONE && taints[*source].run_serial == root->run_serial)
@@ -56,7 +56,7 @@ static uint64_t inherited_group(gs_probe *probe, const gs_root *root, gs_ids sou
   return 0;
 }
 
-static uint64_t carried_group(const gs_site *site, const gs_root *root) {
+static uint64_t carried_group(const gs_site *site, const gs_root_state *root) {
   GS_EACH (connection, root->connections) {
     if (connection->input != site->value) continue;
     const gs_track *from =
@@ -66,7 +66,7 @@ static uint64_t carried_group(const gs_site *site, const gs_root *root) {
   return 0;
 }
 
-uint64_t gs_group_of_hit(gs_debugger *d, gs_root *root, const gs_site *site, const gs_node *maker,
+uint64_t gs_group_of_hit(gs_debugger *d, gs_root_state *root, const gs_site *site, const gs_node *maker,
                          bool *out_inherited) {
   const gs_value *value = &root->graph->values.items[site->value];
   // A parameter's new value is the one that may be tainted.

@@ -122,7 +122,8 @@ bool gs_watch_each_site(const gs_watch *watch, const gs_graph *graph, gs_id firs
                         bool (*visit)(void *context, gs_id node, gs_id value), void *context) {
   if (!admits(&watch->roots, graph->name)) return true;
   search s = {watch, graph, first_node, visit, context};
-  bool at_nodes = !needs_an_update(watch), at_updates = !first_node && watch->kinds >> GS_PARAMETER & 1;
+  bool at_nodes = !needs_an_update(watch),
+       at_updates = (!first_node || first_node == graph->nodes.count) && watch->kinds >> GS_PARAMETER & 1;
   spellings named;
   if (at_nodes && !first_node && watch->globs.count == 1 && look_up(graph, watch->globs.items[0], &named)) {
     if (!offer_named(&s, &named)) return false;

@@ -6,7 +6,7 @@
 #include "debug/state.h"
 #include "tensor/summary.h"
 
-uint64_t gs_root_key(const gs_root *root, gs_id value) {
+uint64_t gs_root_key(const gs_root_state *root, gs_id value) {
   const gs_variable_state *variable = root->variables.items[value];
   return variable ? (uintptr_t)variable
                   : ((uint64_t)root->index << 32 | value) << 1 | 1;  // odd, so no address
@@ -24,7 +24,7 @@ static uint8_t needs_of(const gs_site *site, const gs_node *node) {
          (quantities & counts ? GS_NEEDS_FINITENESS : 0);
 }
 
-void gs_root_update_needs(gs_root *root, gs_id node) {
+void gs_root_update_needs(gs_root_state *root, gs_id node) {
   uint8_t needs = root->surveying ? GS_NEEDS_SUMMARY | GS_NEEDS_TIME : 0;
   GS_EACH (site, root->sites.items[node]) needs |= needs_of(site, &root->graph->nodes.items[node]);
   atomic_store_explicit(&root->needs.items[node], needs, memory_order_relaxed);
@@ -34,10 +34,10 @@ void gs_root_update_needs(gs_root *root, gs_id node) {
 
 typedef struct binder {
   gs_probe *probe;
-  gs_root *root;
+  gs_root_state *root;
 } binder;
 
-static gs_sites *sites_at(gs_root *root, gs_id node) {
+static gs_sites *sites_at(gs_root_state *root, gs_id node) {
   return node == GS_NONE ? &root->update_sites : &root->sites.items[node];
 }
 
@@ -59,8 +59,9 @@ static gs_track *track_for(gs_probe *probe, uint64_t key) {
 static bool bind_site(void *context, gs_id node_id, gs_id value) {
   const binder *b = context;
   gs_sites *sites = sites_at(b->root, node_id);
-  for (size_t i = sites->count; node_id != GS_NONE && i-- && sites->items[i].probe == b->probe;)
-    if (sites->items[i].value == value) return true;
+  // A probe's sites at a node are bound together, so a repeat is among the last.
+  for (size_t i = sites->count; i-- && (node_id == GS_NONE || sites->items[i].probe == b->probe);)
+    if (sites->items[i].value == value && sites->items[i].probe == b->probe) return true;
 
   gs_site site = {.probe = b->probe, .value = value};
   if (value != GS_NONE && !(site.track = track_for(b->probe, gs_root_key(b->root, value)))) return false;
@@ -97,10 +98,10 @@ static bool bind_pin(binder *b, gs_id first_node) {
     GS_EACH (each, ids)
       if (*each == id && !bind_site(b, node, id)) return false;
   }
-  return first_node || value->update == GS_NONE || bind_site(b, GS_NONE, id);
+  return value->update == GS_NONE || bind_site(b, GS_NONE, id);
 }
 
-static bool bind(gs_probe *probe, gs_root *root, gs_id first_node) {
+static bool bind(gs_probe *probe, gs_root_state *root, gs_id first_node) {
   binder b = {probe, root};
   if (probe->watch) return gs_watch_each_site(probe->watch, root->graph, first_node, bind_site, &b);
   if (probe->breakpoint)
@@ -108,7 +109,7 @@ static bool bind(gs_probe *probe, gs_root *root, gs_id first_node) {
   return bind_pin(&b, first_node);
 }
 
-gs_status gs_probes_bind(gs_debugger *d, gs_root *root, gs_id first_node, gs_error *err) {
+gs_status gs_probes_bind(gs_debugger *d, gs_root_state *root, gs_id first_node, gs_error *err) {
   GS_EACH (probe, d->probes_in_order)
     if (!bind(*probe, root, first_node)) return gs_out_of_memory(err);
   return GS_OK;

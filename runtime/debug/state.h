@@ -12,7 +12,7 @@
 // the probes that match it.
 typedef enum gs_probe_kind { GS_WATCH, GS_BREAKPOINT, GS_PIN, GS_PROBE_KINDS } gs_probe_kind;
 
-typedef struct gs_root gs_root;
+typedef struct gs_root_state gs_root_state;
 
 // What one probe remembers of one tensor; a shared parameter is one tensor in all roots.
 typedef struct gs_track {
@@ -37,7 +37,7 @@ typedef struct gs_probe {
   uint64_t first_serial, first_node;  // when a watch arrived: the run, and how many of its nodes it missed
   gs_map tracks;                      // by gs_root_key
   GS_VECTOR(struct gs_probe_place {
-    gs_root *root;
+    gs_root_state *root;
     gs_id node;
   })
   places;
@@ -63,10 +63,10 @@ typedef struct gs_variable_state {
 
 typedef struct gs_connection {
   gs_id input, from_value;
-  gs_root *from_root;
+  gs_root_state *from_root;
 } gs_connection;
 
-struct gs_root {
+struct gs_root_state {
   const gs_graph *graph;
   size_t index;
   GS_VECTOR(gs_sites) sites;                 // by node
@@ -97,14 +97,14 @@ struct gs_debugger {
   gs_abilities abilities;
   const char *ability_names[3];
   GS_VECTOR(const gs_listener *) listeners;
-  GS_VECTOR(gs_root *) roots;
+  GS_VECTOR(gs_root_state *) roots;
   GS_VECTOR(const gs_graph *) graphs;  // theirs
   gs_map shared_variables;             // by name
   gs_arena arena;                      // holds the variables
   gs_map probes[GS_PROBE_KINDS];       // by id
   GS_VECTOR(gs_probe *) probes_in_order;
 
-  gs_root *root;  // that runs, or ran last
+  gs_root_state *root;  // that runs, or ran last
   gs_position position;
   uint64_t run_serial;  // counts the runs of all roots from 1
   uint64_t nodes_done;  // in this run
@@ -134,20 +134,25 @@ static inline void gs_debugger_fetch(const gs_debugger *debugger, gs_tensor *con
 }
 
 // debugger.c
-gs_root *gs_root_of(const gs_debugger *debugger, const gs_graph *graph);
-gs_status gs_root_named(const gs_debugger *debugger, const char *name, gs_root **out_root, gs_error *err);
+gs_root_state *gs_root_of(const gs_debugger *debugger, const gs_graph *graph);
+gs_status gs_root_named(const gs_debugger *debugger, const char *name, gs_root_state **out_root,
+                        gs_error *err);
 // Lets others hold the debugger until it is resumed or killed. False if the deadline, unless 0, came first.
 bool gs_debugger_await_resume(gs_debugger *debugger, int64_t deadline_ns);
 void gs_debugger_signal_resume(gs_debugger *debugger);
 void gs_debugger_yield(gs_debugger *debugger);
 
+// GS_UNIMPLEMENTED if the executor cannot.
+gs_status gs_root_replay(gs_debugger *debugger, const gs_root_state *root, gs_replay_visitor *visit,
+                         void *context, gs_error *err);
+
 // probe.c
-gs_status gs_probes_bind(gs_debugger *debugger, gs_root *root, gs_id first_node, gs_error *err);
+gs_status gs_probes_bind(gs_debugger *debugger, gs_root_state *root, gs_id first_node, gs_error *err);
 void gs_probes_forget_roots(gs_debugger *debugger);
 void gs_probes_remove_below(gs_debugger *debugger, uint64_t id_limit);
 void gs_probes_free(gs_debugger *debugger);
-void gs_root_update_needs(gs_root *root, gs_id node);
-uint64_t gs_root_key(const gs_root *root, gs_id value);
+void gs_root_update_needs(gs_root_state *root, gs_id node);
+uint64_t gs_root_key(const gs_root_state *root, gs_id value);
 
 // check.c
 // The id of the breakpoint that stops before this node, or 0.
@@ -157,14 +162,14 @@ void gs_check_node(gs_debugger *debugger, gs_tensor *const *inputs, gs_tensor *c
 void gs_check_update(gs_debugger *debugger, gs_id parameter, gs_tensor *previous, gs_tensor *current);
 
 // group.c
-uint64_t gs_group_of_hit(gs_debugger *debugger, gs_root *root, const gs_site *site, const gs_node *maker,
-                         bool *out_inherited);
-void gs_group_spread(gs_probe *probe, const gs_root *root, gs_id value, uint64_t group);
+uint64_t gs_group_of_hit(gs_debugger *debugger, gs_root_state *root, const gs_site *site,
+                         const gs_node *maker, bool *out_inherited);
+void gs_group_spread(gs_probe *probe, const gs_root_state *root, gs_id value, uint64_t group);
 
 // survey.c
-void gs_survey_begin_run(gs_root *root, const gs_position *position);
-void gs_survey_record(gs_debugger *debugger, gs_root *root, const gs_node *node,
+void gs_survey_begin_run(gs_root_state *root, const gs_position *position);
+void gs_survey_record(gs_debugger *debugger, gs_root_state *root, const gs_node *node,
                       const gs_node_report *report);
-void gs_survey_end_run(gs_root *root);
+void gs_survey_end_run(gs_root_state *root);
 
 #endif

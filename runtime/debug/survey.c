@@ -16,27 +16,28 @@ static bool grow(void *list_address, size_t *count, size_t wanted, size_t item_s
   return true;
 }
 
-static bool make_room(gs_root *root) {
+static bool make_room(gs_root_state *root) {
   gs_survey *survey = &root->survey;
   return grow(&survey->values, &root->surveyed_values, root->graph->values.count + 1,
               sizeof *survey->values) &&
          grow(&survey->nodes, &root->surveyed_nodes, root->graph->nodes.count + 1, sizeof *survey->nodes);
 }
 
-static void set_surveying(gs_root *root, bool surveying) {
+static void set_surveying(gs_root_state *root, bool surveying) {
   if (root->surveying == surveying) return;
   root->surveying = surveying;
   for (gs_id node = 0; node < root->needs.count; node++) gs_root_update_needs(root, node);
 }
 
-static void record_value(const gs_debugger *d, gs_root *root, gs_id id, gs_tensor *tensor) {
+static void record_value(const gs_debugger *d, gs_root_state *root, gs_id id, gs_tensor *tensor) {
   if (id == GS_NONE || !tensor) return;
   gs_debugger_fetch(d, &tensor, 1);
   root->survey.values[id] =
       (struct gs_surveyed_value){tensor->dtype, tensor->shape, gs_tensor_summary(tensor, d->abilities.pool)};
 }
 
-void gs_survey_record(gs_debugger *d, gs_root *root, const gs_node *node, const gs_node_report *report) {
+void gs_survey_record(gs_debugger *d, gs_root_state *root, const gs_node *node,
+                      const gs_node_report *report) {
   if (!make_room(root)) return;
   for (size_t i = 0; i < node->inputs.count; i++)
     record_value(d, root, node->inputs.items[i], report->inputs[i]);
@@ -45,7 +46,7 @@ void gs_survey_record(gs_debugger *d, gs_root *root, const gs_node *node, const 
   root->survey.nodes[node->id] = (struct gs_surveyed_node){report->backend, report->seconds};
 }
 
-void gs_survey_begin_run(gs_root *root, const gs_position *position) {
+void gs_survey_begin_run(gs_root_state *root, const gs_position *position) {
   set_surveying(root, root->survey_wanted);
   root->survey_wanted = root->survey_exact = false;
   root->step = position->step;
@@ -53,7 +54,7 @@ void gs_survey_begin_run(gs_root *root, const gs_position *position) {
   if (root->surveying) root->survey.step = root->step, root->survey.run = root->run;
 }
 
-void gs_survey_end_run(gs_root *root) { set_surveying(root, false); }
+void gs_survey_end_run(gs_root_state *root) { set_surveying(root, false); }
 
 static void record_replayed(void *context, const gs_position *position, const gs_node_report *report) {
   gs_survey_record(context, gs_root_of(context, position->root), position->node, report);
@@ -61,11 +62,11 @@ static void record_replayed(void *context, const gs_position *position, const gs
 
 // Sources are known before any node uses them. With no replay, other values are taken as far as they can be
 // read.
-static void record_readable(gs_debugger *d, gs_root *root) {
+static void record_readable(gs_debugger *d, gs_root_state *root, bool replayed) {
   GS_EACH (value, root->graph->values) {
     gs_id id = (gs_id)(value - root->graph->values.items);
-    bool wanted = value->kind == GS_PARAMETER ? !root->survey.values[id].dtype
-                                              : value->kind == GS_INPUT || !d->abilities.replay;
+    bool wanted =
+        value->kind == GS_PARAMETER ? !root->survey.values[id].dtype : value->kind == GS_INPUT || !replayed;
     gs_observation seen = {.root = root->graph, .value = value};
     if (!wanted || d->abilities.read(d->abilities.context, &seen, &(gs_error){0}) != GS_OK) continue;
     if (!seen.stale) record_value(d, root, id, seen.tensor);
@@ -75,7 +76,7 @@ static void record_readable(gs_debugger *d, gs_root *root) {
 }
 
 gs_status gs_debugger_survey(gs_debugger *d, const char *name, const gs_survey **out_survey, gs_error *err) {
-  gs_root *root;
+  gs_root_state *root;
   GS_TRY(gs_root_named(d, name, &root, err));
   if (!make_room(root)) return gs_out_of_memory(err);
   *out_survey = &root->survey;
@@ -86,9 +87,9 @@ gs_status gs_debugger_survey(gs_debugger *d, const char *name, const gs_survey *
   memset(root->survey.nodes, 0, root->surveyed_nodes * sizeof *root->survey.nodes);
   root->survey.step = root->step;
   root->survey.run = root->run;
-  if (root->run_serial && d->abilities.replay)
-    GS_TRY(d->abilities.replay(d->abilities.context, root->graph, record_replayed, d, err));
-  record_readable(d, root);
+  gs_status status = gs_root_replay(d, root, record_replayed, d, err);
+  if (status != GS_UNIMPLEMENTED) GS_TRY(status);
+  record_readable(d, root, status == GS_OK);
   // Stepping on from here keeps it exact with no further replay.
   root->survey_exact = root->run_serial != 0;
   if (root == d->root) set_surveying(root, true);

@@ -91,6 +91,14 @@ gs_status gs_dispatch(gs_dispatcher *dispatcher, gs_seat *seat, gs_call *call) {
   return gs_op_apply(call, compute, &(request){dispatcher, seat, true});
 }
 
+gs_status gs_dispatch_nested(gs_dispatcher *dispatcher, gs_call *nested) {
+  gs_seat seat = {.ruled = gs_placement_ruled(&dispatcher->placement, nested->node), .state = IN_USE};
+  gs_status status = gs_dispatch(dispatcher, &seat, nested);
+  if (dispatcher->has_devices) fetch_all(nested->outputs, nested->output_count);
+  gs_seat_clear(&seat);
+  return status;
+}
+
 // A failure here is left for the node's own turn to meet and report.
 static gs_status prepare(void *context, gs_call *call) {
   const request *r = context;

@@ -29,6 +29,9 @@ void gs_dispatcher_free(gs_dispatcher *dispatcher);
 // `seat->backend` then says which one did it.
 gs_status gs_dispatch(gs_dispatcher *dispatcher, gs_seat *seat, gs_call *call);
 
+// For a call that a kernel has made up from its own. Its outputs are brought to the host.
+gs_status gs_dispatch_nested(gs_dispatcher *dispatcher, gs_call *nested);
+
 // For a `shapes_only` call: also builds the node's kernel, unless it has begun to run. With
 // `weights_are_real` it packs input 1 too.
 gs_status gs_dispatch_ahead(gs_dispatcher *dispatcher, gs_seat *seat, gs_call *call, bool weights_are_real);

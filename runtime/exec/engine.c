@@ -8,10 +8,12 @@
 #include "exec/recycler.h"
 #include "exec/scout.h"
 #include "exec/support.h"
+#include "exec/trace.h"
 
 static void settle(void *context) {
   const gs_engine *engine = context;
   if (engine->live) gs_run_settle(engine->live);
+  if (engine->tracing) gs_trace_publish(engine->tracing);
 }
 
 static void offer_abilities(gs_engine *engine) {
@@ -56,6 +58,8 @@ void gs_engine_destroy(gs_engine *engine) {
   gs_debugger_set_executor(engine->debugger, NULL);
   gs_debugger_release(engine->debugger);
   GS_EACH (plan, engine->plans) gs_plan_destroy(*plan);
+  GS_EACH (trace, engine->traces) gs_trace_destroy(*trace);
+  gs_vector_free(&engine->traces);
   GS_EACH (variable, engine->variables) {
     gs_tensor_release((*variable)->current);
     gs_tensor_release((*variable)->previous);

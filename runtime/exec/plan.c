@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/random.h"
 #include "exec/flow.h"
 
 const gs_op *gs_engine_find_op(const gs_engine *engine, const gs_node *node) {
@@ -111,7 +110,7 @@ static gs_status fill(gs_plan *plan, gs_error *err) {
   const gs_graph *graph = plan->graph;
   gs_engine *engine = plan->engine;
   gs_arena *arena = &plan->arena;
-  plan->random_key = gs_random_bits(engine->seed, gs_hash(graph->name, strlen(graph->name)));
+
   plan->nodes = GS_ARENA_NEW(arena, gs_planned_node, graph->nodes.count);
   plan->sources.items = GS_ARENA_NEW(arena, gs_id, graph->values.count);
   plan->variables = GS_ARENA_NEW(arena, gs_variable *, graph->values.count);

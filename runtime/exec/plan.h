@@ -23,8 +23,10 @@ struct gs_engine {
   GS_VECTOR(gs_variable *) variables;
   gs_map shared_variables;  // by name
   gs_arena arena;
-  struct gs_run *live;  // the run in progress, or NULL
-  int64_t step;         // of the latest run
+  GS_VECTOR(struct gs_trace *) traces;
+  struct gs_trace *tracing;  // the one whose run is in progress, or NULL
+  struct gs_run *live;       // the run in progress, or NULL
+  int64_t step;              // of the latest run
 };
 
 typedef struct gs_planned_node {
@@ -50,8 +52,6 @@ struct gs_plan {
   gs_planned_node *nodes;
   gs_ids sources;           // its inputs in order, then its parameters
   gs_variable **variables;  // by value; NULL unless it is a parameter
-
-  uint64_t random_key;
 
   gs_tensor **values;    // of the live run; all NULL between runs
   uint64_t *block_keys;  // of the live run
@@ -92,6 +92,8 @@ void gs_plan_destroy(gs_plan *plan);
 const gs_op *gs_engine_find_op(const gs_engine *engine, const gs_node *node);
 
 // run.c
+// What random operators are keyed by, in one run of a root.
+uint64_t gs_run_key(uint64_t seed, const gs_graph *root, int64_t step, int64_t run);
 // Runs block 0 from the record's sources. What it leaves in `values` the caller takes or releases.
 gs_status gs_run_root(gs_run *run, const gs_record *record);
 // Computes one node and stores its outputs. Any thread may call it for a node whose inputs are ready.

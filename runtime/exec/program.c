@@ -1,7 +1,7 @@
 #include "exec/program.h"
 
 #include "base/path.h"
-#include "base/text.h"
+
 #include "exec/program_file.h"
 #include "onnx/onnx.h"
 
@@ -15,23 +15,7 @@ gs_status gs_program_add_root(gs_program *program, gs_graph *graph, const char *
 }
 
 const char *gs_program_stem(gs_program *program, const char *path) {
-  const char *name = gs_path_last_part(path), *dot = strrchr(name, '.');
-  return gs_arena_text(&program->arena, name, dot && dot > name ? (size_t)(dot - name) : strlen(name));
-}
-
-gs_status gs_find_among(const gs_graph *graph, gs_ids ids, const char *what, const char *name,
-                        size_t *out_index, gs_error *err) {
-  gs_id wanted = gs_graph_find_value(graph, name);
-  for (*out_index = 0; *out_index < ids.count; ++*out_index)
-    if (ids.items[*out_index] == wanted) return GS_OK;
-  gs_nearest nearest = {.wanted = name};
-  char known[400] = "";
-  GS_EACH (id, ids) {
-    gs_nearest_offer(&nearest, graph->values.items[*id].name);
-    gs_append_item(known, sizeof known, graph->values.items[*id].name);
-  }
-  return gs_fail(err, GS_NOT_FOUND, "root '%s' has no %s '%s' (it has %s)%s", graph->name, what, name,
-                 *known ? known : "none", gs_nearest_hint(&nearest));
+  return gs_arena_text(&program->arena, gs_path_last_part(path), gs_path_stem_length(path));
 }
 
 static gs_status read_model(gs_program *program, gs_error *err) {
@@ -54,7 +38,7 @@ static gs_status mark_updated(gs_program *program, gs_error *err) {
   GS_EACH (root, program->roots)
     GS_EACH (id, root->graph->updated) {
       gs_value *value = &root->graph->values.items[*id];
-      value->updated = true;
+
       ok = ok && (!value->shared || gs_map_put(&updated, value->name, value));
     }
   GS_EACH (root, program->roots)

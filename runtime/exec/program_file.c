@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "debug/watch.h"
+#include "graph/lookup.h"
 #include "onnx/onnx.h"
 
 enum { FORMAT_VERSION = 1 };
@@ -132,8 +133,8 @@ static gs_status read_from(reader *r, const char *from, gs_feed *feed) {
     size_t length = strlen(graph->name);
     feed->follows = !strncmp(from, graph->name, length) && from[length] == ':';
     if (feed->follows)
-      return gs_find_among(graph, graph->blocks.items[0].outputs, "output", from + length + 1,
-                           &feed->from_output, r->err);
+      return gs_graph_find_among(graph, graph->blocks.items[0].outputs, "output", from + length + 1,
+                                 &feed->from_output, r->err);
     gs_nearest_offer(&nearest, graph->name);
     gs_append_item(roots, sizeof roots, graph->name);
   }
@@ -158,7 +159,8 @@ static gs_status read_inputs(reader *r, json_t *inputs, gs_program_root *root) {
   json_t *feed;
   json_object_foreach(inputs, name, feed) {
     size_t index;
-    GS_TRY(gs_find_among(root->graph, root->graph->blocks.items[0].inputs, "input", name, &index, r->err));
+    GS_TRY(
+        gs_graph_find_among(root->graph, root->graph->blocks.items[0].inputs, "input", name, &index, r->err));
     TRY_AT(r, read_feed(r, feed, &root->feeds[index]), "%s", name);
   }
   return GS_OK;
@@ -166,25 +168,13 @@ static gs_status read_inputs(reader *r, json_t *inputs, gs_program_root *root) {
 
 // ---- Parameters
 
-static bool is_own_parameter(const gs_value *value) { return value->kind == GS_PARAMETER && !value->block; }
-
 static gs_status read_updates(reader *r, json_t *updates, gs_graph *graph) {
   if (!json_is_object(updates)) return refuse(r, "expected an object, such as {\"w\": \"w_next\"}");
   const char *name;
   json_t *output;
   json_object_foreach(updates, name, output) {
-    gs_id id = gs_graph_find_value(graph, name);
-    if (id == GS_NONE || !is_own_parameter(&graph->values.items[id])) {
-      gs_nearest nearest = {.wanted = name};
-      GS_EACH (value, graph->values)
-        if (is_own_parameter(value)) gs_nearest_offer(&nearest, value->name);
-      return refuse(r, "root '%s' has no initializer '%s'%s", graph->name, name, gs_nearest_hint(&nearest));
-    }
     if (!json_is_string(output)) return refuse(r, "%s: expected an output's name in quotes", name);
-    size_t index;
-    gs_ids outputs = graph->blocks.items[0].outputs;
-    TRY_AT(r, gs_find_among(graph, outputs, "output", json_string_value(output), &index, r->err), "%s", name);
-    graph->values.items[id].update = outputs.items[index];
+    GS_TRY(gs_graph_set_update(graph, name, json_string_value(output), r->err));
   }
   return gs_graph_finish(graph, r->err);
 }
@@ -197,7 +187,7 @@ static gs_status share(reader *r, json_t *item) {
   bool matched = false;
   GS_EACH (root, r->program->roots)
     GS_EACH (value, root->graph->values) {
-      if (!is_own_parameter(value)) continue;
+      if (!gs_value_is_initializer(value)) continue;
       if (gs_glob_match(glob, value->name)) matched = value->shared = true;
       if (!matched) gs_nearest_offer(&nearest, value->name);
     }

@@ -12,8 +12,4 @@ gs_status gs_program_add_root(gs_program *program, gs_graph *graph, const char *
 const char *gs_program_stem(gs_program *program, const char *path);
 gs_status gs_program_size_dim(gs_program *program, const char *name, int64_t size, gs_error *err);
 
-// The index in `ids` of the value of that name. A miss says what there is, calling them `what`.
-gs_status gs_find_among(const gs_graph *graph, gs_ids ids, const char *what, const char *name,
-                        size_t *out_index, gs_error *err);
-
 #endif

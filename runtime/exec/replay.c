@@ -2,6 +2,7 @@
 #include "exec/device.h"
 #include "exec/flow.h"
 #include "exec/plan.h"
+#include "exec/trace.h"
 
 static gs_plan *plan_of(const gs_engine *engine, const gs_graph *graph) {
   GS_EACH (plan, engine->plans)
@@ -33,6 +34,7 @@ static gs_status replay(gs_run *run, const gs_record *record) {
 gs_status gs_engine_replay(void *engine, const gs_graph *root, gs_replay_visitor *visit, void *context,
                            gs_error *err) {
   gs_plan *plan = plan_of(engine, root);
+  if (!plan) return gs_fail(err, GS_UNIMPLEMENTED, "root '%s' cannot be replayed", root->name);
   gs_run run = {.plan = plan, .err = err, .visit = visit, .visit_context = context, .wanted = GS_NONE};
   return plan->latest.exists ? replay(&run, &plan->latest) : GS_OK;
 }
@@ -80,6 +82,8 @@ static gs_status find_in(gs_plan *plan, const gs_record *record, gs_observation 
 
 gs_status gs_engine_read(void *context, gs_observation *out, gs_error *err) {
   const gs_engine *engine = context;
+  GS_EACH (trace, engine->traces)
+    if (gs_trace_graph(*trace) == out->root) return gs_trace_read(*trace, out, err);
   gs_plan *plan = plan_of(engine, out->root);
   const gs_variable *variable = plan->variables[out->value - plan->graph->values.items];
   if (variable) {

@@ -1,4 +1,6 @@
 // One run of a root, live or replayed: its nodes in turn, and the bodies that they call for.
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/random.h"
 #include "exec/device.h"
@@ -37,15 +39,8 @@ static void store(gs_run *run, gs_id value, gs_tensor *tensor) {
 static gs_status run_body(gs_call *call, gs_id block, int64_t iteration, gs_tensor *const *inputs,
                           gs_tensor **outputs);
 
-// The node that a kernel is made up from is placed where the kernel's own node is.
 static gs_status run_nested(gs_call *nested) {
-  gs_dispatcher *dispatcher = &((gs_run *)nested->executor)->plan->engine->dispatcher;
-  gs_seat seat = {.ruled = gs_placement_ruled(&dispatcher->placement, nested->node)};
-  gs_status status = gs_dispatch(dispatcher, &seat, nested);
-  for (size_t i = 0; dispatcher->has_devices && i < nested->output_count; i++)
-    gs_device_fetch(nested->outputs[i]);
-  gs_seat_clear(&seat);
-  return status;
+  return gs_dispatch_nested(&((gs_run *)nested->executor)->plan->engine->dispatcher, nested);
 }
 
 static const gs_services services = {run_body, run_nested};
@@ -206,11 +201,15 @@ static gs_status run_body(gs_call *call, gs_id id, int64_t iteration, gs_tensor 
   return GS_OK;
 }
 
+uint64_t gs_run_key(uint64_t seed, const gs_graph *root, int64_t step, int64_t run) {
+  uint64_t root_key = gs_random_bits(seed, gs_hash(root->name, strlen(root->name)));
+  return gs_random_bits(gs_random_bits(root_key, (uint64_t)step), (uint64_t)run);
+}
+
 gs_status gs_run_root(gs_run *run, const gs_record *record) {
   const gs_plan *plan = run->plan;
   run->position = (gs_position){record->step, record->run, plan->graph, NULL, run->frames, 0};
-  run->block_keys[0] =
-      gs_random_bits(gs_random_bits(plan->random_key, (uint64_t)record->step), (uint64_t)record->run);
+  run->block_keys[0] = gs_run_key(plan->engine->seed, plan->graph, record->step, record->run);
   for (size_t i = 0; i < plan->sources.count; i++)
     store(run, plan->sources.items[i], gs_tensor_retain(record->sources[i]));
   if (!run->is_replay) GS_TRY(gs_debugger_begin_run(plan->engine->debugger, &run->position));

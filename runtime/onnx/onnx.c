@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "graph/lookup.h"
 #include "onnx/builder.h"
 
 static gs_status open_model(gs_onnx_source *source, const char *path, gs_error *err) {
@@ -25,16 +26,8 @@ static gs_status add_root(gs_onnx_source *source, const Onnx__Graph *message, co
 }
 
 static gs_status bind_updates(gs_graph *graph, Onnx__Pair *const *pairs, size_t count, gs_error *err) {
-  for (size_t i = 0; i < count; i++) {
-    const char *parameter = gs_onnx_text(pairs[i]->key), *output = gs_onnx_text(pairs[i]->value);
-    gs_id to = gs_graph_find_value(graph, parameter), from = gs_graph_find_value(graph, output);
-    if (to == GS_NONE || from == GS_NONE || graph->values.items[to].kind != GS_PARAMETER ||
-        graph->values.items[to].block || graph->values.items[from].block)
-      return gs_fail(err, GS_INVALID_ARGUMENT,
-                     "training_info binds '%s' to '%s', but has no such initializer and output", parameter,
-                     output);
-    graph->values.items[to].update = from;
-  }
+  for (size_t i = 0; i < count; i++)
+    GS_TRY(gs_graph_set_update(graph, gs_onnx_text(pairs[i]->key), gs_onnx_text(pairs[i]->value), err));
   return gs_graph_finish(graph, err);
 }
 
@@ -84,8 +77,7 @@ static gs_status add_roots(gs_onnx_source *source, const char *name, bool with_t
     if (!strcmp(root->graph->name, name)) name = "inference";
   GS_TRY(add_root(source, model->graph, name, false, roots, err));
   for (size_t i = 0; roots->count > 1 && i < roots->count; i++)
-    GS_EACH (value, roots->items[i].graph->values)
-      value->shared = value->kind == GS_PARAMETER && !value->block;
+    GS_EACH (value, roots->items[i].graph->values) value->shared = gs_value_is_initializer(value);
   return GS_OK;
 }
 

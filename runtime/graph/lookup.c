@@ -1,0 +1,35 @@
+#include "graph/lookup.h"
+
+#include "base/text.h"
+
+gs_status gs_graph_find_among(const gs_graph *graph, gs_ids ids, const char *what, const char *name,
+                              size_t *out_index, gs_error *err) {
+  gs_id wanted = gs_graph_find_value(graph, name);
+  for (*out_index = 0; *out_index < ids.count; ++*out_index)
+    if (ids.items[*out_index] == wanted) return GS_OK;
+  gs_nearest nearest = {.wanted = name};
+  char known[400] = "";
+  GS_EACH (id, ids) {
+    gs_nearest_offer(&nearest, graph->values.items[*id].name);
+    gs_append_item(known, sizeof known, graph->values.items[*id].name);
+  }
+  return gs_fail(err, GS_NOT_FOUND, "root '%s' has no %s '%s' (it has %s)%s", graph->name, what, name,
+                 *known ? known : "none", gs_nearest_hint(&nearest));
+}
+
+gs_status gs_graph_set_update(gs_graph *graph, const char *initializer, const char *output, gs_error *err) {
+  gs_id id = gs_graph_find_value(graph, initializer);
+  if (id == GS_NONE || !gs_value_is_initializer(&graph->values.items[id])) {
+    gs_nearest nearest = {.wanted = initializer};
+    GS_EACH (value, graph->values)
+      if (gs_value_is_initializer(value)) gs_nearest_offer(&nearest, value->name);
+    return gs_fail(err, GS_NOT_FOUND, "root '%s' has no initializer '%s'%s", graph->name, initializer,
+                   gs_nearest_hint(&nearest));
+  }
+  size_t index;
+  gs_ids outputs = graph->blocks.items[0].outputs;
+  GS_TRY(gs_graph_find_among(graph, outputs, "output", output, &index, err));
+  graph->values.items[id].update = outputs.items[index];
+  graph->values.items[id].updated = true;
+  return GS_OK;
+}

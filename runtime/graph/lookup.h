@@ -1,0 +1,19 @@
+// Finding what a user names in a graph. A miss says what there is, and suggests a near name.
+#ifndef GS_GRAPH_LOOKUP_H
+#define GS_GRAPH_LOOKUP_H
+
+#include "graph/graph.h"
+
+// A parameter of the root's own, not of a body.
+static inline bool gs_value_is_initializer(const gs_value *value) {
+  return value->kind == GS_PARAMETER && !value->block;
+}
+
+// The index in `ids` of the value of that name. `what` is what to call them, such as "input".
+gs_status gs_graph_find_among(const gs_graph *graph, gs_ids ids, const char *what, const char *name,
+                              size_t *out_index, gs_error *err);
+
+// Has an output assigned to an initializer when each run ends. The builder then finishes the graph again.
+gs_status gs_graph_set_update(gs_graph *graph, const char *initializer, const char *output, gs_error *err);
+
+#endif
