@@ -8,7 +8,7 @@
 #include "tensor/slice.h"
 #include "tensor/summary.h"
 
-enum { DEFAULT_BINS = 64, MAX_BINS = 4096, SURVEY_PART_ITEMS = 8192, CHUNK_DATA_FIELD = 2 };
+enum { DEFAULT_BINS = 64, MAX_BINS = 4096, SURVEY_PART_ITEMS = 8192 };
 
 void gs_responses_free(gs_responses *responses) {
   gs_payloads_free(&responses->messages);
@@ -22,7 +22,7 @@ size_t gs_responses_count(const gs_responses *responses) {
 gs_payload *gs_responses_get(const gs_responses *responses, size_t index) {
   if (index < responses->messages.count) return gs_payload_copy(responses->messages.items[index]);
   size_t offset = (index - responses->messages.count) * GS_CHUNK_BYTES;
-  return gs_payload_lend(CHUNK_DATA_FIELD, responses->tensor, offset,
+  return gs_payload_lend(GS_CHUNK_DATA_FIELD, responses->tensor, offset,
                          GS_MIN(responses->tensor_bytes - offset, GS_CHUNK_BYTES));
 }
 

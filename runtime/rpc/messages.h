@@ -48,6 +48,9 @@ GS_MESSAGES(GS_DECLARE_MESSAGE)
 #define GS_RULE(NAME) GRAPHSTEP__V1__RULE__SORT_##NAME
 #define GS_TARGET_EVENT(NAME) GRAPHSTEP__V1__TARGET_EVENT__BODY_##NAME
 
+// The numbers of the fields that are packed by hand, to spare large ones a copy.
+enum { GS_CHUNK_DATA_FIELD = 2, GS_FRAME_RESPONSE_FIELD = 2 };
+
 #define GS_DEBUGGER_SERVICE "/graphstep.v1.Debugger/"
 #define GS_LINK_SERVICE "/graphstep.v1.Link/"
 

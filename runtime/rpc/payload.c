@@ -3,10 +3,16 @@
 #include <grpc/byte_buffer.h>
 #include <grpc/byte_buffer_reader.h>
 #include <grpc/slice.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
+
+void gs_payload_keep_buffers(void) {
+  mallopt(M_TRIM_THRESHOLD, 16 * GS_CHUNK_BYTES);
+  mallopt(M_MMAP_THRESHOLD, 8 * GS_CHUNK_BYTES);
+}
 
 static gs_payload *take_slices(grpc_slice *slices, size_t count) {
   gs_payload *payload = grpc_raw_byte_buffer_create(slices, count);
@@ -37,6 +43,13 @@ static size_t put_varint(uint64_t value, uint8_t *out) {
 size_t gs_field_header(uint32_t field, size_t size, uint8_t out[GS_FIELD_HEADER_BYTES]) {
   size_t key_size = put_varint(field << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, out);
   return key_size + put_varint(size, out + key_size);
+}
+
+size_t gs_sole_field_header_size(uint32_t field, size_t message_size) {
+  uint8_t header[GS_FIELD_HEADER_BYTES];
+  for (size_t size = 1; size <= GS_MIN(message_size, sizeof header); size++)
+    if (gs_field_header(field, message_size - size, header) == size) return size;
+  return 0;
 }
 
 static void release_tensor(void *tensor) { gs_tensor_release(tensor); }

@@ -15,6 +15,10 @@ enum { GS_CHUNK_BYTES = 1 << 20 };
 typedef struct grpc_byte_buffer gs_payload;
 typedef ProtobufCMessageDescriptor gs_message_type;
 
+// For a process that is ours and will receive much: has malloc keep the buffers that gRPC frees. Otherwise it
+// hands them back to the kernel, and every chunk is read into pages that have to be faulted in again.
+void gs_payload_keep_buffers(void);
+
 // These four end the process when memory runs out, as all of gRPC does.
 gs_payload *gs_payload_pack(const void *message);
 gs_payload *gs_payload_from(const void *bytes, size_t size);
@@ -37,6 +41,9 @@ void gs_payload_read(gs_payload *payload, void *out_bytes);
 // The key and length that go before a field of bytes. Gives their size.
 enum { GS_FIELD_HEADER_BYTES = 15 };
 size_t gs_field_header(uint32_t field, size_t size, uint8_t out[GS_FIELD_HEADER_BYTES]);
+
+// Their size in a message of `message_size` that has no other field, or 0 if none is that long.
+size_t gs_sole_field_header_size(uint32_t field, size_t message_size);
 
 // The result lies in the arena or, if that is NULL, on the heap for gs_message_free. Its strings are valid
 // UTF-8. Only for types that are not recursive.

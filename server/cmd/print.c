@@ -6,75 +6,30 @@
 #include <unistd.h>
 
 #include "cmd/commands.h"
+#include "cmd/download.h"
 #include "cmd/layout.h"
-#include "cmd/remote.h"
 #include "cmd/report.h"
 #include "tensor/convert.h"
 #include "tensor/npy.h"
 
 enum { MOST_SHOWN_WHOLE = 1000, EDGE_ITEMS = 3, WIDENED_AT_ONCE = 4096 };
 
-typedef struct download {
-  gs_reader reader;
-  gs_pb_tensor_info *info;
-  gs_dtype dtype;
-  gs_shape shape;
-  size_t count;
-  const uint8_t *data;  // what is left of the latest chunk
-  size_t data_bytes;
-} download;
-
-static gs_status take_info(gs_invocation *call, const gs_pb_tensor_chunk *first, download *d, gs_error *err) {
-  if (!first->info || !first->info->summary || !(d->info = gs_message_clone(first->info, &call->arena)))
-    return gs_fail(err, GS_INTERNAL, "the tensor came without a description");
-  d->dtype = gs_dtype_from_name(d->info->dtype);
-  d->data = first->data.data;
-  d->data_bytes = first->data.len;
-  GS_TRY(gs_shape_init(&d->shape, d->info->shape, d->info->n_shape, err));
-  return gs_shape_count(&d->shape, &d->count, err);
-}
-
-// If it succeeds, the caller closes the reader.
-static gs_status start(gs_invocation *call, const gs_pb_read_tensor_request *request, download *d,
-                       gs_error *err) {
-  GS_TRY(gs_reader_open(call, "ReadTensor", request, &d->reader, err));
-  const gs_pb_tensor_chunk *first = gs_reader_next(&d->reader);
-  gs_status status = first ? take_info(call, first, d, err) : GS_OK;
-  if (first && status == GS_OK) return GS_OK;
-  GS_TRY(gs_reader_close(&d->reader, status, err));
-  return gs_fail(err, GS_INTERNAL, "the server sent no tensor");
-}
-
-// Points at the next elements, and gives how many there are: at most `wanted`, and 0 if they have run out.
-static size_t take_elements(download *d, size_t wanted, const void **out_elements) {
-  for (const gs_pb_tensor_chunk *chunk; !d->data_bytes && (chunk = gs_reader_next(&d->reader));)
-    d->data = chunk->data.data, d->data_bytes = chunk->data.len;
-  size_t size = gs_dtype_size(d->dtype), count = size ? GS_MIN(wanted, d->data_bytes / size) : 0;
-  *out_elements = d->data;
-  if (count) d->data += count * size, d->data_bytes -= count * size;
-  return count;
-}
-
-static gs_status cut_short(gs_error *err) {
-  return gs_fail(err, GS_ABORTED, "the tensor was cut short: the target or the server went away");
-}
-
-static gs_status write_npy(download *d, FILE *file, gs_error *err) {
+static gs_status write_npy(gs_download *d, FILE *file, gs_error *err) {
   gs_dtype stored = gs_npy_stored_dtype(d->dtype);
   gs_npy_header header = gs_npy_header_for(stored, &d->shape);
   fwrite(header.bytes, 1, header.size, file);
   for (size_t left = d->count, count; left && !ferror(file); left -= count) {
     const void *elements;
     double widened[WIDENED_AT_ONCE];
-    if (!(count = take_elements(d, stored == d->dtype ? left : GS_MIN(left, WIDENED_AT_ONCE), &elements)))
-      return cut_short(err);
+    GS_TRY(gs_download_take(d, stored == d->dtype ? left : GS_MIN(left, WIDENED_AT_ONCE), &elements, &count,
+                            err));
     if (stored != d->dtype) gs_convert(stored, widened, d->dtype, elements, count), elements = widened;
     fwrite(elements, gs_dtype_size(stored), count, file);
   }
   return GS_OK;
 }
 
-static gs_status save(download *d, const char *path, gs_error *err) {
+static gs_status save(gs_download *d, const char *path, gs_error *err) {
   FILE *file = fopen(path, "wbe");
   if (!file) return gs_fail(err, GS_FAILED_PRECONDITION, "cannot write %s: %s", path, strerror(errno));
   gs_status status = write_npy(d, file, err);
@@ -87,7 +42,7 @@ static gs_status save(download *d, const char *path, gs_error *err) {
 }
 
 // Nested lists, as from numpy's tolist().
-static gs_status emit_values(download *d, size_t axis, gs_error *err) {
+static gs_status emit_values(gs_download *d, size_t axis, gs_error *err) {
   if (axis < d->shape.rank) {
     putchar('[');
     for (int64_t i = 0; i < d->shape.dims[axis]; i++) {
@@ -98,7 +53,7 @@ static gs_status emit_values(download *d, size_t axis, gs_error *err) {
     return GS_OK;
   }
   const void *element;
-  if (!take_elements(d, 1, &element)) return cut_short(err);
+  GS_TRY(gs_download_take(d, 1, &element, &(size_t){0}, err));
   double value = gs_element_get(d->dtype, element, 0);
   if (!gs_dtype_is_float(d->dtype)) {
     fputs(gs_element_format(d->dtype, element, 0).text, stdout);
@@ -110,7 +65,7 @@ static gs_status emit_values(download *d, size_t axis, gs_error *err) {
   return GS_OK;
 }
 
-static gs_status emit(download *d, bool with_values, gs_error *err) {
+static gs_status emit(gs_download *d, bool with_values, gs_error *err) {
   const gs_pb_tensor_info *info = d->info;
   json_t *object =
       gs_json_event("tensor", "s:s s:s s:o s:o s:s s:s s:I s:I s:b", "name", info->name, "dtype", info->dtype,
@@ -137,24 +92,29 @@ static void show_heading(const gs_pb_tensor_ref *ref, const gs_pb_tensor_info *i
   gs_show_summary("", info->summary);
 }
 
-static gs_status show_values(download *d, uint32_t edge_items, gs_error *err) {
+static gs_status fill(gs_download *d, gs_tensor *tensor, gs_error *err) {
+  size_t size = gs_dtype_size(d->dtype);
+  for (size_t done = 0, count; done < tensor->count; done += count) {
+    const void *elements;
+    GS_TRY(gs_download_take(d, tensor->count - done, &elements, &count, err));
+    memcpy((char *)tensor->data + done * size, elements, count * size);
+  }
+  return GS_OK;
+}
+
+static gs_status show_values(gs_download *d, uint32_t edge_items, gs_error *err) {
   gs_shape shape = d->shape;
   for (size_t axis = 0; edge_items && axis < shape.rank; axis++)
     shape.dims[axis] = GS_MIN(shape.dims[axis], 2 * (int64_t)edge_items);
   gs_tensor *shown;
   GS_TRY(gs_tensor_create(NULL, d->dtype, &shape, &shown, err));
-  size_t size = gs_dtype_size(d->dtype), done = 0;
-  const void *elements;
-  for (size_t count; done < shown->count && (count = take_elements(d, shown->count - done, &elements));
-       done += count)
-    memcpy((char *)shown->data + done * size, elements, count * size);
-  bool whole = done == shown->count;
-  if (whole) gs_show_values(shown, &d->shape);
+  gs_status status = fill(d, shown, err);
+  if (status == GS_OK) gs_show_values(shown, &d->shape);
   gs_tensor_release(shown);
-  return whole ? GS_OK : cut_short(err);
+  return status;
 }
 
-static gs_status present(gs_invocation *call, const gs_pb_read_tensor_request *request, download *d,
+static gs_status present(gs_invocation *call, const gs_pb_read_tensor_request *request, gs_download *d,
                          gs_error *err) {
   const char *path = gs_flag_text(call, "output", NULL);
   if (path) GS_TRY(save(d, path, err));
@@ -179,14 +139,14 @@ static gs_status run(gs_invocation *call, gs_error *err) {
             .info_only = !to_file && gs_flag_given(call, "summary"));
   if (!call->json && !to_file && !request.info_only && !gs_flag_given(call, "all"))
     request.edge_items = EDGE_ITEMS;
-  download d;
-  GS_TRY(start(call, &request, &d, err));
+  gs_download d;
+  GS_TRY(gs_download_start(call, &request, &d, err));
   if (request.edge_items && d.count <= MOST_SHOWN_WHOLE) {  // it turns out to be small enough to show whole
-    GS_TRY(gs_reader_close(&d.reader, GS_OK, err));
+    GS_TRY(gs_download_finish(&d, GS_OK, err));
     request.edge_items = 0;
-    GS_TRY(start(call, &request, &d, err));
+    GS_TRY(gs_download_start(call, &request, &d, err));
   }
-  return gs_reader_close(&d.reader, present(call, &request, &d, err), err);
+  return gs_download_finish(&d, present(call, &request, &d, err), err);
 }
 
 static const gs_flag flags[] = {

@@ -32,9 +32,14 @@ gs_status gs_reader_open(gs_invocation *call, const char *method, const void *re
   return GS_OK;
 }
 
-static void *receive(gs_reader *reader, gs_arena *arena) {
+gs_payload *gs_reader_next_packed(gs_reader *reader) {
   gs_payload *payload = reader->at_end ? NULL : gs_stream_receive(reader->stream);
   reader->at_end = !payload;
+  return payload;
+}
+
+static void *receive(gs_reader *reader, gs_arena *arena) {
+  gs_payload *payload = gs_reader_next_packed(reader);
   void *response = payload ? gs_payload_unpack(payload, reader->type, arena) : NULL;
   reader->unreadable |= payload && !response;
   gs_payload_free(payload);

@@ -29,6 +29,9 @@ gs_status gs_reader_open(gs_invocation *call, const char *method, const void *re
 // NULL at the end, or after a failure that closing will tell of.
 const void *gs_reader_next(gs_reader *reader);
 
+// The same, but the caller unpacks and frees it.
+gs_payload *gs_reader_next_packed(gs_reader *reader);
+
 // Gives `status`, which is the caller's own, if that is a failure; else the call's.
 gs_status gs_reader_close(gs_reader *reader, gs_status status, gs_error *err);
 

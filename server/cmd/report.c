@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "debug/condition.h"
 
 #define APPEND(phrase, ...) gs_append((phrase).text, sizeof(phrase).text, __VA_ARGS__)
 
@@ -103,7 +104,8 @@ static json_t *json_of_readings(const gs_pb_hit *hit) {
 
 // A count of bad elements needs no line of its own, since the summary has it.
 static void show_reading(const gs_pb_reading *r) {
-  if (!strcmp(r->quantity, "nan") || !strcmp(r->quantity, "inf") || !strcmp(r->quantity, "nonfinite")) return;
+  for (gs_quantity count = GS_QUANTITY_NAN; count <= GS_QUANTITY_OVERFLOW; count++)
+    if (!strcmp(r->quantity, gs_quantity_names[count])) return;
   bool fraction = !strcmp(r->quantity, "zeros") || !strncmp(r->quantity, "within", strlen("within"));
   double scale = fraction ? 100 : 1;
   const char *unit = fraction ? "%" : "";

@@ -5,6 +5,7 @@
 static gs_status run(gs_invocation *call, gs_error *err) {
   gs_interrupts_handle(&gs_interrupts_noted);
   GS_TRY(gs_interrupts_start(err));
+  gs_payload_keep_buffers();
   gs_service service = {0};
   gs_status status = gs_service_start(&service, call, err);
   if (status == GS_OK) gs_interrupts_await();

@@ -69,6 +69,7 @@ static void take_resumption(gs_target *target) {
 }
 
 static void take_end(gs_target *target, const gs_pb_end *end) {
+  if (target->shown.stop) target->stopping_hits.count = 0;  // they caused that, and not this
   clear_stop(target);
   target->shown.end = gs_message_clone(end, NULL);
   gs_target_set_state(target, GS_STATE(ENDED));

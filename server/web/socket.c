@@ -12,7 +12,7 @@ enum {
   MAX_FRAME_BYTES = GS_CHUNK_BYTES,
   MAX_FIRST_FRAME_BYTES = 1024,
   TOKEN_TIMEOUT_S = 10,
-  RESPONSE_FIELD = 2,
+
 };
 
 typedef struct socket_call {
@@ -130,7 +130,7 @@ static bool write_frame(gs_socket *socket, const gs_pb_server_frame *frame, gs_p
   if (!buffer) return false;
   uint8_t *start = buffer + LWS_PRE, *end = start + protobuf_c_message_pack(&frame->base, start);
   if (response) {
-    end += gs_field_header(RESPONSE_FIELD, response_size, end);
+    end += gs_field_header(GS_FRAME_RESPONSE_FIELD, response_size, end);
     gs_payload_read(response, end);
   }
   bool written =
