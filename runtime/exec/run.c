@@ -78,6 +78,7 @@ gs_status gs_run_compute(gs_run *run, const gs_node *node, float *out_seconds, g
                   .err = err};
   unsigned needs =
       run->needs ? atomic_load_explicit(&run->needs[node->id], memory_order_relaxed) : GS_NEEDS_TIME;
+  call.wants_finiteness = (needs & (GS_NEEDS_SUMMARY | GS_NEEDS_FINITENESS)) == GS_NEEDS_FINITENESS;
   int64_t start_ns = needs & GS_NEEDS_TIME ? gs_monotonic_ns() : 0;
   gs_status status = gs_dispatch(&engine->dispatcher, &planned->seat, &call);
   *out_seconds = start_ns ? (float)(gs_monotonic_ns() - start_ns) / GS_NS_PER_S : 0;

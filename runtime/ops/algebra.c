@@ -40,7 +40,7 @@ static const char *read_labels(gs_call *call, const char *text, int rank, int *s
 static gs_tensor *arrange(gs_call *call, const term *t, const char *labels) {
   char all[2 * GS_MAX_RANK + 1] = "";
   size_t kept = strlen(labels), rank = kept;
-  memcpy(all, labels, kept);
+  memcpy(all, labels, kept + 1);
   for (const char *label = t->labels; *label; label++)
     if (!strchr(all, *label)) all[rank++] = *label;
   gs_shape shape = {0}, summed = {0};
@@ -69,10 +69,10 @@ static term contract(gs_call *call, const term *a, const term *b, const bool *ne
   enum { BATCH, ROWS, INNER, COLUMNS };
   char groups[4][2 * GS_MAX_RANK + 1] = {""}, left[GS_MAX_RANK + 1], right[GS_MAX_RANK + 1];
   size_t sizes[4] = {0};
-  for (char label = 1; label <= 'z'; label++) {
-    bool in_a = strchr(a->labels, label), in_b = strchr(b->labels, label), kept = needed[(int)label];
+  for (int label = 1; label <= 'z'; label++) {
+    bool in_a = strchr(a->labels, label), in_b = strchr(b->labels, label), kept = needed[label];
     int group = in_a && in_b ? (kept ? BATCH : INNER) : in_a ? ROWS : COLUMNS;
-    if ((in_a && in_b) || ((in_a || in_b) && kept)) groups[group][sizes[group]++] = label;
+    if ((in_a && in_b) || ((in_a || in_b) && kept)) groups[group][sizes[group]++] = (char)label;
   }
   term result = {a->tensor, ""};
   if (sizes[BATCH] + sizes[ROWS] + sizes[COLUMNS] > GS_MAX_RANK)

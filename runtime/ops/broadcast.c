@@ -1,5 +1,8 @@
 #include "ops/broadcast.h"
 
+#include "tensor/scan.h"
+#include "tensor/summary.h"
+
 enum { BLOCK = 512 };
 
 void gs_broadcast_shape(gs_call *call, gs_shape *shape, const gs_shape *other) {
@@ -32,6 +35,7 @@ void gs_broadcast_strides(const gs_shape *shape, const gs_shape *result, int64_t
 typedef struct walk {
   const gs_mapping *mapping;
   const gs_tensor *result;
+  atomic_bool all_finite;  // false from the start if nobody asks
   size_t rank;
   size_t dims[GS_MAX_RANK], steps[GS_MAX_RANK][GS_MAX_ARITY];
 } walk;
@@ -79,10 +83,11 @@ static const void *load(const walk *plan, size_t operand, size_t offset, size_t 
 }
 
 static void walk_range(void *context, size_t first, size_t end) {
-  const walk *plan = context;
+  walk *plan = context;
   const gs_mapping *mapping = plan->mapping;
   buffer spares[GS_MAX_ARITY], staging;
-  for (size_t i = 0; i < GS_MAX_ARITY; i++) spares[i].repeated = NULL;
+  for (size_t i = 0; i < mapping->arity; i++) spares[i].repeated = NULL;
+  bool all_finite = plan->all_finite;
   size_t index[GS_MAX_RANK] = {0};
   for (size_t axis = 0, rest = first; rest; rest /= plan->dims[axis++]) index[axis] = rest % plan->dims[axis];
 
@@ -98,11 +103,13 @@ static void walk_range(void *context, size_t first, size_t end) {
     bool staged = mapping->writes != plan->result->dtype;
     mapping->formula(count, staged ? staging.elements : out, in, mapping->parameters);
     if (staged) gs_convert(plan->result->dtype, out, mapping->writes, staging.elements, count);
+    all_finite = all_finite && gs_scan_is_finite(plan->result->dtype, out, count);
 
     index[0] += count;
     for (size_t axis = 0; axis + 1 < plan->rank && index[axis] == plan->dims[axis]; index[++axis]++)
       index[axis] = 0;
   }
+  if (!all_finite && plan->all_finite) plan->all_finite = false;
 }
 
 gs_status gs_broadcast(gs_call *call, const gs_mapping *mapping, gs_dtype dtype) {
@@ -122,9 +129,10 @@ gs_status gs_broadcast(gs_call *call, const gs_mapping *mapping, gs_dtype dtype)
     mapping->formula(result->count, result->data, in, mapping->parameters);
     return GS_OK;
   }
-  walk plan = {.mapping = mapping, .result = result};
+  walk plan = {.mapping = mapping, .result = result, .all_finite = call->wants_finiteness};
   merge_axes(&plan);
   gs_for_ranges(call->pool, result->count, 1, walk_range, &plan);
+  if (plan.all_finite) gs_tensor_mark_finite(call->outputs[0]);
   return GS_OK;
 }
 
@@ -133,9 +141,10 @@ gs_status gs_elementwise_apply(gs_call *call, const gs_elementwise *rule, gs_ten
   gs_dtype dtype = operands[0]->dtype, working = gs_working_dtype(dtype);
   gs_mapping mapping = {.formula = rule->formulas[gs_working_of(dtype)],
                         .arity = arity,
+                        .operands = {operands[0]},
                         .reads = {working, working, working},
                         .writes = rule->gives_bool ? GS_BOOL : working};
-  for (size_t i = 0; i < arity; i++) mapping.operands[i] = operands[i];
+  for (size_t i = 1; i < arity; i++) mapping.operands[i] = operands[i];
   for (size_t i = 0; i < 2 && rule->parameters[i].attribute; i++) {
     const char *name = rule->parameters[i].attribute;
     float otherwise = (float)gs_attribute_int(call->node, name, 0);

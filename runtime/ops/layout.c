@@ -64,13 +64,13 @@ static strided transposed(gs_call *call) {
 
 static void slice_axis(strided *view, size_t axis, int64_t start, int64_t end, int64_t step) {
   int64_t size = view->shape.dims[axis], low = step < 0 ? -1 : 0;
-  step = GS_MAX(GS_MIN(step, size + 1), -size - 1);
+
   start = GS_MIN(GS_MAX(start < 0 ? start + size : start, 0), size + low);
   end = GS_MIN(GS_MAX(end < 0 ? end + size : end, low), size + low);
-  int64_t count = (end - start + step + (step < 0 ? 1 : -1)) / step;
-  view->shape.dims[axis] = GS_MAX(count, 0);
+  int64_t count = (step < 0 ? end < start : end > start) ? (end - start + (step < 0 ? 1 : -1)) / step + 1 : 0;
+  view->shape.dims[axis] = size ? count : 0;
   view->offset += start * view->strides[axis];
-  view->strides[axis] *= step;
+  if (count > 1) view->strides[axis] *= step;
 }
 
 static strided sliced(gs_call *call) {
@@ -78,15 +78,19 @@ static strided sliced(gs_call *call) {
   gs_shape_strides(&view.shape, view.strides);
   gs_integers starts = gs_argument_integers(call, 1, "starts"), ends = gs_argument_integers(call, 2, "ends");
   gs_integers axes = gs_argument_integers(call, 3, "axes"), steps = gs_argument_integers(call, 4, NULL);
-  if (!starts.items || ends.count != starts.count || (axes.items && axes.count != starts.count) ||
-      (steps.items && steps.count != starts.count))
+  if (!starts.items || !ends.items || ends.count != starts.count ||
+      (axes.items && axes.count != starts.count) || (steps.items && steps.count != starts.count)) {
     (void)gs_refuse(call, "starts, ends, axes and steps must be lists of the same length");
+    return view;
+  }
   gs_axes_of(call, axes, view.shape.rank);
   for (size_t i = 0; i < starts.count && !call->failure; i++) {
     size_t axis = gs_axis(call, axes.items ? axes.items[i] : (int64_t)i, view.shape.rank);
     int64_t step = steps.items ? steps.items[i] : 1;
-    if (step == 0) (void)gs_refuse(call, "a step is 0");
-    if (!call->failure) slice_axis(&view, axis, starts.items[i], ends.items[i], step);
+    if (step == 0)
+      (void)gs_refuse(call, "a step is 0");
+    else if (!call->failure)
+      slice_axis(&view, axis, starts.items[i], ends.items[i], step);
   }
   return view;
 }

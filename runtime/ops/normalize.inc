@@ -13,7 +13,7 @@ TUNED static void FN(softmax)(size_t length, const void *in, void *out, const vo
   for (size_t i = 0; i < length; i++) y[i] = gs_exp(x[i] - peak);
   GS_FOLD(T, sum, 0, y, length, a, total + value);
   if (*(const bool *)context) {
-    const T logarithm = (T)log(sum);
+    const T logarithm = (T)log((double)sum);
     for (size_t i = 0; i < length; i++) y[i] = x[i] - peak - logarithm;
   } else {
     const T scale = 1 / sum;
@@ -28,7 +28,7 @@ TUNED static void FN(standardize)(size_t length, const void *in, void *out, cons
   if (how->centred) GS_FOLD(T, sum, 0, x, length, a, total + value);
   const T mean = sum / (T)length;
   GS_FOLD(T, squares, 0, x, length, (a - mean) * (a - mean), total + value);
-  const T inverse = (T)(1 / sqrt(squares / (T)length + how->epsilon));
+  const T inverse = (T)(1 / sqrt((double)squares / (double)length + how->epsilon));
   if (scale && bias)
     for (size_t i = 0; i < length; i++) y[i] = (x[i] - mean) * inverse * scale[i] + bias[i];
   else

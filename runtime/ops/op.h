@@ -28,8 +28,9 @@ struct gs_call {
   size_t input_count;
   gs_tensor **outputs;  // NULL at first. The caller releases what is here, after a failure too.
   size_t output_count;
-  uint64_t random_key;  // from the seed and the position; set for GS_OP_RANDOM
-  bool shapes_only;     // see gs_call_output
+  uint64_t random_key;    // from the seed and the position; set for GS_OP_RANDOM
+  bool shapes_only;       // see gs_call_output
+  bool wants_finiteness;  // it will be asked of the outputs, so a kernel may find out while they are in cache
   gs_pool *pool;
   gs_allocator *allocator;
   const gs_services *services;  // NULL in a bare call, which has no bodies and only portable kernels

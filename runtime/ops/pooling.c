@@ -133,25 +133,21 @@ static gs_status run_global_lp_pool(gs_call *call) {
       gs_do_number(call, "Pow", reduce_planes(call, "ReduceSum", powers(call)), 1 / norm_order(call)));
 }
 
-// The indices count in the shape that the window implies. An output shape then pads that at its far ends.
+// The indices count in the output, whose shape is given or else is the least that the window implies.
 static gs_status run_max_unpool(gs_call *call) {
   gs_tensor *x = call->inputs[0];
   gs_shape positions = gs_spatial_shape(call, x),
            kernel = gs_argument_shape(call, GS_NO_INPUT, "kernel_shape");
   gs_window window;
   GS_TRY(gs_window_from(call, &positions, &kernel, &window));
-  gs_shape shape = gs_planes_shape(call, x->shape.dims[0], x->shape.dims[1], &window.image);
+  gs_shape shape = gs_input(call, 2)
+                       ? gs_argument_shape(call, 2, NULL)
+                       : gs_planes_shape(call, x->shape.dims[0], x->shape.dims[1], &window.image);
   gs_tensor *y = gs_full(call, x->dtype, &shape, 0);
   const gs_shape *flat = GS_SHAPE((int64_t)x->count);
   y = gs_do(call, "ScatterElements", gs_view(call, y, GS_SHAPE((int64_t)y->count)),
             gs_view(call, call->inputs[1], flat), gs_view(call, x, flat));
-  y = gs_view(call, y, &shape);
-  if (gs_input(call, 2)) {
-    gs_tensor *after = gs_do(call, "Sub", call->inputs[2], gs_list(call, &shape));
-    gs_tensor *pads[] = {gs_full(call, GS_INT64, &after->shape, 0), after};
-    y = gs_do(call, "Pad", y, gs_join(call, pads, 2, 0, false));
-  }
-  return gs_give(call, 0, y);
+  return gs_give(call, 0, gs_view(call, y, &shape));
 }
 
 const gs_op gs_ops_pooling[] = {

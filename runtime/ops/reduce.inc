@@ -2,7 +2,7 @@
 
 #if IS_FLOAT
 #define TOTAL double
-#define MAGNITUDE(a) fabs(a)
+#define MAGNITUDE(a) fabs((double)(a))
 #else
 #define TOTAL uint64_t
 #define MAGNITUDE(a) (IS_SIGNED && (a) <= 0 ? -WRAPS(a) : WRAPS(a))

@@ -60,7 +60,7 @@ static gs_status run_grid_sample(gs_call *call) {
   GS_TRY(gs_output_in(call, GS_FLOAT64, &shape));
   size_t area = gs_shape_span(&s.image, 0, rank), count = gs_shape_span(&shape, 2, shape.rank);
   for (size_t i = 0; i < call->outputs[0]->count; i++) {
-    double point[GS_MAX_RANK];
+    double point[GS_MAX_RANK] = {0};
     for (size_t axis = 0; axis < rank; axis++) {
       double fraction = (points[(i / count / channels * count + i % count + 1) * rank - 1 - axis] + 1) / 2,
              size = (double)s.image.dims[axis];
@@ -218,7 +218,7 @@ static gs_status run_deform_conv(gs_call *call) {
             shared = plane / (channels / groups) * taps + tap, at[2][GS_MAX_RANK];
     gs_shape_unravel(&kernel, (size_t)tap, at[0]);
     gs_shape_unravel(&window.positions, (size_t)(i % count), at[1]);
-    double point[GS_MAX_RANK];
+    double point[GS_MAX_RANK] = {0};
     for (int64_t axis = 0; axis < rank; axis++)
       point[axis] = (double)(at[1][axis] * window.strides[axis] + at[0][axis] * window.dilations[axis] -
                              window.before[axis]) +

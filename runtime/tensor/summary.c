@@ -228,6 +228,8 @@ bool gs_tensor_is_finite(gs_tensor *tensor, gs_pool *pool) {
   return true;
 }
 
+void gs_tensor_mark_finite(gs_tensor *tensor) { atomic_fetch_or(&holder_of(tensor)->known, KNOWN_FINITE); }
+
 void gs_tensor_inherit_finiteness(gs_tensor *tensor, gs_tensor *const *sources, size_t count) {
   for (size_t i = 0; i < count; i++)
     if (sources[i] && !known_finite(sources[i])) return;

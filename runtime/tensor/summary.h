@@ -12,6 +12,9 @@ gs_summary gs_tensor_summary(gs_tensor *tensor, gs_pool *pool);
 // Quicker than a summary.
 bool gs_tensor_is_finite(gs_tensor *tensor, gs_pool *pool);
 
+// For whoever has already seen that every element is finite.
+void gs_tensor_mark_finite(gs_tensor *tensor);
+
 // For a tensor that holds only copies of elements of `sources` (NULLs among them are skipped): if they
 // are already known to be finite, so is it.
 void gs_tensor_inherit_finiteness(gs_tensor *tensor, gs_tensor *const *sources, size_t count);

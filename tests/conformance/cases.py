@@ -26,11 +26,12 @@ def declare(name, array):
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
 
 
-def write_graph(folder, nodes, inputs, outputs, expected=None, opset=21):
+def write_graph(folder, nodes, inputs, outputs, expected=None, opset=21, functions=()):
     """Without `expected`, onnxruntime says what the outputs should be."""
     results = [helper.make_empty_tensor_value_info(name) for name in outputs]
     graph = helper.make_graph(nodes, "case", [declare(*item) for item in inputs.items()], results)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("local", 1)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=10, functions=functions)
     if expected is None:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

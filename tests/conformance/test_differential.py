@@ -1,12 +1,13 @@
 """What ONNX's cases miss, against onnxruntime or numpy.  The harness also compares thread counts."""
 
 import math
+import os
 
 import ml_dtypes
 import numpy as np
 import pytest
 from cases import run_cases, write_graph, write_node
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, parser
 
 f32 = np.float32
 INT64 = np.iinfo(np.int64)
@@ -103,6 +104,18 @@ def test_convolutions_of_every_tiling(batch):
     ]:
         weights = batch.normal(*w) / f32(math.sqrt(math.prod(w[1:])))
         batch.add("Conv", batch.normal(*x), weights, batch.normal(w[0]), **options)
+    batch.check()
+
+
+def test_random_convolutions_large_enough_to_be_cut(batch):
+    for _ in range(int(os.environ.get("CONVOLUTIONS", "12"))):
+        kernel, strides, dilations = batch.integers(1, [[6], [4], [3]], 3, 2)
+        reach = (kernel - 1) * dilations + 1
+        channels, outputs = batch.random.choice([3, 24, 64, 130, 256], 2)
+        x = batch.normal(1, channels, *(reach + batch.integers(0, 20 if channels > 64 else 80, 2)))
+        w = batch.normal(outputs, channels, *kernel) / f32(math.sqrt(channels * kernel.prod()))
+        pads = batch.integers(0, np.tile(reach, 2), 4)
+        batch.add("Conv", x, w, strides=strides.tolist(), dilations=dilations.tolist(), pads=pads.tolist())
     batch.check()
 
 
@@ -286,6 +299,8 @@ def test_recurrent_options(batch):
 def test_operators_with_few_cases_or_none(batch):
     x = batch.normal(2, 3, 9, 11)
     batch.add("GlobalLpPool", x, p=3)
+    places = batch.random.permutation(x.size)[:120].reshape(2, 3, 4, 5)
+    batch.add("MaxUnpool", x[..., :4, :5], places, ints(*x.shape), kernel_shape=[2, 2], strides=[2, 2])
     batch.add("LRN", x, size=3, alpha=0.5)
     batch.add(
         "MaxRoiPool", x, f32([[1, 0, 1, 7, 6], [0, 2, 2, 30, 4]]), pooled_shape=[2, 3], spatial_scale=0.8
@@ -312,6 +327,46 @@ def test_operators_with_few_cases_or_none(batch):
     signal = batch.normal(2, 420, 1)
     spectrum = np.fft.fft(signal[..., 0].astype(np.float64))
     batch.add("DFT", signal, expected=[np.stack([spectrum.real, spectrum.imag], -1).astype(f32)])
+    batch.check()
+
+
+def test_bodies_and_sequences(batch):
+    model = parser.parse_model("""
+        <ir_version: 10, opset_import: ["" : 21, "local" : 1]>
+        main (float[3, 4] x, int64 limit) => (sum, sums, last, scanned, joined, item) {
+            zero = Constant <value = float[1] {0}> ()
+            start = local.Scaled <factor = 2.0> (zero)
+            sum, sums = Loop (limit, , start) <body = step (int64 i, bool on, float[1] a) => (bool go, float[1] b, float[1] c) {
+                three = Constant <value_int = 3> ()
+                go = Less (i, three)
+                count = Cast <to = 1> (i)
+                b = Add (a, count)
+                c = local.Scaled <factor = 0.5> (b)
+            }>
+            state = ReduceSum <keepdims = 0> (x)
+            last, scanned = Scan (state, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+                    scan_output_axes = [-1], scan_output_directions = [1],
+                    body = fold (float s, float[3] column) => (float t, float[3] y) {
+                y = Mul (s, column)
+                t = ReduceMean <keepdims = 0> (y)
+            }>
+            rows = SplitToSequence <keepdims = 0> (x)
+            first = Constant <value_int = -3> ()
+            item = SequenceAt (rows, first)
+            fewer = SequenceErase (rows, first)
+            moved = SequenceInsert (fewer, item)
+            joined = ConcatFromSequence <axis = -1, new_axis = 1> (moved)
+        }
+        <domain: "local", opset_import: ["" : 21]>
+        Scaled <factor> (x) => (y) {
+            k = Constant <value_float: float = @factor> ()
+            y = Mul (x, k)
+        }
+    """)
+    outputs = [value.name for value in model.graph.output]
+    for limit in (0, 2, 100):
+        inputs = {"x": batch.normal(3, 4), "limit": np.array(limit)}
+        write_graph(batch.place(limit), model.graph.node, inputs, outputs, functions=model.functions)
     batch.check()
 
 

@@ -15,6 +15,8 @@ WHEEL = Path(onnx.__file__).parent / "backend/test/data"
 RANDOM = "the expected values come from numpy's random generator"
 DIFFERENT_IN_BOTH = {
     "test_bernoulli*": RANDOM,
+    "test_maxunpool_export_with_output_shape": "its indices count in a smaller shape than the output's, "
+    "unlike MaxPool's and onnxruntime's",
     "test_training_dropout": RANDOM,
     "test_training_dropout_mask": RANDOM,
     "test_training_dropout_default*": RANDOM,
@@ -38,8 +40,8 @@ REFUSAL = re.compile(
 @pytest.mark.parametrize(
     ("folder", "total", "passing", "different"),
     [
-        (DEBIAN / "node", 932, 894, DIFFERENT_IN_DEBIAN),
-        (WHEEL / "node", 1765, 1705, DIFFERENT_IN_WHEEL),
+        (DEBIAN / "node", 932, 893, DIFFERENT_IN_DEBIAN),
+        (WHEEL / "node", 1765, 1704, DIFFERENT_IN_WHEEL),
         (WHEEL / "pytorch-converted", 82, 82, {}),
         (WHEEL / "pytorch-operator", 35, 35, {}),
         (WHEEL / "simple", 23, 15, {}),
