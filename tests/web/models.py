@@ -30,7 +30,7 @@ def views(path):
     grid = np.fromfunction(lambda i, j, k: 100 * i + 10 * j + k, (3, 4, 5), dtype=np.float32)
     grid[0, 1, 2], grid[1, 0, 4], grid[2, 3, 0] = np.nan, np.inf, -np.inf
     y, x = np.mgrid[-1:1:32j, -1:1:32j]
-    pictures = [[np.cos((n + 1) * np.hypot(x, y) + c) for c in range(3)] for n in range(14)]
+    pictures = [[np.cos((n + 1) * np.hypot(x, y) + c) for c in range(3)] for n in range(18)]
     body = helper.make_graph(
         [node("Add", ["sum", "one"], "grown"), node("Identity", ["again"], "still")],
         "body",

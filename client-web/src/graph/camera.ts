@@ -43,16 +43,18 @@ export function fit(box: Box, screen: Size, least = 0.02): Camera {
   return { x: Math.min(middle.x - screen.width / 2 / zoom, box.x - MARGIN / zoom), y, zoom };
 }
 
-/** Leaves the camera alone when `box` is already well in view. */
+/** Leaves the camera alone when `box` is already well in view. A small box gets room for its neighbours. */
 export function bringIntoView(camera: Camera, box: Box, screen: Size, least = COMFORTABLE_ZOOM): Camera {
   const zoom = Math.max(camera.zoom, least);
   const shown = toScreen(camera, box);
-  const inView = (start: number, length: number, room: number) =>
-    zoom === camera.zoom && start >= MARGIN / 2 && start + length <= room - MARGIN;
+  const inView = (start: number, length: number, room: number) => {
+    const margin = length < room / 3 ? room / 6 : MARGIN / 2;
+    return zoom === camera.zoom && start >= margin && start + length <= room - margin;
+  };
   const middle = centre(box);
   return {
     x: inView(shown.x, shown.width, screen.width) ? camera.x : middle.x - screen.width / 2 / zoom,
-    y: inView(shown.y, shown.height, screen.height - MARGIN)
+    y: inView(shown.y, shown.height, screen.height)
       ? camera.y
       : Math.min(middle.y - screen.height / 2 / zoom, box.y - (2 * MARGIN) / zoom),
     zoom,

@@ -81,9 +81,11 @@ export class Graph implements GraphLists {
     return name ? ((this.valueIndex ??= indexByName(this.values)).get(name) ?? -1) : -1;
   }
 
-  /** As the model declares it, with names for the axes that vary. */
+  /** As the model declares it, with the first word of the name of each axis that varies. */
   declaredShape(value: number): string[] | undefined {
     const { hasShape, shape, dimNames } = this.values[value]!;
-    return hasShape ? shape.map((size, axis) => (size >= 0 ? String(size) : dimNames[axis] || "?")) : undefined;
+    return hasShape
+      ? shape.map((size, axis) => (size >= 0 ? String(size) : dimNames[axis]?.replace(/(?<=\w{3})_.*/, "") || "?"))
+      : undefined;
   }
 }

@@ -134,7 +134,8 @@ class Painter {
       this.badge(NONFINITE_NAMES[trouble], x + width + 10, y - 2, colors[trouble], colors["on-color"], trouble);
     else if (Number.isNaN(level)) return;
     else if (marks.metric === "health") this.dot(x + width - 2, y + 2, 3.5, colors.good);
-    else this.badge(METRICS[marks.metric].format(level), x + width + 10, y - 2, colors.text, colors.panel);
+    else if (level > 0)
+      this.badge(METRICS[marks.metric].format(level), x + width + 10, y - 2, colors.muted, colors.panel);
   }
 
   /** A parameter or a port. */

@@ -99,7 +99,7 @@ function Plot({ pin }: { pin: Pin }) {
         >
           {pin.tensor}
         </button>
-        <i class="cut grow">{roots.value.length > 1 && pin.root}</i>
+        <span class="grow" />
         <Select
           label="Quantity"
           options={QUANTITIES.map((name) => [name, name])}
@@ -119,6 +119,7 @@ function Plot({ pin }: { pin: Pin }) {
             <i>
               {point.firstStep < point.lastStep ? `in steps ${formatCount(point.firstStep)}–` : "at step "}
               {formatCount(point.lastStep)}
+              {roots.value.length > 1 && ` of ${pin.root}`}
             </i>
           </>
         ) : (

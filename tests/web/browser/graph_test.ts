@@ -51,7 +51,7 @@ suite("the graph", {
     await find(page, "net.py:42");
     await shows(
       page.getByLabel("Details"),
-      /^LeakyRelu .* in photos f32 14×3×32×32 -1 … 1 out pictures .* -0.5 … 1 alpha 0.5 net.py:42 forward y = leaky\(x\) 1 caller$/,
+      /^LeakyRelu .* in photos f32 18×3×32×32 -1 … 1 out pictures .* -0.5 … 1 alpha 0.5 net.py:42 forward y = leaky\(x\) 1 caller$/,
     );
   },
 

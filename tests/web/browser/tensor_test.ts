@@ -70,7 +70,7 @@ suite("a tensor", {
     const page = await look(rig, "pictures");
     await button(page, "Images").click();
     const images = page.locator(".images canvas");
-    await eventually(async () => assert.equal(await images.count(), 12));
+    await eventually(async () => assert.equal(await images.count(), 16));
     await button(page, "Next images").click();
     await eventually(async () => assert.equal(await images.count(), 2));
   },
@@ -114,7 +114,7 @@ suite("a tensor", {
     await plot.waitFor();
     rig.cli("step", "--steps", "40");
     await shows(plot.locator("output"), /^40 at step 39$/);
-    assert.ok((await pixelsOf(plot.locator("canvas"), "--accent")) > 0);
+    await eventually(async () => assert.ok((await pixelsOf(plot.locator("canvas"), "--accent")) > 0));
     await button(page, "Continue").click();
     await shows(plot.locator("output"), /(at step |–)[\d,]{3,}$/);
     await button(page, "Unpin").click();

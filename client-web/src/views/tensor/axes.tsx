@@ -7,15 +7,17 @@ interface Props {
   plane: Plane;
   /** For a view of two axes at most: the element whose index the others take. */
   implied: readonly number[] | undefined;
+  /** Axes that the view lays out in a way of its own. */
+  taken: readonly (number | undefined)[];
   onFix: (axis: number, index: number | undefined) => void;
   onTranspose: () => void;
 }
 
-export function Axes({ plane, implied, onFix, onTranspose }: Props) {
+export function Axes({ plane, implied, taken, onFix, onTranspose }: Props) {
   const { shape, axes, fixed, transposed } = plane;
-  const pickable = [...shape.keys()].filter((axis) => shape[axis]! > 1);
-  if (pickable.length < 2) return null;
-  const shown = implied ? axes.slice(-2) : axes;
+  const pickable = [...shape.keys()].filter((axis) => shape[axis]! > 1 && !taken.includes(axis));
+  if (pickable.length < (taken.length ? 1 : 2)) return null;
+  const shown = taken.length ? [] : implied ? axes.slice(-2) : axes;
   const arrow = (axis: number) => (!shown.includes(axis) ? "=" : (axis === axes.at(-1)) === transposed ? "↓" : "→");
   return (
     <div class="row axes" role="group" aria-label="Axes">
@@ -46,7 +48,7 @@ export function Axes({ plane, implied, onFix, onTranspose }: Props) {
         icon="swap"
         label="Swap rows and columns"
         pressed={transposed}
-        disabled={axes.length < 2}
+        disabled={shown.length < 2}
         onClick={onTranspose}
       />
     </div>

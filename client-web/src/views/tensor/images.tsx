@@ -16,7 +16,7 @@ import { IconButton } from "../controls";
 import { useSize } from "../hooks";
 
 const GAP = 4;
-const PAGE = 12;
+const PAGE = 16;
 
 interface PictureProps {
   page: { info: TensorInfo; elements: Elements };
@@ -72,15 +72,15 @@ interface Props {
   onCursor: (index: readonly number[]) => void;
 }
 
-export function Images({ source, plane: { shape, fixed }, layout, cursor, onCursor }: Props) {
+export function Images({ source, plane: { shape }, layout, cursor, onCursor }: Props) {
   const holder = useRef<HTMLDivElement>(null);
   const { width, height } = useSize(holder);
   const list = layout.list ?? -1;
   const total = shape[list] ?? 1;
-  const perPage = fixed[list] === undefined ? PAGE : 1;
-  const first = Math.floor((cursor[list] ?? 0) / perPage) * perPage;
+
+  const first = Math.floor((cursor[list] ?? 0) / PAGE) * PAGE;
   const start = (index: number) => cursor.map((at, axis) => (axis === list ? index : at));
-  const { slice, stride } = imageSlice(shape, layout, start(first), perPage);
+  const { slice, stride } = imageSlice(shape, layout, start(first), PAGE);
   const { data, error } = useQuery([source, slice], (abort) => readElements(source, slice, abort));
 
   const shown = data ? Number(data.info.shape[list] ?? 1) : 0;
@@ -99,20 +99,20 @@ export function Images({ source, plane: { shape, fixed }, layout, cursor, onCurs
           {error ?? `black ${formatNumber(min, 3)}, white ${formatNumber(max, 3)}`}
           {stride > 1 && `, one pixel in ${stride}×${stride}`}
         </span>
-        {total > perPage && (
+        {total > PAGE && (
           <>
             {first}–{first + shown - 1} of {formatCount(total)}
             <IconButton
               icon="left"
               label="Previous images"
               disabled={first === 0}
-              onClick={() => onCursor(start(first - perPage))}
+              onClick={() => onCursor(start(first - PAGE))}
             />
             <IconButton
               icon="right"
               label="Next images"
-              disabled={first + perPage >= total}
-              onClick={() => onCursor(start(first + perPage))}
+              disabled={first + PAGE >= total}
+              onClick={() => onCursor(start(first + PAGE))}
             />
           </>
         )}

@@ -111,7 +111,8 @@ function Elements({ source, info, versions }: { source: Source; info: TensorInfo
         )}
         <Axes
           plane={plane}
-          implied={view === "table" ? at : undefined}
+          implied={view === "heat" ? undefined : at}
+          taken={view === "image" && layout ? [layout.list, layout.color, layout.down, layout.across] : []}
           onTranspose={() => setTransposed(!transposed)}
           onFix={(axis, index) => {
             setHeld(shape.map((_, each) => (each === axis ? index : fixed[each])));
@@ -123,7 +124,7 @@ function Elements({ source, info, versions }: { source: Source; info: TensorInfo
       {view === "table" && <Table {...shared} cursor={at} />}
       {view === "image" && layout && <Images {...shared} layout={layout} cursor={at} />}
       <div class="row foot">
-        {cursor ? <Element source={source} index={cursor} /> : <i>Click an element to read it.</i>}
+        {cursor ? <Element source={source} index={cursor} /> : view !== "image" && <i>Click an element to read it.</i>}
         <span class="grow" />
         {bad && (
           <button class="small" onClick={() => attempt(jump(1))}>

@@ -79,13 +79,15 @@ export function WatchEditor({ label, draft, save, onDone }: Props) {
     Escape: () => (suggesting ? setCaret(undefined) : (finish(), field.current?.blur())),
   });
 
-  // A watch that is merely unfinished is not called wrong while there are words to offer.
-  const error = suggesting ? "" : verdict?.error || refusal;
+  // A word that is merely unfinished is not called wrong while there are ways to finish it.
+  const unfinished = suggesting && splitAtBytes(text, verdict?.errorOffset ?? 0, 0)[0]!.length >= start;
+  const error = unfinished ? "" : verdict?.error || refusal;
   const [before, wrong, after] =
     error && verdict?.error ? splitAtBytes(text, verdict.errorOffset, verdict.errorLength) : [text];
   const matches =
     verdict &&
     !verdict.error &&
+    !(suggesting && verdict.warning) &&
     (verdict.warning || (trees.value.length > 0 && `Matches ${plural(verdict.matches, "tensor")}.`));
   return (
     <div class="editor">
