@@ -119,7 +119,8 @@ static void check_update_site(gs_debugger *d, const gs_site *site, gs_tensor *pr
                           graph,
                           maker == GS_NONE ? d->position.node : &graph->nodes.items[maker],
                           NULL,
-                          0};
+                          0,
+                          d->position.event};
   checker c = {d, &position, afterwards};
   gs_subject subject = subject_at(&c, current);
   subject.previous = previous;
@@ -202,7 +203,7 @@ static void recheck_readable(recheck *r) {
       if (!is_asked(r, site->probe) ||
           d->abilities.read(d->abilities.context, &seen, &(gs_error){0}) != GS_OK)
         continue;
-      checker c = {d, &(gs_position){d->position.step, d->position.run, graph, node, NULL, 0}, true};
+      checker c = {d, &(gs_position){d->position.step, d->position.run, graph, node, NULL, 0, 0}, true};
       gs_subject subject = subject_at(&c, seen.tensor);
       if (!seen.stale && site->is_source) check_source(&c, site, seen.tensor);
       if (!seen.stale && !site->is_source) check(&c, site, &subject);

@@ -8,9 +8,9 @@
 #include "debug/state.h"
 
 const char *const gs_stop_reason_names[GS_STOP_REASON_LIMIT] = {
-    [GS_STOP_START] = "start", [GS_STOP_HIT] = "hit",     [GS_STOP_BREAKPOINT] = "breakpoint",
-    [GS_STOP_STEP] = "step",   [GS_STOP_PAUSE] = "pause", [GS_STOP_ERROR] = "error",
-    [GS_STOP_END] = "end"};
+    [GS_STOP_START] = "start", [GS_STOP_HIT] = "hit",       [GS_STOP_BREAKPOINT] = "breakpoint",
+    [GS_STOP_STEP] = "step",   [GS_STOP_PAUSE] = "pause",   [GS_STOP_ERROR] = "error",
+    [GS_STOP_END] = "end",     [GS_STOP_TRAVEL] = "travel", [GS_STOP_EDIT] = "edit"};
 
 static gs_status verdict(const gs_debugger *d) {
   return d->exiting || atomic_load_explicit(&d->killed, memory_order_relaxed) ? GS_CANCELLED : GS_OK;

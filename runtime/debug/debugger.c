@@ -142,6 +142,13 @@ void gs_debugger_set_executor(gs_debugger *d, const gs_abilities *abilities) {
 }
 
 const char *const *gs_debugger_abilities(const gs_debugger *d) { return d->ability_names; }
+const gs_position *gs_debugger_position(const gs_debugger *d) { return &d->position; }
+
+const gs_graph *const *gs_debugger_roots(const gs_debugger *d, size_t *out_count) {
+  *out_count = d->graphs.count;
+  return d->graphs.items;
+}
+
 gs_pool *gs_debugger_pool(const gs_debugger *d) { return d->abilities.pool; }
 
 gs_root_state *gs_root_of(const gs_debugger *d, const gs_graph *graph) {

@@ -19,6 +19,7 @@ typedef struct gs_debugger_options {
   gs_on_hit on_hit;
   bool stop_at_start;       // before the first node
   bool stop_at_end;         // after the last node, or at one that fails, while tensors can still be read
+  bool explain_hits;        // the first hit of every group gets a cause, not only each watch's first
   int64_t stop_timeout_ns;  // a stop ends by itself after this long; 0 for never
 } gs_debugger_options;
 
@@ -88,6 +89,12 @@ uint64_t gs_debugger_hit_count(const gs_debugger *debugger);
 
 // The names of what the executor can do, as in the API's Target, ending with NULL.
 const char *const *gs_debugger_abilities(const gs_debugger *debugger);
+
+// The roots so far, borrowed while it is held.
+const gs_graph *const *gs_debugger_roots(const gs_debugger *debugger, size_t *out_count);
+
+// Where the target is, or last was.
+const gs_position *gs_debugger_position(const gs_debugger *debugger);
 
 // The executor's threads, or NULL. It may be used without holding the debugger, until the executor ends.
 gs_pool *gs_debugger_pool(const gs_debugger *debugger);

@@ -17,13 +17,26 @@ typedef struct gs_position {
   const gs_node *node;     // NULL at the edge of a run that has no nodes
   const gs_frame *frames;  // outermost first
   size_t depth;
+  uint64_t event;  // counts from 1 in the run: each node is one as it begins, and one as it ends
 } gs_position;
+
+// A time in a root's past: its latest run at or before `step`, up to and including `event`, or all of it with
+// 0.
+typedef struct gs_moment {
+  int64_t step;
+  uint64_t event;
+} gs_moment;
+
+#define GS_NOW ((gs_moment){.step = -1})
 
 typedef struct gs_hit {
   double time_s;
   gs_position position;
   uint64_t watch_id;
   const char *watch;
+  // Set for a `fault`, and for a watch's first hit on a tensor that is not finite; otherwise NULL. See
+  // cause.h. A fault in an input or parameter is positioned at its first consumer.
+  const struct gs_cause *cause;
   const gs_value *value;
   gs_tensor *tensor;
   gs_summary summary;
@@ -42,6 +55,8 @@ typedef enum gs_stop_reason {
   GS_STOP_PAUSE,
   GS_STOP_ERROR,
   GS_STOP_END,
+  GS_STOP_TRAVEL,
+  GS_STOP_EDIT,
   GS_STOP_REASON_LIMIT
 } gs_stop_reason;
 
@@ -52,7 +67,7 @@ typedef struct gs_stop {
   gs_stop_reason reason;
   bool after;  // the node has run
   uint64_t breakpoint_id;
-  const char *message;  // with GS_STOP_ERROR; otherwise ""
+  const char *message;  // the error with GS_STOP_ERROR; otherwise a warning, or ""
 } gs_stop;
 
 typedef struct gs_sample {
@@ -76,6 +91,10 @@ typedef struct gs_listener {
   void (*stopped)(void *context, const gs_stop *stop);
   void (*resumed)(void *context);
   void (*sampled)(void *context, const gs_sample *sample);
+  // The target has gone back, or been edited: what it reported of this step and later may not come true
+  // again.
+  void (*rewound)(void *context, int64_t step);
+  void (*progressed)(void *context, const char *what, int64_t done, int64_t total);
   void (*ended)(void *context, const gs_end *end);
   void *context;
 } gs_listener;

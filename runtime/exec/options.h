@@ -9,6 +9,7 @@
 typedef struct gs_engine_options {
   size_t threads;  // 0 is one for each CPU
   uint64_t seed;
+  size_t history_bytes;   // for checkpoints and past runs; 0 is 256 MiB, and 1 keeps none
   bool kernel_by_kernel;  // no node runs ahead of its turn
 
   // Rules such as "portable=encoder/**" or "onednn=op:Conv,MatMul". The last that matches a node counts.

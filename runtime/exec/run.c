@@ -209,7 +209,7 @@ uint64_t gs_run_key(uint64_t seed, const gs_graph *root, int64_t step, int64_t r
 
 gs_status gs_run_root(gs_run *run, const gs_record *record) {
   const gs_plan *plan = run->plan;
-  run->position = (gs_position){record->step, record->run, plan->graph, NULL, run->frames, 0};
+  run->position = (gs_position){record->step, record->run, plan->graph, NULL, run->frames, 0, 0};
   run->block_keys[0] = gs_run_key(plan->engine->seed, plan->graph, record->step, record->run);
   for (size_t i = 0; i < plan->sources.count; i++)
     store(run, plan->sources.items[i], gs_tensor_retain(record->sources[i]));

@@ -1,0 +1,59 @@
+// Why an element is not finite. A cause borrows the graphs, and owns the rest.
+#ifndef GS_DEBUG_CAUSE_H
+#define GS_DEBUG_CAUSE_H
+
+#include "debug/debugger.h"
+
+typedef enum gs_role {
+  GS_ROLE_CARRIED,  // it passed the bad value on
+  GS_ROLE_ORIGIN,
+  GS_ROLE_ZERO,     // on the way to the zero that was fatal at the origin
+  GS_ROLE_EXTREME,  // on the way to the large value that was
+  GS_ROLE_LIMIT
+} gs_role;
+
+extern const char *const gs_role_names[GS_ROLE_LIMIT];
+
+typedef struct gs_element {
+  const gs_value *value;
+  gs_dtype dtype;
+  gs_shape index;
+  double number;
+} gs_element;
+
+enum { GS_SHOWN_OPERANDS = 4 };
+
+typedef struct gs_cause_link {
+  gs_role role;
+  gs_position position;  // its node is NULL for an input or parameter; gs_link_node and gs_link_op name those
+  gs_element element;
+  gs_element operands[GS_SHOWN_OPERANDS];  // the most telling of `operand_total`
+  size_t operand_count, operand_total;
+  const char *text;  // such as "0 * -inf is NaN"
+  bool is_copy;      // it only moved the element; people need not be shown it
+  bool approximate;  // the link to the next is a guess, as this operator does not list its sources
+} gs_cause_link;
+
+typedef struct gs_cause {
+  // From the element that was asked about back to the origin, and then on to where its operand came from.
+  // It is empty if the tensor is healthy, and `reason` then says that.
+  GS_VECTOR(gs_cause_link) path;
+  size_t origin;           // in the path
+  const char *reason;      // a plain sentence
+  const char *background;  // where the fatal zero or extreme came from, or ""
+  const char *remedy;      // or ""
+  bool intended;           // it is a mask, not a fault
+  gs_arena arena;
+} gs_cause;
+
+// The node's name and operator; for a source, its own name and "Input" or "Parameter".
+const char *gs_link_node(const gs_cause_link *link);
+const char *gs_link_op(const gs_cause_link *link);
+
+// Follows one element back: the one at `offset`, or with SIZE_MAX the worst. `at` is as for
+// gs_debugger_read_at. The caller holds the debugger.
+gs_status gs_debugger_why(gs_debugger *debugger, const char *root, const char *name, gs_moment at,
+                          size_t offset, gs_cause **out_cause, gs_error *err);
+void gs_cause_destroy(gs_cause *cause);
+
+#endif
