@@ -22,16 +22,17 @@ static gs_tensor *filled(gs_dtype dtype, const gs_shape *shape, double value) {
 // Takes both inputs.
 static gs_tensor *apply(const char *op, gs_tensor *a, gs_tensor *b, gs_call options) {
   gs_node node = {.name = op, .op = op, .domain = "", .opset = GS_NEWEST_OPSET};
-  gs_tensor *output = NULL;
+  gs_tensor *output = NULL, *inputs[] = {a, b};
+  gs_error err;
   gs_call call = {.op = gs_op_find(&node),
                   .node = &node,
-                  .inputs = (gs_tensor *[]){a, b},
+                  .inputs = inputs,
                   .input_count = 2,
                   .outputs = &output,
                   .output_count = 1,
                   .shapes_only = options.shapes_only,
                   .wants_finiteness = options.wants_finiteness,
-                  .err = &(gs_error){0}};
+                  .err = &err};
   assert_int_equal(gs_op_apply(&call, NULL, NULL), GS_OK);
   gs_tensor_release(a);
   gs_tensor_release(b);
