@@ -79,7 +79,11 @@ class Process:
         return self
 
     def resident_mib(self):
-        return int(Path(f"/proc/{self.popen.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+        return (
+            int(Path(f"/proc/{self.popen.pid}/statm").read_text().split()[1])
+            * os.sysconf("SC_PAGE_SIZE")
+            / 2**20
+        )
 
 
 class Rig:
@@ -96,7 +100,9 @@ class Rig:
         }
 
     def start(self, *arguments, **variables):
-        process = Process(arguments, self.environment | variables, self.folder / f"process{len(self.processes)}")
+        process = Process(
+            arguments, self.environment | variables, self.folder / f"process{len(self.processes)}"
+        )
         self.processes.append(process)
         return process
 
@@ -130,7 +136,9 @@ class Rig:
         before = {target["id"] for target in self.json("targets")}
         target = self.launch(program, *flags)
         target.first_event()
-        eventually(lambda: any(t["id"] not in before and t["state"] == "stopped" for t in self.json("targets")))
+        eventually(
+            lambda: any(t["id"] not in before and t["state"] == "stopped" for t in self.json("targets"))
+        )
         return target
 
     def close(self):
@@ -156,7 +164,9 @@ def node(op, inputs, output, name=None, **attributes):
 
 
 def save_model(path, nodes, inputs, outputs, parameters=None):
-    initializers = [numpy_helper.from_array(np.asarray(array), name) for name, array in (parameters or {}).items()]
+    initializers = [
+        numpy_helper.from_array(np.asarray(array), name) for name, array in (parameters or {}).items()
+    ]
     graph = helper.make_graph(nodes, path.stem, inputs, outputs, initializers)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path)
     return path

@@ -33,7 +33,9 @@ def verdict(met):
 def stepping(rig):
     rig.attach(programs.counter(rig.folder), *programs.FOREVER)
     median, p99 = np.percentile(helper(rig, "steps", rig.grpc, STEPS), [50, 99]) * 1e3
-    print(f"node step over gRPC: median {median:.3f} ms, p99 {p99:.3f} ms (under 1 ms: {verdict(median < 1)})")
+    print(
+        f"node step over gRPC: median {median:.3f} ms, p99 {p99:.3f} ms (under 1 ms: {verdict(median < 1)})"
+    )
     rig.json("kill")
 
 
@@ -50,9 +52,10 @@ def streaming(rig):
     ]
     raw, whole, start_up = np.median(rounds, axis=0)
     transfer = whole - start_up
+    share = raw / transfer
     print(f"{MIB} MiB over raw loopback TCP: {MIB / raw:.0f} MiB/s")
-    print(f"  from target to CLI: {MIB / transfer:.0f} MiB/s, {raw / transfer:.0%} (at least 40%: {verdict(raw / transfer >= 0.4)})")
-    print(f"  counting the CLI's {start_up * 1e3:.0f} ms of start-up: {MIB / whole:.0f} MiB/s, {raw / whole:.0%}")
+    print(f"  target to CLI: {MIB / transfer:.0f} MiB/s, {share:.0%} (at least 40%: {verdict(share >= 0.4)})")
+    print(f"  with the CLI's {start_up * 1e3:.0f} ms of start-up: {MIB / whole:.0f} MiB/s, {raw / whole:.0%}")
     print(f"  the server's memory afterwards: {rig.server.resident_mib():.0f} MiB")
 
 

@@ -9,7 +9,9 @@ from harness import PATIENCE_S, TOKEN
 from websockets.sync.client import connect
 
 
-class Bearer(grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInterceptor, grpc.StreamStreamClientInterceptor):
+class Bearer(
+    grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInterceptor, grpc.StreamStreamClientInterceptor
+):
     def intercept_unary_unary(self, continuation, details, request):
         return continuation(details._replace(metadata=[("authorization", f"Bearer {TOKEN}")]), request)
 
@@ -20,7 +22,11 @@ class Api:
     """api.AddWatch(text="nan") calls that method over gRPC."""
 
     def __init__(self, address):
-        options = [("grpc.enable_http_proxy", 0), ("grpc.http2.bdp_probe", 0), ("grpc.use_local_subchannel_pool", 1)]
+        options = [
+            ("grpc.enable_http_proxy", 0),
+            ("grpc.http2.bdp_probe", 0),
+            ("grpc.use_local_subchannel_pool", 1),
+        ]
         self.anonymous = grpc.insecure_channel(address, options)
         self.channel = grpc.intercept_channel(self.anonymous, Bearer())
         self.reflection = ProtoReflectionDescriptorDatabase(self.channel)
@@ -31,11 +37,15 @@ class Api:
         return message_factory.GetMessageClass(self.pool.FindMessageTypeByName(f"graphstep.v1.{name}"))
 
     def types(self, method):
-        return self.message(self.methods[method].input_type.name), self.message(self.methods[method].output_type.name)
+        return self.message(self.methods[method].input_type.name), self.message(
+            self.methods[method].output_type.name
+        )
 
     def __getattr__(self, method):
         request, response = self.types(method)
-        make = self.channel.unary_stream if self.methods[method].server_streaming else self.channel.unary_unary
+        make = (
+            self.channel.unary_stream if self.methods[method].server_streaming else self.channel.unary_unary
+        )
         call = make(f"/graphstep.v1.Debugger/{method}", request.SerializeToString, response.FromString)
         return lambda **fields: call(request(**fields), timeout=PATIENCE_S)
 

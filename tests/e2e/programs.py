@@ -49,7 +49,10 @@ def loop(folder):
         [value("i", [], np.int64), value("go", [], bool), value("carried", [1])],
         [value("again", [], bool), value("twice", [1])],
     )
-    nodes = [node("Loop", ["trips", "yes", "one"], "eight", "loop", body=body), node("Neg", ["eight"], "y", "after")]
+    nodes = [
+        node("Loop", ["trips", "yes", "one"], "eight", "loop", body=body),
+        node("Neg", ["eight"], "y", "after"),
+    ]
     parameters = {"trips": np.int64(3), "yes": True, "one": np.ones(1, np.float32)}
     return save_model(folder / "loop.onnx", nodes, [], [value("y", [1])], parameters)
 

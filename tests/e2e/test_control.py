@@ -23,7 +23,9 @@ def test_a_watch_set_from_another_terminal_stops_the_run(served):
     assert only(served.json("continue"), "end")["steps"] == 1
     run.finish(3)
     assert served.json("hits") == [hit]
-    assert only(served.json("targets"), "target").items() >= {"state": "ended", "roots": ["logarithm"]}.items()
+    assert (
+        only(served.json("targets"), "target").items() >= {"state": "ended", "roots": ["logarithm"]}.items()
+    )
 
 
 def test_earlier_watches_are_in_place_before_the_first_node(served):

@@ -23,7 +23,9 @@ def test_reflection_and_health(api):
     path = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
     ask = api.channel.stream_stream(path, request.SerializeToString, response.FromString)
     symbols = ["graphstep.v1.Debugger.Resume", "graphstep.v1.Nothing"]
-    answers = [a.WhichOneof("message_response") for a in ask(request(file_containing_symbol=s) for s in symbols)]
+    answers = [
+        a.WhichOneof("message_response") for a in ask(request(file_containing_symbol=s) for s in symbols)
+    ]
     assert answers == ["file_descriptor_response", "error_response"]
     health = health_pb2_grpc.HealthStub(api.channel)
     assert health.Check(health_pb2.HealthCheckRequest()).status == health_pb2.HealthCheckResponse.SERVING
@@ -93,7 +95,10 @@ def test_graph_survey_and_timeline(served, api):
     assert dict(zip(survey.values, survey.summaries, strict=True))[names.index("next")].max == 8
     api.Resume()
     timeline = api.GetTimeline()
-    assert {(s.root, s.first, s.last, s.stride) for s in timeline.spans} == {("count", 0, 9, 1), ("report", 0, 9, 3)}
+    assert {(s.root, s.first, s.last, s.stride) for s in timeline.spans} == {
+        ("count", 0, 9, 1),
+        ("report", 0, 9, 3),
+    }
     assert [(m.root, m.first_step, m.hits) for m in timeline.marks] == [("count", 7, 1)]
     assert failure(api.GetGraph) == "INVALID_ARGUMENT"
 
@@ -124,7 +129,17 @@ def test_a_flood_of_hits_is_all_counted(served, api):
     next(deaf)
     api.AddWatch(text="max > 0 on next")
     steps = 60_000
-    target = served.start("run", programs.counter(served.folder), "--server", served.grpc, "--no-wait", "--on-hit", "continue", "--steps", steps)
+    target = served.start(
+        "run",
+        programs.counter(served.folder),
+        "--server",
+        served.grpc,
+        "--no-wait",
+        "--on-hit",
+        "continue",
+        "--steps",
+        steps,
+    )
     target.finish(3)
     assert api.ListWatches().watches[0].hits == steps
     kept, page = [], api.ListHits()

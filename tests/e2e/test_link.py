@@ -48,7 +48,17 @@ def test_a_frozen_server_does_not_hold_up_the_target_and_repeats_are_counted(ser
     steps = 50_000
     served.json("watch", "add", f"max > 0 and step < {steps} on next")
     served.json("break", "add", "add", "--if", f"step == {steps}")
-    run = served.start("run", programs.counter(served.folder), "--server", served.grpc, *programs.FOREVER, "--on-hit", "continue", "--stop-timeout", "1s")
+    run = served.start(
+        "run",
+        programs.counter(served.folder),
+        "--server",
+        served.grpc,
+        *programs.FOREVER,
+        "--on-hit",
+        "continue",
+        "--stop-timeout",
+        "1s",
+    )
     eventually(lambda: run.out)
     served.server.signal(signal.SIGSTOP)
     eventually(lambda: "Stopped at breakpoint" in run.out)

@@ -26,8 +26,13 @@ def test_a_value_that_is_gone_equals_onnxruntimes(served):
 
 def test_slices_are_numpys(served):
     served.attach(programs.holding(served.folder, CUBE))
-    for text, expected in [("0,:2", CUBE[0, :2]), ("...,-1", CUBE[..., -1]), ("-1,1,::-2", CUBE[-1, 1, ::-2]),
-                           ("1,2,3", CUBE[1, 2, 3]), (":,3:", CUBE[:, 3:])]:
+    for text, expected in [
+        ("0,:2", CUBE[0, :2]),
+        ("...,-1", CUBE[..., -1]),
+        ("-1,1,::-2", CUBE[-1, 1, ::-2]),
+        ("1,2,3", CUBE[1, 2, 3]),
+        (":,3:", CUBE[:, 3:]),
+    ]:
         tensor = only(served.json("print", "t", "--slice", text), "tensor")
         assert (tensor["shape"], tensor["values"]) == (list(expected.shape), expected.tolist())
     assert "t: " in served.error("print", "t", "--slice", "5")
@@ -40,7 +45,10 @@ def test_types_survive_the_trip(served, dtype):
     assert only(served.json("print", "t"), "tensor")["values"] == array.tolist()
     served.json("print", "t", "--output", "t.npy")
     saved = np.load(served.folder / "t.npy")
-    assert saved.dtype == (np.float32 if dtype == ml_dtypes.bfloat16 else dtype) and saved.tolist() == array.tolist()
+    assert (
+        saved.dtype == (np.float32 if dtype == ml_dtypes.bfloat16 else dtype)
+        and saved.tolist() == array.tolist()
+    )
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 4), (9, 8), (200, 100), (8, 2, 500)])
@@ -65,7 +73,10 @@ def test_previous_value_and_difference(served):
     served.attach(programs.counter(served.folder))
     assert "no previous value" in served.error("print", "n", "--previous")
     served.json("step", "--steps", 5)
-    values = [only(served.json("print", "n", *flag), "tensor")["values"] for flag in ([], ["--previous"], ["--difference"])]
+    values = [
+        only(served.json("print", "n", *flag), "tensor")["values"]
+        for flag in ([], ["--previous"], ["--difference"])
+    ]
     assert values == [[5], [4], [1]]
 
 
@@ -79,7 +90,11 @@ def test_history_outlives_the_target(served):
     assert sum(point["samples"] for point in points) == 30_000 and len(points) <= 1000
     assert all(point["mean"] == [point["first_step"] + 1, point["last_step"] + 1] for point in points)
     plot = served.text("history", "next").splitlines()
-    assert plot[1] == "mean over 30,000 samples" and plot[2].split()[0] == "30000" and plot[-1].split()[-1] == "29999"
+    assert (
+        plot[1] == "mean over 30,000 samples"
+        and plot[2].split()[0] == "30000"
+        and plot[-1].split()[-1] == "29999"
+    )
     assert "not pinned" in served.error("history", "negated")
     served.json("history", "next", "--unpin")
     assert served.json("history") == []

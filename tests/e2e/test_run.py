@@ -19,7 +19,15 @@ def test_outputs_match_onnxruntime(rig):
 
 def test_alone_it_exits_at_the_first_hit(rig):
     hit = only(rig.json("run", *programs.logarithm(rig.folder), "--watch", "nan", status=3), "hit")
-    expected = {"id": 1, "step": 0, "root": "logarithm", "run": 0, "node": "/layer/log", "op": "Log", "frames": []}
+    expected = {
+        "id": 1,
+        "step": 0,
+        "root": "logarithm",
+        "run": 0,
+        "node": "/layer/log",
+        "op": "Log",
+        "frames": [],
+    }
     assert hit.items() >= (expected | {"watch": "nan", "tensor": "logged"}).items()
     assert (hit["source"][0]["file"], hit["source"][0]["line"]) == ("net.py", 12)
     finite = np.log((programs.X @ programs.W)[programs.X @ programs.W > 0])
@@ -30,7 +38,9 @@ def test_alone_it_exits_at_the_first_hit(rig):
 
 
 def test_people_see_the_threshold_beside_the_value(rig):
-    text = rig.text("run", *programs.logarithm(rig.folder), "--watch", "absmax > 7 op MatMul kind activation", status=3)
+    text = rig.text(
+        "run", *programs.logarithm(rig.folder), "--watch", "absmax > 7 op MatMul kind activation", status=3
+    )
     assert f"absmax is {abs(programs.X @ programs.W).max():g}  (> 7)" in text
 
 
@@ -56,7 +66,9 @@ def test_engine_flags_keep_the_result(rig, flags):
 
 
 def test_info_lists_what_is_unsupported(rig):
-    model = save_model(rig.folder / "odd.onnx", [node("Frobnicate", ["x"], "y")], [value("x", ["n", 3])], [value("y", None)])
+    model = save_model(
+        rig.folder / "odd.onnx", [node("Frobnicate", ["x"], "y")], [value("x", ["n", 3])], [value("y", None)]
+    )
     root = only(rig.json("info", model), "root")
     assert root["inputs"] == [{"name": "x", "dtype": "float32", "shape": ["n", 3]}]
     assert root["unsupported"] and "Frobnicate" in root["unsupported"][0]
@@ -104,7 +116,9 @@ def test_every_command_has_help(rig):
 
 def test_ctrl_c_keeps_the_outputs_so_far(rig):
     watch = ("--watch", "step == 5 on next", "--on-hit", "continue")
-    run = rig.start("run", programs.counter(rig.folder), *programs.FOREVER, *watch, "--output", "o.npz", "--json")
+    run = rig.start(
+        "run", programs.counter(rig.folder), *programs.FOREVER, *watch, "--output", "o.npz", "--json"
+    )
     run.first_event()
     run.signal(signal.SIGINT)
     end = only(run.finish(130).events, "end")

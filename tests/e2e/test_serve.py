@@ -11,7 +11,12 @@ from harness import TOKEN, only
 
 def listening_hosts(port):
     """As the kernel has them: hexadecimal, with each four bytes reversed."""
-    rows = [line.split() for name in ("tcp", "tcp6") if (table := Path("/proc/net", name)).exists() for line in table.read_text().splitlines()]
+    rows = [
+        line.split()
+        for name in ("tcp", "tcp6")
+        if (table := Path("/proc/net", name)).exists()
+        for line in table.read_text().splitlines()
+    ]
     return [row[1].split(":")[0] for row in rows if row[1].endswith(f":{int(port):04X}") and row[3] == "0A"]
 
 
@@ -23,7 +28,9 @@ def test_it_listens_on_loopback_alone(served):
 def test_a_port_in_use(served):
     free = "127.0.0.1:0"
     for listen, web, busy in (served.grpc, free, served.grpc), (free, served.web, served.web):
-        assert f"{busy}: the port is already in use" in served.error("serve", "--listen", listen, "--web", web)
+        assert f"{busy}: the port is already in use" in served.error(
+            "serve", "--listen", listen, "--web", web
+        )
     assert "HOST:PORT" in served.error("serve", "--listen", "7410", status=2)
 
 
@@ -37,12 +44,18 @@ def test_a_given_token(served):
     assert "refused the token" in served.error(*target, GRAPHSTEP_TOKEN="wrong")
 
 
-@pytest.mark.parametrize(("flags", "file"), [([], ".local/state/graphstep/token"), (["--state", "a/b"], "a/b/token")])
+@pytest.mark.parametrize(
+    ("flags", "file"), [([], ".local/state/graphstep/token"), (["--state", "a/b"], "a/b/token")]
+)
 def test_a_made_token_is_private_found_and_kept(rig, flags, file):
     del rig.environment["GRAPHSTEP_TOKEN"]
     rig.serve(*flags)
     token = (rig.folder / file).read_text().strip()
-    assert (rig.folder / file).stat().st_mode & 0o777 == 0o600 and rig.url.endswith(f"/#token={token}") and len(token) >= 32
+    assert (
+        (rig.folder / file).stat().st_mode & 0o777 == 0o600
+        and rig.url.endswith(f"/#token={token}")
+        and len(token) >= 32
+    )
     rig.launch(programs.loop(rig.folder))
     assert only(rig.json("continue"), "end")["steps"] == 1
     rig.server.signal(signal.SIGINT)

@@ -46,7 +46,12 @@ def test_host_and_origin_are_checked(rig):
     for origin in "http://other.example", "null", "http://127.0.0.1:9", "http://" + "a" * 400:
         assert fetch(rig, "/ws", **UPGRADE, Origin=origin).status == 403
     assert fetch(rig, "/ws", **UPGRADE, Host="other.example", Origin="http://other.example").status == 403
-    assert fetch(rig, "/", Connection="Upgrade, HTTP2-Settings", Upgrade="h2c", **{"HTTP2-Settings": "AAMAAABk"}).status == 403
+    assert (
+        fetch(
+            rig, "/", Connection="Upgrade, HTTP2-Settings", Upgrade="h2c", **{"HTTP2-Settings": "AAMAAABk"}
+        ).status
+        == 403
+    )
 
 
 @pytest.mark.parametrize("token", ["", "wrong"])

@@ -1,0 +1,208 @@
+// The hub with a pretended transport and clock, so that each race is played in a chosen order.
+#include "hub/hub.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include "rpc/messages.h"
+
+// After the headers that it needs.
+#include <cmocka.h>
+
+static gs_hub *hub;
+static gs_arena arena;
+static GS_VECTOR(gs_call *) calls;
+
+static int start(void **state) {
+  (void)state;
+  return gs_hub_create(&hub, &(gs_error){0});
+}
+
+static int finish(void **state) {
+  (void)state;
+  GS_EACH (call, calls) gs_call_close(*call);
+  gs_vector_free(&calls);
+  gs_hub_destroy(hub);
+  gs_arena_free(&arena);
+  return 0;
+}
+
+static void do_nothing(gs_call *call) { (void)call; }
+
+static void say(gs_call *call, const void *message) {
+  gs_payload *payload = gs_payload_pack(message);
+  gs_call_deliver(call, payload);
+  gs_payload_free(payload);
+}
+
+static gs_call *dial(const char *method, const void *first) {
+  static const gs_call_transport transport = {do_nothing, do_nothing};
+  gs_call *call = gs_arena_copy(&arena, &(gs_call){.transport = &transport}, 1, sizeof *call);
+  assert_true(gs_vector_push(&calls, call));
+  gs_hub_accept(hub, call, method);
+  say(call, first);
+  return call;
+}
+
+// NULL if nothing has been sent.
+static void *hear(gs_call *call, const gs_message_type *type) {
+  gs_payload *payload = gs_call_take(call);
+  void *message = payload ? gs_payload_unpack(payload, type, &arena) : NULL;
+  gs_payload_free(payload);
+  return message;
+}
+
+#define ASK(method, ...) dial(GS_DEBUGGER_SERVICE method, &GS_PB(__VA_ARGS__))
+#define HEAR(call, name) ((gs_pb_##name *)hear((call), GS_PB_TYPE(name)))
+
+static gs_call *attach(char *id, bool waits) {
+  gs_pb_hello hello = GS_PB(hello, .id = id, .name = "net", .waits = waits);
+  gs_call *link =
+      dial(GS_LINK_SERVICE "Attach", &GS_PB(report, .body_case = GS_REPORT(HELLO), .hello = &hello));
+  assert_int_equal(HEAR(link, command)->body_case, GS_COMMAND(WELCOME));
+  say(link, &GS_PB(report, .body_case = GS_REPORT(PROGRESS), .progress = &GS_PB(progress, )));
+  return link;
+}
+
+static void tell(gs_call *link, gs_pb_target_event *event) {
+  say(link, &GS_PB(report, .body_case = GS_REPORT(PROGRESS),
+                   .progress = &GS_PB(progress, .n_events = 1, .events = &event)));
+}
+
+#define TELL(link, n, NAME, ...) \
+  tell((link), &GS_PB(target_event, .number = (n), .body_case = GS_TARGET_EVENT(NAME), __VA_ARGS__))
+#define A_HIT \
+  (&GS_PB(hit, .count = 1, .group = 1, .position = &GS_PB(position, ), .summary = &GS_PB(summary, )))
+
+static gs_pb_target *the_target(void) { return HEAR(ASK("GetTarget", target_request, ), target); }
+
+static void a_resume_waits_for_the_stop_at_the_start(void **state) {
+  (void)state;
+  gs_call *resume = ASK("Resume", resume_request, .attach_timeout_s = 10), *link = attach("a", true);
+  assert_null(HEAR(link, command));
+  TELL(link, 1, STOP, .stop = &GS_PB(stop, .number = 1));
+  assert_int_equal(HEAR(link, command)->known_stop, 1);
+  assert_false(resume->finished);
+  TELL(link, 2, END, .end = &GS_PB(end, .steps = 7));
+  assert_int_equal(HEAR(resume, outcome)->target->end->steps, 7);
+}
+
+static void all_who_wait_get_the_same_stop(void **state) {
+  (void)state;
+  gs_call *link = attach("a", true);
+  TELL(link, 1, STOP, .stop = &GS_PB(stop, .number = 1));
+  gs_call *first = ASK("Resume", resume_request, ), *gone = ASK("Resume", resume_request, );
+  TELL(link, 2, RESUMED, .resumed = &GS_PB(empty, ));
+  gs_call *second = ASK("Resume", resume_request, );
+  gs_call_close(gone);
+  TELL(link, 3, HIT, .hit = A_HIT, .stops = true);
+  TELL(link, 4, STOP, .stop = &GS_PB(stop, .number = 2));
+  gs_pb_outcome *outcomes[] = {HEAR(first, outcome), HEAR(second, outcome)};
+  for (size_t i = 0; i < GS_COUNT(outcomes); i++)
+    assert_true(outcomes[i]->target->stop->number == 2 && outcomes[i]->n_hits == 1);
+}
+
+static void an_ended_target_answers_only_when_no_other_has_come(void **state) {
+  (void)state;
+  TELL(attach("a", false), 1, END, .end = &GS_PB(end, ));
+  gs_call *resume = ASK("Resume", resume_request, .attach_timeout_s = 10);
+  gs_hub_tick(hub, 9 * GS_NS_PER_S);
+  assert_false(resume->finished);
+  gs_hub_tick(hub, 10 * GS_NS_PER_S);
+  assert_int_equal(HEAR(resume, outcome)->target->state, GS_STATE(ENDED));
+}
+
+static void events_sent_again_count_once(void **state) {
+  (void)state;
+  gs_call *old = attach("a", false);
+  TELL(old, 1, HIT, .hit = A_HIT);
+  gs_call *link = attach("a", false);
+  assert_int_equal(old->status, GS_ABORTED);
+  TELL(link, 1, HIT, .hit = A_HIT);
+  TELL(link, 2, HIT, .hit = A_HIT);
+  assert_int_equal(HEAR(ASK("ListHits", list_hits_request, ), hit_list)->n_hits, 2);
+  assert_string_equal(the_target()->name, "net");
+  gs_hub_tick(hub, 1);
+  assert_int_equal(HEAR(link, command)->acknowledged, 2);
+}
+
+static void a_silent_target_is_lost_and_may_come_back(void **state) {
+  (void)state;
+  gs_call *link = attach("a", false), *read = ASK("ReadTensor", read_tensor_request, );
+  TELL(link, 1, STOP, .stop = &GS_PB(stop, .number = 1));
+  gs_hub_tick(hub, 60 * GS_NS_PER_S);
+  assert_int_equal(the_target()->state, GS_STATE(LOST));
+  assert_int_equal(read->status, GS_ABORTED);
+  TELL(link, 1, STOP, .stop = &GS_PB(stop, .number = 1));
+  assert_int_equal(the_target()->state, GS_STATE(STOPPED));
+}
+
+static void a_client_that_never_reads_costs_little_and_catches_up(void **state) {
+  (void)state;
+  gs_call *deaf = ASK("Subscribe", empty, ), *link = attach("a", false);
+  for (uint64_t n = 1; n <= 50000; n++) TELL(link, n, HIT, .hit = A_HIT);
+  assert_in_range(deaf->backlog_bytes, 1, 5 * GS_CHUNK_BYTES);
+  while (HEAR(deaf, event)) continue;
+  gs_call_notify_drained(deaf);
+  const gs_pb_snapshot *snapshot = HEAR(deaf, event)->snapshot;
+  assert_true(snapshot->hits[0]->id == 1 && snapshot->hits[snapshot->n_hits - 1]->id == 50000);
+  TELL(link, 50001, HIT, .hit = A_HIT);
+  assert_int_equal(HEAR(deaf, event)->hit->id, 50001);
+}
+
+static void an_answer_that_breaks_off_is_a_failure(void **state) {
+  (void)state;
+  gs_call *link = attach("a", false), *read = ASK("ReadTensor", read_tensor_request, );
+  gs_pb_reply reply = GS_PB(reply, .command = HEAR(link, command)->id);
+  gs_call *answer = dial(GS_LINK_SERVICE "Answer", &GS_PB(opening, .reply = &reply, .responses = 2));
+  say(answer, &GS_PB(tensor_chunk, ));
+  assert_non_null(HEAR(read, tensor_chunk));
+  gs_call_deliver(answer, NULL);
+  assert_int_equal(read->status, GS_ABORTED);
+}
+
+static void a_graph_that_comes_again_replaces_the_first(void **state) {
+  (void)state;
+  gs_call *link = attach("a", false);
+  gs_pb_block *block = &GS_PB(block, .owner = -1);
+  gs_pb_node *node = &GS_PB(node, .name = "n", .op = "Neg");
+  for (size_t nodes = 0; nodes <= 1; nodes++) {
+    gs_pb_graph_part part = GS_PB(graph_part, .root = "eager", .n_nodes = nodes, .nodes = &node,
+                                  .n_blocks = 1, .blocks = &block, .last = true);
+    say(link, &GS_PB(report, .body_case = GS_REPORT(GRAPH), .graph = &part));
+    assert_true(the_target()->n_roots == 1 && the_target()->graph_revisions[0] == nodes + 1);
+    assert_int_equal(HEAR(ASK("GetGraph", root_request, ), graph_part)->n_nodes, nodes);
+  }
+}
+
+static void the_oldest_ended_targets_are_forgotten(void **state) {
+  (void)state;
+  attach("live", false);
+  for (int i = 0; i < 100; i++) {
+    gs_call *link = attach(gs_arena_format(&arena, "%d", i), false);
+    TELL(link, 1, END, .end = &GS_PB(end, ));
+    gs_call_close(link);
+  }
+  gs_hub_tick(hub, 1);
+  const gs_pb_target_list *list = HEAR(ASK("ListTargets", empty, ), target_list);
+  assert_int_equal(list->n_targets, 1 + 64);
+  assert_string_equal(list->targets[0]->id, "live");
+  assert_string_equal(list->targets[1]->id, "36");
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, start, finish)
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      TEST(a_resume_waits_for_the_stop_at_the_start),
+      TEST(all_who_wait_get_the_same_stop),
+      TEST(an_ended_target_answers_only_when_no_other_has_come),
+      TEST(events_sent_again_count_once),
+      TEST(a_silent_target_is_lost_and_may_come_back),
+      TEST(a_client_that_never_reads_costs_little_and_catches_up),
+      TEST(an_answer_that_breaks_off_is_a_failure),
+      TEST(a_graph_that_comes_again_replaces_the_first),
+      TEST(the_oldest_ended_targets_are_forgotten),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
