@@ -5,7 +5,7 @@ $(BUILD)/obj/runtime/ops/%.o: GS_CFLAGS += -fno-trapping-math
 
 CONFORMANCE := $(BUILD)/tests/conformance
 
-$(CONFORMANCE)/run_cases: $(call objects,$(addprefix tests/conformance/,run_cases.c interpreter.c abuse.c)) \
+$(CONFORMANCE)/run_cases: $(call objects,$(addprefix tests/conformance/,run_cases.c interpreter.c abuse.c sources.c)) \
     $(BUILD)/libgraphstep.a
 	$(call link)
 

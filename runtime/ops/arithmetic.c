@@ -9,16 +9,22 @@
 
 #define RULE(...) (&(const gs_elementwise){.formulas = __VA_ARGS__})
 
-// Before opset 7, an attribute could align the second operand with any axis of the first.
+// Before opset 7, an attribute could align the second operand with any axis of the first, and PRelu's vector
+// of slopes had one for each channel.
+static gs_shape second_shape(gs_call *call) {
+  gs_shape shape = call->inputs[1]->shape;
+  size_t rank = call->inputs[0]->shape.rank, axis = rank;
+  if (gs_attribute_find(call->node, "axis", GS_ATTRIBUTE_INTS)) axis = gs_argument_axis(call, 0, rank);
+  if (shape.rank == 1 && strcmp(call->op->name, "PRelu") == 0) axis = 1;
+  while (axis + shape.rank < rank) shape.dims[shape.rank++] = 1;
+  return shape;
+}
+
 static gs_status apply_binary(gs_call *call, const gs_elementwise *rule) {
-  gs_tensor *operands[] = {call->inputs[0], call->inputs[1]};
-  if (call->node->opset < 7 && gs_attribute_find(call->node, "axis", GS_ATTRIBUTE_INTS)) {
-    size_t rank = operands[0]->shape.rank, axis = gs_argument_axis(call, 0, rank);
-    gs_shape shape = operands[1]->shape;
-    while (axis + shape.rank < rank) shape.dims[shape.rank++] = 1;
-    operands[1] = gs_view(call, operands[1], &shape);
-  }
-  return gs_elementwise_apply(call, rule, operands, 2);
+  if (call->node->opset >= 7) return gs_elementwise_apply(call, rule, call->inputs, 2);
+  gs_shape shape = second_shape(call);
+  return gs_elementwise_apply(call, rule,
+                              (gs_tensor *[]){call->inputs[0], gs_view(call, call->inputs[1], &shape)}, 2);
 }
 
 static gs_status run_binary(gs_call *call) { return apply_binary(call, call->op->detail); }
@@ -55,15 +61,6 @@ static gs_status run_pow(gs_call *call) {
 static gs_status run_bit_shift(gs_call *call) {
   bool left = gs_argument_choice(call, "direction", "RIGHT|LEFT");
   return apply_binary(call, left ? RULE(GS_FOR_INTEGERS(shift_left)) : RULE(GS_FOR_INTEGERS(shift_right)));
-}
-
-// Before opset 7, a vector of slopes has one for each channel.
-static gs_status run_prelu(gs_call *call) {
-  gs_tensor *x = call->inputs[0], *slope = call->inputs[1];
-  gs_shape shape = slope->shape;
-  if (call->node->opset < 7 && shape.rank == 1)
-    while (shape.rank + 1 < x->shape.rank) shape.dims[shape.rank++] = 1;
-  return gs_elementwise_apply(call, call->op->detail, (gs_tensor *[]){x, gs_view(call, slope, &shape)}, 2);
 }
 
 static gs_tensor *fold(gs_call *call, const char *op) {
@@ -126,8 +123,22 @@ static gs_status run_where(gs_call *call) {
   return gs_broadcast(call, &mapping, dtype);
 }
 
+static void from_both(gs_query *query) {
+  gs_shape shape = query->call->node->opset < 7 ? second_shape(query->call) : query->call->inputs[1]->shape;
+  gs_source_add_broadcast(query, 0, NULL);
+  gs_source_add_broadcast(query, 1, &shape);
+}
+
+static void from_chosen(gs_query *query) {
+  const gs_tensor *condition = query->call->inputs[0];
+  query->sources->is_copy = true;
+  gs_source_add_broadcast(query, *gs_at(condition, gs_broadcast_offset(query, &condition->shape)) ? 1 : 2,
+                          NULL);
+}
+
 #define BOOLS GS_ONLY(GS_BOOL)
-#define BINARY(name, since, dtypes, run, rule) GS_OP(name, since, 2, 2, dtypes, GS_OP_ONE_TYPE, run, rule)
+#define BINARY(name, since, dtypes, run, rule) \
+  GS_OP(name, since, 2, 2, dtypes, GS_OP_ONE_TYPE, run, rule, from_both)
 #define COMPARISON(name, since, dtypes, formula) \
   BINARY(name, since, dtypes, run_binary, RULE(GS_FOR_NUMBERS(formula), .gives_bool = true))
 
@@ -137,7 +148,7 @@ const gs_op gs_ops_arithmetic[] = {
     BINARY("Mul", 1, GS_NUMBERS, run_binary, RULE(GS_FOR_NUMBERS(multiply))),
     BINARY("Div", 1, GS_NUMBERS, run_div, RULE(GS_FOR_NUMBERS(divide))),
     BINARY("Mod", 10, GS_NUMBERS, run_mod, NULL),
-    BINARY("PRelu", 1, GS_NUMBERS, run_prelu, RULE(GS_FOR_NUMBERS(prelu))),
+    BINARY("PRelu", 1, GS_NUMBERS, run_binary, RULE(GS_FOR_NUMBERS(prelu))),
     BINARY("And", 1, BOOLS, run_binary, RULE(GS_FOR_INTEGERS(bit_and))),
     BINARY("Or", 1, BOOLS, run_binary, RULE(GS_FOR_INTEGERS(bit_or))),
     BINARY("Xor", 1, BOOLS, run_binary, RULE(GS_FOR_INTEGERS(bit_xor))),
@@ -150,13 +161,17 @@ const gs_op gs_ops_arithmetic[] = {
     COMPARISON("LessOrEqual", 12, GS_NUMBERS, less_or_equal),
     COMPARISON("Greater", 1, GS_NUMBERS, greater),
     COMPARISON("GreaterOrEqual", 12, GS_NUMBERS, greater_or_equal),
-    GS_OP("Pow", 1, 2, 2, GS_NUMBERS, 0, run_pow, RULE(GS_FOR_NUMBERS(power))),
-    GS_OP("Max", 1, 1, GS_VARIADIC, GS_NUMBERS, GS_OP_ONE_TYPE, run_variadic, RULE(GS_FOR_NUMBERS(max))),
-    GS_OP("Min", 1, 1, GS_VARIADIC, GS_NUMBERS, GS_OP_ONE_TYPE, run_variadic, RULE(GS_FOR_NUMBERS(min))),
+    GS_OP("Pow", 1, 2, 2, GS_NUMBERS, 0, run_pow, RULE(GS_FOR_NUMBERS(power)), from_both),
+    GS_OP("Max", 1, 1, GS_VARIADIC, GS_NUMBERS, GS_OP_ONE_TYPE, run_variadic, RULE(GS_FOR_NUMBERS(max)),
+          gs_from_operands),
+    GS_OP("Min", 1, 1, GS_VARIADIC, GS_NUMBERS, GS_OP_ONE_TYPE, run_variadic, RULE(GS_FOR_NUMBERS(min)),
+          gs_from_operands),
     GS_OP("Sum", 1, 1, GS_VARIADIC, GS_FLOATS, GS_OP_ONE_TYPE | GS_OP_WIDENS, run_variadic,
-          RULE(GS_FOR_NUMBERS(add))),
-    GS_OP("Mean", 1, 1, GS_VARIADIC, GS_FLOATS, GS_OP_ONE_TYPE | GS_OP_WIDENS, run_mean, NULL),
-    GS_OP("Clip", 1, 1, 3, GS_NUMBERS, GS_OP_ONE_TYPE, run_clip, RULE(GS_FOR_NUMBERS(clip))),
-    GS_OP("Where", 9, 3, 3, BOOLS, GS_OP_COPIES, run_where, NULL),
+          RULE(GS_FOR_NUMBERS(add)), gs_from_operands),
+    GS_OP("Mean", 1, 1, GS_VARIADIC, GS_FLOATS, GS_OP_ONE_TYPE | GS_OP_WIDENS, run_mean, NULL,
+          gs_from_operands),
+    GS_OP("Clip", 1, 1, 3, GS_NUMBERS, GS_OP_ONE_TYPE, run_clip, RULE(GS_FOR_NUMBERS(clip)),
+          gs_from_operands),
+    GS_OP("Where", 9, 3, 3, BOOLS, GS_OP_COPIES, run_where, NULL, from_chosen),
     {0},
 };

@@ -62,9 +62,14 @@ static gs_status run_bit_cast(gs_call *call) {
   return GS_OK;
 }
 
+static void from_converted(gs_query *query) {
+  gs_source_add(query, 0, query->offset);
+  query->sources->is_copy = query->call->inputs[0]->dtype == query->call->outputs[0]->dtype;
+}
+
 const gs_op gs_ops_cast[] = {
-    GS_OP("Cast", 6, 1, 1, GS_ELEMENTS, 0, run_cast, NULL),
-    GS_OP("CastLike", 15, 2, 2, GS_ELEMENTS, 0, run_cast_like, NULL),
-    GS_OP("BitCast", 26, 1, 1, GS_ELEMENTS, 0, run_bit_cast, NULL),
+    GS_OP("Cast", 6, 1, 1, GS_ELEMENTS, 0, run_cast, NULL, from_converted),
+    GS_OP("CastLike", 15, 2, 2, GS_ELEMENTS, 0, run_cast_like, NULL, from_converted),
+    GS_OP("BitCast", 26, 1, 1, GS_ELEMENTS, 0, run_bit_cast, NULL, from_converted),
     {0},
 };

@@ -147,12 +147,52 @@ static gs_status run_col2im(gs_call *call) {
                  fold(call, &window, x->dtype == GS_FLOAT32 ? x : gs_as(call, x, GS_FLOAT64), &shape));
 }
 
+// Weights that lie over the padding come after the products, alone: a NaN times zero is still NaN.
+static void from_window(gs_query *query) {
+  gs_convolution conv;
+  if (gs_convolution_of(query->call, &conv) != GS_OK) return;
+  const gs_shape *w = &query->call->inputs[1]->shape;
+  size_t taps = gs_shape_span(w, 2, w->rank), weight = (size_t)(query->index[1] * w->dims[1]) * taps;
+  int64_t index[GS_MAX_RANK + 2] = {query->index[0],
+                                    query->index[1] / (w->dims[0] / conv.groups) * w->dims[1]};
+  for (int64_t channel = 0; channel < w->dims[1]; channel++, index[1]++) {
+    for (size_t tap = 0; tap < taps; tap++, weight++) {
+      if (!gs_window_pixel(&conv.window, query->index + 2, tap, index + 2)) continue;
+      gs_source_add_at(query, 0, index);
+      gs_source_add(query, 1, weight);
+    }
+  }
+  for (size_t i = weight - (size_t)w->dims[1] * taps; i < weight; i++)
+    if (!gs_window_pixel(&conv.window, query->index + 2, i % taps, index + 2)) gs_source_add(query, 1, i);
+  gs_source_add_channel(query, 2);
+}
+
+static void from_overlapping_windows(gs_query *query) {
+  gs_call *call = query->call;
+  const gs_shape *w = &call->inputs[1]->shape;
+  gs_shape positions = gs_spatial_shape(call, call->inputs[0]),
+           kernel = gs_spatial_shape(call, call->inputs[1]);
+  gs_window window;
+  if (gs_window_from(call, &positions, &kernel, &window) != GS_OK) return;
+  size_t taps = gs_shape_span(w, 2, w->rank);
+  int64_t each = w->dims[0] / gs_attribute_int(call->node, "group", 1);
+  int64_t index[GS_MAX_RANK + 2] = {query->index[0], query->index[1] / w->dims[1] * each};
+  for (int64_t end = index[1] + each; index[1] < end; index[1]++) {
+    for (size_t tap = 0; tap < taps; tap++) {
+      if (!gs_window_position(&window, query->index + 2, tap, index + 2)) continue;
+      gs_source_add_at(query, 0, index);
+      gs_source_add(query, 1, (size_t)(index[1] * w->dims[1] + query->index[1] % w->dims[1]) * taps + tap);
+    }
+  }
+  gs_source_add_channel(query, 2);
+}
+
 #define SAME_WIDE (GS_OP_WIDENS | GS_OP_ONE_TYPE)
 
 const gs_op gs_ops_conv[] = {
     // int32 is for the quantised convolutions, which are composed from this one.
-    GS_OP("Conv", 1, 2, 3, GS_FLOATS | GS_ONLY(GS_INT32), SAME_WIDE, run_conv, NULL),
-    GS_OP("ConvTranspose", 1, 2, 3, GS_FLOATS, SAME_WIDE, run_conv_transpose, NULL),
+    GS_OP("Conv", 1, 2, 3, GS_FLOATS | GS_ONLY(GS_INT32), SAME_WIDE, run_conv, NULL, from_window),
+    GS_OP("ConvTranspose", 1, 2, 3, GS_FLOATS, SAME_WIDE, run_conv_transpose, NULL, from_overlapping_windows),
     GS_OP("Col2Im", 18, 3, 3, GS_NUMBERS, 0, run_col2im, NULL),
     {0},
 };

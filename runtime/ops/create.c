@@ -78,11 +78,18 @@ static gs_status run_one_hot(gs_call *call) {
   return GS_OK;
 }
 
+static void from_start_and_delta(gs_query *query) {
+  gs_source_add(query, 0, 0);
+  gs_source_add(query, 2, 0);
+}
+
+static void from_off_or_on(gs_query *query) { gs_source_trace(query, 1u << 2); }
+
 const gs_op gs_ops_create[] = {
-    GS_OP("Constant", 1, 0, 0, 0, 0, run_constant, NULL),
-    GS_OP("ConstantOfShape", 9, 1, 1, GS_INTEGERS, 0, run_constant_of_shape, NULL),
-    GS_OP("Range", 11, 3, 3, GS_FLOATS | GS_SIGNED, GS_OP_ONE_TYPE, run_range, NULL),
-    GS_OP("EyeLike", 9, 1, 1, GS_ELEMENTS, 0, run_eye_like, NULL),
-    GS_OP("OneHot", 9, 3, 3, GS_NUMBERS, 0, run_one_hot, NULL),
+    GS_OP("Constant", 1, 0, 0, 0, 0, run_constant, NULL, gs_from_nothing),
+    GS_OP("ConstantOfShape", 9, 1, 1, GS_INTEGERS, 0, run_constant_of_shape, NULL, gs_from_nothing),
+    GS_OP("Range", 11, 3, 3, GS_FLOATS | GS_SIGNED, GS_OP_ONE_TYPE, run_range, NULL, from_start_and_delta),
+    GS_OP("EyeLike", 9, 1, 1, GS_ELEMENTS, 0, run_eye_like, NULL, gs_from_nothing),
+    GS_OP("OneHot", 9, 3, 3, GS_NUMBERS, 0, run_one_hot, NULL, from_off_or_on),
     {0},
 };

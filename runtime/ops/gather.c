@@ -118,6 +118,10 @@ static gs_status run_gather_at(gs_call *call) {
 
 typedef enum combining { REPLACE, ADD, MULTIPLY, MAX, MIN } combining;
 
+static combining combining_of(gs_call *call) {
+  return (combining)gs_argument_choice(call, "reduction", "none|add|mul|max|min");
+}
+
 static void combine_floats(combining how, double *into, double value) {
   if (how == ADD || how == MULTIPLY)
     *into = how == ADD ? *into + value : *into * value;
@@ -135,7 +139,7 @@ static void combine_integers(combining how, bool is_signed, uint64_t *into, uint
 static gs_status run_scatter_at(gs_call *call) {
   const addressing *rule = call->op->detail;
   gs_tensor *data = call->inputs[0], *updates = call->inputs[rule->updates];
-  combining how = (combining)gs_argument_choice(call, "reduction", "none|add|mul|max|min");
+  combining how = combining_of(call);
   places at;
   GS_TRY(rule->find(call, &at));
   GS_REQUIRE(call, updates->dtype == data->dtype && gs_shape_equal(&updates->shape, &at.shape),
@@ -209,19 +213,58 @@ static gs_status run_non_zero(gs_call *call) {
   return GS_OK;
 }
 
+static void from_gathered(gs_query *query) {
+  gs_call *call = query->call;
+  const gs_shape *data = &call->inputs[0]->shape;
+  size_t axis = gs_argument_axis(call, 0, data->rank), inner = gs_shape_span(data, axis + 1, data->rank);
+  gs_integers given = gs_argument_integers(call, 1, NULL);
+  if (!given.count) return;
+  size_t slice = query->offset / inner,
+         picked = gs_index(call, given.items[slice % given.count], data->dims[axis]);
+  query->sources->is_copy = true;
+  gs_source_add(query, 0,
+                (slice / given.count * (size_t)data->dims[axis] + picked) * inner + query->offset % inner);
+}
+
+static void from_places(gs_query *query) {
+  places at;
+  if (((const addressing *)query->call->op->detail)->find(query->call, &at) != GS_OK) return;
+  size_t length = (size_t)at.length;
+  query->sources->is_copy = true;
+  gs_source_add(query, 0, (size_t)at.slices.items[query->offset / length] * length + query->offset % length);
+}
+
+static void from_data_and_updates(gs_query *query) {
+  const addressing *rule = query->call->op->detail;
+  places at;
+  if (rule->find(query->call, &at) != GS_OK) return;
+  bool replaces = combining_of(query->call) == REPLACE;
+  size_t length = (size_t)at.length;
+  gs_source_add(query, 0, query->offset);
+  for (size_t i = 0; i < at.slices.count; i++) {
+    if ((size_t)at.slices.items[i] != query->offset / length) continue;
+    if (replaces) query->sources->elements.count = 0;
+    gs_source_add(query, rule->updates, i * length + query->offset % length);
+  }
+  query->sources->is_copy = query->sources->elements.count == 1;
+}
+
 #define AT(...) (&(const addressing){__VA_ARGS__})
 
 const gs_op gs_ops_gather[] = {
-    GS_OP("Gather", 1, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_gather, NULL),
-    GS_OP("GatherElements", 11, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_gather_at, AT(element_places, 0)),
-    GS_OP("GatherND", 11, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_gather_at, AT(tuple_places, 0)),
+    GS_OP("Gather", 1, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_gather, NULL, from_gathered),
+    GS_OP("GatherElements", 11, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_gather_at, AT(element_places, 0),
+          from_places),
+    GS_OP("GatherND", 11, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_gather_at, AT(tuple_places, 0), from_places),
     GS_OP("ReverseSequence", 10, 2, 2, GS_ELEMENTS, GS_OP_COPIES | GS_OP_PERMUTES, run_gather_at,
-          AT(reversed_places, 0)),
-    GS_OP("Scatter", 9, 3, 3, GS_ELEMENTS, 0, run_scatter_at, AT(element_places, 2)),
-    GS_OP("ScatterElements", 11, 3, 3, GS_ELEMENTS, 0, run_scatter_at, AT(element_places, 2)),
-    GS_OP("ScatterND", 11, 3, 3, GS_ELEMENTS, 0, run_scatter_at, AT(tuple_places, 2)),
-    GS_OP("TensorScatter", 24, 2, 3, GS_ELEMENTS, 0, run_scatter_at, AT(cache_places, 1)),
-    GS_OP("Compress", 9, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_compress, NULL),
+          AT(reversed_places, 0), from_places),
+    GS_OP("Scatter", 9, 3, 3, GS_ELEMENTS, 0, run_scatter_at, AT(element_places, 2), from_data_and_updates),
+    GS_OP("ScatterElements", 11, 3, 3, GS_ELEMENTS, 0, run_scatter_at, AT(element_places, 2),
+          from_data_and_updates),
+    GS_OP("ScatterND", 11, 3, 3, GS_ELEMENTS, 0, run_scatter_at, AT(tuple_places, 2), from_data_and_updates),
+    GS_OP("TensorScatter", 24, 2, 3, GS_ELEMENTS, 0, run_scatter_at, AT(cache_places, 1),
+          from_data_and_updates),
+    GS_OP("Compress", 9, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_compress, NULL, gs_from_first_moved),
     GS_OP("NonZero", 9, 1, 1, GS_ELEMENTS, 0, run_non_zero, NULL),
     {0},
 };

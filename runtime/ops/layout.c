@@ -258,19 +258,34 @@ static gs_status run_trilu(gs_call *call) {
   return GS_OK;
 }
 
+static void from_strided(gs_query *query) {
+  strided view = ((const geometry *)query->call->op->detail)->view_of(query->call);
+  for (size_t axis = 0; axis < view.shape.rank; axis++)
+    view.offset += query->index[axis] * view.strides[axis];
+  query->sources->is_copy = true;
+  gs_source_add(query, 0, (size_t)view.offset);
+}
+
+static void from_data_or_padding(gs_query *query) { gs_source_trace(query, 1u | 1u << 2); }
+
 #define PERMUTES (GS_OP_COPIES | GS_OP_PERMUTES)
 
 const gs_op gs_ops_layout[] = {
-    GS_OP("Transpose", 1, 1, 1, GS_ELEMENTS, PERMUTES, run_strided, &(const geometry){transposed}),
-    GS_OP("Slice", 1, 1, 5, GS_ELEMENTS, GS_OP_COPIES, run_strided, &(const geometry){sliced}),
-    GS_OP("Expand", 8, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_strided, &(const geometry){expanded}),
-    GS_OP("Tile", 6, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_tile, NULL),
-    GS_OP("Concat", 1, 1, GS_VARIADIC, GS_ELEMENTS, GS_OP_COPIES | GS_OP_ONE_TYPE, run_concat, NULL),
-    GS_OP("Split", 1, 1, 2, GS_ELEMENTS, GS_OP_COPIES, run_split, NULL),
-    GS_OP("Pad", 1, 1, 4, GS_ELEMENTS, 0, run_pad, NULL),
-    GS_OP("CenterCropPad", 18, 2, 2, GS_NUMBERS | GS_ONLY(GS_BOOL), GS_OP_COPIES, run_center_crop_pad, NULL),
-    GS_OP("DepthToSpace", 1, 1, 1, GS_ELEMENTS, PERMUTES, run_depth_to_space, NULL),
-    GS_OP("SpaceToDepth", 1, 1, 1, GS_ELEMENTS, PERMUTES, run_space_to_depth, NULL),
-    GS_OP("Trilu", 14, 1, 2, GS_NUMBERS | GS_ONLY(GS_BOOL), GS_OP_COPIES, run_trilu, NULL),
+    GS_OP("Transpose", 1, 1, 1, GS_ELEMENTS, PERMUTES, run_strided, &(const geometry){transposed},
+          from_strided),
+    GS_OP("Slice", 1, 1, 5, GS_ELEMENTS, GS_OP_COPIES, run_strided, &(const geometry){sliced}, from_strided),
+    GS_OP("Expand", 8, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_strided, &(const geometry){expanded},
+          from_strided),
+    GS_OP("Tile", 6, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_tile, NULL, gs_from_first_moved),
+    GS_OP("Concat", 1, 1, GS_VARIADIC, GS_ELEMENTS, GS_OP_COPIES | GS_OP_ONE_TYPE, run_concat, NULL,
+          gs_from_all_moved),
+    GS_OP("Split", 1, 1, 2, GS_ELEMENTS, GS_OP_COPIES, run_split, NULL, gs_from_first_moved),
+    GS_OP("Pad", 1, 1, 4, GS_ELEMENTS, 0, run_pad, NULL, from_data_or_padding),
+    GS_OP("CenterCropPad", 18, 2, 2, GS_NUMBERS | GS_ONLY(GS_BOOL), GS_OP_COPIES, run_center_crop_pad, NULL,
+          gs_from_first_moved),
+    GS_OP("DepthToSpace", 1, 1, 1, GS_ELEMENTS, PERMUTES, run_depth_to_space, NULL, gs_from_first_moved),
+    GS_OP("SpaceToDepth", 1, 1, 1, GS_ELEMENTS, PERMUTES, run_space_to_depth, NULL, gs_from_first_moved),
+    GS_OP("Trilu", 14, 1, 2, GS_NUMBERS | GS_ONLY(GS_BOOL), GS_OP_COPIES, run_trilu, NULL,
+          gs_from_first_moved),
     {0},
 };

@@ -125,11 +125,25 @@ static gs_status run_product(gs_call *call) {
   return gs_product_finish(call);
 }
 
+static void from_row_and_column(gs_query *query) {
+  gs_product p;
+  if (gs_product_of(query->call, &p) != GS_OK) return;
+  size_t column = query->offset % p.n, row = query->offset / p.n % p.m, item = query->offset / p.n / p.m;
+  size_t a = gs_product_offset(&p, 0, item), b = gs_product_offset(&p, 1, item);
+  for (size_t i = 0; i < p.k; i++) {
+    gs_source_add(query, 0, a + (p.transposed[0] ? i * p.m + row : row * p.k + i));
+    gs_source_add(query, 1, b + (p.transposed[1] ? column * p.k + i : i * p.n + column));
+  }
+  if (gs_attribute_float(query->call->node, "beta", 1) != 0) gs_source_add_broadcast(query, 2, NULL);
+}
+
 #define MULTIPLIABLE \
   (GS_FLOATS | GS_ONLY(GS_INT32) | GS_ONLY(GS_UINT32) | GS_ONLY(GS_INT64) | GS_ONLY(GS_UINT64))
 
 const gs_op gs_ops_matmul[] = {
-    GS_OP("MatMul", 1, 2, 2, MULTIPLIABLE, GS_OP_WIDENS | GS_OP_ONE_TYPE, run_product, GS_NO),
-    GS_OP("Gemm", 1, 2, 3, MULTIPLIABLE, GS_OP_WIDENS | GS_OP_ONE_TYPE, run_product, GS_YES),
+    GS_OP("MatMul", 1, 2, 2, MULTIPLIABLE, GS_OP_WIDENS | GS_OP_ONE_TYPE, run_product, GS_NO,
+          from_row_and_column),
+    GS_OP("Gemm", 1, 2, 3, MULTIPLIABLE, GS_OP_WIDENS | GS_OP_ONE_TYPE, run_product, GS_YES,
+          from_row_and_column),
     {0},
 };

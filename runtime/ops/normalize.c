@@ -128,9 +128,13 @@ static gs_status give_running_average(gs_call *call, size_t output, size_t input
   return gs_give(call, output, gs_do(call, "Add", gs_do_number(call, "Mul", before, momentum), current));
 }
 
+static bool is_training(const gs_call *call) {
+  return gs_flag(call, "training_mode", call->node->opset < 14 && call->output_count > 1);
+}
+
 static gs_status run_batch_normalization(gs_call *call) {
   gs_tensor *x = call->inputs[0], *mean = per_channel(call, 3, x), *variance = per_channel(call, 4, x);
-  if (gs_flag(call, "training_mode", call->node->opset < 14 && call->output_count > 1)) {
+  if (is_training(call)) {
     gs_axes axes = gs_axes_between(0, x->shape.rank) & ~2u;
     mean = mean_over(call, x, axes);
     variance = variance_over(call, x, mean, axes);
@@ -144,11 +148,15 @@ static gs_status run_batch_normalization(gs_call *call) {
   return gs_give(call, 0, scale_and_shift(call, x, scale, bias));
 }
 
+static gs_axes mean_variance_axes(gs_call *call) {
+  gs_integers named = gs_argument_integers(call, GS_NO_INPUT, "axes");
+  return gs_axes_of(call, named.items ? named : (gs_integers){(const int64_t[]){0, 2, 3}, 3},
+                    call->inputs[0]->shape.rank);
+}
+
 static gs_status run_mean_variance_normalization(gs_call *call) {
   gs_tensor *x = call->inputs[0];
-  gs_integers named = gs_argument_integers(call, GS_NO_INPUT, "axes");
-  gs_axes axes =
-      gs_axes_of(call, named.items ? named : (gs_integers){(const int64_t[]){0, 2, 3}, 3}, x->shape.rank);
+  gs_axes axes = mean_variance_axes(call);
   gs_tensor *mean = mean_over(call, x, axes);
   gs_tensor *deviation = gs_do(call, "Sqrt", variance_over(call, x, mean, axes));
   return gs_give(call, 0,
@@ -183,21 +191,73 @@ static gs_status run_lrn(gs_call *call) {
   return gs_give(call, 0, gs_do(call, "Div", x, gs_view(call, y, &x->shape)));
 }
 
-#define NORMALIZE(name, since, min_inputs, max_inputs, run, detail) \
-  GS_OP(name, since, min_inputs, max_inputs, GS_FLOATS, GS_OP_WIDENS, run, detail)
+static void add_own_group(gs_query *query, gs_axes axes) {
+  gs_source_add_group(query, query->shape, axes, query->offset);
+}
+
+static void from_softmax(gs_query *query) { add_own_group(query, softmax_axes(query->call)); }
+static void from_mean_variance(gs_query *query) { add_own_group(query, mean_variance_axes(query->call)); }
+static void from_norm(gs_query *query) {
+  add_own_group(query, 1u << gs_argument_axis(query->call, -1, query->shape->rank));
+}
+
+static void from_layer(gs_query *query) {
+  size_t rank = query->shape->rank;
+  gs_axes axes = gs_axes_between(gs_argument_axis(query->call, -1, rank), rank);
+  if (query->output) {
+    gs_source_add_reduced(query, axes);
+    return;
+  }
+  add_own_group(query, axes);
+  gs_source_add_broadcast(query, 1, NULL);
+  gs_source_add_broadcast(query, 2, NULL);
+}
+
+static void from_channel_group(gs_query *query) {
+  const gs_shape *shape = query->shape;
+  int64_t groups = gs_attribute_int(query->call->node, "num_groups", shape->dims[1]);
+  int64_t size = (int64_t)gs_shape_span(shape, 1, shape->rank) / groups;
+  gs_source_add_group(query, GS_SHAPE(shape->dims[0], groups, size), 1u << 2, query->offset);
+  for (size_t i = 1; i <= 2; i++)
+    gs_source_add(query, i, (size_t)query->index[1] * query->call->inputs[i]->count / (size_t)shape->dims[1]);
+}
+
+static void from_batch(gs_query *query) {
+  gs_call *call = query->call;
+  gs_axes others = gs_axes_between(0, call->inputs[0]->shape.rank) & ~2u;
+  if (query->output) {
+    gs_source_add_reduced(query, others);
+    if (query->output <= 2) gs_source_add(query, 2 + query->output, query->offset);
+    return;
+  }
+  add_own_group(query, is_training(call) ? others : 0);
+  for (size_t i = 1; i <= (is_training(call) ? 2 : 4); i++) gs_source_add_channel(query, i);
+}
+
+static void from_neighbours(gs_query *query) {
+  int64_t size = gs_attribute_int(query->call->node, "size", 1), own = query->index[1],
+          *channel = &query->index[1];
+  for (*channel = GS_MAX(own - (size - 1) / 2, 0);
+       *channel <= GS_MIN(own + size / 2, query->shape->dims[1] - 1); ++*channel)
+    gs_source_add_at(query, 0, query->index);
+}
+
+#define NORMALIZE(name, since, min_inputs, max_inputs, ...) \
+  GS_OP(name, since, min_inputs, max_inputs, GS_FLOATS, GS_OP_WIDENS, __VA_ARGS__)
 
 const gs_op gs_ops_normalize[] = {
-    NORMALIZE("Softmax", 1, 1, 1, run_softmax, GS_NO),
-    NORMALIZE("LogSoftmax", 1, 1, 1, run_softmax, GS_YES),
-    NORMALIZE("Hardmax", 1, 1, 1, run_hardmax, NULL),
+    NORMALIZE("Softmax", 1, 1, 1, run_softmax, GS_NO, from_softmax),
+    NORMALIZE("LogSoftmax", 1, 1, 1, run_softmax, GS_YES, from_softmax),
+    NORMALIZE("Hardmax", 1, 1, 1, run_hardmax, NULL, from_softmax),
     // onnxruntime's optimiser writes LayerNormalization into models of any opset.
-    NORMALIZE("LayerNormalization", 1, 2, 3, run_layer_normalization, GS_YES),
-    NORMALIZE("RMSNormalization", 23, 2, 2, run_layer_normalization, GS_NO),
-    NORMALIZE("InstanceNormalization", 1, 3, 3, run_group_normalization, GS_YES),
-    NORMALIZE("GroupNormalization", 18, 3, 3, run_group_normalization, GS_NO),
-    NORMALIZE("BatchNormalization", 1, 5, 5, run_batch_normalization, NULL),
-    NORMALIZE("MeanVarianceNormalization", 9, 1, 1, run_mean_variance_normalization, NULL),
-    NORMALIZE("LpNormalization", 1, 1, 1, run_lp_normalization, NULL),
-    NORMALIZE("LRN", 1, 1, 1, run_lrn, NULL),
+    NORMALIZE("LayerNormalization", 1, 2, 3, run_layer_normalization, GS_YES, from_layer),
+    NORMALIZE("RMSNormalization", 23, 2, 2, run_layer_normalization, GS_NO, from_layer),
+    NORMALIZE("InstanceNormalization", 1, 3, 3, run_group_normalization, GS_YES, from_channel_group),
+    NORMALIZE("GroupNormalization", 18, 3, 3, run_group_normalization, GS_NO, from_channel_group),
+    NORMALIZE("BatchNormalization", 1, 5, 5, run_batch_normalization, NULL, from_batch),
+    NORMALIZE("MeanVarianceNormalization", 9, 1, 1, run_mean_variance_normalization, NULL,
+              from_mean_variance),
+    NORMALIZE("LpNormalization", 1, 1, 1, run_lp_normalization, NULL, from_norm),
+    NORMALIZE("LRN", 1, 1, 1, run_lrn, NULL, from_neighbours),
     {0},
 };

@@ -6,9 +6,11 @@
 #include "base/pool.h"
 #include "graph/attribute.h"
 #include "graph/graph.h"
+#include "graph/sources.h"
 
 typedef struct gs_op gs_op;
 typedef struct gs_call gs_call;
+typedef struct gs_query gs_query;
 
 // What an executor lends to kernels.
 typedef struct gs_services {
@@ -66,7 +68,8 @@ struct gs_op {
   gs_dtypes dtypes;  // of input 0
   unsigned flags;
   gs_status (*run)(gs_call *call);
-  const void *detail;  // for a kernel that serves several operators
+  const void *detail;                // for a kernel that serves several operators
+  void (*sources)(gs_query *query);  // see sources.h; NULL where they are not known
 };
 
 enum { GS_NEWEST_OPSET = 27 };
@@ -81,6 +84,10 @@ const gs_op *gs_op_at(size_t index);
 // With NULL for `compute` the row's portable kernel does it. On success every output that the node
 // names has been made.
 gs_status gs_op_apply(gs_call *call, gs_status (*compute)(void *context, gs_call *call), void *context);
+
+// The elements that one of an output's was computed from. `done` has succeeded, and has its `op`, `node`,
+// `err`, inputs (not widened) and outputs. Unless this fails, the caller frees the list.
+gs_status gs_op_sources(const gs_call *done, size_t output, size_t offset, gs_sources *out_sources);
 
 // Creates output `index`, not initialised. A kernel creates all its outputs before it computes any.
 // That lets a `shapes_only` call, which looks ahead for kernels to build, learn shapes cheaply: there,

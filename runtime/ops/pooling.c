@@ -150,13 +150,26 @@ static gs_status run_max_unpool(gs_call *call) {
   return gs_give(call, 0, gs_view(call, y, &shape));
 }
 
+static void from_window(gs_query *query) {
+  gs_window window;
+  if (pool_window(query->call, &window) != GS_OK) return;
+  int64_t index[GS_MAX_RANK + 2] = {query->index[0], query->index[1]};
+  for (size_t tap = 0; tap < gs_shape_span(&window.kernel, 0, window.kernel.rank); tap++)
+    if (gs_window_pixel(&window, query->index + 2, tap, index + 2)) gs_source_add_at(query, 0, index);
+}
+
+static void from_plane(gs_query *query) {
+  gs_source_add_reduced(query, gs_axes_between(2, query->shape->rank));
+}
+
 const gs_op gs_ops_pooling[] = {
-    GS_OP("MaxPool", 1, 1, 1, GS_FLOATS | GS_ONLY(GS_INT8) | GS_ONLY(GS_UINT8), 0, run_max_pool, NULL),
-    GS_OP("AveragePool", 1, 1, 1, GS_FLOATS, GS_OP_WIDENS, run_average_pool, NULL),
-    GS_OP("LpPool", 1, 1, 1, GS_FLOATS, GS_OP_WIDENS, run_lp_pool, NULL),
-    GS_OP("GlobalAveragePool", 1, 1, 1, GS_FLOATS, 0, run_global_pool, "ReduceMean"),
-    GS_OP("GlobalMaxPool", 1, 1, 1, GS_FLOATS, 0, run_global_pool, "ReduceMax"),
-    GS_OP("GlobalLpPool", 1, 1, 1, GS_FLOATS, GS_OP_WIDENS, run_global_lp_pool, NULL),
-    GS_OP("MaxUnpool", 9, 2, 3, GS_FLOATS, GS_OP_COPIES, run_max_unpool, NULL),
+    GS_OP("MaxPool", 1, 1, 1, GS_FLOATS | GS_ONLY(GS_INT8) | GS_ONLY(GS_UINT8), 0, run_max_pool, NULL,
+          from_window),
+    GS_OP("AveragePool", 1, 1, 1, GS_FLOATS, GS_OP_WIDENS, run_average_pool, NULL, from_window),
+    GS_OP("LpPool", 1, 1, 1, GS_FLOATS, GS_OP_WIDENS, run_lp_pool, NULL, from_window),
+    GS_OP("GlobalAveragePool", 1, 1, 1, GS_FLOATS, 0, run_global_pool, "ReduceMean", from_plane),
+    GS_OP("GlobalMaxPool", 1, 1, 1, GS_FLOATS, 0, run_global_pool, "ReduceMax", from_plane),
+    GS_OP("GlobalLpPool", 1, 1, 1, GS_FLOATS, GS_OP_WIDENS, run_global_lp_pool, NULL, from_plane),
+    GS_OP("MaxUnpool", 9, 2, 3, GS_FLOATS, GS_OP_COPIES, run_max_unpool, NULL, gs_from_first_moved),
     {0},
 };

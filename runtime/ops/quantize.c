@@ -12,8 +12,7 @@ static gs_tensor *along(gs_call *call, gs_tensor *parameter, int64_t axis, size_
 }
 
 // The same, for one that may be given for each block.
-static gs_tensor *spread(gs_call *call, size_t input, const gs_tensor *x) {
-  gs_tensor *parameter = gs_input(call, input);
+static gs_tensor *spread(gs_call *call, gs_tensor *parameter, const gs_tensor *x) {
   int64_t axis = gs_attribute_int(call->node, "axis", 1);
   if (!parameter || !gs_attribute_int(call->node, "block_size", 0))
     return along(call, parameter, axis, x->shape.rank);
@@ -44,20 +43,21 @@ static gs_tensor *quantized(gs_call *call, gs_tensor *steps, gs_tensor *zero, gs
 }
 
 static gs_status run_quantize(gs_call *call) {
-  gs_tensor *x = gs_as(call, call->inputs[0], GS_FLOAT32), *zero = spread(call, 2, x);
+  gs_tensor *x = gs_as(call, call->inputs[0], GS_FLOAT32), *zero = spread(call, gs_input(call, 2), x);
   gs_dtype dtype = gs_argument_dtype(call, "output_dtype", zero ? zero->dtype : GS_UINT8, GS_ELEMENTS);
   return gs_give(
       call, 0,
-      quantized(call, gs_do(call, "Div", x, gs_as(call, spread(call, 1, x), GS_FLOAT32)), zero, dtype));
+      quantized(call, gs_do(call, "Div", x, gs_as(call, spread(call, call->inputs[1], x), GS_FLOAT32)), zero,
+                dtype));
 }
 
 static gs_status run_dequantize(gs_call *call) {
-  gs_tensor *x = call->inputs[0], *scale = spread(call, 1, x);
+  gs_tensor *x = call->inputs[0], *scale = spread(call, call->inputs[1], x);
   call->results[0] = gs_argument_dtype(
       call, "output_dtype", gs_dtype_in(scale->dtype, GS_FLOATS) ? scale->dtype : GS_FLOAT32, GS_FLOATS);
-  return gs_give(
-      call, 0,
-      gs_do(call, "Mul", centred(call, x, spread(call, 2, x), GS_FLOAT32), gs_as(call, scale, GS_FLOAT32)));
+  return gs_give(call, 0,
+                 gs_do(call, "Mul", centred(call, x, spread(call, gs_input(call, 2), x), GS_FLOAT32),
+                       gs_as(call, scale, GS_FLOAT32)));
 }
 
 static gs_status run_dynamic_quantize(gs_call *call) {
@@ -133,12 +133,24 @@ static gs_status run_quantized_product(gs_call *call) {
                  quantized(call, steps, along(call, in[Y_ZERO], kind->left_axis, rank), in[Y_ZERO]->dtype));
 }
 
+static void from_scaled(gs_query *query) {
+  gs_call *call = query->call;
+  const gs_tensor *scale = call->inputs[1];
+  gs_tensor *offsets =
+      gs_do(call, "Range", GS_LIST(call, 0), GS_LIST(call, (int64_t)scale->count), GS_LIST(call, 1));
+  offsets = spread(call, gs_view(call, offsets, &scale->shape), call->inputs[0]);
+  if (call->failure) return;
+  gs_source_add(query, 0, query->offset);
+  for (size_t i = 1; i <= 2; i++)
+    gs_source_add(query, i, ((const size_t *)offsets->data)[gs_broadcast_offset(query, &offsets->shape)]);
+}
+
 #define BYTES (GS_ONLY(GS_INT8) | GS_ONLY(GS_UINT8))
 
 const gs_op gs_ops_quantize[] = {
-    GS_OP("QuantizeLinear", 10, 2, 3, GS_FLOATS | GS_ONLY(GS_INT32), 0, run_quantize, NULL),
+    GS_OP("QuantizeLinear", 10, 2, 3, GS_FLOATS | GS_ONLY(GS_INT32), 0, run_quantize, NULL, from_scaled),
     GS_OP("DequantizeLinear", 10, 2, 3, GS_INTEGERS | GS_TINY_INTEGERS | GS_TINY_FLOATS, 0, run_dequantize,
-          NULL),
+          NULL, from_scaled),
     GS_OP("DynamicQuantizeLinear", 11, 1, 1, GS_ONLY(GS_FLOAT32), 0, run_dynamic_quantize, NULL),
     GS_OP("MatMulInteger", 10, 2, 4, BYTES, 0, run_integer_product, &matmul),
     GS_OP("ConvInteger", 10, 2, 4, BYTES, 0, run_integer_product, &conv),

@@ -63,13 +63,18 @@ static gs_status run_dropout(gs_call *call) {
   return gs_give(call, 1, gs_as(call, kept, mask_dtype));
 }
 
+static void from_dropped(gs_query *query) {
+  if (query->output == 0) gs_source_add(query, 0, query->offset);
+  query->sources->is_copy = !gs_argument_integer(query->call, 2, NULL, 0);
+}
+
 const gs_op gs_ops_random[] = {
-    GS_OP("RandomNormal", 1, 0, 0, 0, GS_OP_RANDOM, run_random, GS_YES),
-    GS_OP("RandomNormalLike", 1, 1, 1, GS_ELEMENTS, GS_OP_RANDOM, run_random, GS_YES),
-    GS_OP("RandomUniform", 1, 0, 0, 0, GS_OP_RANDOM, run_random, GS_NO),
-    GS_OP("RandomUniformLike", 1, 1, 1, GS_ELEMENTS, GS_OP_RANDOM, run_random, GS_NO),
-    GS_OP("Bernoulli", 15, 1, 1, GS_FLOATS, GS_OP_RANDOM, run_bernoulli, NULL),
+    GS_OP("RandomNormal", 1, 0, 0, 0, GS_OP_RANDOM, run_random, GS_YES, gs_from_nothing),
+    GS_OP("RandomNormalLike", 1, 1, 1, GS_ELEMENTS, GS_OP_RANDOM, run_random, GS_YES, gs_from_nothing),
+    GS_OP("RandomUniform", 1, 0, 0, 0, GS_OP_RANDOM, run_random, GS_NO, gs_from_nothing),
+    GS_OP("RandomUniformLike", 1, 1, 1, GS_ELEMENTS, GS_OP_RANDOM, run_random, GS_NO, gs_from_nothing),
+    GS_OP("Bernoulli", 15, 1, 1, GS_FLOATS, GS_OP_RANDOM, run_bernoulli, NULL, gs_from_operands),
     GS_OP("Multinomial", 7, 1, 1, GS_FLOATS, GS_OP_RANDOM, run_multinomial, NULL),
-    GS_OP("Dropout", 1, 1, 3, GS_FLOATS | GS_TINY_FLOATS, GS_OP_RANDOM, run_dropout, NULL),
+    GS_OP("Dropout", 1, 1, 3, GS_FLOATS | GS_TINY_FLOATS, GS_OP_RANDOM, run_dropout, NULL, from_dropped),
     {0},
 };

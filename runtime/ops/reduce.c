@@ -57,8 +57,23 @@ static gs_status run_accumulate(gs_call *call) {
   return gs_give(call, 0, gs_map_rows(call, x, 1u << axis, kernels[gs_working_of(x->dtype)], &how));
 }
 
+static void from_reduced(gs_query *query) { gs_source_add_reduced(query, gs_reduction_axes(query->call)); }
+
+static void from_searched(gs_query *query) {
+  gs_source_add_reduced(query, 1u << gs_argument_axis(query->call, 0, query->call->inputs[0]->shape.rank));
+}
+
+static void from_earlier(gs_query *query) {
+  gs_call *call = query->call;
+  size_t axis = gs_axis(call, gs_argument_integer(call, 1, NULL, 0), query->shape->rank);
+  int64_t *place = &query->index[axis], step = gs_flag(call, "reverse", false) ? 1 : -1;
+  if (gs_flag(call, "exclusive", false)) *place += step;
+  for (; *place >= 0 && *place < query->shape->dims[axis]; *place += step)
+    gs_source_add_at(query, 0, query->index);
+}
+
 #define REDUCE(name, dtypes, ...) \
-  GS_OP(name, 1, 1, 2, dtypes, 0, run_reduce, (&(const reducer){.kernels = __VA_ARGS__}))
+  GS_OP(name, 1, 1, 2, dtypes, 0, run_reduce, (&(const reducer){.kernels = __VA_ARGS__}), from_reduced)
 
 const gs_op gs_ops_reduce[] = {
     REDUCE("ReduceSum", GS_NUMBERS, GS_FOR_NUMBERS(sum)),
@@ -71,9 +86,9 @@ const gs_op gs_ops_reduce[] = {
     REDUCE("ReduceLogSumExp", GS_NUMBERS, GS_FOR_FLOATS(log_sum_exp)),
     REDUCE("ReduceMax", GS_NUMBERS | GS_ONLY(GS_BOOL), GS_FOR_NUMBERS(max), .extreme = -1),
     REDUCE("ReduceMin", GS_NUMBERS | GS_ONLY(GS_BOOL), GS_FOR_NUMBERS(min), .extreme = 1),
-    GS_OP("ArgMax", 1, 1, 1, GS_NUMBERS, 0, run_search, GS_YES),
-    GS_OP("ArgMin", 1, 1, 1, GS_NUMBERS, 0, run_search, GS_NO),
-    GS_OP("CumSum", 11, 2, 2, GS_NUMBERS, 0, run_accumulate, GS_NO),
-    GS_OP("CumProd", 26, 2, 2, GS_NUMBERS, 0, run_accumulate, GS_YES),
+    GS_OP("ArgMax", 1, 1, 1, GS_NUMBERS, 0, run_search, GS_YES, from_searched),
+    GS_OP("ArgMin", 1, 1, 1, GS_NUMBERS, 0, run_search, GS_NO, from_searched),
+    GS_OP("CumSum", 11, 2, 2, GS_NUMBERS, 0, run_accumulate, GS_NO, from_earlier),
+    GS_OP("CumProd", 26, 2, 2, GS_NUMBERS, 0, run_accumulate, GS_YES, from_earlier),
     {0},
 };

@@ -117,7 +117,7 @@ static taps taps_along(gs_call *call, const resizing *plan, const struct axis_pl
       if (inside == place || !excludes_outside)
         total += weights[k] = plan->mode == CUBIC ? gs_cubic_weight(distance, a) : gs_linear_weight(distance);
     }
-    for (size_t k = 0; k < t.count; k++) weights[k] /= total;
+    for (size_t k = 0; k < t.count; k++) weights[k] = plan->mode == NEAREST ? 1 : weights[k] / total;
   }
   return t;
 }
@@ -161,8 +161,29 @@ static gs_status run_resize(gs_call *call) {
             gs_scalar(call, GS_FLOAT64, gs_dtype_table[dtype].highest)));
 }
 
+// Adds the taps along `axis` and those after it.
+static void add_taps(gs_query *query, const taps *all, size_t axis, int64_t *index) {
+  if (axis == query->shape->rank) {
+    gs_source_add_at(query, 0, index);
+    return;
+  }
+  const taps *t = &all[axis];
+  for (size_t k = (size_t)query->index[axis] * t->count, end = k + t->count; k < end; k++)
+    if ((index[axis] = t->places[k]) >= 0 && t->weights[k] != 0) add_taps(query, all, axis + 1, index);
+}
+
+static void from_taps(gs_query *query) {
+  resizing plan;
+  taps all[GS_MAX_RANK];
+  if (plan_resize(query->call, &plan) != GS_OK) return;
+  for (size_t axis = 0; axis < query->shape->rank; axis++)
+    all[axis] = taps_along(query->call, &plan, &plan.axes[axis]);
+  if (!query->call->failure) add_taps(query, all, 0, (int64_t[GS_MAX_RANK]){0});
+  query->sources->is_copy = plan.mode == NEAREST || !query->sources->elements.count;
+}
+
 const gs_op gs_ops_resize[] = {
-    GS_OP("Resize", 10, 1, 4, GS_NUMBERS | GS_ONLY(GS_BOOL), 0, run_resize, NULL),
-    GS_OP_IN(NULL, "Upsample", 7, 10, 1, 2, GS_NUMBERS | GS_ONLY(GS_BOOL), 0, run_resize, NULL),
+    GS_OP("Resize", 10, 1, 4, GS_NUMBERS | GS_ONLY(GS_BOOL), 0, run_resize, NULL, from_taps),
+    GS_OP_IN(NULL, "Upsample", 7, 10, 1, 2, GS_NUMBERS | GS_ONLY(GS_BOOL), 0, run_resize, NULL, from_taps),
     {0},
 };

@@ -83,12 +83,12 @@ static gs_status run_size(gs_call *call) {
 #define VIEW (GS_OP_COPIES | GS_OP_PERMUTES)
 
 const gs_op gs_ops_shape[] = {
-    GS_OP("Identity", 1, 1, 1, GS_ANYTHING, VIEW, run_identity, NULL),
-    GS_OP("Reshape", 1, 1, 2, GS_ELEMENTS, VIEW, run_reshape, NULL),
-    GS_OP("Flatten", 1, 1, 1, GS_ELEMENTS, VIEW, run_flatten, NULL),
-    GS_OP("Squeeze", 1, 1, 2, GS_ELEMENTS, VIEW, run_squeeze, NULL),
-    GS_OP("Unsqueeze", 1, 1, 2, GS_ELEMENTS, VIEW, run_unsqueeze, NULL),
-    GS_OP("Shape", 1, 1, 1, GS_ELEMENTS, 0, run_shape, NULL),
-    GS_OP("Size", 1, 1, 1, GS_ELEMENTS, 0, run_size, NULL),
+    GS_OP("Identity", 1, 1, 1, GS_ANYTHING, VIEW, run_identity, NULL, gs_from_same_place),
+    GS_OP("Reshape", 1, 1, 2, GS_ELEMENTS, VIEW, run_reshape, NULL, gs_from_same_place),
+    GS_OP("Flatten", 1, 1, 1, GS_ELEMENTS, VIEW, run_flatten, NULL, gs_from_same_place),
+    GS_OP("Squeeze", 1, 1, 2, GS_ELEMENTS, VIEW, run_squeeze, NULL, gs_from_same_place),
+    GS_OP("Unsqueeze", 1, 1, 2, GS_ELEMENTS, VIEW, run_unsqueeze, NULL, gs_from_same_place),
+    GS_OP("Shape", 1, 1, 1, GS_ELEMENTS, 0, run_shape, NULL, gs_from_nothing),
+    GS_OP("Size", 1, 1, 1, GS_ELEMENTS, 0, run_size, NULL, gs_from_nothing),
     {0},
 };

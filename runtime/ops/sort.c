@@ -133,8 +133,16 @@ static gs_status run_non_max_suppression(gs_call *call) {
   return gs_give(call, 0, gs_copy_of(call, GS_INT64, GS_SHAPE((int64_t)chosen, 3), triples));
 }
 
+static void from_sorted_row(gs_query *query) {
+  gs_call *call = query->call;
+  size_t axis = gs_argument_axis(call, -1, query->shape->rank);
+  int64_t *place = &query->index[axis];
+  for (*place = 0; *place < call->inputs[0]->shape.dims[axis]; ++*place)
+    gs_source_add_at(query, 0, query->index);
+}
+
 const gs_op gs_ops_sort[] = {
-    GS_OP("TopK", 1, 1, 2, GS_NUMBERS, 0, run_top_k, NULL),
+    GS_OP("TopK", 1, 1, 2, GS_NUMBERS, 0, run_top_k, NULL, from_sorted_row),
     GS_OP("Unique", 11, 1, 1, GS_ELEMENTS, 0, run_unique, NULL),
     GS_OP("NonMaxSuppression", 10, 2, 5, GS_ONLY(GS_FLOAT32), 0, run_non_max_suppression, NULL),
     {0},

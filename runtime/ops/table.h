@@ -3,10 +3,15 @@
 #ifndef GS_OPS_TABLE_H
 #define GS_OPS_TABLE_H
 
-#include "ops/op.h"
+#include "ops/sources.h"
 
-#define GS_OP_IN(domain, name, since, until, min_inputs, max_inputs, dtypes, flags, run, detail) \
-  { (name), (domain), (since), (until), {(min_inputs), (max_inputs)}, (dtypes), (flags), (run), (detail) }
+// After the kernel come its detail and, if they are known, the sources.
+#define GS_OP_IN(in, called, first, last, min_inputs, max_inputs, types, traits, kernel, ...)      \
+  {                                                                                                \
+    .name = (called), .domain = (in), .since = (first), .until = (last),                           \
+    .inputs = {(min_inputs), (max_inputs)}, .dtypes = (types), .flags = (traits), .run = (kernel), \
+    .detail = __VA_ARGS__                                                                          \
+  }
 #define GS_OP(name, since, ...) GS_OP_IN(NULL, name, since, 0, __VA_ARGS__)
 
 // Details for a kernel that serves two operators.

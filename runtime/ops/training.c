@@ -106,9 +106,21 @@ static gs_status run_optimizer(gs_call *call) {
   return GS_OK;
 }
 
+// A new state comes from its old self and the gradient, and a new parameter from everything.
+static void from_update(gs_query *query) {
+  const gs_call *call = query->call;
+  size_t kinds = 2 + ((const optimizer *)call->op->detail)->states, count = (call->input_count - 2) / kinds;
+  size_t made = query->output / count;
+  bool decays = gs_attribute_float(call->node, "norm_coefficient", 0) != 0;
+  if (made == 0) gs_source_add(query, 0, 0);
+  for (size_t k = 0; k < kinds; k++)
+    if (made == 0 || k == 1 || k == made + 1 || (k == 0 && decays))
+      gs_source_add_broadcast(query, 2 + k * count + query->output % count, NULL);
+}
+
 #define OPTIMIZER(name, states, apply)                                                                     \
   GS_OP_IN("ai.onnx.preview.training", name, 1, 0, 4 + (states), GS_VARIADIC, GS_FLOATS, 0, run_optimizer, \
-           (&(const optimizer){states, apply}))
+           (&(const optimizer){states, apply}), from_update)
 
 const gs_op gs_ops_training[] = {
     GS_OP("NegativeLogLikelihoodLoss", 12, 2, 3, GS_FLOATS, GS_OP_WIDENS, run_likelihood_loss, NULL),

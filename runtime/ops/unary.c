@@ -24,7 +24,8 @@ static gs_status run_through_floats(gs_call *call) {
   return gs_elementwise_apply(call, call->op->detail, &x, 1);
 }
 
-#define UNARY(name, since, dtypes, rule) GS_OP(name, since, 1, 1, dtypes, 0, gs_elementwise_run, rule)
+#define UNARY(name, since, dtypes, rule) \
+  GS_OP(name, since, 1, 1, dtypes, 0, gs_elementwise_run, rule, gs_from_operands)
 #define FUNCTION(name, since, formula) UNARY(name, since, GS_FLOATS, RULE(GS_FOR_FLOATS(formula)))
 #define FUNCTION_OF(name, since, formula, ...) \
   UNARY(name, since, GS_FLOATS, RULE(GS_FOR_FLOATS(formula), .parameters = {__VA_ARGS__}))
@@ -71,9 +72,9 @@ const gs_op gs_ops_unary[] = {
     FUNCTION_OF("Elu", 1, elu, {"alpha", 1}),
     FUNCTION_OF("Selu", 1, selu, {"alpha", 1.67326319f}, {"gamma", 1.05070102f}),
     FUNCTION_OF("Celu", 12, celu, {"alpha", 1}),
-    GS_OP("Gelu", 20, 1, 1, GS_FLOATS, 0, run_gelu, NULL),
-    GS_OP("Erf", 9, 1, 1, GS_NUMBERS, 0, run_through_floats, RULE(GS_FOR_FLOATS(erf))),
+    GS_OP("Gelu", 20, 1, 1, GS_FLOATS, 0, run_gelu, NULL, gs_from_operands),
+    GS_OP("Erf", 9, 1, 1, GS_NUMBERS, 0, run_through_floats, RULE(GS_FOR_FLOATS(erf)), gs_from_operands),
     GS_OP("Shrink", 9, 1, 1, GS_NUMBERS, 0, run_through_floats,
-          RULE(GS_FOR_FLOATS(shrink), .parameters = {{"lambd", 0.5f}, {"bias", 0}})),
+          RULE(GS_FOR_FLOATS(shrink), .parameters = {{"lambd", 0.5f}, {"bias", 0}}), gs_from_operands),
     {0},
 };

@@ -138,3 +138,25 @@ gs_walk gs_window_walk(gs_call *call, const gs_window *window) {
   walk.items = items;
   return walk;
 }
+
+bool gs_window_pixel(const gs_window *window, const int64_t *position, size_t tap, int64_t *out_pixel) {
+  gs_shape_unravel(&window->kernel, tap, out_pixel);
+  for (size_t axis = 0; axis < window->image.rank; axis++) {
+    out_pixel[axis] = position[axis] * window->strides[axis] + out_pixel[axis] * window->dilations[axis] -
+                      window->before[axis];
+    if (out_pixel[axis] < 0 || out_pixel[axis] >= window->image.dims[axis]) return false;
+  }
+  return true;
+}
+
+bool gs_window_position(const gs_window *window, const int64_t *pixel, size_t tap, int64_t *out_position) {
+  gs_shape_unravel(&window->kernel, tap, out_position);
+  for (size_t axis = 0; axis < window->image.rank; axis++) {
+    int64_t distance = pixel[axis] + window->before[axis] - out_position[axis] * window->dilations[axis];
+    out_position[axis] = distance / window->strides[axis];
+    if (distance < 0 || distance % window->strides[axis] ||
+        out_position[axis] >= window->positions.dims[axis])
+      return false;
+  }
+  return true;
+}

@@ -36,6 +36,11 @@ typedef struct gs_walk {
 
 gs_walk gs_window_walk(gs_call *call, const gs_window *window);
 
+// The pixel under a tap of a position, and the position that has a pixel under a tap. Both are false if there
+// is none.
+bool gs_window_pixel(const gs_window *window, const int64_t *position, size_t tap, int64_t *out_pixel);
+bool gs_window_position(const gs_window *window, const int64_t *pixel, size_t tap, int64_t *out_position);
+
 // Conv's window and result, from the node and the inputs' shapes.
 typedef struct gs_convolution {
   gs_window window;

@@ -40,6 +40,7 @@ static gs_status run_node(interpreter *self, const gs_node *node, gs_error *err)
                   .err = err};
   if (call.op && self->before_node) self->before_node(&call);
   gs_status status = call.op ? run_nested(&call) : gs_fail(err, GS_UNIMPLEMENTED, "not supported");
+  if (status == GS_OK && self->after_node) status = self->after_node(&call);
   for (size_t i = 0; i < node->outputs.count; i++) {
     gs_id id = node->outputs.items[i];
     if (id == GS_NONE)

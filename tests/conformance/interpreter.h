@@ -9,8 +9,9 @@ typedef struct interpreter {
   const gs_graph *graph;
   const gs_backend *backend;  // is offered each call before the portable kernels
 
-  void (*before_node)(const gs_call *call);  // may be NULL
-  gs_tensor **values;                        // its own
+  void (*before_node)(const gs_call *call);      // may be NULL
+  gs_status (*after_node)(const gs_call *call);  // may be NULL
+  gs_tensor **values;                            // its own
 } interpreter;
 
 // Borrows `inputs`, and gives new references in `outputs`.
@@ -19,5 +20,9 @@ gs_status interpret(interpreter *self, gs_tensor *const *inputs, gs_tensor **out
 // Makes seeded, mostly senseless variations of a call. Any status will do; a crash or a sanitizer's report
 // will not.
 void abuse(const gs_call *call);
+
+// For a few elements of each output: NaN in every element that is not listed as a source leaves it as it was,
+// NaN in one that is listed does not, and a copy equals its source.
+gs_status check_sources(const gs_call *done);
 
 #endif

@@ -32,7 +32,7 @@ static void print_dtypes(gs_dtypes dtypes) {
   for (gs_dtype dtype = 0; dtype < GS_DTYPE_LIMIT; dtype++)
     if (gs_dtype_in(dtype, dtypes))
       gs_append_item(text, sizeof text, dtype == GS_ABSENT ? "optional" : gs_dtype_name(dtype));
-  printf(" %s |\n", *text ? text : "none");
+  printf(" %s |", *text ? text : "none");
 }
 
 int main(void) {
@@ -40,7 +40,7 @@ int main(void) {
   size_t count = 0;
   while (count < GS_COUNT(rows) && (rows[count] = gs_op_at(count))) count++;
   qsort(rows, count, sizeof *rows, by_name);
-  puts("| Operator | Opsets | First input |\n|---|---|---|");
+  puts("| Operator | Opsets | First input | Sources |\n|---|---|---|---|");
   for (size_t i = 0; i < count; i++) {
     const gs_op *op = rows[i];
     printf("| %s%s%s | %d ", op->domain ? op->domain : "", op->domain ? "." : "", op->name, op->since);
@@ -49,6 +49,7 @@ int main(void) {
     else
       printf("on |");
     print_dtypes(op->dtypes);
+    puts(op->sources ? " exact |" : op->flags & GS_OP_BODIES ? " its body's |" : " approximate |");
   }
   return 0;
 }

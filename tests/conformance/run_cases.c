@@ -94,7 +94,7 @@ static gs_status run_case(test_case *test, const char *folder, const tolerance *
   const gs_block *root = graph->blocks.items;
   GS_TRY(load_values(folder, "input", graph, root->inputs, test->inputs, err));
   interpreter ways[] = {
-      {.graph = graph, .backend = &gs_backend_portable},
+      {.graph = graph, .backend = &gs_backend_portable, .after_node = check_sources},
       {.graph = graph, .backend = &gs_backend_onednn, .before_node = abusing ? abuse : NULL}};
   for (size_t way = 0; way < GS_COUNT(ways); way++)
     GS_TRY(interpret(&ways[way], test->inputs, test->outputs[way], err));

@@ -103,6 +103,15 @@ def t5(path, half):
         export(path, Forward(model, decode), inputs, ["logits", "longer"], dynamo=False, axes=axes)
 
 
+def flan_t5_encoder(path, size):
+    model = transformers.T5EncoderModel.from_pretrained(f"google/flan-t5-{size}", attn_implementation="eager")
+    encoder = Forward(model, lambda model, tokens: model(tokens).last_hidden_state)
+    axes = {"tokens": {1: "source"}, "encoded": {1: "source"}}
+    export(
+        path, encoder, {"tokens": torch.ones(1, 3, dtype=torch.int64)}, ["encoded"], dynamo=False, axes=axes
+    )
+
+
 MODELS = {
     "minilm": partial(minilm, file="model"),
     "resnet18_legacy": partial(resnet18, dynamo=False),
@@ -112,6 +121,7 @@ MODELS = {
     "distilgpt2": distilgpt2,
     "t5_encoder": partial(t5, half="encoder"),
     "t5_decoder": partial(t5, half="decoder"),
+    "flan_t5_encoder": partial(flan_t5_encoder, size="small"),
     "vit_dynamo": partial(vit, dynamo=True),
     "vit_legacy": partial(vit, dynamo=False),
 }
