@@ -38,8 +38,7 @@ gs_status gs_address_prepare_to_listen(gs_address *address, gs_error *err) {
   if (problem)
     return gs_fail(err, GS_UNAVAILABLE, "cannot listen on %s: %s", given.text, gai_strerror(problem));
   const struct addrinfo *chosen = all;
-  for (const struct addrinfo *other = all; other && chosen->ai_family != AF_INET; other = other->ai_next)
-    if (other->ai_family == AF_INET) chosen = other;
+  while (chosen->ai_family != AF_INET && chosen->ai_next) chosen = chosen->ai_next;  // IPv4 if there is any
   getnameinfo(chosen->ai_addr, chosen->ai_addrlen, address->host, sizeof address->host, NULL, 0,
               NI_NUMERICHOST);
   problem = try_to_bind(chosen);

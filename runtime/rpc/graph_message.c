@@ -138,3 +138,13 @@ gs_status gs_graph_decode_part(const gs_pb_graph_part *part, gs_graph **graph, g
   for (size_t i = 0; i < part->n_blocks; i++) GS_TRY(decode_block(part->blocks[i], *graph, err));
   return part->last ? gs_graph_finish(*graph, err) : GS_OK;
 }
+
+char *gs_strip_root(const gs_pb_target *target, char *text, char **root) {
+  for (size_t i = 0; i < target->n_roots; i++) {
+    size_t length = strlen(target->roots[i]);
+    if (strncmp(text, target->roots[i], length) != 0 || text[length] != ':') continue;
+    *root = target->roots[i];
+    return text + length + 1;
+  }
+  return text;
+}

@@ -17,4 +17,7 @@ gs_pb_graph_part *gs_graph_encode_part(const gs_graph *graph, gs_graph_cursor *c
 // The caller destroys the graph, even after a failure. Every attribute arrives as one string.
 gs_status gs_graph_decode_part(const gs_pb_graph_part *part, gs_graph **graph, gs_error *err);
 
+// Gives NAME of ROOT:NAME and sets `*root`, if the target has that root; else gives all of the text.
+char *gs_strip_root(const gs_pb_target *target, char *text, char **root);
+
 #endif

@@ -96,7 +96,7 @@ static void mend_strings(ProtobufCMessage *message) {
     void **items = (void **)((char *)message + field->offset);
     size_t count = *items != NULL;
     if (field->label == PROTOBUF_C_LABEL_REPEATED) items = *items, count = *(const size_t *)quantifier;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; items && i < count; i++)
       if (field->type == PROTOBUF_C_TYPE_STRING)
         gs_utf8_mend(items[i], strlen(items[i]));
       else

@@ -72,16 +72,6 @@ gs_status gs_ask(gs_invocation *call, const char *method, const void *request, v
   return response ? GS_OK : gs_fail(err, GS_INTERNAL, "the server did not answer %s", method);
 }
 
-char *gs_strip_root(const gs_pb_target *target, char *text, char **root) {
-  for (size_t i = 0; i < target->n_roots; i++) {
-    size_t length = strlen(target->roots[i]);
-    if (strncmp(text, target->roots[i], length) != 0 || text[length] != ':') continue;
-    *root = target->roots[i];
-    return text + length + 1;
-  }
-  return text;
-}
-
 gs_status gs_ask_to_remove(gs_invocation *call, const char *method, const char *noun, gs_error *err) {
   for (size_t i = 0; i < call->operands.count; i++) {
     gs_pb_id_request request = GS_PB(id_request, );

@@ -35,9 +35,6 @@ gs_payload *gs_reader_next_packed(gs_reader *reader);
 // Gives `status`, which is the caller's own, if that is a failure; else the call's.
 gs_status gs_reader_close(gs_reader *reader, gs_status status, gs_error *err);
 
-// Gives NAME of ROOT:NAME and sets `*root`, if the target has that root; else gives all of the text.
-char *gs_strip_root(const gs_pb_target *target, char *text, char **root);
-
 // Removes each watch or breakpoint that the operands name.
 gs_status gs_ask_to_remove(gs_invocation *call, const char *method, const char *noun, gs_error *err);
 

@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "cmd/commands.h"
 #include "cmd/remote.h"
 
@@ -13,15 +11,6 @@ static const gs_flag flags[] = {
     {0},
 };
 
-// A node's own name may have a colon, so only the name of a root counts as a prefix.
-static gs_status split_root(gs_invocation *call, gs_pb_resume_request *request, gs_error *err) {
-  gs_pb_target *target;
-  if (!strchr(request->node, ':')) return GS_OK;
-  GS_TRY(gs_ask(call, "GetTarget", &GS_PB(target_request, .target = gs_target_flag(call)), &target, err));
-  request->node = gs_strip_root(target, request->node, &request->root);
-  return GS_OK;
-}
-
 static gs_status run(gs_invocation *call, gs_error *err) {
   gs_pb_resume_request request =
       GS_PB(resume_request, .mode = GS_MODE(OVER), .node = gs_flag_text(call, "to", ""));
@@ -32,7 +21,6 @@ static gs_status run(gs_invocation *call, gs_error *err) {
     request.mode = GS_MODE(INTO) + i;
   }
   GS_TRY(gs_flag_integer(call, "steps", 1, INT64_MAX, &request.steps, err));
-  GS_TRY(split_root(call, &request, err));
   return gs_ask_to_resume(call, request, err);
 }
 

@@ -33,7 +33,7 @@ void gs_attach_tick(gs_hub *hub) {
   GS_EACH (place, hub->targets) {
     gs_target *target = *place;
     if (target->acknowledged_event < target->last_event) gs_target_command(target, GS_PB(command, ));
-    if (gs_target_is_live(target) && hub->now_ns - target->heard_ns > LOST_AFTER_NS) lose(target);
+    if (gs_target_is_live(target) && ++target->silent_ticks > LOST_AFTER_NS / GS_HUB_TICK_NS) lose(target);
     if (target->link && target->link->backlog_bytes > MAX_COMMAND_BACKLOG_BYTES)
       hang_up(target, GS_RESOURCE_EXHAUSTED, "the target does not read its commands");
   }
@@ -123,7 +123,7 @@ static void on_report(gs_call *call, gs_payload *payload) {
   const gs_pb_report *report = payload ? gs_payload_unpack(payload, GS_PB_TYPE(report), &hub->scratch) : NULL;
   gs_error err;
   gs_status status = report ? GS_OK : gs_fail(&err, GS_INVALID_ARGUMENT, "expected a Report");
-  target->heard_ns = hub->now_ns;
+  target->silent_ticks = 0;
   if (report && report->body_case == GS_REPORT(GRAPH))
     status = gs_target_take_graph_part(target, report->graph, &err);
   if (report && report->body_case == GS_REPORT(PROGRESS)) take_progress(target, report->progress);
@@ -164,7 +164,7 @@ static gs_status greet(gs_hub *hub, gs_call *call, const gs_pb_report *report, g
   call->context = target;
   target->link = call;
   target->starting = hello->waits;
-  target->heard_ns = hub->now_ns;
+  target->silent_ticks = 0;
   gs_target_command(target, GS_PB(command, .body_case = GS_COMMAND(WELCOME), .welcome = &welcome));
   gs_call_read(call);
   return GS_OK;

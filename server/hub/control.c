@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "hub/state.h"
+#include "rpc/graph_message.h"
 
 #define LONGEST_ATTACH_TIMEOUT_S 86400.0
 
@@ -44,7 +45,14 @@ static void send_command(gs_waiter *waiter) {
   waiter->command->id = ++waiter->hub->last_command;
   waiter->stop_before = waiter->target->last_stop;
   waiter->hit_before = waiter->hub->last_hit;
-  gs_target_command(waiter->target, *waiter->command);
+  gs_pb_command command = *waiter->command;
+  gs_pb_resume_request resume;
+  if (command.body_case == GS_COMMAND(RESUME) && !*command.resume->root) {
+    resume = *command.resume;
+    resume.node = gs_strip_root(&waiter->target->shown, resume.node, &resume.root);
+    command.resume = &resume;
+  }
+  gs_target_command(waiter->target, command);
 }
 
 static bool has_result(const gs_waiter *waiter) {

@@ -4,7 +4,7 @@
 
 #define GS_EMBED(name, path)                                                                      \
   __asm__(".pushsection .rodata\n" #name ":\n.incbin \"" path "\"\n" #name "_end:\n.popsection"); \
-  extern const char name[] __attribute__((visibility("hidden"))),                                 \
+  extern const char(name)[] __attribute__((visibility("hidden"))),                                \
       name##_end[] __attribute__((visibility("hidden")))
 
 #endif

@@ -26,8 +26,8 @@ typedef struct gs_target {
   GS_VECTOR(uint32_t) graph_revisions;
   gs_target_root arriving;
 
-  gs_call *link;  // NULL while it is not connected
-  int64_t heard_ns;
+  gs_call *link;         // NULL while it is not connected
+  int64_t silent_ticks;  // not time, which also passes while the server is suspended
   uint64_t last_event, acknowledged_event, last_stop;
   uint64_t left_at;  // the event that told of its end or loss, which orders those that are gone
   bool starting;     // a stop that it announced has yet to come

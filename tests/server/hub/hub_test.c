@@ -44,10 +44,10 @@ static gs_call *dial(const char *method, const void *first) {
   return call;
 }
 
-// NULL if nothing has been sent.
 static void *hear(gs_call *call, const gs_message_type *type) {
   gs_payload *payload = gs_call_take(call);
-  void *message = payload ? gs_payload_unpack(payload, type, &arena) : NULL;
+  assert_non_null(payload);
+  void *message = gs_payload_unpack(payload, type, &arena);
   gs_payload_free(payload);
   return message;
 }
@@ -79,7 +79,7 @@ static gs_pb_target *the_target(void) { return HEAR(ASK("GetTarget", target_requ
 static void a_resume_waits_for_the_stop_at_the_start(void **state) {
   (void)state;
   gs_call *resume = ASK("Resume", resume_request, .attach_timeout_s = 10), *link = attach("a", true);
-  assert_null(HEAR(link, command));
+  assert_int_equal(link->backlog_bytes, 0);
   TELL(link, 1, STOP, .stop = &GS_PB(stop, .number = 1));
   assert_int_equal(HEAR(link, command)->known_stop, 1);
   assert_false(resume->finished);
@@ -130,7 +130,9 @@ static void a_silent_target_is_lost_and_may_come_back(void **state) {
   (void)state;
   gs_call *link = attach("a", false), *read = ASK("ReadTensor", read_tensor_request, );
   TELL(link, 1, STOP, .stop = &GS_PB(stop, .number = 1));
-  gs_hub_tick(hub, 60 * GS_NS_PER_S);
+  gs_hub_tick(hub, 60 * GS_NS_PER_S);  // the server itself was suspended
+  assert_int_equal(the_target()->state, GS_STATE(STOPPED));
+  for (int64_t ns = 60 * GS_NS_PER_S; ns < 80 * GS_NS_PER_S; ns += GS_HUB_TICK_NS) gs_hub_tick(hub, ns);
   assert_int_equal(the_target()->state, GS_STATE(LOST));
   assert_int_equal(read->status, GS_ABORTED);
   TELL(link, 1, STOP, .stop = &GS_PB(stop, .number = 1));
@@ -142,7 +144,7 @@ static void a_client_that_never_reads_costs_little_and_catches_up(void **state) 
   gs_call *deaf = ASK("Subscribe", empty, ), *link = attach("a", false);
   for (uint64_t n = 1; n <= 50000; n++) TELL(link, n, HIT, .hit = A_HIT);
   assert_in_range(deaf->backlog_bytes, 1, 5 * GS_CHUNK_BYTES);
-  while (HEAR(deaf, event)) continue;
+  while (deaf->backlog_bytes) HEAR(deaf, event);
   gs_call_notify_drained(deaf);
   const gs_pb_snapshot *snapshot = HEAR(deaf, event)->snapshot;
   assert_true(snapshot->hits[0]->id == 1 && snapshot->hits[snapshot->n_hits - 1]->id == 50000);
