@@ -29,15 +29,16 @@ export function pan({ x, y, zoom }: Camera, right: number, down: number): Camera
 }
 
 export function zoomAt(camera: Camera, point: Point, factor: number): Camera {
-  const zoom = clamp(camera.zoom * factor, 0.02, 3);
+  const zoom = clamp(camera.zoom * factor, Math.min(camera.zoom, 0.02), 3);
   const fixed = toScene(camera, point);
   return { x: fixed.x - point.x / zoom, y: fixed.y - point.y / zoom, zoom };
 }
 
 /** Shows all of `box`, or its top left where that would take a zoom below `least`. */
-export function fit(box: Box, screen: Size, least = 0.02): Camera {
-  const room = Math.min((screen.width - 2 * MARGIN) / box.width, (screen.height - 2 * MARGIN) / box.height);
-  const zoom = clamp(room, least, 1.1);
+export function fit(box: Box, screen: Size, least = 0): Camera {
+  const across = (screen.width - 2 * MARGIN) / box.width;
+  const whole = Math.min(across, (screen.height - 2 * MARGIN) / box.height);
+  const zoom = whole >= least ? Math.min(whole, 1.1) : clamp(across, least, COMFORTABLE_ZOOM);
   const middle = centre(box);
   const y = Math.min(middle.y - screen.height / 2 / zoom, box.y - MARGIN / zoom);
   return { x: Math.min(middle.x - screen.width / 2 / zoom, box.x - MARGIN / zoom), y, zoom };

@@ -11,6 +11,9 @@ const NONE: readonly never[] = [];
 
 class Reader extends BinaryReader {
   private tagged = 0;
+  /** By tag: the text that `word` last gave. */
+  private readonly words: string[] = [];
+  private readonly scratch: number[] = [];
 
   constructor(readonly source: Uint8Array) {
     super(source);
@@ -45,6 +48,18 @@ class Reader extends BinaryReader {
     return text;
   }
 
+  /** As `text`, for a field that mostly repeats itself, and then makes no new string. */
+  word(): string {
+    const start = this.pos;
+    const end = this.enter();
+    const last = this.words[this.tagged] ?? "";
+    let same = last.length === end - this.pos;
+    for (let i = 0; same && i < last.length; i++)
+      same = last.charCodeAt(i) < 128 && last.charCodeAt(i) === this.source[this.pos + i];
+    this.pos = same ? end : start;
+    return same ? last : (this.words[this.tagged] = this.text());
+  }
+
   /** Exact up to 2^53, which no count of elements passes. */
   count(): number {
     let value = 0;
@@ -63,6 +78,13 @@ class Reader extends BinaryReader {
     const end = (this.tagged & 7) === Number(WireType.LengthDelimited) ? this.enter() : this.pos + 1;
     while (this.pos < end) list.push(this[read]());
   }
+
+  /** A short list of signed numbers with no room to spare, where pushing would leave several times its size. */
+  extend(list: readonly number[]): readonly number[] {
+    this.scratch.length = 0;
+    this.numbers(this.scratch, "zigzag");
+    return list.length ? list.concat(this.scratch) : this.scratch.slice();
+  }
 }
 
 /** Attributes and source lines are decoded when somebody looks at them. */
@@ -71,8 +93,8 @@ class LazyNode implements GraphNode {
   op = "";
   scope = "";
   block = 0;
-  readonly inputs: number[] = [];
-  readonly outputs: number[] = [];
+  inputs: readonly number[] = NONE;
+  outputs: readonly number[] = NONE;
   private rest?: Uint8Array | Node;
 
   constructor(reader: Reader) {
@@ -80,10 +102,10 @@ class LazyNode implements GraphNode {
     const start = reader.pos;
     for (let field; (field = reader.field(end));) {
       if (field === 1) this.name = reader.text();
-      else if (field === 2) this.op = reader.text();
-      else if (field === 3) this.scope = reader.text();
-      else if (field === 4) reader.numbers(this.inputs, "zigzag");
-      else if (field === 5) reader.numbers(this.outputs, "zigzag");
+      else if (field === 2) this.op = reader.word();
+      else if (field === 3) this.scope = reader.word();
+      else if (field === 4) this.inputs = reader.extend(this.inputs);
+      else if (field === 5) this.outputs = reader.extend(this.outputs);
       else if (field === 6) this.block = reader.count();
       else {
         this.rest ??= reader.source.subarray(start, end);
@@ -107,25 +129,24 @@ class LazyNode implements GraphNode {
 }
 
 function readValue(reader: Reader): GraphValue {
-  const [shape, dimNames]: [number[], string[]] = [[], []];
   const value = {
     name: "",
     kind: "",
     dtype: "",
     hasShape: false,
-    shape,
-    dimNames,
+    shape: NONE as readonly number[],
+    dimNames: NONE as readonly string[],
     shared: false,
     updated: false,
     update: 0,
   };
   for (let field, end = reader.enter(); (field = reader.field(end));) {
     if (field === 1) value.name = reader.text();
-    else if (field === 2) value.kind = reader.text();
-    else if (field === 3) value.dtype = reader.text();
+    else if (field === 2) value.kind = reader.word();
+    else if (field === 3) value.dtype = reader.word();
     else if (field === 4) value.hasShape = reader.count() > 0;
-    else if (field === 5) reader.numbers(shape, "zigzag");
-    else if (field === 6) dimNames.push(reader.text());
+    else if (field === 5) value.shape = reader.extend(value.shape);
+    else if (field === 6) value.dimNames = [...value.dimNames, reader.word()];
     else if (field === 8) value.shared = reader.count() > 0;
     else if (field === 9) value.updated = reader.count() > 0;
     else if (field === 10) value.update = reader.zigzag();
@@ -181,13 +202,13 @@ export function decodeSurveyPart(bytes: Uint8Array) {
   };
   for (let field; (field = reader.field(bytes.length));) {
     if (field === 3) reader.numbers(part.values, "count");
-    else if (field === 4) part.dtypes.push(reader.text());
+    else if (field === 4) part.dtypes.push(reader.word());
     else if (field === 5) reader.numbers(part.ranks, "count");
     else if (field === 6) reader.numbers(part.dims, "count");
     else if (field === 7) part.summaries.push(readSummary(reader));
     else if (field === 8) reader.numbers(part.nodes, "count");
     else if (field === 9) reader.numbers(part.seconds, "float");
-    else if (field === 10) part.backends.push(reader.text());
+    else if (field === 10) part.backends.push(reader.word());
     else reader.skipField();
   }
   return part;
