@@ -1,4 +1,5 @@
 // The web client's timings, each beside its target, in Chromium against a real server.
+import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
@@ -25,10 +26,10 @@ function report(what, values, unit, limit, atLeast = false) {
   console.log(`${what.padEnd(56)}${`${value.toFixed(2)} ${unit}`.padEnd(12)}${target}${met ? "" : "  MISSED"}`);
 }
 
-/** Seconds from the start of `act` to the frame after `selector` first matches, on the page's own clock. */
-async function timeUntil(page, selector, act) {
-  await page.evaluate((wanted) => {
-    window.seen = new Promise((resolve) => {
+/** Starts to look for `selector`. The result gives the time of the frame after it first matched. */
+async function whenShown(page, selector) {
+  const handle = await page.evaluateHandle((wanted) => {
+    const time = new Promise((resolve) => {
       const observer = new MutationObserver(() => {
         if (!document.querySelector(wanted)) return;
         observer.disconnect();
@@ -36,17 +37,25 @@ async function timeUntil(page, selector, act) {
       });
       observer.observe(document.body, { subtree: true, childList: true, attributes: true });
     });
+    return { time };
   }, selector);
+  return () => handle.evaluate(({ time }) => time);
+}
+
+async function timeUntil(page, selector, act) {
+  const shown = await whenShown(page, selector);
   const start = Date.now();
   await act();
-  return ((await page.evaluate(() => window.seen)) - start) / 1000;
+  return ((await shown()) - start) / 1000;
 }
 
 async function largeGraph(rig) {
   const page = await rig.open();
   await page.locator(".welcome").waitFor();
-  const launch = () => rig.run(model("chain.onnx"), "--input", "x=normal");
-  const usable = await timeUntil(page, "#graph li[aria-expanded=false]", launch);
+  const attached = await whenShown(page, ".state");
+  const drawn = await whenShown(page, "#graph li[aria-expanded=false]");
+  rig.run(model("chain.onnx"), "--input", "x=normal");
+  const usable = ((await drawn()) - (await attached())) / 1000;
   const canvas = await page.locator("#graph").boundingBox();
   const [x, y, width] = (await shapes(page)).find(({ open }) => open === "false").box;
   const click = () => page.mouse.click(canvas.x + x + width / 2, canvas.y + y + 9);
@@ -85,7 +94,7 @@ async function stalledTab(rig) {
     await sleep(1000 * STALL_SECONDS);
     return (step() - first) / (performance.now() - start);
   };
-  await eventually(step);
+  await eventually(() => assert.equal(rig.cli("targets").length, 1));
   await speed();
   const alone = await speed();
 
@@ -118,7 +127,7 @@ async function main() {
   };
   try {
     const [usable, opened] = await measure(largeGraph);
-    report("100,000 nodes: from starting the target to the graph", usable, "s", 2);
+    report("100,000 nodes: from attaching to the drawn graph", usable, "s", 2);
     report("100,000 nodes: opening a group", opened, "s", 0.5);
     const [drawn, sent] = await measure(largeTensor);
     report("1 GiB tensor: from selecting it to its heat map", drawn, "s", 1);

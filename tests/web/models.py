@@ -45,7 +45,9 @@ def views(path):
         node("Loop", ["trips", "yes", "one"], "total", "repeat", body=body),
         node("Neg", ["total"], MARKUP),
     ]
-    frames = 'File "train.py", line 7, in main\n    net(x)\nFile "net.py", line 42, in forward\n    y = leaky(x)'
+    frames = (
+        'File "train.py", line 7, in main\n    net(x)\nFile "net.py", line 42, in forward\n    y = leaky(x)'
+    )
     nodes[3].metadata_props.add(key="pkg.torch.onnx.stack_trace", value=frames)
     weights = {"stored": grid, "photos": np.float32(pictures), "trips": 3, "yes": True, "one": np.float32(1)}
     save(path, nodes, ["half", "brain", "pictures", MARKUP], weights)

@@ -11,8 +11,8 @@ import { Survey } from "../graph/survey";
 import { Tree } from "../graph/tree";
 import type { Item } from "../graph/tree";
 import { attempt } from "./actions";
-import { keepFresh } from "./query";
-import { address, link, readable, server, target, targetId } from "./session";
+import { keepFresh, yieldTurn } from "./query";
+import { address, link, readable, running, server, target, targetId } from "./session";
 
 /** A scene with what it was made from, since it lags behind while the worker lays it out. */
 export interface ShownScene extends Scene {
@@ -85,6 +85,7 @@ async function fetchGraphs(id: string, wanted: readonly Revision[], abort: Abort
 }
 
 async function fetchSurveys(id: string, shown: readonly Tree[], abort: AbortSignal): Promise<void> {
+  if (!running.peek()) await yieldTurn();
   for (const tree of shown) {
     const survey = new Survey();
     try {

@@ -34,6 +34,18 @@ export function keepFresh(refresh: (abort: AbortSignal) => Promise<void>): () =>
   };
 }
 
+const TURN_MS = 40;
+const MOST_TURNS = 50;
+let queriesInFlight = 0;
+
+/** A target answers one question at a time. What can wait lets those that someone is looking at go first. */
+export async function yieldTurn(): Promise<void> {
+  for (let turn = 0, quiet = 0; turn < MOST_TURNS && quiet < 2; turn++) {
+    await new Promise((resolve) => setTimeout(resolve, TURN_MS));
+    quiet = queriesInFlight ? 0 : quiet + 1;
+  }
+}
+
 export interface Answer<T> {
   readonly data?: T;
   readonly error?: string;
@@ -51,10 +63,12 @@ export function useQuery<T>(
     () => {
       if (!ready) return undefined;
       return keepFresh(async (abort) => {
+        queriesInFlight++;
         const outcome = await fetch(abort).then(
           (data) => ({ data }),
           (error: unknown) => ({ error: messageOf(error) }),
         );
+        queriesInFlight--;
         if (!abort.aborted && link.peek() === "open") setAnswer(outcome);
       });
     },

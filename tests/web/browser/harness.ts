@@ -73,6 +73,7 @@ export class Rig {
   cli(...args) {
     const text = execFileSync(process.env.GRAPHSTEP, [...args, "--server", this.grpc, "--json"], {
       env: this.env,
+      stdio: "pipe",
       encoding: "utf8",
     });
     return text.split("\n").flatMap((line) => (line ? JSON.parse(line) : []));

@@ -1,13 +1,11 @@
 import { useEffect, useState } from "preact/hooks";
 import { formatNumber, plural } from "../../format";
-import { useQuery } from "../../state/query";
+import { useQuery, yieldTurn } from "../../state/query";
 import { server } from "../../state/session";
 import type { Source } from "../../tensor/fetch";
 
 const BINS = 64;
 const HEIGHT = 40;
-/** The target answers in order, and the elements are what people wait for. */
-const YIELD_MS = 60;
 
 function Bars({ source }: { source: Source }) {
   const { data } = useQuery([source], (abort) => server.call("readHistogram", { ...source, bins: BINS }, abort));
@@ -39,9 +37,6 @@ function Bars({ source }: { source: Source }) {
 
 export function Histogram({ source }: { source: Source }) {
   const [due, setDue] = useState(false);
-  useEffect(() => {
-    const timer = setTimeout(() => setDue(true), YIELD_MS);
-    return () => clearTimeout(timer);
-  }, []);
+  useEffect(() => void yieldTurn().then(() => setDue(true)), []);
   return <div class="histogram">{due && <Bars source={source} />}</div>;
 }

@@ -7,7 +7,7 @@ import { TensorRef_Version as Version } from "../../protocol";
 import type { TensorInfo } from "../../protocol";
 import { attempt, pinOf, tell, togglePin } from "../../state/actions";
 import { parseIndex } from "../../state/address";
-import { useQuery } from "../../state/query";
+import { useQuery, yieldTurn } from "../../state/query";
 import { selectedHit } from "../../state/selection";
 import { address, changeAddress, live, readable, server, targetId } from "../../state/session";
 import { download, readElements } from "../../tensor/fetch";
@@ -79,7 +79,12 @@ function Elements({ source, info, versions }: { source: Source; info: TensorInfo
   };
   const placed = !!cursor;
   useEffect(() => {
-    if (bad && !placed) attempt(find(0, false).then((index) => index && setCursor(index)));
+    const placeOnFirst = async () => {
+      await yieldTurn();
+      const index = await find(0, false);
+      if (index && !parseIndex(address.peek().at, shape)) setCursor(index);
+    };
+    if (bad && !placed) attempt(placeOnFirst());
     // eslint-disable-next-line react-hooks/exhaustive-deps -- the parent remounts this for another source
   }, [bad, placed]);
   useKeys({ n: () => attempt(jump(1)), N: () => attempt(jump(-1)) });
