@@ -336,7 +336,8 @@ def test_bodies_and_sequences(batch):
         main (float[3, 4] x, int64 limit) => (sum, sums, last, scanned, joined, item) {
             zero = Constant <value = float[1] {0}> ()
             start = local.Scaled <factor = 2.0> (zero)
-            sum, sums = Loop (limit, , start) <body = step (int64 i, bool on, float[1] a) => (bool go, float[1] b, float[1] c) {
+            sum, sums = Loop (limit, , start) <
+                    body = step (int64 i, bool on, float[1] a) => (bool go, float[1] b, float[1] c) {
                 three = Constant <value_int = 3> ()
                 go = Less (i, three)
                 count = Cast <to = 1> (i)
@@ -344,8 +345,8 @@ def test_bodies_and_sequences(batch):
                 c = local.Scaled <factor = 0.5> (b)
             }>
             state = ReduceSum <keepdims = 0> (x)
-            last, scanned = Scan (state, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
-                    scan_output_axes = [-1], scan_output_directions = [1],
+            last, scanned = Scan (state, x) <num_scan_inputs = 1, scan_input_axes = [1],
+                    scan_input_directions = [1], scan_output_axes = [-1], scan_output_directions = [1],
                     body = fold (float s, float[3] column) => (float t, float[3] y) {
                 y = Mul (s, column)
                 t = ReduceMean <keepdims = 0> (y)
