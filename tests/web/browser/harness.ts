@@ -107,7 +107,7 @@ export class Rig {
   }
 
   async close() {
-    await Promise.all(this.contexts.map((context) => context.close()));
+    await Promise.allSettled(this.contexts.map((context) => context.close()));
     await Promise.all(this.children.map((child) => this.end(child)));
     rmSync(this.folder, { recursive: true });
     assert.deepEqual(this.faults, []);
