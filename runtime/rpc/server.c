@@ -1,6 +1,7 @@
 // A call has at most one batch of each sort in flight, and is freed when the last one is back.
 #include "rpc/server.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stddef.h>
 #include <stdlib.h>
@@ -14,7 +15,8 @@ typedef struct server_call server_call;
 typedef struct batch {
   void (*done)(server_call *call, bool success);
   server_call *call;
-  bool in_flight, success;
+  atomic_bool in_flight;  // atomic so that ThreadSanitizer, blind to gRPC, sees the tag pass to the pump
+  bool success;
   struct batch *next;  // among the completed
 } batch;
 
@@ -45,7 +47,8 @@ struct gs_rpc_server {
 };
 
 static void start(batch *tag, const grpc_op *ops, size_t count) {
-  tag->in_flight = grpc_call_start_batch(tag->call->grpc, ops, count, tag, NULL) == GRPC_CALL_OK;
+  tag->in_flight = true;
+  if (grpc_call_start_batch(tag->call->grpc, ops, count, tag, NULL) != GRPC_CALL_OK) tag->in_flight = false;
 }
 
 static void read_message(gs_call *base) {
@@ -121,11 +124,12 @@ static void await_call(gs_rpc_server *server) {
   if (!call) return;  // the next dispatch tries again
   *call = (server_call){.call.transport = &transport,
                         .server = server,
-                        .arrival = {.done = on_arrival, .call = call, .in_flight = true},
+                        .arrival = {.done = on_arrival, .call = call},
                         .reading = {.done = on_read, .call = call},
                         .writing = {.done = on_written, .call = call},
                         .closing = {.done = on_closed, .call = call}};
   grpc_call_details_init(&call->details);
+  call->arrival.in_flight = true;
   grpc_server_request_call(server->grpc, &call->grpc, &call->details, &call->metadata, server->queue,
                            server->queue, &call->arrival);
   server->awaiting_call = true;
@@ -163,6 +167,7 @@ static void *pump(void *context) {
     grpc_event event = grpc_completion_queue_next(server->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
     if (event.type == GRPC_QUEUE_SHUTDOWN) return NULL;
     batch *tag = event.tag;
+    assert(tag->in_flight);
     pthread_mutex_lock(&server->lock);
     bool first = !server->completed;
     tag->success = event.success;
@@ -209,7 +214,8 @@ gs_status gs_rpc_server_create(gs_address *address, const gs_rpc_server_options 
 
 void gs_rpc_server_destroy(gs_rpc_server *server) {
   if (!server) return;
-  server->stopping = server->shutdown.in_flight = true;
+  server->stopping = true;
+  server->shutdown.in_flight = true;
   grpc_server_shutdown_and_notify(server->grpc, server->queue, &server->shutdown);
   grpc_server_cancel_all_calls(server->grpc);
   while (server->shutdown.in_flight || server->call_count) {

@@ -29,7 +29,8 @@ def test_a_stopped_target_stays_stopped_and_brings_its_watches_to_a_new_server(s
 
 def test_a_target_keeps_checking_without_a_server_and_reports_later(served):
     served.json("watch", "add", "max == 3 on next")
-    run = served.attach(programs.counter(served.folder), *programs.FOREVER, "--stop-timeout", "1s")
+    run = served.launch(programs.counter(served.folder), *programs.FOREVER, "--stop-timeout", "1s")
+    run.first_event()
     come_back = restart(served)
     eventually(lambda: any(event["event"] == "hit" for event in run.events))
     come_back()
@@ -38,7 +39,8 @@ def test_a_target_keeps_checking_without_a_server_and_reports_later(served):
 
 
 def test_losing_the_server_does_not_end_the_run(served):
-    run = served.attach(programs.counter(served.folder), "--stop-timeout", "1s", "--output", "o.npz")
+    run = served.launch(programs.counter(served.folder), "--stop-timeout", "1s", "--output", "o.npz")
+    run.first_event()
     restart(served)
     run.finish()
     assert np.load(served.folder / "o.npz")["count:next"] == 10
