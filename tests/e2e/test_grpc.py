@@ -86,7 +86,7 @@ def test_reductions_match_numpy(served, api):
 
 
 def test_graph_survey_and_timeline(served, api):
-    served.attach(programs.counter(served.folder), "--watch", "max == 8 on next")
+    run = served.attach(programs.counter(served.folder), "--watch", "max == 8 on next")
     api.Resume()
     [graph] = api.GetGraph(root="count")
     names = [value.name for value in graph.values]
@@ -94,6 +94,7 @@ def test_graph_survey_and_timeline(served, api):
     [survey] = api.Survey(root="count")
     assert dict(zip(survey.values, survey.summaries, strict=True))[names.index("next")].max == 8
     api.Resume()
+    run.finish(3)
     timeline = api.GetTimeline()
     assert {(s.root, s.first, s.last, s.stride) for s in timeline.spans} == {
         ("count", 0, 9, 1),
