@@ -63,21 +63,22 @@ static void merge_axes(walk *plan) {
 
 typedef struct buffer {
   _Alignas(64) uint64_t elements[BLOCK];
-  const void *repeated;  // the element that it is full of, if any
 } buffer;
 
-static const void *load(const walk *plan, size_t operand, size_t offset, size_t count, buffer *spare) {
+// `*repeated` is the element that `spare` is full of, if any.
+static const void *load(const walk *plan, size_t operand, size_t offset, size_t count, buffer *spare,
+                        const void **repeated) {
   const gs_tensor *tensor = plan->mapping->operands[operand];
   gs_dtype dtype = plan->mapping->reads[operand];
   const void *source = gs_at(tensor, offset);
   if (plan->steps[0][operand]) {
     if (tensor->dtype == dtype) return source;
     gs_convert(dtype, spare->elements, tensor->dtype, source, count);
-  } else if (spare->repeated != source) {
+  } else if (*repeated != source) {
     uint64_t element;
     gs_convert(dtype, &element, tensor->dtype, source, 1);
     gs_fill(spare->elements, &element, gs_dtype_size(dtype), GS_MIN(plan->dims[0], BLOCK));
-    spare->repeated = source;
+    *repeated = source;
   }
   return spare->elements;
 }
@@ -86,7 +87,7 @@ static void walk_range(void *context, size_t first, size_t end) {
   walk *plan = context;
   const gs_mapping *mapping = plan->mapping;
   buffer spares[GS_MAX_ARITY], staging;
-  for (size_t i = 0; i < mapping->arity; i++) spares[i].repeated = NULL;
+  const void *repeated[GS_MAX_ARITY] = {0};
   bool all_finite = plan->all_finite;
   size_t index[GS_MAX_RANK] = {0};
   for (size_t axis = 0, rest = first; rest; rest /= plan->dims[axis++]) index[axis] = rest % plan->dims[axis];
@@ -97,7 +98,7 @@ static void walk_range(void *context, size_t first, size_t end) {
     for (size_t i = 0; i < mapping->arity; i++) {
       size_t offset = 0;
       for (size_t axis = 0; axis < plan->rank; axis++) offset += index[axis] * plan->steps[axis][i];
-      in[i] = load(plan, i, offset, count, &spares[i]);
+      in[i] = load(plan, i, offset, count, &spares[i], &repeated[i]);
     }
     void *out = gs_at(plan->result, first);
     bool staged = mapping->writes != plan->result->dtype;

@@ -141,7 +141,7 @@ static gs_tensor *interpolate(gs_call *call, gs_tensor *x, size_t axis, int64_t 
 }
 
 static gs_status run_resize(gs_call *call) {
-  resizing plan;
+  resizing plan = {0};
   GS_TRY(plan_resize(call, &plan));
   gs_tensor *y = call->inputs[0];
   double outside = gs_attribute_float(call->node, "extrapolation_value", 0);
@@ -173,7 +173,7 @@ static void add_taps(gs_query *query, const taps *all, size_t axis, int64_t *ind
 }
 
 static void from_taps(gs_query *query) {
-  resizing plan;
+  resizing plan = {0};
   taps all[GS_MAX_RANK];
   if (plan_resize(query->call, &plan) != GS_OK) return;
   for (size_t axis = 0; axis < query->shape->rank; axis++)
