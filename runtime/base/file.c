@@ -45,6 +45,19 @@ void gs_file_release(void *owner) {
   free(file);
 }
 
+gs_file_mark gs_file_mark_of(const char *path) {
+  struct stat facts;
+  if (stat(path, &facts)) return (gs_file_mark){.path = path};
+  return (gs_file_mark){path, facts.st_ino, (uint64_t)facts.st_size,
+                        facts.st_mtim.tv_sec * INT64_C(1000000000) + facts.st_mtim.tv_nsec};
+}
+
+bool gs_file_mark_is_stale(const gs_file_mark *mark, bool in_place) {
+  gs_file_mark now = gs_file_mark_of(mark->path);
+  return now.inode == mark->inode ? now.size != mark->size || now.modified_ns != mark->modified_ns
+                                  : !in_place;
+}
+
 void gs_file_move_out(void *out, const uint8_t *mapped, size_t size) {
   enum { PIECE = 4 << 20 };
   size_t page = (size_t)getpagesize();

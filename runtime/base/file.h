@@ -3,6 +3,7 @@
 #define GS_BASE_FILE_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,6 +21,18 @@ gs_file *gs_file_retain(gs_file *file);
 
 // Takes a gs_file, or NULL; the type lets it be a tensor's `release_owner`.
 void gs_file_release(void *file);
+
+// What a file was like at one time. It borrows the path.
+typedef struct gs_file_mark {
+  const char *path;
+  uint64_t inode, size;
+  int64_t modified_ns;
+} gs_file_mark;
+
+gs_file_mark gs_file_mark_of(const char *path);
+
+// With `in_place`, a file that has only been replaced or removed does not count: a mapping keeps the old one.
+bool gs_file_mark_is_stale(const gs_file_mark *mark, bool in_place);
 
 // Copies bytes out of the mapping, and lets go of their pages as it goes, so that they are not held twice.
 void gs_file_move_out(void *out, const uint8_t *mapped, size_t size);

@@ -13,11 +13,12 @@ static gs_status parse(gs_breakpoint *b, const char *glob, const char *condition
   if (!*condition) return GS_OK;
   GS_TRY(gs_watch_parse(condition, &b->condition, NULL, err));
   if (b->condition->for_steps > 1 ||
-      b->condition->condition.quantities & (1u << GS_QUANTITY_CHANGE | 1u << GS_QUANTITY_OVERFLOW))
-    return gs_fail(
-        err, GS_INVALID_ARGUMENT,
-        "a breakpoint's condition is asked before the node runs, so it cannot use 'change', 'overflow' or "
-        "'for'; use a watch");
+      b->condition->condition.quantities &
+          (1u << GS_QUANTITY_CHANGE | 1u << GS_QUANTITY_OVERFLOW | 1u << GS_QUANTITY_FAULT))
+    return gs_fail(err, GS_INVALID_ARGUMENT,
+                   "a breakpoint's condition is asked before the node runs, so it cannot use 'fault', "
+                   "'change', 'overflow' or "
+                   "'for'; use a watch");
   return GS_OK;
 }
 

@@ -9,6 +9,7 @@ typedef enum gs_role {
   GS_ROLE_ORIGIN,
   GS_ROLE_ZERO,     // on the way to the zero that was fatal at the origin
   GS_ROLE_EXTREME,  // on the way to the large value that was
+  GS_ROLE_OPERAND,  // on the way to the operand that was out of its range
   GS_ROLE_LIMIT
 } gs_role;
 
@@ -43,6 +44,8 @@ typedef struct gs_cause {
   const char *background;  // where the fatal zero or extreme came from, or ""
   const char *remedy;      // or ""
   bool intended;           // it is a mask, not a fault
+  gs_tensor *tensor;       // the origin's; this and the rest are private
+  bool is_known;           // the trail led to a fault that has been reported, and was left there
   gs_arena arena;
 } gs_cause;
 

@@ -1,7 +1,7 @@
 // Asking probes of tensors, as the run goes and afterwards.
 #include "base/clock.h"
 #include "debug/match.h"
-#include "debug/state.h"
+#include "debug/trail.h"
 #include "tensor/summary.h"
 
 typedef struct checker {
@@ -10,16 +10,32 @@ typedef struct checker {
   bool afterwards;  // a recheck, which stops nothing
 } checker;
 
+void gs_subject_place(gs_subject *subject, const gs_debugger *d, const gs_position *at) {
+  gs_debugger_fetch(d, &subject->tensor, 1);
+  subject->step = at->step;
+  subject->run = at->run;
+  subject->pool = d->abilities.pool;
+  subject->iteration = -1;
+  for (size_t i = at->depth; subject->iteration < 0 && i--;) subject->iteration = at->frames[i].iteration;
+}
+
 static gs_subject subject_at(const checker *c, gs_tensor *tensor) {
-  const gs_position *at = c->position;
-  gs_debugger_fetch(c->debugger, &tensor, 1);
-  gs_subject subject = {.tensor = tensor,
-                        .step = at->step,
-                        .run = at->run,
-                        .iteration = -1,
-                        .pool = c->debugger->abilities.pool};
-  for (size_t i = at->depth; subject.iteration < 0 && i--;) subject.iteration = at->frames[i].iteration;
+  gs_subject subject = {.tensor = tensor};
+  gs_subject_place(&subject, c->debugger, c->position);
   return subject;
+}
+
+void gs_debugger_raise(gs_debugger *d, gs_hit *hit, bool afterwards) {
+  hit->stops = !afterwards && d->options.on_hit != GS_ON_HIT_CONTINUE;
+  d->hit_count++;
+  if (hit->stops && !d->hit_pending) {
+    d->hit_pending = true;
+    d->first_hit = hit->position;
+    d->first_hit.frames = d->first_hit_frames;
+    for (size_t i = 0; i < hit->position.depth; i++) d->first_hit_frames[i] = hit->position.frames[i];
+  }
+  gs_debugger_note_hit(d, &hit->position);
+  GS_TELL(d, hit, hit);
 }
 
 static void raise_hit(const checker *c, const gs_site *site, const gs_subject *subject) {
@@ -35,13 +51,17 @@ static void raise_hit(const checker *c, const gs_site *site, const gs_subject *s
                 .tensor = subject->tensor,
                 .summary = gs_tensor_summary(subject->tensor, subject->pool),
                 .readings = readings,
-                .reading_count = watch->condition.test_count,
-                .stops = !c->afterwards && d->options.on_hit != GS_ON_HIT_CONTINUE};
+                .reading_count = watch->condition.test_count};
+  uint64_t groups = d->group_count;
   hit.group = gs_group_of_hit(d, d->root, site, site->is_source ? NULL : c->position->node, &hit.inherited);
-  d->hit_count++;
-  if (hit.stops && !d->hit_pending) d->first_hit_node = c->position->node;
-  d->hit_pending |= hit.stops;
-  GS_TELL(d, hit, &hit);
+  bool wants_cause = !site->probe->has_explained || (d->options.explain_hits && d->group_count > groups);
+  gs_cause *cause = NULL;
+  if (wants_cause && !c->afterwards && gs_summary_nonfinite(&hit.summary)) {
+    site->probe->has_explained = true;
+    hit.cause = cause = gs_cause_of_hit(d, &hit);
+  }
+  gs_debugger_raise(d, &hit, c->afterwards);
+  gs_cause_destroy(cause);
 }
 
 // True if the same tensor need not be asked again in later steps.
@@ -187,10 +207,12 @@ static bool missed_node(void *context, const gs_probe *probe) {
   return is_asked(r, probe) && r->node_index < probe->first_node;
 }
 
-static void recheck_node(void *context, const gs_position *position, const gs_node_report *report) {
+static gs_status recheck_node(void *context, const gs_position *position, const gs_node_report *report,
+                              gs_error *err) {
   recheck *r = context;
   check_sites(&(checker){r->debugger, position, true}, report, missed_node, r);
   r->node_index++;
+  return gs_debugger_check_cancelled(r->debugger, err);
 }
 
 // With no replay, what can still be read is checked, without the operands that it was made from.
@@ -201,7 +223,7 @@ static void recheck_readable(recheck *r) {
     GS_EACH (site, d->root->sites.items[node - graph->nodes.items]) {
       gs_observation seen = {.root = graph, .value = site->track ? &graph->values.items[site->value] : NULL};
       if (!is_asked(r, site->probe) ||
-          d->abilities.read(d->abilities.context, &seen, &(gs_error){0}) != GS_OK)
+          d->abilities.read(d->abilities.context, &seen, GS_NOW, &(gs_error){0}) != GS_OK)
         continue;
       checker c = {d, &(gs_position){d->position.step, d->position.run, graph, node, NULL, 0, 0}, true};
       gs_subject subject = subject_at(&c, seen.tensor);
@@ -218,7 +240,7 @@ static gs_status recheck_updates(const recheck *r, gs_error *err) {
     if (!is_asked(r, site->probe) || site->track->settled_version == version_of(d->root, site->value))
       continue;
     gs_observation seen = {.root = d->root->graph, .value = &d->root->graph->values.items[site->value]};
-    GS_TRY(d->abilities.read(d->abilities.context, &seen, err));
+    GS_TRY(d->abilities.read(d->abilities.context, &seen, GS_NOW, err));
     if (seen.previous) check_update_site(d, site, seen.previous, seen.tensor, true);
     gs_tensor_release(seen.tensor);
     gs_tensor_release(seen.previous);
@@ -234,7 +256,9 @@ gs_status gs_debugger_recheck(gs_debugger *d, uint64_t watch_id, gs_error *err) 
   recheck r = {d, watch_id, 0};
   bool any_missed = false;
   GS_EACH (probe, d->probes_in_order) any_missed |= missed_node(&r, *probe);
-  gs_status status = any_missed ? gs_root_replay(d, d->root, recheck_node, &r, err) : GS_OK;
+  gs_replay replay = {d->root->graph, -1, -1,
+                      .observer = &(gs_observer){.node = recheck_node, .context = &r}};
+  gs_status status = any_missed ? gs_debugger_replay(d, &replay, err) : GS_OK;
   if (status == GS_UNIMPLEMENTED)
     recheck_readable(&r);
   else

@@ -30,6 +30,8 @@ typedef enum gs_quantity {
   GS_QUANTITY_STEP,
   GS_QUANTITY_RUN,
   GS_QUANTITY_ITERATION,
+  // Judged of a whole run, so it is a watch by itself.
+  GS_QUANTITY_FAULT,
   GS_QUANTITY_LIMIT
 } gs_quantity;
 

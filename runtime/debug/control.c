@@ -13,10 +13,11 @@ const char *const gs_stop_reason_names[GS_STOP_REASON_LIMIT] = {
     [GS_STOP_END] = "end",     [GS_STOP_TRAVEL] = "travel", [GS_STOP_EDIT] = "edit"};
 
 static gs_status verdict(const gs_debugger *d) {
-  return d->exiting || atomic_load_explicit(&d->killed, memory_order_relaxed) ? GS_CANCELLED : GS_OK;
+  return d->exiting || d->leaving || atomic_load_explicit(&d->killed, memory_order_relaxed) ? GS_CANCELLED
+                                                                                            : GS_OK;
 }
 
-static void let_go(gs_debugger *d) {
+void gs_debugger_let_go(gs_debugger *d) {
   if (!d->stopped) return;
   d->stopped = false;
   GS_EACH (listener, d->listeners)
@@ -29,14 +30,14 @@ static gs_status stop(gs_debugger *d, gs_stop what) {
   d->pause_wanted = false;
   if (verdict(d) != GS_OK || getpid() != d->process) return verdict(d);  // nobody could resume a forked child
   if (d->abilities.settle) d->abilities.settle(d->abilities.context);
-  what.position = d->position;
+  if (!what.position.root) what.position = d->position;
   if (!what.message) what.message = "";
   d->stop = what;
   d->stopped = true;
   GS_TELL(d, stopped, &d->stop);
   int64_t timeout_ns = d->options.stop_timeout_ns;
   gs_debugger_await_resume(d, timeout_ns ? gs_monotonic_ns() + timeout_ns : 0);
-  if (verdict(d) == GS_OK) let_go(d);
+  if (verdict(d) == GS_OK) gs_debugger_let_go(d);
   d->stopped = false;
   return verdict(d);
 }
@@ -45,8 +46,7 @@ static gs_status act_on_hits(gs_debugger *d, bool after) {
   if (!d->hit_pending) return GS_OK;
   d->hit_pending = false;
   d->exiting = d->options.on_hit == GS_ON_HIT_EXIT;
-  d->position.node = d->first_hit_node;
-  return stop(d, (gs_stop){.reason = GS_STOP_HIT, .after = after});
+  return stop(d, (gs_stop){d->first_hit, GS_STOP_HIT, after, .message = ""});
 }
 
 gs_status gs_debugger_attend(gs_debugger *d) {
@@ -82,6 +82,7 @@ gs_status gs_debugger_begin_run(gs_debugger *d, const gs_position *position) {
   d->position = *position;
   d->root->run_serial = ++d->run_serial;
   d->nodes_done = 0;
+  gs_guard_reset(&d->root->guard);
   gs_survey_begin_run(d->root, position);
   GS_TELL(d, run_began, position);
   return GS_OK;
@@ -112,6 +113,7 @@ gs_status gs_debugger_after(gs_debugger *d, const gs_position *position, const g
   d->position = *position;
   d->nodes_done++;
   if (d->root->surveying) gs_survey_record(d, d->root, position->node, report);
+  if (d->root->guard.is_on) gs_guard_note(d, report);
   if (!(d->root->needs.items[position->node->id] & GS_NEEDS_AFTER)) return GS_OK;
   gs_check_node(d, report->inputs, report->outputs);
   return act_on_hits(d, true);
@@ -131,6 +133,20 @@ gs_status gs_debugger_poll(gs_debugger *d) {
   return d->pause_wanted ? stop(d, (gs_stop){.reason = GS_STOP_PAUSE}) : GS_OK;
 }
 
+gs_status gs_debugger_judge(gs_debugger *d, gs_tensor *const *values) {
+  if (!d->root->guard.is_on) return GS_OK;
+  gs_guard_judge(d, values);
+  return d->hit_pending ? act_on_hits(d, true) : verdict(d);
+}
+
+gs_status gs_debugger_arrive(gs_debugger *d, const gs_stop *where, uint64_t nodes_done) {
+  d->position = where->position;
+  d->nodes_done = nodes_done;
+  d->root->guard.suspicious = nodes_done > 0;  // it has missed those
+  GS_TELL(d, rewound, where->position.step);
+  return stop(d, *where);
+}
+
 void gs_debugger_touch(gs_debugger *d, gs_id parameter) { d->root->variables.items[parameter]->version++; }
 
 void gs_debugger_update(gs_debugger *d, gs_id parameter, gs_tensor *previous, gs_tensor *current) {
@@ -143,11 +159,15 @@ gs_status gs_debugger_end_run(gs_debugger *d) {
   return act_on_hits(d, true);
 }
 
+void gs_debugger_linger(gs_debugger *d) {
+  d->position.depth = 0;
+  d->is_complete = true;
+  if (d->options.stop_at_end) stop(d, (gs_stop){.reason = GS_STOP_END, .after = true});
+}
+
 void gs_debugger_end(gs_debugger *d, int64_t steps, const char *error) {
   d->position.depth = 0;
-  bool killed = atomic_load(&d->killed);
-  if (d->options.stop_at_end && !error) stop(d, (gs_stop){.reason = GS_STOP_END, .after = true});
-  GS_TELL(d, ended, &(gs_end){steps, error ? error : "", killed});
+  GS_TELL(d, ended, &(gs_end){steps, error ? error : "", atomic_load(&d->killed) && !d->is_complete});
 }
 
 bool gs_debugger_goal_met(const gs_debugger *d) { return d->goal_met; }
@@ -186,7 +206,7 @@ gs_status gs_debugger_resume(gs_debugger *d, const gs_resume *resume, gs_error *
   free(d->destination.root);
   free(d->destination.node);
   d->destination = to;
-  let_go(d);
+  gs_debugger_let_go(d);
   return GS_OK;
 }
 
@@ -197,7 +217,7 @@ void gs_debugger_detach(gs_debugger *d) {
   if (d->options.on_hit == GS_ON_HIT_STOP) d->options.on_hit = GS_ON_HIT_CONTINUE;
   d->options.stop_at_start = d->options.stop_at_end = d->pause_wanted = false;
   d->destination.mode = GS_RESUME_CONTINUE;
-  let_go(d);
+  gs_debugger_let_go(d);
 }
 
 bool gs_debugger_is_stopped(const gs_debugger *d) { return d->stopped; }

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "debug/match.h"
+
 #include "debug/state.h"
 
 gs_status gs_debugger_create(const gs_debugger_options *options, gs_debugger **out_debugger, gs_error *err) {
@@ -38,6 +38,8 @@ static void wait_for_turn(gs_debugger *d) {
   uint64_t ticket = d->next_ticket++;
   atomic_store(&d->attention, true);
   while (d->serving != ticket) pthread_cond_wait(&d->changed, &d->mutex);
+  atomic_store(&d->cancelled, false);  // that was meant for the last holder
+  d->progress_due_ns = 0;
   atomic_store(&d->attention, d->next_ticket != ticket + 1 || atomic_load(&d->killed));
 }
 
@@ -120,12 +122,15 @@ static void forget_roots(gs_debugger *d) {
     gs_vector_free(&root->update_sites);
     gs_vector_free(&root->variables);
     gs_vector_free(&root->connections);
+    gs_vector_free(&root->guard.origins);
+    gs_guard_reset(&root->guard);
     free(root->survey.values);
     free(root->survey.nodes);
     free(root);
   }
   gs_vector_free(&d->roots);
   gs_vector_free(&d->graphs);
+  gs_vector_free(&d->hit_places);
   gs_map_free(&d->shared_variables);
   gs_arena_free(&d->arena);
   d->root = NULL;
@@ -138,6 +143,8 @@ void gs_debugger_set_executor(gs_debugger *d, const gs_abilities *abilities) {
   const char **name = d->ability_names;
   if (d->abilities.read) *name++ = "read";
   if (d->abilities.replay) *name++ = "replay";
+  if (d->abilities.write) *name++ = "write";
+  if (d->abilities.travel) *name++ = "travel";
   *name = NULL;
 }
 
@@ -225,21 +232,4 @@ gs_status gs_debugger_connect(gs_debugger *d, const gs_graph *graph, gs_id input
 
 const gs_needs *gs_debugger_needs(const gs_debugger *d, const gs_graph *graph) {
   return gs_root_of(d, graph)->needs.items;
-}
-
-gs_status gs_root_replay(gs_debugger *d, const gs_root_state *root, gs_replay_visitor *visit, void *context,
-                         gs_error *err) {
-  return d->abilities.replay ? d->abilities.replay(d->abilities.context, root->graph, visit, context, err)
-                             : GS_UNIMPLEMENTED;
-}
-
-gs_status gs_debugger_read(gs_debugger *d, const char *root, const char *name, gs_observation *out,
-                           gs_error *err) {
-  if (!d->abilities.read) return gs_fail(err, GS_FAILED_PRECONDITION, "this target's tensors cannot be read");
-  size_t index;
-  gs_id value;
-  GS_TRY(gs_find_tensor(d->graphs.items, d->graphs.count, root, name, &index, &value, err));
-  *out =
-      (gs_observation){.root = d->graphs.items[index], .value = &d->graphs.items[index]->values.items[value]};
-  return d->abilities.read(d->abilities.context, out, err);
 }

@@ -1,11 +1,14 @@
 // The debugger core, as an executor sees it. The executor holds the debugger (see debugger.h) for all of
 // these. Those that give a status may stop, and give GS_CANCELLED when the target is to end.
 //
-//   begin_run, then for each node in order: before, [its bodies' nodes], after; then update..., end_run
+//   begin_run, then for each node in order: before, [its bodies' nodes], after; then judge, update...,
+//   end_run
 #ifndef GS_DEBUG_EXECUTOR_H
 #define GS_DEBUG_EXECUTOR_H
 
-#include "debug/debugger.h"
+#include "debug/tape.h"
+#include "debug/travel.h"
+#include "graph/sources.h"
 
 // A node that has run. It borrows everything; tensors may be NULL.
 typedef struct gs_node_report {
@@ -14,16 +17,56 @@ typedef struct gs_node_report {
   float seconds;  // 0 unless GS_NEEDS_TIME asked
 } gs_node_report;
 
-typedef void gs_replay_visitor(void *context, const gs_position *position, const gs_node_report *report);
+// What a replay reports to. Each function may be NULL; a failure ends the replay with that status.
+typedef struct gs_observer {
+  gs_status (*source)(void *context, const gs_position *position, gs_id value, gs_tensor *tensor,
+                      gs_error *err);
+  void (*began)(void *context, const gs_position *position);
+  gs_status (*node)(void *context, const gs_position *position, const gs_node_report *report, gs_error *err);
+  // In a scan only. `values` has the run's sources and results, by number.
+  gs_status (*ended)(void *context, const gs_position *position, gs_tensor *const *values, gs_error *err);
+  void *context;
+} gs_observer;
+
+typedef struct gs_replay {
+  const gs_graph *root;
+  int64_t step,
+      run;  // its latest run at or before these, each -1 for any; the replay sets them to that run's
+  uint64_t last_event;  // 0 for as far as it has got
+  const gs_observer *observer;
+  const gs_variation *variation;
+  bool complete;  // set if it got to the end of the run
+} gs_replay;
+
+// A place in a step: at an event of a root's run, or after one of its own nodes.
+typedef struct gs_journey {
+  const gs_graph *root;  // NULL for the step's first
+  int64_t step;
+  uint64_t event;
+  const gs_node *node;
+  bool to_previous_node;  // in place of all the above
+  gs_stop_reason reason;
+} gs_journey;
 
 // What an executor can do for the debugger. Each may be NULL. They are called by whichever thread holds it.
 typedef struct gs_abilities {
   // Fills in what follows `root` and `value`.
-  gs_status (*read)(void *context, gs_observation *observation, gs_error *err);
-  // Computes the root's latest run again, as far as it has got, and reports each node to `visit`.
-  // Gives GS_UNIMPLEMENTED for a root that cannot be replayed.
-  gs_status (*replay)(void *context, const gs_graph *root, gs_replay_visitor *visit, void *visit_context,
-                      gs_error *err);
+  gs_status (*read)(void *context, gs_observation *observation, gs_moment at, gs_error *err);
+  // Gives GS_UNIMPLEMENTED for a root that cannot be replayed, and GS_NOT_FOUND if it had no such run.
+  gs_status (*replay)(void *context, gs_replay *replay, gs_error *err);
+  // Replays every run so far. The observer may use `replay`, which then sees the run that it is told of as
+  // the latest.
+  gs_status (*scan)(void *context, const gs_observer *observer, gs_error *err);
+  gs_status (*sources)(void *context, const gs_node *node, const gs_node_report *report, size_t output,
+                       size_t offset, gs_sources *out_sources, gs_error *err);
+  // A short cut through the past: a borrowed value of the parameter from as far before `step` as its element
+  // is known to have stayed non-finite, or NULL.
+  gs_tensor *(*earliest)(void *context, const gs_graph *root, gs_id parameter, int64_t step, size_t offset);
+  // After these two succeed (`write` only if it `restarts`), the executor gets GS_CANCELLED, calls
+  // gs_debugger_depart, and later gs_debugger_arrive. GS_NOT_FOUND says that the step has yet to be run.
+  gs_status (*travel)(void *context, const gs_journey *to, gs_error *err);
+  gs_status (*write)(void *context, const gs_graph *root, gs_id value, gs_tensor *tensor, bool *out_restarts,
+                     gs_error *err);
   // A stop is coming: it returns when nothing is being computed.
   void (*settle)(void *context);
   // Called on a tensor, or NULL, before its elements are looked at, in case they are on a device.
@@ -80,12 +123,24 @@ gs_status gs_debugger_poll(gs_debugger *debugger);
 // Lets waiting controllers in, and never stops.
 gs_status gs_debugger_attend(gs_debugger *debugger);
 
+// The run's nodes are done, and its updates are not yet committed. `values` has its results by number, and is
+// NULL for a root that cannot be replayed.
+gs_status gs_debugger_judge(gs_debugger *debugger, gs_tensor *const *values);
+
+// A journey begins, unless this is false because the target has been killed. The run in which it ends begins
+// as usual, but its nodes are not reported until `arrive`, which stops there.
+bool gs_debugger_depart(gs_debugger *debugger);
+gs_status gs_debugger_arrive(gs_debugger *debugger, const gs_stop *stop, uint64_t nodes_done);
+
 // A parameter of the running root has been assigned to.
 void gs_debugger_update(gs_debugger *debugger, gs_id parameter, gs_tensor *previous, gs_tensor *current);
 // It may have changed, and is to be checked again at its next use.
 void gs_debugger_touch(gs_debugger *debugger, gs_id parameter);
 
 gs_status gs_debugger_end_run(gs_debugger *debugger);
+
+// All steps are done. It stops if the options ask for that, and a journey may start from there.
+void gs_debugger_linger(gs_debugger *debugger);
 
 // `error` is NULL unless the target failed.
 void gs_debugger_end(gs_debugger *debugger, int64_t steps, const char *error);

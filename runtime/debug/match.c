@@ -77,17 +77,12 @@ static bool offer_node(const search *s, gs_id id) {
   return true;
 }
 
-// An update is watched if the watch admits the parameter by its name, where it is used, or where its new
-// value is made.
-static bool offer_update(const search *s, gs_id id) {
-  const gs_graph *graph = s->graph;
-  const gs_value *value = &graph->values.items[id];
+bool gs_watch_applies_to_update(const gs_watch *watch, const gs_graph *graph, gs_id parameter) {
+  const gs_value *value = &graph->values.items[parameter];
   gs_id maker = graph->values.items[value->update].producer;
-  bool applies =
-      gs_watch_applies(s->watch, graph, maker == GS_NONE ? NULL : &graph->nodes.items[maker], value);
   GS_EACH (user, value->consumers)
-    applies = applies || gs_watch_applies(s->watch, graph, &graph->nodes.items[*user], value);
-  return !applies || s->visit(s->context, GS_NONE, id);
+    if (gs_watch_applies(watch, graph, &graph->nodes.items[*user], value)) return true;
+  return gs_watch_applies(watch, graph, maker == GS_NONE ? NULL : &graph->nodes.items[maker], value);
 }
 
 // A plain name, with or without its leading '/', can be looked up in place of a search.
@@ -133,7 +128,7 @@ bool gs_watch_each_site(const gs_watch *watch, const gs_graph *graph, gs_id firs
   }
   if (at_updates)
     GS_EACH (value, graph->updated)
-      if (!offer_update(&s, *value)) return false;
+      if (gs_watch_applies_to_update(watch, graph, *value) && !visit(context, GS_NONE, *value)) return false;
   return true;
 }
 

@@ -18,6 +18,9 @@ static inline bool gs_value_is_source(const gs_value *value) {
 bool gs_watch_applies(const gs_watch *watch, const gs_graph *graph, const gs_node *node,
                       const gs_value *value);
 
+// Whether they admit the parameter by its name, where it is used, or where its new value is made.
+bool gs_watch_applies_to_update(const gs_watch *watch, const gs_graph *graph, gs_id parameter);
+
 // Calls `visit` for each place, from `first_node` on, where the watch looks at a value: the node that makes
 // it, or each node that uses a source. For a parameter that the root updates there is one more call, with
 // GS_NONE as the node. A place may come twice. Both functions stop if `visit` says false, and then give

@@ -3,14 +3,17 @@
 #include "base/status.h"
 
 const gs_preset gs_presets[] = {
+    {"fault", "A fault that reaches a result", "fault",
+     "Leave this one on: it passes over masks and harmless overflows, and gives the origin and its cause.",
+     true},
     {"nan", "NaN anywhere", "nan",
      "Look at the operands of the first node that hit: 0/0, inf - inf, 0 * inf, or a root or log of a "
      "negative.",
-     true},
+     false},
     {"overflow", "Infinity made from finite operands", "overflow",
      "A result left its type's range, or a zero reached a division or log. Rescale, clamp, or widen the "
      "type.",
-     true},
+     false},
     {"nonfinite", "NaN or infinity anywhere", "nonfinite",
      "This also hits on masks that use infinity on purpose; narrow it with 'on' or 'op' if they do.", false},
     {"float16-range", "Too large for float16", "absmax > 65504 kind activation",

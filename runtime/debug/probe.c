@@ -25,7 +25,8 @@ static uint8_t needs_of(const gs_site *site, const gs_node *node) {
 }
 
 void gs_root_update_needs(gs_root_state *root, gs_id node) {
-  uint8_t needs = root->surveying ? GS_NEEDS_SUMMARY | GS_NEEDS_TIME : 0;
+  uint8_t needs = (root->surveying ? GS_NEEDS_SUMMARY | GS_NEEDS_TIME : 0) |
+                  (root->guard.is_on ? GS_NEEDS_FINITENESS : 0);
   GS_EACH (site, root->sites.items[node]) needs |= needs_of(site, &root->graph->nodes.items[node]);
   atomic_store_explicit(&root->needs.items[node], needs, memory_order_relaxed);
 }
@@ -41,7 +42,7 @@ static gs_sites *sites_at(gs_root_state *root, gs_id node) {
   return node == GS_NONE ? &root->update_sites : &root->sites.items[node];
 }
 
-static bool makes_from_inputs_alone(const gs_node *node) {
+bool gs_node_makes_from_inputs_alone(const gs_node *node) {
   GS_EACH (attribute, node->attributes) {
     if (attribute->type == GS_ATTRIBUTE_TENSOR && !gs_tensor_is_finite(attribute->tensor, NULL)) return false;
     for (size_t i = 0; attribute->type == GS_ATTRIBUTE_FLOATS && i < attribute->count; i++)
@@ -70,7 +71,7 @@ static bool bind_site(void *context, gs_id node_id, gs_id value) {
     site.is_source = gs_value_is_source(&b->root->graph->values.items[value]);
     site.can_overflow = !site.is_source && b->probe->watch &&
                         b->probe->watch->condition.quantities >> GS_QUANTITY_OVERFLOW & 1 &&
-                        makes_from_inputs_alone(node);
+                        gs_node_makes_from_inputs_alone(node);
     while ((site.is_source ? node->inputs : node->outputs).items[site.slot] != value) site.slot++;
   }
   if (!gs_vector_push(&b->probe->places, (struct gs_probe_place){b->root, node_id}) ||
@@ -103,7 +104,9 @@ static bool bind_pin(binder *b, gs_id first_node) {
 
 static bool bind(gs_probe *probe, gs_root_state *root, gs_id first_node) {
   binder b = {probe, root};
-  if (probe->watch) return gs_watch_each_site(probe->watch, root->graph, first_node, bind_site, &b);
+  if (probe->watch)
+    return gs_watch_is_fault(probe->watch) ||
+           gs_watch_each_site(probe->watch, root->graph, first_node, bind_site, &b);
   if (probe->breakpoint)
     return gs_breakpoint_each_node(probe->breakpoint, root->graph, first_node, bind_site, &b);
   return bind_pin(&b, first_node);
@@ -112,6 +115,7 @@ static bool bind(gs_probe *probe, gs_root_state *root, gs_id first_node) {
 gs_status gs_probes_bind(gs_debugger *d, gs_root_state *root, gs_id first_node, gs_error *err) {
   GS_EACH (probe, d->probes_in_order)
     if (!bind(*probe, root, first_node)) return gs_out_of_memory(err);
+  if (!first_node) gs_guards_update(d);
   return GS_OK;
 }
 
@@ -153,6 +157,7 @@ static void remove_probe(gs_debugger *d, gs_probe_kind kind, uint64_t id) {
   size_t index = d->probes_in_order.count - 1;
   while (d->probes_in_order.items[index] != probe) index--;
   gs_vector_remove(&d->probes_in_order, index);
+  if (probe->watch && gs_watch_is_fault(probe->watch)) gs_guards_update(d);
   destroy(probe);
 }
 
@@ -172,6 +177,7 @@ static gs_status set_probe(gs_debugger *d, gs_probe model, gs_error *err) {
   probe->first_serial = d->run_serial;
   probe->first_node = d->nodes_done;
   d->probes_in_order.items[d->probes_in_order.count++] = probe;
+  if (probe->watch && gs_watch_is_fault(probe->watch)) gs_guards_update(d);
   GS_EACH (root, d->roots) {
     if (bind(probe, *root, 0)) continue;
     remove_probe(d, model.kind, model.id);

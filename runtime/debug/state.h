@@ -33,6 +33,7 @@ typedef struct gs_probe {
   gs_watch *watch;
   gs_breakpoint *breakpoint;
   const char *pin_root, *pin_tensor;
+  bool has_explained;                 // a hit of this watch has had a cause
   uint64_t passes;                    // of a breakpoint
   uint64_t first_serial, first_node;  // when a watch arrived: the run, and how many of its nodes it missed
   gs_map tracks;                      // by gs_root_key
@@ -66,6 +67,23 @@ typedef struct gs_connection {
   gs_root_state *from_root;
 } gs_connection;
 
+// What `fault` keeps for one root.
+typedef struct gs_guard {
+  bool is_on, suspicious;
+  struct gs_first_nan {
+    gs_tensor *tensor;
+    gs_id node, value;
+  } first_nan;
+  GS_VECTOR(const char *) origins;  // of its latest run, by the address of their values' names
+  size_t earlier_origins;           // while a run is judged: how many of those are the previous run's
+} gs_guard;
+
+typedef struct gs_hit_place {
+  int64_t step;
+  size_t root;
+  uint64_t event;
+} gs_hit_place;
+
 struct gs_root_state {
   const gs_graph *graph;
   size_t index;
@@ -76,6 +94,8 @@ struct gs_root_state {
   GS_VECTOR(gs_connection) connections;
   uint64_t run_serial;  // of its latest run, or 0
   int64_t step, run;    // of that run
+
+  gs_guard guard;
 
   gs_survey survey;
   size_t surveyed_nodes, surveyed_values;  // the lengths of its lists
@@ -90,12 +110,12 @@ struct gs_debugger {
   pthread_cond_t changed;
   uint64_t next_ticket, serving, resumes;
   atomic_bool attention;  // someone is waiting to hold it, or it has been killed
-  atomic_bool killed;
+  atomic_bool killed, cancelled;
   pid_t process;
 
   gs_debugger_options options;
   gs_abilities abilities;
-  const char *ability_names[3];
+  const char *ability_names[5];
   GS_VECTOR(const gs_listener *) listeners;
   GS_VECTOR(gs_root_state *) roots;
   GS_VECTOR(const gs_graph *) graphs;  // theirs
@@ -109,8 +129,12 @@ struct gs_debugger {
   uint64_t run_serial;  // counts the runs of all roots from 1
   uint64_t nodes_done;  // in this run
   uint64_t hit_count, group_count;
-  const gs_node *first_hit_node;  // since the last time that hits were acted on
-  bool hit_pending, goal_met, exiting;
+  gs_position first_hit;  // since the last time that hits were acted on
+  gs_frame first_hit_frames[GS_MAX_NESTING];
+  GS_VECTOR(gs_hit_place) hit_places;  // in order
+  bool has_faulted;
+  int64_t first_fault_step, progress_due_ns;
+  bool hit_pending, goal_met, exiting, leaving, is_complete;
 
   bool stopped, pause_wanted, started;
   gs_stop stop;
@@ -142,9 +166,24 @@ bool gs_debugger_await_resume(gs_debugger *debugger, int64_t deadline_ns);
 void gs_debugger_signal_resume(gs_debugger *debugger);
 void gs_debugger_yield(gs_debugger *debugger);
 
+// control.c
+void gs_debugger_let_go(gs_debugger *debugger);
+
+// travel.c
+gs_status gs_debugger_check_cancelled(const gs_debugger *debugger, gs_error *err);
 // GS_UNIMPLEMENTED if the executor cannot.
-gs_status gs_root_replay(gs_debugger *debugger, const gs_root_state *root, gs_replay_visitor *visit,
-                         void *context, gs_error *err);
+gs_status gs_debugger_replay(gs_debugger *debugger, gs_replay *replay, gs_error *err);
+void gs_debugger_note_hit(gs_debugger *debugger, const gs_position *position);
+
+// tape.c
+gs_status gs_tape_record(gs_debugger *debugger, gs_replay replay, size_t budget_bytes, gs_tape **out_tape,
+                         gs_error *err);
+
+// guard.c
+void gs_guards_update(gs_debugger *debugger);
+void gs_guard_note(gs_debugger *debugger, const gs_node_report *report);
+void gs_guard_judge(gs_debugger *debugger, gs_tensor *const *values);
+void gs_guard_reset(gs_guard *guard);
 
 // probe.c
 gs_status gs_probes_bind(gs_debugger *debugger, gs_root_state *root, gs_id first_node, gs_error *err);
@@ -154,7 +193,13 @@ void gs_probes_free(gs_debugger *debugger);
 void gs_root_update_needs(gs_root_state *root, gs_id node);
 uint64_t gs_root_key(const gs_root_state *root, gs_id value);
 
+// Whether a node's inputs are all that its outputs are made from: it has no bodies, nor infinite attributes.
+bool gs_node_makes_from_inputs_alone(const gs_node *node);
+
 // check.c
+void gs_subject_place(gs_subject *subject, const gs_debugger *debugger, const gs_position *position);
+// Counts the hit and tells the listeners. One found `afterwards` stops nothing.
+void gs_debugger_raise(gs_debugger *debugger, gs_hit *hit, bool afterwards);
 // The id of the breakpoint that stops before this node, or 0.
 uint64_t gs_check_breakpoints(gs_debugger *debugger, gs_tensor *const *inputs);
 // `outputs` is NULL to check only the sources.

@@ -56,8 +56,10 @@ void gs_survey_begin_run(gs_root_state *root, const gs_position *position) {
 
 void gs_survey_end_run(gs_root_state *root) { set_surveying(root, false); }
 
-static void record_replayed(void *context, const gs_position *position, const gs_node_report *report) {
+static gs_status record_replayed(void *context, const gs_position *position, const gs_node_report *report,
+                                 gs_error *err) {
   gs_survey_record(context, gs_root_of(context, position->root), position->node, report);
+  return gs_debugger_check_cancelled(context, err);
 }
 
 // Sources are known before any node uses them. With no replay, other values are taken as far as they can be
@@ -68,7 +70,7 @@ static void record_readable(gs_debugger *d, gs_root_state *root, bool replayed) 
     bool wanted =
         value->kind == GS_PARAMETER ? !root->survey.values[id].dtype : value->kind == GS_INPUT || !replayed;
     gs_observation seen = {.root = root->graph, .value = value};
-    if (!wanted || d->abilities.read(d->abilities.context, &seen, &(gs_error){0}) != GS_OK) continue;
+    if (!wanted || d->abilities.read(d->abilities.context, &seen, GS_NOW, &(gs_error){0}) != GS_OK) continue;
     if (!seen.stale) record_value(d, root, id, seen.tensor);
     gs_tensor_release(seen.tensor);
     gs_tensor_release(seen.previous);
@@ -87,9 +89,11 @@ gs_status gs_debugger_survey(gs_debugger *d, const char *name, const gs_survey *
   memset(root->survey.nodes, 0, root->surveyed_nodes * sizeof *root->survey.nodes);
   root->survey.step = root->step;
   root->survey.run = root->run;
-  gs_status status = gs_root_replay(d, root, record_replayed, d, err);
-  if (status != GS_UNIMPLEMENTED) GS_TRY(status);
-  record_readable(d, root, status == GS_OK);
+  gs_replay replay = {root->graph, -1, -1, .observer = &(gs_observer){.node = record_replayed, .context = d}};
+  gs_status status = gs_debugger_replay(d, &replay, err);
+  if (status == GS_OK) root->survey.step = replay.step, root->survey.run = replay.run;
+  if (status != GS_UNIMPLEMENTED && status != GS_NOT_FOUND) GS_TRY(status);
+  record_readable(d, root, status != GS_UNIMPLEMENTED);
   // Stepping on from here keeps it exact with no further replay.
   root->survey_exact = root->run_serial != 0;
   if (root == d->root) set_surveying(root, true);

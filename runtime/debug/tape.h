@@ -37,7 +37,8 @@ typedef struct gs_tape {
   gs_tensor **sources;  // by value: the inputs and parameters that the run began with; NULL for the rest
   bool complete;        // the run got to its end
 
-  gs_map makers;  // private: by the tensor's address
+  gs_debugger *debugger;  // this and the rest are private
+  gs_map makers;          // by the tensor's address
   size_t bytes, budget_bytes, next_to_drop;
   gs_arena arena;
 } gs_tape;
@@ -52,5 +53,7 @@ void gs_tape_destroy(gs_tape *tape);
 
 // The value's last tensor on the tape, borrowed; NULL if there is none. `out_maker` may be NULL.
 gs_tensor *gs_tape_find(const gs_tape *tape, gs_id value, gs_made_by *out_maker);
+
+gs_made_by gs_tape_maker(const gs_tape *tape, const gs_tensor *tensor);
 
 #endif

@@ -31,4 +31,8 @@ typedef struct gs_span {
 gs_status gs_watch_parse(const char *text, gs_watch **out_watch, gs_span *out_where, gs_error *err);
 void gs_watch_destroy(gs_watch *watch);
 
+static inline bool gs_watch_is_fault(const gs_watch *watch) {
+  return watch->condition.quantities >> GS_QUANTITY_FAULT & 1;
+}
+
 #endif

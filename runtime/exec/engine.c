@@ -1,12 +1,9 @@
 #include "exec/engine.h"
 
-#include <inttypes.h>
-
 #include "exec/device.h"
-#include "exec/fit.h"
-#include "exec/flow.h"
+
+#include "exec/plan.h"
 #include "exec/recycler.h"
-#include "exec/scout.h"
 #include "exec/support.h"
 #include "exec/trace.h"
 
@@ -19,6 +16,11 @@ static void settle(void *context) {
 static void offer_abilities(gs_engine *engine) {
   gs_abilities abilities = {.read = gs_engine_read,
                             .replay = gs_engine_replay,
+                            .sources = gs_engine_sources,
+                            .earliest = gs_history_earliest,
+                            .write = gs_engine_write,
+                            .scan = engine->is_for_program ? gs_engine_scan : NULL,
+                            .travel = engine->is_for_program ? gs_engine_travel : NULL,
                             .settle = settle,
                             .fetch = engine->dispatcher.has_devices ? gs_device_fetch : NULL,
                             .context = engine,
@@ -38,12 +40,16 @@ static gs_status start(gs_engine *engine, const gs_engine_options *options, gs_e
   return GS_OK;
 }
 
-gs_status gs_engine_create(const gs_engine_options *options, gs_debugger *debugger, gs_engine **out_engine,
-                           gs_error *err) {
+gs_status gs_engine_create(const gs_engine_options *options, bool is_for_program, gs_debugger *debugger,
+                           gs_engine **out_engine, gs_error *err) {
   gs_engine *engine = calloc(1, sizeof *engine);
   if (!engine) return gs_out_of_memory(err);
-  *engine =
-      (gs_engine){.debugger = debugger, .seed = options->seed, .kernel_by_kernel = options->kernel_by_kernel};
+  *engine = (gs_engine){
+      .debugger = debugger,
+      .seed = options->seed,
+      .kernel_by_kernel = options->kernel_by_kernel,
+      .is_for_program = is_for_program,
+      .history.budget_bytes = options->history_bytes ? options->history_bytes : (size_t)256 << 20};
   gs_status status = start(engine, options, err);
   if (status == GS_OK)
     *out_engine = engine;
@@ -57,6 +63,7 @@ void gs_engine_destroy(gs_engine *engine) {
   gs_debugger_acquire(engine->debugger);
   gs_debugger_set_executor(engine->debugger, NULL);
   gs_debugger_release(engine->debugger);
+  gs_history_free(&engine->history);
   GS_EACH (plan, engine->plans) gs_plan_destroy(*plan);
   GS_EACH (trace, engine->traces) gs_trace_destroy(*trace);
   gs_vector_free(&engine->traces);
@@ -99,92 +106,6 @@ gs_status gs_engine_add_root(gs_engine *engine, const gs_graph *graph, gs_plan *
     engine->plans.items[engine->plans.count++] = *out_plan;
   else
     gs_plan_destroy(*out_plan);
-  return status;
-}
-
-// ---- Running
-
-static void begin_record(gs_plan *plan, int64_t step, gs_tensor *const *inputs) {
-  gs_record record = {step, plan->latest.exists ? plan->latest.run + 1 : 0, plan->before.sources,
-                      .exists = true};
-  size_t input_count = plan->graph->blocks.items[0].inputs.count;
-  for (size_t i = 0; i < plan->sources.count; i++) {
-    gs_tensor *source = i < input_count ? inputs[i] : plan->variables[plan->sources.items[i]]->current;
-    if (record.sources[i] != source) gs_tensor_replace(&record.sources[i], gs_tensor_retain(source));
-  }
-  plan->before = plan->latest;
-  plan->latest = record;
-}
-
-static gs_status check_updates(const gs_run *run) {
-  const gs_graph *graph = run->plan->graph;
-  GS_EACH (id, graph->updated) {
-    const gs_value *parameter = &graph->values.items[*id];
-    const gs_tensor *old = run->plan->variables[*id]->current, *fresh = run->values[parameter->update];
-    if (fresh->dtype != old->dtype || !gs_shape_equal(&fresh->shape, &old->shape))
-      return gs_fail(run->err, GS_INVALID_ARGUMENT,
-                     "cannot update '%s', which is %s%s, from '%s', which is %s%s", parameter->name,
-                     gs_dtype_name(old->dtype), gs_shape_format(&old->shape).text,
-                     graph->values.items[parameter->update].name, gs_dtype_name(fresh->dtype),
-                     gs_shape_format(&fresh->shape).text);
-  }
-  return GS_OK;
-}
-
-static gs_status commit(gs_run *run) {
-  gs_plan *plan = run->plan;
-  const gs_graph *graph = plan->graph;
-  GS_TRY(check_updates(run));
-  GS_EACH (id, graph->updated) {
-    gs_variable *variable = plan->variables[*id];
-    gs_tensor_replace(&variable->previous, variable->current);
-    variable->current = gs_tensor_retain(run->values[graph->values.items[*id].update]);
-    if (plan->engine->dispatcher.has_devices) gs_device_fetch(variable->current);
-    gs_debugger_update(plan->engine->debugger, *id, variable->previous, variable->current);
-  }
-  gs_ids outputs = graph->blocks.items[0].outputs;
-  for (size_t i = 0; i < outputs.count; i++)
-    gs_tensor_replace(&plan->outputs[i], gs_tensor_retain(run->values[outputs.items[i]]));
-  plan->latest.completed = true;
-  plan->completed_runs++;
-  return GS_OK;
-}
-
-static gs_status run_live(gs_plan *plan, gs_error *err) {
-  gs_engine *engine = plan->engine;
-  gs_run run = {.plan = plan,
-                .values = plan->values,
-                .block_keys = plan->block_keys,
-                .err = err,
-                .needs = gs_debugger_needs(engine->debugger, plan->graph),
-                .flow = plan->flow};
-  if (run.flow) gs_flow_begin_run(run.flow, &run);
-  if (!plan->before.exists && gs_pool_threads(engine->pool) > 1)
-    run.scout = gs_scout_create(plan, &plan->latest);
-  engine->live = &run;
-  gs_status status = gs_run_root(&run, &plan->latest);
-  if (status == GS_OK) status = commit(&run);
-  engine->live = NULL;
-  plan->latest.events = run.events;
-  gs_scout_destroy(run.scout);
-  gs_run_release_values(&run);
-  return status == GS_OK ? gs_debugger_end_run(engine->debugger) : status;
-}
-
-gs_status gs_engine_run(gs_plan *plan, int64_t step, gs_tensor *const *inputs, gs_error *err) {
-  const gs_graph *graph = plan->graph;
-  gs_ids declared = graph->blocks.items[0].inputs;
-  gs_status status = GS_OK;
-  for (size_t i = 0; status == GS_OK && i < declared.count; i++)
-    status =
-        gs_input_check(&graph->values.items[declared.items[i]], inputs[i]->dtype, &inputs[i]->shape, err);
-  if (status == GS_OK) {
-    plan->engine->step = step;
-    begin_record(plan, step, inputs);
-    status = run_live(plan, err);
-  }
-  if (status == GS_CANCELLED) return gs_fail(err, status, "the debugger ended the run");
-  if (status != GS_OK) gs_error_prefix(err, "root '%s', step %" PRId64, graph->name, step);
   return status;
 }
 

@@ -10,9 +10,9 @@
 typedef struct gs_engine gs_engine;
 typedef struct gs_plan gs_plan;  // one root, ready to run; the engine owns it
 
-// Borrows the debugger, and becomes its executor.
-gs_status gs_engine_create(const gs_engine_options *options, gs_debugger *debugger, gs_engine **out_engine,
-                           gs_error *err);
+// Borrows the debugger, and becomes its executor. One that is for a program is run by gs_engine_drive.
+gs_status gs_engine_create(const gs_engine_options *options, bool is_for_program, gs_debugger *debugger,
+                           gs_engine **out_engine, gs_error *err);
 void gs_engine_destroy(gs_engine *engine);
 
 // These apply to roots that are added afterwards. The operator and the backend are borrowed. A host's
@@ -28,6 +28,20 @@ gs_status gs_engine_add_root(gs_engine *engine, const gs_graph *graph, gs_plan *
 // Runs the root once and commits its updates. It borrows `inputs`, one for each of the graph's. Gives
 // GS_CANCELLED if the debugger ends the target.
 gs_status gs_engine_run(gs_plan *plan, int64_t step, gs_tensor *const *inputs, gs_error *err);
+
+// What runs a program's steps. With one, the engine can run any step again, and so has all of its past.
+typedef struct gs_driver {
+  // Calls gs_engine_run for each root that is due, with inputs that depend on the engine's state alone.
+  gs_status (*run_step)(void *context, int64_t step, gs_error *err);
+  // Fails if a replay could no longer be true, and warns of other files that have changed.
+  gs_status (*check_files)(void *context, gs_error *out_warning, gs_error *err);
+  void *context;
+  int64_t steps;
+} gs_driver;
+
+// Runs the driver's steps, going back whenever the debugger asks, and then reports the end to the debugger.
+// All roots have been added. Gives GS_CANCELLED if the debugger ends the target.
+gs_status gs_engine_drive(gs_engine *engine, const gs_driver *driver, gs_error *err);
 
 // Those of the root's latest completed run, borrowed until its next; NULL if there has been none.
 gs_tensor *const *gs_plan_outputs(const gs_plan *plan);

@@ -72,6 +72,7 @@ gs_status gs_feed_load(gs_feed *feed, const gs_value *input, gs_error *out_note,
   if (!feed->tensor && gs_ends_with(feed->path, ".npz"))
     GS_TRY(load_member(feed, feed->key ? feed->key : input->name, err));
   if (!feed->tensor) GS_TRY(gs_npy_load(feed->path, &feed->tensor, err));
+  feed->mark = gs_file_mark_of(feed->path);
   gs_status status = fit_file(feed, input, out_note, err);
   if (status != GS_OK) gs_error_prefix(err, "%s", feed->path);
   return status;

@@ -21,6 +21,7 @@ typedef struct gs_feed {
 
   gs_tensor *tensor;  // a file's or a constant's
   gs_dtype dtype;
+  gs_file_mark mark;
 } gs_feed;
 
 // "zeros", "ones", "normal" or "int:LO:HI". Borrows the text.

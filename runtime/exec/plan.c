@@ -12,6 +12,12 @@ const gs_op *gs_engine_find_op(const gs_engine *engine, const gs_node *node) {
   return gs_op_find(node);
 }
 
+gs_plan *gs_engine_plan_of(const gs_engine *engine, const gs_graph *graph) {
+  GS_EACH (plan, engine->plans)
+    if ((*plan)->graph == graph) return *plan;
+  return NULL;
+}
+
 static gs_status bind_variable(gs_plan *plan, gs_id id, gs_error *err) {
   gs_engine *engine = plan->engine;
   const gs_value *value = &plan->graph->values.items[id];

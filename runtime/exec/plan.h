@@ -4,7 +4,7 @@
 #define GS_EXEC_PLAN_H
 
 #include "exec/dispatch.h"
-#include "exec/engine.h"
+#include "exec/history.h"
 
 typedef struct gs_variable {
   gs_tensor *current, *previous;
@@ -26,7 +26,18 @@ struct gs_engine {
   GS_VECTOR(struct gs_trace *) traces;
   struct gs_trace *tracing;  // the one whose run is in progress, or NULL
   struct gs_run *live;       // the run in progress, or NULL
+  gs_plan *last_plan;        // whose run is in progress, or ended last
   int64_t step;              // of the latest run
+  uint64_t ordinal;          // how many runs have begun
+
+  bool is_for_program;
+  gs_driver driver;
+  gs_history history;
+  const gs_observer *visitor;  // set while the past is being run again on the side
+  gs_journey journey;
+  bool travelling;   // it is on that journey
+  bool must_rewind;  // which starts from a checkpoint
+  gs_error warning;  // for its arrival
 };
 
 typedef struct gs_planned_node {
@@ -37,14 +48,6 @@ typedef struct gs_planned_node {
   uint32_t dependencies;
   bool waits_for_turn;  // it has bodies, or is a host's, which may have side effects
 } gs_planned_node;
-
-// A run is a pure function of this and the seed, so any of its values can be had again.
-typedef struct gs_record {
-  int64_t step, run;
-  gs_tensor **sources;  // one for each of the plan's
-  uint64_t events;      // how far it got: each node counts one as it begins and one as it ends
-  bool exists, completed;
-} gs_record;
 
 struct gs_plan {
   gs_engine *engine;
@@ -68,20 +71,22 @@ typedef struct gs_run {
   gs_position position;
   gs_frame frames[GS_MAX_NESTING];
   uint64_t *block_keys;  // for random operators: the seed and the position, down to each block
-  uint64_t events;
-  bool failure_named;
+  uint64_t ordinal, events, nodes_done;
+  bool nodes_are_done, is_edited, failure_named;
   gs_error *err;
 
   // A live run reports to the debugger, and may have work done ahead of it.
   const gs_needs *needs;
   struct gs_flow *flow;
   struct gs_scout *scout;
+  bool is_on_its_way;  // it is silent until the end of the engine's journey
 
-  // A replay reports to its visitor, if any. It ends after `last_event`, and keeps the latest `wanted` value.
-  bool is_replay;
-  uint64_t last_event;
-  gs_replay_visitor *visit;
-  void *visit_context;
+  // A replay reports to its observer, if any. It ends after `last_event`, and keeps the latest `wanted`
+  // value.
+  bool is_replay, reached_limit;
+  const gs_observer *observer;
+  const gs_variation *variation;
+  uint64_t last_event, found_event;
   gs_id wanted;
   gs_tensor *found;
 } gs_run;
@@ -90,21 +95,55 @@ typedef struct gs_run {
 gs_status gs_plan_create(gs_engine *engine, const gs_graph *graph, gs_plan **out_plan, gs_error *err);
 void gs_plan_destroy(gs_plan *plan);
 const gs_op *gs_engine_find_op(const gs_engine *engine, const gs_node *node);
+// NULL for a trace's graph.
+gs_plan *gs_engine_plan_of(const gs_engine *engine, const gs_graph *graph);
+
+// compute.c
+// A node's inputs and then its outputs, on the stack unless there are many.
+typedef struct gs_operands {
+  gs_tensor **inputs, **outputs, *few[16];
+} gs_operands;
+gs_status gs_operands_gather(const gs_run *run, const gs_node *node, gs_operands *out_operands,
+                             gs_error *err);
+void gs_operands_free(gs_operands *operands);
+// Takes the reference, even if it fails.
+gs_status gs_run_store(gs_run *run, gs_id value, gs_tensor *tensor, gs_error *err);
+// Computes one node and stores its outputs. Any thread may call it for a node whose inputs are ready.
+gs_status gs_run_compute(gs_run *run, const gs_node *node, float *out_seconds, gs_error *err);
 
 // run.c
 // What random operators are keyed by, in one run of a root.
 uint64_t gs_run_key(uint64_t seed, const gs_graph *root, int64_t step, int64_t run);
 // Runs block 0 from the record's sources. What it leaves in `values` the caller takes or releases.
 gs_status gs_run_root(gs_run *run, const gs_record *record);
-// Computes one node and stores its outputs. Any thread may call it for a node whose inputs are ready.
-gs_status gs_run_compute(gs_run *run, const gs_node *node, float *out_seconds, gs_error *err);
+gs_status gs_run_body(gs_call *call, gs_id block, int64_t iteration, gs_tensor *const *inputs,
+                      gs_tensor **outputs);
+// Stops if this is the end of the engine's journey, or of the run.
+gs_status gs_run_arrive(gs_run *run, bool after);
+gs_status gs_run_observe_end(gs_run *run);
 // Returns when no other thread is working for this run. It goes on from its next node.
 void gs_run_settle(gs_run *run);
 void gs_run_release_values(gs_run *run);
 
-// replay.c: the abilities that the engine gives the debugger.
-gs_status gs_engine_read(void *engine, gs_observation *observation, gs_error *err);
-gs_status gs_engine_replay(void *engine, const gs_graph *root, gs_replay_visitor *visit, void *context,
-                           gs_error *err);
+// replay.c
+// Runs the whole of the record's run in buffers of its own, and calls `then`, unless NULL, before they go.
+gs_status gs_run_apart(gs_run *run, const gs_record *record, gs_status (*then)(gs_run *run));
+// These two go no further than the run has got.
+gs_status gs_replay_run(gs_run *run, const gs_record *record);
+gs_status gs_replay_record(const gs_record *record, gs_replay *replay, gs_error *err);
+
+// journey.c
+// `record` may be NULL. An edit of any other value than a source changes nothing here.
+void gs_edit_apply_to_sources(const gs_edit *edit, gs_record *record);
+
+// The abilities that the engine gives the debugger, in replay.c and journey.c.
+gs_status gs_engine_read(void *engine, gs_observation *observation, gs_moment at, gs_error *err);
+gs_status gs_engine_replay(void *engine, gs_replay *replay, gs_error *err);
+gs_status gs_engine_scan(void *engine, const gs_observer *observer, gs_error *err);
+gs_status gs_engine_sources(void *engine, const gs_node *node, const gs_node_report *report, size_t output,
+                            size_t offset, gs_sources *out_sources, gs_error *err);
+gs_status gs_engine_travel(void *engine, const gs_journey *to, gs_error *err);
+gs_status gs_engine_write(void *engine, const gs_graph *root, gs_id value, gs_tensor *tensor,
+                          bool *out_restarts, gs_error *err);
 
 #endif

@@ -1,78 +1,134 @@
 // Values that are gone are had by running again from a run's record, in separate buffers and with no hits.
+#include <inttypes.h>
+
 #include "exec/device.h"
 #include "exec/flow.h"
 #include "exec/plan.h"
 #include "exec/trace.h"
 
-static gs_plan *plan_of(const gs_engine *engine, const gs_graph *graph) {
-  GS_EACH (plan, engine->plans)
-    if ((*plan)->graph == graph) return *plan;
-  return NULL;
+static gs_run *live_run_of(const gs_record *record) {
+  gs_run *live = record->plan->engine->live;
+  return live && record == &live->plan->latest ? live : NULL;
 }
 
-static gs_run *live_run_of(const gs_plan *plan) {
-  gs_run *live = plan->engine->live;
-  return live && live->plan == plan ? live : NULL;
-}
-
-static gs_status replay(gs_run *run, const gs_record *record) {
-  gs_plan *plan = run->plan;
-  const gs_run *live = record == &plan->latest ? live_run_of(plan) : NULL;
-  run->is_replay = true;
-  run->last_event = live ? live->events : record->events;
-  if (!run->last_event) return GS_OK;
+gs_status gs_run_apart(gs_run *run, const gs_record *record, gs_status (*then)(gs_run *run)) {
+  gs_plan *plan = run->plan = record->plan;
   if (plan->engine->live) gs_run_settle(plan->engine->live);  // a node's seat is for one thread at a time
+  run->is_replay = true;
   run->values = calloc(plan->graph->values.count + 1, sizeof *run->values);
   run->block_keys = calloc(plan->graph->blocks.count, sizeof *run->block_keys);
   gs_status status = run->values && run->block_keys ? gs_run_root(run, record) : gs_out_of_memory(run->err);
+  if (status == GS_OK && then) status = then(run);
   if (run->values) gs_run_release_values(run);
   free(run->values);
   free(run->block_keys);
-  return status == GS_CANCELLED ? GS_OK : status;
+  return status;
 }
 
-gs_status gs_engine_replay(void *engine, const gs_graph *root, gs_replay_visitor *visit, void *context,
-                           gs_error *err) {
-  gs_plan *plan = plan_of(engine, root);
-  if (!plan) return gs_fail(err, GS_UNIMPLEMENTED, "root '%s' cannot be replayed", root->name);
-  gs_run run = {.plan = plan, .err = err, .visit = visit, .visit_context = context, .wanted = GS_NONE};
-  return plan->latest.exists ? replay(&run, &plan->latest) : GS_OK;
+gs_status gs_replay_run(gs_run *run, const gs_record *record) {
+  const gs_run *live = live_run_of(record);
+  uint64_t reached = live ? live->events : record->events;
+  bool whole = live ? live->nodes_are_done : record->completed;
+  if (!whole && (!run->last_event || run->last_event > reached)) run->last_event = GS_MAX(reached, 1);
+  gs_status status = gs_run_apart(run, record, NULL);
+  return run->reached_limit ? GS_OK : status;
 }
+
+gs_status gs_replay_record(const gs_record *record, gs_replay *replay, gs_error *err) {
+  gs_run run = {.err = err,
+                .observer = replay->observer,
+                .variation = replay->variation,
+                .last_event = replay->last_event,
+                .wanted = GS_NONE};
+  replay->step = record->step;
+  replay->run = record->run;
+  gs_status status = gs_replay_run(&run, record);
+  replay->complete = run.nodes_are_done;
+  return status;
+}
+
+static gs_status no_run(const gs_graph *root, int64_t step, gs_error *err) {
+  return step < 0 ? gs_fail(err, GS_NOT_FOUND, "root '%s' has not run", root->name)
+                  : gs_fail(err, GS_NOT_FOUND, "root '%s' had not run by step %" PRId64, root->name, step);
+}
+
+gs_status gs_engine_replay(void *engine, gs_replay *replay, gs_error *err) {
+  gs_plan *plan = gs_engine_plan_of(engine, replay->root);
+  if (!plan)
+    return gs_fail(err, GS_UNIMPLEMENTED, "root '%s' is run by its host, and cannot be replayed",
+                   replay->root->name);
+  const gs_record *record;
+  GS_TRY(gs_history_find(plan, replay->step, replay->run, &record, err));
+  return record ? gs_replay_record(record, replay, err) : no_run(plan->graph, replay->step, err);
+}
+
+gs_status gs_engine_scan(void *context, const gs_observer *observer, gs_error *err) {
+  gs_engine *engine = context;
+  if (!engine->last_plan) return GS_OK;
+  GS_TRY(gs_history_visit(engine, 0, engine->step, observer, NULL, NULL, err));
+  // The present step may not be over, so its runs are replayed as far as they have got.
+  for (uint64_t ordinal = engine->ordinal - GS_MIN(engine->ordinal, engine->plans.count);
+       ordinal < engine->ordinal; ordinal++) {
+    GS_EACH (plan, engine->plans) {
+      const gs_record *record = &(*plan)->latest;
+      if (!record->plan || record->ordinal != ordinal || record->step != engine->step) continue;
+      gs_run run = {.err = err, .observer = observer, .wanted = GS_NONE};
+      GS_TRY(record->completed ? gs_run_apart(&run, record, gs_run_observe_end)
+                               : gs_replay_run(&run, record));
+    }
+  }
+  return GS_OK;
+}
+
+gs_status gs_engine_sources(void *context, const gs_node *node, const gs_node_report *report, size_t output,
+                            size_t offset, gs_sources *out_sources, gs_error *err) {
+  const gs_engine *engine = context;
+  gs_call call = {.op = gs_engine_find_op(engine, node),
+                  .node = node,
+                  .inputs = report->inputs,
+                  .input_count = node->inputs.count,
+                  .outputs = (gs_tensor **)report->outputs,
+                  .output_count = node->outputs.count,
+                  .err = err};
+  return gs_op_sources(&call, output, offset, out_sources);
+}
+
+// ---- Reading
 
 // Borrowed, if the value is at hand with no computing.
-static gs_tensor *at_hand(const gs_plan *plan, const gs_record *record, gs_id id) {
-  const gs_block *top = &plan->graph->blocks.items[0];
-  for (size_t i = 0; i < top->inputs.count; i++)
-    if (top->inputs.items[i] == id) return record->sources[i];
-  gs_run *live = record == &plan->latest ? live_run_of(plan) : NULL;
+static gs_tensor *at_hand(const gs_record *record, gs_id id) {
+  const gs_plan *plan = record->plan;
+  for (size_t i = 0; i < plan->sources.count; i++)
+    if (plan->sources.items[i] == id) return record->sources[i];
+  gs_run *live = live_run_of(record);
   if (live) {
     gs_run_settle(live);
     gs_id producer = plan->graph->values.items[id].producer;
     return live->flow && producer != GS_NONE && gs_flow_is_ahead(live->flow, producer) ? NULL
                                                                                        : live->values[id];
   }
-  for (size_t i = 0; record->run == plan->completed_runs - 1 && record->completed && i < top->outputs.count;
-       i++)
-    if (top->outputs.items[i] == id) return plan->outputs[i];
+  gs_ids outputs = plan->graph->blocks.items[0].outputs;
+  for (size_t i = 0; record == &plan->latest && record->completed && i < outputs.count; i++)
+    if (outputs.items[i] == id) return plan->outputs[i];
   return NULL;
 }
 
-static bool is_still_to_come(const gs_plan *plan, const gs_value *value) {
-  const gs_run *live = live_run_of(plan);
-  if (!live || value->block) return false;
+static bool is_still_to_come(const gs_record *record, const gs_value *value) {
+  const gs_run *live = live_run_of(record);
+  if (!live || value->block || live->nodes_are_done) return false;
   const gs_node *turn = live->position.depth ? live->frames[0].node : live->position.node;
   return !turn || value->producer >= turn->id;
 }
 
-static gs_status find_in(gs_plan *plan, const gs_record *record, gs_observation *out, gs_error *err) {
-  gs_id id = (gs_id)(out->value - plan->graph->values.items);
-  if (!record->exists) return GS_OK;
+static gs_status find_in(const gs_record *record, uint64_t last_event, gs_observation *out, gs_error *err) {
+  if (!record || !record->plan) return GS_OK;
+  gs_id id = (gs_id)(out->value - out->root->values.items);
   out->step = record->step;
   out->run = record->run;
-  out->tensor = gs_tensor_retain(at_hand(plan, record, id));
-  if (out->tensor || (record == &plan->latest && is_still_to_come(plan, out->value))) return GS_OK;
-  gs_run run = {.plan = plan, .err = err, .wanted = id};
-  gs_status status = replay(&run, record);
+  out->tensor = last_event ? NULL : gs_tensor_retain(at_hand(record, id));
+  if (out->tensor || (!last_event && is_still_to_come(record, out->value))) return GS_OK;
+  gs_run run = {.err = err, .wanted = id, .last_event = last_event};
+  gs_status status = gs_replay_run(&run, record);
   if (status == GS_OK)
     out->tensor = run.found;
   else
@@ -80,26 +136,57 @@ static gs_status find_in(gs_plan *plan, const gs_record *record, gs_observation 
   return status;
 }
 
-gs_status gs_engine_read(void *context, gs_observation *out, gs_error *err) {
+typedef struct variable_reading {
+  const gs_variable *variable;
+  gs_observation *out;
+} variable_reading;
+
+static void read_variable(void *context) {
+  variable_reading *r = context;
+  r->out->tensor = gs_tensor_retain(r->variable->current);
+  r->out->previous = gs_tensor_retain(r->variable->previous);
+}
+
+static gs_status read_past(gs_plan *plan, const gs_variable *variable, gs_moment at, gs_observation *out,
+                           gs_error *err) {
+  gs_engine *engine = plan->engine;
+  if (variable && !at.event && engine->driver.run_step && at.step <= engine->history.furthest_step) {
+    out->step = at.step;
+    return gs_history_visit(engine, at.step, at.step, &(gs_observer){0}, read_variable,
+                            &(variable_reading){variable, out}, err);
+  }
+  const gs_record *record;
+  GS_TRY(gs_history_find(plan, at.step, -1, &record, err));
+  if (!record) return no_run(plan->graph, at.step, err);
+  out->stale = record->step != at.step;
+  return find_in(record, at.event, out, err);
+}
+
+gs_status gs_engine_read(void *context, gs_observation *out, gs_moment at, gs_error *err) {
   const gs_engine *engine = context;
-  GS_EACH (trace, engine->traces)
-    if (gs_trace_graph(*trace) == out->root) return gs_trace_read(*trace, out, err);
-  gs_plan *plan = plan_of(engine, out->root);
+  GS_EACH (trace, engine->traces) {
+    if (gs_trace_graph(*trace) != out->root) continue;
+    if (at.step < 0 || at.step == engine->step) return gs_trace_read(*trace, out, err);
+    return gs_fail(err, GS_FAILED_PRECONDITION, "root '%s' is run by its host, so its past is not kept",
+                   out->root->name);
+  }
+  gs_plan *plan = gs_engine_plan_of(engine, out->root);
   const gs_variable *variable = plan->variables[out->value - plan->graph->values.items];
-  if (variable) {
-    out->tensor = gs_tensor_retain(variable->current);
-    out->previous = gs_tensor_retain(variable->previous);
+  if (at.step >= 0) {
+    GS_TRY(read_past(plan, variable, at, out, err));
+  } else if (variable) {
+    read_variable(&(variable_reading){variable, out});
     out->step = engine->step;
     out->run = plan->latest.run;
-    return GS_OK;
+  } else {
+    GS_TRY(find_in(&plan->latest, 0, out, err));
+    out->stale = !out->tensor;
+    if (out->stale) GS_TRY(find_in(&plan->before, 0, out, err));
   }
-  GS_TRY(find_in(plan, &plan->latest, out, err));
-  out->stale = !out->tensor;
-  if (out->stale) GS_TRY(find_in(plan, &plan->before, out, err));
   gs_device_fetch(out->tensor);
   if (out->tensor) return GS_OK;
   return gs_fail(err, GS_FAILED_PRECONDITION, "'%s' has not been computed yet: %s", out->value->name,
-                 !plan->latest.exists ? "its root has not run"
-                 : out->value->block  ? "the body that it is in has not got there, or was not taken"
-                                      : "the run has not got there");
+                 !plan->latest.plan  ? "its root has not run"
+                 : out->value->block ? "the body that it is in has not got there, or was not taken"
+                                     : "the run has not got there");
 }

@@ -1,116 +1,39 @@
 // One run of a root, live or replayed: its nodes in turn, and the bodies that they call for.
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/random.h"
 #include "exec/device.h"
 #include "exec/flow.h"
 #include "exec/scout.h"
-#include "tensor/summary.h"
-
-// A node's inputs and then its outputs, on the stack unless there are many.
-typedef struct operands {
-  gs_tensor **inputs, **outputs, *few[16];
-} operands;
-
-static gs_status gather(const gs_run *run, const gs_node *node, operands *o, gs_error *err) {
-  size_t count = node->inputs.count + node->outputs.count;
-  if (!(o->inputs = count <= GS_COUNT(o->few) ? o->few : malloc(count * sizeof *o->inputs)))
-    return gs_out_of_memory(err);
-  o->outputs = o->inputs + node->inputs.count;
-  for (size_t i = 0; i < node->inputs.count; i++)
-    o->inputs[i] = node->inputs.items[i] == GS_NONE ? NULL : run->values[node->inputs.items[i]];
-  for (size_t i = 0; i < node->outputs.count; i++) o->outputs[i] = NULL;
-  return GS_OK;
-}
-
-static void discard(operands *o) {
-  if (o->inputs != o->few) free(o->inputs);
-}
-
-// Takes the reference.
-static void store(gs_run *run, gs_id value, gs_tensor *tensor) {
-  if (run->is_replay && value == run->wanted) gs_tensor_replace(&run->found, gs_tensor_retain(tensor));
-  gs_tensor_replace(&run->values[value], tensor);
-}
-
-// ---- Computing a node, on any thread
-
-static gs_status run_body(gs_call *call, gs_id block, int64_t iteration, gs_tensor *const *inputs,
-                          gs_tensor **outputs);
-
-static gs_status run_nested(gs_call *nested) {
-  return gs_dispatch_nested(&((gs_run *)nested->executor)->plan->engine->dispatcher, nested);
-}
-
-static const gs_services services = {run_body, run_nested};
-
-// Works out what the debugger will ask, while the output is in this thread's cache.
-static void look_ahead(const gs_call *call, gs_tensor *output, unsigned needs) {
-  if (call->op->flags & GS_OP_PERMUTES && output == call->outputs[0])
-    gs_tensor_inherit_summary(output, call->inputs[0]);
-  if (call->op->flags & GS_OP_COPIES) gs_tensor_inherit_finiteness(output, call->inputs, call->input_count);
-  if (needs & GS_NEEDS_SUMMARY)
-    gs_tensor_summary(output, call->pool);
-  else
-    gs_tensor_is_finite(output, call->pool);
-}
-
-gs_status gs_run_compute(gs_run *run, const gs_node *node, float *out_seconds, gs_error *err) {
-  gs_engine *engine = run->plan->engine;
-  gs_planned_node *planned = &run->plan->nodes[node->id];
-  operands o;
-  GS_TRY(gather(run, node, &o, err));
-  gs_call call = {.op = planned->op,
-                  .node = node,
-                  .graph = run->plan->graph,
-                  .inputs = o.inputs,
-                  .input_count = node->inputs.count,
-                  .outputs = o.outputs,
-                  .output_count = node->outputs.count,
-                  .random_key = planned->op->flags & GS_OP_RANDOM
-                                    ? gs_random_bits(run->block_keys[node->block], node->id)
-                                    : 0,
-                  .pool = engine->pool,
-                  .allocator = engine->recycler,
-                  .services = &services,
-                  .executor = run,
-                  .err = err};
-  unsigned needs =
-      run->needs ? atomic_load_explicit(&run->needs[node->id], memory_order_relaxed) : GS_NEEDS_TIME;
-  call.wants_finiteness = (needs & (GS_NEEDS_SUMMARY | GS_NEEDS_FINITENESS)) == GS_NEEDS_FINITENESS;
-  int64_t start_ns = needs & GS_NEEDS_TIME ? gs_monotonic_ns() : 0;
-  gs_status status = gs_dispatch(&engine->dispatcher, &planned->seat, &call);
-  *out_seconds = start_ns ? (float)(gs_monotonic_ns() - start_ns) / GS_NS_PER_S : 0;
-
-  for (size_t i = 0; i < node->outputs.count; i++) {
-    if (status != GS_OK || node->outputs.items[i] == GS_NONE) {
-      gs_tensor_release(o.outputs[i]);
-      continue;
-    }
-    if (needs & (GS_NEEDS_SUMMARY | GS_NEEDS_FINITENESS) && !planned->seat.backend->memory)
-      look_ahead(&call, o.outputs[i], needs);
-    store(run, node->outputs.items[i], o.outputs[i]);
-  }
-  discard(&o);
-  return status;
-}
-
-// ---- Taking turns, on the run's own thread
 
 void gs_run_settle(gs_run *run) {
   if (run->flow) gs_flow_halt(run->flow);
   if (run->scout) gs_scout_halt(run->scout);
 }
 
-static gs_status count_event(gs_run *run) {
+static void count_event(gs_run *run) { run->position.event = ++run->events; }
+
+static gs_status check_limit(gs_run *run) {
   bool found_for_good = run->found && !run->plan->graph->values.items[run->wanted].block;
-  return ++run->events == run->last_event || found_for_good ? GS_CANCELLED : GS_OK;
+  run->reached_limit = run->events == run->last_event || found_for_good;
+  return run->reached_limit ? GS_CANCELLED : GS_OK;
+}
+
+gs_status gs_run_arrive(gs_run *run, bool after) {
+  gs_engine *engine = run->plan->engine;
+  const gs_journey *to = &engine->journey;
+  bool there = to->node ? after && run->position.node == to->node : run->events >= to->event;
+  if (!there && !run->nodes_are_done) return GS_OK;
+  run->is_on_its_way = engine->travelling = false;
+  gs_stop stop = {run->position, to->reason, after, .message = engine->warning.message};
+  return gs_debugger_arrive(engine->debugger, &stop, run->nodes_done);
 }
 
 static gs_status announce(gs_run *run, gs_tensor *const *inputs, bool flows) {
-  GS_TRY(count_event(run));
-  if (run->is_replay) return GS_OK;
+  count_event(run);
+  if (run->observer && run->observer->began) run->observer->began(run->observer->context, &run->position);
+  if (run->is_replay) return check_limit(run);
+  if (run->is_on_its_way) return gs_run_arrive(run, false);
   gs_debugger *debugger = run->plan->engine->debugger;
   GS_TRY(gs_debugger_before(debugger, &run->position, inputs));
   if ((!flows && !run->scout) || gs_debugger_is_stepping(debugger)) return GS_OK;
@@ -120,9 +43,17 @@ static gs_status announce(gs_run *run, gs_tensor *const *inputs, bool flows) {
 }
 
 static gs_status report(gs_run *run, const gs_node_report *what) {
-  if (run->visit) run->visit(run->visit_context, &run->position, what);
-  GS_TRY(count_event(run));
-  return run->is_replay ? GS_OK : gs_debugger_after(run->plan->engine->debugger, &run->position, what);
+  const gs_node *node = run->position.node;
+  count_event(run);
+  run->nodes_done++;
+  if (run->observer && run->observer->node) {
+    for (size_t i = 0; run->plan->engine->dispatcher.has_devices && i < node->outputs.count; i++)
+      gs_device_fetch(what->outputs[i]);
+    GS_TRY(run->observer->node(run->observer->context, &run->position, what, run->err));
+  }
+  if (run->is_replay) return check_limit(run);
+  return run->is_on_its_way ? gs_run_arrive(run, true)
+                            : gs_debugger_after(run->plan->engine->debugger, &run->position, what);
 }
 
 // Only the innermost node is named.
@@ -134,30 +65,31 @@ static void blame(gs_run *run, const gs_node *node, gs_tensor *const *inputs) {
                     node->source.items->line);
   else
     gs_error_prefix(run->err, "node '%s' (%s)", node->name, node->op);
-  if (!run->is_replay)
-    gs_debugger_failed(run->plan->engine->debugger, &run->position, inputs, run->err->message);
+  if (run->is_replay) return;
+  run->plan->engine->travelling = false;
+  gs_debugger_failed(run->plan->engine->debugger, &run->position, inputs, run->err->message);
 }
 
-static gs_status compute_and_report(gs_run *run, const gs_node *node, operands *o, bool flows) {
+static gs_status compute_and_report(gs_run *run, const gs_node *node, gs_operands *o, bool flows) {
   gs_node_report what = {o->inputs, o->outputs, NULL, 0};
   gs_status status = flows ? gs_flow_complete(run->flow, node, &what.seconds)
                            : gs_run_compute(run, node, &what.seconds, run->err);
-  run->position.node = node;
   if (status != GS_OK && status != GS_CANCELLED) blame(run, node, o->inputs);
   GS_TRY(status);
-  what.backend = run->plan->nodes[node->id].seat.backend->name;
+  const gs_backend *backend = run->plan->nodes[node->id].seat.backend;
+  what.backend = (backend ? backend : &gs_backend_portable)->name;
   for (size_t i = 0; i < node->outputs.count; i++)
     if (node->outputs.items[i] != GS_NONE) o->outputs[i] = run->values[node->outputs.items[i]];
   return report(run, &what);
 }
 
 static gs_status take_turn(gs_run *run, const gs_node *node, bool flows) {
-  operands o;
-  GS_TRY(gather(run, node, &o, run->err));
+  gs_operands o;
+  GS_TRY(gs_operands_gather(run, node, &o, run->err));
   run->position.node = node;
   gs_status status = announce(run, o.inputs, flows);
   if (status == GS_OK) status = compute_and_report(run, node, &o, flows);
-  discard(&o);
+  gs_operands_free(&o);
   GS_TRY(status);
   GS_EACH (dead, run->plan->nodes[node->id].last_uses) gs_tensor_replace(&run->values[*dead], NULL);
   return GS_OK;
@@ -175,17 +107,21 @@ static gs_status run_block(gs_run *run, gs_id block) {
   return GS_OK;
 }
 
-static gs_status run_body(gs_call *call, gs_id id, int64_t iteration, gs_tensor *const *inputs,
-                          gs_tensor **outputs) {
+// A body with no nodes counts as an event too, or an endless loop of it could be neither paused nor replayed.
+static gs_status pass_empty_body(gs_run *run) {
+  count_event(run);
+  if (run->is_replay) return check_limit(run);
+  return run->is_on_its_way ? gs_run_arrive(run, false) : gs_debugger_poll(run->plan->engine->debugger);
+}
+
+gs_status gs_run_body(gs_call *call, gs_id id, int64_t iteration, gs_tensor *const *inputs,
+                      gs_tensor **outputs) {
   gs_run *run = call->executor;
   const gs_graph *graph = run->plan->graph;
   const gs_block *block = &graph->blocks.items[id];
-  if (!block->nodes.count) {
-    GS_TRY(count_event(run));
-    if (!run->is_replay) GS_TRY(gs_debugger_poll(run->plan->engine->debugger));
-  }
+  if (!block->nodes.count) GS_TRY(pass_empty_body(run));
   for (size_t i = 0; i < block->inputs.count; i++)
-    store(run, block->inputs.items[i], gs_tensor_retain(inputs[i]));
+    GS_TRY(gs_run_store(run, block->inputs.items[i], gs_tensor_retain(inputs[i]), run->err));
   run->block_keys[id] = gs_random_bits(run->block_keys[call->node->block] + id, (uint64_t)iteration);
   run->frames[run->position.depth++] = (gs_frame){call->node, iteration, iteration < 0 ? block->label : NULL};
   gs_status status = run_block(run, id);
@@ -209,14 +145,31 @@ uint64_t gs_run_key(uint64_t seed, const gs_graph *root, int64_t step, int64_t r
 
 gs_status gs_run_root(gs_run *run, const gs_record *record) {
   const gs_plan *plan = run->plan;
-  run->position = (gs_position){record->step, record->run, plan->graph, NULL, run->frames, 0, 0};
+  const gs_observer *observer = run->observer;
+  run->position =
+      (gs_position){.step = record->step, .run = record->run, .root = plan->graph, .frames = run->frames};
+  run->ordinal = record->ordinal;
+  GS_EACH (edit, plan->engine->history.edits) run->is_edited |= edit->ordinal == record->ordinal;
+  if (run->is_edited || run->is_on_its_way) run->flow = NULL;
   run->block_keys[0] = gs_run_key(plan->engine->seed, plan->graph, record->step, record->run);
-  for (size_t i = 0; i < plan->sources.count; i++)
-    store(run, plan->sources.items[i], gs_tensor_retain(record->sources[i]));
+  for (size_t i = 0; i < plan->sources.count; i++) {
+    gs_id id = plan->sources.items[i];
+    GS_TRY(gs_run_store(run, id, gs_tensor_retain(record->sources[i]), run->err));
+    if (observer && observer->source)
+      GS_TRY(observer->source(observer->context, &run->position, id, run->values[id], run->err));
+  }
   if (!run->is_replay) GS_TRY(gs_debugger_begin_run(plan->engine->debugger, &run->position));
   gs_status status = run_block(run, 0);
   gs_run_settle(run);
+  run->nodes_are_done = status == GS_OK;
   return status;
+}
+
+gs_status gs_run_observe_end(gs_run *run) {
+  const gs_observer *observer = run->observer;
+  return observer && observer->ended
+             ? observer->ended(observer->context, &run->position, run->values, run->err)
+             : GS_OK;
 }
 
 void gs_run_release_values(gs_run *run) {

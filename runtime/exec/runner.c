@@ -7,7 +7,6 @@
 
 typedef struct running_root {
   gs_plan *plan;
-  gs_tensor **inputs;
   uint64_t *input_keys;
 } running_root;
 
@@ -28,7 +27,7 @@ static gs_status add_root(gs_runner *runner, size_t index, uint64_t seed, gs_err
   const gs_graph *graph = runner->program->roots.items[index].graph;
   gs_ids inputs = graph->blocks.items[0].inputs;
   running_root *root = &runner->roots[index];
-  root->inputs = GS_ARENA_NEW(&runner->arena, gs_tensor *, inputs.count);
+
   root->input_keys = GS_ARENA_NEW(&runner->arena, uint64_t, inputs.count);
   if (runner->arena.failed) return gs_out_of_memory(err);
   // A lone root's name is only its file's, and two exports of a model should get the same inputs.
@@ -67,7 +66,7 @@ gs_status gs_runner_create(const gs_program *program, const gs_engine_options *o
   gs_runner *runner = calloc(1, sizeof *runner);
   if (!runner) return gs_out_of_memory(err);
   *runner = (gs_runner){.program = program, .debugger = debugger};
-  gs_status status = gs_engine_create(options, debugger, &runner->engine, err);
+  gs_status status = gs_engine_create(options, true, debugger, &runner->engine, err);
   if (status == GS_OK) {
     gs_debugger_acquire(debugger);
     status = add_program(runner, options->seed, err);
@@ -88,52 +87,57 @@ void gs_runner_destroy(gs_runner *runner) {
   free(runner);
 }
 
-static gs_status feed_root(gs_runner *runner, size_t index, gs_error *err) {
+static gs_status feed_root(const gs_runner *runner, size_t index, gs_tensor **inputs, gs_error *err) {
   const gs_program_root *declared = &runner->program->roots.items[index];
-  running_root *root = &runner->roots[index];
+  const running_root *root = &runner->roots[index];
   for (size_t i = 0; i < declared->graph->blocks.items[0].inputs.count; i++) {
     const gs_feed *feed = &declared->feeds[i];
     gs_tensor *const *latest = feed->follows ? gs_plan_outputs(runner->roots[feed->from_root].plan) : NULL;
     if (latest)
-      root->inputs[i] = gs_tensor_retain(latest[feed->from_output]);
+      inputs[i] = gs_tensor_retain(latest[feed->from_output]);
     else
-      GS_TRY(
-          gs_feed_next(feed, root->input_keys[i], gs_plan_completed_runs(root->plan), &root->inputs[i], err));
+      GS_TRY(gs_feed_next(feed, root->input_keys[i], gs_plan_completed_runs(root->plan), &inputs[i], err));
   }
   return GS_OK;
 }
 
-// `*completed` rises once the step's last run has committed, though a hit on its updates may still end it.
-static gs_status run_step(gs_runner *runner, int64_t *completed, gs_error *err) {
-  const gs_program *program = runner->program;
-  int64_t step = *completed;
-  gs_status status = GS_OK;
-  for (size_t index = 0; index < program->roots.count; index++) {
-    const gs_program_root *declared = &program->roots.items[index];
-    running_root *root = &runner->roots[index];
+// It is called again, to replay the past, while a run is stopped inside it.
+static gs_status run_step(void *context, int64_t step, gs_error *err) {
+  const gs_runner *runner = context;
+  for (size_t index = 0; index < runner->program->roots.count; index++) {
+    const gs_program_root *declared = &runner->program->roots.items[index];
     if (declared->once ? step > 0 : step % declared->every != 0) continue;
+    size_t count = declared->graph->blocks.items[0].inputs.count;
+    gs_tensor **inputs = calloc(count + 1, sizeof *inputs);
+    gs_status status = inputs ? feed_root(runner, index, inputs, err) : gs_out_of_memory(err);
+    if (status == GS_OK) status = gs_engine_run(runner->roots[index].plan, step, inputs, err);
+    for (size_t i = 0; inputs && i < count; i++) gs_tensor_release(inputs[i]);
+    free(inputs);
+    if (status != GS_OK && status != GS_CANCELLED) gs_error_prefix(err, "%s", runner->program->path);
     GS_TRY(status);
-    int64_t runs = gs_plan_completed_runs(root->plan);
-    status = feed_root(runner, index, err);
-    if (status == GS_OK) status = gs_engine_run(root->plan, step, root->inputs, err);
-    for (size_t i = 0; i < declared->graph->blocks.items[0].inputs.count; i++)
-      gs_tensor_replace(&root->inputs[i], NULL);
-    if (gs_plan_completed_runs(root->plan) == runs) return status;
   }
-  ++*completed;
-  return status == GS_OK ? gs_debugger_attend(runner->debugger) : status;
+  return GS_OK;
+}
+
+static gs_status check_files(void *context, gs_error *out_warning, gs_error *err) {
+  GS_EACH (root, ((const gs_runner *)context)->program->roots) {
+    GS_EACH (file, root->graph->files) {
+      if (gs_file_mark_is_stale(file, true))
+        return gs_fail(err, GS_FAILED_PRECONDITION,
+                       "%s has been written to since it was mapped, so the past cannot be replayed",
+                       file->path);
+    }
+    for (size_t i = 0; i < root->graph->blocks.items[0].inputs.count; i++)
+      if (root->feeds[i].mark.path && gs_file_mark_is_stale(&root->feeds[i].mark, false))
+        gs_error_set(out_warning, "%s has changed since it was read; the replay uses what it held then",
+                     root->feeds[i].path);
+  }
+  return GS_OK;
 }
 
 gs_status gs_runner_run(gs_runner *runner, int64_t steps, gs_error *err) {
   gs_debugger_acquire(runner->debugger);
-  gs_status status = GS_OK;
-  int64_t completed = 0;
-  while (status == GS_OK && completed < steps && !gs_debugger_goal_met(runner->debugger))
-    status = run_step(runner, &completed, err);
-  bool failed = status != GS_OK && status != GS_CANCELLED;
-  if (failed) gs_error_prefix(err, "%s", runner->program->path);
-  if (status == GS_CANCELLED) gs_error_set(err, "the debugger ended the run");
-  gs_debugger_end(runner->debugger, completed, failed ? err->message : NULL);
+  gs_status status = gs_engine_drive(runner->engine, &(gs_driver){run_step, check_files, runner, steps}, err);
   gs_debugger_release(runner->debugger);
   return status;
 }

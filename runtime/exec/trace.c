@@ -213,8 +213,9 @@ gs_status gs_engine_end_trace(gs_engine *engine) {
   if (!t) return GS_OK;
   gs_trace_leave_node(t);
   gs_trace_publish(t);
+  gs_status status = gs_debugger_judge(engine->debugger, NULL);
   engine->tracing = NULL;
-  return gs_debugger_end_run(engine->debugger);
+  return status == GS_OK ? gs_debugger_end_run(engine->debugger) : status;
 }
 
 static gs_status enter_node(gs_trace *t, int64_t step, const gs_traced *traced, gs_error *err) {

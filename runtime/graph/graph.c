@@ -23,6 +23,7 @@ void gs_graph_destroy(gs_graph *graph) {
   if (!graph) return;
   GS_EACH (tensor, graph->tensors) gs_tensor_release(*tensor);
   gs_vector_free(&graph->tensors);
+  gs_vector_free(&graph->files);
   gs_vector_free(&graph->nodes);
   gs_vector_free(&graph->values);
   gs_vector_free(&graph->blocks);

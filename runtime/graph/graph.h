@@ -6,6 +6,7 @@
 #define GS_GRAPH_GRAPH_H
 
 #include "base/arena.h"
+#include "base/file.h"
 #include "base/map.h"
 #include "base/vector.h"
 #include "tensor/tensor.h"
@@ -118,8 +119,9 @@ typedef struct gs_graph {
   GS_VECTOR(gs_node) nodes;
   GS_VECTOR(gs_value) values;
   GS_VECTOR(gs_block) blocks;
-  gs_ids updated;  // the parameters that have an `update`; set by gs_graph_finish
-  gs_arena arena;  // for the strings and lists that a builder hands in
+  GS_VECTOR(gs_file_mark) files;  // that its weights may be mapped from
+  gs_ids updated;                 // the parameters that have an `update`; set by gs_graph_finish
+  gs_arena arena;                 // for the strings and lists that a builder hands in
 
   gs_map node_ids, value_ids, scopes;
   GS_VECTOR(gs_tensor *) tensors;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/path.h"
 #include "graph/lookup.h"
 #include "onnx/builder.h"
 
@@ -16,13 +17,23 @@ static gs_status open_model(gs_onnx_source *source, const char *path, gs_error *
   return GS_OK;
 }
 
+static gs_status mark_file(gs_graph *graph, const char *model_path, const char *name, gs_error *err) {
+  char path[PATH_MAX];
+  const char *kept =
+      gs_path_beside(path, model_path, name) ? gs_arena_copy(&graph->arena, path, strlen(path) + 1, 1) : NULL;
+  return kept && gs_vector_push(&graph->files, gs_file_mark_of(kept)) ? GS_OK : gs_out_of_memory(err);
+}
+
 static gs_status add_root(gs_onnx_source *source, const Onnx__Graph *message, const char *name, bool once,
                           gs_onnx_roots *roots, gs_error *err) {
   if (!name || !gs_vector_reserve(roots, 1)) return gs_out_of_memory(err);
   gs_graph *graph;
   GS_TRY(gs_graph_create(name, &graph, err));
   roots->items[roots->count++] = (gs_onnx_root){graph, once};
-  return gs_onnx_build(source, message, graph, err);
+  GS_TRY(gs_onnx_build(source, message, graph, err));
+  GS_TRY(mark_file(graph, source->path, gs_path_last_part(source->path), err));
+  GS_EACH (location, source->locations) GS_TRY(mark_file(graph, source->path, *location, err));
+  return GS_OK;
 }
 
 static gs_status bind_updates(gs_graph *graph, Onnx__Pair *const *pairs, size_t count, gs_error *err) {

@@ -71,7 +71,7 @@ static gs_status rewrite(rewriter *r, const ProtobufCMessageDescriptor *type, co
                    GS_MAX_NESTING);
   while (at < end) {
     const uint8_t *start = at;
-    uint64_t tag, number;
+    uint64_t tag, number = 0;
     if (!take_varint(&at, end, &tag)) return malformed(r, start, at == end);
     const uint8_t *after_tag = at;
     unsigned form = tag & 7;
@@ -123,6 +123,7 @@ void gs_onnx_source_close(gs_onnx_source *source) {
   for (gs_tensor *tensor; (tensor = gs_map_next(&source->tensors, &tensors));) gs_tensor_release(tensor);
   for (gs_file *file; (file = gs_map_next(&source->external_files, &files));) gs_file_release(file);
   gs_map_free(&source->tensors);
+  gs_vector_free(&source->locations);
   gs_map_free(&source->external_files);
   gs_arena_free(&source->arena);
   gs_file_release(source->file);

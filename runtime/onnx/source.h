@@ -6,6 +6,7 @@
 #include "base/arena.h"
 #include "base/file.h"
 #include "base/map.h"
+#include "base/vector.h"
 #include "onnx/model.pb-c.h"
 #include "tensor/tensor.h"
 
@@ -13,9 +14,10 @@ typedef struct gs_onnx_source {
   const char *path;  // borrowed
   gs_file *file;
   void *message;
-  gs_arena arena;         // holds the messages
-  gs_map external_files;  // by location
-  gs_map tensors;         // by the address of their message
+  gs_arena arena;                     // holds the messages
+  GS_VECTOR(const char *) locations;  // of the external files
+  gs_map external_files;              // by location
+  gs_map tensors;                     // by the address of their message
 } gs_onnx_source;
 
 // What a Tensor's `raw` holds once it is unpacked: not the bytes, but where they are in the file.

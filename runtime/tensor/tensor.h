@@ -26,12 +26,20 @@ typedef struct gs_attachment {
   void (*destroy)(struct gs_attachment *self);
 } gs_attachment;
 
+// Which run gave a tensor as an output or a parameter's value.
+typedef struct gs_stamp {
+  const struct gs_graph *root;  // NULL if none did
+  int64_t step, run;
+  uint32_t value;
+} gs_stamp;
+
 typedef struct gs_tensor {
   gs_dtype dtype;
   size_t count;
   void *data;  // aligned for its type at least; never NULL
   gs_shape shape;
   gs_attachment *attachment;  // NULL at first; whoever sets it guards it
+  gs_stamp stamp;             // set once, by the executor, and read while holding its debugger
 
   // The rest is private to runtime/tensor.
   atomic_uint references;

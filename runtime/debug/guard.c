@@ -1,0 +1,89 @@
+// `fault` on a live target: noting suspicions as the run goes, and judging it when its nodes are done.
+#include "base/clock.h"
+#include "debug/match.h"
+#include "debug/trail.h"
+#include "tensor/summary.h"
+
+void gs_guards_update(gs_debugger *d) {
+  bool wanted = false;
+  GS_EACH (probe, d->probes_in_order) wanted |= (*probe)->watch && gs_watch_is_fault((*probe)->watch);
+  GS_EACH (each, d->roots) {
+    gs_root_state *root = *each;
+    if (root->guard.is_on == wanted) continue;
+    root->guard.is_on = wanted;
+    root->guard.suspicious = d->root == root && d->nodes_done;  // it has missed those
+    for (gs_id node = 0; node < root->needs.count; node++) gs_root_update_needs(root, node);
+  }
+}
+
+void gs_guard_note(gs_debugger *d, const gs_node_report *report) {
+  gs_guard *guard = &d->root->guard;
+  const gs_node *node = d->position.node;
+  gs_pool *pool = d->abilities.pool;
+  gs_debugger_fetch(d, report->inputs, node->inputs.count);
+  gs_debugger_fetch(d, report->outputs, node->outputs.count);
+  guard->suspicious = guard->suspicious || gs_node_is_suspicious(d->root->graph, node, report, pool);
+  for (size_t i = 0; !guard->first_nan.tensor && i < node->outputs.count; i++) {
+    gs_tensor *output = report->outputs[i];
+    if (output && !gs_tensor_is_finite(output, pool) && gs_tensor_summary(output, pool).nan)
+      guard->first_nan = (struct gs_first_nan){gs_tensor_retain(output), node->id, node->outputs.items[i]};
+  }
+}
+
+void gs_guard_reset(gs_guard *guard) {
+  guard->suspicious = false;
+  gs_tensor_replace(&guard->first_nan.tensor, NULL);
+}
+
+// An origin that was one in the root's previous run too is the same fault going on.
+static gs_status raise_fault(gs_debugger *d, gs_hit hit, gs_error *err) {
+  gs_guard *guard = &d->root->guard;
+  bool is_new = true;
+  for (size_t i = 0; i < guard->earlier_origins; i++) is_new &= guard->origins.items[i] != hit.value->name;
+  if (!gs_vector_push(&guard->origins, hit.value->name)) return gs_out_of_memory(err);
+  d->has_faulted = true;
+  if (!is_new) return GS_OK;
+  hit.time_s = gs_unix_time_s();
+  hit.summary = gs_tensor_summary(hit.tensor, d->abilities.pool);
+  GS_EACH (probe, d->probes_in_order) {
+    const gs_watch *watch = (*probe)->watch;
+    if (!watch || !gs_watch_is_fault(watch) ||
+        !gs_watch_applies(watch, hit.position.root, hit.position.node, hit.value))
+      continue;
+    if ((*probe)->id == GS_GOAL_ID) {
+      d->goal_met = true;
+      continue;
+    }
+    hit.watch_id = (*probe)->id;
+    hit.watch = watch->text;
+    hit.group = ++d->group_count;
+    gs_debugger_raise(d, &hit, false);
+  }
+  return GS_OK;
+}
+
+static gs_status take_cause(void *debugger, const gs_cause *cause, gs_error *err) {
+  return raise_fault(debugger, gs_hit_of_cause(cause), err);
+}
+
+// Where the cause cannot be followed, as in a root that its host runs, the run's first NaN stands for it.
+void gs_guard_judge(gs_debugger *d, gs_tensor *const *values) {
+  gs_guard *guard = &d->root->guard;
+  const gs_graph *graph = d->root->graph;
+  gs_error err;
+  guard->earlier_origins = guard->origins.count;
+  bool had_faulted = d->has_faulted, is_followed = values != NULL;
+  if (values && gs_results_are_doubtful(d, graph, values, guard->suspicious))
+    is_followed =
+        gs_find_faults(d, &d->position, had_faulted ? d->first_fault_step : -1, take_cause, d, &err) == GS_OK;
+  if (!is_followed && guard->first_nan.tensor && guard->origins.count == guard->earlier_origins) {
+    gs_hit hit = {.position = {d->position.step, d->position.run, graph,
+                               &graph->nodes.items[guard->first_nan.node], NULL, 0, d->position.event},
+                  .value = &graph->values.items[guard->first_nan.value],
+                  .tensor = guard->first_nan.tensor};
+    raise_fault(d, hit, &err);
+  }
+  if (!had_faulted) d->first_fault_step = d->position.step;
+  while (guard->earlier_origins--) gs_vector_remove(&guard->origins, 0);
+  gs_guard_reset(guard);
+}

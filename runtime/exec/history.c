@@ -1,0 +1,330 @@
+#include "exec/history.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "exec/plan.h"
+#include "tensor/convert.h"
+
+enum {
+  FIRST_SPACING_NS = 40000000,
+  // What a checkpoint holds cannot be recycled, and fresh pages cost about a hundredth of this.
+  SPACING_NS_PER_BYTE = 30,
+};
+
+// What a model or input file holds is there whether we keep it or not.
+static size_t cost_of(const gs_engine *engine, const gs_tensor *tensor) {
+  if (!tensor || (tensor->release_owner && tensor->allocator != engine->recycler && engine->driver.run_step))
+    return 0;
+  return sizeof *tensor + gs_tensor_bytes(tensor);
+}
+
+// ---- Snapshots
+
+// Visits each place that holds state, always in the same order, with the variables' current values first.
+static void each_place(gs_engine *engine, void (*visit)(void *context, gs_tensor **place, bool is_old),
+                       void *context) {
+  GS_EACH (variable, engine->variables) visit(context, &(*variable)->current, false);
+  GS_EACH (variable, engine->variables) visit(context, &(*variable)->previous, false);
+  GS_EACH (each, engine->plans) {
+    gs_plan *plan = *each;
+    for (size_t i = 0; i < plan->graph->blocks.items[0].outputs.count; i++)
+      visit(context, &plan->outputs[i], false);
+    for (size_t i = 0; i < plan->sources.count; i++) visit(context, &plan->latest.sources[i], false);
+    for (size_t i = 0; i < plan->sources.count; i++) visit(context, &plan->before.sources[i], true);
+  }
+}
+
+typedef struct taking {
+  gs_engine *engine;
+  gs_snapshot *snapshot;
+  bool is_checkpoint, failed;
+  gs_map counted;
+} taking;
+
+static void take_tensor(void *context, gs_tensor **place, bool is_old) {
+  taking *t = context;
+  gs_tensor *tensor = is_old && t->is_checkpoint ? NULL : *place;
+  if (t->failed || (t->failed = !gs_vector_push(&t->snapshot->tensors, tensor))) return;
+  gs_tensor_retain(tensor);
+  if (!t->is_checkpoint || !tensor || gs_map_get_id(&t->counted, (uintptr_t)tensor)) return;
+  t->failed = !gs_map_put_id(&t->counted, (uintptr_t)tensor, tensor);
+  t->snapshot->bytes += cost_of(t->engine, tensor);
+}
+
+static void free_snapshot(gs_snapshot *snapshot) {
+  GS_EACH (tensor, snapshot->tensors) gs_tensor_release(*tensor);
+  gs_vector_free(&snapshot->tensors);
+  gs_vector_free(&snapshot->plans);
+}
+
+// A checkpoint leaves out each root's run before its latest.
+static bool take_snapshot(gs_engine *engine, int64_t step, bool is_checkpoint, gs_snapshot *out) {
+  *out = (gs_snapshot){.step = step, .ordinal = engine->ordinal, .last_plan = engine->last_plan};
+  taking t = {.engine = engine, .snapshot = out, .is_checkpoint = is_checkpoint};
+  const gs_snapshot *first = is_checkpoint ? engine->history.checkpoints.items : NULL;
+  for (size_t i = 0; first && i < engine->variables.count; i++)
+    t.failed |= !gs_map_put_id(&t.counted, (uintptr_t)first->tensors.items[i], &t);
+  each_place(engine, take_tensor, &t);
+  GS_EACH (plan, engine->plans) {
+    struct gs_plan_counts counts = {(*plan)->latest, is_checkpoint ? (gs_record){0} : (*plan)->before,
+                                    (*plan)->completed_runs};
+    t.failed |= !gs_vector_push(&out->plans, counts);
+  }
+  out->bytes +=
+      out->tensors.capacity * sizeof *out->tensors.items + out->plans.capacity * sizeof *out->plans.items;
+  gs_map_free(&t.counted);
+  if (t.failed) free_snapshot(out);
+  return !t.failed;
+}
+
+static void restore_tensor(void *context, gs_tensor **place, bool is_old) {
+  (void)is_old;
+  gs_tensor ***next = context;
+  gs_tensor_replace(place, gs_tensor_retain(*(*next)++));
+}
+
+static void restore_record(gs_record *record, gs_record saved) {
+  saved.sources = record->sources;
+  *record = saved;
+}
+
+static void restore(gs_engine *engine, const gs_snapshot *snapshot) {
+  gs_tensor **next = snapshot->tensors.items;
+  each_place(engine, restore_tensor, &next);
+  for (size_t i = 0; i < snapshot->plans.count; i++) {
+    gs_plan *plan = engine->plans.items[i];
+    restore_record(&plan->latest, snapshot->plans.items[i].latest);
+    restore_record(&plan->before, snapshot->plans.items[i].before);
+    plan->completed_runs = snapshot->plans.items[i].completed_runs;
+  }
+  engine->step = snapshot->step;
+  engine->ordinal = snapshot->ordinal;
+  engine->last_plan = snapshot->last_plan;
+}
+
+// ---- Checkpoints
+
+static size_t record_budget(const gs_engine *engine) {
+  return engine->history.budget_bytes / (engine->driver.run_step ? 4 : 1);
+}
+
+// Every other one goes, and later ones come half as often. The first costs nothing, and always stays.
+static void thin(gs_history *history) {
+  size_t kept = 1;
+  for (size_t i = 1; i < history->checkpoints.count; i++) {
+    gs_snapshot *checkpoint = &history->checkpoints.items[i];
+    if (i % 2) history->checkpoint_bytes -= checkpoint->bytes;
+    if (i % 2)
+      free_snapshot(checkpoint);
+    else
+      history->checkpoints.items[kept++] = *checkpoint;
+  }
+  history->checkpoints.count = kept;
+  history->spacing_ns = GS_MIN(history->spacing_ns, INT64_MAX / 8) * 2;
+}
+
+// Running out of memory here only makes the past slower to reach.
+void gs_history_begin_step(gs_engine *engine, int64_t step) {
+  gs_history *history = &engine->history;
+  history->furthest_step = GS_MAX(history->furthest_step, step);
+  size_t count = history->checkpoints.count;
+  if (count ? step <= history->checkpoints.items[count - 1].step || gs_monotonic_ns() < history->due_ns
+            : step > 0)
+    return;
+  gs_snapshot checkpoint;
+  if (!gs_vector_reserve(&history->checkpoints, 1) || !take_snapshot(engine, step, true, &checkpoint)) return;
+  if (!count) checkpoint.bytes = 0;
+  history->spacing_ns =
+      GS_MAX(history->spacing_ns, GS_MAX(FIRST_SPACING_NS, (int64_t)checkpoint.bytes * SPACING_NS_PER_BYTE));
+  history->checkpoints.items[history->checkpoints.count++] = checkpoint;
+  history->checkpoint_bytes += checkpoint.bytes;
+  while (history->checkpoint_bytes > history->budget_bytes - record_budget(engine)) thin(history);
+  history->due_ns = gs_monotonic_ns() + history->spacing_ns;
+}
+
+static const gs_snapshot *checkpoint_for(const gs_history *history, int64_t step) {
+  size_t index = history->checkpoints.count - 1;
+  while (index && history->checkpoints.items[index].step > step) index--;
+  return &history->checkpoints.items[index];
+}
+
+int64_t gs_history_rewind(gs_engine *engine, int64_t step) {
+  restore(engine, checkpoint_for(&engine->history, step));
+  return engine->step;
+}
+
+gs_tensor *gs_history_earliest(void *context, const gs_graph *root, gs_id parameter, int64_t step,
+                               size_t offset) {
+  const gs_engine *engine = context;
+  if (!engine->history.checkpoints.count) return NULL;
+  const gs_variable *variable = gs_engine_plan_of(engine, root)->variables[parameter];
+  size_t index = 0;
+  while (engine->variables.items[index] != variable) index++;
+  gs_tensor *earliest = NULL;
+  for (const gs_snapshot *at = checkpoint_for(&engine->history, step); at > engine->history.checkpoints.items;
+       at--) {
+    gs_tensor *tensor = at->tensors.items[index];
+    if (isfinite(gs_element_get(tensor->dtype, tensor->data, offset))) break;
+    earliest = tensor;
+  }
+  return earliest;
+}
+
+// ---- Records
+
+static size_t cost_of_record(const gs_record *record) {
+  const gs_plan *plan = record->plan;
+  size_t bytes = sizeof *record + plan->sources.count * sizeof *record->sources;
+  for (size_t i = 0; i < plan->sources.count; i++)
+    if (record->sources[i]->stamp.root || !plan->variables[plan->sources.items[i]])
+      bytes += cost_of(plan->engine, record->sources[i]);
+  return bytes;
+}
+
+static void free_record(gs_history *history, gs_record *record) {
+  history->record_bytes -= GS_MIN(cost_of_record(record), history->record_bytes);
+  for (size_t i = 0; i < record->plan->sources.count; i++) gs_tensor_release(record->sources[i]);
+  free(record->sources);
+}
+
+static void clear_records(gs_history *history) {
+  while (history->records.count > history->first_record)
+    free_record(history, &history->records.items[--history->records.count]);
+  history->records.count = history->first_record = history->record_bytes = 0;
+  history->records_end_step = 0;
+}
+
+void gs_history_keep(gs_engine *engine, const gs_record *record) {
+  gs_history *history = &engine->history;
+  if (history->first_record > history->records.count / 2) {
+    history->records.count -= history->first_record;
+    memmove(history->records.items, history->records.items + history->first_record,
+            history->records.count * sizeof *record);
+    history->first_record = 0;
+  }
+  gs_record copy = *record;
+  copy.sources = gs_vector_reserve(&history->records, 1)
+                     ? calloc(record->plan->sources.count + 1, sizeof *copy.sources)
+                     : NULL;
+  if (!copy.sources) {
+    clear_records(history);  // they would no longer be consecutive
+    return;
+  }
+  for (size_t i = 0; i < record->plan->sources.count; i++)
+    copy.sources[i] = gs_tensor_retain(record->sources[i]);
+  history->records.items[history->records.count++] = copy;
+  history->record_bytes += cost_of_record(&copy);
+  while (history->record_bytes > record_budget(engine) && history->first_record + 1 < history->records.count)
+    free_record(history, &history->records.items[history->first_record++]);
+}
+
+void gs_history_forget_from(gs_engine *engine, uint64_t ordinal) {
+  gs_history *history = &engine->history;
+  for (gs_snapshot *last;
+       history->checkpoints.count > 1 &&
+       (last = &history->checkpoints.items[history->checkpoints.count - 1])->ordinal > ordinal;) {
+    history->checkpoint_bytes -= last->bytes;
+    free_snapshot(last);
+    history->checkpoints.count--;
+  }
+  if (engine->driver.run_step) clear_records(history);
+  history->furthest_step = engine->step;
+}
+
+void gs_history_free(gs_history *history) {
+  clear_records(history);
+  GS_EACH (checkpoint, history->checkpoints) free_snapshot(checkpoint);
+  GS_EACH (edit, history->edits) gs_tensor_release(edit->tensor);
+  gs_vector_free(&history->checkpoints);
+  gs_vector_free(&history->records);
+  gs_vector_free(&history->edits);
+}
+
+// ---- Running the past again
+
+static gs_status run_steps(gs_engine *engine, int64_t first, int64_t end, gs_error *err) {
+  int64_t start = gs_history_rewind(engine, first);
+  for (int64_t step = start; step < end; step++) {
+    GS_TRY(gs_debugger_progress(engine->debugger, "replaying steps", step - start, end - start, err));
+    GS_TRY(engine->driver.run_step(engine->driver.context, step, err));
+  }
+  return GS_OK;
+}
+
+gs_status gs_history_visit(gs_engine *engine, int64_t first, int64_t end, const gs_observer *observer,
+                           void (*arrive)(void *context), void *context, gs_error *err) {
+  GS_TRY(engine->driver.check_files(engine->driver.context, &(gs_error){0}, err));
+  gs_snapshot present;
+  if (!engine->history.checkpoints.count || !take_snapshot(engine, engine->step, false, &present))
+    return gs_out_of_memory(err);
+  gs_run *live = engine->live;
+  const gs_observer *outer = engine->visitor;
+  if (live) gs_run_settle(live);
+  engine->live = NULL;
+  engine->visitor = observer;
+  gs_status status = run_steps(engine, first, end, err);
+  if (status == GS_OK && arrive) arrive(context);
+  engine->visitor = outer;
+  engine->live = live;
+  restore(engine, &present);
+  free_snapshot(&present);
+  return status;
+}
+
+static bool is_by(const gs_record *record, int64_t step, int64_t run) {
+  return (step < 0 || record->step <= step) && (run < 0 || record->run <= run);
+}
+
+static const gs_record *find_kept(const gs_plan *plan, int64_t step, int64_t run) {
+  const gs_history *history = &plan->engine->history;
+  for (size_t i = history->records.count; i-- > history->first_record;)
+    if (history->records.items[i].plan == plan && is_by(&history->records.items[i], step, run))
+      return &history->records.items[i];
+  return NULL;
+}
+
+static gs_status keep_each_run(void *engine, const gs_position *position, gs_tensor *const *values,
+                               gs_error *err) {
+  (void)values, (void)err;
+  gs_history_keep(engine, &gs_engine_plan_of(engine, position->root)->latest);
+  return GS_OK;
+}
+
+// Its latest run may be from before the stretch that was rebuilt, or may not have fitted.
+static void keep_latest(void *context) {
+  gs_plan *plan = context;
+  if (!plan->latest.plan || find_kept(plan, -1, -1)) return;
+  clear_records(&plan->engine->history);
+  gs_history_keep(plan->engine, &plan->latest);
+  plan->engine->history.records_end_step = -1;
+}
+
+gs_status gs_history_find(gs_plan *plan, int64_t step, int64_t run, const gs_record **out_record,
+                          gs_error *err) {
+  gs_engine *engine = plan->engine;
+  gs_history *history = &engine->history;
+  bool is_ahead = step > engine->step;  // the target has come back from there
+  if (is_ahead && step >= history->furthest_step)
+    return gs_fail(err, GS_OUT_OF_RANGE, "step %" PRId64 " has not been run; the target is at step %" PRId64,
+                   step, engine->step);
+  *out_record = plan->latest.plan ? &plan->latest : NULL;
+  if (!is_ahead && (!*out_record || is_by(*out_record, step, run))) return GS_OK;
+  if (!is_ahead && plan->before.plan && is_by(*out_record = &plan->before, step, run)) return GS_OK;
+  *out_record = find_kept(plan, step, run);
+  if (!engine->driver.run_step)
+    return *out_record ? GS_OK
+                       : gs_fail(err, GS_OUT_OF_RANGE,
+                                 "no run of '%s' by step %" PRId64 " is in the history that is kept",
+                                 plan->graph->name, step);
+  if (*out_record && step < history->records_end_step) return GS_OK;
+
+  clear_records(history);
+  GS_TRY(gs_history_visit(engine, step, step + 1, &(gs_observer){.ended = keep_each_run, .context = engine},
+                          keep_latest, plan, err));
+  if (!history->records_end_step) history->records_end_step = step + 1;
+  *out_record = find_kept(plan, step, run);
+  return GS_OK;
+}

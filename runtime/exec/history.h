@@ -1,0 +1,87 @@
+// The engine's past, within a budget. Private to runtime/exec; it belongs to the thread that holds the
+// debugger.
+//
+// A program's steps can be run again, so its past is a thinning series of checkpoints, and the records of the
+// stretch that was last rebuilt from one. A host's cannot, so its past is the records of its latest runs.
+// Tensors never change, so all of this holds references, not copies.
+#ifndef GS_EXEC_HISTORY_H
+#define GS_EXEC_HISTORY_H
+
+#include "exec/engine.h"
+
+// A run is a pure function of this, the seed and the edits, so any of its values can be had again.
+typedef struct gs_record {
+  gs_plan *plan;  // NULL if there has been no such run
+  int64_t step, run;
+  uint64_t ordinal;  // how many runs of any root came before it
+  uint64_t events;   // how far it got
+  bool completed;
+  gs_tensor **sources;  // one for each of the plan's
+} gs_record;
+
+// All that one run passes to the next.
+typedef struct gs_snapshot {
+  int64_t step;
+  uint64_t ordinal;
+  gs_plan *last_plan;
+  size_t bytes;  // not counting what the model files hold
+  GS_VECTOR(gs_tensor *) tensors;
+  GS_VECTOR(struct gs_plan_counts {
+    gs_record latest;
+    gs_record before;
+    int64_t completed_runs;
+  })
+  plans;
+} gs_snapshot;
+
+// A value that the user has set in one run. An input's or parameter's applies from its start.
+typedef struct gs_edit {
+  uint64_t ordinal;
+  gs_plan *plan;
+  gs_id value;
+  uint64_t event;  // the count when the value is stored
+  bool is_ahead;   // that is not known yet: it is the first store from `event` on
+  gs_tensor *tensor;
+} gs_edit;
+
+typedef struct gs_history {
+  size_t budget_bytes;
+  GS_VECTOR(gs_snapshot) checkpoints;  // each at the start of its step
+  size_t checkpoint_bytes;
+  int64_t spacing_ns, due_ns;
+  GS_VECTOR(gs_record) records;  // consecutive runs, from `first_record` on
+  size_t first_record, record_bytes;
+  int64_t records_end_step;  // no run before this step is missing after them
+  GS_VECTOR(gs_edit) edits;
+  int64_t furthest_step;
+} gs_history;
+
+void gs_history_free(gs_history *history);
+
+// A program is about to run this step, live.
+void gs_history_begin_step(gs_engine *engine, int64_t step);
+
+// Keeps a copy of the record, and lets the oldest go to make room.
+void gs_history_keep(gs_engine *engine, const gs_record *record);
+
+// Forgets what follows from the run of that ordinal on.
+void gs_history_forget_from(gs_engine *engine, uint64_t ordinal);
+
+// Puts the engine back to the latest checkpoint at or before the step, and gives that checkpoint's step.
+int64_t gs_history_rewind(gs_engine *engine, int64_t step);
+
+// Runs a program's steps from `first` (or from the checkpoint before it) up to `end` again, with no hits, and
+// calls `arrive`, which may be NULL, in the state that they leave. Then the engine is as it was.
+gs_status gs_history_visit(gs_engine *engine, int64_t first, int64_t end, const gs_observer *observer,
+                           void (*arrive)(void *context), void *context, gs_error *err);
+
+// The root's latest run at or before the step and run; either may be -1 for any. `*out_record` is borrowed
+// until the engine is next used, and is NULL if there was none.
+gs_status gs_history_find(gs_plan *plan, int64_t step, int64_t run, const gs_record **out_record,
+                          gs_error *err);
+
+// See `earliest` in gs_abilities.
+gs_tensor *gs_history_earliest(void *engine, const gs_graph *root, gs_id parameter, int64_t step,
+                               size_t offset);
+
+#endif

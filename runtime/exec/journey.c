@@ -1,0 +1,163 @@
+// Going back, and editing. Either one sets the engine's `journey`; the run in progress then unwinds, and the
+// engine runs up to that place again with no hits.
+#include <inttypes.h>
+
+#include "exec/fit.h"
+#include "exec/plan.h"
+#include "tensor/slice.h"
+
+// Where the target is: in its live run, or after the last event of the run that ended last.
+static gs_record present(const gs_engine *engine) {
+  gs_record now = engine->last_plan ? engine->last_plan->latest : (gs_record){0};
+  now.events = engine->live ? engine->live->events : now.events + now.completed;
+  return now;
+}
+
+typedef struct looking_back {
+  size_t depth;
+  uint64_t end, found;
+} looking_back;
+
+static void note_beginning(void *context, const gs_position *position) {
+  looking_back *l = context;
+  if (position->event < l->end && position->depth <= l->depth) l->found = position->event;
+}
+
+static gs_status find_previous_node(gs_engine *engine, gs_journey *to, gs_error *err) {
+  gs_record now = present(engine);
+  looking_back l = {engine->live ? engine->live->position.depth : 0, now.events, 0};
+  gs_observer observer = {.began = note_beginning, .context = &l};
+  const gs_record *record = now.plan ? &now.plan->latest : NULL;
+  if (record) GS_TRY(gs_replay_record(record, &(gs_replay){.observer = &observer}, err));
+  for (size_t i = 0; !l.found && i < 2 * engine->plans.count; i++) {
+    record = i % 2 ? &engine->plans.items[i / 2]->before : &engine->plans.items[i / 2]->latest;
+    l = (looking_back){0, UINT64_MAX, 0};
+    if (record->plan && record->ordinal + 1 == now.ordinal)
+      GS_TRY(gs_replay_record(record, &(gs_replay){.observer = &observer}, err));
+  }
+  if (!l.found) return gs_fail(err, GS_OUT_OF_RANGE, "the target is at its first node");
+  to->root = record->plan->graph;
+  to->step = record->step;
+  to->event = l.found;
+  return GS_OK;
+}
+
+gs_status gs_engine_travel(void *context, const gs_journey *asked, gs_error *err) {
+  gs_engine *engine = context;
+  gs_journey to = *asked;
+  if (to.to_previous_node) GS_TRY(find_previous_node(engine, &to, err));
+  if (to.step < 0 || to.step >= engine->driver.steps)
+    return gs_fail(err, GS_OUT_OF_RANGE, "step %" PRId64 " is outside the run, whose steps are 0 to %" PRId64,
+                   to.step, engine->driver.steps - 1);
+  if (to.step > engine->history.furthest_step) return GS_NOT_FOUND;
+  if (!engine->history.checkpoints.count) return gs_out_of_memory(err);
+  engine->warning.message[0] = '\0';
+  GS_TRY(engine->driver.check_files(engine->driver.context, &engine->warning, err));
+  engine->journey = to;
+  engine->travelling = engine->must_rewind = true;
+  return GS_OK;
+}
+
+// ---- Edits
+
+static gs_status spread(gs_tensor **tensor, const gs_shape *shape, gs_error *err) {
+  gs_tensor *filled;
+  GS_TRY(gs_tensor_create(NULL, (*tensor)->dtype, shape, &filled, err));
+  gs_copy_strided(filled->data, (*tensor)->data, gs_dtype_size(filled->dtype), shape,
+                  (int64_t[GS_MAX_RANK]){0});
+  gs_tensor_replace(tensor, filled);
+  return GS_OK;
+}
+
+// Gives `*tensor` the type and shape of `like`, or, if that is NULL, those that the model declares.
+static gs_status fit(const gs_value *value, const gs_tensor *like, gs_tensor **tensor, gs_error *err) {
+  gs_value wanted = *value;
+  if (like) wanted.type = (gs_type){like->dtype, true, .rank = like->shape.rank, .dims = like->shape.dims};
+  gs_shape shape;
+  if (!gs_dtype_in(wanted.type.dtype, GS_ELEMENTS) || !wanted.type.has_shape ||
+      gs_shape_init(&shape, wanted.type.dims, wanted.type.rank, err) != GS_OK ||
+      gs_shape_count(&shape, &(size_t){0}, err) != GS_OK)
+    return gs_fail(err, GS_FAILED_PRECONDITION,
+                   "the type and shape of '%s' are not known yet; step past its node first", value->name);
+  if ((*tensor)->count != 1 && !gs_shape_equal(&(*tensor)->shape, &shape))
+    return gs_fail(err, GS_INVALID_ARGUMENT, "'%s' has the shape %s, not %s", value->name,
+                   gs_shape_format(&shape).text, gs_shape_format(&(*tensor)->shape).text);
+  GS_TRY(gs_input_convert(&wanted, tensor, err));
+  return gs_shape_equal(&(*tensor)->shape, &shape) ? GS_OK : spread(tensor, &shape, err);
+}
+
+static gs_status place_edit(gs_edit *edit, gs_error *err) {
+  gs_plan *plan = edit->plan;
+  const gs_engine *engine = plan->engine;
+  const gs_value *value = &plan->graph->values.items[edit->value];
+  if (plan->variables[edit->value])
+    return fit(value, plan->variables[edit->value]->current, &edit->tensor, err);
+  if (!engine->live || engine->live->plan != plan)
+    return gs_fail(err, GS_FAILED_PRECONDITION,
+                   "'%s' belongs to a run of '%s', which is not in progress; go to one first", value->name,
+                   plan->graph->name);
+  gs_run run = {.wanted = edit->value, .err = err};
+  gs_status status = gs_replay_run(&run, &plan->latest);
+  edit->is_ahead = !run.found;
+  edit->event = run.found ? run.found_event : engine->live->events;
+  gs_observation earlier = {.root = plan->graph, .value = value};
+  if (status == GS_OK && !run.found && gs_engine_read(plan->engine, &earlier, GS_NOW, err) == GS_OK)
+    run.found = earlier.tensor;
+  if (status == GS_OK) status = fit(value, run.found, &edit->tensor, err);
+  gs_tensor_release(run.found);
+  return status;
+}
+
+void gs_edit_apply_to_sources(const gs_edit *edit, gs_record *record) {
+  gs_variable *variable = edit->plan->variables[edit->value];
+  if (variable && variable->current != edit->tensor) {
+    gs_tensor_replace(&variable->previous, variable->current);
+    variable->current = gs_tensor_retain(edit->tensor);
+  }
+  for (size_t i = 0; record && i < record->plan->sources.count; i++) {
+    gs_id source = record->plan->sources.items[i];
+    if (variable ? record->plan->variables[source] == variable : source == edit->value)
+      gs_tensor_replace(&record->sources[i], gs_tensor_retain(edit->tensor));
+  }
+}
+
+// The edits that go are those that were made further on, before the target came back, and the one replaced.
+static void drop_edits_after(gs_history *history, const gs_edit *edit, uint64_t now) {
+  for (size_t i = history->edits.count; i--;) {
+    const gs_edit *old = &history->edits.items[i];
+    bool same_place = old->plan == edit->plan && old->value == edit->value && old->event == edit->event;
+    if (old->ordinal < edit->ordinal ||
+        (old->ordinal == edit->ordinal && !same_place && (old->is_ahead || old->event <= now)))
+      continue;
+    gs_tensor_release(old->tensor);
+    gs_vector_remove(&history->edits, i);
+  }
+}
+
+gs_status gs_engine_write(void *context, const gs_graph *root, gs_id value, gs_tensor *tensor,
+                          bool *out_restarts, gs_error *err) {
+  gs_engine *engine = context;
+  gs_run *live = engine->live;
+  gs_edit edit = {
+      .ordinal = engine->ordinal - (live != NULL), .plan = gs_engine_plan_of(engine, root), .value = value};
+  if (!edit.plan)
+    return gs_fail(err, GS_FAILED_PRECONDITION, "the tensors of root '%s' are its host's, and cannot be set",
+                   root->name);
+  if (!gs_vector_reserve(&engine->history.edits, 1)) return gs_out_of_memory(err);
+  edit.tensor = gs_tensor_retain(tensor);
+  gs_status status = place_edit(&edit, err);
+  if (status != GS_OK) {
+    gs_tensor_release(edit.tensor);
+    return status;
+  }
+  drop_edits_after(&engine->history, &edit, live ? live->events : 0);
+  engine->history.edits.items[engine->history.edits.count++] = edit;
+  gs_history_forget_from(engine, edit.ordinal);
+  gs_edit_apply_to_sources(&edit, live ? &live->plan->latest : NULL);
+  if (!(*out_restarts = live != NULL)) return GS_OK;
+  engine->journey = (gs_journey){
+      .root = live->plan->graph, .step = engine->step, .event = live->events, .reason = GS_STOP_EDIT};
+  engine->warning.message[0] = '\0';
+  engine->travelling = true;
+  return GS_OK;
+}

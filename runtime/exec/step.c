@@ -1,0 +1,164 @@
+// A root's run from its record to its commit, and a program's steps.
+#include <inttypes.h>
+
+#include "exec/device.h"
+#include "exec/fit.h"
+#include "exec/flow.h"
+#include "exec/scout.h"
+
+static void begin_record(gs_plan *plan, int64_t step, gs_tensor *const *inputs) {
+  gs_engine *engine = plan->engine;
+  gs_record record = {plan, step, plan->latest.plan ? plan->latest.run + 1 : 0, engine->ordinal++,
+                      .sources = plan->before.sources};
+  size_t input_count = plan->graph->blocks.items[0].inputs.count;
+  for (size_t i = 0; i < plan->sources.count; i++) {
+    gs_tensor *source = i < input_count ? inputs[i] : plan->variables[plan->sources.items[i]]->current;
+    if (record.sources[i] != source) gs_tensor_replace(&record.sources[i], gs_tensor_retain(source));
+  }
+  GS_EACH (edit, engine->history.edits)
+    if (edit->ordinal == record.ordinal) gs_edit_apply_to_sources(edit, &record);
+  plan->before = plan->latest;
+  plan->latest = record;
+  engine->last_plan = plan;
+  engine->step = step;
+}
+
+static gs_status check_updates(const gs_run *run) {
+  const gs_graph *graph = run->plan->graph;
+  GS_EACH (id, graph->updated) {
+    const gs_value *parameter = &graph->values.items[*id];
+    const gs_tensor *old = run->plan->variables[*id]->current, *fresh = run->values[parameter->update];
+    if (fresh->dtype != old->dtype || !gs_shape_equal(&fresh->shape, &old->shape))
+      return gs_fail(run->err, GS_INVALID_ARGUMENT,
+                     "cannot update '%s', which is %s%s, from '%s', which is %s%s", parameter->name,
+                     gs_dtype_name(old->dtype), gs_shape_format(&old->shape).text,
+                     graph->values.items[parameter->update].name, gs_dtype_name(fresh->dtype),
+                     gs_shape_format(&fresh->shape).text);
+  }
+  return GS_OK;
+}
+
+// Marks a result with its run, so that a cause can be followed back into it. One that the run only passed on
+// from a file gets a header of its own for that; one from an earlier run keeps that run's mark.
+static gs_status stamp(gs_run *run, gs_id id) {
+  gs_tensor **result = &run->values[id], *own;
+  if (run->plan->engine->dispatcher.has_devices) gs_device_fetch(*result);
+  if ((*result)->stamp.root || !gs_tensor_has_elements(*result)) return GS_OK;
+  if ((*result)->allocator != run->plan->engine->recycler) {
+    GS_TRY(gs_tensor_reshape(*result, &(*result)->shape, &own, run->err));
+    gs_tensor_replace(result, own);
+  }
+  (*result)->stamp = (gs_stamp){run->plan->graph, run->position.step, run->position.run, id};
+  return GS_OK;
+}
+
+static gs_status commit(gs_run *run) {
+  gs_plan *plan = run->plan;
+  const gs_graph *graph = plan->graph;
+  gs_ids outputs = graph->blocks.items[0].outputs;
+  GS_TRY(check_updates(run));
+  GS_EACH (output, outputs) GS_TRY(stamp(run, *output));
+  GS_EACH (id, graph->updated) {
+    gs_variable *variable = plan->variables[*id];
+    gs_tensor_replace(&variable->previous, variable->current);
+    variable->current = gs_tensor_retain(run->values[graph->values.items[*id].update]);
+    if (!run->is_replay)
+      gs_debugger_update(plan->engine->debugger, *id, variable->previous, variable->current);
+  }
+  for (size_t i = 0; i < outputs.count; i++)
+    gs_tensor_replace(&plan->outputs[i], gs_tensor_retain(run->values[outputs.items[i]]));
+  plan->latest.completed = true;
+  plan->latest.events = run->events;
+  plan->completed_runs++;
+  return run->is_replay ? gs_run_observe_end(run) : GS_OK;
+}
+
+static gs_status run_live(gs_plan *plan, gs_error *err) {
+  gs_engine *engine = plan->engine;
+  gs_run run = {.plan = plan,
+                .values = plan->values,
+                .block_keys = plan->block_keys,
+                .err = err,
+                .needs = gs_debugger_needs(engine->debugger, plan->graph),
+                .flow = plan->flow,
+                .is_on_its_way = engine->travelling};
+  if (run.flow) gs_flow_begin_run(run.flow, &run);
+  if (!plan->latest.run && gs_pool_threads(engine->pool) > 1)
+    run.scout = gs_scout_create(plan, &plan->latest);
+  engine->live = &run;
+  gs_status status = gs_run_root(&run, &plan->latest);
+  if (status == GS_OK && run.is_on_its_way) status = gs_run_arrive(&run, true);
+  if (status == GS_OK) status = gs_debugger_judge(engine->debugger, run.values);
+  if (status == GS_OK) status = commit(&run);
+  engine->live = NULL;
+  plan->latest.events = run.events;
+  gs_scout_destroy(run.scout);
+  gs_run_release_values(&run);
+  if (status == GS_OK && !engine->is_for_program) gs_history_keep(engine, &plan->latest);
+  return status == GS_OK ? gs_debugger_end_run(engine->debugger) : status;
+}
+
+static bool is_on_the_way(const gs_engine *engine, const gs_plan *plan) {
+  const gs_journey *to = &engine->journey;
+  return engine->travelling &&
+         (engine->step < to->step || (engine->step == to->step && to->root && to->root != plan->graph));
+}
+
+static gs_status run(gs_plan *plan, gs_error *err) {
+  gs_engine *engine = plan->engine;
+  if (engine->visitor || is_on_the_way(engine, plan))
+    return gs_run_apart(&(gs_run){.err = err, .observer = engine->visitor, .wanted = GS_NONE}, &plan->latest,
+                        commit);
+  gs_status status = run_live(plan, err);
+  while (engine->travelling && !engine->must_rewind && gs_debugger_depart(engine->debugger))
+    status = run_live(plan, err);  // edited
+  return status;
+}
+
+gs_status gs_engine_run(gs_plan *plan, int64_t step, gs_tensor *const *inputs, gs_error *err) {
+  const gs_graph *graph = plan->graph;
+  gs_ids declared = graph->blocks.items[0].inputs;
+  gs_status status = GS_OK;
+  for (size_t i = 0; status == GS_OK && i < declared.count; i++)
+    status =
+        gs_input_check(&graph->values.items[declared.items[i]], inputs[i]->dtype, &inputs[i]->shape, err);
+  if (status == GS_OK) {
+    begin_record(plan, step, inputs);
+    status = run(plan, err);
+  }
+  if (status != GS_OK && status != GS_CANCELLED)
+    gs_error_prefix(err, "root '%s', step %" PRId64, graph->name, step);
+  return status;
+}
+
+// A journey that is cancelled ends at the start of the step that it has got to.
+static gs_status run_step(gs_engine *engine, int64_t step, gs_error *err) {
+  gs_journey *to = &engine->journey;
+  if (!engine->travelling)
+    gs_history_begin_step(engine, step);
+  else if (gs_debugger_progress(engine->debugger, "replaying steps", step, to->step, err) != GS_OK)
+    *to = (gs_journey){.step = step, .event = 1, .reason = GS_STOP_PAUSE};
+  return engine->driver.run_step(engine->driver.context, step, err);
+}
+
+gs_status gs_engine_drive(gs_engine *engine, const gs_driver *driver, gs_error *err) {
+  gs_debugger *debugger = engine->debugger;
+  engine->driver = *driver;
+  for (int64_t step = 0;;) {
+    gs_status status = GS_OK;
+    while (status == GS_OK && step < driver->steps && !gs_debugger_goal_met(debugger)) {
+      if ((status = run_step(engine, step, err)) != GS_OK) break;
+      step++;
+      if (!engine->travelling) status = gs_debugger_attend(debugger);
+    }
+    bool failed = status != GS_OK && status != GS_CANCELLED;
+    if (status == GS_OK) gs_debugger_linger(debugger);
+    if (!engine->must_rewind || !gs_debugger_depart(debugger)) {
+      if (status == GS_CANCELLED) gs_error_set(err, "the debugger ended the run");
+      gs_debugger_end(debugger, step, failed ? err->message : NULL);
+      return status;
+    }
+    engine->must_rewind = false;
+    step = gs_history_rewind(engine, engine->journey.step);
+  }
+}
