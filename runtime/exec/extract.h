@@ -14,8 +14,8 @@ typedef struct gs_test_case {
   size_t node_count;
 } gs_test_case;
 
-// The node's last execution that had begun by `at`, which may be GS_NOW. `root` may be "". A node that has
-// bodies takes them along. The caller frees the case, even if this fails.
+// The node's last execution by `at`, which may be GS_NOW. `root` may be "", and `node` ROOT:NAME. A node that
+// has bodies takes them along. The caller frees the case, even if this fails.
 gs_status gs_extract_node(gs_debugger *debugger, const char *root, const char *node, gs_moment at,
                           gs_test_case *out_case, gs_error *err);
 

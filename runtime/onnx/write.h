@@ -18,7 +18,6 @@ typedef struct gs_onnx_piece {
 // Types and shapes are declared from the tensors.
 typedef struct gs_onnx_excerpt {
   const gs_graph *graph;
-  gs_tensor *const *parameters;  // by value, for those that belong to the pieces' bodies
   GS_VECTOR(gs_onnx_piece) pieces;
   gs_named_tensors inputs, initializers, outputs;
   const char *description;
