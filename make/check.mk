@@ -12,7 +12,7 @@ test-runtime test-operators test-e2e test-web build/web-tests/models/.written li
 # ---- Tests
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(shell find tests -name '*_test.c'))
-C_EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/c/*.c))
+C_HOSTS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/c/*.c) tests/runtime/api/host.c)
 
 $(BUILD)/libsupport.a: $(call objects,$(wildcard tests/support/*.c))
 	@rm -f $@ && $(AR) qcs $@ $^
@@ -25,21 +25,21 @@ $(BUILD)/tests/server/%_test: $(BUILD)/obj/tests/server/%_test.o $(BUILD)/libsup
 	$(call link,-lcmocka $(SERVER_LIBS))
 
 # They see the public header alone.
-$(BUILD)/obj/examples/%.o: INCLUDES := -Iruntime/api
-$(BUILD)/examples/c/%: $(BUILD)/obj/examples/c/%.o $(BUILD)/libgraphstep.a
+$(BUILD)/obj/examples/%.o $(BUILD)/obj/tests/runtime/api/host.o: INCLUDES := -Iruntime/api
+$(C_HOSTS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libgraphstep.a
 	$(call link)
 
 test: test-unit test-runtime
 test-unit: $(UNIT_TESTS)
 	@for test in $^; do echo "$$test"; $$test || exit 1; done
 
-test-runtime: $(BUILD)/graphstep $(C_EXAMPLES) | $(PYTHON_READY)
+test-runtime: $(BUILD)/graphstep $(C_HOSTS) | $(PYTHON_READY)
 	GRAPHSTEP=$< $(PYTHON) -m pytest -q tests/runtime
 
 # For `make SAN=thread test-threads`. gRPC and oneDNN are not instrumented, and would be reported falsely.
-export TSAN_OPTIONS ?= ignore_noninstrumented_modules=1 halt_on_error=1
-test-threads: test-unit $(BUILD)/graphstep | $(PYTHON_READY)
-	GRAPHSTEP=$(BUILD)/graphstep $(PYTHON) -m pytest -q tests/runtime/exec/test_scheduler.py
+export TSAN_OPTIONS ?= ignore_noninstrumented_modules=1 halt_on_error=1 atexit_sleep_ms=0
+test-threads: test-unit $(BUILD)/graphstep $(C_HOSTS) | $(PYTHON_READY)
+	GRAPHSTEP=$(BUILD)/graphstep $(PYTHON) -m pytest -q tests/runtime/exec/test_scheduler.py tests/runtime/api
 
 # ---- Linters
 
@@ -71,6 +71,7 @@ $(BUILD)/tests/bench/map: tests/bench/map.cc $(BUILD)/libgraphstep.a
 	@mkdir -p $(@D)
 	$(CXX) $(CFLAGS) -Wall -Wextra -Werror -Iruntime -o $@ $^
 
+$(BUILD)/obj/tests/bench/summary.o: TUNING := -O3
 $(BUILD)/tests/bench/summary.so: $(call objects,tests/bench/summary.c) $(BUILD)/libgraphstep.a
 	$(call link,-shared)
 

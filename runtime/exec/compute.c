@@ -24,7 +24,7 @@ void gs_operands_free(gs_operands *o) {
 
 // Only a run that goes one node at a time has edits or a variation, so its count of events is steady here.
 static gs_status alter(gs_run *run, gs_id value, gs_tensor **tensor, gs_error *err) {
-  GS_EACH (edit, run->plan->engine->history.edits) {
+  GS_EACH (edit, run->plan->engine->past.edits) {
     if (edit->ordinal != run->ordinal || edit->plan != run->plan || edit->value != value ||
         (edit->is_ahead ? run->is_replay || run->events < edit->event : run->events != edit->event))
       continue;

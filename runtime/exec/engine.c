@@ -17,7 +17,7 @@ static void offer_abilities(gs_engine *engine) {
   gs_abilities abilities = {.read = gs_engine_read,
                             .replay = gs_engine_replay,
                             .sources = gs_engine_sources,
-                            .earliest = gs_history_earliest,
+                            .earliest = gs_past_earliest,
                             .write = gs_engine_write,
                             .scan = engine->is_for_program ? gs_engine_scan : NULL,
                             .travel = engine->is_for_program ? gs_engine_travel : NULL,
@@ -44,12 +44,12 @@ gs_status gs_engine_create(const gs_engine_options *options, bool is_for_program
                            gs_engine **out_engine, gs_error *err) {
   gs_engine *engine = calloc(1, sizeof *engine);
   if (!engine) return gs_out_of_memory(err);
-  *engine = (gs_engine){
-      .debugger = debugger,
-      .seed = options->seed,
-      .kernel_by_kernel = options->kernel_by_kernel,
-      .is_for_program = is_for_program,
-      .history.budget_bytes = options->history_bytes ? options->history_bytes : (size_t)256 << 20};
+  *engine =
+      (gs_engine){.debugger = debugger,
+                  .seed = options->seed,
+                  .kernel_by_kernel = options->kernel_by_kernel,
+                  .is_for_program = is_for_program,
+                  .past.budget_bytes = options->history_bytes ? options->history_bytes : (size_t)256 << 20};
   gs_status status = start(engine, options, err);
   if (status == GS_OK)
     *out_engine = engine;
@@ -63,7 +63,7 @@ void gs_engine_destroy(gs_engine *engine) {
   gs_debugger_acquire(engine->debugger);
   gs_debugger_set_executor(engine->debugger, NULL);
   gs_debugger_release(engine->debugger);
-  gs_history_free(&engine->history);
+  gs_past_free(&engine->past);
   GS_EACH (plan, engine->plans) gs_plan_destroy(*plan);
   GS_EACH (trace, engine->traces) gs_trace_destroy(*trace);
   gs_vector_free(&engine->traces);

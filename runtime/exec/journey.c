@@ -49,8 +49,8 @@ gs_status gs_engine_travel(void *context, const gs_journey *asked, gs_error *err
   if (to.step < 0 || to.step >= engine->driver.steps)
     return gs_fail(err, GS_OUT_OF_RANGE, "step %" PRId64 " is outside the run, whose steps are 0 to %" PRId64,
                    to.step, engine->driver.steps - 1);
-  if (to.step > engine->history.furthest_step) return GS_NOT_FOUND;
-  if (!engine->history.checkpoints.count) return gs_out_of_memory(err);
+  if (to.step > engine->past.furthest_step) return GS_NOT_FOUND;
+  if (!engine->past.checkpoints.count) return gs_out_of_memory(err);
   engine->warning.message[0] = '\0';
   GS_TRY(engine->driver.check_files(engine->driver.context, &engine->warning, err));
   engine->journey = to;
@@ -122,15 +122,15 @@ void gs_edit_apply_to_sources(const gs_edit *edit, gs_record *record) {
 }
 
 // The edits that go are those that were made further on, before the target came back, and the one replaced.
-static void drop_edits_after(gs_history *history, const gs_edit *edit, uint64_t now) {
-  for (size_t i = history->edits.count; i--;) {
-    const gs_edit *old = &history->edits.items[i];
+static void drop_edits_after(gs_past *past, const gs_edit *edit, uint64_t now) {
+  for (size_t i = past->edits.count; i--;) {
+    const gs_edit *old = &past->edits.items[i];
     bool same_place = old->plan == edit->plan && old->value == edit->value && old->event == edit->event;
     if (old->ordinal < edit->ordinal ||
         (old->ordinal == edit->ordinal && !same_place && (old->is_ahead || old->event <= now)))
       continue;
     gs_tensor_release(old->tensor);
-    gs_vector_remove(&history->edits, i);
+    gs_vector_remove(&past->edits, i);
   }
 }
 
@@ -143,16 +143,16 @@ gs_status gs_engine_write(void *context, const gs_graph *root, gs_id value, gs_t
   if (!edit.plan)
     return gs_fail(err, GS_FAILED_PRECONDITION, "the tensors of root '%s' are its host's, and cannot be set",
                    root->name);
-  if (!gs_vector_reserve(&engine->history.edits, 1)) return gs_out_of_memory(err);
+  if (!gs_vector_reserve(&engine->past.edits, 1)) return gs_out_of_memory(err);
   edit.tensor = gs_tensor_retain(tensor);
   gs_status status = place_edit(&edit, err);
   if (status != GS_OK) {
     gs_tensor_release(edit.tensor);
     return status;
   }
-  drop_edits_after(&engine->history, &edit, live ? live->events : 0);
-  engine->history.edits.items[engine->history.edits.count++] = edit;
-  gs_history_forget_from(engine, edit.ordinal);
+  drop_edits_after(&engine->past, &edit, live ? live->events : 0);
+  engine->past.edits.items[engine->past.edits.count++] = edit;
+  gs_past_forget_from(engine, edit.ordinal);
   gs_edit_apply_to_sources(&edit, live ? &live->plan->latest : NULL);
   if (!(*out_restarts = live != NULL)) return GS_OK;
   engine->journey = (gs_journey){

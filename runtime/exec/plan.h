@@ -4,7 +4,7 @@
 #define GS_EXEC_PLAN_H
 
 #include "exec/dispatch.h"
-#include "exec/history.h"
+#include "exec/past.h"
 
 typedef struct gs_variable {
   gs_tensor *current, *previous;
@@ -32,7 +32,7 @@ struct gs_engine {
 
   bool is_for_program;
   gs_driver driver;
-  gs_history history;
+  gs_past history;
   const gs_observer *visitor;  // set while the past is being run again on the side
   gs_journey journey;
   bool travelling;   // it is on that journey

@@ -58,14 +58,14 @@ gs_status gs_engine_replay(void *engine, gs_replay *replay, gs_error *err) {
     return gs_fail(err, GS_UNIMPLEMENTED, "root '%s' is run by its host, and cannot be replayed",
                    replay->root->name);
   const gs_record *record;
-  GS_TRY(gs_history_find(plan, replay->step, replay->run, &record, err));
+  GS_TRY(gs_past_find(plan, replay->step, replay->run, &record, err));
   return record ? gs_replay_record(record, replay, err) : no_run(plan->graph, replay->step, err);
 }
 
 gs_status gs_engine_scan(void *context, const gs_observer *observer, gs_error *err) {
   gs_engine *engine = context;
   if (!engine->last_plan) return GS_OK;
-  GS_TRY(gs_history_visit(engine, 0, engine->step, observer, NULL, NULL, err));
+  GS_TRY(gs_past_visit(engine, 0, engine->step, observer, NULL, NULL, err));
   // The present step may not be over, so its runs are replayed as far as they have got.
   for (uint64_t ordinal = engine->ordinal - GS_MIN(engine->ordinal, engine->plans.count);
        ordinal < engine->ordinal; ordinal++) {
@@ -150,13 +150,13 @@ static void read_variable(void *context) {
 static gs_status read_past(gs_plan *plan, const gs_variable *variable, gs_moment at, gs_observation *out,
                            gs_error *err) {
   gs_engine *engine = plan->engine;
-  if (variable && !at.event && engine->driver.run_step && at.step <= engine->history.furthest_step) {
+  if (variable && !at.event && engine->driver.run_step && at.step <= engine->past.furthest_step) {
     out->step = at.step;
-    return gs_history_visit(engine, at.step, at.step, &(gs_observer){0}, read_variable,
-                            &(variable_reading){variable, out}, err);
+    return gs_past_visit(engine, at.step, at.step, &(gs_observer){0}, read_variable,
+                         &(variable_reading){variable, out}, err);
   }
   const gs_record *record;
-  GS_TRY(gs_history_find(plan, at.step, -1, &record, err));
+  GS_TRY(gs_past_find(plan, at.step, -1, &record, err));
   if (!record) return no_run(plan->graph, at.step, err);
   out->stale = record->step != at.step;
   return find_in(record, at.event, out, err);

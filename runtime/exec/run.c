@@ -149,7 +149,7 @@ gs_status gs_run_root(gs_run *run, const gs_record *record) {
   run->position =
       (gs_position){.step = record->step, .run = record->run, .root = plan->graph, .frames = run->frames};
   run->ordinal = record->ordinal;
-  GS_EACH (edit, plan->engine->history.edits) run->is_edited |= edit->ordinal == record->ordinal;
+  GS_EACH (edit, plan->engine->past.edits) run->is_edited |= edit->ordinal == record->ordinal;
   if (run->is_edited || run->is_on_its_way) run->flow = NULL;
   run->block_keys[0] = gs_run_key(plan->engine->seed, plan->graph, record->step, record->run);
   for (size_t i = 0; i < plan->sources.count; i++) {

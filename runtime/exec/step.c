@@ -15,7 +15,7 @@ static void begin_record(gs_plan *plan, int64_t step, gs_tensor *const *inputs) 
     gs_tensor *source = i < input_count ? inputs[i] : plan->variables[plan->sources.items[i]]->current;
     if (record.sources[i] != source) gs_tensor_replace(&record.sources[i], gs_tensor_retain(source));
   }
-  GS_EACH (edit, engine->history.edits)
+  GS_EACH (edit, engine->past.edits)
     if (edit->ordinal == record.ordinal) gs_edit_apply_to_sources(edit, &record);
   plan->before = plan->latest;
   plan->latest = record;
@@ -94,7 +94,7 @@ static gs_status run_live(gs_plan *plan, gs_error *err) {
   plan->latest.events = run.events;
   gs_scout_destroy(run.scout);
   gs_run_release_values(&run);
-  if (status == GS_OK && !engine->is_for_program) gs_history_keep(engine, &plan->latest);
+  if (status == GS_OK && !engine->is_for_program) gs_past_keep(engine, &plan->latest);
   return status == GS_OK ? gs_debugger_end_run(engine->debugger) : status;
 }
 
@@ -135,7 +135,7 @@ gs_status gs_engine_run(gs_plan *plan, int64_t step, gs_tensor *const *inputs, g
 static gs_status run_step(gs_engine *engine, int64_t step, gs_error *err) {
   gs_journey *to = &engine->journey;
   if (!engine->travelling)
-    gs_history_begin_step(engine, step);
+    gs_past_begin_step(engine, step);
   else if (gs_debugger_progress(engine->debugger, "replaying steps", step, to->step, err) != GS_OK)
     *to = (gs_journey){.step = step, .event = 1, .reason = GS_STOP_PAUSE};
   return engine->driver.run_step(engine->driver.context, step, err);
@@ -159,6 +159,6 @@ gs_status gs_engine_drive(gs_engine *engine, const gs_driver *driver, gs_error *
       return status;
     }
     engine->must_rewind = false;
-    step = gs_history_rewind(engine, engine->journey.step);
+    step = gs_past_rewind(engine, engine->journey.step);
   }
 }

@@ -33,7 +33,7 @@ static gs_status run(stepper *s, char **argv, bool attached, gs_error *err) {
   GS_TRY(gs_onnx_load(argv[1], "model", &s->graph, err));
   GS_TRY(gs_npz_load(argv[2], &s->inputs, err));
   GS_TRY(gs_debugger_create(&(gs_debugger_options){.on_hit = GS_ON_HIT_EXIT}, &s->debugger, err));
-  GS_TRY(gs_engine_create(&(gs_engine_options){.threads = strtoul(argv[3], NULL, 10)}, s->debugger,
+  GS_TRY(gs_engine_create(&(gs_engine_options){.threads = strtoul(argv[3], NULL, 10)}, true, s->debugger,
                           &s->engine, err));
   gs_debugger_acquire(s->debugger);
   gs_status status = add_root(s, attached ? argv[5] : NULL, err);

@@ -4,8 +4,8 @@
 // A program's steps can be run again, so its past is a thinning series of checkpoints, and the records of the
 // stretch that was last rebuilt from one. A host's cannot, so its past is the records of its latest runs.
 // Tensors never change, so all of this holds references, not copies.
-#ifndef GS_EXEC_HISTORY_H
-#define GS_EXEC_HISTORY_H
+#ifndef GS_EXEC_PAST_H
+#define GS_EXEC_PAST_H
 
 #include "exec/engine.h"
 
@@ -44,7 +44,7 @@ typedef struct gs_edit {
   gs_tensor *tensor;
 } gs_edit;
 
-typedef struct gs_history {
+typedef struct gs_past {
   size_t budget_bytes;
   GS_VECTOR(gs_snapshot) checkpoints;  // each at the start of its step
   size_t checkpoint_bytes;
@@ -54,34 +54,32 @@ typedef struct gs_history {
   int64_t records_end_step;  // no run before this step is missing after them
   GS_VECTOR(gs_edit) edits;
   int64_t furthest_step;
-} gs_history;
+} gs_past;
 
-void gs_history_free(gs_history *history);
+void gs_past_free(gs_past *past);
 
 // A program is about to run this step, live.
-void gs_history_begin_step(gs_engine *engine, int64_t step);
+void gs_past_begin_step(gs_engine *engine, int64_t step);
 
 // Keeps a copy of the record, and lets the oldest go to make room.
-void gs_history_keep(gs_engine *engine, const gs_record *record);
+void gs_past_keep(gs_engine *engine, const gs_record *record);
 
 // Forgets what follows from the run of that ordinal on.
-void gs_history_forget_from(gs_engine *engine, uint64_t ordinal);
+void gs_past_forget_from(gs_engine *engine, uint64_t ordinal);
 
 // Puts the engine back to the latest checkpoint at or before the step, and gives that checkpoint's step.
-int64_t gs_history_rewind(gs_engine *engine, int64_t step);
+int64_t gs_past_rewind(gs_engine *engine, int64_t step);
 
 // Runs a program's steps from `first` (or from the checkpoint before it) up to `end` again, with no hits, and
 // calls `arrive`, which may be NULL, in the state that they leave. Then the engine is as it was.
-gs_status gs_history_visit(gs_engine *engine, int64_t first, int64_t end, const gs_observer *observer,
-                           void (*arrive)(void *context), void *context, gs_error *err);
+gs_status gs_past_visit(gs_engine *engine, int64_t first, int64_t end, const gs_observer *observer,
+                        void (*arrive)(void *context), void *context, gs_error *err);
 
 // The root's latest run at or before the step and run; either may be -1 for any. `*out_record` is borrowed
 // until the engine is next used, and is NULL if there was none.
-gs_status gs_history_find(gs_plan *plan, int64_t step, int64_t run, const gs_record **out_record,
-                          gs_error *err);
+gs_status gs_past_find(gs_plan *plan, int64_t step, int64_t run, const gs_record **out_record, gs_error *err);
 
 // See `earliest` in gs_abilities.
-gs_tensor *gs_history_earliest(void *engine, const gs_graph *root, gs_id parameter, int64_t step,
-                               size_t offset);
+gs_tensor *gs_past_earliest(void *engine, const gs_graph *root, gs_id parameter, int64_t step, size_t offset);
 
 #endif

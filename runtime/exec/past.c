@@ -1,4 +1,4 @@
-#include "exec/history.h"
+#include "exec/past.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -64,7 +64,7 @@ static void free_snapshot(gs_snapshot *snapshot) {
 static bool take_snapshot(gs_engine *engine, int64_t step, bool is_checkpoint, gs_snapshot *out) {
   *out = (gs_snapshot){.step = step, .ordinal = engine->ordinal, .last_plan = engine->last_plan};
   taking t = {.engine = engine, .snapshot = out, .is_checkpoint = is_checkpoint};
-  const gs_snapshot *first = is_checkpoint ? engine->history.checkpoints.items : NULL;
+  const gs_snapshot *first = is_checkpoint ? engine->past.checkpoints.items : NULL;
   for (size_t i = 0; first && i < engine->variables.count; i++)
     t.failed |= !gs_map_put_id(&t.counted, (uintptr_t)first->tensors.items[i], &t);
   each_place(engine, take_tensor, &t);
@@ -108,63 +108,62 @@ static void restore(gs_engine *engine, const gs_snapshot *snapshot) {
 // ---- Checkpoints
 
 static size_t record_budget(const gs_engine *engine) {
-  return engine->history.budget_bytes / (engine->driver.run_step ? 4 : 1);
+  return engine->past.budget_bytes / (engine->driver.run_step ? 4 : 1);
 }
 
 // Every other one goes, and later ones come half as often. The first costs nothing, and always stays.
-static void thin(gs_history *history) {
+static void thin(gs_past *past) {
   size_t kept = 1;
-  for (size_t i = 1; i < history->checkpoints.count; i++) {
-    gs_snapshot *checkpoint = &history->checkpoints.items[i];
-    if (i % 2) history->checkpoint_bytes -= checkpoint->bytes;
+  for (size_t i = 1; i < past->checkpoints.count; i++) {
+    gs_snapshot *checkpoint = &past->checkpoints.items[i];
+    if (i % 2) past->checkpoint_bytes -= checkpoint->bytes;
     if (i % 2)
       free_snapshot(checkpoint);
     else
-      history->checkpoints.items[kept++] = *checkpoint;
+      past->checkpoints.items[kept++] = *checkpoint;
   }
-  history->checkpoints.count = kept;
-  history->spacing_ns = GS_MIN(history->spacing_ns, INT64_MAX / 8) * 2;
+  past->checkpoints.count = kept;
+  past->spacing_ns = GS_MIN(past->spacing_ns, INT64_MAX / 8) * 2;
 }
 
 // Running out of memory here only makes the past slower to reach.
-void gs_history_begin_step(gs_engine *engine, int64_t step) {
-  gs_history *history = &engine->history;
-  history->furthest_step = GS_MAX(history->furthest_step, step);
-  size_t count = history->checkpoints.count;
-  if (count ? step <= history->checkpoints.items[count - 1].step || gs_monotonic_ns() < history->due_ns
-            : step > 0)
+void gs_past_begin_step(gs_engine *engine, int64_t step) {
+  gs_past *past = &engine->past;
+  past->furthest_step = GS_MAX(past->furthest_step, step);
+  size_t count = past->checkpoints.count;
+  if (count ? step <= past->checkpoints.items[count - 1].step || gs_monotonic_ns() < past->due_ns : step > 0)
     return;
   gs_snapshot checkpoint;
-  if (!gs_vector_reserve(&history->checkpoints, 1) || !take_snapshot(engine, step, true, &checkpoint)) return;
+  if (!gs_vector_reserve(&past->checkpoints, 1) || !take_snapshot(engine, step, true, &checkpoint)) return;
   if (!count) checkpoint.bytes = 0;
-  history->spacing_ns =
-      GS_MAX(history->spacing_ns, GS_MAX(FIRST_SPACING_NS, (int64_t)checkpoint.bytes * SPACING_NS_PER_BYTE));
-  history->checkpoints.items[history->checkpoints.count++] = checkpoint;
-  history->checkpoint_bytes += checkpoint.bytes;
-  while (history->checkpoint_bytes > history->budget_bytes - record_budget(engine)) thin(history);
-  history->due_ns = gs_monotonic_ns() + history->spacing_ns;
+  past->spacing_ns =
+      GS_MAX(past->spacing_ns, GS_MAX(FIRST_SPACING_NS, (int64_t)checkpoint.bytes * SPACING_NS_PER_BYTE));
+  past->checkpoints.items[past->checkpoints.count++] = checkpoint;
+  past->checkpoint_bytes += checkpoint.bytes;
+  while (past->checkpoint_bytes > past->budget_bytes - record_budget(engine)) thin(past);
+  past->due_ns = gs_monotonic_ns() + past->spacing_ns;
 }
 
-static const gs_snapshot *checkpoint_for(const gs_history *history, int64_t step) {
-  size_t index = history->checkpoints.count - 1;
-  while (index && history->checkpoints.items[index].step > step) index--;
-  return &history->checkpoints.items[index];
+static const gs_snapshot *checkpoint_for(const gs_past *past, int64_t step) {
+  size_t index = past->checkpoints.count - 1;
+  while (index && past->checkpoints.items[index].step > step) index--;
+  return &past->checkpoints.items[index];
 }
 
-int64_t gs_history_rewind(gs_engine *engine, int64_t step) {
-  restore(engine, checkpoint_for(&engine->history, step));
+int64_t gs_past_rewind(gs_engine *engine, int64_t step) {
+  restore(engine, checkpoint_for(&engine->past, step));
   return engine->step;
 }
 
-gs_tensor *gs_history_earliest(void *context, const gs_graph *root, gs_id parameter, int64_t step,
-                               size_t offset) {
+gs_tensor *gs_past_earliest(void *context, const gs_graph *root, gs_id parameter, int64_t step,
+                            size_t offset) {
   const gs_engine *engine = context;
-  if (!engine->history.checkpoints.count) return NULL;
+  if (!engine->past.checkpoints.count) return NULL;
   const gs_variable *variable = gs_engine_plan_of(engine, root)->variables[parameter];
   size_t index = 0;
   while (engine->variables.items[index] != variable) index++;
   gs_tensor *earliest = NULL;
-  for (const gs_snapshot *at = checkpoint_for(&engine->history, step); at > engine->history.checkpoints.items;
+  for (const gs_snapshot *at = checkpoint_for(&engine->past, step); at > engine->past.checkpoints.items;
        at--) {
     gs_tensor *tensor = at->tensors.items[index];
     if (isfinite(gs_element_get(tensor->dtype, tensor->data, offset))) break;
@@ -184,69 +183,69 @@ static size_t cost_of_record(const gs_record *record) {
   return bytes;
 }
 
-static void free_record(gs_history *history, gs_record *record) {
-  history->record_bytes -= GS_MIN(cost_of_record(record), history->record_bytes);
+static void free_record(gs_past *past, gs_record *record) {
+  past->record_bytes -= GS_MIN(cost_of_record(record), past->record_bytes);
   for (size_t i = 0; i < record->plan->sources.count; i++) gs_tensor_release(record->sources[i]);
   free(record->sources);
 }
 
-static void clear_records(gs_history *history) {
-  while (history->records.count > history->first_record)
-    free_record(history, &history->records.items[--history->records.count]);
-  history->records.count = history->first_record = history->record_bytes = 0;
-  history->records_end_step = 0;
+static void clear_records(gs_past *past) {
+  while (past->records.count > past->first_record)
+    free_record(past, &past->records.items[--past->records.count]);
+  past->records.count = past->first_record = past->record_bytes = 0;
+  past->records_end_step = 0;
 }
 
-void gs_history_keep(gs_engine *engine, const gs_record *record) {
-  gs_history *history = &engine->history;
-  if (history->first_record > history->records.count / 2) {
-    history->records.count -= history->first_record;
-    memmove(history->records.items, history->records.items + history->first_record,
-            history->records.count * sizeof *record);
-    history->first_record = 0;
+void gs_past_keep(gs_engine *engine, const gs_record *record) {
+  gs_past *past = &engine->past;
+  if (past->first_record > past->records.count / 2) {
+    past->records.count -= past->first_record;
+    memmove(past->records.items, past->records.items + past->first_record,
+            past->records.count * sizeof *record);
+    past->first_record = 0;
   }
   gs_record copy = *record;
-  copy.sources = gs_vector_reserve(&history->records, 1)
+  copy.sources = gs_vector_reserve(&past->records, 1)
                      ? calloc(record->plan->sources.count + 1, sizeof *copy.sources)
                      : NULL;
   if (!copy.sources) {
-    clear_records(history);  // they would no longer be consecutive
+    clear_records(past);  // they would no longer be consecutive
     return;
   }
   for (size_t i = 0; i < record->plan->sources.count; i++)
     copy.sources[i] = gs_tensor_retain(record->sources[i]);
-  history->records.items[history->records.count++] = copy;
-  history->record_bytes += cost_of_record(&copy);
-  while (history->record_bytes > record_budget(engine) && history->first_record + 1 < history->records.count)
-    free_record(history, &history->records.items[history->first_record++]);
+  past->records.items[past->records.count++] = copy;
+  past->record_bytes += cost_of_record(&copy);
+  while (past->record_bytes > record_budget(engine) && past->first_record + 1 < past->records.count)
+    free_record(past, &past->records.items[past->first_record++]);
 }
 
-void gs_history_forget_from(gs_engine *engine, uint64_t ordinal) {
-  gs_history *history = &engine->history;
+void gs_past_forget_from(gs_engine *engine, uint64_t ordinal) {
+  gs_past *past = &engine->past;
   for (gs_snapshot *last;
-       history->checkpoints.count > 1 &&
-       (last = &history->checkpoints.items[history->checkpoints.count - 1])->ordinal > ordinal;) {
-    history->checkpoint_bytes -= last->bytes;
+       past->checkpoints.count > 1 &&
+       (last = &past->checkpoints.items[past->checkpoints.count - 1])->ordinal > ordinal;) {
+    past->checkpoint_bytes -= last->bytes;
     free_snapshot(last);
-    history->checkpoints.count--;
+    past->checkpoints.count--;
   }
-  if (engine->driver.run_step) clear_records(history);
-  history->furthest_step = engine->step;
+  if (engine->driver.run_step) clear_records(past);
+  past->furthest_step = engine->step;
 }
 
-void gs_history_free(gs_history *history) {
-  clear_records(history);
-  GS_EACH (checkpoint, history->checkpoints) free_snapshot(checkpoint);
-  GS_EACH (edit, history->edits) gs_tensor_release(edit->tensor);
-  gs_vector_free(&history->checkpoints);
-  gs_vector_free(&history->records);
-  gs_vector_free(&history->edits);
+void gs_past_free(gs_past *past) {
+  clear_records(past);
+  GS_EACH (checkpoint, past->checkpoints) free_snapshot(checkpoint);
+  GS_EACH (edit, past->edits) gs_tensor_release(edit->tensor);
+  gs_vector_free(&past->checkpoints);
+  gs_vector_free(&past->records);
+  gs_vector_free(&past->edits);
 }
 
 // ---- Running the past again
 
 static gs_status run_steps(gs_engine *engine, int64_t first, int64_t end, gs_error *err) {
-  int64_t start = gs_history_rewind(engine, first);
+  int64_t start = gs_past_rewind(engine, first);
   for (int64_t step = start; step < end; step++) {
     GS_TRY(gs_debugger_progress(engine->debugger, "replaying steps", step - start, end - start, err));
     GS_TRY(engine->driver.run_step(engine->driver.context, step, err));
@@ -254,11 +253,11 @@ static gs_status run_steps(gs_engine *engine, int64_t first, int64_t end, gs_err
   return GS_OK;
 }
 
-gs_status gs_history_visit(gs_engine *engine, int64_t first, int64_t end, const gs_observer *observer,
-                           void (*arrive)(void *context), void *context, gs_error *err) {
+gs_status gs_past_visit(gs_engine *engine, int64_t first, int64_t end, const gs_observer *observer,
+                        void (*arrive)(void *context), void *context, gs_error *err) {
   GS_TRY(engine->driver.check_files(engine->driver.context, &(gs_error){0}, err));
   gs_snapshot present;
-  if (!engine->history.checkpoints.count || !take_snapshot(engine, engine->step, false, &present))
+  if (!engine->past.checkpoints.count || !take_snapshot(engine, engine->step, false, &present))
     return gs_out_of_memory(err);
   gs_run *live = engine->live;
   const gs_observer *outer = engine->visitor;
@@ -279,17 +278,17 @@ static bool is_by(const gs_record *record, int64_t step, int64_t run) {
 }
 
 static const gs_record *find_kept(const gs_plan *plan, int64_t step, int64_t run) {
-  const gs_history *history = &plan->engine->history;
-  for (size_t i = history->records.count; i-- > history->first_record;)
-    if (history->records.items[i].plan == plan && is_by(&history->records.items[i], step, run))
-      return &history->records.items[i];
+  const gs_past *past = &plan->engine->past;
+  for (size_t i = past->records.count; i-- > past->first_record;)
+    if (past->records.items[i].plan == plan && is_by(&past->records.items[i], step, run))
+      return &past->records.items[i];
   return NULL;
 }
 
 static gs_status keep_each_run(void *engine, const gs_position *position, gs_tensor *const *values,
                                gs_error *err) {
   (void)values, (void)err;
-  gs_history_keep(engine, &gs_engine_plan_of(engine, position->root)->latest);
+  gs_past_keep(engine, &gs_engine_plan_of(engine, position->root)->latest);
   return GS_OK;
 }
 
@@ -297,17 +296,17 @@ static gs_status keep_each_run(void *engine, const gs_position *position, gs_ten
 static void keep_latest(void *context) {
   gs_plan *plan = context;
   if (!plan->latest.plan || find_kept(plan, -1, -1)) return;
-  clear_records(&plan->engine->history);
-  gs_history_keep(plan->engine, &plan->latest);
-  plan->engine->history.records_end_step = -1;
+  clear_records(&plan->engine->past);
+  gs_past_keep(plan->engine, &plan->latest);
+  plan->engine->past.records_end_step = -1;
 }
 
-gs_status gs_history_find(gs_plan *plan, int64_t step, int64_t run, const gs_record **out_record,
-                          gs_error *err) {
+gs_status gs_past_find(gs_plan *plan, int64_t step, int64_t run, const gs_record **out_record,
+                       gs_error *err) {
   gs_engine *engine = plan->engine;
-  gs_history *history = &engine->history;
+  gs_past *past = &engine->past;
   bool is_ahead = step > engine->step;  // the target has come back from there
-  if (is_ahead && step >= history->furthest_step)
+  if (is_ahead && step >= past->furthest_step)
     return gs_fail(err, GS_OUT_OF_RANGE, "step %" PRId64 " has not been run; the target is at step %" PRId64,
                    step, engine->step);
   *out_record = plan->latest.plan ? &plan->latest : NULL;
@@ -319,12 +318,12 @@ gs_status gs_history_find(gs_plan *plan, int64_t step, int64_t run, const gs_rec
                        : gs_fail(err, GS_OUT_OF_RANGE,
                                  "no run of '%s' by step %" PRId64 " is in the history that is kept",
                                  plan->graph->name, step);
-  if (*out_record && step < history->records_end_step) return GS_OK;
+  if (*out_record && step < past->records_end_step) return GS_OK;
 
-  clear_records(history);
-  GS_TRY(gs_history_visit(engine, step, step + 1, &(gs_observer){.ended = keep_each_run, .context = engine},
-                          keep_latest, plan, err));
-  if (!history->records_end_step) history->records_end_step = step + 1;
+  clear_records(past);
+  GS_TRY(gs_past_visit(engine, step, step + 1, &(gs_observer){.ended = keep_each_run, .context = engine},
+                       keep_latest, plan, err));
+  if (!past->records_end_step) past->records_end_step = step + 1;
   *out_record = find_kept(plan, step, run);
   return GS_OK;
 }
