@@ -64,7 +64,8 @@ static void free_snapshot(gs_snapshot *snapshot) {
 static bool take_snapshot(gs_engine *engine, int64_t step, bool is_checkpoint, gs_snapshot *out) {
   *out = (gs_snapshot){.step = step, .ordinal = engine->ordinal, .last_plan = engine->last_plan};
   taking t = {.engine = engine, .snapshot = out, .is_checkpoint = is_checkpoint};
-  const gs_snapshot *first = is_checkpoint ? engine->past.checkpoints.items : NULL;
+  const gs_snapshot *first =
+      is_checkpoint && engine->past.checkpoints.count ? engine->past.checkpoints.items : NULL;
   for (size_t i = 0; first && i < engine->variables.count; i++)
     t.failed |= !gs_map_put_id(&t.counted, (uintptr_t)first->tensors.items[i], &t);
   each_place(engine, take_tensor, &t);

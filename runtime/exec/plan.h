@@ -32,7 +32,7 @@ struct gs_engine {
 
   bool is_for_program;
   gs_driver driver;
-  gs_past history;
+  gs_past past;
   const gs_observer *visitor;  // set while the past is being run again on the side
   gs_journey journey;
   bool travelling;   // it is on that journey

@@ -71,7 +71,7 @@ static gs_status check_executor(const gs_graph *graph, gs_tensor *const *inputs,
   gs_engine *engine = NULL;
   gs_plan *plan;
   GS_TRY(gs_debugger_create(&(gs_debugger_options){0}, &debugger, err));
-  gs_status status = gs_engine_create(&(gs_engine_options){.threads = 3}, debugger, &engine, err);
+  gs_status status = gs_engine_create(&(gs_engine_options){.threads = 3}, false, debugger, &engine, err);
   gs_debugger_acquire(debugger);
   if (status == GS_OK) status = gs_engine_add_root(engine, graph, &plan, err);
   if (status == GS_OK) status = gs_engine_run(plan, 0, inputs, err);

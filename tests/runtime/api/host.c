@@ -21,18 +21,34 @@ static void transfer(void *to, const void *from, size_t size) {
   for (size_t i = 0; i < size; i++) ((unsigned char *)to)[i] = ~((const unsigned char *)from)[i];
 }
 
-static void *allocate(void *context, size_t size) { return (void)context, buffers++, malloc(size); }
-static void release(void *context, void *buffer) { (void)context, buffers--, free(buffer); }
+static void *allocate(void *context, size_t size) {
+  (void)context;
+  buffers++;
+  return malloc(size);
+}
+static void release(void *context, void *buffer) {
+  (void)context;
+  buffers--;
+  free(buffer);
+}
 static void upload(void *context, void *to, const void *from, size_t size) {
-  (void)context, uploads++, transfer(to, from, size);
+  (void)context;
+  uploads++;
+  transfer(to, from, size);
 }
 static void download(void *context, void *to, const void *from, size_t size) {
-  (void)context, downloads++, transfer(to, from, size);
+  (void)context;
+  downloads++;
+  transfer(to, from, size);
 }
 static bool accepts(void *context, gs_task *task) {
   return (void)context, !strcmp(gs_task_op(task), "LeakyRelu");
 }
-static void destroy(void *context, void *kernel) { (void)context, live_kernels--, free(kernel); }
+static void destroy(void *context, void *kernel) {
+  (void)context;
+  live_kernels--;
+  free(kernel);
+}
 
 static bool build(void *context, gs_task *task, void **out_kernel) {
   (void)context;
