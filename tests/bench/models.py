@@ -1,7 +1,7 @@
 """ResNet-18 and MiniLM beside onnxruntime: time unwatched and watched, and peak memory.
 
-A shared machine's speed drifts, so the variants take turns step by step, and a figure is the median over rounds
-of the ratio within a round. Usage: models.py STEPPER.
+A shared machine's speed drifts, so the variants take turns step by step, and a figure is the median over
+rounds of the ratio within a round. Usage: models.py STEPPER.
 """
 
 import random
@@ -32,8 +32,15 @@ for x in onnxruntime.InferenceSession(sys.argv[1], options).run(None, dict(numpy
 """
 
 
-def graphstep_step(stepper):
-    stepper.stdin.write(b"\n")
+def start_stepper(path, folder, threads, *more):
+    arguments = [sys.argv[1], path, folder / "inputs.npz", str(threads), *more]
+    return subprocess.Popen(
+        arguments, env=ENVIRONMENT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    )
+
+
+def graphstep_step(stepper, request=b"."):
+    stepper.stdin.write(request)
     return float(stepper.stdout.readline())
 
 
@@ -45,13 +52,12 @@ def onnxruntime_step(reference, inputs):
 
 def take_turns(path, inputs, threads, folder, address):
     """Gives the seconds of each variant, for each round."""
-    variants = {"unwatched": [], "nonfinite": [address, "nonfinite"], "summary": [address, SUMMARY]}
-    arguments = [sys.argv[1], path, folder / "inputs.npz", str(threads)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    watches = {"nonfinite": "nonfinite", "summary": SUMMARY, "fault": "fault"}
+    variants = {"unwatched": []} | {name: [address, watch] for name, watch in watches.items()}
     steps = {"onnxruntime": partial(onnxruntime_step, session(path, threads, optimised=True), inputs)}
     with ExitStack() as stack:
         for name, more in variants.items():
-            stepper = stack.enter_context(subprocess.Popen(arguments + more, env=ENVIRONMENT, **pipes))
+            stepper = stack.enter_context(start_stepper(path, folder, threads, *more))
             steps[name] = partial(graphstep_step, stepper)
         shuffler = random.Random(0)
         rounds = [
@@ -75,6 +81,7 @@ def compare(path, inputs, threads, folder, address):
         ("attached and summarising everything, to onnxruntime", "summary", "onnxruntime", 1.3),
         ("attached and watching for nonfinite, to unwatched", "nonfinite", "unwatched", 1.05),
         ("attached and summarising everything, to unwatched", "summary", "unwatched", 1.12),
+        ("attached and watching for a fault, to unwatched", "fault", "unwatched", 1.05),
     ]:
         report(what, median(r[ours] / r[base] for r in rounds), limit)
     ours = peak_memory_mib([GRAPHSTEP, *plain, "--watch", SUMMARY, "--steps", WARM_UP], folder)
@@ -82,6 +89,18 @@ def compare(path, inputs, threads, folder, address):
         [sys.executable, "-c", EXPOSE_ALL, folder / "exposed.onnx", folder / "inputs.npz", threads], folder
     )
     report(f"peak memory, {ours:.0f} MiB, to exposing all outputs, {theirs:.0f} MiB", ours / theirs, 1)
+
+
+def time_why(path, folder):
+    """With a NaN in the first layer, so that the way back is as long as it gets."""
+    model = onnx.load(path)
+    name = next(node for node in model.graph.node if node.op_type == "MatMul").input[1]
+    weight = next(tensor for tensor in model.graph.initializer if tensor.name == name)
+    weight.raw_data = np.float32(np.nan).tobytes() + weight.raw_data[4:]
+    onnx.save(model, folder / "planted.onnx")
+    with start_stepper(folder / "planted.onnx", folder, 1) as stepper:
+        rounds = [(graphstep_step(stepper), graphstep_step(stepper, b"?")) for _ in range(15)]
+    report("why, to a plain run, on one thread", median(why / plain for plain, why in rounds), 5)
 
 
 def expose_all(path, exposed):
@@ -101,6 +120,7 @@ def main():
             expose_all(path, folder / "exposed.onnx")
             for threads in (1, 2):
                 compare(path, inputs, threads, folder, address)
+        time_why(MODELS / "minilm.onnx", folder)
 
 
 if __name__ == "__main__":

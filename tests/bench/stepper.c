@@ -1,10 +1,11 @@
-// stepper MODEL INPUTS.npz THREADS [SERVER WATCH]: runs the model once for each line that it reads, and
-// prints the seconds that took. So a benchmark can let it take turns with others, step by step. The inputs
-// are in the model's order.
+// stepper MODEL INPUTS.npz THREADS [SERVER WATCH]: for each character that it reads, runs the model once, or
+// with '?' asks why its output is not finite, and prints the seconds that took. So a benchmark can let it
+// take turns with others, step by step. The inputs are in the model's order.
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "debug/cause.h"
 #include "exec/engine.h"
 #include "link/link.h"
 #include "onnx/onnx.h"
@@ -29,6 +30,15 @@ static gs_status add_root(stepper *s, const char *watch_text, gs_error *err) {
   return gs_debugger_set_watch(s->debugger, GS_FIRST_LOCAL_ID, watch, err);
 }
 
+static gs_status ask_why(stepper *s, gs_error *err) {
+  const char *output = s->graph->values.items[s->graph->blocks.items[0].outputs.items[0]].name;
+  gs_cause *cause;
+  GS_TRY(gs_debugger_why(s->debugger, "", output, GS_NOW, SIZE_MAX, &cause, err));
+  bool found = cause->path.count;
+  gs_cause_destroy(cause);
+  return found ? GS_OK : gs_fail(err, GS_INTERNAL, "the output is healthy");
+}
+
 static gs_status run(stepper *s, char **argv, bool attached, gs_error *err) {
   GS_TRY(gs_onnx_load(argv[1], "model", &s->graph, err));
   GS_TRY(gs_npz_load(argv[2], &s->inputs, err));
@@ -44,10 +54,10 @@ static gs_status run(stepper *s, char **argv, bool attached, gs_error *err) {
 
   gs_tensor *inputs[MOST_INPUTS] = {0};
   for (size_t i = 0; i < GS_MIN(s->inputs.count, MOST_INPUTS); i++) inputs[i] = s->inputs.items[i].tensor;
-  for (int64_t step = 0; status == GS_OK && getchar() != EOF; step++) {
+  for (int request, step = 0; status == GS_OK && (request = getchar()) != EOF;) {
     int64_t start_ns = gs_monotonic_ns();
     gs_debugger_acquire(s->debugger);
-    status = gs_engine_run(s->plan, step, inputs, err);
+    status = request == '?' ? ask_why(s, err) : gs_engine_run(s->plan, step++, inputs, err);
     gs_debugger_release(s->debugger);
     printf("%.9f\n", (double)(gs_monotonic_ns() - start_ns) * 1e-9);
     fflush(stdout);

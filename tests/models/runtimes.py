@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
 
 GRAPHSTEP = Path(os.environ.get("GRAPHSTEP", "build/graphstep")).resolve()
 MODELS = Path(os.environ.get("MODELS", "build/models")).resolve()
@@ -30,6 +32,10 @@ def image():
     return {"image": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}
 
 
+def tokenizer(name):
+    return Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
+
+
 def session(model, threads=1, optimised=False):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
@@ -45,11 +51,11 @@ def start(*arguments, **options):
     return subprocess.Popen([GRAPHSTEP, *map(str, arguments)], env=ENVIRONMENT, text=True, **options)
 
 
-def command(*arguments):
+def command(*arguments, status=0):
     """Gives the events that it prints."""
     process = start(*arguments, "--json", stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     printed, complaints = process.communicate()
-    assert process.returncode == 0, printed + complaints
+    assert process.returncode == status, printed + complaints
     return [json.loads(line) for line in printed.splitlines()]
 
 

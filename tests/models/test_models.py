@@ -6,17 +6,25 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-from huggingface_hub import hf_hub_download
 from numpy.linalg import norm
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
-from runtimes import GRAPHSTEP, MODELS, command, image, peak_memory_mib, run, sentence, server, session, start
-from tokenizers import Tokenizer
+from runtimes import (
+    GRAPHSTEP,
+    MODELS,
+    command,
+    image,
+    peak_memory_mib,
+    run,
+    sentence,
+    server,
+    session,
+    start,
+    tokenizer,
+)
 
-
-def tokenizer(name):
-    return Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
+NO_FAULT = ("--watch", "fault")  # a hit would fail the command
 
 
 def padded_sentences():
@@ -34,12 +42,12 @@ def padded_sentences():
 
 
 def both(name, folder, inputs):
-    """The first output in graphstep, the same bits on one and three threads, and in onnxruntime."""
+    """The first output in graphstep, the same bits watched on three threads, and in onnxruntime."""
     path = MODELS / f"{name}.onnx"
     reference = session(path)
     output = reference.get_outputs()[0].name
     ours = run(path, folder, inputs, "--threads", 1)[output]
-    assert ours.tobytes() == run(path, folder, inputs, "--threads", 3)[output].tobytes()
+    assert ours.tobytes() == run(path, folder, inputs, "--threads", 3, *NO_FAULT)[output].tobytes()
     return ours, reference.run([output], inputs)[0]
 
 
@@ -86,7 +94,7 @@ def test_distilgpt2_grows_its_cache(tmp_path):
     }
     program = {"steps": steps, "roots": [{"name": "gpt", "model": "gpt.onnx", "inputs": feeds}]}
     (tmp_path / "generate.json").write_text(json.dumps(program))
-    ours = run(tmp_path / "generate.json", tmp_path)
+    ours = run(tmp_path / "generate.json", tmp_path, None, *NO_FAULT)
 
     reference = session(model)
     for _ in range(steps):
@@ -121,7 +129,7 @@ def test_t5_translates_as_two_roots(tmp_path):
         {"name": "decoder", "model": "decoder.onnx", "inputs": feeds},
     ]
     (tmp_path / "translate.json").write_text(json.dumps({"steps": 6, "roots": roots}))
-    ours = run(tmp_path / "translate.json", tmp_path)
+    ours = run(tmp_path / "translate.json", tmp_path, None, *NO_FAULT)
     assert words.decode(ours["decoder:longer"][0].tolist()) == "Das Haus ist wunderbar."
 
     (encoded,) = session(MODELS / "t5_encoder.onnx").run(None, {"tokens": source})
