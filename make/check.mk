@@ -76,7 +76,8 @@ $(BUILD)/tests/bench/summary.so: $(call objects,tests/bench/summary.c) $(BUILD)/
 	$(call link,-shared)
 
 bench: bench-runtime
-bench-runtime: $(BUILD)/graphstep $(BUILD)/tests/bench/map $(BUILD)/tests/bench/summary.so
+bench-runtime: $(BUILD)/graphstep $(BUILD)/tests/bench/stepper $(BUILD)/tests/bench/map $(BUILD)/tests/bench/summary.so
 	@$(BUILD)/tests/bench/map
 	@$(PYTHON) tests/bench/summary.py $(BUILD)/tests/bench/summary.so
-	@GRAPHSTEP=$(BUILD)/graphstep PYTHONPATH=tests $(PYTHON) tests/bench/scheduler.py
+	@GRAPHSTEP=$(BUILD)/graphstep PYTHONPATH=tests $(PYTHON) tests/bench/scheduler.py $(BUILD)/tests/bench/stepper
+	@GRAPHSTEP=$(BUILD)/graphstep PYTHONPATH=tests $(PYTHON) tests/bench/past.py

@@ -25,6 +25,7 @@ PIXELS = SIDE * SIDE
 LAYERS = {"generator": [NOISE, HIDDEN, PIXELS], "discriminator": [PIXELS, HIDDEN, 1]}
 LEARNING_RATES = {"generator": 0.002, "discriminator": 0.004}
 LEAK = 0.2
+TOP = ("<module>", "main")
 
 Array = NDArray[np.float32]
 
@@ -68,7 +69,7 @@ class Root:
         count = sum(node.name.split("#")[0] == stem for node in self.graph.node)
         name = f"{stem}#{count + 1}" if count else stem
         node = helper.make_node(op, inputs, [out or f"{name}.out"], name, **attributes)
-        frames = [f for f in traceback.extract_stack()[:-1] if f.name not in ("<module>", "main")]
+        frames = [f for f in traceback.extract_stack()[:-1] if f.filename == __file__ and f.name not in TOP]
         trace = "".join(
             f'File "examples/gan/write.py", line {f.lineno}, in {f.name}\n    {f.line}\n' for f in frames
         )

@@ -32,6 +32,7 @@ void gs_guard_note(gs_debugger *d, const gs_node_report *report) {
 
 void gs_guard_reset(gs_guard *guard) {
   guard->suspicious = false;
+  guard->last_zero = NULL;
   gs_tensor_replace(&guard->first_nan.tensor, NULL);
 }
 
@@ -43,6 +44,12 @@ static gs_status raise_fault(gs_debugger *d, gs_hit hit, gs_error *err) {
   if (!gs_vector_push(&guard->origins, hit.value->name)) return gs_out_of_memory(err);
   d->has_faulted = true;
   if (!is_new) return GS_OK;
+  // One zero may be fatal at several nodes, as in a loss and in its gradient.
+  const gs_cause_link *last = hit.cause ? &hit.cause->path.items[hit.cause->path.count - 1] : NULL;
+  const gs_value *zero = last && last->role == GS_ROLE_ZERO ? last->element.value : NULL;
+  hit.inherited = zero && zero == guard->last_zero;
+  guard->last_zero = zero;
+  if (!hit.inherited) guard->last_group = ++d->group_count;
   hit.time_s = gs_unix_time_s();
   hit.summary = gs_tensor_summary(hit.tensor, d->abilities.pool);
   GS_EACH (probe, d->probes_in_order) {
@@ -56,7 +63,7 @@ static gs_status raise_fault(gs_debugger *d, gs_hit hit, gs_error *err) {
     }
     hit.watch_id = (*probe)->id;
     hit.watch = watch->text;
-    hit.group = ++d->group_count;
+    hit.group = guard->last_group;
     gs_debugger_raise(d, &hit, false);
   }
   return GS_OK;

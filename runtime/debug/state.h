@@ -76,6 +76,8 @@ typedef struct gs_guard {
   } first_nan;
   GS_VECTOR(const char *) origins;  // of its latest run, by the address of their values' names
   size_t earlier_origins;           // while a run is judged: how many of those are the previous run's
+  const gs_value *last_zero;        // that was fatal in the last fault of this run, or NULL
+  uint64_t last_group;
 } gs_guard;
 
 typedef struct gs_hit_place {

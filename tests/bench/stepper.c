@@ -22,8 +22,22 @@ typedef struct stepper {
   gs_link *link;
 } stepper;
 
+static gs_status add_idle_probe(stepper *s, long number, gs_error *err) {
+  char text[64];
+  snprintf(text, sizeof text, "%sidle/%ld", number % 2 ? "" : "std > 0 on ", number);
+  gs_watch *watch;
+  gs_breakpoint *breakpoint;
+  GS_TRY(number % 2 ? gs_breakpoint_parse(text, "", "", 0, &breakpoint, err)
+                    : gs_watch_parse(text, &watch, NULL, err));
+  return number % 2 ? gs_debugger_set_breakpoint(s->debugger, (uint64_t)number, breakpoint, err)
+                    : gs_debugger_set_watch(s->debugger, (uint64_t)number, watch, err);
+}
+
 static gs_status add_root(stepper *s, const char *watch_text, gs_error *err) {
   GS_TRY(gs_engine_add_root(s->engine, s->graph, &s->plan, err));
+  const char *idle = getenv("IDLE_PROBES");
+  for (long number = idle ? strtol(idle, NULL, 10) : 0; number > 0; number--)
+    GS_TRY(add_idle_probe(s, number - 1, err));
   if (!watch_text) return GS_OK;
   gs_watch *watch;
   GS_TRY(gs_watch_parse(watch_text, &watch, NULL, err));

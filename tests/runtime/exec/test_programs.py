@@ -164,4 +164,5 @@ def test_the_demo_learns_and_then_fails_through_its_loss(rig):
     assert distance(301) < distance(1) / 2
     hit = only(rig.json("run", GAN / "gan.json", "--watch", "nonfinite", status=3), "hit")
     assert hit["op"] == "Log" and 300 < hit["step"] < 2000
-    assert len(events(rig, "hit", GAN / "gan.json", "--watch", "fault", "--steps", hit["step"] + 30)) == 1
+    faults = events(rig, "hit", GAN / "gan.json", "--watch", "fault", "--steps", hit["step"] + 30)
+    assert {(fault["step"], fault["group"]) for fault in faults} == {(hit["step"], 1)}
