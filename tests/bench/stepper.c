@@ -1,6 +1,7 @@
 // stepper MODEL INPUTS.npz THREADS [SERVER WATCH]: for each character that it reads, runs the model once, or
 // with '?' asks why its output is not finite, and prints the seconds that took. So a benchmark can let it
 // take turns with others, step by step. The inputs are in the model's order.
+// $IDLE_PROBES=N adds N watches and breakpoints in all, on the nodes idle/0, idle/1 and so on.
 #include <stdio.h>
 #include <stdlib.h>
 
