@@ -6,6 +6,7 @@
 typedef struct gs_answer {
   gs_link *link;
   gs_pb_command *command;
+  gs_access access;
   gs_stream *stream;
   pthread_t thread;
   atomic_bool done;
@@ -15,7 +16,8 @@ static void *send_answer(void *context) {
   gs_answer *answer = context;
   gs_responses responses = {0};
   gs_error err;
-  gs_status status = gs_query_run(answer->link->debugger, answer->command->query, &responses, &err);
+  gs_status status = gs_query_run(&answer->access, answer->command->query, &responses, &err);
+  gs_link_record_work_done(answer->link);
   size_t count = status == GS_OK ? gs_responses_count(&responses) : 0;
   gs_pb_reply reply =
       GS_PB(reply, .command = answer->command->id, .code = status, .message = status ? err.message : "");
@@ -47,6 +49,7 @@ static void collect_answers(gs_link *link, bool all) {
   for (size_t i = link->answers.count; i--;) {
     gs_answer *answer = link->answers.items[i];
     if (!answer->done && !all) continue;
+    gs_access_cancel(&answer->access);
     gs_stream_cancel(answer->stream);
     pthread_join(answer->thread, NULL);
     free_answer(answer);
@@ -56,10 +59,19 @@ static void collect_answers(gs_link *link, bool all) {
 
 void gs_link_end_answers(gs_link *link) { collect_answers(link, true); }
 
+void gs_link_cancel_answer(gs_link *link, uint64_t command) {
+  GS_EACH (answer, link->answers) {
+    if ((*answer)->command->id == command) gs_access_cancel(&(*answer)->access);
+  }
+}
+
 void gs_link_start_answer(gs_link *link, const gs_pb_command *command) {
   collect_answers(link, false);
   gs_answer *answer = calloc(1, sizeof *answer);
-  if (answer) *answer = (gs_answer){.link = link, .command = gs_message_clone(command, NULL)};
+  if (answer)
+    *answer = (gs_answer){.link = link,
+                          .command = gs_message_clone(command, NULL),
+                          .access = {link->debugger, link->studies, .lock = PTHREAD_MUTEX_INITIALIZER}};
   if (answer && answer->command && gs_vector_reserve(&link->answers, 1) &&
       gs_stream_open(link->bulk, GS_LINK_SERVICE "Answer", &answer->stream, &(gs_error){0}) == GS_OK &&
       !pthread_create(&answer->thread, NULL, send_answer, answer)) {

@@ -1,4 +1,5 @@
 // Does what the server asks, on the keeper's thread.
+#include "debug/travel.h"
 #include "link/state.h"
 #include "rpc/rule.h"
 
@@ -60,11 +61,45 @@ static gs_status resume(gs_link *link, const gs_pb_command *command, gs_error *e
   return gs_debugger_resume(link->debugger, &how, err);
 }
 
+static gs_status travel(gs_debugger *debugger, const gs_pb_travel_request *request, gs_error *err) {
+  gs_travel how = {(gs_travel_mode)request->mode, request->step, request->root, request->parameter};
+  return gs_debugger_travel(debugger, &how, err);
+}
+
+static gs_status decode_value(const gs_pb_write_request *request, gs_tensor **out_tensor, gs_error *err) {
+  gs_shape shape = {0};
+  if (request->value_case != GS_WRITE(TENSOR))
+    return gs_tensor_from(GS_FLOAT64, &shape, &request->number, out_tensor, err);
+  const gs_pb_tensor_data *given = request->tensor;
+  gs_dtype dtype = gs_dtype_from_name(given->dtype);
+  if (!gs_dtype_in(dtype, GS_ELEMENTS))
+    return gs_fail(err, GS_INVALID_ARGUMENT, "'%s' is not a type of element", given->dtype);
+  size_t count, size = gs_dtype_size(dtype);
+  GS_TRY(gs_shape_init(&shape, given->shape, given->n_shape, err));
+  GS_TRY(gs_shape_count(&shape, &count, err));
+  if (given->data.len % size || given->data.len / size != count)
+    return gs_fail(err, GS_INVALID_ARGUMENT, "%zu bytes are not %zu elements of %s", given->data.len, count,
+                   given->dtype);
+  for (size_t i = 0; dtype == GS_BOOL && i < count; i++) given->data.data[i] = given->data.data[i] != 0;
+  return gs_tensor_from(dtype, &shape, count ? (void *)given->data.data : "", out_tensor, err);
+}
+
+static gs_status write_value(gs_debugger *debugger, const gs_pb_write_request *request, gs_error *err) {
+  gs_tensor *tensor;
+  GS_TRY(decode_value(request, &tensor, err));
+  gs_status status = gs_debugger_write(debugger, request->root, request->name, tensor, err);
+  gs_tensor_release(tensor);
+  return status;
+}
+
 static gs_status perform(gs_link *link, const gs_pb_command *command, gs_error *err) {
   switch (command->body_case) {
   case GS_COMMAND(WELCOME): replace_rules(link, command->welcome); return GS_OK;
   case GS_COMMAND(RULE): set_rule(link, command->rule); return GS_OK;
   case GS_COMMAND(RESUME): return resume(link, command, err);
+  case GS_COMMAND(TRAVEL): return travel(link->debugger, command->travel, err);
+  case GS_COMMAND(WRITE): return write_value(link->debugger, command->write, err);
+  case GS_COMMAND(CANCEL):  // a journey, which stops where it has got to
   case GS_COMMAND(PAUSE): gs_debugger_pause(link->debugger); return GS_OK;
   case GS_COMMAND(RECHECK): return gs_debugger_recheck(link->debugger, command->recheck->watch_id, err);
   case GS_COMMAND(DETACH):
@@ -86,7 +121,10 @@ void gs_link_obey(gs_link *link, const gs_pb_command *command) {
     gs_debugger_kill(link->debugger);
   } else if (command->body_case == GS_COMMAND(QUERY)) {
     gs_link_start_answer(link, command);
+  } else if (command->body_case == GS_COMMAND(CANCEL) && command->cancel) {
+    gs_link_cancel_answer(link, command->cancel);
   } else if (command->body_case || command->id) {
+    if (command->body_case == GS_COMMAND(CANCEL)) gs_debugger_cancel(link->debugger);
     gs_error err;
     gs_debugger_acquire(link->debugger);
     gs_status status = perform(link, command, &err);

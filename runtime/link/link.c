@@ -1,9 +1,10 @@
 // Opening and closing a link, and keeping it connected in between.
 #include "base/clock.h"
 #include "link/state.h"
+#include "link/studies.h"
 #include "rpc/token.h"
 
-enum { ID_DIGITS = 16 };
+enum { ID_DIGITS = 16, MAX_ABILITIES = 32 };
 #define WELCOME_TIMEOUT_NS (10 * GS_NS_PER_S)
 #define FIRST_REDIAL_NS (GS_NS_PER_S / 20)
 #define LONGEST_REDIAL_NS GS_NS_PER_S
@@ -145,8 +146,14 @@ static void destroy(gs_link *link) {
   GS_EACH (root, link->roots) gs_payloads_free(&root->reports);
   gs_vector_free(&link->roots);
   gs_message_free(link->stop);
+  gs_message_free(link->work);
   gs_arena_free(&link->arena);
   free(link);
+}
+
+static void add_abilities(gs_pb_hello *hello, const char *const *names) {
+  while (*names && hello->n_abilities < MAX_ABILITIES)
+    hello->abilities[hello->n_abilities++] = (char *)*names++;
 }
 
 static gs_status listen_to_debugger(gs_link *link, const gs_link_options *options, gs_error *err) {
@@ -156,8 +163,9 @@ static gs_status listen_to_debugger(gs_link *link, const gs_link_options *option
       GS_PB(hello, .id = id, .name = (char *)options->name, .planned_steps = options->planned_steps,
             .n_notes = options->note_count, .notes = (char **)options->notes, .waits = options->waits);
   gs_debugger_acquire(link->debugger);
-  hello.abilities = (char **)gs_debugger_abilities(link->debugger);
-  while (hello.abilities[hello.n_abilities]) hello.n_abilities++;
+  hello.abilities = (char *[MAX_ABILITIES]){0};
+  add_abilities(&hello, gs_debugger_abilities(link->debugger));
+  if (link->studies) add_abilities(&hello, link->studies->abilities);
   link->hello = gs_message_clone(&hello, &link->arena);
   gs_status status = gs_debugger_add_listener(link->debugger, &link->listener, err);
   gs_debugger_release(link->debugger);
@@ -171,6 +179,7 @@ gs_status gs_link_open(const gs_link_options *options, gs_debugger *debugger, gs
   gs_link *link = malloc(sizeof *link);
   if (!link) return gs_out_of_memory(err);
   *link = (gs_link){.debugger = debugger,
+                    .studies = options->studies,
                     .listener = gs_link_listener(link),
                     .process = getpid(),
                     .lock = PTHREAD_MUTEX_INITIALIZER,

@@ -17,6 +17,7 @@ typedef struct gs_link_options {
   int64_t planned_steps;  // 0 when unknown
   const char *const *notes;
   size_t note_count;
+  const struct gs_studies *studies;  // borrowed until the link is closed; may be NULL
 } gs_link_options;
 
 // Fails if the server cannot be reached. Returns with the server's watches and breakpoints in place.

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "debug/travel.h"
+#include "link/inquiry.h"
 #include "rpc/event_message.h"
 #include "tensor/convert.h"
 #include "tensor/inspect.h"
@@ -28,6 +30,31 @@ gs_payload *gs_responses_get(const gs_responses *responses, size_t index) {
 
 static gs_status respond(gs_responses *responses, const void *message, gs_error *err) {
   return gs_payloads_add(&responses->messages, message) ? GS_OK : gs_out_of_memory(err);
+}
+
+static void set_holding(gs_access *access, bool holding) {
+  pthread_mutex_lock(&access->lock);
+  access->holding = holding;
+  if (holding && access->cancelled) gs_debugger_cancel(access->debugger);
+  pthread_mutex_unlock(&access->lock);
+}
+
+static gs_debugger *hold(gs_access *access) {
+  gs_debugger_acquire(access->debugger);
+  set_holding(access, true);
+  return access->debugger;
+}
+
+static void let_go(gs_access *access) {
+  set_holding(access, false);
+  gs_debugger_release(access->debugger);
+}
+
+void gs_access_cancel(gs_access *access) {
+  pthread_mutex_lock(&access->lock);
+  access->cancelled = true;
+  if (access->holding) gs_debugger_cancel(access->debugger);
+  pthread_mutex_unlock(&access->lock);
 }
 
 // The part of a tensor that a TensorRef names.
@@ -57,15 +84,17 @@ static gs_status choose_version(const gs_observation *seen, const gs_pb_tensor_r
   return status;
 }
 
-static gs_status open_view(gs_debugger *debugger, const gs_pb_tensor_ref *ref, view *out, gs_error *err) {
+static gs_status open_view(gs_access *access, const gs_pb_tensor_ref *ref, view *out, gs_error *err) {
   if (!ref) return gs_fail(err, GS_INVALID_ARGUMENT, "the request names no tensor");
+  gs_moment at;
+  GS_TRY(gs_moment_decode(ref->at, &at, err));
   gs_observation seen;
-  gs_debugger_acquire(debugger);
-  gs_status status = gs_debugger_read(debugger, ref->root, ref->name, &seen, err);
+  gs_debugger *debugger = hold(access);
+  gs_status status = gs_debugger_read_at(debugger, ref->root, ref->name, at, &seen, err);
   out->pool = gs_debugger_pool(debugger);
   gs_value value;
   if (status == GS_OK) value = *seen.value, seen.value = &value;  // it may move if the graph grows
-  gs_debugger_release(debugger);
+  let_go(access);
   GS_TRY(status);
   status = choose_version(&seen, ref, &out->tensor, err);
   if (status == GS_OK) {
@@ -238,31 +267,34 @@ static gs_status take_survey(gs_debugger *debugger, const char *root, gs_respons
   return status;
 }
 
-static gs_status run(gs_debugger *debugger, const gs_pb_query *query, view *v, gs_responses *out,
-                     gs_error *err) {
+static gs_status inquire(gs_access *access, const gs_pb_query *query, gs_responses *out, gs_error *err) {
+  gs_status status = gs_inquire(hold(access), access->studies, query, &out->messages, err);
+  let_go(access);
+  return status;
+}
+
+static gs_status run(gs_access *access, const gs_pb_query *query, view *v, gs_responses *out, gs_error *err) {
   switch (query->request_case) {
   case GS_QUERY(TENSOR):
-    GS_TRY(open_view(debugger, query->tensor->tensor, v, err));
+    GS_TRY(open_view(access, query->tensor->tensor, v, err));
     return read_tensor(v, query->tensor, out, err);
   case GS_QUERY(TILE):
-    GS_TRY(open_view(debugger, query->tile->tensor, v, err));
+    GS_TRY(open_view(access, query->tile->tensor, v, err));
     return read_tile(v, query->tile, out, err);
   case GS_QUERY(HISTOGRAM):
-    GS_TRY(open_view(debugger, query->histogram->tensor, v, err));
+    GS_TRY(open_view(access, query->histogram->tensor, v, err));
     return read_histogram(v, query->histogram, out, err);
   case GS_QUERY(NONFINITE):
-    GS_TRY(open_view(debugger, query->nonfinite->tensor, v, err));
+    GS_TRY(open_view(access, query->nonfinite->tensor, v, err));
     return find_nonfinite(v, query->nonfinite, out, err);
-  case GS_QUERY(SURVEY): return take_survey(debugger, query->survey->root, out, err);
-  default:
-    return gs_fail(err, GS_UNIMPLEMENTED, "the target is older than the server, and cannot answer that");
+  case GS_QUERY(SURVEY): return take_survey(access->debugger, query->survey->root, out, err);
+  default: return inquire(access, query, out, err);
   }
 }
 
-gs_status gs_query_run(gs_debugger *debugger, const gs_pb_query *query, gs_responses *responses,
-                       gs_error *err) {
+gs_status gs_query_run(gs_access *access, const gs_pb_query *query, gs_responses *responses, gs_error *err) {
   view v = {0};
-  gs_status status = run(debugger, query, &v, responses, err);
+  gs_status status = run(access, query, &v, responses, err);
   gs_tensor_release(v.tensor);
   return status;
 }

@@ -3,9 +3,10 @@
 #ifndef GS_LINK_QUERY_H
 #define GS_LINK_QUERY_H
 
+#include <pthread.h>
+
 #include "debug/debugger.h"
-#include "rpc/messages.h"
-#include "rpc/payload.h"
+#include "link/studies.h"
 
 // Some messages, and then perhaps a tensor's bytes in chunks. Zero it to start.
 typedef struct gs_responses {
@@ -14,9 +15,18 @@ typedef struct gs_responses {
   size_t tensor_bytes;
 } gs_responses;
 
+// One query's way to the debugger, by which its long work can be ended without touching anyone else's.
+typedef struct gs_access {
+  gs_debugger *debugger;
+  const gs_studies *studies;  // or NULL
+  pthread_mutex_t lock;       // guards the rest
+  bool holding, cancelled;
+} gs_access;
+
+void gs_access_cancel(gs_access *access);
+
 // The caller frees the responses, even after a failure.
-gs_status gs_query_run(gs_debugger *debugger, const gs_pb_query *query, gs_responses *responses,
-                       gs_error *err);
+gs_status gs_query_run(gs_access *access, const gs_pb_query *query, gs_responses *responses, gs_error *err);
 void gs_responses_free(gs_responses *responses);
 
 size_t gs_responses_count(const gs_responses *responses);

@@ -1,6 +1,7 @@
 // Turns what the debugger reports into events in the outbox. The target waits while this runs.
 #include "base/random.h"
 #include "link/state.h"
+#include "rpc/cause_message.h"
 #include "rpc/event_message.h"
 #include "rpc/graph_message.h"
 #include "rpc/trend.h"
@@ -66,7 +67,7 @@ static void on_root_added(void *context, const gs_graph *graph) {
 
 static void extend_span(gs_link *link, gs_linked_root *root, int64_t step) {
   gs_pb_run_span *span = &root->span;
-  if (root->has_run && step == span->last) return;
+  if (root->has_run && step <= span->last) return;
   if (root->has_run && span->first == span->last) span->stride = step - span->last;
   bool fits = root->has_run && step == span->last + span->stride;
   if (root->has_run && !fits && link->outbox.events.count >= GS_OUTBOX_CROWDED) {
@@ -80,6 +81,35 @@ static void extend_span(gs_link *link, gs_linked_root *root, int64_t step) {
   root->has_run = true;
 }
 
+// True if there was any.
+static bool clear_work(gs_link *link) {
+  gs_pb_work *work = link->work;
+  link->work = NULL;
+  bool had = work != NULL;
+  gs_message_free(work);
+  return had;
+}
+
+void gs_link_record_work_done(gs_link *link) {
+  if (enter(link)) leave(link, clear_work(link));
+}
+
+static void on_progressed(void *context, const char *what, int64_t done, int64_t total) {
+  gs_link *link = context;
+  if (!enter(link)) return;
+  clear_work(link);
+  link->work = gs_message_clone(&GS_PB(work, .what = (char *)what, .done = done, .total = total), NULL);
+  leave(link, true);
+}
+
+static void on_rewound(void *context, int64_t step) {
+  gs_link *link = context;
+  if (!enter(link)) return;
+  GS_EACH (root, link->roots) root->has_run = root->has_run && gs_span_cut(&root->span, step);
+  RECORD(link, 0, REWOUND, .rewound = step);
+  leave(link, false);
+}
+
 static void on_run_began(void *context, const gs_position *position) {
   gs_link *link = context;
   if (!enter(link)) return;
@@ -87,6 +117,7 @@ static void on_run_began(void *context, const gs_position *position) {
   link->position.depth = 0;
   if (position->node) link->first_node = *position->node, link->position.node = &link->first_node;
   link->moved = true;
+  clear_work(link);
   gs_linked_root *root = find_root(link, position->root);
   if (root) extend_span(link, root, position->step);
   leave(link, false);
@@ -96,12 +127,16 @@ static void on_hit(void *context, const gs_hit *hit) {
   gs_link *link = context;
   if (!enter(link)) return;
   uint64_t key = key_of(GS_TARGET_EVENT(HIT), hit->watch_id, hit->value->name);
-  gs_pb_target_event *earlier = hit->stops ? NULL : gs_outbox_find_repeat(&link->outbox, key);
-  gs_hit_message room;
-  if (earlier)
+  gs_pb_target_event *earlier = hit->stops || hit->cause ? NULL : gs_outbox_find_repeat(&link->outbox, key);
+  if (earlier) {
     earlier->hit->count++;
-  else if (!RECORD(link, key, HIT, .hit = gs_hit_encode(hit, &room), .stops = hit->stops))
-    link->dropped_hits++;
+  } else {
+    gs_arena arena = {0};
+    gs_hit_message room;
+    gs_hit_encode(hit, &room)->cause = gs_cause_encode(hit->cause, &arena);
+    link->dropped_hits += !RECORD(link, key, HIT, .hit = &room.message, .stops = hit->stops);
+    gs_arena_free(&arena);
+  }
   leave(link, false);
 }
 
@@ -137,6 +172,7 @@ static void on_stopped(void *context, const gs_stop *stop) {
   gs_message_free(link->stop);
   link->stop = gs_message_clone(message, NULL);
   link->moved = false;
+  clear_work(link);
   RECORD(link, 0, STOP, .stop = message);
   leave(link, true);
 }
@@ -183,6 +219,8 @@ gs_listener gs_link_listener(gs_link *link) {
                        .stopped = on_stopped,
                        .resumed = on_resumed,
                        .sampled = on_sampled,
+                       .rewound = on_rewound,
+                       .progressed = on_progressed,
                        .ended = on_ended,
                        .context = link};
 }

@@ -24,6 +24,7 @@ typedef struct gs_linked_root {
 struct gs_link {
   // These never change.
   gs_debugger *debugger;
+  const struct gs_studies *studies;
   gs_listener listener;
   pid_t process;
   const char *server, *token;
@@ -53,7 +54,8 @@ struct gs_link {
   bool moved;            // it has changed since it was sent, and there has been no stop since
   gs_pb_stop *stop;      // NULL while running
   uint64_t stop_count;
-  bool ended;  // the end is the last event that the outbox gets
+  gs_pb_work *work;  // NULL while there is none
+  bool ended;        // the end is the last event that the outbox gets
 };
 
 static inline bool gs_link_is_inherited(const gs_link *link) { return getpid() != link->process; }
@@ -62,6 +64,7 @@ static inline bool gs_link_is_inherited(const gs_link *link) { return getpid() !
 gs_listener gs_link_listener(gs_link *link);
 void gs_link_record_end(gs_link *link, bool killed, bool detached);
 void gs_link_record_reply(gs_link *link, const gs_pb_reply *reply, bool urgent);
+void gs_link_record_work_done(gs_link *link);
 void gs_link_record_stop_again(gs_link *link);  // with the lock held
 
 // sender.c: a thread's body, which lasts while the link is connected.
@@ -72,6 +75,7 @@ void gs_link_obey(gs_link *link, const gs_pb_command *command);
 
 // answers.c
 void gs_link_start_answer(gs_link *link, const gs_pb_command *command);
+void gs_link_cancel_answer(gs_link *link, uint64_t command);
 void gs_link_end_answers(gs_link *link);
 
 #endif

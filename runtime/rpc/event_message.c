@@ -1,6 +1,7 @@
 #include "rpc/event_message.h"
 
 #include "debug/debugger.h"
+#include "rpc/payload.h"
 
 gs_pb_summary gs_summary_encode(gs_summary s) {
   return GS_PB(summary, .count = s.count, .nan = s.nan, .posinf = s.posinf, .neginf = s.neginf,
@@ -28,11 +29,18 @@ gs_pb_position *gs_position_encode(const gs_position *position, gs_position_mess
   for (size_t i = 0; i < lines; i++)
     *(room->line_list[i] = &room->lines[i]) = gs_source_line_encode(&node->source.items[i]);
   room->message =
-      GS_PB(position, .step = position->step, .run = position->run,
+      GS_PB(position, .step = position->step, .run = position->run, .event = position->event,
             .root = position->root ? (char *)position->root->name : "",
             .node = node ? (char *)node->name : "", .op = node ? (char *)node->op : "", .n_frames = depth,
             .frames = room->frame_list, .n_source = lines, .source = room->line_list);
   return &room->message;
+}
+
+gs_pb_position *gs_position_copy(const gs_position *position, size_t most_lines, gs_arena *arena) {
+  gs_position_message room;
+  gs_pb_position *message = gs_position_encode(position, &room);
+  message->n_source = GS_MIN(message->n_source, most_lines);
+  return gs_message_clone(message, arena);
 }
 
 static uint64_t public_id(uint64_t id) { return id < GS_FIRST_LOCAL_ID ? id : 0; }
@@ -65,4 +73,16 @@ gs_pb_stop *gs_stop_encode(const gs_stop *stop, gs_stop_message *room) {
 
 gs_pb_end gs_end_encode(const gs_end *end) {
   return GS_PB(end, .steps = end->steps, .error = (char *)end->error, .killed = end->killed);
+}
+
+bool gs_span_cut(gs_pb_run_span *span, int64_t step) {
+  if (span->first > step) return false;
+  if (span->last > step) span->last = step - (step - span->first) % GS_MAX(span->stride, 1);
+  return true;
+}
+
+gs_status gs_moment_decode(const gs_pb_moment *message, gs_moment *out_moment, gs_error *err) {
+  if (message && message->step < 0) return gs_fail(err, GS_OUT_OF_RANGE, "steps count from 0");
+  *out_moment = message ? (gs_moment){message->step, message->event} : GS_NOW;
+  return GS_OK;
 }

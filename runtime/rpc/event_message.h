@@ -26,13 +26,22 @@ typedef struct gs_stop_message {
   gs_position_message position;
 } gs_stop_message;
 
-// Each gives the message inside `room`.
+// Each gives the message inside `room`. A hit's cause is left to rpc/cause_message.h.
 gs_pb_position *gs_position_encode(const gs_position *position, gs_position_message *room);
 gs_pb_hit *gs_hit_encode(const gs_hit *hit, gs_hit_message *room);
 gs_pb_stop *gs_stop_encode(const gs_stop *stop, gs_stop_message *room);
 
+// For lists of positions. The result lies in the arena, and is NULL if that fails.
+gs_pb_position *gs_position_copy(const gs_position *position, size_t most_lines, gs_arena *arena);
+
 gs_pb_end gs_end_encode(const gs_end *end);
 gs_pb_summary gs_summary_encode(gs_summary summary);
 gs_pb_source_line gs_source_line_encode(const gs_source_line *line);
+
+// NULL is the present.
+gs_status gs_moment_decode(const gs_pb_moment *message, gs_moment *out_moment, gs_error *err);
+
+// Takes the steps after `step` out of the span. False if none is left.
+bool gs_span_cut(gs_pb_run_span *span, int64_t step);
 
 #endif

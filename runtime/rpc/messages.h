@@ -23,7 +23,15 @@
   X(TargetList, target_list) X(TargetRequest, target_request) X(TensorChunk, tensor_chunk) \
   X(TensorInfo, tensor_info) X(TensorRef, tensor_ref) X(Tile, tile) X(Timeline, timeline) \
   X(Timeline__Mark, timeline__mark) X(Value, value) X(Watch, watch) X(WatchCheck, watch_check) \
-  X(WatchList, watch_list) X(Welcome, welcome)
+  X(WatchList, watch_list) X(Welcome, welcome) \
+  X(Cause, cause) X(CauseLink, cause_link) X(Moment, moment) X(Rewind, rewind) \
+  X(SearchRequest, search_request) X(SearchResult, search_result) X(TensorData, tensor_data) \
+  X(TensorElement, tensor_element) X(TravelRequest, travel_request) X(WhyRequest, why_request) X(Work, work) \
+  X(WriteRequest, write_request) \
+  X(Headroom, headroom) X(LostConstant, lost_constant) X(PrecisionReport, precision_report) \
+  X(PrecisionRequest, precision_request) X(RootPrecision, root_precision) X(DiffCoverage, diff_coverage) \
+  X(DiffReport, diff_report) X(DiffRequest, diff_request) X(Divergence, divergence) \
+  X(ExtractRequest, extract_request) X(TestCasePart, test_case_part)
 // clang-format on
 
 #define GS_DECLARE_MESSAGE(Name, name) typedef Graphstep__V1__##Name gs_pb_##name;
@@ -37,6 +45,8 @@ GS_MESSAGES(GS_DECLARE_MESSAGE)
 
 #define GS_STATE(NAME) GRAPHSTEP__V1__TARGET__STATE__##NAME
 #define GS_MODE(NAME) GRAPHSTEP__V1__RESUME_REQUEST__MODE__##NAME
+#define GS_TEST_FILE(NAME) GRAPHSTEP__V1__TEST_CASE_PART__FILE__##NAME
+#define GS_TRAVEL_MODE(NAME) GRAPHSTEP__V1__TRAVEL_REQUEST__MODE__##NAME
 #define GS_VERSION_OF_TENSOR(NAME) GRAPHSTEP__V1__TENSOR_REF__VERSION__##NAME
 
 // The cases of each oneof.
@@ -47,6 +57,11 @@ GS_MESSAGES(GS_DECLARE_MESSAGE)
 #define GS_REPORT(NAME) GRAPHSTEP__V1__REPORT__BODY_##NAME
 #define GS_RULE(NAME) GRAPHSTEP__V1__RULE__SORT_##NAME
 #define GS_TARGET_EVENT(NAME) GRAPHSTEP__V1__TARGET_EVENT__BODY_##NAME
+#define GS_WHY(NAME) GRAPHSTEP__V1__WHY_REQUEST__ELEMENT_##NAME
+#define GS_WRITE(NAME) GRAPHSTEP__V1__WRITE_REQUEST__VALUE_##NAME
+
+// A write travels as one message, which must fit in what the server accepts and queues.
+enum { GS_MAX_WRITE_BYTES = 48 << 20 };
 
 // The numbers of the fields that are packed by hand, to spare large ones a copy.
 enum { GS_CHUNK_DATA_FIELD = 2, GS_FRAME_RESPONSE_FIELD = 2 };

@@ -2,6 +2,7 @@
 
 #include <getopt.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -39,6 +40,15 @@ static gs_status refuse_flag(gs_invocation *call, const struct option *options, 
   return gs_usage(call, err, "'%s' has no flag %s%s", call->command->name, given, gs_nearest_hint(&nearest));
 }
 
+// A negative number is an operand.
+static int next_argument(int count, char **arguments, const struct option *options) {
+  char *text = optind < count ? arguments[optind] : "", *end = text;
+  if (*text == '-') (void)strtod(text, &end);
+  if (end == text || *end) return getopt_long(count, arguments, "-:", options, NULL);
+  optarg = arguments[optind++];
+  return OPERAND;
+}
+
 gs_status gs_invocation_parse(gs_invocation *call, int count, char **arguments, gs_error *err) {
   const gs_command *command = call->command;
   struct option options[MAX_FLAGS] = {0};
@@ -46,7 +56,7 @@ gs_status gs_invocation_parse(gs_invocation *call, int count, char **arguments, 
   for (size_t i = 0; i < GS_COUNT(command->flags); i++)
     option_count = add_options(options, option_count, command->flags[i]);
   bool stored = true;
-  for (int got; (got = getopt_long(count, arguments, "-:", options, NULL)) != -1;) {
+  for (int got; (got = next_argument(count, arguments, options)) != -1;) {
     if (got == '?' || got == ':') return refuse_flag(call, options, arguments[optind - 1], err);
     if (got == OPERAND) {
       stored &= gs_vector_push(&call->operands, optarg);
@@ -129,6 +139,21 @@ gs_status gs_flag_duration(gs_invocation *call, const char *name, int64_t *ns, g
     return GS_OK;
   }
   return gs_usage(call, err, "--%s takes a duration such as 500ms, 30s, 10m or 2h, not '%s'", name, text);
+}
+
+gs_status gs_flag_size(gs_invocation *call, const char *name, size_t *bytes, gs_error *err) {
+  static const char *const units[] = {"", "B", "B", "K", "KB", "KiB", "M", "MB", "MiB", "G", "GB", "GiB"};
+  const char *text = gs_flag_text(call, name, NULL);
+  if (!text) return GS_OK;
+  char *unit;
+  double number = strtod(text, &unit);
+  for (size_t i = 0; i < GS_COUNT(units) && unit != text; i++) {
+    double size = ldexp(number, 10 * (int)(i / 3));
+    if (strcasecmp(unit + (*unit == ' '), units[i]) != 0 || !(size >= 0 && size < 0x1p62)) continue;
+    *bytes = GS_MAX((size_t)size, 1);
+    return GS_OK;
+  }
+  return gs_usage(call, err, "--%s takes a size such as 512K, 256M or 2G, not '%s'", name, text);
 }
 
 gs_status gs_operand_id(gs_invocation *call, size_t index, uint64_t *out_id, gs_error *err) {

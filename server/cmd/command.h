@@ -66,6 +66,7 @@ gs_status gs_flag_integer(gs_invocation *call, const char *name, int64_t least, 
 gs_status gs_flag_choice(gs_invocation *call, const char *name, const char *choices, int *index,
                          gs_error *err);
 gs_status gs_flag_duration(gs_invocation *call, const char *name, int64_t *ns, gs_error *err);
+gs_status gs_flag_size(gs_invocation *call, const char *name, size_t *bytes, gs_error *err);  // at least 1
 
 gs_status gs_operand_id(gs_invocation *call, size_t index, uint64_t *out_id, gs_error *err);
 

@@ -10,7 +10,7 @@
 #include "cmd/service.h"
 #include "cmd/terminal.h"
 
-#define DEFAULT_WATCH "nonfinite"
+#define DEFAULT_WATCH "fault"
 
 // In a session of its own, so that Ctrl+C here does not close the browser.
 static void open_browser(char *url) {

@@ -1,5 +1,7 @@
 #include "cmd/download.h"
 
+#include "cmd/progress.h"
+
 // A chunk is read to just before this offset in its buffer, so that the elements after its header are
 // aligned.
 enum { DATA_OFFSET = 16 };
@@ -21,7 +23,7 @@ gs_status gs_download_start(gs_invocation *call, const gs_pb_read_tensor_request
   *d = (gs_download){0};
   gs_payload_keep_buffers();
   GS_TRY(gs_reader_open(call, "ReadTensor", request, &d->reader, err));
-  const gs_pb_tensor_chunk *first = gs_reader_next(&d->reader);
+  const gs_pb_tensor_chunk *first = gs_reader_await(call, &d->reader);
   gs_status status = first ? take_info(call, first, d, err) : GS_OK;
   if (first && status == GS_OK) return GS_OK;
   GS_TRY(gs_download_finish(d, status, err));

@@ -8,6 +8,7 @@
 #include "cmd/interrupt.h"
 #include "cmd/report.h"
 #include "debug/match.h"
+#include "rpc/cause_message.h"
 #include "rpc/event_message.h"
 #include "tensor/summary.h"
 
@@ -18,6 +19,8 @@ const gs_flag gs_execution_flags[] = {
     {"threads", "N", "how many threads to use (default: one for each CPU)"},
     {"seed", "N", "for generated inputs and random operators (default: 0)"},
     {"watch", "WATCH", "a watchpoint; may be repeated"},
+    {"why", NULL, "explain each hit; with no --watch, watch for 'fault'"},
+    {"history", "SIZE", "memory for going back, such as 64M or 2G; 0 keeps none (default: 256M)"},
     {"on-hit", "ACTION", "stop, continue or exit (default: stop with a server, else exit)"},
     {"stop-timeout", "DURATION", "go on after a stop has lasted this long, such as 30s or 10m"},
     {"output", "FILE.npz", "write the outputs of each root's latest completed run"},
@@ -39,7 +42,11 @@ static void print_hit(void *context, const gs_hit *hit) {
   gs_hit_message room;
   gs_pb_hit *message = gs_hit_encode(hit, &room);
   message->id = e->hits;
+  gs_arena arena = {0};
+  gs_pb_cause *cause = gs_cause_encode(hit->cause, &arena);
+  message->cause = cause ? gs_message_clone(cause, &arena) : NULL;  // which leaves no string NULL
   gs_report_hit(e->call, message);
+  gs_arena_free(&arena);
 }
 
 // Whoever steps sees the result there.
@@ -48,8 +55,13 @@ static void print_stop(void *context, const gs_stop *stop) {
   gs_stop_message room;
   if (stop->reason == GS_STOP_HIT && !e->call->json)
     gs_line(GS_BOLD, "Stopped; 'graphstep continue' goes on");
-  else if (stop->reason != GS_STOP_STEP)
+  else if (stop->reason != GS_STOP_STEP && stop->reason != GS_STOP_TRAVEL && stop->reason != GS_STOP_EDIT)
     gs_report_stop(e->call, gs_stop_encode(stop, &room));
+}
+
+// With a server, whoever asked for the work is shown it.
+static void print_progress(void *context, const char *what, int64_t done, int64_t total) {
+  if (!((gs_execution *)context)->link) gs_show_progress(what, done, total);
 }
 
 static void keep_end(void *context, const gs_end *end) {
@@ -69,6 +81,10 @@ static gs_status read_flags(gs_execution *e, gs_engine_options *engine, gs_error
   GS_TRY(gs_flag_duration(call, "stop-timeout", &e->options.stop_timeout_ns, err));
   GS_TRY(gs_flag_list(call, "place", &placements, err));
   GS_TRY(gs_flag_list(call, "watch", &e->watches, err));
+  size_t history_bytes = 0;
+  GS_TRY(gs_flag_size(call, "history", &history_bytes, err));
+  if ((e->options.explain_hits = gs_flag_given(call, "why")) && !e->watches.count)
+    e->watches.items[e->watches.count++] = "fault";  // the list has room for every flag
   bool alone = e->options.on_hit == GS_ON_HIT_EXIT;
   if (alone && on_hit == GS_ON_HIT_STOP && !e->options.stop_timeout_ns)
     return gs_usage(call, err,
@@ -76,6 +92,7 @@ static gs_status read_flags(gs_execution *e, gs_engine_options *engine, gs_error
   e->options.on_hit = (gs_on_hit)on_hit;
   *engine = (gs_engine_options){.threads = (size_t)threads,
                                 .seed = (uint64_t)seed,
+                                .history_bytes = history_bytes,
                                 .kernel_by_kernel = schedule,
                                 .placements = placements.items,
                                 .placement_count = placements.count};
@@ -108,7 +125,11 @@ gs_status gs_execution_prepare(gs_execution *e, gs_invocation *call, gs_debugger
                       .options = defaults,
                       .steps = -1,
                       .end.error = "",
-                      .printer = {.hit = print_hit, .stopped = print_stop, .ended = keep_end, .context = e}};
+                      .printer = {.hit = print_hit,
+                                  .stopped = print_stop,
+                                  .progressed = print_progress,
+                                  .ended = keep_end,
+                                  .context = e}};
   gs_engine_options engine;
   GS_TRY(read_flags(e, &engine, err));
   GS_TRY(check_output(call, err));
@@ -153,7 +174,9 @@ gs_status gs_execution_check_watches(gs_execution *e, bool install, gs_error *er
 }
 
 gs_status gs_execution_attach(gs_execution *e, const char *server, const char *token, gs_error *err) {
+  e->studies = gs_runtime_studies();
   gs_link_options options = {.server = server,
+                             .studies = &e->studies,
                              .token = token,
                              .name = gs_flag_text(e->call, "name", e->program->name),
                              .waits = e->options.stop_at_start,

@@ -4,6 +4,7 @@
 
 #include "cmd/command.h"
 #include "exec/runner.h"
+#include "exec/studies.h"
 #include "link/link.h"
 
 extern const gs_flag gs_execution_flags[];
@@ -17,6 +18,7 @@ typedef struct gs_execution {
   gs_debugger *debugger;
   gs_runner *runner;
   gs_link *link;
+  gs_studies studies;
 
   gs_listener printer;
   gs_end end;  // but for its error

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/arena.h"
+#include "cmd/terminal.h"
 
 json_t *gs_json_event(const char *event, const char *fields, ...) {
   char format[256];
@@ -28,6 +29,7 @@ json_t *gs_json_event(const char *event, const char *fields, ...) {
 // ASCII only, so that no name can command a terminal.
 void gs_json_print(json_t *object) {
   char *text = json_dumps(object, JSON_ENSURE_ASCII);
+  gs_erase_progress();
   if (text)
     puts(text);
   else

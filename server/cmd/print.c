@@ -134,6 +134,7 @@ static gs_status run(gs_invocation *call, gs_error *err) {
             .version = previous     ? GS_VERSION_OF_TENSOR(PREVIOUS)
                        : difference ? GS_VERSION_OF_TENSOR(DIFFERENCE)
                                     : GS_VERSION_OF_TENSOR(LATEST));
+  GS_TRY(gs_flag_moment(call, &ref.at, err));
   gs_pb_read_tensor_request request =
       GS_PB(read_tensor_request, .target = gs_target_flag(call), .tensor = &ref,
             .info_only = !to_file && gs_flag_given(call, "summary"));
@@ -151,6 +152,7 @@ static gs_status run(gs_invocation *call, gs_error *err) {
 
 static const gs_flag flags[] = {
     {"slice", "SLICE", "a part, in numpy's notation, such as '0,:4'"},
+    {"step", "N", "as it was in that step; a parameter as that step began"},
     {"output", "FILE.npy", "write the values to a file"},
     {"previous", NULL, "a parameter before its last update"},
     {"difference", NULL, "a parameter minus its previous value"},

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "cmd/progress.h"
 #include "cmd/report.h"
 #include "rpc/address.h"
 
@@ -17,11 +18,15 @@ const gs_flag gs_target_flags[] = {
     {"target", "NAME", "the target (default: the only live one, else the last that ended)"},
     {0}};
 
-gs_status gs_reader_open(gs_invocation *call, const char *method, const void *request, gs_reader *reader,
-                         gs_error *err) {
+gs_status gs_connect(gs_invocation *call, gs_error *err) {
   const char *usual = getenv("GRAPHSTEP_SERVER");
   const char *server = gs_flag_text(call, "server", usual && *usual ? usual : GS_DEFAULT_SERVER);
-  if (!call->channel) GS_TRY(gs_channel_create(server, NULL, &call->channel, err));
+  return call->channel ? GS_OK : gs_channel_create(server, NULL, &call->channel, err);
+}
+
+gs_status gs_reader_open(gs_invocation *call, const char *method, const void *request, gs_reader *reader,
+                         gs_error *err) {
+  GS_TRY(gs_connect(call, err));
   char path[128];
   snprintf(path, sizeof path, GS_DEBUGGER_SERVICE "%s", method);
   *reader = (gs_reader){
@@ -91,11 +96,28 @@ gs_status gs_ask_for_outcome(gs_invocation *call, const char *method, gs_error *
   return gs_report_outcome(call, outcome, err);
 }
 
+gs_status gs_ask_to_move(gs_invocation *call, const char *method, const void *request, gs_error *err) {
+  gs_pb_outcome *outcome;
+  GS_TRY(gs_ask_patiently(call, method, request, &outcome, err));
+  return gs_report_outcome(call, outcome, err);
+}
+
+gs_status gs_ask_to_travel(gs_invocation *call, gs_pb_travel_request request, gs_error *err) {
+  request.target = gs_target_flag(call);
+  if (request.mode == GS_TRAVEL_MODE(STEP)) request.attach_timeout_s = ATTACH_TIMEOUT_S;
+  return gs_ask_to_move(call, "Travel", &request, err);
+}
+
+gs_status gs_flag_moment(gs_invocation *call, gs_pb_moment **out_moment, gs_error *err) {
+  if (!gs_flag_given(call, "step")) return GS_OK;
+  *out_moment = gs_arena_copy(&call->arena, &GS_PB(moment, ), 1, sizeof **out_moment);
+  return *out_moment ? gs_flag_integer(call, "step", 0, INT64_MAX, &(*out_moment)->step, err)
+                     : gs_out_of_memory(err);
+}
+
 gs_status gs_ask_to_resume(gs_invocation *call, gs_pb_resume_request request, gs_error *err) {
   request.target = gs_target_flag(call);
   request.no_wait = gs_flag_given(call, "no-wait");
   request.attach_timeout_s = ATTACH_TIMEOUT_S;
-  gs_pb_outcome *outcome;
-  GS_TRY(gs_ask(call, "Resume", &request, &outcome, err));
-  return gs_report_outcome(call, outcome, err);
+  return gs_ask_to_move(call, "Resume", &request, err);
 }

@@ -10,6 +10,12 @@ extern const gs_flag gs_server_flags[], gs_target_flags[];  // the second has th
 
 static inline char *gs_target_flag(const gs_invocation *call) { return gs_flag_text(call, "target", ""); }
 
+// Reads --step, if it was given. The result lies in the invocation's arena.
+gs_status gs_flag_moment(gs_invocation *call, gs_pb_moment **out_moment, gs_error *err);
+
+// Makes the invocation's channel, unless it has one. Each call does that for itself.
+gs_status gs_connect(gs_invocation *call, gs_error *err);
+
 // `out_response` is the address of a pointer to the method's type of response, which then lies in the
 // invocation's arena. It may be NULL.
 gs_status gs_ask(gs_invocation *call, const char *method, const void *request, void *out_response,
@@ -40,6 +46,8 @@ gs_status gs_ask_to_remove(gs_invocation *call, const char *method, const char *
 
 // For commands that send a request about the target, and print its Outcome.
 gs_status gs_ask_for_outcome(gs_invocation *call, const char *method, gs_error *err);
+gs_status gs_ask_to_move(gs_invocation *call, const char *method, const void *request, gs_error *err);
+gs_status gs_ask_to_travel(gs_invocation *call, gs_pb_travel_request request, gs_error *err);
 gs_status gs_ask_to_resume(gs_invocation *call, gs_pb_resume_request request, gs_error *err);
 
 #endif

@@ -5,7 +5,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "debug/condition.h"
+#include "cmd/cause.h"
+#include "debug/watch.h"
 
 #define APPEND(phrase, ...) gs_append((phrase).text, sizeof(phrase).text, __VA_ARGS__)
 
@@ -118,7 +119,16 @@ static void show_reading(const gs_pb_reading *r) {
           gs_phrase_number(scale * r->threshold).text, unit);
 }
 
+static bool is_fault(const gs_pb_hit *hit) {
+  gs_watch *watch;
+  if (gs_watch_parse(hit->watch, &watch, NULL, &(gs_error){0}) != GS_OK) return false;
+  bool result = gs_watch_is_fault(watch);
+  gs_watch_destroy(watch);
+  return result;
+}
+
 void gs_report_hit(const gs_invocation *call, const gs_pb_hit *hit) {
+  bool explained = hit->cause && gs_flag_given(call, "why");
   if (call->json) {
     gs_emit("hit", "s:I s:f s:o s:o s:I s:s s:s s:s s:o s:o s:o s:I s:I s:b", "id", GS_JSON_INT(hit->id),
             "time", hit->time, "*", gs_json_position(hit->position), "watch", gs_json_text(hit->watch),
@@ -126,12 +136,20 @@ void gs_report_hit(const gs_invocation *call, const gs_pb_hit *hit) {
             hit->dtype, "shape", gs_json_integers(hit->shape, hit->n_shape), "summary",
             gs_json_summary(hit->summary), "readings", json_of_readings(hit), "count",
             GS_JSON_INT(hit->count), "group", GS_JSON_INT(hit->group), "inherited", hit->inherited);
+    if (explained) gs_report_cause(call, hit->cause);
     return;
   }
-  gs_put(GS_ALARM, "Hit %" PRIu64 ": ", hit->id);
+  if (hit->id)
+    gs_put(GS_ALARM, "Hit %" PRIu64 ": ", hit->id);
+  else
+    gs_put(GS_ALARM, "First held: ");
   gs_put(GS_BOLD, "%s", hit->watch);
   if (hit->count > 1) gs_put(GS_FAINT, "  (%s)", gs_amount(hit->count, "time").text);
   gs_newline();
+  if (hit->cause && is_fault(hit)) {  // its cause tells where, and all the rest
+    gs_report_cause(call, hit->cause);
+    return;
+  }
   gs_show_position("  ", "at", hit->position);
   gs_put(GS_PLAIN, "  %s ", hit->kind);
   gs_put(GS_NAME, "%s", hit->tensor);
@@ -139,23 +157,34 @@ void gs_report_hit(const gs_invocation *call, const gs_pb_hit *hit) {
           hit->inherited ? ", computed from a tensor that also hit" : "");
   gs_show_summary("  ", hit->summary);
   for (size_t i = 0; i < hit->n_readings; i++) show_reading(hit->readings[i]);
+  if (explained) gs_newline(), gs_report_cause(call, hit->cause);
+}
+
+static void warn_of_stop(const gs_pb_stop *stop) {
+  if (*stop->message && strcmp(stop->reason, "error") != 0) gs_warn("%s", stop->message);
 }
 
 static void show_stop_heading(const gs_pb_stop *stop) {
   static const char *const headings[][2] = {
-      {"start", "Waiting at the start"},       {"hit", "Stopped by a hit"},
-      {"breakpoint", "Stopped at breakpoint"}, {"pause", "Paused"},
-      {"error", "Stopped by an error: "},      {"end", "Stopped at the end"},
+      {"start", "Waiting at the start"},
+      {"hit", "Stopped by a hit"},
+      {"breakpoint", "Stopped at breakpoint"},
+      {"pause", "Paused"},
+      {"error", "Stopped by an error: "},
+      {"end", "Stopped at the end"},
+      {"travel", "Arrived"},
+      {"edit", "Edited"},
   };
   const char *heading = "Stopped";
   for (size_t i = 0; i < GS_COUNT(headings); i++)
     if (!strcmp(stop->reason, headings[i][0])) heading = headings[i][1];
-  gs_put(GS_BOLD, "%s%s", heading, stop->message);
+  gs_put(GS_BOLD, "%s%s", heading, strcmp(stop->reason, "error") ? "" : stop->message);
   if (stop->breakpoint) gs_put(GS_BOLD, " %" PRIu64, stop->breakpoint);
   gs_newline();
 }
 
 void gs_report_stop(const gs_invocation *call, const gs_pb_stop *stop) {
+  warn_of_stop(stop);
   if (call->json) {
     gs_emit("stop", "s:o s:s s:b s:o* s:o*", "*", gs_json_position(stop->position), "reason", stop->reason,
             "after", stop->after, "breakpoint",
@@ -203,6 +232,7 @@ gs_status gs_report_outcome(const gs_invocation *call, const gs_pb_outcome *outc
   if (target->end) {
     gs_report_end(call, target->end);
   } else if (target->stop && outcome->n_hits && !call->json) {
+    warn_of_stop(target->stop);
     show_stop_heading(target->stop);  // the hits have said where
   } else if (target->stop) {
     gs_report_stop(call, target->stop);

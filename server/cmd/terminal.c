@@ -2,14 +2,16 @@
 
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
 
-enum { MAX_COLUMNS = 12, WIDEST_ALIGNED_CELL = 64 };
+enum { MAX_COLUMNS = 12, WIDEST_ALIGNED_CELL = 64, PARAGRAPH_WIDTH = 100 };
 
 static bool coloured[STDERR_FILENO + 1];
+static atomic_bool progress_is_shown;
 
 void gs_terminal_start(void) {
   const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
@@ -54,6 +56,7 @@ static char *format_safely(const char *format, va_list args) {
 static void write_styled(FILE *file, gs_style style, const char *text) {
   static const char *const codes[] = {[GS_BOLD] = "1",     [GS_FAINT] = "2", [GS_ALARM] = "1;31",
                                       [GS_WARNING] = "33", [GS_GOOD] = "32", [GS_NAME] = "36"};
+  gs_erase_progress();
   if (!text) text = "(out of memory)";
   if (style != GS_PLAIN && coloured[fileno(file)])
     fprintf(file, "\033[%sm%s\033[0m", codes[style], text);
@@ -76,6 +79,40 @@ void gs_note(gs_style style, const char *label, const char *format, ...) {
   write_styled(stderr, GS_PLAIN, text);
   fputc('\n', stderr);
   free(text);
+}
+
+void gs_paragraph(const char *label, gs_style style, const char *text) {
+  int indent = (int)strlen(label);
+  for (; *text; label = "") {
+    size_t length = strcspn(text, " ");
+    while (text[length]) {
+      size_t longer = length + 1 + strcspn(text + length + 1, " ");
+      if ((size_t)indent + longer > PARAGRAPH_WIDTH) break;
+      length = longer;
+    }
+    gs_put(GS_FAINT, "%-*s", indent, label);
+    gs_line(style, "%.*s", (int)length, text);
+    text += length + (text[length] == ' ');
+  }
+}
+
+bool gs_has_status_line(void) { return isatty(STDERR_FILENO); }
+
+void gs_erase_progress(void) {
+  if (atomic_exchange(&progress_is_shown, false)) dprintf(STDERR_FILENO, "\r\033[K");
+}
+
+GS_PRINTF(1, 2) static void show_status(const char *format, ...) {
+  FORMAT_SAFELY(text, format);
+  if (text) dprintf(STDERR_FILENO, "\r%.78s\033[K", text);
+  progress_is_shown = true;
+  free(text);
+}
+
+void gs_show_progress(const char *what, int64_t done, int64_t total) {
+  if (!gs_has_status_line()) return;
+  show_status("%s: %s%s%s", what, gs_amount((uint64_t)GS_MAX(done, 0), "").text, total > 0 ? " of " : "",
+              total > 0 ? gs_amount((uint64_t)total, "").text : "");
 }
 
 gs_amount_text gs_amount(uint64_t count, const char *noun) {

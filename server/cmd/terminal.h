@@ -18,6 +18,14 @@ void gs_put(gs_style style, const char *format, ...) GS_PRINTF(2, 3);
 void gs_newline(void);
 #define gs_line(...) (gs_put(__VA_ARGS__), gs_newline())
 
+// Whole lines, broken at spaces, with `label` before the first and as many spaces before the others.
+void gs_paragraph(const char *label, gs_style style, const char *text);
+
+// One line on stderr that each call replaces, and whatever is printed next erases. Only for terminals.
+bool gs_has_status_line(void);
+void gs_show_progress(const char *what, int64_t done, int64_t total);
+void gs_erase_progress(void);
+
 // A line "LABEL: TEXT" to stderr.
 void gs_note(gs_style style, const char *label, const char *format, ...) GS_PRINTF(3, 4);
 #define gs_warn(...) gs_note(GS_WARNING, "warning", __VA_ARGS__)

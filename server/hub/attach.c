@@ -13,7 +13,14 @@ void gs_target_command(gs_target *target, gs_pb_command command) {
   gs_call_send(target->link, &command);
 }
 
+static void set_work(gs_target *target, const gs_pb_work *work) {
+  target->moved |= work || target->shown.work;
+  gs_message_free(target->shown.work);
+  target->shown.work = work ? gs_message_clone(work, NULL) : NULL;
+}
+
 static void lose(gs_target *target) {
+  set_work(target, NULL);
   gs_relay_abandon(target);
   if (gs_target_is_live(target)) gs_target_set_state(target, GS_STATE(LOST));
 }
@@ -71,6 +78,7 @@ static void take_resumption(gs_target *target) {
 static void take_end(gs_target *target, const gs_pb_end *end) {
   if (target->shown.stop) target->stopping_hits.count = 0;  // they caused that, and not this
   clear_stop(target);
+  set_work(target, NULL);
   target->shown.end = gs_message_clone(end, NULL);
   gs_target_set_state(target, GS_STATE(ENDED));
   gs_relay_abandon(target);
@@ -83,6 +91,12 @@ static void take_span(gs_target *target, const gs_pb_run_span *span) {
   }
 }
 
+static void take_rewind(gs_target *target, int64_t step) {
+  gs_timeline_rewind(&target->timeline, step);
+  gs_pins_rewind(target, step);
+  GS_PUBLISH(target->hub, REWOUND, .rewound = &GS_PB(rewind, .target = target->shown.id, .step = step));
+}
+
 static void take_event(gs_target *target, gs_pb_target_event *event) {
   switch (event->body_case) {
   case GS_TARGET_EVENT(HIT): gs_hits_record(target, event->hit, event->stops); break;
@@ -90,6 +104,7 @@ static void take_event(gs_target *target, gs_pb_target_event *event) {
   case GS_TARGET_EVENT(RESUMED): take_resumption(target); break;
   case GS_TARGET_EVENT(SAMPLE): gs_pins_take_sample(target, event->sample); break;
   case GS_TARGET_EVENT(SPAN): take_span(target, event->span); break;
+  case GS_TARGET_EVENT(REWOUND): take_rewind(target, event->rewound); break;
   case GS_TARGET_EVENT(END): take_end(target, event->end); break;
   case GS_TARGET_EVENT(REPLY):
     gs_control_take_reply(target, event->reply);
@@ -103,6 +118,7 @@ static void take_progress(gs_target *target, const gs_pb_progress *progress) {
   bool ended = target->shown.state == GS_STATE(ENDED);
   if (!ended && !gs_target_is_live(target))
     gs_target_set_state(target, target->shown.stop ? GS_STATE(STOPPED) : GS_STATE(RUNNING));
+  if (!ended) set_work(target, progress->work);
   target->hits_dropped_there = progress->dropped_hits;
   for (size_t i = 0; i < progress->n_events && !ended; i++) {
     gs_pb_target_event *event = progress->events[i];

@@ -1,6 +1,6 @@
 // Calls that tell a target to do something, and wait for the result.
 //
-// A waiter goes through three phases: it has no target yet (only a Resume, which may wait for one to
+// A waiter goes through three phases: it has no target yet (a Resume or a Travel may wait for one to
 // attach); it has sent its command; it has the reply, and waits for a stop or the end.
 #include <math.h>
 #include <string.h>
@@ -26,12 +26,24 @@ static void forget(gs_waiter *waiter) {
   free(waiter);
 }
 
-static void on_cancelled(gs_call *call) { forget(call->context); }
+static bool is_journey(const gs_pb_command *command) {
+  return command->body_case == GS_COMMAND(TRAVEL) || command->body_case == GS_COMMAND(WRITE);
+}
+
+// An edit is seen through, so that it is never left half made.
+static void on_cancelled(gs_call *call) {
+  gs_waiter *waiter = call->context;
+  if (waiter->command->id && waiter->command->body_case == GS_COMMAND(TRAVEL))
+    gs_target_command(waiter->target, GS_PB(command, .body_case = GS_COMMAND(CANCEL)));
+  forget(waiter);
+}
 
 // A target that is gone will do only if it was asked for by id, or no other has come in time: a script
 // that starts a target and resumes it at once does not mean the one before.
 static gs_status await_target(gs_waiter *waiter, gs_error *err) {
-  const char *name = waiter->command->resume->target;
+  const gs_pb_command *command = waiter->command;
+  const char *name =
+      command->body_case == GS_COMMAND(TRAVEL) ? command->travel->target : command->resume->target;
   gs_target *target;
   gs_status status = gs_target_select(waiter->hub, name, &target, err);
   bool patient = waiter->hub->now_ns < waiter->attach_deadline_ns;
@@ -63,6 +75,8 @@ static bool has_result(const gs_waiter *waiter) {
   case GS_COMMAND(RESUME):
     return command->id &&
            (target->last_stop > waiter->stop_before || (waiter->replied && command->resume->no_wait));
+  case GS_COMMAND(TRAVEL):
+  case GS_COMMAND(WRITE): return waiter->replied && target->last_stop > waiter->stop_before;
   case GS_COMMAND(PAUSE): return waiter->replied && target->shown.state == GS_STATE(STOPPED);
   case GS_COMMAND(RECHECK): return waiter->replied;
   default: return false;
@@ -84,8 +98,11 @@ static gs_status send_result(gs_waiter *waiter, gs_error *err) {
 static gs_status advance(gs_waiter *waiter, gs_error *err) {
   if (!waiter->target) GS_TRY(await_target(waiter, err));
   if (!waiter->target) return GS_OK;
+  if (is_journey(waiter->command) && !waiter->command->id)
+    GS_TRY(gs_target_require_live(waiter->target, err));
   if (has_result(waiter)) return send_result(waiter, err);
-  bool too_soon = waiter->target->starting && waiter->command->body_case == GS_COMMAND(RESUME);
+  bool too_soon = waiter->target->starting &&
+                  (waiter->command->body_case == GS_COMMAND(RESUME) || is_journey(waiter->command));
   if (!waiter->command->id && !too_soon) send_command(waiter);
   return GS_OK;
 }
@@ -135,17 +152,40 @@ static gs_status start_waiting(gs_waiter plan, const gs_pb_command *command, gs_
   return GS_OK;
 }
 
+static gs_waiter patient_waiter(gs_hub *hub, gs_call *call, double timeout_s) {
+  timeout_s = fmin(fmax(timeout_s, 0), LONGEST_ATTACH_TIMEOUT_S);
+  return (gs_waiter){
+      .hub = hub, .call = call, .attach_deadline_ns = hub->now_ns + (int64_t)(timeout_s * GS_NS_PER_S)};
+}
+
 gs_status gs_resume_target(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
   const gs_pb_resume_request *request = message;
   if ((unsigned)request->mode > GS_MODE(NODE))
     return gs_fail(err, GS_INVALID_ARGUMENT, "unknown mode %d", request->mode);
   if (request->mode == GS_MODE(STEPS) && request->steps < 1)
     return gs_fail(err, GS_INVALID_ARGUMENT, "the number of steps must be at least 1");
-  double timeout_s = fmin(fmax(request->attach_timeout_s, 0), LONGEST_ATTACH_TIMEOUT_S);
-  gs_waiter plan = {
-      .hub = hub, .call = call, .attach_deadline_ns = hub->now_ns + (int64_t)(timeout_s * GS_NS_PER_S)};
   return start_waiting(
-      plan, &GS_PB(command, .body_case = GS_COMMAND(RESUME), .resume = (gs_pb_resume_request *)request), err);
+      patient_waiter(hub, call, request->attach_timeout_s),
+      &GS_PB(command, .body_case = GS_COMMAND(RESUME), .resume = (gs_pb_resume_request *)request), err);
+}
+
+gs_status gs_travel_target(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  gs_pb_travel_request *request = (gs_pb_travel_request *)message;
+  if ((unsigned)request->mode > GS_TRAVEL_MODE(WRITE))
+    return gs_fail(err, GS_INVALID_ARGUMENT, "unknown mode %d", request->mode);
+  if (request->step < 0) return gs_fail(err, GS_OUT_OF_RANGE, "steps count from 0");
+  return start_waiting(patient_waiter(hub, call, request->attach_timeout_s),
+                       &GS_PB(command, .body_case = GS_COMMAND(TRAVEL), .travel = request), err);
+}
+
+gs_status gs_write_tensor(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  gs_pb_write_request *request = (gs_pb_write_request *)message;
+  if (!request->value_case) return gs_fail(err, GS_INVALID_ARGUMENT, "the request has no value to write");
+  if (request->value_case == GS_WRITE(TENSOR) && request->tensor->data.len > GS_MAX_WRITE_BYTES)
+    return gs_fail(err, GS_RESOURCE_EXHAUSTED, "at most %d MiB can be written", GS_MAX_WRITE_BYTES >> 20);
+  gs_waiter plan = {.hub = hub, .call = call};
+  GS_TRY(gs_target_select(hub, request->target, &plan.target, err));
+  return start_waiting(plan, &GS_PB(command, .body_case = GS_COMMAND(WRITE), .write = request), err);
 }
 
 // For the commands that say nothing more.

@@ -24,6 +24,11 @@ void gs_history_add(gs_history *history, const gs_trend *trend) {
   (void)gs_vector_push(&history->points, *trend);
 }
 
+void gs_history_rewind(gs_history *history, int64_t step) {
+  while (history->points.count && history->points.items[history->points.count - 1].last_step >= step)
+    history->points.count--;
+}
+
 gs_pb_history_point **gs_history_describe(const gs_history *history, size_t limit, gs_arena *arena,
                                           size_t *out_count) {
   size_t width = GS_MAX((history->points.count + limit - 1) / limit, 1);

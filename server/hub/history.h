@@ -17,6 +17,9 @@ typedef struct gs_history {
 void gs_history_free(gs_history *history);
 void gs_history_add(gs_history *history, const gs_trend *trend);
 
+// Forgets every point that reaches `step`.
+void gs_history_rewind(gs_history *history, int64_t step);
+
 // At most `limit` points, which is at least 1. The list lies in the arena, and is empty if that fails.
 gs_pb_history_point **gs_history_describe(const gs_history *history, size_t limit, gs_arena *arena,
                                           size_t *out_count);

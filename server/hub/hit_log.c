@@ -30,6 +30,7 @@ void gs_hit_log_add(gs_hit_log *log, const gs_pb_hit *hit, size_t limit) {
   }
   gs_logged_hit logged = {.id = hit->id,
                           .count = hit->count,
+                          .group = hit->group,
                           .leads = hit->group > log->last_group,
                           .size = protobuf_c_message_get_packed_size(&hit->base)};
   log->last_group = GS_MAX(log->last_group, hit->group);

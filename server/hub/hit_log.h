@@ -7,7 +7,7 @@
 #include "rpc/messages.h"
 
 typedef struct gs_logged_hit {
-  uint64_t id, count;
+  uint64_t id, count, group;
   bool leads;  // it is the first of its group
   size_t size;
   uint8_t *bytes;

@@ -101,6 +101,12 @@ void gs_pins_add_to_welcome(gs_target *target, gs_pb_welcome *welcome) {
   }
 }
 
+void gs_pins_rewind(gs_target *target, int64_t step) {
+  GS_EACH (pin, target->hub->pins) {
+    if ((*pin)->target == target) gs_history_rewind(&(*pin)->history, step);
+  }
+}
+
 void gs_pins_forget(gs_target *target) {
   for (size_t i = target->hub->pins.count; i--;)
     if (target->hub->pins.items[i]->target == target) destroy(target->hub->pins.items[i]);

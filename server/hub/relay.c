@@ -37,7 +37,11 @@ static void on_client_drained(gs_call *call) {
 
 static void on_client_cancelled(gs_call *call) {
   gs_relay *relay = call->context;
-  if (relay->answer) gs_call_finish(relay->answer, GS_CANCELLED, "the client has gone");
+  if (relay->answer)
+    gs_call_finish(relay->answer, GS_CANCELLED, "the client has gone");
+  else if (relay->target)
+    gs_target_command(relay->target,
+                      GS_PB(command, .body_case = GS_COMMAND(CANCEL), .cancel = relay->command));
   forget(relay);
 }
 
@@ -104,7 +108,8 @@ void gs_relay_abandon(gs_target *target) {
   }
 }
 
-static gs_status ask(gs_hub *hub, gs_call *call, const char *target_name, gs_pb_query query, gs_error *err) {
+gs_status gs_relay_ask(gs_hub *hub, gs_call *call, const char *target_name, gs_pb_query query,
+                       gs_error *err) {
   static const gs_call_handler handler = {.drained = on_client_drained, .cancelled = on_client_cancelled};
   gs_target *target;
   GS_TRY(gs_target_select(hub, target_name, &target, err));
@@ -130,7 +135,7 @@ static gs_status ask(gs_hub *hub, gs_call *call, const char *target_name, gs_pb_
 #define RELAYED(handler, NAME, field)                                                           \
   gs_status handler(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {           \
     gs_pb_query query = GS_PB(query, .request_case = GS_QUERY(NAME), .field = (void *)message); \
-    return ask(hub, call, query.field->target, query, err);                                     \
+    return gs_relay_ask(hub, call, query.field->target, query, err);                            \
   }
 
 RELAYED(gs_read_tensor, TENSOR, tensor)
@@ -138,3 +143,6 @@ RELAYED(gs_read_tile, TILE, tile)
 RELAYED(gs_read_histogram, HISTOGRAM, histogram)
 RELAYED(gs_find_nonfinite, NONFINITE, nonfinite)
 RELAYED(gs_survey_root, SURVEY, survey)
+RELAYED(gs_search_past, SEARCH, search)
+RELAYED(gs_study_precision, PRECISION, precision)
+RELAYED(gs_study_diff, DIFF, diff)

@@ -18,7 +18,7 @@ typedef struct gs_target_root {
 // ("live"), or lost, from which it may come back, or ended, which is final.
 typedef struct gs_target {
   gs_hub *hub;
-  gs_pb_target shown;  // its position, stop and end are on the heap; the rest is borrowed from below
+  gs_pb_target shown;  // its position, stop, end and work are on the heap; the rest is borrowed from below
   gs_pb_hello *hello;
   gs_arena names;
   GS_VECTOR(gs_target_root) roots;
@@ -104,6 +104,7 @@ void gs_target_command(gs_target *target, gs_pb_command command);
 void gs_control_settle(gs_hub *hub);
 void gs_control_take_reply(gs_target *target, const gs_pb_reply *reply);
 gs_handler gs_resume_target, gs_pause_target, gs_kill_target, gs_detach_target, gs_recheck;
+gs_handler gs_travel_target, gs_write_tensor;
 
 // ---- rules.c
 
@@ -127,12 +128,17 @@ gs_pb_hit **gs_hits_stopping(gs_target *target, size_t *out_count);
 gs_pb_hit **gs_hits_recent(gs_hub *hub, size_t *out_count);
 gs_handler gs_list_hits;
 
+// ---- causes.c
+
+gs_handler gs_why, gs_extract;
+
 // ---- pins.c
 
 gs_pb_pin **gs_pins_describe(gs_hub *hub, const gs_target *only, size_t *out_count);  // NULL: all
 void gs_pins_take_sample(gs_target *target, const gs_pb_sample *sample);
 void gs_pins_adopt(gs_target *target, const gs_pb_hello *hello);
 void gs_pins_add_to_welcome(gs_target *target, gs_pb_welcome *welcome);
+void gs_pins_rewind(gs_target *target, int64_t step);
 void gs_pins_forget(gs_target *target);
 gs_handler gs_add_pin, gs_remove_pin, gs_list_pins, gs_get_history;
 
@@ -140,8 +146,10 @@ gs_handler gs_add_pin, gs_remove_pin, gs_list_pins, gs_get_history;
 
 void gs_relay_accept(gs_hub *hub, gs_call *call);
 void gs_relay_take_reply(gs_target *target, const gs_pb_reply *reply);
+gs_status gs_relay_ask(gs_hub *hub, gs_call *call, const char *target_name, gs_pb_query query, gs_error *err);
 void gs_relay_abandon(gs_target *target);
 gs_handler gs_read_tensor, gs_read_tile, gs_read_histogram, gs_find_nonfinite, gs_survey_root;
+gs_handler gs_search_past, gs_study_precision, gs_study_diff;
 
 // ---- events.c
 

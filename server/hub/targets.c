@@ -86,6 +86,7 @@ void gs_target_destroy(gs_target *target) {
   gs_message_free(target->shown.position);
   gs_message_free(target->shown.stop);
   gs_message_free(target->shown.end);
+  gs_message_free(target->shown.work);
   gs_message_free(target->hello);
   gs_arena_free(&target->names);
   free(target);

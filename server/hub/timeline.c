@@ -1,5 +1,7 @@
 #include "hub/timeline.h"
 
+#include "rpc/event_message.h"
+
 void gs_timeline_free(gs_timeline *timeline) {
   gs_vector_free(&timeline->spans);
   gs_vector_free(&timeline->marks);
@@ -67,6 +69,20 @@ void gs_timeline_add_hit(gs_timeline *timeline, char *root, const gs_pb_hit *hit
     }
     timeline->marks.count = kept;
   }
+}
+
+void gs_timeline_rewind(gs_timeline *timeline, int64_t step) {
+  size_t spans = 0, marks = 0;
+  GS_EACH (span, timeline->spans) {
+    if (gs_span_cut(span, step)) timeline->spans.items[spans++] = *span;
+  }
+  GS_EACH (mark, timeline->marks) {
+    if (mark->first_step >= step) continue;
+    mark->last_step = GS_MIN(mark->last_step, step - 1);
+    timeline->marks.items[marks++] = *mark;
+  }
+  timeline->spans.count = spans;
+  timeline->marks.count = marks;
 }
 
 gs_pb_timeline gs_timeline_describe(gs_timeline *timeline, gs_arena *arena) {

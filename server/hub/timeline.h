@@ -21,6 +21,10 @@ void gs_timeline_free(gs_timeline *timeline);
 void gs_timeline_add_span(gs_timeline *timeline, char *root, const gs_pb_run_span *span);
 void gs_timeline_add_hit(gs_timeline *timeline, char *root, const gs_pb_hit *hit);
 
+// Forgets the runs after `step`, and the hits from it on. A mark that also covers earlier steps keeps its
+// count.
+void gs_timeline_rewind(gs_timeline *timeline, int64_t step);
+
 // The result borrows from the timeline.
 gs_pb_timeline gs_timeline_describe(gs_timeline *timeline, gs_arena *arena);
 

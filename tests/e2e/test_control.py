@@ -157,7 +157,7 @@ def test_debug_serves_runs_and_opens_the_browser(rig):
     eventually((rig.folder / "opened").exists)
     assert (rig.folder / "opened").read_text().strip() == rig.url
     eventually(lambda: [t for t in rig.json("targets") if t["state"] == "stopped"])
-    assert only(rig.json("hits"), "hit")["watch"] == "nonfinite"
+    assert only(rig.json("hits"), "hit")["watch"] == "fault"
     rig.json("watch", "rm", 1)
     assert only(rig.json("continue"), "stop")["reason"] == "end"
     assert only(rig.json("print", "y"), "tensor")["summary"]["nan"] == 1

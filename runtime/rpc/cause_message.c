@@ -1,0 +1,56 @@
+#include "rpc/cause_message.h"
+
+#include "rpc/event_message.h"
+#include "rpc/payload.h"
+
+static gs_pb_tensor_element encode_element(const gs_element *element) {
+  return GS_PB(tensor_element, .tensor = (char *)element->value->name,
+               .dtype = (char *)gs_dtype_name(element->dtype), .n_index = element->index.rank,
+               .index = (int64_t *)element->index.dims, .value = element->number);
+}
+
+static bool encode_link(const gs_cause_link *link, gs_pb_cause_link *out, gs_arena *arena) {
+  gs_pb_position *position =
+      gs_position_copy(&link->position, link->role == GS_ROLE_ORIGIN ? GS_MAX_SOURCE_LINES : 1, arena);
+  gs_pb_tensor_element **elements =
+      gs_message_list(GS_PB_TYPE(tensor_element), 1 + link->operand_count, arena);
+  if (!position || !elements) return false;
+  position->node = (char *)gs_link_node(link);
+  position->op = (char *)gs_link_op(link);
+  *elements[0] = encode_element(&link->element);
+  for (size_t i = 0; i < link->operand_count; i++) *elements[1 + i] = encode_element(&link->operands[i]);
+  *out = GS_PB(cause_link, .role = (char *)gs_role_names[link->role], .position = position,
+               .element = elements[0], .n_operands = link->operand_count, .operands = elements + 1,
+               .operand_total = link->operand_total, .text = (char *)link->text, .is_copy = link->is_copy,
+               .approximate = link->approximate);
+  return true;
+}
+
+static bool is_spare_copy(const gs_cause *cause, size_t at) {
+  return cause->path.count > GS_MAX_CAUSE_LINKS && cause->path.items[at].is_copy && at && at != cause->origin;
+}
+
+gs_pb_cause *gs_cause_encode(const gs_cause *cause, gs_arena *arena) {
+  if (!cause) return NULL;
+  gs_pb_cause message = GS_PB(
+      cause, .reason = (char *)cause->reason, .background = (char *)cause->background,
+      .remedy = (char *)cause->remedy, .intended = cause->intended,
+      .path = gs_message_list(GS_PB_TYPE(cause_link), GS_MIN(cause->path.count, GS_MAX_CAUSE_LINKS), arena));
+  if (!message.path) return NULL;
+  size_t total = 0, before_origin = 0;
+  for (size_t i = 0; i < cause->path.count; i++) {
+    if (i == cause->origin) before_origin = total;
+    total += !is_spare_copy(cause, i);
+  }
+  size_t end_links = total > GS_MAX_CAUSE_LINKS ? GS_MAX_CAUSE_LINKS / 3 : total;
+  for (size_t i = 0, rank = 0, next = 0; i < cause->path.count && message.n_path < GS_MAX_CAUSE_LINKS; i++) {
+    if (is_spare_copy(cause, i)) continue;
+    if (++rank > end_links && rank + end_links <= before_origin) continue;
+    if (i == cause->origin) message.origin = (uint32_t)message.n_path;
+    gs_pb_cause_link *link = message.path[message.n_path++];
+    if (!encode_link(&cause->path.items[i], link, arena)) return NULL;
+    link->omitted = i - next;
+    next = i + 1;
+  }
+  return gs_arena_copy(arena, &message, 1, sizeof message);
+}

@@ -1,0 +1,87 @@
+// Finds the cause of a hit: among those that are kept, or else by asking the target.
+#include <inttypes.h>
+
+#include "hub/state.h"
+
+typedef struct found_hit {
+  gs_target *target;
+  size_t at;  // in its log
+  gs_pb_hit *hit;
+} found_hit;
+
+static gs_pb_hit *unpack(const gs_target *target, size_t at) {
+  return gs_logged_hit_unpack(&target->hits.hits.items[at], &target->hub->scratch);
+}
+
+// An id is enough by itself, whichever target had the hit.
+static gs_status locate(gs_hub *hub, const gs_pb_why_request *request, found_hit *out, gs_error *err) {
+  if (!request->hit) {
+    GS_TRY(gs_target_select(hub, request->target, &out->target, err));
+    if (!out->target->hits.hits.count)
+      return gs_fail(err, GS_NOT_FOUND, "target '%s' has had no hit; name a tensor", out->target->shown.name);
+    out->at = out->target->hits.hits.count - 1;
+    return GS_OK;
+  }
+  GS_EACH (target, hub->targets) {
+    const gs_hit_log *log = &(*target)->hits;
+    *out = (found_hit){.target = *target, .at = gs_hit_log_after(log, request->hit - 1)};
+    if (out->at < log->hits.count && log->hits.items[out->at].id == request->hit) return GS_OK;
+  }
+  return gs_fail(err, GS_NOT_FOUND, "there is no hit %" PRIu64, request->hit);
+}
+
+static gs_status find_hit(gs_hub *hub, const gs_pb_why_request *request, found_hit *out, gs_error *err) {
+  GS_TRY(locate(hub, request, out, err));
+  return (out->hit = unpack(out->target, out->at)) ? GS_OK : gs_out_of_memory(err);
+}
+
+// The hits of a group have one cause, so that of the first will do when the target cannot be asked.
+static const gs_pb_cause *cause_of_group(const found_hit *found) {
+  for (size_t at = found->at; at--;) {
+    const gs_logged_hit *logged = &found->target->hits.hits.items[at];
+    const gs_pb_hit *leader =
+        logged->leads && logged->group == found->hit->group ? unpack(found->target, at) : NULL;
+    if (leader) return leader->cause;
+  }
+  return NULL;
+}
+
+// Asks of the hit's tensor as it was then. The result lies in the scratch arena, and is NULL if that fails.
+static gs_pb_why_request *about_tensor(const found_hit *found, gs_pb_why_request request) {
+  const gs_pb_position *position = found->hit->position;
+  gs_pb_moment at = GS_PB(moment, .step = position->step, .event = position->event);
+  gs_pb_tensor_ref ref = GS_PB(tensor_ref, .name = found->hit->tensor, .root = position->root, .at = &at);
+  request.target = found->target->shown.id;
+  request.tensor = &ref;
+  return gs_message_clone(&request, &found->target->hub->scratch);
+}
+
+gs_status gs_why(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  gs_pb_why_request *request = (gs_pb_why_request *)message;
+  if (request->tensor && request->hit)
+    return gs_fail(err, GS_INVALID_ARGUMENT, "ask of a tensor or of a hit, not both");
+  if (!request->tensor) {
+    found_hit found;
+    GS_TRY(find_hit(hub, request, &found, err));
+    const gs_pb_cause *kept = found.hit->cause;
+    if (!kept && !gs_target_is_live(found.target)) kept = cause_of_group(&found);
+    if (kept && !request->element_case && !request->n_index) return gs_call_reply(call, kept);
+    if (!(request = about_tensor(&found, *request))) return gs_out_of_memory(err);
+  }
+  return gs_relay_ask(hub, call, request->target, GS_PB(query, .request_case = GS_QUERY(WHY), .why = request),
+                      err);
+}
+
+gs_status gs_extract(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  gs_pb_extract_request request = *(const gs_pb_extract_request *)message;
+  if (!*request.node && !(request.cause && request.cause->tensor)) {
+    gs_pb_why_request why = request.cause ? *request.cause : GS_PB(why_request, );
+    why.target = request.target;
+    found_hit found;
+    GS_TRY(find_hit(hub, &why, &found, err));
+    if (!(request.cause = about_tensor(&found, why))) return gs_out_of_memory(err);
+    request.target = request.cause->target;
+  }
+  return gs_relay_ask(hub, call, request.target,
+                      GS_PB(query, .request_case = GS_QUERY(EXTRACT), .extract = &request), err);
+}
