@@ -1,4 +1,5 @@
 // Turns what the debugger reports into events in the outbox. The target waits while this runs.
+#include "base/clock.h"
 #include "base/random.h"
 #include "link/state.h"
 #include "rpc/cause_message.h"
@@ -98,6 +99,7 @@ static void on_progressed(void *context, const char *what, int64_t done, int64_t
   gs_link *link = context;
   if (!enter(link)) return;
   clear_work(link);
+  link->work_ns = gs_monotonic_ns();
   link->work = gs_message_clone(&GS_PB(work, .what = (char *)what, .done = done, .total = total), NULL);
   leave(link, true);
 }
@@ -117,7 +119,8 @@ static void on_run_began(void *context, const gs_position *position) {
   link->position.depth = 0;
   if (position->node) link->first_node = *position->node, link->position.node = &link->first_node;
   link->moved = true;
-  clear_work(link);
+  if (link->work && gs_monotonic_ns() - link->work_ns > GS_NS_PER_S)
+    clear_work(link);  // replays begin runs too
   gs_linked_root *root = find_root(link, position->root);
   if (root) extend_span(link, root, position->step);
   leave(link, false);

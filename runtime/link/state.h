@@ -55,6 +55,7 @@ struct gs_link {
   gs_pb_stop *stop;      // NULL while running
   uint64_t stop_count;
   gs_pb_work *work;  // NULL while there is none
+  int64_t work_ns;   // when it was last heard of
   bool ended;        // the end is the last event that the outbox gets
 };
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "cmd/remote.h"
 #include "cmd/report.h"
 
@@ -83,16 +84,20 @@ static void emit_cause(const gs_pb_cause *cause) {
 
 // ---- For people
 
+static gs_phrase phrase_element(const gs_pb_tensor_element *element) {
+  return gs_phrase_type(element->tensor, element->index, element->n_index);
+}
+
 static bool is_worth_showing(const gs_pb_cause *cause, size_t at) {
   return !cause->path[at]->is_copy || at == 0 || at == cause->origin || cause->path[at]->approximate;
 }
 
-static void add_row(gs_table *table, const gs_pb_cause_link *link, bool is_origin,
-                    const gs_pb_position *above) {
+static void add_row(gs_table *table, const gs_pb_cause_link *link, const gs_pb_position *above,
+                    bool with_element) {
+  bool is_origin = !strcmp(link->role, "origin");
   const gs_pb_position *p = link->position;
-  const gs_pb_tensor_element *element = link->element;
   gs_cell(table, is_origin ? GS_ALARM : GS_NAME, "  %c %s", is_origin ? '>' : ' ', p->node);
-  gs_cell(table, GS_FAINT, "%s", gs_phrase_type(element->tensor, element->index, element->n_index).text);
+  if (with_element) gs_cell(table, GS_FAINT, "%s", phrase_element(link->element).text);
   gs_cell(table, is_origin ? GS_ALARM : GS_PLAIN, "%s%s", link->text,
           link->approximate ? " (approximate link)" : "");
   if (p->step != above->step || strcmp(p->root, above->root) != 0)
@@ -117,7 +122,7 @@ static void show_path(const gs_pb_cause *cause, bool all) {
     }
     if (passed_over)
       gs_cell(&table, GS_FAINT, "    (%s more)", gs_amount(passed_over, "").text), gs_end_row(&table);
-    add_row(&table, link, i == cause->origin, above);
+    add_row(&table, link, above, all);
     above = link->position;
     passed_over = all ? link->omitted : 0;
   }
@@ -126,7 +131,10 @@ static void show_path(const gs_pb_cause *cause, bool all) {
 
 static void show_cause(const gs_pb_cause *cause, bool all) {
   gs_paragraph("", GS_BOLD, cause->reason);
-  gs_show_position("  ", "at", cause->path[cause->origin]->position);
+  const gs_pb_cause_link *origin = cause->path[cause->origin];
+  gs_phrase what = phrase_element(origin->element);
+  gs_append(what.text, sizeof what.text, " at");
+  gs_show_position("  ", what.text, origin->position);
   if (*cause->background) gs_newline(), gs_paragraph("", GS_PLAIN, cause->background);
   gs_newline();
   show_path(cause, all);

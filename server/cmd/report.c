@@ -148,6 +148,7 @@ void gs_report_hit(const gs_invocation *call, const gs_pb_hit *hit) {
   gs_newline();
   if (hit->cause && is_fault(hit)) {  // its cause tells where, and all the rest
     gs_report_cause(call, hit->cause);
+    gs_newline();
     return;
   }
   gs_show_position("  ", "at", hit->position);

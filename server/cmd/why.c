@@ -11,7 +11,8 @@ static gs_status run(gs_invocation *call, gs_error *err) {
   return GS_OK;
 }
 
-static const gs_flag flags[] = {{"all", NULL, "show the whole path, with the nodes that only copy"}, {0}};
+static const gs_flag flags[] = {
+    {"all", NULL, "show the whole path, with its elements and the nodes that only copy"}, {0}};
 
 const gs_command gs_command_why = {
     .name = "why",

@@ -3,10 +3,17 @@
 from contextlib import ExitStack
 
 import grpc
+import pytest
 from google.protobuf import descriptor_pool, message_factory
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 from harness import PATIENCE_S, TOKEN
 from websockets.sync.client import connect
+
+
+def failure(call, **fields):
+    with pytest.raises(grpc.RpcError) as caught:
+        list(result) if hasattr(result := call(**fields), "__next__") else None
+    return caught.value.code().name
 
 
 class Bearer(

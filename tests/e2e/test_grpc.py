@@ -1,20 +1,13 @@
 """The API through grpcio."""
 
-import grpc
 import numpy as np
 import programs
-import pytest
+from clients import failure
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2
 from harness import eventually
 
 RUNNING, STOPPED, ENDED = 1, 2, 3
-
-
-def failure(call, **fields):
-    with pytest.raises(grpc.RpcError) as caught:
-        list(result) if hasattr(result := call(**fields), "__next__") else None
-    return caught.value.code().name
 
 
 def test_reflection_and_health(api):
