@@ -3,7 +3,7 @@
 #include "tensor/scan.h"
 #include "tensor/summary.h"
 
-enum { BLOCK = 512 };
+enum { BLOCK = 512, LANES = 64 };
 
 void gs_broadcast_shape(gs_call *call, gs_shape *shape, const gs_shape *other) {
   const gs_shape *shorter = other->rank <= shape->rank ? other : shape;
@@ -83,6 +83,22 @@ static const void *load(const walk *plan, size_t operand, size_t offset, size_t 
   return spare->elements;
 }
 
+// Adding is quicker than looking at exponents. A sum that overflows only leaves the question open.
+GS_CLONED static bool has_finite_sums(const float *x, size_t count) {
+  float sums[LANES] = {0};
+  int nonfinite = 0;
+
+  for (size_t first = 0; first < count; first += LANES)
+    for (size_t lane = 0; lane < LANES; lane++) sums[lane] += x[first + lane];
+  for (size_t lane = 0; lane < LANES; lane++) nonfinite |= !isfinite(sums[lane]);
+  return !nonfinite;
+}
+
+static bool is_surely_finite(gs_dtype dtype, const void *block, size_t count) {
+  return dtype == GS_FLOAT32 && count % LANES == 0 ? has_finite_sums(block, count)
+                                                   : gs_scan_is_finite(dtype, block, count);
+}
+
 static void walk_range(void *context, size_t first, size_t end) {
   walk *plan = context;
   const gs_mapping *mapping = plan->mapping;
@@ -104,7 +120,7 @@ static void walk_range(void *context, size_t first, size_t end) {
     bool staged = mapping->writes != plan->result->dtype;
     mapping->formula(count, staged ? staging.elements : out, in, mapping->parameters);
     if (staged) gs_convert(plan->result->dtype, out, mapping->writes, staging.elements, count);
-    all_finite = all_finite && gs_scan_is_finite(plan->result->dtype, out, count);
+    all_finite = all_finite && is_surely_finite(plan->result->dtype, out, count);
 
     index[0] += count;
     for (size_t axis = 0; axis + 1 < plan->rank && index[axis] == plan->dims[axis]; index[++axis]++)

@@ -59,14 +59,16 @@ static void looking_ahead_computes_only_what_may_be_a_shape(void **state) {
   }
 }
 
-static void an_overflow_in_rounding_is_noticed_wherever_it_lies(void **state) {
+static void an_overflow_is_noticed_wherever_it_lies(void **state) {
   (void)state;
   enum { COUNT = 100003 };
   static const size_t places[] = {0, 511, 512, 40000, COUNT - 1, COUNT};
-  for (size_t i = 0; i < GS_COUNT(places); i++) {
-    gs_tensor *x = filled(GS_FLOAT16, GS_SHAPE(COUNT), 1);
-    if (places[i] < COUNT) gs_element_set(x->dtype, x->data, places[i], 60000);
-    gs_tensor *y = apply("Mul", x, filled(GS_FLOAT16, GS_SCALAR, 2), (gs_call){.wants_finiteness = true});
+  for (size_t trial = 0; trial < 2 * GS_COUNT(places); trial++) {
+    size_t i = trial / 2;
+    gs_dtype dtype = trial % 2 ? GS_FLOAT16 : GS_FLOAT32;
+    gs_tensor *x = filled(dtype, GS_SHAPE(COUNT), 1);
+    if (places[i] < COUNT) gs_element_set(dtype, x->data, places[i], gs_dtype_table[dtype].highest);
+    gs_tensor *y = apply("Mul", x, filled(dtype, GS_SCALAR, 2), (gs_call){.wants_finiteness = true});
     assert_int_equal(gs_tensor_is_finite(y, NULL), places[i] == COUNT);
     gs_tensor_release(y);
   }
@@ -76,7 +78,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(rows_are_found_by_domain_and_opset),
       cmocka_unit_test(looking_ahead_computes_only_what_may_be_a_shape),
-      cmocka_unit_test(an_overflow_in_rounding_is_noticed_wherever_it_lies),
+      cmocka_unit_test(an_overflow_is_noticed_wherever_it_lies),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
