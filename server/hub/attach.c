@@ -61,6 +61,7 @@ static void clear_stop(gs_target *target) {
 
 static void take_stop(gs_target *target, gs_pb_stop *stop) {
   clear_stop(target);
+  if (!strcmp(stop->reason, "edit")) gs_pins_forget_future(target);
   stop->n_hits = target->stopping_hits.count;
   stop->hits = target->stopping_hits.items;
   target->shown.stop = gs_message_clone(stop, NULL);

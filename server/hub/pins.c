@@ -107,6 +107,12 @@ void gs_pins_rewind(gs_target *target, int64_t step) {
   }
 }
 
+void gs_pins_forget_future(gs_target *target) {
+  GS_EACH (pin, target->hub->pins) {
+    if ((*pin)->target == target) gs_history_forget_hidden(&(*pin)->history);
+  }
+}
+
 void gs_pins_forget(gs_target *target) {
   for (size_t i = target->hub->pins.count; i--;)
     if (target->hub->pins.items[i]->target == target) destroy(target->hub->pins.items[i]);

@@ -139,6 +139,7 @@ void gs_pins_take_sample(gs_target *target, const gs_pb_sample *sample);
 void gs_pins_adopt(gs_target *target, const gs_pb_hello *hello);
 void gs_pins_add_to_welcome(gs_target *target, gs_pb_welcome *welcome);
 void gs_pins_rewind(gs_target *target, int64_t step);
+void gs_pins_forget_future(gs_target *target);
 void gs_pins_forget(gs_target *target);
 gs_handler gs_add_pin, gs_remove_pin, gs_list_pins, gs_get_history;
 

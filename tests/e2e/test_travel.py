@@ -78,6 +78,10 @@ def test_going_back_trims_the_timeline_and_histories(served, api):
     assert not timeline.marks
     api.Travel(step=7)
     assert [point.max.high for point in api.GetHistory(pin=pin.id).points] == [1, 2, 3, 4, 5, 6, 7]
+    api.Travel(step=3)
+    api.Write(name="one", number=10)
+    api.Travel(step=5)
+    assert [point.max.high for point in api.GetHistory(pin=pin.id).points] == [1, 2, 3, 13, 23]
 
 
 def test_history_has_a_budget(served):

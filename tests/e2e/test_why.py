@@ -41,7 +41,7 @@ def test_people_are_always_shown_the_cause_of_a_fault(rig):
 
 def test_a_bad_input_is_its_own_origin(rig):
     arguments = programs.logarithm(rig.folder)
-    np.save(rig.folder / "x.npy", np.array([[1, 2, 3], [4, np.nan, 6]], np.float32))
+    np.save(rig.folder / "x.npy", np.array([[0, 2, 3], [4, np.nan, 6]], np.float32))
     cause = only(rig.json("run", *arguments, "--why", status=3), "cause")
     assert (cause["op"], cause["node"], cause["element"]) == ("Input", "x", [1, 1])
 
@@ -82,11 +82,12 @@ def test_a_very_long_path_keeps_its_ends(served, api):
 
 
 def run_case(folder):
-    """What onnxruntime computes for an extracted case, and what the case expects."""
+    """What onnxruntime computes for the last output of an extracted case, and what the case expects."""
     data = {path.stem: onnx.load_tensor(path) for path in (folder / "test_data_set_0").iterdir()}
     inputs = {t.name: numpy_helper.to_array(t) for stem, t in data.items() if stem.startswith("input")}
     session = onnxruntime.InferenceSession(folder / "model.onnx")
-    return session.run(None, inputs)[0], numpy_helper.to_array(data["output_0"])
+    last = len(session.get_outputs()) - 1
+    return session.run(None, inputs)[last], numpy_helper.to_array(data[f"output_{last}"])
 
 
 def test_extract_writes_cases_that_onnxruntime_runs(served):
