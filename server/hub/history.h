@@ -18,8 +18,8 @@ typedef struct gs_history {
 void gs_history_free(gs_history *history);
 void gs_history_add(gs_history *history, const gs_trend *trend);
 
-// Hides every point that reaches `step`. A replay takes no samples, so they come back if the target goes forward
-// again, unless it has been edited meanwhile.
+// Hides every point that reaches `step`. A replay takes no samples, so they come back if the target goes
+// forward again, unless it has been edited meanwhile.
 void gs_history_rewind(gs_history *history, int64_t step);
 void gs_history_forget_hidden(gs_history *history);
 

@@ -109,8 +109,8 @@ def test_precision_over_grpc(served, api):
     nodes = [node("Mul", ["x", "x"], "square", "square"), node("Sqrt", ["square"], "y", "root")]
     model = save_model(served.folder / "norm.onnx", nodes, [value("x", [1])], [value("y", [1])])
     np.save(served.folder / "x.npy", np.array([300], np.float32))
-    served.attach(model, "--input", "x=x.npy", "--steps", 2)
-    assert "precision" in api.Resume(mode="STEPS", steps=1).target.abilities
+    served.attach(model, "--input", "x=x.npy", "--watch", "max > 0 on y")
+    assert "precision" in api.Resume().target.abilities
     [root] = api.Precision(dtype="float16").roots
     assert (root.nodes[0].position.node, root.nodes[0].absmax, root.nodes[0].kept) == ("square", 90000, True)
     assert root.error == np.inf and root.error_with_kept < 1e-3
