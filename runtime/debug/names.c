@@ -138,7 +138,7 @@ static gs_status no_such_tensor(graphs all, const char *root, const char *name, 
   }
   gs_nearest nearest = {.wanted = name};
   GS_EACH (graph, all) {
-    if (!name_in(*graph, root, name, false)) continue;
+    if (*root && strcmp(root, (*graph)->name) != 0) continue;
     gs_id id = gs_graph_find_node(*graph, name);
     gs_ids outputs = id == GS_NONE ? (gs_ids){0} : (*graph)->nodes.items[id].outputs;
     if (outputs.count && outputs.items[0] != GS_NONE)

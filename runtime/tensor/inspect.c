@@ -73,8 +73,7 @@ static void reduce_band(void *context, size_t band) {
   const tiling *t = context;
   size_t first_row = t->down.first + band * t->down.per_cell;
   size_t end_row = GS_MIN(first_row + t->down.per_cell, t->down.first + t->down.count);
-  lanes l;
-  l.band = band;
+  lanes l = {.band = band};
   for (l.first_column = 0; l.first_column < t->across.count; l.first_column += BLOCK) {
     l.width = GS_MIN(t->across.count - l.first_column, BLOCK);
     size_t rows_at_once = l.width == t->across.plane ? GS_MIN(BLOCK / l.width, end_row - first_row) : 1;
