@@ -38,10 +38,10 @@ typedef enum gs_divergence_kind {
 
 extern const char *const gs_divergence_kind_names[GS_DIVERGENCE_KIND_LIMIT];
 
-typedef struct gs_names {
+typedef struct gs_region {
   const char **items;
   size_t count;
-} gs_names;
+} gs_region;
 
 // An error is the largest difference over the reference's largest magnitude, in the channel if one is lost.
 // It is infinite where shapes differ, or a NaN or an infinity appears or disappears. No string is NULL.
@@ -53,7 +53,7 @@ typedef struct gs_divergence {
   double total_error;                                         // with what it inherited
   double tolerance;
   const char *reason;                 // a plain sentence
-  gs_names region, other_region;      // the nodes that were compared as one, which end with the two named
+  gs_region region, other_region;     // the nodes that were compared as one, which end with the two named
   const char *weight, *other_weight;  // paired weights of these nodes that differ, or ""
   gs_shape element;                   // the index of the worst, which holds these two
   double value, other_value;
