@@ -46,6 +46,54 @@ static gs_status study_precision(gs_debugger *debugger, const gs_pb_precision_re
   return status;
 }
 
+static gs_pb_divergence encode_divergence(const gs_divergence *d, gs_arena *arena) {
+  return GS_PB(divergence, .position = gs_position_copy(&d->position, GS_MAX_SOURCE_LINES, arena),
+               .kind = (char *)gs_divergence_kind_names[d->kind], .tensor = (char *)d->tensor,
+               .other_node = (char *)d->other_node, .other_op = (char *)d->other_op,
+               .other_tensor = (char *)d->other_tensor, .local_error = d->local_error,
+               .total_error = d->total_error, .tolerance = d->tolerance, .reason = (char *)d->reason,
+               .n_region = d->region.count, .region = (char **)d->region.items,
+               .n_other_region = d->other_region.count, .other_region = (char **)d->other_region.items,
+               .weight = (char *)d->weight, .other_weight = (char *)d->other_weight,
+               .n_element = d->element.rank, .element = (int64_t *)d->element.dims, .value = d->value,
+               .other_value = d->other_value, .axis = d->axis, .channel = d->channel);
+}
+
+static gs_pb_diff_coverage encode_coverage(const gs_diff_coverage *c) {
+  return GS_PB(diff_coverage, .root = (char *)c->root->name, .other_root = (char *)c->other_root,
+               .runs = c->runs, .nodes = c->nodes, .paired_by_name = c->paired_by_name,
+               .paired_by_structure = c->paired_by_structure, .paired_by_value = c->paired_by_value,
+               .in_regions = c->in_regions, .weights = c->weights, .paired_weights = c->paired_weights,
+               .output_error = c->output_error);
+}
+
+static gs_status respond_with_diff(gs_diff *report, gs_payloads *responses, gs_error *err) {
+  gs_arena *arena = &report->arena;
+  gs_pb_diff_report out = GS_PB(
+      diff_report, .divergences = gs_message_list(GS_PB_TYPE(divergence), report->divergences.count, arena),
+      .roots = gs_message_list(GS_PB_TYPE(diff_coverage), report->roots.count, arena));
+  if (!out.divergences || !out.roots) return gs_out_of_memory(err);
+  GS_EACH (found, report->divergences)
+    *out.divergences[out.n_divergences++] = encode_divergence(found, arena);
+  GS_EACH (root, report->roots) *out.roots[out.n_roots++] = encode_coverage(root);
+  return respond(responses, &out, arena, err);
+}
+
+static gs_status compare(gs_debugger *debugger, const gs_reference *reference,
+                         const gs_pb_diff_request *request, gs_payloads *responses, gs_error *err) {
+  if (!reference)
+    return gs_fail(err, GS_FAILED_PRECONDITION,
+                   "there is nothing to compare with; start the target with --reference OTHER");
+  gs_diff_options options = {.all = request->all};
+  for (size_t i = 0; i < request->n_tolerances; i++)
+    GS_TRY(gs_diff_set_tolerance(&options, request->tolerances[i], err));
+  gs_diff report = {0};
+  gs_status status = gs_diff_run(debugger, reference, &options, &report, err);
+  if (status == GS_OK) status = respond_with_diff(&report, responses, err);
+  gs_diff_free(&report);
+  return status;
+}
+
 static gs_status add_file(gs_pb_test_case_part part, const gs_bytes *bytes, gs_payloads *responses,
                           gs_error *err) {
   for (size_t at = 0; at < bytes->count; at += GS_CHUNK_BYTES) {
@@ -99,15 +147,15 @@ static gs_status extract(gs_debugger *debugger, const gs_pb_extract_request *req
 
 static gs_status answer(const gs_studies *self, gs_debugger *debugger, const gs_pb_query *query,
                         gs_payloads *responses, gs_error *err) {
-  (void)self;
   switch (query->request_case) {
   case GS_QUERY(PRECISION): return study_precision(debugger, query->precision, responses, err);
   case GS_QUERY(EXTRACT): return extract(debugger, query->extract, responses, err);
+  case GS_QUERY(DIFF): return compare(debugger, self->context, query->diff, responses, err);
   default: return gs_fail(err, GS_UNIMPLEMENTED, "the target cannot answer that");
   }
 }
 
-gs_studies gs_runtime_studies(void) {
-  static const char *const abilities[] = {"precision", "extract", NULL};
-  return (gs_studies){.abilities = abilities, .answer = answer};
+gs_studies gs_runtime_studies(const gs_reference *reference) {
+  static const char *const abilities[] = {"diff", "precision", "extract", NULL};
+  return (gs_studies){.abilities = abilities + !reference, .answer = answer, .context = reference};
 }

@@ -2,8 +2,10 @@
 #ifndef GS_EXEC_STUDIES_H
 #define GS_EXEC_STUDIES_H
 
+#include "exec/diff.h"
 #include "link/studies.h"
 
-gs_studies gs_runtime_studies(void);
+// They borrow the reference. Without one, there is no "diff".
+gs_studies gs_runtime_studies(const gs_reference *reference);
 
 #endif

@@ -21,6 +21,7 @@ const gs_flag gs_execution_flags[] = {
     {"watch", "WATCH", "a watchpoint; may be repeated"},
     {"why", NULL, "explain each hit; with no --watch, watch for 'fault'"},
     {"history", "SIZE", "memory for going back, such as 64M or 2G; 0 keeps none (default: 256M)"},
+    {"reference", "OTHER", "a program or .npz with which clients may have the target compared"},
     {"on-hit", "ACTION", "stop, continue or exit (default: stop with a server, else exit)"},
     {"stop-timeout", "DURATION", "go on after a stop has lasted this long, such as 30s or 10m"},
     {"output", "FILE.npz", "write the outputs of each root's latest completed run"},
@@ -138,6 +139,8 @@ gs_status gs_execution_prepare(gs_execution *e, gs_invocation *call, gs_debugger
   GS_TRY(apply_each(e, "input", gs_program_set_input, err));
   GS_TRY(gs_program_prepare(e->program, err));
   if (e->steps < 0) e->steps = e->program->steps;
+  const char *other = gs_flag_text(call, "reference", NULL);
+  if (other) GS_TRY(gs_reference_open(other, &engine, &e->reference, err));
   GS_TRY(gs_debugger_create(&e->options, &e->debugger, err));
   GS_TRY(gs_runner_create(e->program, &engine, e->debugger, &e->runner, err));
   gs_debugger_acquire(e->debugger);
@@ -148,6 +151,7 @@ gs_status gs_execution_prepare(gs_execution *e, gs_invocation *call, gs_debugger
 
 void gs_execution_free(gs_execution *e) {
   gs_link_close(e->link);
+  if (e->reference) gs_reference_close(e->reference);
   gs_runner_destroy(e->runner);
   gs_debugger_destroy(e->debugger);
   gs_program_destroy(e->program);
@@ -174,7 +178,7 @@ gs_status gs_execution_check_watches(gs_execution *e, bool install, gs_error *er
 }
 
 gs_status gs_execution_attach(gs_execution *e, const char *server, const char *token, gs_error *err) {
-  e->studies = gs_runtime_studies();
+  e->studies = gs_runtime_studies(e->reference);
   gs_link_options options = {.server = server,
                              .studies = &e->studies,
                              .token = token,

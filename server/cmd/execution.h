@@ -18,6 +18,7 @@ typedef struct gs_execution {
   gs_debugger *debugger;
   gs_runner *runner;
   gs_link *link;
+  gs_reference *reference;  // NULL without --reference
   gs_studies studies;
 
   gs_listener printer;

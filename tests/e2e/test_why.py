@@ -115,3 +115,21 @@ def test_precision_over_grpc(served, api):
     assert (root.nodes[0].position.node, root.nodes[0].absmax, root.nodes[0].kept) == ("square", 90000, True)
     assert root.error == np.inf and root.error_with_kept < 1e-3
     assert failure(api.Precision, dtype="int8") == "INVALID_ARGUMENT"
+
+
+def test_diff_over_grpc_needs_a_reference(served, api):
+    def model(name, scale):
+        nodes = [node("Mul", ["x", "scale"], "scaled", "mul"), node("Neg", ["scaled"], "y", "neg")]
+        ends = [value("x", [2])], [value("y", [2])]
+        return save_model(served.folder / name, nodes, *ends, {"scale": np.float32(scale)})
+
+    arguments = (model("ours.onnx", 3), "--input", "x=ones", "--watch", "min < 0 on y")
+    served.attach(*arguments)
+    assert "diff" not in api.Resume().target.abilities
+    assert failure(api.Diff) == "FAILED_PRECONDITION"
+    api.Kill()
+    served.attach(*arguments, "--reference", model("theirs.onnx", 2))
+    assert "diff" in api.Resume().target.abilities
+    [found] = api.Diff(all=True).divergences
+    assert (found.position.node, found.other_node, found.total_error) == ("mul", "mul", 0.5)
+    assert not api.Diff(tolerances=["60%"]).divergences
