@@ -13,29 +13,32 @@ enum { SHOWN_NAMES = 6 };
 
 static json_t *text_or_null(const char *text) { return text && *text ? gs_json_text(text) : json_null(); }
 
-static json_t *details_of(const gs_divergence *d) {
-  if (d->kind == GS_DIVERGES_IN_SHAPE) return json_object();
-  json_t *details = json_pack("{s:o s:o}", "value", gs_json_number(d->value), "other_value",
-                              gs_json_number(d->other_value));
+// Takes the event, and gives it back with the fields that only some kinds have.
+static json_t *with_details(const gs_divergence *d, json_t *event) {
+  if (d->kind == GS_DIVERGES_IN_SHAPE) return event;
+  json_object_set_new(event, "value", gs_json_number(d->value));
+  json_object_set_new(event, "other_value", gs_json_number(d->other_value));
   if (d->kind < GS_DIVERGES_IN_BRANCH)
-    json_object_set_new(details, "element", gs_json_integers(d->element.dims, d->element.rank));
-  if (d->axis < 0) return details;
-  json_object_set_new(details, "axis", json_integer(d->axis));
-  json_object_set_new(details, "channel", json_integer(d->channel));
-  return details;
+    json_object_set_new(event, "element", gs_json_integers(d->element.dims, d->element.rank));
+  if (d->axis < 0) return event;
+  json_object_set_new(event, "axis", json_integer(d->axis));
+  json_object_set_new(event, "channel", json_integer(d->channel));
+  return event;
 }
 
 static void emit(const gs_diff *report) {
   GS_EACH (d, report->divergences) {
     gs_position_message room;
-    gs_emit("divergence", "s:o s:s s:s s:s s:o s:o s:s s:s s:o s:o s:o s:o s:o s:o", "*",
-            gs_json_position(gs_position_encode(&d->position, &room)), "tensor", d->tensor, "other_node",
-            d->other_node, "other_tensor", d->other_tensor, "local_error", gs_json_number(d->local_error),
-            "total_error", gs_json_number(d->total_error), "kind", gs_divergence_kind_names[d->kind],
-            "reason", d->reason, "tolerance", gs_json_number(d->tolerance), "region",
-            gs_json_strings((char *const *)d->region.items, d->region.count), "other_region",
-            gs_json_strings((char *const *)d->other_region.items, d->other_region.count), "weight",
-            text_or_null(d->weight), "other_weight", text_or_null(d->other_weight), "*", details_of(d));
+    json_t *event = gs_json_event(
+        "divergence", "s:o s:s s:s s:s s:o s:o s:s s:s s:o s:o s:o s:o s:o", "*",
+        gs_json_position(gs_position_encode(&d->position, &room)), "tensor", d->tensor, "other_node",
+        d->other_node, "other_tensor", d->other_tensor, "local_error", gs_json_number(d->local_error),
+        "total_error", gs_json_number(d->total_error), "kind", gs_divergence_kind_names[d->kind], "reason",
+        d->reason, "tolerance", gs_json_number(d->tolerance), "region",
+        gs_json_strings((char *const *)d->region.items, d->region.count), "other_region",
+        gs_json_strings((char *const *)d->other_region.items, d->other_region.count), "weight",
+        text_or_null(d->weight), "other_weight", text_or_null(d->other_weight));
+    gs_json_print(with_details(d, event));
   }
   GS_EACH (root, report->roots)
     gs_emit("pairing", "s:s s:o s:I s:I s:I s:I s:I s:I s:I s:I s:o", "root", root->root->name, "other_root",
