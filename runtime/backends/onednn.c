@@ -3,6 +3,8 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 #include <pthread.h>
 
+#include "tensor/summary.h"
+
 // From OpenMP. Declared here because the linter's compiler may not have omp.h.
 void omp_set_num_threads(int count);
 
@@ -190,6 +192,9 @@ static gs_status pack(const gs_backend *self, const void *context, const gs_call
   for (size_t slice = 0; slice < kernel->slices && status == dnnl_success; slice++)
     status = gs_onednn_execute(&kernel->pack, workspace, gs_at(call->inputs[1], slice * kernel->slice_stride),
                                NULL, NULL, gs_at(packed, slice * each));
+  // The tensor keeps its summary, so not even a watch need read these weights again.
+  gs_tensor_summary(call->inputs[1], NULL);
+  gs_tensor_rest(call->inputs[1]);
   if (status == dnnl_success)
     *out_packed = packed;
   else

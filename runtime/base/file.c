@@ -58,12 +58,16 @@ bool gs_file_mark_is_stale(const gs_file_mark *mark, bool in_place) {
                                   : !in_place;
 }
 
+void gs_file_let_go(const uint8_t *mapped, size_t size) {
+  size_t page = (size_t)getpagesize(), lead = (uintptr_t)mapped % page;
+  if (size >= page) madvise((void *)(mapped - lead), lead + size, MADV_DONTNEED);
+}
+
 void gs_file_move_out(void *out, const uint8_t *mapped, size_t size) {
   enum { PIECE = 4 << 20 };
-  size_t page = (size_t)getpagesize();
   for (size_t done = 0; done < size; done += PIECE) {
-    size_t piece = GS_MIN(size - done, PIECE), lead = (uintptr_t)(mapped + done) % page;
+    size_t piece = GS_MIN(size - done, PIECE);
     memcpy((char *)out + done, mapped + done, piece);
-    if (size >= page) madvise((void *)(mapped + done - lead), lead + piece, MADV_DONTNEED);
+    gs_file_let_go(mapped + done, piece);
   }
 }

@@ -34,6 +34,9 @@ gs_file_mark gs_file_mark_of(const char *path);
 // With `in_place`, a file that has only been replaced or removed does not count: a mapping keeps the old one.
 bool gs_file_mark_is_stale(const gs_file_mark *mark, bool in_place);
 
+// Lets go of the pages under some mapped bytes. They come back if they are read.
+void gs_file_let_go(const uint8_t *mapped, size_t size);
+
 // Copies bytes out of the mapping, and lets go of their pages as it goes, so that they are not held twice.
 void gs_file_move_out(void *out, const uint8_t *mapped, size_t size);
 

@@ -32,7 +32,8 @@ typedef struct study {
   value_facts *values;
   node_facts *nodes;
   gs_id *candidates;
-  int64_t runs;
+  int64_t step, runs;
+  bool is_whole;  // the run that was last repeated got to its end
   gs_error *err;
 } study;
 
@@ -181,8 +182,8 @@ static double error_of_outputs(const study *s) {
 
 static gs_status rerun(study *s, const gs_variation *variation) {
   gs_tape *tape;
-  GS_TRY(gs_debugger_record(s->debugger, s->graph, gs_debugger_position(s->debugger)->step, variation, 1,
-                            &tape, s->err));
+  GS_TRY(gs_debugger_record(s->debugger, s->graph, s->step, variation, 1, &tape, s->err));
+  s->is_whole = tape->complete;
   gs_tape_destroy(tape);
   return GS_OK;
 }
@@ -258,7 +259,7 @@ static gs_status write_down(study *s) {
     if (!facts->place) {
       gs_position position = *gs_debugger_position(s->debugger);
       GS_TRY(note_headroom(
-          s, &(gs_position){.step = position.step, .run = position.run, .root = s->graph, .node = node}, 0));
+          s, &(gs_position){.step = s->step, .run = position.run, .root = s->graph, .node = node}, 0));
     }
     s->result->nodes.items[facts->place - 1].kept = true;
     s->result->kept++;
@@ -270,6 +271,9 @@ static gs_status write_down(study *s) {
 static gs_status study_root(study *s) {
   gs_ids outputs = s->graph->blocks.items[0].outputs;
   GS_EACH (id, outputs) s->values[*id].is_output = true;
+  s->step = gs_debugger_position(s->debugger)->step;
+  GS_TRY(rerun(s, NULL));
+  if (!s->is_whole && s->step > 0) s->step--;
   GS_TRY(rerun(s, &(gs_variation){NULL, measure, s}));
   bool has_output = false;
   GS_EACH (id, outputs) has_output |= s->values[*id].expected != NULL;

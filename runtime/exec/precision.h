@@ -42,8 +42,8 @@ typedef struct gs_precision {
   gs_arena arena;
 } gs_precision;
 
-// Studies the latest run of each root that has reached an output, by running it again many times. It reports
-// progress, and can be cancelled. The caller frees the report, even if this fails.
+// Studies the latest run of each root, or the one before if that is under way, by running it again many
+// times. It reports progress, and can be cancelled. The caller frees the report, even if this fails.
 gs_status gs_precision_study(gs_debugger *debugger, const gs_precision_options *options,
                              gs_precision *out_report, gs_error *err);
 void gs_precision_free(gs_precision *report);

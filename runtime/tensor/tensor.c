@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "tensor/convert.h"
 
 // The elements follow the header in one block.
@@ -126,4 +127,8 @@ void gs_tensor_replace(gs_tensor **place, gs_tensor *tensor) {
   gs_tensor *old = *place;
   *place = tensor;
   gs_tensor_release(old);
+}
+
+void gs_tensor_rest(const gs_tensor *tensor) {
+  if (tensor->release_owner == gs_file_release) gs_file_let_go(tensor->data, gs_tensor_bytes(tensor));
 }

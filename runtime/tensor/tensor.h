@@ -75,6 +75,9 @@ gs_status gs_tensor_view(gs_tensor *tensor, size_t offset, const gs_shape *shape
 gs_status gs_tensor_cast(gs_allocator *allocator, gs_tensor *tensor, gs_dtype dtype, gs_tensor **out_tensor,
                          gs_error *err);
 
+// Says that its elements will not be read for a while. If they lie in a mapped file, they leave memory.
+void gs_tensor_rest(const gs_tensor *tensor);
+
 // Both accept NULL.
 gs_tensor *gs_tensor_retain(gs_tensor *tensor);
 void gs_tensor_release(gs_tensor *tensor);

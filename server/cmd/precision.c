@@ -139,24 +139,14 @@ static gs_status read_options(gs_invocation *call, gs_precision_options *options
   return GS_OK;
 }
 
-static void show_progress(void *context, const char *what, int64_t done, int64_t total) {
-  (void)total;
-  int64_t *shown = context;
-  if (done >= *shown + 50)
-    gs_note(GS_FAINT, "note", "%s: %s so far", what, gs_amount((uint64_t)(*shown = done), "run").text);
-}
-
 static void cancel(void *debugger) { gs_debugger_kill(debugger); }
 
 static gs_status study(gs_execution *e, const gs_precision_options *options, gs_precision *report,
                        gs_error *err) {
   GS_EACH (note, e->program->notes) gs_note(GS_FAINT, "note", "%s", *note);
   GS_TRY(gs_runner_run(e->runner, e->steps, err));
-  gs_listener listener = {.progressed = show_progress, .context = &(int64_t){0}};
   gs_debugger_acquire(e->debugger);
-  gs_status status = gs_debugger_add_listener(e->debugger, &listener, err);
-  if (status == GS_OK) status = gs_precision_study(e->debugger, options, report, err);
-  gs_debugger_remove_listener(e->debugger, &listener);
+  gs_status status = gs_precision_study(e->debugger, options, report, err);
   gs_debugger_release(e->debugger);
   return status;
 }
