@@ -191,6 +191,11 @@ static gs_status settle(gs_comparison *c, gs_id id, gs_tensor **tensor, const tr
   return GS_OK;
 }
 
+// Such as an epsilon that a converter has raised to the least that float16 holds.
+static bool are_below_float16(const gs_grain *a, const gs_grain *b) {
+  return gs_coarser(a->coarsest, b->coarsest) == GS_FLOAT16 && fmax(a->magnitude, b->magnitude) < 0x1p-14;
+}
+
 // Weights are compared even where this input does not bring their difference out.
 static gs_status check_weights(gs_comparison *c, const gs_position *position, gs_id id) {
   const gs_pair *pair = &c->pairs[id];
@@ -209,9 +214,10 @@ static gs_status check_weights(gs_comparison *c, const gs_position *position, gs
     if (is_elsewhere || !is_data || (theirs == weight->partner && !weight->is_loose)) continue;
     gs_allowance allowance;
     gs_gap gap = gs_weight_gap(c, input, theirs, &allowance);
-    if (!gap.agrees && gs_shape_equal(&weight->weight->shape, &c->specimens->latest[theirs]->tensor->shape))
-      return gs_find_gap(c, position, input, weight->weight, c->specimens->latest[theirs], gap,
-                         allowance.tolerance);
+    const gs_specimen *specimen = gap.agrees ? NULL : c->specimens->latest[theirs];
+    if (specimen && gs_shape_equal(&weight->weight->shape, &specimen->tensor->shape) &&
+        !are_below_float16(&c->grains[input], &specimen->grain))
+      return gs_find_gap(c, position, input, weight->weight, specimen, gap, allowance.tolerance);
   }
   return GS_OK;
 }

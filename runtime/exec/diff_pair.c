@@ -26,7 +26,7 @@ static void fix(gs_comparison *c, gs_id ours, gs_id theirs) {
   c->pairs[ours].is_fixed = true;
 }
 
-// Outputs without a namesake are paired in order, if both have as many left.
+// Outputs without a namesake are paired in order, if both models have as many.
 static void pair_outputs(gs_comparison *c) {
   gs_ids ours = c->ours->blocks.items[0].outputs, theirs = c->theirs->blocks.items[0].outputs;
   size_t next = 0;
@@ -156,6 +156,17 @@ static gs_status pair_at_weight(gs_comparison *c, gs_id id, gs_id_list *proposed
   return have_one_op(c, a, b) ? propose_all(c, a->outputs, b->outputs, proposed) : GS_OK;
 }
 
+// A node that wrongly does nothing, such as a loop of no trips, gives a value that is paired with its input's
+// partner.
+static void reopen(gs_comparison *c, gs_id ours, gs_id theirs) {
+  gs_pair *pair = &c->pairs[ours];
+  if (pair->by != GS_BY_VALUE || pair->is_loose || pair->is_reopened || c->constants[ours] ||
+      c->claims[pair->partner] == ours || c->claims[theirs] != GS_NONE)
+    return;
+  set_partner(c, ours, theirs, GS_BY_STRUCTURE);
+  c->has_reopened = pair->is_reopened = true;
+}
+
 // Partners that come from one operator, with the same weights, come from partners.
 static gs_status pair_backwards(gs_comparison *c, gs_id id, gs_id_list *proposed) {
   const gs_node *ours = gs_producer_of(c->ours, id),
@@ -169,8 +180,9 @@ static gs_status pair_backwards(gs_comparison *c, gs_id id, gs_id_list *proposed
     }
   for (size_t i = 0; i < ours->inputs.count; i++) {
     gs_id a = ours->inputs.items[i], b = gs_twin_input(c, ours, theirs, i);
-    if (a != GS_NONE && b != GS_NONE && c->grains[a].count == c->specimens->grains[b].count)
-      GS_TRY(propose(c, a, b, proposed));
+    if (a == GS_NONE || b == GS_NONE || c->grains[a].count != c->specimens->grains[b].count) continue;
+    reopen(c, a, b);
+    GS_TRY(propose(c, a, b, proposed));
   }
   return GS_OK;
 }
@@ -279,13 +291,14 @@ static gs_status confirm_first(gs_comparison *c, gs_id_list *list, bool *out_con
   return GS_OK;
 }
 
-gs_status gs_pair_by_structure(gs_comparison *c, bool *out_confirmed) {
-  *out_confirmed = false;
+gs_status gs_pair_by_structure(gs_comparison *c, bool *out_has_more) {
+  *out_has_more = c->has_reopened = false;
   if (c->is_archive) return GS_OK;
   gs_id_list list = {0};
   gs_status status = propose_partners(c, &list);
   list.count = 0;
-  if (status == GS_OK) status = confirm_first(c, &list, out_confirmed);
+  *out_has_more = c->has_reopened;
+  if (status == GS_OK && !c->has_reopened) status = confirm_first(c, &list, out_has_more);
   gs_vector_free(&list);
   return status;
 }

@@ -10,11 +10,10 @@ const char *const gs_divergence_kind_names[] = {"values", "channel", "shape", "w
 
 static gs_status begin_finding(gs_comparison *c, const gs_position *position, gs_id value, gs_id partner,
                                gs_divergence **out) {
-  const gs_node *theirs = gs_producer_of(
-      c->theirs,
-      c->pairs[position->node->outputs.items[0] == GS_NONE ? value : position->node->outputs.items[0]]
-          .partner);
-  if (!c->pairs[value].weight) theirs = gs_producer_of(c->theirs, partner);
+  gs_id made = c->pairs[value].weight ? position->node->outputs.items[0] : value;
+  const gs_node *theirs = gs_producer_of(c->theirs, made == value     ? partner
+                                                    : made == GS_NONE ? GS_NONE
+                                                                      : c->pairs[made].partner);
   gs_finding finding = {.value = value,
                         .partner = partner,
                         .lap = gs_lap_of(position),
@@ -87,13 +86,11 @@ gs_status gs_find_gap(gs_comparison *c, const gs_position *position, gs_id value
 gs_status gs_find_course(gs_comparison *c, const gs_position *position, gs_id value, int64_t course,
                          const gs_specimen *specimen) {
   size_t place = c->finding_places[position->node->id];
-  gs_finding before = place ? c->findings.items[place - 1] : (gs_finding){.value = value};
-  if (before.divergence.kind >= GS_DIVERGES_IN_BRANCH ||
-      (place && before.value != value && !c->pairs[before.value].weight && before.value > value))
-    return GS_OK;
+  gs_finding before = place ? c->findings.items[place - 1] : (gs_finding){0};
+  if (before.divergence.kind >= GS_DIVERGES_IN_BRANCH) return GS_OK;
   gs_divergence *d;
   GS_TRY(begin_finding(c, position, value, specimen->value, &d));
-  d->local_error = before.divergence.local_error;
+  if (before.divergence.kind != GS_DIVERGES_IN_WEIGHT) d->local_error = before.divergence.local_error;
   d->tolerance = before.divergence.tolerance;
   d->value = (double)course;
   d->other_value = (double)specimen->course;

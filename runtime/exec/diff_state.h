@@ -16,6 +16,7 @@ typedef struct gs_pair {
   gs_paired_by by;
   bool is_fixed;      // an input or output, which can have no other partner
   bool is_confirmed;  // if it differs, that is a divergence
+  bool is_reopened;   // it equalled an earlier value, but its place says that it stands for another
   bool is_unique;     // a weight that equals just one of the reference's
   gs_tensor *weight;  // a constant's
 
@@ -55,6 +56,7 @@ typedef struct gs_comparison {
   gs_id_list loosened;  // in the order in which they first were
   GS_VECTOR(gs_finding) findings;
   size_t *finding_places;  // by node, counted from 1
+  bool has_reopened;       // since the latest replay
   double output_error;
 
   gs_arena arena;
@@ -69,8 +71,8 @@ static inline bool gs_pair_is_settled(const gs_pair *pair) { return pair->is_see
 void gs_pair_by_name(gs_comparison *c);
 
 // After a replay: gives partners to the values that are loose, and confirms the first of them on each way to
-// a wrong output. Sets `*out_confirmed` if there is any.
-gs_status gs_pair_by_structure(gs_comparison *c, bool *out_confirmed);
+// a wrong output. Sets `*out_has_more` if another replay would then show more.
+gs_status gs_pair_by_structure(gs_comparison *c, bool *out_has_more);
 
 // Whether the two apply one operator to partners, or else to constants.
 bool gs_are_twins(const gs_comparison *c, const gs_node *ours, const gs_node *theirs);
