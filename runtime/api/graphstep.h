@@ -69,8 +69,8 @@ typedef struct gs_session_options {
   double stop_timeout_s;  // a stop ends by itself after this long
   size_t threads;         // by default one for each CPU
   uint64_t seed;
-  size_t history_bytes;  // for the inputs and parameters of past runs; by default 256 MiB
- bool kernel_by_kernel;  // no node runs ahead of its turn
+  size_t history_bytes;   // for the inputs and parameters of past runs; by default 256 MiB
+  bool kernel_by_kernel;  // no node runs ahead of its turn
 
   // Called for each hit, on any thread, with the target waiting. It must not use the session.
   void (*hit)(void *context, const gs_hit_report *hit);

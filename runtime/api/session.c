@@ -68,8 +68,10 @@ static gs_status start(gs_session *session, const gs_session_options *options, g
   gs_debugger_options debugging;
   GS_TRY(read_options(options, &debugging, err));
   GS_TRY(gs_debugger_create(&debugging, &session->debugger, err));
-  gs_engine_options running = {
-      .threads = options->threads, .seed = options->seed, .history_bytes = options->history_bytes, .kernel_by_kernel = options->kernel_by_kernel};
+  gs_engine_options running = {.threads = options->threads,
+                               .seed = options->seed,
+                               .history_bytes = options->history_bytes,
+                               .kernel_by_kernel = options->kernel_by_kernel};
   GS_TRY(gs_engine_create(&running, false, session->debugger, &session->engine, err));
   session->hit = options->hit;
   session->context = options->context;

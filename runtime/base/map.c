@@ -78,8 +78,8 @@ static bool grow(gs_map *map, bool has_keys) {
   for (size_t slot = 0; slot < map->capacity; slot++)
     if (map->slots[slot].value) insert(&larger, map->slots[slot], has_keys ? map->keys[slot] : id_key);
   gs_map smaller = *map;
- *map = larger;
- gs_map_free(&smaller);
+  *map = larger;
+  gs_map_free(&smaller);
   return true;
 }
 

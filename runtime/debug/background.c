@@ -111,17 +111,16 @@ gs_status gs_cause_add_background(gs_debugger *d, gs_cause *cause, const gs_spot
                                   const gs_operand_spots *operands, bool *out_is_mask, gs_error *err) {
   hunt h = {d, cause, 0, err};
   const gs_node *node = gs_spot_node(origin);
-  const gs_spot *zero = fatal_zero(node, operands), *large = largest(operands);
+  const gs_spot *zero = fatal_zero(node, operands), *large = largest(operands),
+                *first = operands->spots.items;
   *out_is_mask = false;
   if (zero) {
     GS_TRY(follow_zero(&h, zero, 0, &(bool){false}));
     summarise(cause, "zero");
-  } else if (large && gs_node_is(node, "Sqrt Log Pow Asin Acos Acosh Atanh") &&
+  } else if (first && large && gs_node_is(node, "Sqrt Log Pow Asin Acos Acosh Atanh") &&
              (isnan(gs_spot_number(origin)) || !gs_node_is(node, "Pow"))) {
-    GS_TRY(follow_one(&h, GS_ROLE_OPERAND, operands->spots.items[0], false));
-    summarise(
-        cause,
-        gs_number_format(operands->spots.items->tensor->dtype, gs_spot_number(operands->spots.items)).text);
+    GS_TRY(follow_one(&h, GS_ROLE_OPERAND, *first, false));
+    summarise(cause, gs_number_format(first->tensor->dtype, gs_spot_number(first)).text);
   } else if (large && gs_spot_number(large) != 0) {
     GS_TRY(follow_one(&h, GS_ROLE_EXTREME, *large, true));
     summarise(cause, gs_number_format(large->tensor->dtype, gs_spot_number(large)).text);

@@ -29,7 +29,7 @@ typedef struct fork_in_trail {
 typedef struct walk {
   gs_debugger *debugger;
   gs_cause *cause;
-  int64_t known_step;
+  const gs_verdicts *verdicts;
   gs_operand_spots operands;
   GS_VECTOR(fork_in_trail) forks;
   GS_VECTOR(gs_tape *) tapes;  // of the earlier runs that it has gone into
@@ -89,6 +89,10 @@ static void choose_suspects(const gs_operand_spots *operands, fork_in_trail *f) 
 
 // ---- Into earlier runs
 
+static bool was_judged(const walk *w, const gs_tensor *tensor) {
+  return w->verdicts && tensor->stamp.root && tensor->stamp.step >= w->verdicts->first_step;
+}
+
 static bool is_needed(const walk *w, const gs_tape *tape) {
   GS_EACH (f, w->forks)
     if (f->spot.tape == tape) return true;
@@ -119,9 +123,10 @@ static gs_status cross_to_maker(walk *w, gs_spot *spot) {
   if (!gs_root_of(d, tensor->stamp.root) ||
       (tensor->stamp.root == from->root && tensor->stamp.run >= from->run))
     return GS_OK;
-  if (w->known_step >= 0 && tensor->stamp.step >= w->known_step) {
-    w->cause->is_known = true;
-    return GS_OK;
+  if (was_judged(w, tensor)) {
+    w->cause->is_known =
+        tensor->stamp.step >= w->verdicts->first_bad_step && tensor->stamp.step <= w->verdicts->last_bad_step;
+    if (w->cause->is_known || isinf(gs_spot_number(spot))) return GS_OK;
   }
   if (from->root->values.items[spot->value].kind == GS_PARAMETER && d->abilities.earliest) {
     const gs_tensor *earliest = d->abilities.earliest(d->abilities.context, from->root, spot->value,
@@ -180,7 +185,8 @@ static gs_status end_trail(walk *w, const gs_spot *spot) {
   if (!node || !gs_node_makes_from_inputs_alone(node)) {
     bool is_constant = node || (value->kind == GS_PARAMETER && !spot->tensor->stamp.root);
     cause->intended =
-        infinite && (gs_source_is_mask(value, spot->tensor) || (is_constant && !has_done_harm(cause)));
+        infinite && ((!node && was_judged(w, spot->tensor)) || gs_source_is_mask(value, spot->tensor) ||
+                     (is_constant && !has_done_harm(cause)));
     gs_cause_explain_source(cause, spot);
     return GS_OK;
   }
@@ -239,8 +245,9 @@ static gs_status take_step(walk *w, gs_spot *spot, bool *out_goes_on) {
   return cause->intended ? retreat(w, spot, out_goes_on) : GS_OK;
 }
 
-gs_status gs_cause_follow(gs_debugger *d, gs_cause *cause, gs_spot spot, int64_t known_step, gs_error *err) {
-  walk w = {.debugger = d, .cause = cause, .known_step = known_step, .err = err};
+gs_status gs_cause_follow(gs_debugger *d, gs_cause *cause, gs_spot spot, const gs_verdicts *verdicts,
+                          gs_error *err) {
+  walk w = {.debugger = d, .cause = cause, .verdicts = verdicts, .err = err};
   gs_status status = GS_OK;
   for (bool goes_on = true; status == GS_OK && goes_on;) status = take_step(&w, &spot, &goes_on);
   GS_EACH (tape, w.tapes) gs_tape_destroy(*tape);
@@ -270,7 +277,7 @@ static gs_status follow_parameter(gs_debugger *d, gs_cause *cause, const gs_obse
   gs_id id = (gs_id)(seen->value - seen->root->values.items);
   gs_tape bare = {
       .root = seen->root, .step = seen->step, .run = seen->run + (seen->tensor->stamp.root == seen->root)};
-  return gs_cause_follow(d, cause, (gs_spot){&bare, seen->tensor, {GS_NONE, id}, id, offset}, -1, err);
+  return gs_cause_follow(d, cause, (gs_spot){&bare, seen->tensor, {GS_NONE, id}, id, offset}, NULL, err);
 }
 
 static gs_status follow_value(gs_debugger *d, gs_cause *cause, const gs_observation *seen,
@@ -282,7 +289,7 @@ static gs_status follow_value(gs_debugger *d, gs_cause *cause, const gs_observat
   gs_status status =
       gs_spot_of_value(tape, (gs_id)(seen->value - seen->root->values.items), offset, &spot) &&
               offset < spot.tensor->count
-          ? gs_cause_follow(d, cause, spot, -1, err)
+          ? gs_cause_follow(d, cause, spot, NULL, err)
           : gs_fail(err, GS_FAILED_PRECONDITION, "no node has used '%s' yet; step on, or ask of its source",
                     seen->value->name);
   gs_tape_destroy(tape);

@@ -115,7 +115,8 @@ static void check_sites(const checker *c, const gs_node_report *report,
                         bool (*wanted)(void *, const gs_probe *), void *context) {
   const gs_sites *sites = &c->debugger->root->sites.items[c->position->node->id];
   GS_EACH (site, *sites) {
-    if (site->track && site->is_source && report->inputs[site->slot] && (!wanted || wanted(context, site->probe)))
+    if (site->track && site->is_source && report->inputs[site->slot] &&
+        (!wanted || wanted(context, site->probe)))
       check_source(c, site, report->inputs[site->slot]);
   }
   GS_EACH (site, *sites) {

@@ -143,6 +143,7 @@ gs_status gs_debugger_arrive(gs_debugger *d, const gs_stop *where, uint64_t node
   d->position = where->position;
   d->nodes_done = nodes_done;
   d->root->guard.suspicious = nodes_done > 0;  // it has missed those
+  d->verdicts = (gs_verdicts){where->position.step + 1, -1, -1};
   GS_TELL(d, rewound, where->position.step);
   return stop(d, *where);
 }

@@ -17,7 +17,7 @@ enum {
 typedef struct inquiry {
   gs_debugger *debugger;
   const gs_tape *tape;
-  int64_t known_step;
+  gs_verdicts *verdicts;
   gs_status (*take)(void *context, const gs_cause *cause, gs_error *err);
   void *context;
   gs_map origins;  // by the address of the node or source
@@ -47,7 +47,7 @@ gs_hit gs_hit_of_cause(const gs_cause *cause) {
 // Follows the spot on from what the cause already has, and takes the cause. `effect` may be NULL.
 static gs_status conclude(inquiry *q, gs_cause *cause, gs_spot spot, const char *effect) {
   gs_status status =
-      cause ? gs_cause_follow(q->debugger, cause, spot, q->known_step, q->err) : gs_out_of_memory(q->err);
+      cause ? gs_cause_follow(q->debugger, cause, spot, q->verdicts, q->err) : gs_out_of_memory(q->err);
   if (status == GS_OK) q->any_known |= cause->is_known;
   if (status == GS_OK && !cause->intended && !cause->is_known) {
     const gs_cause_link *origin = &cause->path.items[cause->origin];
@@ -283,15 +283,17 @@ static gs_status inquire(inquiry *q) {
   return q->any_known ? GS_OK : follow_overflows(q);
 }
 
-gs_status gs_find_faults(gs_debugger *d, const gs_position *position, int64_t known_step,
+gs_status gs_find_faults(gs_debugger *d, const gs_position *position, gs_verdicts *verdicts,
                          gs_status (*take)(void *context, const gs_cause *cause, gs_error *err),
                          void *context, gs_error *err) {
   gs_tape *tape;
   GS_TRY(gs_tape_record(d, (gs_replay){.root = position->root, .step = position->step, .run = position->run},
                         0, &tape, err));
   inquiry q = {
-      .debugger = d, .tape = tape, .known_step = known_step, .take = take, .context = context, .err = err};
+      .debugger = d, .tape = tape, .verdicts = verdicts, .take = take, .context = context, .err = err};
   gs_status status = inquire(&q);
+  if (q.any_known || q.origins.count) verdicts->last_bad_step = position->step;
+  if (verdicts->first_bad_step < 0) verdicts->first_bad_step = verdicts->last_bad_step;
   gs_map_free(&q.origins);
   gs_vector_free(&q.operands.spots);
   gs_tape_destroy(tape);

@@ -11,6 +11,7 @@ void gs_guards_update(gs_debugger *d) {
     gs_root_state *root = *each;
     if (root->guard.is_on == wanted) continue;
     root->guard.is_on = wanted;
+    d->verdicts = (gs_verdicts){d->position.step + (d->nodes_done || d->run_serial > 1), -1, -1};
     root->guard.suspicious = d->root == root && d->nodes_done;  // it has missed those
     for (gs_id node = 0; node < root->needs.count; node++) gs_root_update_needs(root, node);
   }
@@ -42,7 +43,7 @@ static gs_status raise_fault(gs_debugger *d, gs_hit hit, gs_error *err) {
   bool is_new = true;
   for (size_t i = 0; i < guard->earlier_origins; i++) is_new &= guard->origins.items[i] != hit.value->name;
   if (!gs_vector_push(&guard->origins, hit.value->name)) return gs_out_of_memory(err);
-  d->has_faulted = true;
+
   if (!is_new) return GS_OK;
   // One zero may be fatal at several nodes, as in a loss and in its gradient.
   const gs_cause_link *last = hit.cause ? &hit.cause->path.items[hit.cause->path.count - 1] : NULL;
@@ -79,10 +80,9 @@ void gs_guard_judge(gs_debugger *d, gs_tensor *const *values) {
   const gs_graph *graph = d->root->graph;
   gs_error err;
   guard->earlier_origins = guard->origins.count;
-  bool had_faulted = d->has_faulted, is_followed = values != NULL;
+  bool is_followed = values != NULL;
   if (values && gs_results_are_doubtful(d, graph, values, guard->suspicious))
-    is_followed =
-        gs_find_faults(d, &d->position, had_faulted ? d->first_fault_step : -1, take_cause, d, &err) == GS_OK;
+    is_followed = gs_find_faults(d, &d->position, &d->verdicts, take_cause, d, &err) == GS_OK;
   if (!is_followed && guard->first_nan.tensor && guard->origins.count == guard->earlier_origins) {
     gs_hit hit = {.position = {d->position.step, d->position.run, graph,
                                &graph->nodes.items[guard->first_nan.node], NULL, 0, d->position.event},
@@ -90,7 +90,7 @@ void gs_guard_judge(gs_debugger *d, gs_tensor *const *values) {
                   .tensor = guard->first_nan.tensor};
     raise_fault(d, hit, &err);
   }
-  if (!had_faulted) d->first_fault_step = d->position.step;
+
   while (guard->earlier_origins--) gs_vector_remove(&guard->origins, 0);
   gs_guard_reset(guard);
 }

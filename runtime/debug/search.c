@@ -11,6 +11,7 @@ typedef struct search {
   void (*found)(void *context, const gs_hit *hit);
   void *context;
   bool done, suspicious;
+  gs_verdicts verdicts;
   gs_map streaks;  // by gs_root_key: the step from which the condition has held, plus one
 } search;
 
@@ -91,7 +92,7 @@ static gs_status ask_of_updates(void *context, const gs_position *position, gs_t
   s->suspicious = false;
   if (gs_watch_is_fault(s->watch))
     return gs_results_are_doubtful(s->debugger, graph, values, suspicious)
-               ? gs_find_faults(s->debugger, position, -1, take_fault, s, err)
+               ? gs_find_faults(s->debugger, position, &s->verdicts, take_fault, s, err)
                : GS_OK;
   GS_EACH (id, graph->updated) {
     gs_id update = graph->values.items[*id].update, maker = graph->values.items[update].producer;
@@ -107,7 +108,7 @@ gs_status gs_debugger_search(gs_debugger *d, const gs_watch *watch,
                              void (*found)(void *context, const gs_hit *hit), void *context, gs_error *err) {
   if (!d->abilities.scan)
     return gs_fail(err, GS_FAILED_PRECONDITION, "this target's past cannot be run again");
-  search s = {d, watch, found, context, .done = false};
+  search s = {d, watch, found, context, .verdicts = {0, -1, -1}};
   gs_status status = d->abilities.scan(
       d->abilities.context, &(gs_observer){.node = ask_of_node, .ended = ask_of_updates, .context = &s}, err);
   gs_map_free(&s.streaks);

@@ -80,6 +80,12 @@ typedef struct gs_guard {
   uint64_t last_group;
 } gs_guard;
 
+// What `fault` has found of earlier runs, so that it need not follow their results back again.
+typedef struct gs_verdicts {
+  int64_t first_step;                     // every run from this step on has been judged
+  int64_t first_bad_step, last_bad_step;  // -1 while all were healthy
+} gs_verdicts;
+
 typedef struct gs_hit_place {
   int64_t step;
   size_t root;
@@ -134,8 +140,8 @@ struct gs_debugger {
   gs_position first_hit;  // since the last time that hits were acted on
   gs_frame first_hit_frames[GS_MAX_NESTING];
   GS_VECTOR(gs_hit_place) hit_places;  // in order
-  bool has_faulted;
-  int64_t first_fault_step, progress_due_ns;
+  gs_verdicts verdicts;
+  int64_t progress_due_ns;
   bool hit_pending, goal_met, exiting, leaving, is_complete;
 
   bool stopped, pause_wanted, started;

@@ -36,8 +36,8 @@ bool gs_node_is(const gs_node *node, const char *ops);
 
 // cause.c
 // Follows a non-finite element to its origin, adding to the path. It leaves `is_known` set if it comes to a
-// result of a run from `known_step` on, unless that is -1.
-gs_status gs_cause_follow(gs_debugger *debugger, gs_cause *cause, gs_spot spot, int64_t known_step,
+// fault that `verdicts`, which may be NULL, already has.
+gs_status gs_cause_follow(gs_debugger *debugger, gs_cause *cause, gs_spot spot, const gs_verdicts *verdicts,
                           gs_error *err);
 gs_cause *gs_cause_create(void);
 // The offset of the first NaN, else of the first +inf, else of the first -inf. False if there is none.
@@ -73,8 +73,9 @@ bool gs_results_are_doubtful(const gs_debugger *debugger, const gs_graph *graph,
 bool gs_source_is_mask(const gs_value *value, gs_tensor *tensor);
 
 // fault.c
-// Calls `take` once for each origin of a fault in the run at `position`, whose nodes are done.
-gs_status gs_find_faults(gs_debugger *debugger, const gs_position *position, int64_t known_step,
+// Calls `take` once for each new origin of a fault in the run at `position`, whose nodes are done, and adds
+// to the verdicts.
+gs_status gs_find_faults(gs_debugger *debugger, const gs_position *position, gs_verdicts *verdicts,
                          gs_status (*take)(void *context, const gs_cause *cause, gs_error *err),
                          void *context, gs_error *err);
 // Its position, value, tensor and cause.

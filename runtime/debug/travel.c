@@ -183,6 +183,6 @@ bool gs_debugger_depart(gs_debugger *d) {
     (*root)->survey_exact = false;
     (*root)->guard.origins.count = 0;
   }
-  d->has_faulted = false;
+
   return !atomic_load(&d->killed);
 }

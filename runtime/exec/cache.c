@@ -64,7 +64,8 @@ static gs_kernel *make_newest(gs_kernel_cache *cache, gs_kernel *kernel) {
 
 static void evict_oldest(gs_kernel_cache *cache) {
   gs_kernel *oldest = cache->oldest;
-  unlink_kernel(cache, oldest);
+  cache->oldest = oldest->newer;
+  *(oldest->newer ? &oldest->newer->older : &cache->newest) = NULL;
   gs_map_remove_bytes(&cache->by_key, oldest->key.items, oldest->key.count);
   gs_kernel_release(oldest);
 }

@@ -20,7 +20,8 @@ typedef struct actor {
   size_t bytes;
 } actor;
 
-struct gs_flow {
+struct gs_flow {  // NOLINT(clang-analyzer-optin.performance.Padding): what changes often has its own cache
+                  // line
   gs_plan *plan;
   gs_run *run;
   actor *actors;

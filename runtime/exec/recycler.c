@@ -27,7 +27,7 @@ typedef struct recycler {
 static unsigned class_of(size_t size) {
   size_t last = GS_MAX(size, 512) - 1;
   unsigned power = 63 - (unsigned)__builtin_clzll(last);
-  return 4 * power + (last >> (power - 2) & 3);
+  return 4 * power + (unsigned)(last >> (power - 2) & 3);
 }
 
 static size_t size_of(unsigned class) { return (size_t)(5 + class % 4) << (class / 4 - 2); }

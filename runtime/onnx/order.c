@@ -86,7 +86,7 @@ gs_status gs_onnx_order_nodes(const Onnx__Graph *graph, size_t *out_order, gs_er
   entry *entries = calloc(graph->n_nodes + 1, sizeof *entries);
   names needs = {0};
   gs_map producers = {0};
-  bool ok = entries != NULL;
+  bool ok = entries && gs_vector_reserve(&needs, graph->n_nodes + 1);
   for (size_t i = 0; ok && i < graph->n_nodes; i++) {
     const Onnx__Node *node = graph->nodes[i];
     entries[i].next_need = needs.count;

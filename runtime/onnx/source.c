@@ -33,7 +33,7 @@ static bool take_varint(const uint8_t **at, const uint8_t *end, uint64_t *out) {
 
 static gs_status put(rewriter *r, const void *bytes, size_t size) {
   if (!gs_vector_reserve(&r->out, size)) return gs_out_of_memory(r->err);
-  memcpy(r->out.items + r->out.count, bytes, size);
+  if (size) memcpy(r->out.items + r->out.count, bytes, size);
   r->out.count += size;
   return GS_OK;
 }

@@ -191,3 +191,11 @@ def test_poisoned_state_is_followed_across_roots_and_steps(served, every, histor
 
 def test_poisoned_state_is_one_hit(rig):
     assert cause(rig, poisoned(rig, 100))["step"] == 50
+
+
+def test_a_mask_that_is_carried_from_step_to_step(rig):
+    text = "g (float[2] x) => (float[2] next, float[2] y) { next = Max(best, x) y = Softmax(next) }"
+    write(rig, "m.onnx", text, best=f32(-INF, -INF))
+    np.save(rig.folder / "x.npy", f32([0, -INF]))
+    root = {"model": "m.onnx", "inputs": {"x": {"file": "x.npy"}}, "updates": {"best": "next"}}
+    assert causes(rig, write_program(rig, steps=3000, roots=[root])) == []
