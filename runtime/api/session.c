@@ -78,7 +78,9 @@ static gs_status start(gs_session *session, const gs_session_options *options, g
   session->listener = (gs_listener){.hit = forward_hit, .context = session};
   GS_TRY(gs_debugger_add_listener(session->debugger, &session->listener, err));  // no other thread has it yet
   if (!options->server) return GS_OK;
-  gs_link_options linking = {.server = options->server,
+  session->studies = gs_runtime_studies(NULL);
+  gs_link_options linking = {.studies = &session->studies,
+                             .server = options->server,
                              .token = options->token,
                              .name = options->name ? options->name : program_invocation_short_name,
                              .waits = debugging.stop_at_start};

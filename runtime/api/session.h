@@ -3,6 +3,7 @@
 #define GS_API_SESSION_H
 
 #include "api/graphstep.h"
+#include "exec/studies.h"
 #include "exec/trace.h"
 #include "link/link.h"
 
@@ -21,6 +22,7 @@ struct gs_session {
   gs_debugger *debugger;
   gs_engine *engine;
   gs_link *link;
+  gs_studies studies;
   gs_listener listener;
   void (*hit)(void *context, const gs_hit_report *hit);
   void *context;

@@ -21,7 +21,7 @@ typedef struct inquiry {
   gs_status (*take)(void *context, const gs_cause *cause, gs_error *err);
   void *context;
   gs_map origins;  // by the address of the node or source
-  bool any_known;
+  size_t known;    // trails that led to a fault that has been reported
   gs_operand_spots operands;
   gs_error *err;
 } inquiry;
@@ -48,7 +48,7 @@ gs_hit gs_hit_of_cause(const gs_cause *cause) {
 static gs_status conclude(inquiry *q, gs_cause *cause, gs_spot spot, const char *effect) {
   gs_status status =
       cause ? gs_cause_follow(q->debugger, cause, spot, q->verdicts, q->err) : gs_out_of_memory(q->err);
-  if (status == GS_OK) q->any_known |= cause->is_known;
+  if (status == GS_OK) q->known += cause->is_known;
   if (status == GS_OK && !cause->intended && !cause->is_known) {
     const gs_cause_link *origin = &cause->path.items[cause->origin];
     uintptr_t key =
@@ -67,7 +67,9 @@ static gs_status conclude(inquiry *q, gs_cause *cause, gs_spot spot, const char 
 static gs_status follow_result(inquiry *q, gs_id id) {
   gs_spot spot;
   if (!gs_spot_of_value(q->tape, id, 0, &spot) || !gs_worst_element(spot.tensor, &spot.offset)) return GS_OK;
+  size_t known = q->known;
   GS_TRY(conclude(q, gs_cause_create(), spot, NULL));
+  if (q->known > known) return GS_OK;  // a run that is poisoned already should not be slow as well
   // Other origins may show elsewhere in it.
   size_t worst = spot.offset, count = spot.tensor->count;
   for (size_t i = 0, next = 0; i < SAMPLES && next < count; i++, next = spot.offset + 1) {
@@ -279,8 +281,9 @@ static gs_status follow_overflows(inquiry *q) {
 
 static gs_status inquire(inquiry *q) {
   GS_EACH (id, results_of(q)) GS_TRY(follow_result(q, *id));
+  if (q->known) return GS_OK;
   GS_TRY(follow_deciders(q));
-  return q->any_known ? GS_OK : follow_overflows(q);
+  return follow_overflows(q);
 }
 
 gs_status gs_find_faults(gs_debugger *d, const gs_position *position, gs_verdicts *verdicts,
@@ -292,7 +295,7 @@ gs_status gs_find_faults(gs_debugger *d, const gs_position *position, gs_verdict
   inquiry q = {
       .debugger = d, .tape = tape, .verdicts = verdicts, .take = take, .context = context, .err = err};
   gs_status status = inquire(&q);
-  if (q.any_known || q.origins.count) verdicts->last_bad_step = position->step;
+  if (q.known || q.origins.count) verdicts->last_bad_step = position->step;
   if (verdicts->first_bad_step < 0) verdicts->first_bad_step = verdicts->last_bad_step;
   gs_map_free(&q.origins);
   gs_vector_free(&q.operands.spots);
