@@ -4,6 +4,7 @@
 
 #include "debug/travel.h"
 #include "exec/diff_state.h"
+#include "tensor/convert.h"
 #include "tensor/summary.h"
 
 enum { TELLING_COUNT = 8 };  // fewer integers than this agree by chance
@@ -64,8 +65,17 @@ static gs_status try_against(const gs_comparison *c, gs_id id, gs_tensor *tensor
   out->gap = gs_gap_measure(tensor, specimen->tensor, out->allowance);
   if (c->pairs[id].is_fixed && differ_but_for_ones(&tensor->shape, &specimen->tensor->shape))
     out->gap = (gs_gap){.shapes_differ = true, .error = INFINITY, .axis = -1, .channel = -1};
-  return dequantises(c, id) ? gs_gap_seek_channel(&out->gap, tensor, specimen->tensor, out->allowance, c->err)
-                            : GS_OK;
+  bool is_quantised = gs_dtype_in(out->allowance.dtype, GS_INTEGERS | GS_TINY_INTEGERS),
+       is_direct = dequantises(c, id) || out->allowance.dtype == GS_FLOAT32;
+  if (!is_quantised && !is_direct) return GS_OK;
+  gs_gap closer = out->gap;
+  GS_TRY(gs_gap_seek_channel(&closer, tensor, specimen->tensor, out->allowance, c->err));
+  // Further from the quantising, a small result may well be far off; only one that is gone is a loss.
+  if (closer.axis >= 0 &&
+      (is_direct || gs_element_get(tensor->dtype, tensor->data, closer.worst) == 0 ||
+       gs_element_get(specimen->tensor->dtype, specimen->tensor->data, closer.worst) == 0))
+    out->gap = closer;
+  return GS_OK;
 }
 
 static bool is_claimed(const gs_comparison *c, gs_id id, const gs_specimen *specimen) {
@@ -253,8 +263,7 @@ static gs_status judge_output(gs_comparison *c, const gs_position *position, gs_
     return loosen(c, id);
   }
   if (!t.gap.agrees && !pair->is_tainted) {
-    if (!dequantises(c, id))
-      GS_TRY(gs_gap_seek_channel(&t.gap, *tensor, t.specimen->tensor, t.allowance, c->err));
+    if (t.gap.axis < 0) GS_TRY(gs_gap_seek_channel(&t.gap, *tensor, t.specimen->tensor, t.allowance, c->err));
     GS_TRY(gs_find_gap(c, position, id, *tensor, t.specimen, t.gap, t.allowance.tolerance));
   }
   GS_TRY(settle(c, id, tensor, &t));

@@ -38,7 +38,8 @@ gs_allowance gs_allowance_for(const gs_diff_options *options, gs_dtype coarsest,
   double set = options->tolerances[coarsest] ? options->tolerances[coarsest]
                : coarsest                    ? options->tolerance
                                              : 0;
-  return set ? (gs_allowance){set, 0} : (gs_allowance){default_tolerance(coarsest), noise};
+  return set ? (gs_allowance){set, 0, GS_UNTYPED}
+             : (gs_allowance){default_tolerance(coarsest), noise, coarsest};
 }
 
 gs_status gs_diff_set_tolerance(gs_diff_options *options, const char *text, gs_error *err) {
@@ -211,7 +212,7 @@ typedef struct channel {
 
 // Rounding takes a stray small element to zero in any healthy tensor. So a loss counts only in a channel of
 // several elements, or in a fair share of the channels. Gives the share that is lost.
-static double lost_along(const gs_tensor *ours, const gs_tensor *theirs, size_t axis, double limit,
+static double lost_along(const gs_tensor *ours, const gs_tensor *theirs, size_t axis, gs_allowance allowance,
                          channel *channels, size_t *out_worst) {
   size_t count = (size_t)ours->shape.dims[axis],
          inner = gs_shape_span(&ours->shape, axis + 1, ours->shape.rank);
@@ -220,7 +221,7 @@ static double lost_along(const gs_tensor *ours, const gs_tensor *theirs, size_t 
   for (size_t first = 0, within = 0; first < ours->count; first += BLOCK) {
     load(a, ours, first);
     for (size_t i = 0, loaded = load(b, theirs, first); i < loaded; i++) {
-      c->nonzero += b[i] != 0;
+      c->nonzero += a[i] != 0 || b[i] != 0;
       if (fabs(b[i]) > c->magnitude) c->magnitude = fabs(b[i]);
       if (fabs(a[i] - b[i]) > c->difference) c->difference = fabs(a[i] - b[i]), c->worst = first + i;
       if (++within < inner) continue;
@@ -231,7 +232,8 @@ static double lost_along(const gs_tensor *ours, const gs_tensor *theirs, size_t 
   size_t lost = 0;
   const channel *worst = NULL;
   for (c = channels; c < channels + count; c++) {
-    if (!c->nonzero || c->difference <= limit * c->magnitude) continue;
+    if (c->magnitude == 0) c->magnitude = c->difference;  // it is the reference that has lost it
+    if (!c->nonzero || c->difference <= fmax(allowance.tolerance * c->magnitude, allowance.noise)) continue;
     lost++;
     bool is_fuller = worst && (c->nonzero >= FEW) != (worst->nonzero >= FEW);
     if (!worst || (is_fuller ? c->nonzero >= FEW : c->magnitude > worst->magnitude)) worst = c;
@@ -241,16 +243,19 @@ static double lost_along(const gs_tensor *ours, const gs_tensor *theirs, size_t 
   return (double)lost / (double)count;
 }
 
-gs_status gs_gap_seek_channel(gs_gap *gap, const gs_tensor *ours, const gs_tensor *theirs,
-                              gs_allowance allowance, gs_error *err) {
-  if (gap->error == 0 || !gs_dtype_is_float(ours->dtype) || (!gap->agrees && gap->error > QUANTISED))
+gs_status gs_gap_seek_channel(gs_gap *gap, const gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance,
+                              gs_error *err) {
+  if (gap->shapes_differ || !gs_dtype_is_float(ours->dtype) || (!gap->agrees && gap->error > QUANTISED))
     return GS_OK;
+  gs_allowance each = {fmax(LOST, allowance.tolerance),
+                       allowance.noise + 4 * FLT_EPSILON * magnitude_of(theirs), GS_UNTYPED};
+  if (gap->error * magnitude_of(theirs) <= each.noise) return GS_OK;
   double most = 0;
   for (size_t axis = 0; axis < ours->shape.rank; axis++) {
     channel *channels = calloc((size_t)ours->shape.dims[axis], sizeof *channels);
     if (!channels) return gs_out_of_memory(err);
     size_t worst = 0;
-    double share = lost_along(ours, theirs, axis, fmax(LOST, allowance.tolerance), channels, &worst);
+    double share = lost_along(ours, theirs, axis, each, channels, &worst);
     if (share > most) {
       most = share;
       *gap = (gs_gap){.error = channels[worst].difference / channels[worst].magnitude,

@@ -23,6 +23,7 @@ gs_dtype gs_coarser(gs_dtype a, gs_dtype b);
 
 typedef struct gs_allowance {
   double tolerance, noise;
+  gs_dtype dtype;  // that it follows; GS_UNTYPED if it was set, or is exact
 } gs_allowance;
 
 // A tolerance that the user has set is taken at its word, and no noise is allowed beside it.
@@ -42,8 +43,8 @@ gs_gap gs_gap_measure(gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance
 bool gs_gap_may_close(gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance);
 
 // Where the tensors are close as a whole, looks for a channel in which they are not, and amends the gap.
-gs_status gs_gap_seek_channel(gs_gap *gap, const gs_tensor *ours, const gs_tensor *theirs,
-                              gs_allowance allowance, gs_error *err);
+gs_status gs_gap_seek_channel(gs_gap *gap, const gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance,
+                              gs_error *err);
 
 // `ops` are ONNX's own, each between spaces.
 bool gs_op_among(const gs_node *node, const char *ops);

@@ -302,6 +302,18 @@ def test_sound_quantisation_is_rounding(bench, tail):
     assert bench.diff(*quantised(bench, x, x.max() / 500, 1, tail))[0]["op"] == "DequantizeLinear"
 
 
+def test_a_lost_channel_is_seen_further_on(bench):
+    ours, theirs = quantised(bench, np.float32([640, 0.9]), 2.51, 0, "Neg")
+    np.savez(bench.rig.folder / "last.npz", y=-bench.x)
+    assert [found["channel"] for found in bench.diff(ours, "last.npz") + bench.diff(theirs, ours)] == [1, 1]
+
+
+def test_a_small_channel_beside_a_large_one_in_float32(bench):
+    x = np.abs(normal(0, 20, 2)) * np.float32([1e3, -2e-3])
+    [found] = bench.diff(*(bench.model([node(op, ["x"], "y")], x) for op in ("Relu", "Abs")))
+    assert (found["kind"], found["axis"], found["channel"]) == ("channel", 1, 1)
+
+
 # ---- Control flow
 
 
