@@ -24,7 +24,8 @@ TARGET static inline gs_sums NAME(const T *x, size_t count, T pivot) {
   for (; i + STRIDE <= count; i += STRIDE) {
     const vector *at = (const vector *)(x + i);
     vector a = at[0], b = at[1], c = at[2], d = at[3];
-    for (size_t line = 0; line < STRIDE * sizeof(T); line += 64) __builtin_prefetch((const char *)at + PREFETCH_BYTES + line);
+    for (size_t line = 0; line < STRIDE * sizeof(T); line += 64)
+      __builtin_prefetch((const char *)at + PREFETCH_BYTES + line);
     low = LEAST(low, LEAST(LEAST(a, b), LEAST(c, d)));
     high = GREATEST(high, GREATEST(GREATEST(a, b), GREATEST(c, d)));
     zeros -= (a == zero) + (b == zero) + (c == zero) + (d == zero);

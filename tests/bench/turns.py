@@ -1,4 +1,4 @@
-"""A shared machine's speed drifts, so variants take turns, and a figure is the median of ratios within a round."""
+"""A shared machine drifts, so variants take turns, and a figure is the median of ratios within a round."""
 
 import time
 from statistics import median

@@ -111,7 +111,8 @@ def test_noise_before_the_real_fault(rig):
 
 @pytest.mark.parametrize("result", ["y, all", "last, y"])
 def test_inside_a_loop(rig, result):
-    body = "b (int64 i, bool c, float a) => (bool d, float total, float r) { d = Identity(c) less = Sub(a, one) r = Sqrt(less) z = Mul(r, zero) total = Add(less, z) }"
+    body = """b (int64 i, bool c, float a) => (bool d, float total, float r)
+        { d = Identity(c) less = Sub(a, one) r = Sqrt(less) z = Mul(r, zero) total = Add(less, z) }"""
     found = cause(
         rig,
         *model(
@@ -156,7 +157,8 @@ def test_two_origins_are_two_hits_and_only_once(rig):
 
 
 def poisoned(rig, every):
-    text = "g (float[2, 3] x) => (float[3] next) { m = ReduceMean<keepdims=0>(x, rows) a = Mul(mean, keep) next = Add(a, m) }"
+    text = """g (float[2, 3] x) => (float[3] next)
+        { m = ReduceMean<keepdims=0>(x, rows) a = Mul(mean, keep) next = Add(a, m) }"""
     write(rig, "train.onnx", text, mean=f32(0, 0, 0), keep=f32(0.9), rows=[0])
     write(rig, "eval.onnx", "g () => (float[3] y) { y = Sub(mean, mean) }", mean=f32(0, 0, 0))
     data = np.ones((2 * every + 2, 3), "f")

@@ -100,7 +100,8 @@ def test_edits_are_replayed_and_one_in_the_past_discards_the_future(served):
 
 
 def test_an_edit_mends_one_iteration(served):
-    body = "b (int64 i, bool c, float a) => (bool d, float r) { d = Identity(c) less = Sub(a, one) r = Sqrt(less) }"
+    body = """b (int64 i, bool c, float a) => (bool d, float r)
+        { d = Identity(c) less = Sub(a, one) r = Sqrt(less) }"""
     model = write(
         served,
         "m.onnx",

@@ -16,7 +16,8 @@ EVAL = {"model": "eval.onnx", "every": 2, "inputs": {"h": {"from": "train:total"
 
 @pytest.fixture
 def rig(rig):
-    text = "g (float[2] x) => (float w_next, float total) { total = ReduceSum<keepdims=0>(x) w_next = Add(w, total) }"
+    text = """g (float[2] x) => (float w_next, float total)
+        { total = ReduceSum<keepdims=0>(x) w_next = Add(w, total) }"""
     write(rig, "train.onnx", text, w=f32(100))
     write(
         rig,

@@ -37,11 +37,13 @@ def random_nodes(rng, known, count, prefix, with_noise):
             inner = f"{name}_"
             if rng.random() < 0.5:
                 nodes = random_nodes(rng, [*known[-2:], f"{inner}s"], 6, inner, with_noise)
-                line = f"Loop(three, yes, {a}) <body = b (int64 {inner}i, bool {inner}c, {T} {inner}s) => (bool {inner}d, {T} {inner}5)"
+                line = f"""Loop(three, yes, {a}) <body = b (int64 {inner}i, bool {inner}c, {T}
+                    {inner}s) => (bool {inner}d, {T} {inner}5)"""
                 line += f" {{ {inner}d = Identity({inner}c) {nodes} }}>"
             else:
                 then, other = (
-                    f"b () => ({T} {inner}{p}3) {{ {random_nodes(rng, known[-3:], 4, inner + p, with_noise)} }}"
+                    f"""b () => ({T} {inner}{p}3) {{
+                        {random_nodes(rng, known[-3:], 4, inner + p, with_noise)} }}"""
                     for p in "te"
                 )
                 line = f"If({rng.choice(['yes', 'no'])}) <then_branch = {then}, else_branch = {other}>"
@@ -108,7 +110,8 @@ def test_a_stop_leaves_no_thread_working(served):
     model = write(
         served,
         "m.onnx",
-        f"g (float[96, 96] b0) => (float[96, 96] b400, float[96, 96] bad) {{ slow = Erf(b0) bad = Log(slow) {chain} }}",
+        f"""g (float[96, 96] b0) => (float[96, 96] b400, float[96, 96] bad)
+            {{ slow = Erf(b0) bad = Log(slow) {chain} }}""",
     )
     target = served.attach(model, "--input", "b0=zeros", "--threads", 3, "--watch", "inf")
     assert only(served.json("continue"), "stop")["node"] == "BAD"

@@ -124,7 +124,8 @@ def test_source_lines_and_scopes(rig):
 
 def test_functions_are_frames_with_their_attributes(rig):
     text = """g (float[2] x) => (float[2] y) { a = own.Twice<slope=0.5>(x) y = own.Twice(a) }
-        <domain: "own", opset_import: ["": 18, "own": 1]> Twice <slope: float = 0.1> (x) => (y) { t = own.Leak<k=@slope>(x) y = Add(t, t) }
+        <domain: "own", opset_import: ["": 18, "own": 1]> Twice <slope: float = 0.1> (x) => (y)
+            { t = own.Leak<k=@slope>(x) y = Add(t, t) }
         <domain: "own", opset_import: ["": 18]> Leak <k> (x) => (y) { y = LeakyRelu<alpha: float = @k>(x) }"""
     flags = write(rig, "m.onnx", text), *given(rig, x=f32(-10, 1))
     assert outputs(rig, *flags)["y"].tolist() == [-2, 4]
