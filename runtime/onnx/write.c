@@ -16,7 +16,7 @@ typedef struct writer {
 } writer;
 
 #define NEW(w, T, ...) ((T *)gs_arena_copy(&(w)->arena, &(T)__VA_ARGS__, 1, sizeof(T)))
-#define LIST(w, T, count) GS_ARENA_NEW(&(w)->arena, T *, count)
+#define LIST(w, T, count) GS_ARENA_NEW(&(w)->arena, T, count)
 
 // ---- Tensors and types
 
@@ -46,7 +46,7 @@ static Onnx__Tensor *encode_tensor(writer *w, const char *name, const gs_tensor 
 
 static Onnx__Type__Shape *encode_shape(writer *w, const gs_type *type) {
   Onnx__Type__Shape *shape = NEW(w, Onnx__Type__Shape, ONNX__TYPE__SHAPE__INIT);
-  if (!shape || !(shape->dims = LIST(w, Onnx__Type__Dim, type->rank))) return NULL;
+  if (!shape || !(shape->dims = LIST(w, Onnx__Type__Dim *, type->rank))) return NULL;
   for (; shape->n_dims < type->rank; shape->n_dims++) {
     Onnx__Type__Dim *dim = shape->dims[shape->n_dims] = NEW(w, Onnx__Type__Dim, ONNX__TYPE__DIM__INIT);
     if (dim) dim->has_size = (dim->size = type->dims[shape->n_dims]) >= 0;
@@ -95,7 +95,7 @@ static char *name_of(const writer *w, gs_id value) {
 }
 
 static char **names_of(writer *w, gs_ids ids) {
-  char **names = LIST(w, char, ids.count);
+  char **names = LIST(w, char *, ids.count);
   for (size_t i = 0; names && i < ids.count; i++) names[i] = name_of(w, ids.items[i]);
   return names;
 }
@@ -188,7 +188,7 @@ static void add_node(writer *w, const gs_node *node, const char *name, node_list
   }
   import_opset(w, node->domain, node->opset);
   Onnx__Node *message = NEW(w, Onnx__Node, ONNX__NODE__INIT);
-  if (!message || !(message->attributes = LIST(w, Onnx__Attribute, node->attributes.count))) return;
+  if (!message || !(message->attributes = LIST(w, Onnx__Attribute *, node->attributes.count))) return;
   message->name = (char *)name;
   message->op = (char *)node->op;
   message->domain = (char *)node->domain;
@@ -218,7 +218,7 @@ static Onnx__Graph *graph_of(writer *w, const char *name, node_list *nodes) {
 }
 
 static Onnx__Declaration **declare_values(writer *w, gs_ids ids, size_t *out_count) {
-  Onnx__Declaration **list = LIST(w, Onnx__Declaration, *out_count = ids.count);
+  Onnx__Declaration **list = LIST(w, Onnx__Declaration *, *out_count = ids.count);
   for (size_t i = 0; list && i < ids.count; i++)
     list[i] = declare(w, name_of(w, ids.items[i]), w->graph->values.items[ids.items[i]].type);
   return list;
@@ -232,7 +232,7 @@ static Onnx__Graph *encode_body(writer *w, gs_id id) {
   Onnx__Graph *message = graph_of(w, block->label, &nodes);
   size_t count = 0;
   GS_EACH (value, w->graph->values) count += value->block == id && value->initial;
-  if (!message || !(message->initializers = LIST(w, Onnx__Tensor, count))) return NULL;
+  if (!message || !(message->initializers = LIST(w, Onnx__Tensor *, count))) return NULL;
   GS_EACH (value, w->graph->values)
     if (value->block == id && value->initial)
       message->initializers[message->n_initializers++] = encode_tensor(w, value->name, value->initial);
@@ -242,7 +242,7 @@ static Onnx__Graph *encode_body(writer *w, gs_id id) {
 }
 
 static Onnx__Declaration **declare_tensors(writer *w, const gs_named_tensors *tensors, size_t *out_count) {
-  Onnx__Declaration **list = LIST(w, Onnx__Declaration, *out_count = tensors->count);
+  Onnx__Declaration **list = LIST(w, Onnx__Declaration *, *out_count = tensors->count);
   for (size_t i = 0; list && i < tensors->count; i++)
     list[i] = declare(w, tensors->items[i].name, type_of(tensors->items[i].tensor));
   return list;
@@ -257,7 +257,8 @@ static Onnx__Graph *encode_excerpt(writer *w, const gs_onnx_excerpt *excerpt) {
     add_node(w, piece->node, piece->name, &nodes);
   }
   Onnx__Graph *message = graph_of(w, w->graph->name, &nodes);
-  if (!message || !(message->initializers = LIST(w, Onnx__Tensor, excerpt->initializers.count))) return NULL;
+  if (!message || !(message->initializers = LIST(w, Onnx__Tensor *, excerpt->initializers.count)))
+    return NULL;
   GS_EACH (named, excerpt->initializers)
     message->initializers[message->n_initializers++] = encode_tensor(w, named->name, named->tensor);
   message->inputs = declare_tensors(w, &excerpt->inputs, &message->n_inputs);
@@ -295,7 +296,7 @@ static gs_status pack(writer *w, const void *message, gs_bytes *out_bytes, gs_er
 gs_status gs_onnx_write(const gs_onnx_excerpt *excerpt, gs_bytes *out_bytes, gs_error *err) {
   writer w = {.graph = excerpt->graph};
   Onnx__Model model = ONNX__MODEL__INIT;
-  if ((w.names = LIST(&w, const char, w.graph->values.count))) model.graph = encode_excerpt(&w, excerpt);
+  if ((w.names = LIST(&w, const char *, w.graph->values.count))) model.graph = encode_excerpt(&w, excerpt);
   model.has_ir_version = true;
   model.ir_version = ir_version_for(&w);
   model.producer = "graphstep";
@@ -311,7 +312,7 @@ gs_status gs_onnx_write_value(const char *name, const gs_tensor *tensor, gs_byte
   Onnx__Container sequence = ONNX__CONTAINER__INIT;
   sequence.name = (char *)name;
   sequence.has_member_kind = sequence.member_kind = 1;
-  sequence.tensors = LIST(&w, Onnx__Tensor, sequence.n_tensors = tensor->count);
+  sequence.tensors = LIST(&w, Onnx__Tensor *, sequence.n_tensors = tensor->count);
   for (size_t i = 0; sequence.tensors && i < tensor->count; i++)
     sequence.tensors[i] = encode_tensor(&w, NULL, ((gs_tensor *const *)tensor->data)[i]);
   return pack(&w, &sequence, out_bytes, err);
