@@ -16,6 +16,7 @@ export interface Completion {
 type Words = Readonly<Record<string, string>>;
 
 const TESTS: Words = {
+  fault: "a NaN or overflow that matters",
   nonfinite: "any NaN or infinity",
   nan: "any NaN",
   inf: "any infinity",

@@ -10,6 +10,7 @@ test("completion offers what may come next", () => {
       .suggestions.map(({ text }) => text)
       .join(" ");
   assert.equal(offers("abs"), "absmax absmean");
+  assert.equal(offers("fa"), "fault");
   assert.equal(offers("nan or (ze"), "zeros");
   assert.equal(offers("within(0, 1) "), "> >= < <= == !=");
   assert.equal(offers("within(0, "), "");
