@@ -5,7 +5,7 @@ import { ClientFrameSchema, Debugger, ServerFrameSchema } from "./protocol";
 import type { ServerFrame } from "./protocol";
 
 type Methods = typeof Debugger.method;
-type Request<M extends keyof Methods> = MessageInitShape<Methods[M]["input"]>;
+export type Request<M extends keyof Methods> = MessageInitShape<Methods[M]["input"]>;
 type Response<M extends keyof Methods> = MessageShape<Methods[M]["output"]>;
 
 export type Link = "connecting" | "open" | "reconnecting" | "refused";

@@ -28,6 +28,21 @@ export function formatPercent(fraction: number): string {
   return `${Number((100 * fraction).toFixed(1))}%`;
 }
 
+/** A study's error, which is relative to the largest magnitude. */
+export function formatError(error: number): string {
+  return Number.isFinite(error) ? `${formatNumber(100 * error, 3)}%` : "∞";
+}
+
+/** Takes NaN and the infinities as Python and this page write them. */
+export function parseNumber(typed: string): number | undefined {
+  const text = typed
+    .trim()
+    .replace("−", "-")
+    .replace(/inf(inity)?$/i, "Infinity");
+  if (/^nan$/i.test(text)) return NaN;
+  return text && !Number.isNaN(Number(text)) ? Number(text) : undefined;
+}
+
 export function formatSeconds(seconds: number): string {
   if (seconds >= 1) return `${formatNumber(seconds, 3)} s`;
   return seconds >= 1e-3 ? `${formatNumber(seconds * 1e3, 3)} ms` : `${formatNumber(seconds * 1e6, 3)} µs`;
@@ -39,7 +54,7 @@ export function formatType(dtype: string, shape: readonly (number | bigint | str
   return `${short} ${shape ? shape.join("×") || "scalar" : ""}`.trim();
 }
 
-export function formatIndex(index: readonly number[]): string {
+export function formatIndex(index: readonly (number | bigint)[]): string {
   return `[${index.join(", ")}]`;
 }
 

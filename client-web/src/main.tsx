@@ -1,4 +1,5 @@
 import { render } from "preact";
+import { startFindings } from "./state/findings";
 import { startGraphs } from "./state/graphs";
 import { startSelection } from "./state/selection";
 import { startSession } from "./state/session";
@@ -7,4 +8,5 @@ import { App } from "./views/app";
 startSession();
 startGraphs();
 startSelection();
+startFindings();
 render(<App />, document.body);

@@ -61,6 +61,38 @@ def counter(path):
     path.with_suffix(".json").write_text(json.dumps(program))
 
 
+def faulty(path):
+    """`w` falls by [0, 1] at each step, so its second element is 0 at step 5, and has no logarithm."""
+    nodes = [
+        node("Sub", ["w", "fall"], "next"),
+        node("Log", ["w"], "logs", "loss/Log"),
+        node("Identity", ["logs"], "copied", "loss/Identity"),
+        node("Mul", ["copied", "w"], "entropy", "loss/Mul"),
+        node("Exp", ["fall"], "aside"),
+    ]
+    nodes[1].metadata_props.add(
+        key="pkg.torch.onnx.stack_trace", value='File "loss.py", line 9, in entropy\n    w * log(w)'
+    )
+    save(path, nodes, ["next", "entropy", "aside"], {"w": np.float32([9, 5]), "fall": np.float32([0, 1])})
+    program = {"steps": 10, "roots": [{"name": "train", "model": path.name, "updates": {"w": "next"}}]}
+    path.with_suffix(".json").write_text(json.dumps(program))
+
+
+def squares(path, shift=1):
+    """The root of a square, which overflows float16 on the way."""
+    nodes = [
+        node("Mul", ["x", "x"], "square"),
+        node("Sqrt", ["square"], "size"),
+        node("Add", ["size", "shift"], "shifted"),
+    ]
+    weights = {"x": np.float32([3, 400]), "shift": np.float32([1e-9, shift])}
+    save(path, nodes, ["shifted"], weights)
+
+
+def other_squares(path):
+    squares(path, shift=101)
+
+
 def chain(path, length=100_000):
     """Names with no hierarchy, and a skip connection every ten nodes."""
     nodes = [node("Relu", ["x"], "n0")]
@@ -77,6 +109,15 @@ def plane(path, side=2048):
     rows[side - 300] = columns[1234] = -1
     nodes = [node("Add", ["rows", "columns"], "sums"), node("Sqrt", ["sums"], "plane")]
     save(path, nodes, ["plane"], {"rows": rows[:, None], "columns": columns[None, :]})
+
+
+def slow(path):
+    """Healthy steps that take long enough to be interrupted."""
+    ones = np.ones(1024, np.float32)
+    nodes = [node("Add", ["rows", "columns"], "sums"), node("Sqrt", ["sums"], "plane")]
+    save(path, nodes, ["plane"], {"rows": ones[:, None], "columns": ones[None, :]})
+    program = {"steps": 10**9, "roots": [{"name": "slow", "model": path.name}]}
+    path.with_suffix(".json").write_text(json.dumps(program))
 
 
 def gibibyte(path):

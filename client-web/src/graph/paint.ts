@@ -24,6 +24,8 @@ export interface Marks {
   readonly here: Shape | undefined;
   readonly hits: ReadonlySet<Shape | undefined>;
   readonly breakpoints: ReadonlySet<Shape | undefined>;
+  /** The path of the cause that is shown. */
+  readonly trail: ReadonlySet<Shape | Wire>;
 }
 
 /** By `Health`. */
@@ -63,6 +65,20 @@ class Painter {
     else this.text(shape.label, left, middle, x + width - left - 8, outermost ? "700 13px" : "600 12px", colors.text);
   }
 
+  /** A highlighter's stroke, under the wire or around the card. */
+  highlight(part: Shape | Wire): void {
+    const { pen } = this;
+    if ("points" in part) {
+      this.curve(part.points);
+    } else {
+      pen.beginPath();
+      pen.roundRect(part.x, part.y, part.width, part.height, 6);
+    }
+    pen.strokeStyle = this.colors.trail;
+    pen.lineWidth = "points" in part ? 9 : 12;
+    pen.stroke();
+  }
+
   wire(wire: Wire): void {
     const { pen, colors, marks } = this;
     const { points, sharing, values, tree } = wire;
@@ -73,13 +89,7 @@ class Painter {
     pen.setLineDash(sharing === "reads" ? [4, 3] : []);
     const end = points.at(-1)!;
     const heading = Math.sign(end.y - points.at(-2)!.y) || 1;
-    pen.beginPath();
-    pen.moveTo(points[0]!.x, points[0]!.y);
-    const stops: Point[] = [...points.slice(0, -1), { x: end.x, y: end.y - 4 * heading }];
-    stops.slice(1).forEach(({ x, y }, i) => {
-      const middle = (stops[i]!.y + y) / 2;
-      pen.bezierCurveTo(stops[i]!.x, middle, x, middle, x, y);
-    });
+    this.curve([...points.slice(0, -1), { x: end.x, y: end.y - 4 * heading }]);
     pen.stroke();
     pen.setLineDash([]);
     pen.beginPath();
@@ -223,6 +233,16 @@ class Painter {
     return TROUBLES[worst];
   }
 
+  private curve(stops: readonly Point[]): void {
+    const { pen } = this;
+    pen.beginPath();
+    pen.moveTo(stops[0]!.x, stops[0]!.y);
+    stops.slice(1).forEach(({ x, y }, i) => {
+      const middle = (stops[i]!.y + y) / 2;
+      pen.bezierCurveTo(stops[i]!.x, middle, x, middle, x, y);
+    });
+  }
+
   private box({ x, y, width, height }: Box, radius: number, fill: string, edge: string): void {
     const { pen } = this;
     pen.beginPath();
@@ -282,6 +302,7 @@ export function paintScene(pen: Pen, screen: Size, camera: Camera, scene: Scene,
   pen.textBaseline = "middle";
   pen.lineJoin = "round";
   for (const shape of shapes) if (shape.kind === "frame" || shape.kind === "shared") painter.frame(shape);
+  for (const part of [...wires, ...shapes]) if (marks.trail.has(part)) painter.highlight(part);
   for (const wire of wires) painter.wire(wire);
   for (const wire of wires) painter.wireLabel(wire);
   for (const shape of shapes) painter.decorate(shape);

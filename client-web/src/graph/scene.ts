@@ -24,6 +24,8 @@ export interface Wire extends Route {
   readonly bounds: Box;
   /** The group that it runs in. */
   readonly group?: Item;
+  /** The child of that group that it ends at, unless it leaves the group. */
+  readonly to?: Item;
   /** For the lines between shared parameters and roots. */
   readonly sharing?: "reads" | "updates";
 }
@@ -156,6 +158,7 @@ export function flatten(tree: Tree, placed: Placed, at: Point, shapes: Shape[], 
   layout.routes.forEach((route, i) => {
     const points = route.points.map(shift);
     const label = route.label && shift(route.label);
-    wires.push({ tree, group, points, label, values: wiring.links[i]!.values, bounds: boundsOf(points) });
+    const { to, values } = wiring.links[i]!;
+    wires.push({ tree, group, to: group.children[to], points, label, values, bounds: boundsOf(points) });
   });
 }

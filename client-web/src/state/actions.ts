@@ -12,8 +12,12 @@ export function tell(text: string): void {
   notice.value = { text, failed: false };
 }
 
+export function complain(text: string): void {
+  notice.value = { text, failed: true };
+}
+
 export function attempt(work: Promise<unknown>): void {
-  work.catch((error: unknown) => (notice.value = { text: messageOf(error), failed: true }));
+  work.catch((error: unknown) => complain(messageOf(error)));
 }
 
 export function resume(mode: Mode, goal: { root?: string; node?: string } = {}): void {

@@ -11,11 +11,13 @@ const FIELDS = [
   "tensor",
   "hit",
   "at", // the selected element, such as "3,17"
+  "step", // at which the tensor is shown; absent is the present
+  "event", // within that step's run; absent is its end
   "view", // of the tensor
 ] as const;
 
 export type Address = Readonly<Partial<Record<(typeof FIELDS)[number], string>>>;
-export type Selection = Pick<Address, "root" | "node" | "group" | "tensor" | "hit">;
+export type Selection = Pick<Address, "root" | "node" | "group" | "tensor" | "hit" | "at" | "step" | "event">;
 
 export function parseAddress(fragment: string): Address {
   const given = new URLSearchParams(fragment.replace(/^#/, ""));
@@ -29,6 +31,17 @@ export function formatAddress(address: Address): string {
 
 export function withSelection({ token, target, only, color, view }: Address, selection: Selection): Address {
   return { token, target, only: only && (selection.root ?? only), color, view, ...selection };
+}
+
+export interface Moment {
+  readonly step: bigint;
+  readonly event: bigint;
+}
+
+export function parseMoment({ step, event }: Address): Moment | undefined {
+  const count = (text = "") => (/^\d{1,18}$/.test(text) ? BigInt(text) : undefined);
+  const at = count(step);
+  return at === undefined ? undefined : { step: at, event: count(event) ?? 0n };
 }
 
 /** The element that `at` names, if the shape has it. */

@@ -4,10 +4,12 @@ import { ResumeRequest_Mode as Mode } from "../protocol";
 import { scopeGlob } from "../watch/complete";
 import { literalGlob, watchWord } from "../watch/glob";
 import { addWatch, breakpointAt, resume, toggleBreakpoint } from "./actions";
+import { parseMoment } from "./address";
+import { extract } from "./findings";
 import { roots } from "./graphs";
 import { selected } from "./selection";
 import type { Selected } from "./selection";
-import { stopped } from "./session";
+import { address, can, stopped } from "./session";
 
 export interface Command {
   readonly label: string;
@@ -69,6 +71,14 @@ export const commands = computed((): Command[] => {
         run: () => (watchDraft.value = { condition: "nonfinite", clauses }),
       },
     );
+  }
+  if (node && can("extract")) {
+    list.push({
+      label: "Extract",
+      title: "Download this node, with its actual inputs, as an ONNX test case",
+      key: "x",
+      run: () => extract(node, { root, node, at: parseMoment(address.value) }),
+    });
   }
   return list;
 });

@@ -3,9 +3,11 @@ import { computed } from "@preact/signals";
 import type { Marks } from "../graph/paint";
 import type { Shape } from "../graph/scene";
 import { parseMetric, rollUp, scaleFor } from "../graph/survey";
+import { carries, findLegs } from "../graph/trail";
 import { ancestors } from "../graph/tree";
 import type { Item } from "../graph/tree";
 import { globToRegExp } from "../watch/glob";
+import { finding } from "./findings";
 import { scene, shownTrees, surveys, treeOf } from "./graphs";
 import { selected } from "./selection";
 import { address, breakpoints, causes, target } from "./session";
@@ -54,6 +56,13 @@ const broken = computed(() => {
   return shapes;
 });
 
+const trail = computed((): Marks["trail"] => {
+  const legs = finding.value?.kind === "cause" ? findLegs(finding.value.cause, treeOf) : [];
+  if (legs.length === 0) return new Set();
+  const wires = scene.value?.wires.filter((wire) => legs.some((leg) => carries(wire, leg))) ?? [];
+  return new Set([...wires, ...legs.flatMap(({ maker }) => shapeOf(maker) ?? [])]);
+});
+
 export const marks = computed((): Marks => {
   void levels.value;
   return {
@@ -66,5 +75,6 @@ export const marks = computed((): Marks => {
     here: shapeAt(stop.value?.position),
     hits: hits.value,
     breakpoints: broken.value,
+    trail: trail.value,
   };
 });

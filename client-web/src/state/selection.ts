@@ -2,13 +2,13 @@
 import { batch, computed, effect, signal, untracked } from "@preact/signals";
 import { ancestors } from "../graph/tree";
 import type { Item, Tree } from "../graph/tree";
-import type { Hit, Stop } from "../protocol";
+import type { Hit, Position, Stop } from "../protocol";
 import { attempt } from "./actions";
 import { withSelection } from "./address";
 import type { Selection } from "./address";
 import { setOpen, treeOf } from "./graphs";
 import { hitsOf } from "./hits";
-import { address, causes, link, loaded, server, target, targetId } from "./session";
+import { address, can, causes, changeAddress, link, loaded, server, target, targetId } from "./session";
 
 export interface Selected {
   readonly tree: Tree;
@@ -69,6 +69,21 @@ export function selectHit({ id, position, tensor }: Hit): void {
   select({ root: position?.root, node: position?.node, tensor, hit: String(id) }, true);
 }
 
+export function selectNamedNode(root: string, name: string): void {
+  const tree = treeOf(root);
+  const node = tree?.graph.findNode(name) ?? -1;
+  if (tree && node >= 0) selectNode(tree, node, true);
+}
+
+/** Selects a tensor as it was at `position`. It is replayed only where the present value may be another. */
+export function selectComputed(position: Position, tensor: string | undefined, index: readonly bigint[] = []): void {
+  const { root, node, step, event, frames } = position;
+  const now = target.peek()?.stop?.position;
+  const present = now?.step === step && now.root === root && now.event >= event && frames.length === 0;
+  const moment = present || !can("replay") ? {} : { step: String(step), event: String(event) };
+  select({ root, node, tensor, at: index.join(), ...moment }, true);
+}
+
 export async function findHit(id: bigint): Promise<Hit | undefined> {
   const known = causes.peek().flatMap(hitsOf);
   const local = known.find((hit) => hit.id === id);
@@ -88,9 +103,19 @@ export function selectPosition(): void {
   select({ root: graph.root, node: node.name, tensor: graph.values[value!]?.name }, true);
 }
 
-async function followStop({ hits: [id], reason }: Stop): Promise<void> {
-  const hit = id === undefined ? undefined : await findHit(id);
+function hitAt(place: Position | undefined): Hit | undefined {
+  const isThere = ({ position: at }: Hit) =>
+    at?.step === place?.step && at?.root === place?.root && at?.event === place?.event;
+  return causes.peek().flatMap(hitsOf).find(isThere);
+}
+
+async function followStop({ hits: [id], reason, position }: Stop): Promise<void> {
+  const travelled = reason === "travel";
+  const hit = id !== undefined ? await findHit(id) : travelled ? hitAt(position) : undefined;
+  // Whoever edits a tensor, or goes to another step, wants to see what becomes of what they were looking at.
+  const stays = selected.peek() && (reason === "edit" || (travelled && position?.event === 1n));
   if (hit) selectHit(hit);
+  else if (stays) changeAddress({ hit: undefined, step: undefined });
   else if (reason !== "start") selectPosition();
 }
 

@@ -36,7 +36,13 @@ export const targetId = computed(() => target.value?.id ?? "");
 export const live = computed(() => isLive(target.value));
 export const running = computed(() => target.value?.state === Target_State.RUNNING);
 export const stopped = computed(() => target.value?.state === Target_State.STOPPED);
-export const readable = computed(() => live.value && !!target.value?.abilities.includes("read"));
+const abilities = computed(() => (live.value && target.value?.abilities.join()) || "");
+
+export function can(ability: "read" | "replay" | "travel" | "write" | "precision" | "diff" | "extract"): boolean {
+  return abilities.value.split(",").includes(ability);
+}
+
+export const readable = computed(() => can("read"));
 
 const allCauses = computed(() => store.value.causes);
 const allPins = computed(() => store.value.pins);

@@ -2,7 +2,7 @@
 import { effect, signal } from "@preact/signals";
 
 const COLORS = [
-  ...["canvas", "panel", "card", "group", "line", "wire", "text", "muted", "accent", "here", "good", "shared"],
+  ...["canvas", "panel", "card", "group", "line", "wire", "text", "muted", "accent", "here", "trail", "good", "shared"],
   ...["nan", "posinf", "neginf", "on-color", "cold", "neutral", "warm", "font", "mono"],
   ...["op-weights", "op-activation", "op-reduction", "op-shape", "op-control", "op-other"],
 ] as const;

@@ -1,10 +1,10 @@
-// Turns a tensor's bytes into numbers, and into .npy files.
+// Turns a tensor's bytes into numbers.
 
 export type Elements = ArrayLike<number> | ArrayLike<bigint>;
 
 type ArrayType = new (buffer: ArrayBuffer) => Elements;
 
-const PLAIN: Readonly<Record<string, [ArrayType, npyType: string]>> = {
+export const PLAIN: Readonly<Record<string, [ArrayType, npyType: string]>> = {
   float32: [Float32Array, "<f4"],
   float64: [Float64Array, "<f8"],
   int64: [BigInt64Array, "<i8"],
@@ -52,7 +52,7 @@ const NARROW: Readonly<Record<string, (bits: number) => number>> = {
   float8_e8m0fnu: (bits) => (bits === 255 ? NaN : 2 ** (bits - 127)),
 };
 
-function widen(dtype: string, buffer: ArrayBuffer): Float32Array {
+export function widen(dtype: string, buffer: ArrayBuffer): Float32Array {
   const convert = NARROW[dtype];
   if (!convert) throw new Error(`elements of type ${dtype} cannot be shown`);
   const bits = dtype.endsWith("16") ? new Uint16Array(buffer) : new Uint8Array(buffer);
@@ -62,16 +62,4 @@ function widen(dtype: string, buffer: ArrayBuffer): Float32Array {
 export function decodeElements(dtype: string, buffer: ArrayBuffer): Elements {
   const plain = PLAIN[dtype];
   return plain ? new plain[0](buffer) : widen(dtype, buffer);
-}
-
-/** Types that numpy lacks are saved as float32, which holds them exactly. */
-export async function encodeNpy(dtype: string, shape: readonly bigint[], data: Blob): Promise<Blob> {
-  const type = dtype === "float16" ? "<f2" : PLAIN[dtype]?.[1];
-  const body = type ? data : widen(dtype, await data.arrayBuffer());
-  const sizes = shape.map((size) => `${size},`).join(" ");
-  const fields = `{'descr': '${type ?? "<f4"}', 'fortran_order': False, 'shape': (${sizes})}`;
-  const PREFIX_BYTES = 10;
-  const length = Math.ceil((PREFIX_BYTES + fields.length + 1) / 64) * 64 - PREFIX_BYTES;
-  const version = Uint8Array.of(1, 0, length & 255, length >> 8);
-  return new Blob([Uint8Array.of(0x93), "NUMPY", version, `${fields.padEnd(length - 1)}\n`, body]);
 }

@@ -1,11 +1,19 @@
 // Reads tensors, whole or in part, from the shown target.
 import type { TensorInfo, TensorRef_Version } from "../protocol";
+import { saveFile } from "../save";
+import type { Moment } from "../state/address";
 import { server } from "../state/session";
-import { decodeElements, encodeNpy } from "./elements";
+import { decodeElements } from "./elements";
+import { encodeNpy } from "./npy";
 
 export interface Source {
   readonly target: string;
-  readonly tensor: { readonly root: string; readonly name: string; readonly version: TensorRef_Version };
+  readonly tensor: {
+    readonly root: string;
+    readonly name: string;
+    readonly version: TensorRef_Version;
+    readonly at?: Moment;
+  };
 }
 
 export function sliced({ target, tensor }: Source, slice: string) {
@@ -38,8 +46,5 @@ export async function readElements(source: Source, slice: string, abort: AbortSi
 
 export async function download(source: Source, slice: string): Promise<void> {
   const { info, data } = await readBytes(source, slice);
-  const href = URL.createObjectURL(await encodeNpy(info.dtype, info.shape, data));
-  const name = info.name.replace(/[^\p{L}\p{N}.-]+/gu, "_").replace(/^[_.]+/, "");
-  Object.assign(document.createElement("a"), { href, download: `${name}.npy` }).click();
-  URL.revokeObjectURL(href);
+  saveFile(`${info.name}.npy`, await encodeNpy(info.dtype, info.shape, data));
 }

@@ -2,13 +2,18 @@
 import { useEffect } from "preact/hooks";
 import { notice } from "../state/actions";
 import { commands } from "../state/commands";
+import { finding } from "../state/findings";
 import { selected } from "../state/selection";
 import { link, loaded, pins, target } from "../state/session";
+import { CausePane } from "./findings/cause";
+import { DiffPane } from "./findings/diff";
+import { PrecisionPane } from "./findings/precision";
 import { GraphPane } from "./graph/pane";
 import { Header } from "./header";
 import { History } from "./history";
 import { useKeys } from "./hooks";
 import { Inspector } from "./inspector";
+import { Progress } from "./progress";
 import { Timeline } from "./timeline";
 import { Breakpoints } from "./watch/breakpoints";
 import { Hits } from "./watch/hits";
@@ -26,6 +31,7 @@ function Notice() {
   return (
     <div class="notices" role="status">
       {link.value === "reconnecting" && <p class="notice failed">No connection to the server. Reconnecting…</p>}
+      <Progress />
       {shown && <p class={shown.failed ? "notice failed" : "notice"}>{shown.text}</p>}
     </div>
   );
@@ -36,12 +42,20 @@ function SelectionKeys() {
   return null;
 }
 
+function Finding() {
+  const shown = finding.value;
+  if (shown?.kind === "cause") return <CausePane {...shown} />;
+  if (shown?.kind === "precision") return <PrecisionPane {...shown} />;
+  return shown ? <DiffPane {...shown} /> : null;
+}
+
 function Work() {
   if (!target.value) return <Welcome />;
   return (
     <>
       <div class="centre">
         <GraphPane />
+        <Finding />
         {pins.value.length > 0 && <History />}
       </div>
       {selected.value && <Inspector />}

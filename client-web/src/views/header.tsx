@@ -1,12 +1,15 @@
 // The target, its run controls and its position.
 import { clamp, formatCount, formatFrame, plural } from "../format";
-import { ResumeRequest_Mode as Mode, Target_State } from "../protocol";
+import { ResumeRequest_Mode as Mode, Target_State, TravelRequest_Mode as Journey } from "../protocol";
 import type { Target } from "../protocol";
 import { continueOrPause, control, resume, stepCount } from "../state/actions";
+import { studyDiff, studyPrecision } from "../state/findings";
 import { selectPosition } from "../state/selection";
-import { address, link, live, running, stopped, target, targets } from "../state/session";
+import { address, can, link, live, running, stopped, target, targets } from "../state/session";
 import { toggleTheme } from "../state/theme";
+import { canTravel, travel } from "../state/travel";
 import { Icon, IconButton, Menu, Select } from "./controls";
+import { NARROW_TYPES } from "./findings/precision";
 import { Help } from "./help";
 import { useKeys } from "./hooks";
 
@@ -18,12 +21,19 @@ const STEPS = [
   { icon: "steps", label: "Run steps", mode: Mode.STEPS, keys: ["Shift+F9"] },
 ] as const;
 
+const JOURNEYS = [
+  { icon: "hit", label: "Previous hit", mode: Journey.HIT, keys: "Shift+F8" },
+  { icon: "rewind", label: "Go back steps", mode: Journey.BACK_STEPS, keys: "Ctrl+F9" },
+  { icon: "back", label: "Step back", mode: Journey.BACK, keys: "Shift+F10" },
+] as const;
+
 const REASONS: Readonly<Record<string, string>> = {
   start: "Ready",
   hit: "Hit",
   breakpoint: "Breakpoint",
   error: "Error",
   end: "At the end",
+  edit: "Edited",
 };
 
 function describeState({ state, stop, end }: Target): string {
@@ -31,6 +41,34 @@ function describeState({ state, stop, end }: Target): string {
   if (state === Target_State.STOPPED) return REASONS[stop?.reason ?? ""] ?? "Paused";
   if (state === Target_State.LOST) return "Lost";
   return end?.error ? "Failed" : end?.killed ? "Killed" : end?.detached ? "Detached" : "Ended";
+}
+
+function TravelControls() {
+  const go = (mode: Journey) => travel({ mode, step: BigInt(stepCount.value) });
+  useKeys(Object.fromEntries(JOURNEYS.map(({ keys, mode }) => [keys, () => go(mode)])));
+  return (
+    <>
+      {JOURNEYS.map(({ icon, label, mode, keys }) => (
+        <IconButton key={label} {...{ icon, label, keys }} disabled={!canTravel.value} onClick={() => go(mode)} />
+      ))}
+      <hr />
+    </>
+  );
+}
+
+function Studies() {
+  if (!can("precision") && !can("diff")) return null;
+  return (
+    <Menu label="Study" text="Study">
+      {can("precision") &&
+        NARROW_TYPES.map((dtype) => (
+          <button key={dtype} onClick={() => studyPrecision({ dtype })}>
+            Precision in {dtype}
+          </button>
+        ))}
+      {can("diff") && <button onClick={() => studyDiff({})}>Diff against the reference</button>}
+    </Menu>
+  );
 }
 
 function RunControls() {
@@ -46,6 +84,7 @@ function RunControls() {
         <Icon name={running.value ? "pause" : "play"} />
         {running.value ? "Pause" : "Continue"}
       </button>
+      {can("travel") && <TravelControls />}
       {STEPS.map(({ icon, label, mode, keys }) => (
         <IconButton
           key={label}
@@ -59,7 +98,7 @@ function RunControls() {
         type="number"
         min={1}
         aria-label="Number of steps"
-        title="Number of steps to run"
+        title="Number of steps to run or go back"
         value={stepCount.value}
         onChange={({ currentTarget }) =>
           (stepCount.value = clamp(Math.round(currentTarget.valueAsNumber) || 1, 1, 1e15))
@@ -132,6 +171,7 @@ export function Header() {
       </div>
       {shown && <RunControls />}
       {shown ? <Where shown={shown} /> : <span class="grow" />}
+      <Studies />
       {live.value && (
         <Menu label="Detach or kill">
           <button onClick={() => control("detach")}>Detach: let it run on alone</button>

@@ -1,20 +1,21 @@
 // The selected node or group, its hit, and below them the selected tensor.
 import { useState } from "preact/hooks";
-import { countNonfinite, formatCount, formatNumber, formatSeconds, formatSource, lastSegment, plural } from "../format";
+import { countNonfinite, formatCount, formatNumber, formatSeconds, lastSegment, plural } from "../format";
 import { wire } from "../graph/links";
 import type { GraphNode } from "../graph/model";
 import { describeValue } from "../graph/survey";
 import type { Item, Tree } from "../graph/tree";
 import type { Hit } from "../protocol";
 import { commands } from "../state/commands";
+import { askWhy, finding } from "../state/findings";
 import { surveys, trees } from "../state/graphs";
 import { hitsOf } from "../state/hits";
 import { select, selectNode, selectValue, selected, selectedHit } from "../state/selection";
 import type { Selected } from "../state/selection";
-import { address, causes, presets, targetId } from "../state/session";
+import { address, can, causes, presets, targetId } from "../state/session";
 import { IconButton, Path, SummaryLine, Troubles } from "./controls";
-import { showSearch } from "./graph/search";
 import { useKeys } from "./hooks";
+import { SourceButton } from "./source";
 import { TensorView } from "./tensor/view";
 import { Readings } from "./watch/hits";
 
@@ -26,11 +27,11 @@ function ValueRow({ tree, value, role }: { tree: Tree; value: number; role: stri
   const survey = surveys.value.get(tree);
   const summary = survey?.values.get(value)?.summary;
   const isHit = (hit: Hit) => hit.tensor === name && hit.position?.root === graph.root;
-  const { root, node, group } = address.value;
+  const { root, node, group, step, event } = address.value;
   const neighbour = role === "in" ? graph.producer[value]! : (graph.consumers(value)[0] ?? -1);
   return (
     <li class="value" aria-current={selected.value?.value === value}>
-      <button title={name} onClick={() => select({ root, node, group, tensor: name })}>
+      <button title={name} onClick={() => select({ root, node, group, step, event, tensor: name })}>
         <i>{role}</i>
         <span class="cut grow">{name.length > 24 ? lastSegment(name) : name}</span>
         {causes.value.some((cause) => hitsOf(cause).some(isHit)) && <span class="badge hit">hit</span>}
@@ -71,17 +72,7 @@ function Values({ tree, inputs, outputs }: { tree: Tree; inputs: readonly number
 }
 
 function NodeFacts({ tree, node }: { tree: Tree; node: GraphNode }) {
-  const [innermost, ...callers] = node.source.map((line, i) => (
-    <button
-      key={i}
-      class="source"
-      title={`Find the nodes of ${formatSource(line)}`}
-      onClick={() => showSearch(formatSource(line))}
-    >
-      <span class="link">{lastSegment(formatSource(line))}</span> {line.function && <i>{line.function} </i>}
-      <code>{line.text}</code>
-    </button>
-  ));
+  const [innermost, ...callers] = node.source.map((line, i) => <SourceButton key={i} line={line} />);
   return (
     <>
       <Values tree={tree} inputs={node.inputs} outputs={node.outputs} />
@@ -159,13 +150,20 @@ function ValueFacts({ tree, value }: { tree: Tree; value: number }) {
 
 function HitFacts({ hit }: { hit: Hit }) {
   const advice = presets.value.find(({ text }) => hit.watch === text || hit.watch.startsWith(`${text} on `))?.advice;
+  const explained = finding.value?.kind === "cause" && finding.value.asked.hit === hit.id;
+  const explicable = !!hit.cause || (can("replay") && !!hit.summary && countNonfinite(hit.summary) > 0);
   return (
     <div class="hit-facts" role="group" aria-label="Selected hit">
       <p>
         <code>{hit.watch}</code> held at step <b>{formatCount(hit.position?.step ?? 0)}</b>
       </p>
       <Readings hit={hit} />
-      {advice && <p class="muted">{advice}</p>}
+      {explicable && !explained && (
+        <button class="link strong" onClick={() => askWhy({ hit: hit.id })}>
+          Why did it hit?
+        </button>
+      )}
+      {advice && !explained && <p class="muted">{advice}</p>}
     </div>
   );
 }
@@ -193,7 +191,7 @@ function Details({ chosen }: { chosen: Selected }) {
         <Path class="grow muted" name={detail} />
         <IconButton icon="close" label="Close" keys="Esc" onClick={() => select({})} />
       </div>
-      <div class="row">
+      <div class="row wrap">
         {commands.value.map(({ label, title: purpose, key, disabled, active, run }) => (
           <button
             key={key}

@@ -1,13 +1,14 @@
-// A lane for each root: the steps at which it ran, and its hits.
-import { useRef } from "preact/hooks";
-import { formatCount, plural } from "../format";
+// A lane for each root: the steps at which it ran, and its hits. Dragging along it moves the target through time.
+import { useRef, useState } from "preact/hooks";
+import { clamp, formatCount, plural } from "../format";
 import type { RunSpan, Timeline_Mark } from "../protocol";
 import { attempt } from "../state/actions";
 import { roots } from "../state/graphs";
 import { useQuery } from "../state/query";
 import { findHit, selectHit } from "../state/selection";
-import { link, server, target, targetId } from "../state/session";
-import { useSize } from "./hooks";
+import { can, link, server, target, targetId } from "../state/session";
+import { canTravel, travel } from "../state/travel";
+import { handleKeys, useSize } from "./hooks";
 
 /** The least of 1, 2 and 5 times a power of ten that is at least `value`. */
 function roundUp(value: number): number {
@@ -35,16 +36,58 @@ function Mark({ mark, x }: { mark: Timeline_Mark; x: number }) {
   );
 }
 
+/** The step that is being aimed at, by the pointer or the arrow keys. The target goes there on release. */
+function useGoal(step: number, last: number, stepAt: (clientX: number) => number) {
+  const [goal, setGoal] = useState<number>();
+  const aim = (at: number) => canTravel.value && setGoal(clamp(at, 0, last));
+  const go = (at: number | undefined) => {
+    if (at !== undefined) travel({ step: BigInt(clamp(at, 0, last)) });
+    setGoal(undefined);
+  };
+  const pointer = {
+    onPointerDown(event: PointerEvent) {
+      if (event.button !== 0 || !(event.target as Element).closest(".mark, svg, .axis")?.matches("svg, .axis")) return;
+      (event.currentTarget as Element).setPointerCapture(event.pointerId);
+      aim(stepAt(event.clientX));
+    },
+    onPointerMove: ({ clientX, buttons }: PointerEvent) => buttons && goal !== undefined && aim(stepAt(clientX)),
+    onPointerUp: ({ clientX }: PointerEvent) => goal !== undefined && go(stepAt(clientX)),
+    onPointerCancel: () => setGoal(undefined),
+  };
+  const keyboard = {
+    onKeyDown: handleKeys({
+      ArrowLeft: () => aim((goal ?? step) - 1),
+      ArrowRight: () => aim((goal ?? step) + 1),
+      Home: () => aim(0),
+    }),
+    onKeyUp: () => go(goal),
+  };
+  return { goal, pointer, keyboard };
+}
+
 function Lanes({ id, step, planned }: { id: string; step: number; planned: number }) {
   const axis = useRef<HTMLDivElement>(null);
   const { width } = useSize(axis);
   const { data } = useQuery([id], (abort) => server.call("getTimeline", { target: id }, abort));
-  const steps = Math.max(Math.min(roundUp(Math.max(step + 1, 10)), planned || Infinity), step + 1);
+  // The scale stays after going back, so that the way forward is still there.
+  const reached = useRef(0);
+  reached.current = Math.max(reached.current, step + 1);
+  const steps = Math.max(Math.min(roundUp(Math.max(reached.current, 10)), planned || Infinity), reached.current);
   const stepWidth = width / steps;
   const pitch = roundUp(steps / 10);
   const middle = (at: number | bigint) => (Number(at) + 0.5) * stepWidth;
+  const { goal, pointer, keyboard } = useGoal(step, steps - 1, (clientX) =>
+    Math.floor((clientX - axis.current!.getBoundingClientRect().left) / stepWidth),
+  );
+  const slider = {
+    role: "slider",
+    tabIndex: 0,
+    "aria-label": "Step",
+    "aria-valuenow": goal ?? step,
+    "aria-valuemax": steps - 1,
+  } as const;
   return (
-    <footer class="timeline" aria-label="Timeline">
+    <footer class={canTravel.value ? "timeline movable" : "timeline"} aria-label="Timeline" {...pointer}>
       {roots.value.map((root) => (
         <div key={root} class="lane">
           <span class="cut">{root}</span>
@@ -55,6 +98,7 @@ function Lanes({ id, step, planned }: { id: string; step: number; planned: numbe
               d={data?.spans.map((span) => (span.root === root ? spanPath(span, stepWidth) : "")).join("")}
             />
             <path class="now" d={`M${middle(step)} -1v14`} />
+            {goal !== undefined && <path class="goal" d={`M${middle(goal)} -1v14`} />}
             {data?.marks.map(
               (mark, i) => mark.root === root && <Mark key={i} mark={mark} x={middle(mark.firstStep)} />,
             )}
@@ -63,12 +107,17 @@ function Lanes({ id, step, planned }: { id: string; step: number; planned: numbe
       ))}
       <div class="lane">
         <span>step</span>
-        <div class="axis" ref={axis}>
+        <div class="axis" ref={axis} {...(can("travel") && { ...slider, ...keyboard })}>
           {Array.from({ length: Math.ceil(steps / pitch) }, (_, i) => (
             <span key={i} style={{ left: middle(i * pitch) }}>
               {formatCount(i * pitch)}
             </span>
           ))}
+          {goal !== undefined && (
+            <span class="goal" style={{ left: middle(goal) }}>
+              {formatCount(goal)}
+            </span>
+          )}
         </div>
       </div>
     </footer>

@@ -133,6 +133,7 @@ export function shapes(page) {
       open: item.ariaExpanded,
       selected: item.ariaSelected === "true",
       current: item.ariaCurrent === "true",
+      onPath: !!item.ariaDescription,
       box: item.dataset.box.split(",").map(Number),
     })),
   );
@@ -161,6 +162,15 @@ export async function addWatch(page, text) {
   await page.keyboard.press("Enter");
   await page.getByLabel(`Enable ${text}`, { exact: true }).waitFor();
   await page.getByLabel("New watchpoint").blur();
+}
+
+export async function downloadBy(page, act) {
+  const [download] = await Promise.all([page.waitForEvent("download"), act()]);
+  return download.path();
+}
+
+export function python(script, ...args) {
+  return execFileSync(process.env.PYTHON, ["-c", script, ...args], { encoding: "utf8" }).trim();
 }
 
 export const button = (page, name) => page.getByRole("button", { name, exact: true });

@@ -21,6 +21,10 @@ suite("a session", {
       page.locator(".position"),
       new RegExp(`^step ${hit.step.toLocaleString("en-US")} .*${hit.root}.* after ${hit.node}$`),
     );
+    await shows(
+      page.getByLabel("Why", { exact: true }),
+      /Log\(0\) gives -inf.* write.py:\d+ .* came from loss\/Sigmoid.* Try /,
+    );
     await eventually(async () => assert.equal((await shapes(page)).find(({ current }) => current).title, hit.node));
     await page.locator(".timeline").getByLabel(`at step ${hit.step}`).waitFor();
     const element = page.getByLabel("Selected element");

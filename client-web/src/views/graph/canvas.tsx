@@ -59,7 +59,7 @@ function titleOf({ tree: { graph }, item, value, label }: Shape): string {
 /** What is on screen, as text inside the canvas, for those who cannot see it. */
 function Transcript({ scene, camera, screen }: { scene: ShownScene; camera: Camera; screen: Size }) {
   const view = visibleBox(camera, screen);
-  const { metric, levelOf, selected, here } = marks.value;
+  const { metric, levelOf, selected, here, trail } = marks.value;
   const shapes = scene.shapes.filter((shape) => shape.kind !== "port" && overlaps(shape, view));
   return (
     <ul role="tree">
@@ -72,6 +72,7 @@ function Transcript({ scene, camera, screen }: { scene: ShownScene; camera: Came
           aria-expanded={shape.item?.children.length ? shape.kind === "frame" : undefined}
           aria-selected={shape === selected}
           aria-current={shape === here}
+          aria-description={trail.has(shape) ? "on the cause's path" : undefined}
           data-box={Object.values(toScreen(camera, shape)).map(Math.round).join()}
         >
           {shape.item && captionOf(shape.item)}{" "}

@@ -26,10 +26,10 @@ function Legend() {
 
 function Remarks() {
   const { notes = [], stop, end } = target.value ?? {};
-  const error = stop?.message || end?.error;
+  const message = stop?.message || end?.error;
   return (
     <>
-      {error && <p class="remark error">{error}</p>}
+      {message && <p class={stop && stop.reason !== "error" ? "remark warning" : "remark error"}>{message}</p>}
       {notes.length > 0 && stop?.reason === "start" && (
         <p class="remark cut muted" title={notes.join("\n")}>
           {notes.join("; ")}

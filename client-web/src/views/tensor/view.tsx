@@ -6,10 +6,10 @@ import { countNonfinite, formatCount, formatIndex, formatNumber, formatType } fr
 import { TensorRef_Version as Version } from "../../protocol";
 import type { TensorInfo } from "../../protocol";
 import { attempt, pinOf, tell, togglePin } from "../../state/actions";
-import { parseIndex } from "../../state/address";
+import { parseIndex, parseMoment } from "../../state/address";
 import { useQuery, yieldTurn } from "../../state/query";
 import { selectedHit } from "../../state/selection";
-import { address, changeAddress, live, readable, server, targetId } from "../../state/session";
+import { address, can, changeAddress, live, readable, server, targetId } from "../../state/session";
 import { download, readElements } from "../../tensor/fetch";
 import type { Source } from "../../tensor/fetch";
 import { imageLayout } from "../../tensor/images";
@@ -22,6 +22,7 @@ import { HeatMap } from "./heat_map";
 import { Histogram } from "./histogram";
 import { Images } from "./images";
 import { Table } from "./table";
+import { Tools, askWhyOf } from "./tools";
 
 const VERSIONS = [
   [Version.LATEST, "Value"],
@@ -36,12 +37,24 @@ function Element({ source, index }: { source: Source; index: readonly number[] }
     const { info, elements } = await readElements(source, index.join(), abort);
     return { index, value: elements[0]!, digits: info.dtype === "float64" ? 16 : 8 };
   });
+  useKeys({ Y: () => askWhyOf(source, index) });
   if (!data) return null;
   const trouble = classify(data.value);
   return (
-    <output class="element" aria-label="Selected element">
-      {formatIndex(data.index)} = <b class={trouble && `badge ${trouble}`}>{formatNumber(data.value, data.digits)}</b>
-    </output>
+    <div class="row">
+      <output class="element" aria-label="Selected element">
+        {formatIndex(data.index)} = <b class={trouble && `badge ${trouble}`}>{formatNumber(data.value, data.digits)}</b>
+      </output>
+      {trouble && can("replay") && source.tensor.version === Version.LATEST && (
+        <button
+          class="link"
+          title="Follow this element back to its origin (Y)"
+          onClick={() => askWhyOf(source, data.index)}
+        >
+          Why this one?
+        </button>
+      )}
+    </div>
   );
 }
 
@@ -152,7 +165,8 @@ interface Props {
 
 export function TensorView({ root, name, large, onResize, children }: Props) {
   const [version, setVersion] = useState<Version>(Version.LATEST);
-  const wanted = { target: targetId.value, tensor: { root, name, version } };
+  const at = parseMoment(address.value);
+  const wanted = { target: targetId.value, tensor: { root, name, version, at } };
   const canRead = readable.value;
   const { data, error } = useQuery([wanted, canRead], async (abort) => {
     if (!canRead)
@@ -178,7 +192,7 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
         </h2>
         <i class="grow whole">
           {info &&
-            `${formatType(info.dtype, info.shape)} · step ${formatCount(info.step)}${info.stale ? ", last run" : ""}`}
+            `${formatType(info.dtype, info.shape)} · step ${formatCount(info.step)}${info.stale && !at ? ", last run" : ""}`}
         </i>
         <IconButton
           icon="chart"
@@ -191,6 +205,7 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
         <IconButton icon="download" label="Download as .npy" keys="d" disabled={!info} onClick={save} />
         <IconButton icon="grow" label="Enlarge" keys="m" pressed={large} onClick={onResize} />
       </div>
+      <Tools source={wanted} info={info} />
       {error && (
         <>
           {children}
@@ -201,7 +216,17 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
       {source && info?.summary && (
         <>
           {hitStep !== undefined && hitStep < info.step && (
-            <p class="warning">These values are newer than the hit, which was at step {formatCount(hitStep)}.</p>
+            <p class="warning">
+              These values are newer than the hit, which was at step {formatCount(hitStep)}.{" "}
+              {can("replay") && (
+                <button
+                  class="link"
+                  onClick={() => changeAddress({ step: String(hitStep), event: String(hit!.position!.event) })}
+                >
+                  Show them as they were
+                </button>
+              )}
+            </p>
           )}
           <SummaryLine summary={info.summary} />
           {info.summary.count > 1 ? (

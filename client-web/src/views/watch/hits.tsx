@@ -8,7 +8,7 @@ import { selectHit, selectedHit } from "../../state/selection";
 import { causes } from "../../state/session";
 import { Path, Select, Troubles } from "../controls";
 
-const COUNTS = /^(nan|inf|nonfinite|overflow)$/;
+const COUNTS = /^(fault|nan|inf|nonfinite|overflow)$/;
 const FRACTIONS = /^(zeros|within)/;
 const PAGE = 50;
 

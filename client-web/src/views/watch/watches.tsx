@@ -1,16 +1,19 @@
 // The list of watchpoints, with presets and the recommended set.
 import { useSignalEffect } from "@preact/signals";
 import { useEffect, useState } from "preact/hooks";
-import { plural } from "../../format";
-import type { Preset, Watch } from "../../protocol";
+import { formatCount, plural } from "../../format";
+import type { Preset, SearchResult, Watch } from "../../protocol";
 import { addWatch, attempt, tell } from "../../state/actions";
 import { watchDraft } from "../../state/commands";
 import { trees } from "../../state/graphs";
-import { selectHit } from "../../state/selection";
-import { live, presets, server, stopped, targetId, watches } from "../../state/session";
+import { startJob } from "../../state/job";
+import { selectComputed, selectHit } from "../../state/selection";
+import { can, live, presets, server, stopped, targetId, watches } from "../../state/session";
+import { canTravel, travel } from "../../state/travel";
 import { IconButton, Menu } from "../controls";
 import { useKeys } from "../hooks";
 import { WatchEditor } from "./editor";
+import { Readings } from "./hits";
 
 /** Watch 0 stands for all of them. */
 async function recheck(watchId: bigint): Promise<void> {
@@ -19,11 +22,41 @@ async function recheck(watchId: bigint): Promise<void> {
   if (hits[0]) selectHit(hits[0]);
 }
 
+function FirstHeld({ result: { hit }, onClose }: { result: SearchResult; onClose: () => void }) {
+  const position = hit?.position;
+  return (
+    <li class="first-held" aria-label="First held">
+      <div class="row">
+        <b class="grow">{position ? `First held at step ${formatCount(position.step)}` : "It has never held."}</b>
+        {position && (
+          <button class="link" disabled={!canTravel.value} onClick={() => travel({ step: position.step })}>
+            Go there
+          </button>
+        )}
+        <IconButton icon="close" label="Dismiss" onClick={onClose} />
+      </div>
+      {position && (
+        <>
+          <button class="link" onClick={() => selectComputed(position, hit.tensor)}>
+            {hit.tensor} <i>in {position.root}</i>
+          </button>
+          <Readings hit={hit} />
+        </>
+      )}
+    </li>
+  );
+}
+
 function WatchRow({ watch }: { watch: Watch }) {
   const { id, text, disabled, matches, hits, warning } = watch;
   const [draft, setDraft] = useState<{ text: string }>();
   const update = (change: Partial<Pick<Watch, "text" | "disabled">>) =>
     server.call("updateWatch", { id, text, disabled, ...change });
+  const [past, setPast] = useState<{ target: string; text: string; result: SearchResult }>();
+  const search = () =>
+    startJob("Searching the past", async (target, abort) =>
+      setPast({ target, text, result: await server.call("search", { target, watch: text }, abort) }),
+    );
   if (draft) {
     return (
       <li>
@@ -37,32 +70,40 @@ function WatchRow({ watch }: { watch: Watch }) {
     );
   }
   return (
-    <li class={disabled ? "point off" : "point"}>
-      <input
-        type="checkbox"
-        aria-label={`Enable ${text}`}
-        checked={!disabled}
-        onChange={() => attempt(update({ disabled: !disabled }))}
-      />
-      <div class="grow" onDblClick={() => setDraft({ text })}>
-        <code>{text}</code>
-        <p class="muted">
-          {live.value && plural(matches, "tensor")}
-          {hits > 0 && <span class="badge hit">{plural(hits, "hit")}</span>}
-        </p>
-        {warning && live.value && <p class="warning">{warning}</p>}
-      </div>
-      <div class="actions">
-        <IconButton
-          icon="again"
-          label="Recheck"
-          disabled={!stopped.value || disabled}
-          onClick={() => attempt(recheck(id))}
+    <>
+      <li class={disabled ? "point off" : "point"}>
+        <input
+          type="checkbox"
+          aria-label={`Enable ${text}`}
+          checked={!disabled}
+          onChange={() => attempt(update({ disabled: !disabled }))}
         />
-        <IconButton icon="edit" label="Edit" onClick={() => setDraft({ text })} />
-        <IconButton icon="close" label="Remove" onClick={() => attempt(server.call("removeWatch", { id }))} />
-      </div>
-    </li>
+        <div class="grow" onDblClick={() => setDraft({ text })}>
+          <code>{text}</code>
+          <p class="muted">
+            {live.value && plural(matches, "tensor")}
+            {hits > 0 && <span class="badge hit">{plural(hits, "hit")}</span>}
+          </p>
+          {warning && live.value && <p class="warning">{warning}</p>}
+        </div>
+        <div class="actions">
+          <IconButton
+            icon="again"
+            label="Recheck"
+            disabled={!stopped.value || disabled}
+            onClick={() => attempt(recheck(id))}
+          />
+          {can("travel") && (
+            <IconButton icon="clock" label="When did this first hold?" disabled={!canTravel.value} onClick={search} />
+          )}
+          <IconButton icon="edit" label="Edit" onClick={() => setDraft({ text })} />
+          <IconButton icon="close" label="Remove" onClick={() => attempt(server.call("removeWatch", { id }))} />
+        </div>
+      </li>
+      {past?.text === text && past.target === targetId.value && (
+        <FirstHeld result={past.result} onClose={() => setPast(undefined)} />
+      )}
+    </>
   );
 }
 

@@ -1,0 +1,21 @@
+// Moving a stopped target through time, and changing its values. Each ends in a stop, which comes as an event.
+import { computed } from "@preact/signals";
+import type { Request } from "../connection";
+import { attempt } from "./actions";
+import { startJob } from "./job";
+import { can, server, stopped } from "./session";
+
+export const canTravel = computed(() => stopped.value && can("travel"));
+
+export function travel(journey: Request<"travel">): void {
+  if (!canTravel.value) return;
+  startJob("Travelling", (target, abort) => {
+    // A journey into the future is a plain run, which outlives the call.
+    abort.addEventListener("abort", () => attempt(server.call("pause", { target })));
+    return server.call("travel", { ...journey, target }, abort);
+  });
+}
+
+export function write(root: string, name: string, value: Request<"write">["value"]): void {
+  startJob(`Setting ${name}`, (target, abort) => server.call("write", { target, root, name, value }, abort));
+}

@@ -1,0 +1,96 @@
+// Why an element is not finite: the answer in words, beside the path in the order in which it was computed.
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { formatCount, formatFrame, formatIndex, lastSegment, plural } from "../../format";
+import type { Cause, CauseLink, Position } from "../../protocol";
+import { extract, selectLink } from "../../state/findings";
+import type { Finding } from "../../state/findings";
+import { address, can } from "../../state/session";
+import { Path } from "../controls";
+import { SourceButton } from "../source";
+import { Check, Pane } from "./pane";
+
+const nameElement = ({ element }: CauseLink) =>
+  `${element?.tensor}${element?.index.length ? formatIndex(element.index) : ""}`;
+const nameRun = ({ step, root, frames }: Position) =>
+  [`step ${formatCount(step)}`, root, ...frames.map(formatFrame)].join(" › ");
+
+/** The ends of the path stay even if they only copy, and so does a guess. */
+function isMereCopy({ path, origin }: Cause, link: CauseLink): boolean {
+  return link.isCopy && !link.approximate && link !== path[0] && link !== path[origin];
+}
+
+function Links({ links, origin }: { links: readonly CauseLink[]; origin: CauseLink }) {
+  const list = useRef<HTMLUListElement>(null);
+  useLayoutEffect(() => list.current!.querySelector(".origin")?.scrollIntoView({ block: "nearest" }), [origin]);
+  const { root, tensor } = address.value;
+  return (
+    <ul class="links" aria-label="Path" ref={list}>
+      {links.map((link, i) => {
+        const position = link.position!;
+        const run = nameRun(position);
+        return (
+          <li key={i} class={link.role}>
+            {run !== nameRun((links[i - 1] ?? origin).position!) && <p class="muted">{run}</p>}
+            <button
+              title={`${nameElement(link)}\n${link.text}`}
+              aria-current={position.root === root && link.element?.tensor === tensor}
+              onClick={() => selectLink(link)}
+            >
+              <Path name={position.node} />
+              <span class="cut">
+                {link.approximate && <span class="badge">approximate</span>} {link.text}
+              </span>
+            </button>
+            {link.omitted > 0 && <p class="muted">{plural(link.omitted, "more link")}</p>}
+          </li>
+        );
+      })}
+    </ul>
+  );
+}
+
+export function CausePane({ cause, asked }: Extract<Finding, { kind: "cause" }>) {
+  const [copies, setCopies] = useState(false);
+  const origin = cause.path[cause.origin]!;
+  const position = origin.position!;
+  const telling = cause.path.filter((link) => !isMereCopy(cause, link));
+  const tools = (
+    <>
+      {telling.length < cause.path.length && <Check label="Show copies" checked={copies} onChange={setCopies} />}
+      {can("extract") && (
+        <button
+          class="small"
+          title="Download this path, with its actual inputs, as an ONNX test case"
+          onClick={() => extract(`${lastSegment(position.node)}-path`, { cause: asked })}
+        >
+          Extract path
+        </button>
+      )}
+    </>
+  );
+  return (
+    <Pane title="Why" tools={tools}>
+      <div class="columns">
+        <div class="answer">
+          <p class="reason">
+            {cause.intended && <span class="badge">mask</span>} {cause.reason}
+          </p>
+          <p>
+            <button class="link" onClick={() => selectLink(origin)}>
+              {nameElement(origin)} at {position.node}
+            </button>{" "}
+            <i>{nameRun(position)}</i>
+          </p>
+          {position.source[0] && <SourceButton line={position.source[0]} />}
+          {cause.background && <p>{cause.background}</p>}
+          {cause.remedy && (
+            <p class="remedy">
+              <b>Try</b> {cause.remedy}
+            </p>
+          )}
+        </div>
+        <Links links={(copies ? cause.path : telling).toReversed()} origin={origin} />
+      </div>
+    </Pane>
+  );
+}

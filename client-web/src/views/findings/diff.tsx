@@ -1,0 +1,106 @@
+// Where the target departs from its reference, and how much of it could be compared.
+import { formatCount, formatError, formatIndex, formatNumber, plural } from "../../format";
+import type { DiffCoverage, Divergence } from "../../protocol";
+import { studyDiff } from "../../state/findings";
+import type { Finding } from "../../state/findings";
+import { select, selectComputed } from "../../state/selection";
+import { can } from "../../state/session";
+import { SourceButton } from "../source";
+import { Check, Pane } from "./pane";
+
+function DivergenceRow({ found }: { found: Divergence }) {
+  const { tensor, element, weight, region, otherRegion } = found;
+  const position = found.position!;
+  return (
+    <li class="answer">
+      <p>
+        <button class="link strong" onClick={() => selectComputed(position, tensor, element)}>
+          {position.node || tensor}
+        </button>{" "}
+        <i>
+          {position.op} against {found.otherNode || found.otherTensor} · step {formatCount(position.step)} ›{" "}
+          {position.root}
+        </i>{" "}
+        <span class="badge hit">{found.kind}</span>
+      </p>
+      <p>{found.reason}</p>
+      <p class="summary">
+        {Object.entries({
+          "own error": found.localError,
+          "with inherited": found.totalError,
+          tolerance: found.tolerance,
+        }).map(([name, error]) => (
+          <span key={name}>
+            <i>{name}</i> {formatError(error)}
+          </span>
+        ))}
+        {element.length > 0 && (
+          <span>
+            <i>{formatIndex(element)} is</i> {formatNumber(found.value)} <i>against</i> {formatNumber(found.otherValue)}
+          </span>
+        )}
+        {weight && (
+          <span>
+            <i>weight</i>{" "}
+            <button class="link" onClick={() => select({ root: position.root, tensor: weight }, true)}>
+              {weight}
+            </button>{" "}
+            <i>against</i> {found.otherWeight}
+          </span>
+        )}
+      </p>
+      {Math.max(region.length, otherRegion.length) > 1 && (
+        <p class="muted">
+          Compared as one: {region.join(", ")} against {otherRegion.join(", ")}
+        </p>
+      )}
+      {position.source[0] && <SourceButton line={position.source[0]} />}
+    </li>
+  );
+}
+
+function describeCoverage(coverage: DiffCoverage): string {
+  const { root, otherRoot, nodes, pairedByName, pairedByStructure, pairedByValue, inRegions } = coverage;
+  if (!otherRoot) return `${root}: the reference has no such root.`;
+  const ways = Object.entries({ name: pairedByName, structure: pairedByStructure, value: pairedByValue })
+    .flatMap(([way, count]) => (count ? `${formatCount(count)} by ${way}` : []))
+    .join(", ");
+  const parts = [
+    `${formatCount(pairedByName + pairedByStructure + pairedByValue)} of ${plural(nodes, "node")} paired${ways && ` (${ways})`}`,
+    inRegions && `${formatCount(inRegions)} more compared in regions`,
+    coverage.weights && `${formatCount(coverage.pairedWeights)} of ${plural(coverage.weights, "weight")} paired`,
+    `outputs differ by ${formatError(coverage.outputError)} over ${plural(coverage.runs, "run")}`,
+  ];
+  return `${root}: ${parts.filter(Boolean).join("; ")}.`;
+}
+
+export function DiffPane({ report, asked }: Extract<Finding, { kind: "diff" }>) {
+  const tools = (
+    <fieldset class="row" disabled={!can("diff")}>
+      <Check label="Every divergence" checked={asked.all} onChange={(all) => studyDiff({ ...asked, all })} />
+      <input
+        aria-label="Tolerances"
+        placeholder="Tolerance: 1e-3 float16=2%"
+        defaultValue={asked.tolerances?.join(" ")}
+        onChange={(event) => studyDiff({ ...asked, tolerances: event.currentTarget.value.match(/[^\s,]+/g) ?? [] })}
+      />
+    </fieldset>
+  );
+  return (
+    <Pane title="Diff" tools={tools}>
+      <div class="report">
+        {report.divergences.length === 0 && <p class="reason">No divergence in what was compared.</p>}
+        <ul>
+          {report.divergences.map((found, i) => (
+            <DivergenceRow key={i} found={found} />
+          ))}
+        </ul>
+        {report.roots.map((coverage) => (
+          <p key={coverage.root} class="muted">
+            {describeCoverage(coverage)}
+          </p>
+        ))}
+      </div>
+    </Pane>
+  );
+}
