@@ -66,7 +66,7 @@ def faulty(path):
     nodes = [
         node("Sub", ["w", "fall"], "next"),
         node("Log", ["w"], "logs", "loss/Log"),
-        node("Identity", ["logs"], "copied", "loss/Identity"),
+        node("Transpose", ["logs"], "copied", "loss/Transpose"),
         node("Mul", ["copied", "w"], "entropy", "loss/Mul"),
         node("Exp", ["fall"], "aside"),
     ]
@@ -91,6 +91,10 @@ def squares(path, shift=1):
 
 def other_squares(path):
     squares(path, shift=101)
+
+
+def negative(path):
+    save(path, [node("Neg", ["x"], "y")], ["y"], {}, [typed("x", shape=[2])])
 
 
 def chain(path, length=100_000):

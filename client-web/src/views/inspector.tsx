@@ -189,6 +189,11 @@ function Details({ chosen }: { chosen: Selected }) {
           {title}
         </h2>
         <Path class="grow muted" name={detail} />
+        {timing && (
+          <i class="timing" title={`Ran on ${timing.backend}`}>
+            {formatSeconds(timing.seconds)}
+          </i>
+        )}
         <IconButton icon="close" label="Close" keys="Esc" onClick={() => select({})} />
       </div>
       <div class="row wrap">
@@ -204,11 +209,6 @@ function Details({ chosen }: { chosen: Selected }) {
             {label}
           </button>
         ))}
-        {timing && (
-          <i class="cut grow right" title={`Ran on ${timing.backend}`}>
-            {formatSeconds(timing.seconds)}
-          </i>
-        )}
       </div>
       {selectedHit.value && <HitFacts hit={selectedHit.value} />}
       {node ? (

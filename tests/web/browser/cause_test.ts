@@ -25,11 +25,11 @@ suite("causes and the past", {
     const path = why.getByLabel("Path");
     await shows(path, /loss\/Log Log\(0\) is -inf loss\/Mul -inf \* 0 is NaN$/);
     await page.getByLabel("Show copies").click();
-    await shows(path, /is -inf loss\/Identity .* loss\/Mul/);
+    await shows(path, /is -inf loss\/Transpose .* loss\/Mul/);
     await page.keyboard.press("f");
     await eventually(async () => {
       const drawn = (await shapes(page)).filter(({ onPath }) => onPath).map(({ title }) => title);
-      assert.deepEqual(drawn.sort(), ["loss/Identity", "loss/Log", "loss/Mul"]);
+      assert.deepEqual(drawn.sort(), ["loss/Log", "loss/Mul", "loss/Transpose"]);
       assert.ok((await pixelsOf(page.locator("#graph"), "--trail")) > 200);
     });
     await path.getByText("loss/Mul").click();
@@ -37,7 +37,7 @@ suite("causes and the past", {
     await shows(page.getByLabel("Selected element"), /^\[1\] = NaN$/);
 
     const whole = await downloadBy(page, () => button(page, "Extract path").click());
-    assert.match(python(RUN_TEST_CASE, whole), /^Log Identity Mul nan nan$/);
+    assert.match(python(RUN_TEST_CASE, whole), /^Log Transpose Mul nan nan$/);
     const one = await downloadBy(page, () => button(page, "Extract").click());
     assert.match(python(RUN_TEST_CASE, one), /^Mul nan nan$/);
     await button(page, "Close Why").click();
@@ -71,7 +71,7 @@ suite("causes and the past", {
     const position = page.locator(".position");
     await button(page, "Previous hit").click();
     await shows(page.locator(".notices"), /no hit before this/);
-    rig.cli("watch", "add", "min == 3 on next");
+    rig.cli("watch", "add", "min == 3 on next kind activation");
     rig.cli("continue");
     rig.cli("step", "--steps", "3");
     await shows(position, /^step 4 /);
@@ -136,6 +136,18 @@ suite("causes and the past", {
     await shows(page.locator(".position"), /^step 10 /);
   },
 
+  async "going back warns that an input file has changed"(rig) {
+    const file = join(rig.folder, "x.npy");
+    const save = (value) => python(`import numpy, sys; numpy.save(sys.argv[1], numpy.float32([1, ${value}]))`, file);
+    save(2);
+    const page = await rig.attach(model("negative.onnx"), "--steps", "5", "--input", `x=${file}`);
+    rig.cli("step", "--steps", "3");
+    await shows(page.locator(".position"), /^step 3 /);
+    save(3);
+    await page.keyboard.press("Control+F9");
+    await shows(page.locator(".remark.warning"), /x\.npy.* changed/);
+  },
+
   async "long work shows its progress and is cancelled"(rig) {
     const page = await rig.attach(model("slow.json"));
     rig.cli("step", "--steps", "400");
@@ -172,7 +184,10 @@ suite("causes and the past", {
     await button(page, "Study").click();
     await button(page, "Diff against the reference").click();
     const report = page.getByLabel("Diff", { exact: true });
-    await shows(report, /shifted Add against shifted .* weight shift against shift .* 3 of 3 nodes paired/);
+    await shows(
+      report,
+      /shifted Add against shifted .* weight shift against shift .* 2 of 2 weights paired; outputs differ by 20%/,
+    );
     await button(page, "shifted").click();
     await shows(page.getByLabel("Details"), /^Add shifted/);
     await page.getByLabel("Tolerances").fill("200%");

@@ -37,7 +37,7 @@ function Links({ links, origin }: { links: readonly CauseLink[]; origin: CauseLi
               onClick={() => selectLink(link)}
             >
               <Path name={position.node} />
-              <span class="cut">
+              <span>
                 {link.approximate && <span class="badge">approximate</span>} {link.text}
               </span>
             </button>

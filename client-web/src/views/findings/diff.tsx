@@ -34,7 +34,7 @@ function DivergenceRow({ found }: { found: Divergence }) {
             <i>{name}</i> {formatError(error)}
           </span>
         ))}
-        {element.length > 0 && (
+        {element.length > 0 && found.kind !== "values" && (
           <span>
             <i>{formatIndex(element)} is</i> {formatNumber(found.value)} <i>against</i> {formatNumber(found.otherValue)}
           </span>

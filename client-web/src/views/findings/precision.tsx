@@ -11,7 +11,7 @@ import { IconButton, Path, Segments } from "../controls";
 import { Check, Pane } from "./pane";
 
 export const NARROW_TYPES = ["float16", "bfloat16"] as const;
-const PAGE = 20;
+const PAGE = 5;
 
 const keptNames = ({ nodes }: RootPrecision) => nodes.flatMap(({ kept, position }) => (kept ? position!.node : []));
 const worstFirst = (a: Headroom, b: Headroom) => Number(b.kept) - Number(a.kept) || b.absmax - a.absmax;
@@ -67,7 +67,7 @@ function RootReport({ study, dtype, tolerance }: { study: RootPrecision; dtype: 
           </tr>
           {nodes
             .toSorted(worstFirst)
-            .slice(0, limit)
+            .slice(0, kept + limit)
             .map(({ position, absmax, headroom, kept }) => (
               <tr key={position!.node}>
                 <td>
@@ -82,8 +82,8 @@ function RootReport({ study, dtype, tolerance }: { study: RootPrecision; dtype: 
             ))}
         </tbody>
       </table>
-      {Math.max(nodes.length, constants.length) > limit && (
-        <button class="link" onClick={() => setLimit(5 * limit)}>
+      {Math.max(nodes.length - kept, constants.length) > limit && (
+        <button class="link" onClick={() => setLimit(10 * limit)}>
           Show more
         </button>
       )}
