@@ -10,7 +10,7 @@ case = zipfile.ZipFile(sys.argv[1])
 session = onnxruntime.InferenceSession(case.read("model.onnx"))
 read = lambda name: onnx.numpy_helper.to_array(onnx.load_tensor_from_string(case.read(f"test_data_set_0/{name}.pb")))
 outputs = session.run(None, {each.name: read(f"input_{i}") for i, each in enumerate(session.get_inputs())})
-print(*[node.op_type for node in onnx.load_from_string(case.read("model.onnx")).graph.node], outputs[0][1], read("output_0")[1])`;
+print(*[node.op_type for node in onnx.load_from_string(case.read("model.onnx")).graph.node], outputs[-1][1], read(f"output_{len(outputs) - 1}")[1])`;
 
 suite("causes and the past", {
   async "a fault shows its cause at once, draws its path, and can be extracted"(rig) {

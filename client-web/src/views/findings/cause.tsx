@@ -1,5 +1,6 @@
 // Why an element is not finite: the answer in words, beside the path in the order in which it was computed.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Request } from "../../connection";
 import { formatCount, formatFrame, formatIndex, lastSegment, plural } from "../../format";
 import type { Cause, CauseLink, Position } from "../../protocol";
 import { extract, selectLink } from "../../state/findings";
@@ -14,9 +15,34 @@ const nameElement = ({ element }: CauseLink) =>
 const nameRun = ({ step, root, frames }: Position) =>
   [`step ${formatCount(step)}`, root, ...frames.map(formatFrame)].join(" › ");
 
+/** A line may break after a hyphen, which would part -inf from its sign. */
+function Sentence({ text }: { text: string }) {
+  return (
+    <>
+      {text.split(/(-inf)/).map((part, i) =>
+        i % 2 ? (
+          <span key={i} class="unbroken">
+            {part}
+          </span>
+        ) : (
+          part
+        ),
+      )}
+    </>
+  );
+}
+
 /** The ends of the path stay even if they only copy, and so does a guess. */
 function isMereCopy({ path, origin }: Cause, link: CauseLink): boolean {
   return link.isCopy && !link.approximate && link !== path[0] && link !== path[origin];
+}
+
+/** A fault's hit is at its origin, so a question about the hit would leave out the rest of the path. */
+function aboutHead({ path }: Cause): Request<"why"> | undefined {
+  const { position, element } = path[0]!;
+  if (!position || !element || Number.isFinite(element.value)) return undefined;
+  const { root, step, event } = position;
+  return { tensor: { root, name: element.tensor, at: { step, event } }, index: element.index };
 }
 
 function Links({ links, origin }: { links: readonly CauseLink[]; origin: CauseLink }) {
@@ -38,7 +64,7 @@ function Links({ links, origin }: { links: readonly CauseLink[]; origin: CauseLi
             >
               <Path name={position.node} />
               <span>
-                {link.approximate && <span class="badge">approximate</span>} {link.text}
+                {link.approximate && <span class="badge">approximate</span>} <Sentence text={link.text} />
               </span>
             </button>
             {link.omitted > 0 && <p class="muted">{plural(link.omitted, "more link")}</p>}
@@ -61,7 +87,7 @@ export function CausePane({ cause, asked }: Extract<Finding, { kind: "cause" }>)
         <button
           class="small"
           title="Download this path, with its actual inputs, as an ONNX test case"
-          onClick={() => extract(`${lastSegment(position.node)}-path`, { cause: asked })}
+          onClick={() => extract(`${lastSegment(position.node)}-path`, { cause: aboutHead(cause) ?? asked })}
         >
           Extract path
         </button>
@@ -73,16 +99,20 @@ export function CausePane({ cause, asked }: Extract<Finding, { kind: "cause" }>)
       <div class="columns">
         <div class="answer">
           <p class="reason">
-            {cause.intended && <span class="badge">mask</span>} {cause.reason}
+            {cause.intended && <span class="badge">mask</span>} <Sentence text={cause.reason} />
           </p>
           <p>
             <button class="link" onClick={() => selectLink(origin)}>
               {nameElement(origin)} at {position.node}
             </button>{" "}
-            <i>{nameRun(position)}</i>
+            <i class="unbroken">{nameRun(position)}</i>
           </p>
           {position.source[0] && <SourceButton line={position.source[0]} />}
-          {cause.background && <p>{cause.background}</p>}
+          {cause.background && (
+            <p>
+              <Sentence text={cause.background} />
+            </p>
+          )}
           {cause.remedy && (
             <p class="remedy">
               <b>Try</b> {cause.remedy}
