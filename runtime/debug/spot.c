@@ -18,13 +18,6 @@ const gs_node *gs_spot_node(const gs_spot *spot) {
   return entry_of(spot) ? entry_of(spot)->position.node : NULL;
 }
 
-bool gs_node_is(const gs_node *node, const char *ops) {
-  size_t length = node ? strlen(node->op) : 0;
-  for (const char *at = ops; length && !node->is_call && (at = strstr(at, node->op)); at += length)
-    if ((at == ops || at[-1] == ' ') && (!at[length] || at[length] == ' ')) return true;
-  return false;
-}
-
 static gs_spot spot_in(const gs_tape *tape, gs_tensor *tensor, gs_id value, size_t offset) {
   gs_made_by maker = gs_tape_maker(tape, tensor);
   if (maker.slot != GS_NONE)  // under its maker's name for it

@@ -4,6 +4,7 @@
 
 #include "debug/cause.h"
 #include "debug/state.h"
+#include "graph/lookup.h"
 
 // One element of a tensor on a tape. It borrows both.
 typedef struct gs_spot {
@@ -31,8 +32,6 @@ gs_status gs_spot_operands(gs_debugger *debugger, const gs_spot *spot, gs_operan
                            gs_error *err);
 gs_status gs_cause_add_link(gs_cause *cause, gs_role role, const gs_spot *spot,
                             const gs_operand_spots *operands, gs_error *err);
-// `ops` is a list such as "Add Sub".
-bool gs_node_is(const gs_node *node, const char *ops);
 
 // cause.c
 // Follows a non-finite element to its origin, adding to the path. It leaves `is_known` set if it comes to a

@@ -45,7 +45,7 @@ static gs_allowance allowance_against(const gs_comparison *c, gs_id id, const gs
 
 static bool dequantises(const gs_comparison *c, gs_id id) {
   const gs_node *node = gs_producer_of(c->ours, id);
-  return node && !c->constants[id] && gs_op_among(node, " DequantizeLinear ");
+  return node && !c->constants[id] && gs_node_is(node, "DequantizeLinear");
 }
 
 static bool differ_but_for_ones(const gs_shape *a, const gs_shape *b) {
@@ -136,7 +136,7 @@ static bool is_trusted(const gs_comparison *c, gs_id id) {
   if (c->constants[id] || !op || op->flags & (GS_OP_COPIES | GS_OP_PERMUTES | GS_OP_BODIES) ||
       !gs_are_twins(c, node, twin) || !feed_the_same_ops(c, id, pair->partner))
     return false;
-  if (!gs_op_among(node, " Add Sum Mul ReduceSum ")) return true;
+  if (!gs_node_is(node, "Add Sum Mul ReduceSum")) return true;
   for (size_t i = 0; i < node->inputs.count; i++) {
     gs_id input = node->inputs.items[i];
     if (input != GS_NONE && c->constants[input] && c->grains[input].coarsest && c->grains[input].count > 1 &&
@@ -150,7 +150,7 @@ static bool is_trusted(const gs_comparison *c, gs_id id) {
 static gs_id before_quantising(const gs_comparison *c, gs_id id) {
   const gs_node *quantiser =
       dequantises(c, id) ? gs_producer_of(c->ours, gs_producer_of(c->ours, id)->inputs.items[0]) : NULL;
-  if (!quantiser || !gs_op_among(quantiser, " QuantizeLinear DynamicQuantizeLinear ")) return GS_NONE;
+  if (!quantiser || !gs_node_is(quantiser, "QuantizeLinear DynamicQuantizeLinear")) return GS_NONE;
   const gs_pair *given = &c->pairs[quantiser->inputs.items[0]];
   return gs_pair_is_settled(given) ? given->partner : GS_NONE;
 }
@@ -346,7 +346,7 @@ static gs_status observe(void *context, const gs_position *at, gs_id id, gs_tens
   if (!*tensor || !position.node || !specimen) return GS_OK;
 
   const gs_node *theirs = gs_producer_of(c->theirs, specimen->value);
-  bool parts_ways = theirs && course != specimen->course && gs_op_among(position.node, " If Loop Scan ") &&
+  bool parts_ways = theirs && course != specimen->course && gs_node_is(position.node, "If Loop Scan") &&
                     !strcmp(position.node->op, theirs->op);
   // A condition may be turned round, and its branches with it.
   if (parts_ways && (c->pairs[id].by == GS_BY_NAME ||

@@ -13,13 +13,6 @@ enum { BLOCK = 512, LONG_SUM = 1 << 14, FEW = 8 };
 
 static const double MASK = -0.99e9, CLAMPED_MASK = -0.99e4, QUANTISED = 0.05, LOST = 0.5;
 
-bool gs_op_among(const gs_node *node, const char *ops) {
-  size_t length = strlen(node->op);
-  for (const char *at = ops; !*node->domain && length && (at = strstr(at, node->op)); at++)
-    if (at > ops && at[-1] == ' ' && at[length] == ' ') return true;
-  return false;
-}
-
 // ---- Tolerances
 
 static double default_tolerance(gs_dtype dtype) {
@@ -102,18 +95,18 @@ gs_grain gs_grain_of(gs_tensor *tensor) {
 static double noise_of_sum(const gs_node *node, const gs_grain *grains, const gs_grain *result) {
   const gs_grain *a = &grains[node->inputs.items[0]];
   double terms, term = a->rms;
-  if (gs_op_among(node, " MatMul Gemm Conv ConvTranspose Einsum ") && node->inputs.count > 1) {
+  if (gs_node_is(node, "MatMul Gemm Conv ConvTranspose Einsum") && node->inputs.count > 1) {
     const gs_grain *b = &grains[node->inputs.items[1]];
-    terms = gs_op_among(node, " Conv ConvTranspose ") ? (double)b->count / (double)GS_MAX(b->first_dim, 1)
-            : gs_attribute_int(node, "transA", 0)     ? (double)a->first_dim
-                                                      : (double)a->last_dim;
+    terms = gs_node_is(node, "Conv ConvTranspose") ? (double)b->count / (double)GS_MAX(b->first_dim, 1)
+            : gs_attribute_int(node, "transA", 0)  ? (double)a->first_dim
+                                                   : (double)a->last_dim;
     term *= b->rms;
-  } else if (gs_op_among(node, " CumSum ")) {
+  } else if (gs_node_is(node, "CumSum")) {
     terms = (double)GS_MAX(a->first_dim, a->last_dim);
-  } else if (gs_op_among(
-                 node, " ReduceSum ReduceMean GlobalAveragePool ReduceL1 ReduceL2 ReduceSumSquare Einsum ")) {
+  } else if (gs_node_is(node,
+                        "ReduceSum ReduceMean GlobalAveragePool ReduceL1 ReduceL2 ReduceSumSquare Einsum")) {
     terms = (double)a->count / (double)GS_MAX(result->count, 1);
-    if (gs_op_among(node, " ReduceMean GlobalAveragePool ReduceL2 ")) term /= fmax(terms, 1);
+    if (gs_node_is(node, "ReduceMean GlobalAveragePool ReduceL2")) term /= fmax(terms, 1);
   } else {
     return 0;
   }
@@ -127,9 +120,9 @@ gs_grain gs_grain_after(const gs_node *node, const gs_grain *grains, gs_tensor *
                    strstr(node->op, "QLinear") || strstr(node->op, "Integer");
   if (!node->inputs.count || (!grain.coarsest && !quantises)) return grain;
   const gs_op *op = gs_op_find(node);
-  bool adds = gs_op_among(node, " Add Sub Sum Mean ");
+  bool adds = gs_node_is(node, "Add Sub Sum Mean");
   bool keeps_units =
-      adds || gs_op_among(node, " Cast Relu ") || (op && op->flags & (GS_OP_COPIES | GS_OP_PERMUTES));
+      adds || gs_node_is(node, "Cast Relu") || (op && op->flags & (GS_OP_COPIES | GS_OP_PERMUTES));
   double own = node->inputs.items[0] == GS_NONE ? 0 : noise_of_sum(node, grains, &grain), inherited = 0;
   forgets &= own > 0;
   if (quantises) grain.coarsest = gs_coarser(grain.coarsest, grain.dtype);

@@ -3,6 +3,7 @@
 #define GS_EXEC_DIFF_MEASURE_H
 
 #include "exec/diff.h"
+#include "graph/lookup.h"
 
 // What rounding a tensor has been through, and enough of the tensor to work that out for the next.
 typedef struct gs_grain {
@@ -45,8 +46,5 @@ bool gs_gap_may_close(gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance
 // Where the tensors are close as a whole, looks for a channel in which they are not, and amends the gap.
 gs_status gs_gap_seek_channel(gs_gap *gap, const gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance,
                               gs_error *err);
-
-// `ops` are ONNX's own, each between spaces.
-bool gs_op_among(const gs_node *node, const char *ops);
 
 #endif

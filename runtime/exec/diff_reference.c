@@ -104,7 +104,7 @@ int64_t gs_follow_course(int64_t *courses, const gs_position *position, gs_id va
   if (!node || !node->bodies.count) return 0;
   int64_t course = courses[node->id];
   if (value == node->outputs.items[node->outputs.count - 1]) courses[node->id] = 0;
-  if (!gs_op_among(node, " If ")) return course;
+  if (!gs_node_is(node, "If")) return course;
   if (course) return course - 1;
   GS_EACH (id, node->bodies) {
     const gs_block *body = &position->root->blocks.items[*id];

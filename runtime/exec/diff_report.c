@@ -94,7 +94,7 @@ gs_status gs_find_course(gs_comparison *c, const gs_position *position, gs_id va
   d->tolerance = before.divergence.tolerance;
   d->value = (double)course;
   d->other_value = (double)specimen->course;
-  d->kind = gs_op_among(position->node, " If ") ? GS_DIVERGES_IN_BRANCH : GS_DIVERGES_IN_TRIPS;
+  d->kind = gs_node_is(position->node, "If") ? GS_DIVERGES_IN_BRANCH : GS_DIVERGES_IN_TRIPS;
   d->reason =
       d->kind == GS_DIVERGES_IN_BRANCH
           ? gs_arena_format(c->report_arena, "it takes the '%s' branch, and the reference takes '%s'",

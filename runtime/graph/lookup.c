@@ -1,6 +1,15 @@
 #include "graph/lookup.h"
 
+#include <string.h>
+
 #include "base/text.h"
+
+bool gs_node_is(const gs_node *node, const char *ops) {
+  size_t length = node ? strlen(node->op) : 0;
+  for (const char *at = ops; length && !*node->domain && (at = strstr(at, node->op)); at += length)
+    if ((at == ops || at[-1] == ' ') && (!at[length] || at[length] == ' ')) return true;
+  return false;
+}
 
 gs_status gs_graph_find_among(const gs_graph *graph, gs_ids ids, const char *what, const char *name,
                               size_t *out_index, gs_error *err) {

@@ -9,6 +9,9 @@ static inline bool gs_value_is_initializer(const gs_value *value) {
   return value->kind == GS_PARAMETER && !value->block;
 }
 
+// Whether it is one of ONNX's operators in a list such as "Add Sub". `node` may be NULL.
+bool gs_node_is(const gs_node *node, const char *ops);
+
 // The index in `ids` of the value of that name. `what` is what to call them, such as "input".
 gs_status gs_graph_find_among(const gs_graph *graph, gs_ids ids, const char *what, const char *name,
                               size_t *out_index, gs_error *err);
