@@ -85,7 +85,8 @@ gs_result gs_root_run(gs_root *root, const gs_array *const *arrays, size_t count
     return gs_fail(err, GS_INVALID_ARGUMENT, "root '%s' takes %zu inputs, not %zu", root->graph->name,
                    expected, count);
   gs_tensor **inputs = calloc(count + 1, sizeof *inputs);
-  gs_result result = inputs ? arrange(root->graph, arrays, count, inputs, err) : gs_out_of_memory(err);
+  gs_result result =
+      (gs_result)(inputs ? arrange(root->graph, arrays, count, inputs, err) : gs_out_of_memory(err));
   if (result == GS_DONE)
     result = gs_session_leave(root->session, run(gs_session_enter(root->session), root, inputs, err));
   free(inputs);

@@ -223,7 +223,7 @@ static void recheck_readable(recheck *r) {
   GS_EACH (node, graph->nodes)
     GS_EACH (site, d->root->sites.items[node - graph->nodes.items]) {
       gs_observation seen = {.root = graph, .value = site->track ? &graph->values.items[site->value] : NULL};
-      if (!is_asked(r, site->probe) ||
+      if (!site->track || !is_asked(r, site->probe) ||
           d->abilities.read(d->abilities.context, &seen, GS_NOW, &(gs_error){0}) != GS_OK)
         continue;
       checker c = {d, &(gs_position){d->position.step, d->position.run, graph, node, NULL, 0, 0}, true};

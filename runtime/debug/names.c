@@ -122,19 +122,17 @@ size_t gs_breakpoint_count_matches(const gs_breakpoint *breakpoint, const gs_gra
 }
 
 // A root's name and a tensor's may both hold colons, so each root is tried as the prefix.
-static const char *name_in(const gs_graph *graph, const char *root, const char *name, bool qualified) {
-  if (*root && strcmp(root, graph->name) != 0) return NULL;
-  if (!qualified) return name;
+static const char *unqualified(const gs_graph *graph, const char *name) {
   size_t length = strlen(graph->name);
-  return !strncmp(name, graph->name, length) && name[length] == ':' ? name + length + 1 : NULL;
+  return !strncmp(name, graph->name, length) && name[length] == ':' ? name + length + 1 : name;
 }
 
 static gs_status no_such_tensor(graphs all, const char *root, const char *name, gs_error *err) {
   if (!all.count) return gs_fail(err, GS_NOT_FOUND, "there is no root yet, and so no tensor '%s'", name);
   if (*root && explain_root(all, root, err)) return GS_NOT_FOUND;
   GS_EACH (graph, all) {
-    const char *bare = name_in(*graph, root, name, true);
-    if (bare && !*root) return no_such_tensor(all, (*graph)->name, bare, err);
+    const char *bare = unqualified(*graph, name);
+    if (bare != name && !*root) return no_such_tensor(all, (*graph)->name, bare, err);
   }
   gs_nearest nearest = {.wanted = name};
   GS_EACH (graph, all) {
@@ -156,8 +154,9 @@ gs_status gs_find_tensor(const gs_graph *const *items, size_t graph_count, const
     char choices[512] = "";
     size_t found = 0, shared = 0;
     for (size_t i = 0; i < graph_count; i++) {
-      const char *bare = name_in(items[i], root, name, qualified);
-      gs_id id = bare ? gs_graph_find_value(items[i], bare) : GS_NONE;
+      if (*root && strcmp(root, items[i]->name) != 0) continue;
+      const char *bare = qualified ? unqualified(items[i], name) : name;
+      gs_id id = gs_graph_find_value(items[i], bare);
       if (id == GS_NONE) continue;
       if (!found++) *out_graph_index = i, *out_value = id;
       shared += items[i]->values.items[id].shared;

@@ -82,7 +82,7 @@ static gs_kernel *share(gs_kernel_cache *cache, gs_kernel *like, bool is_built) 
     atomic_fetch_add(&like->references, 1);  // the cache's own
   }
   if (kernel) make_newest(cache, kernel);
-  if (cache->by_key.count > GS_CACHED_KERNELS) evict_oldest(cache);
+  if (cache->by_key.count > GS_CACHED_KERNELS && cache->oldest != kernel) evict_oldest(cache);
   pthread_mutex_unlock(&cache->lock);
   return kernel;
 }

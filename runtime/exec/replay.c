@@ -73,8 +73,8 @@ gs_status gs_engine_scan(void *context, const gs_observer *observer, gs_error *e
       const gs_record *record = &(*plan)->latest;
       if (!record->plan || record->ordinal != ordinal || record->step != engine->step) continue;
       gs_run run = {.err = err, .observer = observer, .wanted = GS_NONE};
-      GS_TRY(record->completed ? gs_run_apart(&run, record, gs_run_observe_end)
-                               : gs_replay_run(&run, record));
+      bool whole = record->completed || (live_run_of(record) && engine->live->nodes_are_done);
+      GS_TRY(whole ? gs_run_apart(&run, record, gs_run_observe_end) : gs_replay_run(&run, record));
     }
   }
   return GS_OK;

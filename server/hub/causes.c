@@ -1,5 +1,6 @@
 // Finds the cause of a hit: among those that are kept, or else by asking the target.
 #include <inttypes.h>
+#include <math.h>
 
 #include "hub/state.h"
 
@@ -79,6 +80,12 @@ gs_status gs_extract(gs_hub *hub, gs_call *call, const void *message, gs_error *
     why.target = request.target;
     found_hit found;
     GS_TRY(find_hit(hub, &why, &found, err));
+    // A fault's hit is at its origin, and its path starts where it showed.
+    const gs_pb_cause *kept = found.hit->cause;
+    if (kept && kept->n_path && !isfinite(kept->path[0]->element->value)) {
+      found.hit->position = kept->path[0]->position;
+      found.hit->tensor = kept->path[0]->element->tensor;
+    }
     if (!(request.cause = about_tensor(&found, why))) return gs_out_of_memory(err);
     request.target = request.cause->target;
   }

@@ -46,6 +46,7 @@ def test_slow_growth_can_be_revisited(served, history):
     served.attach(growing(served, 3000), "--history", history)
     last = next(step for step in range(2240, 2250) if w_after(step + 1) > np.log(np.finfo("f").max))
     assert place(served, "continue") == (last, "grow", "E")
+    assert only(served.json("when", "fault"), "hit")["step"] == last
     assert number(served, "w", "--step", 1000) == w_after(1000) and number(
         served, "next", "--step", 7
     ) == w_after(8)
