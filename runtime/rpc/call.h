@@ -26,6 +26,7 @@ struct gs_call {
   const gs_call_handler *handler;
   void *context;         // the handler's
   const void *method;    // the handler's too
+  const char *peer;      // names the connection; NULL if the transport does not say
   size_t backlog_bytes;  // sent, and not yet taken by the transport
 
   const gs_call_transport *transport;

@@ -27,7 +27,7 @@
   X(Cause, cause) X(CauseLink, cause_link) X(Moment, moment) X(Rewind, rewind) \
   X(SearchRequest, search_request) X(SearchResult, search_result) X(TensorData, tensor_data) \
   X(TensorElement, tensor_element) X(TravelRequest, travel_request) X(WhyRequest, why_request) X(Work, work) \
-  X(WriteRequest, write_request) \
+  X(WriteRequest, write_request) X(Refusal, refusal) X(Member, member) \
   X(Headroom, headroom) X(LostConstant, lost_constant) X(PrecisionReport, precision_report) \
   X(PrecisionRequest, precision_request) X(RootPrecision, root_precision) X(DiffCoverage, diff_coverage) \
   X(DiffReport, diff_report) X(DiffRequest, diff_request) X(Divergence, divergence) \

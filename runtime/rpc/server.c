@@ -2,6 +2,7 @@
 #include "rpc/server.h"
 
 #include <assert.h>
+#include <grpc/support/alloc.h>
 #include <pthread.h>
 #include <stddef.h>
 #include <stdlib.h>
@@ -115,6 +116,7 @@ static void on_arrival(server_call *call, bool success) {
   char method[256], bearer[512];
   gs_slice_text(call->details.method, method, sizeof method);
   find_bearer(&call->metadata, bearer, sizeof bearer);
+  call->call.peer = grpc_call_get_peer(call->grpc);
   server->options.accept(server->options.accept_context, &call->call, method, bearer);
 }
 
@@ -140,6 +142,7 @@ static void free_if_idle(server_call *call) {
   if (call->reading.in_flight || call->writing.in_flight || call->closing.in_flight) return;
   grpc_call_details_destroy(&call->details);
   grpc_metadata_array_destroy(&call->metadata);
+  gpr_free((char *)call->call.peer);
   if (call->grpc) grpc_call_unref(call->grpc);
   call->server->call_count--;
   free(call);
