@@ -1,7 +1,7 @@
 # `make setup` installs what building and testing need on Debian 12, and then makes any other goals.
 PACKAGES := build-essential ca-certificates libgrpc-dev grpc-proto libprotobuf-c-dev protobuf-c-compiler \
   protobuf-compiler libprotobuf-dev libwebsockets-dev libdnnl-dev libjansson-dev libzip-dev libxxhash-dev \
-  libcmocka-dev libonnx-testdata python3-venv chromium fonts-dejavu-core fonts-inter \
+  libsqlite3-dev libcmocka-dev libonnx-testdata python3-venv chromium fonts-dejavu-core fonts-inter \
   clang-format clang-tidy iproute2 time \
   $(if $(shell command -v npm),,nodejs npm)
 MISSING := $(foreach package,$(PACKAGES),\
