@@ -77,11 +77,11 @@ static double relative_change(const gs_subject *s) {
 static bool operands_are_finite(const gs_subject *s) {
   for (size_t i = 0; i < s->operand_count; i++)
     if (s->operands[i] && !gs_tensor_is_finite(s->operands[i], s->pool)) return false;
-  return s->operand_count > 0;
+  return s->operand_count > 0 || s->has_finite_operands;
 }
 
 static double from_summary(gs_quantity quantity, const gs_subject *s) {
-  gs_summary summary = gs_tensor_summary(s->tensor, s->pool);
+  gs_summary summary = s->tensor ? gs_tensor_summary(s->tensor, s->pool) : *s->summary;
   double infinities = (double)(summary.posinf + summary.neginf);
   switch (quantity) {
   case GS_QUANTITY_NAN: return (double)summary.nan;
@@ -103,6 +103,7 @@ static double measure(const gs_test *test, const gs_subject *s) {
   if (test->quantity == GS_QUANTITY_STEP) return (double)s->step;
   if (test->quantity == GS_QUANTITY_RUN) return (double)s->run;
   if (test->quantity == GS_QUANTITY_ITERATION) return s->iteration < 0 ? NAN : (double)s->iteration;
+  if (!s->tensor && s->summary && test->quantity <= GS_QUANTITY_ZEROS) return from_summary(test->quantity, s);
   if (!s->tensor || test->quantity == GS_QUANTITY_FAULT) return NAN;
   if (test->quantity <= GS_QUANTITY_OVERFLOW && gs_tensor_is_finite(s->tensor, s->pool)) return 0;
   if (test->quantity <= GS_QUANTITY_ZEROS) return from_summary(test->quantity, s);

@@ -80,6 +80,9 @@ typedef struct gs_subject {
   int64_t step, run;
   int64_t iteration;  // of the innermost loop, or -1
   gs_pool *pool;
+  // For a target that has statistics alone. This stands in for a NULL `tensor`, as far as it can.
+  const gs_summary *summary;
+  bool has_finite_operands;  // known without `operands`
 } gs_subject;
 
 // A quantity that does not apply (`max` with no finite element, `change` with no update, `iteration`

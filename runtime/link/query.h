@@ -7,13 +7,7 @@
 
 #include "debug/debugger.h"
 #include "link/studies.h"
-
-// Some messages, and then perhaps a tensor's bytes in chunks. Zero it to start.
-typedef struct gs_responses {
-  gs_payloads messages;
-  gs_tensor *tensor;
-  size_t tensor_bytes;
-} gs_responses;
+#include "rpc/responses.h"
 
 // One query's way to the debugger, by which its long work can be ended without touching anyone else's.
 typedef struct gs_access {
@@ -27,11 +21,5 @@ void gs_access_cancel(gs_access *access);
 
 // The caller frees the responses, even after a failure.
 gs_status gs_query_run(gs_access *access, const gs_pb_query *query, gs_responses *responses, gs_error *err);
-void gs_responses_free(gs_responses *responses);
-
-size_t gs_responses_count(const gs_responses *responses);
-
-// The caller owns the result.
-gs_payload *gs_responses_get(const gs_responses *responses, size_t index);
 
 #endif
