@@ -300,6 +300,9 @@ static gs_status explain(gs_debugger *d, gs_cause *cause, const gs_observation *
                          size_t offset, gs_error *err) {
   gs_tensor *tensor = seen->tensor;
   const char *name = seen->value->name;
+  if (d->abilities.explain)
+    return d->abilities.explain(d->abilities.context, seen->root,
+                                (gs_id)(seen->value - seen->root->values.items), cause, err);
   if (!gs_tensor_has_elements(tensor))
     return gs_fail(err, GS_INVALID_ARGUMENT, "'%s' is a sequence or an empty optional; ask of a tensor",
                    name);
@@ -322,7 +325,9 @@ static gs_status explain(gs_debugger *d, gs_cause *cause, const gs_observation *
 gs_status gs_debugger_why(gs_debugger *d, const char *root, const char *name, gs_moment at, size_t offset,
                           gs_cause **out_cause, gs_error *err) {
   gs_observation seen;
-  GS_TRY(gs_debugger_read_at(d, root, name, at, &seen, err));
+  bool from_summaries = d->abilities.explain && at.step < 0;  // which outlast the tensor
+  GS_TRY(from_summaries ? gs_debugger_locate(d, root, name, &seen, err)
+                        : gs_debugger_read_at(d, root, name, at, &seen, err));
   gs_cause *cause = gs_cause_create();
   gs_status status = cause ? explain(d, cause, &seen, at.event, offset, err) : gs_out_of_memory(err);
   gs_tensor_release(seen.tensor);

@@ -20,6 +20,7 @@ typedef struct gs_element {
   gs_dtype dtype;
   gs_shape index;
   double number;
+  const gs_summary *summary;  // of the whole tensor, where no element is known; otherwise NULL
 } gs_element;
 
 enum { GS_SHOWN_OPERANDS = 4 };
@@ -33,7 +34,18 @@ typedef struct gs_cause_link {
   const char *text;  // such as "0 * -inf is NaN"
   bool is_copy;      // it only moved the element; people need not be shown it
   bool approximate;  // the link to the next is a guess, as this operator does not list its sources
+  size_t omitted;    // links before this one that were not kept
 } gs_cause_link;
+
+// A tensor in the runs that led up to the fault, oldest first.
+typedef struct gs_run_up {
+  const char *tensor;
+  struct gs_run_up_point {
+    int64_t step, run;
+    gs_summary summary;
+  } * items;
+  size_t count;
+} gs_run_up;
 
 typedef struct gs_cause {
   // From the element that was asked about back to the origin, and then on to where its operand came from.
@@ -44,8 +56,11 @@ typedef struct gs_cause {
   const char *background;  // where the fatal zero or extreme came from, or ""
   const char *remedy;      // or ""
   bool intended;           // it is a mask, not a fault
-  gs_tensor *tensor;       // the origin's; this and the rest are private
-  bool is_known;           // the trail led to a fault that has been reported, and was left there
+  bool from_other_rank;
+  gs_run_up run_up[GS_SHOWN_OPERANDS];
+  size_t run_up_count;
+  gs_tensor *tensor;  // the origin's; this and the rest are private
+  bool is_known;      // the trail led to a fault that has been reported, and was left there
   gs_arena arena;
 } gs_cause;
 
@@ -58,5 +73,13 @@ const char *gs_link_op(const gs_cause_link *link);
 gs_status gs_debugger_why(gs_debugger *debugger, const char *root, const char *name, gs_moment at,
                           size_t offset, gs_cause **out_cause, gs_error *err);
 void gs_cause_destroy(gs_cause *cause);
+
+// For an executor that finds causes itself. NULL when memory runs out.
+gs_cause *gs_cause_create(void);
+
+typedef struct gs_number_text {
+  char text[40];
+} gs_number_text;
+gs_number_text gs_number_format(gs_dtype dtype, double number);
 
 #endif

@@ -15,6 +15,7 @@ void gs_subject_place(gs_subject *subject, const gs_debugger *d, const gs_positi
   subject->step = at->step;
   subject->run = at->run;
   subject->pool = d->abilities.pool;
+  subject->measure_outline = d->abilities.measure;
   subject->iteration = -1;
   for (size_t i = at->depth; subject->iteration < 0 && i--;) subject->iteration = at->frames[i].iteration;
 }
@@ -54,10 +55,13 @@ static void raise_hit(const checker *c, const gs_site *site, const gs_subject *s
                 .reading_count = watch->condition.test_count};
   uint64_t groups = d->group_count;
   hit.group = gs_group_of_hit(d, d->root, site, site->is_source ? NULL : c->position->node, &hit.inherited);
-  bool wants_cause = !site->probe->has_explained || (d->options.explain_hits && d->group_count > groups);
+  bool is_new = d->group_count > groups;
+  bool wants_cause = !site->probe->has_explained || (d->options.explain_hits && is_new);
   gs_cause *cause = NULL;
-  if (wants_cause && !c->afterwards && gs_summary_nonfinite(&hit.summary)) {
-    site->probe->has_explained = true;
+  bool is_bad = gs_summary_nonfinite(&hit.summary);
+  if (wants_cause && !c->afterwards &&
+      (is_bad || (is_new && d->abilities.explain && gs_watch_asks_change(watch)))) {
+    site->probe->has_explained = is_bad;
     hit.cause = cause = gs_cause_of_hit(d, &hit);
   }
   gs_debugger_raise(d, &hit, c->afterwards);
@@ -146,7 +150,7 @@ static void check_update_site(gs_debugger *d, const gs_site *site, gs_tensor *pr
   gs_subject subject = subject_at(&c, current);
   subject.previous = previous;
   // Where `change` is asked, a check without it would only break the streak.
-  bool asks_change = site->probe->watch && site->probe->watch->condition.quantities >> GS_QUANTITY_CHANGE & 1;
+  bool asks_change = site->probe->watch && gs_watch_asks_change(site->probe->watch);
   if (check(&c, site, &subject) || asks_change)
     site->track->settled_version = version_of(d->root, site->value);
 }

@@ -107,6 +107,7 @@ static double measure(const gs_test *test, const gs_subject *s) {
   if (!s->tensor || test->quantity == GS_QUANTITY_FAULT) return NAN;
   if (test->quantity <= GS_QUANTITY_OVERFLOW && gs_tensor_is_finite(s->tensor, s->pool)) return 0;
   if (test->quantity <= GS_QUANTITY_ZEROS) return from_summary(test->quantity, s);
+  if (s->tensor->is_outline) return s->measure_outline ? s->measure_outline(test, s) : NAN;
   if (!gs_tensor_has_elements(s->tensor)) return NAN;
   if (test->quantity == GS_QUANTITY_ABSMEAN) return mean_magnitude(s->tensor, NULL);
   return test->quantity == GS_QUANTITY_WITHIN ? fraction_within(s->tensor, test->low, test->high)

@@ -25,18 +25,33 @@ void gs_debugger_let_go(gs_debugger *d) {
   gs_debugger_signal_resume(d);
 }
 
+static bool may_stop(const gs_debugger *d) {
+  return !d->abilities.may_stop || d->abilities.may_stop(d->abilities.context, d->stopped);
+}
+
+static void wait_out_stop(gs_debugger *d) {
+  int64_t timeout_ns = d->options.stop_timeout_ns,
+          deadline_ns = timeout_ns ? gs_monotonic_ns() + timeout_ns : 0;
+  for (int64_t until_ns = deadline_ns;;) {
+    if (d->abilities.may_stop)
+      until_ns = GS_MIN(gs_monotonic_ns() + GS_NS_PER_S / 10, deadline_ns ? deadline_ns : INT64_MAX);
+    if (gs_debugger_await_resume(d, until_ns) || until_ns == deadline_ns || !d->stopped || !may_stop(d))
+      return;
+  }
+}
+
 static gs_status stop(gs_debugger *d, gs_stop what) {
   d->destination.mode = GS_RESUME_CONTINUE;
   d->pause_wanted = false;
   if (verdict(d) != GS_OK || getpid() != d->process) return verdict(d);  // nobody could resume a forked child
+  if (!may_stop(d)) return GS_OK;
   if (d->abilities.settle) d->abilities.settle(d->abilities.context);
   if (!what.position.root) what.position = d->position;
   if (!what.message) what.message = "";
   d->stop = what;
   d->stopped = true;
   GS_TELL(d, stopped, &d->stop);
-  int64_t timeout_ns = d->options.stop_timeout_ns;
-  gs_debugger_await_resume(d, timeout_ns ? gs_monotonic_ns() + timeout_ns : 0);
+  wait_out_stop(d);
   if (verdict(d) == GS_OK) gs_debugger_let_go(d);
   d->stopped = false;
   return verdict(d);
@@ -64,6 +79,7 @@ static bool has_arrived(const gs_debugger *d) {
   case GS_RESUME_OUT: return at->depth < to->depth || d->run_serial != to->run_serial;
   case GS_RESUME_ROOT: return d->run_serial != to->run_serial;
   case GS_RESUME_STEPS: return at->step >= to->step;
+  case GS_RESUME_JOIN: return d->collectives >= to->collectives;
   case GS_RESUME_NODE:
     return !strcmp(at->node->name, to->node) && (!*to->root || !strcmp(at->root->name, to->root));
   }
@@ -86,6 +102,17 @@ gs_status gs_debugger_begin_run(gs_debugger *d, const gs_position *position) {
   gs_survey_begin_run(d->root, position);
   GS_TELL(d, run_began, position);
   return GS_OK;
+}
+
+void gs_debugger_return_to_run(gs_debugger *d, const gs_position *position) {
+  d->root = gs_root_of(d, position->root);
+  d->position = *position;
+}
+
+void gs_debugger_count_collectives(gs_debugger *d, uint64_t count) {
+  if (count <= d->collectives) return;
+  d->collectives = count;
+  GS_TELL(d, began_collective, count);
 }
 
 gs_status gs_debugger_before(gs_debugger *d, const gs_position *position, gs_tensor *const *inputs) {
@@ -188,7 +215,7 @@ static gs_status check_node_exists(const gs_debugger *d, const char *root_name, 
 }
 
 gs_status gs_debugger_resume(gs_debugger *d, const gs_resume *resume, gs_error *err) {
-  struct gs_destination to = {resume->mode, d->position.depth, d->run_serial, 0, NULL, NULL};
+  struct gs_destination to = {.mode = resume->mode, .depth = d->position.depth, .run_serial = d->run_serial};
   if (resume->mode > GS_RESUME_NODE)
     return gs_fail(err, GS_INVALID_ARGUMENT, "there is no way to resume numbered %d", resume->mode);
   if (resume->mode == GS_RESUME_STEPS &&
@@ -207,8 +234,16 @@ gs_status gs_debugger_resume(gs_debugger *d, const gs_resume *resume, gs_error *
   free(d->destination.root);
   free(d->destination.node);
   d->destination = to;
+  d->pause_wanted = false;
   gs_debugger_let_go(d);
   return GS_OK;
+}
+
+void gs_debugger_join(gs_debugger *d, uint64_t collectives) {
+  d->destination.mode = GS_RESUME_JOIN;
+  d->destination.collectives = collectives;
+  d->pause_wanted = false;
+  gs_debugger_let_go(d);
 }
 
 void gs_debugger_pause(gs_debugger *d) { d->pause_wanted = !d->stopped; }

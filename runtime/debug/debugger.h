@@ -67,6 +67,7 @@ typedef enum gs_resume_mode {
   GS_RESUME_ROOT,
   GS_RESUME_STEPS,
   GS_RESUME_NODE,
+  GS_RESUME_JOIN,  // not in the API: see gs_debugger_join
 } gs_resume_mode;
 
 typedef struct gs_resume {
@@ -77,6 +78,9 @@ typedef struct gs_resume {
 
 // On a running target this sets where it next stops, counted from where it is.
 gs_status gs_debugger_resume(gs_debugger *debugger, const gs_resume *resume, gs_error *err);
+
+// Goes on, and stops at the first node after this rank has begun so many collectives.
+void gs_debugger_join(gs_debugger *debugger, uint64_t collectives);
 
 // Stops before the next node. Does nothing if it is stopped.
 void gs_debugger_pause(gs_debugger *debugger);

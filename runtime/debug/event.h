@@ -95,6 +95,7 @@ typedef struct gs_listener {
   // again.
   void (*rewound)(void *context, int64_t step);
   void (*progressed)(void *context, const char *what, int64_t done, int64_t total);
+  void (*began_collective)(void *context, uint64_t count);
   void (*ended)(void *context, const gs_end *end);
   void *context;
 } gs_listener;

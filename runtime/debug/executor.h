@@ -6,6 +6,7 @@
 #ifndef GS_DEBUG_EXECUTOR_H
 #define GS_DEBUG_EXECUTOR_H
 
+#include "debug/cause.h"
 #include "debug/tape.h"
 #include "debug/travel.h"
 #include "graph/sources.h"
@@ -71,6 +72,13 @@ typedef struct gs_abilities {
   void (*settle)(void *context);
   // Called on a tensor, or NULL, before its elements are looked at, in case they are on a device.
   void (*fetch)(gs_tensor *tensor);
+
+  // These four are for an executor that reports outlines. It judges `fault` itself.
+  gs_status (*explain)(void *context, const gs_graph *root, gs_id value, gs_cause *cause, gs_error *err);
+  gs_tensor *(*recall)(void *context, const gs_graph *root, gs_id value);  // its latest outline, or NULL
+  double (*measure)(const gs_test *test, const gs_subject *subject);
+  // Asked before a stop, and then ten times a second. False passes the stop over, or ends it.
+  bool (*may_stop)(void *context, bool is_stopped);
   void *context;
   gs_pool *pool;
 } gs_abilities;
@@ -108,10 +116,32 @@ const gs_needs *gs_debugger_needs(const gs_debugger *debugger, const gs_graph *r
 // True while the user goes node by node, when nothing should run ahead.
 bool gs_debugger_is_stepping(const gs_debugger *debugger);
 
+// What is being asked of the target as a whole, so that an executor can do less when it is little.
+enum {
+  GS_WANTS_FAULTS = 1,
+  GS_WANTS_TENSORS = 2,  // there is some other watch, or a pin
+  GS_WANTS_CHANGE = 4,
+  GS_WANTS_STOPS = 8,  // without this, `before` may be left out
+};
+unsigned gs_debugger_wants(gs_debugger *debugger);
+
+// Gives the ranges of the watches' `within` tests, as far as they fit.
+size_t gs_debugger_ranges(const gs_debugger *debugger, double (*out_ranges)[2], size_t room);
+
 // A position's frames must last until the next of these calls.
 gs_status gs_debugger_begin_run(gs_debugger *debugger, const gs_position *position);
 gs_status gs_debugger_before(gs_debugger *debugger, const gs_position *position, gs_tensor *const *inputs);
 gs_status gs_debugger_after(gs_debugger *debugger, const gs_position *position, const gs_node_report *report);
+
+// Goes on with a run that has been begun, after another root's nodes.
+void gs_debugger_return_to_run(gs_debugger *debugger, const gs_position *position);
+
+// For an executor that has `explain`: a hit of each `fault` watch that applies, at the origin of its cause.
+// It gets its time, watch and group here. Hits take effect at `end_run`, which may come at any node.
+void gs_debugger_report_fault(gs_debugger *debugger, gs_hit hit);
+
+// How many collectives this rank has begun.
+void gs_debugger_count_collectives(gs_debugger *debugger, uint64_t count);
 
 // In place of `after`, for a node that failed.
 void gs_debugger_failed(gs_debugger *debugger, const gs_position *position, gs_tensor *const *inputs,

@@ -5,6 +5,7 @@
 #include "tensor/summary.h"
 
 void gs_guards_update(gs_debugger *d) {
+  if (d->abilities.explain) return;
   bool wanted = false;
   GS_EACH (probe, d->probes_in_order) wanted |= (*probe)->watch && gs_watch_is_fault((*probe)->watch);
   GS_EACH (each, d->roots) {
@@ -37,6 +38,29 @@ void gs_guard_reset(gs_guard *guard) {
   gs_tensor_replace(&guard->first_nan.tensor, NULL);
 }
 
+static void raise_for_each_watch(gs_debugger *d, gs_hit hit) {
+  hit.time_s = gs_unix_time_s();
+  hit.summary = gs_tensor_summary(hit.tensor, d->abilities.pool);
+  GS_EACH (probe, d->probes_in_order) {
+    const gs_watch *watch = (*probe)->watch;
+    if (!watch || !gs_watch_is_fault(watch) ||
+        !gs_watch_applies(watch, hit.position.root, hit.position.node, hit.value))
+      continue;
+    if ((*probe)->id == GS_GOAL_ID) {
+      d->goal_met = true;
+      continue;
+    }
+    hit.watch_id = (*probe)->id;
+    hit.watch = watch->text;
+    gs_debugger_raise(d, &hit, false);
+  }
+}
+
+void gs_debugger_report_fault(gs_debugger *d, gs_hit hit) {
+  hit.group = ++d->group_count;
+  raise_for_each_watch(d, hit);
+}
+
 // An origin that was one in the root's previous run too is the same fault going on.
 static gs_status raise_fault(gs_debugger *d, gs_hit hit, gs_error *err) {
   gs_guard *guard = &d->root->guard;
@@ -51,22 +75,8 @@ static gs_status raise_fault(gs_debugger *d, gs_hit hit, gs_error *err) {
   hit.inherited = zero && zero == guard->last_zero;
   guard->last_zero = zero;
   if (!hit.inherited) guard->last_group = ++d->group_count;
-  hit.time_s = gs_unix_time_s();
-  hit.summary = gs_tensor_summary(hit.tensor, d->abilities.pool);
-  GS_EACH (probe, d->probes_in_order) {
-    const gs_watch *watch = (*probe)->watch;
-    if (!watch || !gs_watch_is_fault(watch) ||
-        !gs_watch_applies(watch, hit.position.root, hit.position.node, hit.value))
-      continue;
-    if ((*probe)->id == GS_GOAL_ID) {
-      d->goal_met = true;
-      continue;
-    }
-    hit.watch_id = (*probe)->id;
-    hit.watch = watch->text;
-    hit.group = guard->last_group;
-    gs_debugger_raise(d, &hit, false);
-  }
+  hit.group = guard->last_group;
+  raise_for_each_watch(d, hit);
   return GS_OK;
 }
 

@@ -1,5 +1,6 @@
 #include "debug/match.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -29,6 +30,21 @@ static bool admits(const gs_names *globs, const char *name) {
   return !globs->count;
 }
 
+// PyTorch's "relu", "relu_" and "_softmax" also answer to ONNX's spelling, so that a watch serves for both.
+bool gs_glob_matches_op(const char *glob, const char *op) {
+  if (gs_glob_match(glob, op)) return true;
+  op += *op == '_';
+  size_t length = strlen(glob);
+  return islower((unsigned char)*op) && !strncasecmp(glob, op, length) &&
+         (!op[length] || !strcmp(op + length, "_"));
+}
+
+static bool admits_op(const gs_names *globs, const gs_node *node) {
+  GS_EACH (glob, *globs)
+    if (node && gs_glob_matches_op(*glob, node->op)) return true;
+  return !globs->count;
+}
+
 static bool admits_place(const gs_watch *watch, const gs_node *node, const gs_value *value) {
   GS_EACH (glob, watch->globs) {
     if (matches_path(*glob, value->name) || (node && gs_glob_matches_node(*glob, node))) return true;
@@ -39,7 +55,7 @@ static bool admits_place(const gs_watch *watch, const gs_node *node, const gs_va
 bool gs_watch_applies(const gs_watch *watch, const gs_graph *graph, const gs_node *node,
                       const gs_value *value) {
   return watch->kinds >> value->kind & 1 && admits(&watch->roots, graph->name) &&
-         (node ? admits(&watch->ops, node->op) : !watch->ops.count) && admits_place(watch, node, value);
+         admits_op(&watch->ops, node) && admits_place(watch, node, value);
 }
 
 // Whether the condition can hold with `change` unknown.

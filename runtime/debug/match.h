@@ -9,6 +9,8 @@
 // "SCOPE/*" and "SCOPE/**" include the nodes of SCOPE itself.
 bool gs_glob_matches_node(const char *glob, const gs_node *node);
 
+bool gs_glob_matches_op(const char *glob, const char *op);
+
 // Inputs and parameters are watched where they are used, and other values where they are made.
 static inline bool gs_value_is_source(const gs_value *value) {
   return value->kind == GS_INPUT || value->kind == GS_PARAMETER;

@@ -43,7 +43,7 @@ static bool explain_op(graphs all, const char *glob, gs_error *warning) {
   gs_nearest nearest = {.wanted = glob};
   GS_EACH (graph, all)
     GS_EACH (node, (*graph)->nodes) {
-      if (gs_glob_match(glob, node->op)) return false;
+      if (gs_glob_matches_op(glob, node->op)) return false;
       gs_nearest_offer(&nearest, node->op);
     }
   gs_error_set(warning, "no node has the operator '%s'%s", glob, gs_nearest_hint(&nearest));
@@ -87,7 +87,7 @@ static void explain_watch(const gs_watch *watch, graphs all, gs_error *warning) 
     if (explain_op(all, *op, warning)) return;
   GS_EACH (glob, watch->globs)
     if (explain_place(all, *glob, true, warning)) return;
-  bool change = watch->condition.quantities >> GS_QUANTITY_CHANGE & 1;
+  bool change = gs_watch_asks_change(watch);
   gs_error_set(warning, change ? "'change' needs a parameter that is updated, and none fits"
                                : "no tensor fits all its clauses");
 }
@@ -138,9 +138,12 @@ static gs_status no_such_tensor(graphs all, const char *root, const char *name, 
   GS_EACH (graph, all) {
     if (*root && strcmp(root, (*graph)->name) != 0) continue;
     gs_id id = gs_graph_find_node(*graph, name);
+    GS_EACH (node, (*graph)->nodes)
+      if (*name && !strcmp(node->scope, name)) id = (gs_id)(node - (*graph)->nodes.items);
     gs_ids outputs = id == GS_NONE ? (gs_ids){0} : (*graph)->nodes.items[id].outputs;
     if (outputs.count && outputs.items[0] != GS_NONE)
-      return gs_fail(err, GS_NOT_FOUND, "'%s' is a node, not a tensor; its output is '%s'", name,
+      return gs_fail(err, GS_NOT_FOUND, "'%s' is a %s, not a tensor; its output is '%s'", name,
+                     gs_graph_has_scope(*graph, name) ? "scope" : "node",
                      (*graph)->values.items[outputs.items[0]].name);
     GS_EACH (value, (*graph)->values) gs_nearest_offer(&nearest, value->name);
   }

@@ -157,6 +157,7 @@ static void remove_probe(gs_debugger *d, gs_probe_kind kind, uint64_t id) {
   size_t index = d->probes_in_order.count - 1;
   while (d->probes_in_order.items[index] != probe) index--;
   gs_vector_remove(&d->probes_in_order, index);
+  d->probes_changed = true;
   if (probe->watch && gs_watch_is_fault(probe->watch)) gs_guards_update(d);
   destroy(probe);
 }
@@ -177,6 +178,7 @@ static gs_status set_probe(gs_debugger *d, gs_probe model, gs_error *err) {
   probe->first_serial = d->run_serial;
   probe->first_node = d->nodes_done;
   d->probes_in_order.items[d->probes_in_order.count++] = probe;
+  d->probes_changed = true;
   if (probe->watch && gs_watch_is_fault(probe->watch)) gs_guards_update(d);
   GS_EACH (root, d->roots) {
     if (bind(probe, *root, 0)) continue;
@@ -216,6 +218,35 @@ void gs_probes_remove_below(gs_debugger *d, uint64_t id_limit) {
     for (gs_probe *probe; (probe = gs_map_next(&d->probes[kind], &cursor));)
       if (probe->id < id_limit) remove_probe(d, kind, probe->id);
   }
+}
+
+static unsigned wanted_by(const gs_probe *probe) {
+  if (probe->breakpoint) return GS_WANTS_STOPS;
+  if (probe->watch && gs_watch_is_fault(probe->watch)) return GS_WANTS_FAULTS;
+  return GS_WANTS_TENSORS | (probe->watch && gs_watch_asks_change(probe->watch) ? GS_WANTS_CHANGE : 0);
+}
+
+unsigned gs_debugger_wants(gs_debugger *d) {
+  if (d->probes_changed) {
+    d->probes_want = 0;
+    GS_EACH (probe, d->probes_in_order) d->probes_want |= wanted_by(*probe);
+    d->probes_changed = false;
+  }
+  bool may_stop = d->pause_wanted || d->destination.mode != GS_RESUME_CONTINUE ||
+                  (!d->started && d->options.stop_at_start) || atomic_load(&d->killed);
+  return d->probes_want | (may_stop ? GS_WANTS_STOPS : 0);
+}
+
+size_t gs_debugger_ranges(const gs_debugger *d, double (*out_ranges)[2], size_t room) {
+  size_t count = 0;
+  GS_EACH (probe, d->probes_in_order)
+    for (size_t i = 0; (*probe)->watch && i < (*probe)->watch->condition.test_count; i++) {
+      const gs_test *test = &(*probe)->watch->condition.tests[i];
+      if (test->quantity != GS_QUANTITY_WITHIN || count == room) continue;
+      out_ranges[count][0] = test->low;
+      out_ranges[count++][1] = test->high;
+    }
+  return count;
 }
 
 void gs_probes_free(gs_debugger *d) {

@@ -144,7 +144,7 @@ gs_status gs_spot_operands(gs_debugger *d, const gs_spot *spot, gs_operand_spots
 
 static gs_element element_of(const gs_spot *spot) {
   gs_element element = {&spot->tape->root->values.items[spot->value], spot->tensor->dtype,
-                        spot->tensor->shape, gs_spot_number(spot)};
+                        spot->tensor->shape, gs_spot_number(spot), NULL};
   gs_shape_unravel(&spot->tensor->shape, spot->offset, element.index.dims);
   return element;
 }

@@ -123,7 +123,7 @@ struct gs_debugger {
 
   gs_debugger_options options;
   gs_abilities abilities;
-  const char *ability_names[5];
+  const char *ability_names[6];
   GS_VECTOR(const gs_listener *) listeners;
   GS_VECTOR(gs_root_state *) roots;
   GS_VECTOR(const gs_graph *) graphs;  // theirs
@@ -131,12 +131,14 @@ struct gs_debugger {
   gs_arena arena;                      // holds the variables
   gs_map probes[GS_PROBE_KINDS];       // by id
   GS_VECTOR(gs_probe *) probes_in_order;
+  unsigned probes_want;
+  bool probes_changed;  // since that was worked out
 
   gs_root_state *root;  // that runs, or ran last
   gs_position position;
   uint64_t run_serial;  // counts the runs of all roots from 1
   uint64_t nodes_done;  // in this run
-  uint64_t hit_count, group_count;
+  uint64_t hit_count, group_count, collectives;
   gs_position first_hit;  // since the last time that hits were acted on
   gs_frame first_hit_frames[GS_MAX_NESTING];
   GS_VECTOR(gs_hit_place) hit_places;  // in order
@@ -149,7 +151,7 @@ struct gs_debugger {
   struct gs_destination {
     gs_resume_mode mode;
     size_t depth;
-    uint64_t run_serial;
+    uint64_t run_serial, collectives;
     int64_t step;
     char *root, *node;
   } destination;
@@ -179,6 +181,9 @@ void gs_debugger_let_go(gs_debugger *debugger);
 
 // travel.c
 gs_status gs_debugger_check_cancelled(const gs_debugger *debugger, gs_error *err);
+// Fills in `root` and `value`.
+gs_status gs_debugger_locate(const gs_debugger *debugger, const char *root, const char *name,
+                             gs_observation *out_observation, gs_error *err);
 // GS_UNIMPLEMENTED if the executor cannot.
 gs_status gs_debugger_replay(gs_debugger *debugger, gs_replay *replay, gs_error *err);
 void gs_debugger_note_hit(gs_debugger *debugger, const gs_position *position);

@@ -77,11 +77,22 @@ static void record_readable(gs_debugger *d, gs_root_state *root, bool replayed) 
   }
 }
 
+static void record_recalled(gs_debugger *d, gs_root_state *root) {
+  root->survey.step = root->step;
+  root->survey.run = root->run;
+  for (gs_id id = 0; id < root->graph->values.count; id++) {
+    gs_tensor *outline = d->abilities.recall(d->abilities.context, root->graph, id);
+    record_value(d, root, id, outline);
+    gs_tensor_release(outline);
+  }
+}
+
 gs_status gs_debugger_survey(gs_debugger *d, const char *name, const gs_survey **out_survey, gs_error *err) {
   gs_root_state *root;
   GS_TRY(gs_root_named(d, name, &root, err));
   if (!make_room(root)) return gs_out_of_memory(err);
   *out_survey = &root->survey;
+  if (d->abilities.recall) return record_recalled(d, root), GS_OK;
   root->survey_wanted = true;
   if (!d->stopped || root->survey_exact || !d->abilities.read) return GS_OK;
 

@@ -38,7 +38,6 @@ gs_status gs_cause_add_link(gs_cause *cause, gs_role role, const gs_spot *spot,
 // fault that `verdicts`, which may be NULL, already has.
 gs_status gs_cause_follow(gs_debugger *debugger, gs_cause *cause, gs_spot spot, const gs_verdicts *verdicts,
                           gs_error *err);
-gs_cause *gs_cause_create(void);
 // The offset of the first NaN, else of the first +inf, else of the first -inf. False if there is none.
 bool gs_worst_element(gs_tensor *tensor, size_t *out_offset);
 // NULL, with no message, if the cause cannot be found.
@@ -52,10 +51,6 @@ gs_status gs_cause_add_background(gs_debugger *debugger, gs_cause *cause, const 
 bool gs_is_extreme(gs_dtype dtype, double number);
 
 // sentence.c
-typedef struct gs_number_text {
-  char text[40];
-} gs_number_text;
-gs_number_text gs_number_format(gs_dtype dtype, double number);
 // Such as "0 * -inf is NaN". All three use the cause's arena, where running out of memory shows.
 const char *gs_link_sentence(gs_cause *cause, const gs_cause_link *link);
 void gs_cause_explain_node(gs_cause *cause, const gs_spot *origin, const gs_operand_spots *operands);

@@ -34,8 +34,8 @@ gs_status gs_debugger_replay(gs_debugger *d, gs_replay *replay, gs_error *err) {
   return d->abilities.replay(d->abilities.context, replay, err);
 }
 
-static gs_status locate(const gs_debugger *d, const char *root, const char *name, gs_observation *out,
-                        gs_error *err) {
+gs_status gs_debugger_locate(const gs_debugger *d, const char *root, const char *name, gs_observation *out,
+                             gs_error *err) {
   size_t index;
   gs_id value;
   GS_TRY(gs_find_tensor(d->graphs.items, d->graphs.count, root, name, &index, &value, err));
@@ -47,7 +47,7 @@ static gs_status locate(const gs_debugger *d, const char *root, const char *name
 gs_status gs_debugger_read_at(gs_debugger *d, const char *root, const char *name, gs_moment at,
                               gs_observation *out, gs_error *err) {
   if (!d->abilities.read) return gs_fail(err, GS_FAILED_PRECONDITION, "this target's tensors cannot be read");
-  GS_TRY(locate(d, root, name, out, err));
+  GS_TRY(gs_debugger_locate(d, root, name, out, err));
   return d->abilities.read(d->abilities.context, out, at, err);
 }
 
@@ -152,7 +152,7 @@ gs_status gs_debugger_write(gs_debugger *d, const char *root, const char *name, 
   if (!d->stopped) return gs_fail(err, GS_FAILED_PRECONDITION, "the target is running; pause it first");
   gs_observation place;
   bool restarts;
-  GS_TRY(locate(d, root, name, &place, err));
+  GS_TRY(gs_debugger_locate(d, root, name, &place, err));
   gs_id value = (gs_id)(place.value - place.root->values.items);
   GS_TRY(d->abilities.write(d->abilities.context, place.root, value, tensor, &restarts, err));
   d->hit_places.count = hits_before_the_stop(d);
@@ -161,7 +161,7 @@ gs_status gs_debugger_write(gs_debugger *d, const char *root, const char *name, 
     return GS_OK;
   }
   gs_root_state *state = gs_root_of(d, place.root);
-  state->variables.items[value]->version++;
+  if (state->variables.items[value]) state->variables.items[value]->version++;
   GS_EACH (each, d->roots) (*each)->survey_exact = false;
   d->stop.reason = GS_STOP_EDIT;
   GS_EACH (listener, d->listeners)

@@ -35,4 +35,8 @@ static inline bool gs_watch_is_fault(const gs_watch *watch) {
   return watch->condition.quantities >> GS_QUANTITY_FAULT & 1;
 }
 
+static inline bool gs_watch_asks_change(const gs_watch *watch) {
+  return watch->condition.quantities >> GS_QUANTITY_CHANGE & 1;
+}
+
 #endif

@@ -85,6 +85,7 @@ typedef struct gs_node {
   const char *op;      // such as "MatMul"
   const char *domain;  // "" for ONNX's own
   const char *scope;   // such as "encoder/layer.0"; "" at the top
+  const char *phase;   // as in the API's Position; NULL where there are none
   int opset;           // the version of its domain
   bool is_call;        // to a model's own function, whose body is its one block
   gs_id block;
@@ -116,6 +117,8 @@ typedef struct gs_block {
 
 typedef struct gs_graph {
   const char *name;  // the root's
+  bool has_rank;     // it runs in one of the processes of a job
+  uint32_t rank;
   GS_VECTOR(gs_node) nodes;
   GS_VECTOR(gs_value) values;
   GS_VECTOR(gs_block) blocks;

@@ -97,6 +97,9 @@ static gs_status perform(gs_link *link, const gs_pb_command *command, gs_error *
   case GS_COMMAND(WELCOME): replace_rules(link, command->welcome); return GS_OK;
   case GS_COMMAND(RULE): set_rule(link, command->rule); return GS_OK;
   case GS_COMMAND(RESUME): return resume(link, command, err);
+  case GS_COMMAND(JOIN):
+    if (link->stop_count <= command->known_stop) gs_debugger_join(link->debugger, command->join);
+    return GS_OK;
   case GS_COMMAND(TRAVEL): return travel(link->debugger, command->travel, err);
   case GS_COMMAND(WRITE): return write_value(link->debugger, command->write, err);
   case GS_COMMAND(CANCEL):  // a journey, which stops where it has got to

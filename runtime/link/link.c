@@ -95,6 +95,7 @@ static gs_status dial(gs_link *link, gs_error *err) {
 static void converse(gs_link *link) {
   pthread_mutex_lock(&link->lock);
   link->connected = true;
+  link->is_new = false;
   link->outbox.sent = 0;
   GS_EACH (root, link->roots) root->sent = false;
   gs_link_record_stop_again(link);  // the server may be a new one
@@ -162,6 +163,9 @@ static gs_status listen_to_debugger(gs_link *link, const gs_link_options *option
   gs_pb_hello hello =
       GS_PB(hello, .id = id, .name = (char *)options->name, .planned_steps = options->planned_steps,
             .n_notes = options->note_count, .notes = (char **)options->notes, .waits = options->waits);
+  gs_pb_member member =
+      GS_PB(member, .job = (char *)options->job, .rank = options->rank, .ranks = options->ranks);
+  if (options->job) hello.member = &member;
   gs_debugger_acquire(link->debugger);
   hello.abilities = (char *[MAX_ABILITIES]){0};
   add_abilities(&hello, gs_debugger_abilities(link->debugger));
@@ -182,6 +186,7 @@ gs_status gs_link_open(const gs_link_options *options, gs_debugger *debugger, gs
                     .studies = options->studies,
                     .listener = gs_link_listener(link),
                     .process = getpid(),
+                    .is_new = true,
                     .lock = PTHREAD_MUTEX_INITIALIZER,
                     .sendable = PTHREAD_COND_INITIALIZER,
                     .changed = PTHREAD_COND_INITIALIZER};
@@ -217,6 +222,13 @@ void gs_link_close(gs_link *link) {
   flush(link, false, CLOSE_TIMEOUT_NS);
   pthread_join(link->keeper, NULL);
   destroy(link);
+}
+
+bool gs_link_is_connected(gs_link *link) {
+  pthread_mutex_lock(&link->lock);
+  bool is_connected = link->connected || link->is_new;
+  pthread_mutex_unlock(&link->lock);
+  return is_connected;
 }
 
 void gs_link_abandon(gs_link *link) {

@@ -18,6 +18,8 @@ typedef struct gs_link_options {
   const char *const *notes;
   size_t note_count;
   const struct gs_studies *studies;  // borrowed until the link is closed; may be NULL
+  const char *job;                   // NULL unless it is one rank of several
+  uint32_t rank, ranks;
 } gs_link_options;
 
 // Fails if the server cannot be reached. Returns with the server's watches and breakpoints in place.
@@ -28,6 +30,9 @@ gs_status gs_link_open(const gs_link_options *options, gs_debugger *debugger, gs
 // Reports the end, unless the debugger has, and waits a few seconds at most until the server has every event.
 // The caller does not hold the debugger. Accepts NULL.
 void gs_link_close(gs_link *link);
+
+// Any thread may call it.
+bool gs_link_is_connected(gs_link *link);
 
 // For a process that is about to exit in the middle of a node: reports that it was killed, and waits
 // briefly for the server. Any thread may call it.

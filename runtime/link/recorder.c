@@ -104,6 +104,13 @@ static void on_progressed(void *context, const char *what, int64_t done, int64_t
   leave(link, true);
 }
 
+static void on_began_collective(void *context, uint64_t count) {
+  gs_link *link = context;
+  if (!enter(link)) return;
+  link->collectives = count;
+  leave(link, true);
+}
+
 static void on_rewound(void *context, int64_t step) {
   gs_link *link = context;
   if (!enter(link)) return;
@@ -224,6 +231,7 @@ gs_listener gs_link_listener(gs_link *link) {
                        .sampled = on_sampled,
                        .rewound = on_rewound,
                        .progressed = on_progressed,
+                       .began_collective = on_began_collective,
                        .ended = on_ended,
                        .context = link};
 }

@@ -30,10 +30,11 @@ static gs_linked_root *unsent_root(const gs_link *link) {
 static bool send_progress(gs_link *link) {
   gs_arena arena = {0};
   gs_pb_target_event *events[MAX_REPORT_EVENTS];
-  gs_pb_progress progress = GS_PB(
-      progress, .events = events, .n_events = gs_outbox_take(&link->outbox, events, GS_COUNT(events)),
-      .spans = gs_message_list(GS_PB_TYPE(run_span), link->roots.count, &arena),
-      .dropped_hits = link->dropped_hits, .work = link->work ? gs_message_clone(link->work, &arena) : NULL);
+  gs_pb_progress progress =
+      GS_PB(progress, .events = events, .n_events = gs_outbox_take(&link->outbox, events, GS_COUNT(events)),
+            .spans = gs_message_list(GS_PB_TYPE(run_span), link->roots.count, &arena),
+            .dropped_hits = link->dropped_hits, .collectives = link->collectives,
+            .work = link->work ? gs_message_clone(link->work, &arena) : NULL);
   GS_EACH (root, link->roots) {
     if (root->has_run && progress.spans) *progress.spans[progress.n_spans++] = root->span;
   }

@@ -42,11 +42,12 @@ struct gs_link {
   pthread_cond_t changed;   // wakes whoever waits for anything else
   gs_stream *stream;        // NULL between connections
   bool connected;           // from the welcome until the stream fails
+  bool is_new;              // the keeper has yet to take up the first connection
   bool closing, urgent;
   uint64_t failed_dials;
 
   gs_outbox outbox;
-  uint64_t acknowledged, dropped_hits;
+  uint64_t acknowledged, dropped_hits, collectives;
   GS_VECTOR(gs_linked_root) roots;
 
   gs_position position;  // of the latest run's start

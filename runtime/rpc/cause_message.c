@@ -3,10 +3,17 @@
 #include "rpc/event_message.h"
 #include "rpc/payload.h"
 
-static gs_pb_tensor_element encode_element(const gs_element *element) {
+static gs_pb_summary *copy_summary(const gs_summary *summary, gs_arena *arena) {
+  if (!summary) return NULL;
+  gs_pb_summary message = gs_summary_encode(*summary);
+  return gs_arena_copy(arena, &message, 1, sizeof message);
+}
+
+static gs_pb_tensor_element encode_element(const gs_element *element, gs_arena *arena) {
   return GS_PB(tensor_element, .tensor = (char *)element->value->name,
                .dtype = (char *)gs_dtype_name(element->dtype), .n_index = element->index.rank,
-               .index = (int64_t *)element->index.dims, .value = element->number);
+               .index = (int64_t *)element->index.dims, .value = element->number,
+               .summary = copy_summary(element->summary, arena));
 }
 
 static bool encode_link(const gs_cause_link *link, gs_pb_cause_link *out, gs_arena *arena) {
@@ -17,12 +24,25 @@ static bool encode_link(const gs_cause_link *link, gs_pb_cause_link *out, gs_are
   if (!position || !elements) return false;
   position->node = (char *)gs_link_node(link);
   position->op = (char *)gs_link_op(link);
-  *elements[0] = encode_element(&link->element);
-  for (size_t i = 0; i < link->operand_count; i++) *elements[1 + i] = encode_element(&link->operands[i]);
+  *elements[0] = encode_element(&link->element, arena);
+  for (size_t i = 0; i < link->operand_count; i++)
+    *elements[1 + i] = encode_element(&link->operands[i], arena);
   *out = GS_PB(cause_link, .role = (char *)gs_role_names[link->role], .position = position,
                .element = elements[0], .n_operands = link->operand_count, .operands = elements + 1,
                .operand_total = link->operand_total, .text = (char *)link->text, .is_copy = link->is_copy,
                .approximate = link->approximate);
+  return true;
+}
+
+static bool encode_run_up(const gs_run_up *run_up, gs_pb_run_up *out, gs_arena *arena) {
+  out->tensor = (char *)run_up->tensor;
+  if (!(out->points = gs_message_list(GS_PB_TYPE(run_up__point), run_up->count, arena))) return false;
+  GS_EACH (point, *run_up) {
+    gs_pb_run_up__point *message = out->points[out->n_points++];
+    message->step = point->step;
+    message->run = point->run;
+    message->summary = copy_summary(&point->summary, arena);
+  }
   return true;
 }
 
@@ -34,9 +54,13 @@ gs_pb_cause *gs_cause_encode(const gs_cause *cause, gs_arena *arena) {
   if (!cause) return NULL;
   gs_pb_cause message = GS_PB(
       cause, .reason = (char *)cause->reason, .background = (char *)cause->background,
-      .remedy = (char *)cause->remedy, .intended = cause->intended,
+      .remedy = (char *)cause->remedy, .intended = cause->intended, .from_other_rank = cause->from_other_rank,
+      .run_up = gs_message_list(GS_PB_TYPE(run_up), cause->run_up_count, arena),
       .path = gs_message_list(GS_PB_TYPE(cause_link), GS_MIN(cause->path.count, GS_MAX_CAUSE_LINKS), arena));
-  if (!message.path) return NULL;
+  if (!message.path || !message.run_up) return NULL;
+  for (; message.n_run_up < cause->run_up_count; message.n_run_up++)
+    if (!encode_run_up(&cause->run_up[message.n_run_up], message.run_up[message.n_run_up], arena))
+      return NULL;
   size_t total = 0, before_origin = 0;
   for (size_t i = 0; i < cause->path.count; i++) {
     if (i == cause->origin) before_origin = total;
@@ -49,7 +73,7 @@ gs_pb_cause *gs_cause_encode(const gs_cause *cause, gs_arena *arena) {
     if (i == cause->origin) message.origin = (uint32_t)message.n_path;
     gs_pb_cause_link *link = message.path[message.n_path++];
     if (!encode_link(&cause->path.items[i], link, arena)) return NULL;
-    link->omitted = i - next;
+    link->omitted = i - next + cause->path.items[i].omitted;
     next = i + 1;
   }
   return gs_arena_copy(arena, &message, 1, sizeof message);

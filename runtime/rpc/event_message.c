@@ -28,11 +28,15 @@ gs_pb_position *gs_position_encode(const gs_position *position, gs_position_mess
     *(room->frame_list[i] = &room->frames[i]) = encode_frame(&position->frames[i]);
   for (size_t i = 0; i < lines; i++)
     *(room->line_list[i] = &room->lines[i]) = gs_source_line_encode(&node->source.items[i]);
-  room->message =
-      GS_PB(position, .step = position->step, .run = position->run, .event = position->event,
-            .root = position->root ? (char *)position->root->name : "",
-            .node = node ? (char *)node->name : "", .op = node ? (char *)node->op : "", .n_frames = depth,
-            .frames = room->frame_list, .n_source = lines, .source = room->line_list);
+  room->message = GS_PB(position, .step = position->step, .run = position->run, .event = position->event,
+                        .root = position->root ? (char *)position->root->name : "",
+                        .node = node ? (char *)node->name : "", .op = node ? (char *)node->op : "",
+                        .n_frames = depth, .frames = room->frame_list, .n_source = lines,
+                        .source = room->line_list, .phase = node && node->phase ? (char *)node->phase : "");
+  if (position->root && position->root->has_rank) {
+    room->message.member_case = GRAPHSTEP__V1__POSITION__MEMBER_RANK;
+    room->message.rank = position->root->rank;
+  }
   return &room->message;
 }
 

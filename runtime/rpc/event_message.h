@@ -44,4 +44,6 @@ gs_status gs_moment_decode(const gs_pb_moment *message, gs_moment *out_moment, g
 // Takes the steps after `step` out of the span. False if none is left.
 bool gs_span_cut(gs_pb_run_span *span, int64_t step);
 
+static inline bool gs_has_rank(const gs_pb_position *position) { return position->member_case != 0; }
+
 #endif

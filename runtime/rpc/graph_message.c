@@ -13,7 +13,8 @@ static bool encode_node(const gs_node *node, gs_pb_node *out, gs_arena *arena) {
   *out = GS_PB(node, .name = (char *)node->name, .op = (char *)node->op, .scope = (char *)node->scope,
                .n_inputs = node->inputs.count, .inputs = (int32_t *)node->inputs.items,
                .n_outputs = node->outputs.count, .outputs = (int32_t *)node->outputs.items,
-               .block = node->block, .n_attributes = node->attributes.count,
+               .phase = node->phase ? (char *)node->phase : "", .block = node->block,
+               .n_attributes = node->attributes.count,
                .n_source = GS_MIN(node->source.count, GS_MAX_SOURCE_LINES));
   out->attributes = gs_message_list(GS_PB_TYPE(attribute), out->n_attributes, arena);
   out->source = gs_message_list(GS_PB_TYPE(source_line), out->n_source, arena);
@@ -95,6 +96,7 @@ static gs_status decode_node(const gs_pb_node *in, gs_graph *graph, gs_error *er
                   .op = gs_arena_string(arena, in->op),
                   .domain = "",
                   .scope = gs_arena_string(arena, in->scope),
+                  .phase = *in->phase ? gs_arena_string(arena, in->phase) : NULL,
                   .block = in->block,
                   .inputs = decode_ids(in->inputs, in->n_inputs, arena),
                   .outputs = decode_ids(in->outputs, in->n_outputs, arena),

@@ -31,7 +31,7 @@
   X(Headroom, headroom) X(LostConstant, lost_constant) X(PrecisionReport, precision_report) \
   X(PrecisionRequest, precision_request) X(RootPrecision, root_precision) X(DiffCoverage, diff_coverage) \
   X(DiffReport, diff_report) X(DiffRequest, diff_request) X(Divergence, divergence) \
-  X(KeptTensor, kept_tensor) X(Notice, notice) \
+  X(KeptTensor, kept_tensor) X(Notice, notice) X(RunUp, run_up) X(RunUp__Point, run_up__point) \
   X(ExtractRequest, extract_request) X(TestCasePart, test_case_part)
 // clang-format on
 

@@ -186,6 +186,14 @@ static void keep_summary(gs_tensor *holder, const gs_summary *summary) {
   atomic_fetch_or(&holder->known, SUMMARY_READY | (gs_summary_nonfinite(summary) ? 0 : KNOWN_FINITE));
 }
 
+gs_status gs_tensor_outline(gs_dtype dtype, const gs_shape *shape, const gs_summary *summary,
+                            gs_tensor **out_tensor, gs_error *err) {
+  GS_TRY(gs_tensor_wrap(dtype, shape, "", NULL, NULL, out_tensor, err));
+  (*out_tensor)->is_outline = true;
+  keep_summary(*out_tensor, summary);
+  return GS_OK;
+}
+
 gs_summary gs_tensor_summary(gs_tensor *tensor, gs_pool *pool) {
   gs_tensor *holder = holder_of(tensor);
   if (atomic_load(&holder->known) & SUMMARY_READY) return holder->summary;

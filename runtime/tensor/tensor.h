@@ -38,6 +38,7 @@ typedef struct gs_tensor {
   size_t count;
   void *data;  // aligned for its type at least; never NULL
   gs_shape shape;
+  bool is_outline;            // it has a summary in place of its elements, and `data` is not to be read
   gs_attachment *attachment;  // NULL at first; whoever sets it guards it
   gs_stamp stamp;             // set once, by the executor, and read while holding its debugger
 

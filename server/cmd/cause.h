@@ -1,4 +1,4 @@
-// Causes on the command line: asking for one, and printing it.
+// Asking for a cause on the command line.
 #ifndef GS_CMD_CAUSE_H
 #define GS_CMD_CAUSE_H
 
@@ -9,7 +9,5 @@ extern const gs_flag gs_why_flags[];
 
 // From those flags and the first operand, if any. The request's parts lie in the invocation's arena.
 gs_status gs_read_why_request(gs_invocation *call, gs_pb_why_request *out_request, gs_error *err);
-
-void gs_report_cause(const gs_invocation *call, const gs_pb_cause *cause);
 
 #endif

@@ -3,12 +3,12 @@
 #include <spawn.h>
 #include <unistd.h>
 
+#include "base/terminal.h"
 #include "cmd/commands.h"
 #include "cmd/execution.h"
 #include "cmd/interrupt.h"
 #include "cmd/remote.h"
 #include "cmd/service.h"
-#include "cmd/terminal.h"
 
 #define DEFAULT_WATCH "fault"
 

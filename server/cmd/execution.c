@@ -8,7 +8,6 @@
 #include "cmd/interrupt.h"
 #include "cmd/report.h"
 #include "debug/match.h"
-#include "rpc/cause_message.h"
 #include "rpc/event_message.h"
 #include "tensor/summary.h"
 
@@ -30,44 +29,6 @@ const gs_flag gs_execution_flags[] = {
     {"place", "RULE", "put nodes on a backend: BACKEND=GLOB or BACKEND=op:A,B; may be repeated"},
     {0},
 };
-
-// People are shown one hit for each cause, and those that stop the target.
-static void print_hit(void *context, const gs_hit *hit) {
-  gs_execution *e = context;
-  e->hits++;
-  if (!e->call->json && !hit->stops && hit->group <= e->last_group) {
-    e->unshown_hits++;
-    return;
-  }
-  e->last_group = GS_MAX(e->last_group, hit->group);
-  gs_hit_message room;
-  gs_pb_hit *message = gs_hit_encode(hit, &room);
-  message->id = e->hits;
-  gs_arena arena = {0};
-  gs_pb_cause *cause = gs_cause_encode(hit->cause, &arena);
-  message->cause = cause ? gs_message_clone(cause, &arena) : NULL;  // which leaves no string NULL
-  gs_report_hit(e->call, message);
-  gs_arena_free(&arena);
-}
-
-// Whoever steps sees the result there.
-static void print_stop(void *context, const gs_stop *stop) {
-  gs_execution *e = context;
-  gs_stop_message room;
-  if (stop->reason == GS_STOP_HIT && !e->call->json)
-    gs_line(GS_BOLD, "Stopped; 'graphstep continue' goes on");
-  else if (stop->reason != GS_STOP_STEP && stop->reason != GS_STOP_TRAVEL && stop->reason != GS_STOP_EDIT)
-    gs_report_stop(e->call, gs_stop_encode(stop, &room));
-}
-
-// With a server, whoever asked for the work is shown it.
-static void print_progress(void *context, const char *what, int64_t done, int64_t total) {
-  if (!((gs_execution *)context)->link) gs_show_progress(what, done, total);
-}
-
-static void keep_end(void *context, const gs_end *end) {
-  ((gs_execution *)context)->end = (gs_end){.steps = end->steps, .error = "", .killed = end->killed};
-}
 
 static gs_status read_flags(gs_execution *e, gs_engine_options *engine, gs_error *err) {
   gs_invocation *call = e->call;
@@ -122,15 +83,8 @@ static gs_status check_output(gs_invocation *call, gs_error *err) {
 
 gs_status gs_execution_prepare(gs_execution *e, gs_invocation *call, gs_debugger_options defaults,
                                gs_error *err) {
-  *e = (gs_execution){.call = call,
-                      .options = defaults,
-                      .steps = -1,
-                      .end.error = "",
-                      .printer = {.hit = print_hit,
-                                  .stopped = print_stop,
-                                  .progressed = print_progress,
-                                  .ended = keep_end,
-                                  .context = e}};
+  *e = (gs_execution){.call = call, .options = defaults, .steps = -1};
+  gs_printer_init(&e->printer, gs_format_of(call));
   gs_engine_options engine;
   GS_TRY(read_flags(e, &engine, err));
   GS_TRY(check_output(call, err));
@@ -144,7 +98,7 @@ gs_status gs_execution_prepare(gs_execution *e, gs_invocation *call, gs_debugger
   GS_TRY(gs_debugger_create(&e->options, &e->debugger, err));
   GS_TRY(gs_runner_create(e->program, &engine, e->debugger, &e->runner, err));
   gs_debugger_acquire(e->debugger);
-  gs_status status = gs_debugger_add_listener(e->debugger, &e->printer, err);
+  gs_status status = gs_debugger_add_listener(e->debugger, &e->printer.listener, err);
   gs_debugger_release(e->debugger);
   return status;
 }
@@ -179,6 +133,7 @@ gs_status gs_execution_check_watches(gs_execution *e, bool install, gs_error *er
 
 gs_status gs_execution_attach(gs_execution *e, const char *server, const char *token, gs_error *err) {
   e->studies = gs_runtime_studies(e->reference);
+  e->printer.has_server = true;
   gs_link_options options = {.server = server,
                              .studies = &e->studies,
                              .token = token,
@@ -239,14 +194,16 @@ gs_status gs_execution_run(gs_execution *e, gs_error *err) {
   gs_link_close(e->link);
   e->link = NULL;
   bool failed = status != GS_OK && status != GS_CANCELLED;
-  if (e->unshown_hits)
-    gs_line(GS_FAINT, "and %s with the same causes", gs_amount(e->unshown_hits, "more hit").text);
+  gs_printer_sum_up(&e->printer);
   gs_status delivered = deliver_outputs(e, status == GS_OK, failed ? &(gs_error){0} : err);
-  if (failed) e->end.error = err->message;
-  gs_pb_end end = gs_end_encode(&e->end);
+  if (failed) e->printer.end.error = err->message;
+  gs_pb_end end = gs_end_encode(&e->printer.end);
   if (!failed || e->call->json) gs_report_end(e->call, &end);
   GS_TRY(failed ? status : delivered);
   int interrupted = gs_interrupts_exit_status();
-  e->call->exit_status = interrupted ? interrupted : e->hits ? GS_EXIT_HIT : end.killed ? GS_EXIT_ERROR : 0;
+  e->call->exit_status = interrupted       ? interrupted
+                         : e->printer.hits ? GS_EXIT_HIT
+                         : end.killed      ? GS_EXIT_ERROR
+                                           : 0;
   return GS_OK;
 }

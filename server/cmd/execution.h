@@ -6,6 +6,7 @@
 #include "exec/runner.h"
 #include "exec/studies.h"
 #include "link/link.h"
+#include "rpc/printer.h"
 
 extern const gs_flag gs_execution_flags[];
 
@@ -20,10 +21,7 @@ typedef struct gs_execution {
   gs_link *link;
   gs_reference *reference;  // NULL without --reference
   gs_studies studies;
-
-  gs_listener printer;
-  gs_end end;  // but for its error
-  uint64_t hits, unshown_hits, last_group;
+  gs_printer printer;
 } gs_execution;
 
 // Reads the flags, which override `defaults`, and loads the program that the first operand names.

@@ -2,10 +2,10 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/terminal.h"
 #include "base/text.h"
 #include "cmd/commands.h"
-#include "cmd/json.h"
-#include "cmd/terminal.h"
+#include "rpc/json.h"
 
 #define VERSION "0.1.0"
 

@@ -3,8 +3,8 @@
 #define GS_CMD_NODE_H
 
 #include "cmd/command.h"
-#include "cmd/json.h"
 #include "graph/graph.h"
+#include "rpc/json.h"
 
 json_t *gs_json_node(const gs_graph *graph, const gs_node *node);
 

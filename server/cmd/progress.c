@@ -4,7 +4,7 @@
 #include <semaphore.h>
 
 #include "base/clock.h"
-#include "cmd/terminal.h"
+#include "base/terminal.h"
 
 #define POLL_NS (GS_NS_PER_S / 5)
 

@@ -3,9 +3,9 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/terminal.h"
 #include "base/text.h"
-#include "cmd/json.h"
-#include "cmd/terminal.h"
+#include "rpc/json.h"
 
 #define DEFAULT_WEB "127.0.0.1:7411"
 

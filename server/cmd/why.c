@@ -1,6 +1,7 @@
 #include "cmd/cause.h"
 #include "cmd/commands.h"
 #include "cmd/progress.h"
+#include "cmd/report.h"
 
 static gs_status run(gs_invocation *call, gs_error *err) {
   gs_pb_why_request request;

@@ -1,7 +1,7 @@
 // JSON Lines for scripts. Each function that gives a value gives a new reference, or NULL when memory runs
 // out.
-#ifndef GS_CMD_JSON_H
-#define GS_CMD_JSON_H
+#ifndef GS_RPC_JSON_H
+#define GS_RPC_JSON_H
 
 #include <jansson.h>
 

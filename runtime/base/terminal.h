@@ -1,7 +1,7 @@
 // Text for people. Whatever goes through here has its control characters escaped, line breaks included, so a
 // name from a model cannot command the terminal. Colour is for terminals only, and heeds $NO_COLOR.
-#ifndef GS_CMD_TERMINAL_H
-#define GS_CMD_TERMINAL_H
+#ifndef GS_BASE_TERMINAL_H
+#define GS_BASE_TERMINAL_H
 
 #include <stdint.h>
 #include <stdio.h>
@@ -13,7 +13,12 @@ typedef enum gs_style { GS_PLAIN, GS_BOLD, GS_FAINT, GS_ALARM, GS_WARNING, GS_GO
 
 void gs_terminal_start(void);
 
-// To stdout.
+// In place of that, inside a host that has a stdout and a stderr of its own. Borrows the files.
+void gs_terminal_start_on(FILE *output, FILE *errors);
+
+FILE *gs_output(void);
+
+// To that.
 void gs_put(gs_style style, const char *format, ...) GS_PRINTF(2, 3);
 void gs_newline(void);
 #define gs_line(...) (gs_put(__VA_ARGS__), gs_newline())

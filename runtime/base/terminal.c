@@ -1,4 +1,4 @@
-#include "cmd/terminal.h"
+#include "base/terminal.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -13,10 +13,20 @@ enum { MAX_COLUMNS = 12, WIDEST_ALIGNED_CELL = 64, PARAGRAPH_WIDTH = 100 };
 static bool coloured[STDERR_FILENO + 1];
 static atomic_bool progress_is_shown;
 
-void gs_terminal_start(void) {
+static FILE *host_output, *host_errors;
+
+FILE *gs_output(void) { return host_output ? host_output : stdout; }
+
+void gs_terminal_start_on(FILE *output, FILE *errors) {
+  host_output = output;
+  host_errors = errors;
   const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
   bool wanted = !(no_colour && *no_colour) && !(terminal && !strcmp(terminal, "dumb"));
   for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) coloured[fd] = wanted && isatty(fd);
+}
+
+void gs_terminal_start(void) {
+  gs_terminal_start_on(stdout, stderr);
   setvbuf(stdout, NULL, _IOLBF, 0);  // scripts read our lines as they come
   setvbuf(stderr, NULL, _IOLBF, 0);
 }
@@ -58,7 +68,7 @@ static void write_styled(FILE *file, gs_style style, const char *text) {
                                       [GS_WARNING] = "33", [GS_GOOD] = "32", [GS_NAME] = "36"};
   gs_erase_progress();
   if (!text) text = "(out of memory)";
-  if (style != GS_PLAIN && coloured[fileno(file)])
+  if (style != GS_PLAIN && coloured[file == gs_output() ? STDOUT_FILENO : STDERR_FILENO])
     fprintf(file, "\033[%sm%s\033[0m", codes[style], text);
   else
     fputs(text, file);
@@ -66,18 +76,19 @@ static void write_styled(FILE *file, gs_style style, const char *text) {
 
 void gs_put(gs_style style, const char *format, ...) {
   FORMAT_SAFELY(text, format);
-  write_styled(stdout, style, text);
+  write_styled(gs_output(), style, text);
   free(text);
 }
 
-void gs_newline(void) { putchar('\n'); }
+void gs_newline(void) { fputc('\n', gs_output()); }
 
 void gs_note(gs_style style, const char *label, const char *format, ...) {
   FORMAT_SAFELY(text, format);
-  write_styled(stderr, style, label);
-  fputs(": ", stderr);
-  write_styled(stderr, GS_PLAIN, text);
-  fputc('\n', stderr);
+  FILE *errors = host_errors ? host_errors : stderr;
+  write_styled(errors, style, label);
+  fputs(": ", errors);
+  write_styled(errors, GS_PLAIN, text);
+  fputc('\n', errors);
   free(text);
 }
 
@@ -162,7 +173,8 @@ void gs_table_print(gs_table *table) {
       column = 0, owed = 0;
       continue;
     }
-    if (*cell->text) printf("%*s", owed, ""), write_styled(stdout, cell->style, cell->text), owed = 0;
+    if (*cell->text)
+      fprintf(gs_output(), "%*s", owed, ""), write_styled(gs_output(), cell->style, cell->text), owed = 0;
     owed += GS_MAX(widths[column] - width_of(cell->text), 0) + 2;
     column++;
   }

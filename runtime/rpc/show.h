@@ -1,0 +1,35 @@
+// Prints the API's events, for people or as JSON, the same way in every command and every host.
+#ifndef GS_RPC_SHOW_H
+#define GS_RPC_SHOW_H
+
+#include "base/terminal.h"
+#include "rpc/json.h"
+
+typedef struct gs_format {
+  bool json;
+  bool why;  // a hit is followed by its cause
+  bool all;  // nothing is left out of a cause
+} gs_format;
+
+void gs_show_hit(gs_format format, const gs_pb_hit *hit);
+void gs_show_cause(gs_format format, const gs_pb_cause *cause);
+void gs_show_stop(gs_format format, const gs_pb_stop *stop);
+void gs_show_stop_heading(const gs_pb_stop *stop);  // for people, without its position
+void gs_show_end(gs_format format, const gs_pb_end *end);
+
+// Each text lasts to the end of the expression.
+typedef struct gs_phrase {
+  char text[512];
+} gs_phrase;
+gs_phrase gs_phrase_number(double number);
+gs_phrase gs_phrase_type(const char *dtype, const int64_t *dims, size_t rank);  // "float32[2, 3]"
+gs_phrase gs_phrase_nonfinite(const gs_pb_summary *summary);   // "2 NaN, 1 +Inf of 64", or ""
+gs_phrase gs_phrase_statistics(const gs_pb_summary *summary);  // "min 0  max 1  ..."
+gs_phrase gs_phrase_source(const gs_pb_source_line *line);     // "model.py:12"
+
+// These three print whole lines, after `indent`.
+void gs_show_summary(const char *indent, const gs_pb_summary *summary);
+void gs_show_source(const char *indent, const gs_pb_source_line *line);
+void gs_show_position(const char *indent, const char *preposition, const gs_pb_position *position);
+
+#endif
