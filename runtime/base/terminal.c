@@ -15,7 +15,7 @@ static atomic_bool progress_is_shown;
 
 static FILE *host_output, *host_errors;
 
-FILE *gs_output(void) { return host_output ? host_output : stdout; }
+FILE *gs_terminal_output(void) { return host_output ? host_output : stdout; }
 
 void gs_terminal_start_on(FILE *output, FILE *errors) {
   host_output = output;
@@ -68,7 +68,7 @@ static void write_styled(FILE *file, gs_style style, const char *text) {
                                       [GS_WARNING] = "33", [GS_GOOD] = "32", [GS_NAME] = "36"};
   gs_erase_progress();
   if (!text) text = "(out of memory)";
-  if (style != GS_PLAIN && coloured[file == gs_output() ? STDOUT_FILENO : STDERR_FILENO])
+  if (style != GS_PLAIN && coloured[file == gs_terminal_output() ? STDOUT_FILENO : STDERR_FILENO])
     fprintf(file, "\033[%sm%s\033[0m", codes[style], text);
   else
     fputs(text, file);
@@ -76,11 +76,11 @@ static void write_styled(FILE *file, gs_style style, const char *text) {
 
 void gs_put(gs_style style, const char *format, ...) {
   FORMAT_SAFELY(text, format);
-  write_styled(gs_output(), style, text);
+  write_styled(gs_terminal_output(), style, text);
   free(text);
 }
 
-void gs_newline(void) { fputc('\n', gs_output()); }
+void gs_newline(void) { fputc('\n', gs_terminal_output()); }
 
 void gs_note(gs_style style, const char *label, const char *format, ...) {
   FORMAT_SAFELY(text, format);
@@ -174,7 +174,8 @@ void gs_table_print(gs_table *table) {
       continue;
     }
     if (*cell->text)
-      fprintf(gs_output(), "%*s", owed, ""), write_styled(gs_output(), cell->style, cell->text), owed = 0;
+      fprintf(gs_terminal_output(), "%*s", owed, ""),
+          write_styled(gs_terminal_output(), cell->style, cell->text), owed = 0;
     owed += GS_MAX(widths[column] - width_of(cell->text), 0) + 2;
     column++;
   }

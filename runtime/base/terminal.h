@@ -16,7 +16,7 @@ void gs_terminal_start(void);
 // In place of that, inside a host that has a stdout and a stderr of its own. Borrows the files.
 void gs_terminal_start_on(FILE *output, FILE *errors);
 
-FILE *gs_output(void);
+FILE *gs_terminal_output(void);
 
 // To that.
 void gs_put(gs_style style, const char *format, ...) GS_PRINTF(2, 3);

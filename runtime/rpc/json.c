@@ -32,7 +32,7 @@ void gs_json_print(json_t *object) {
   char *text = json_dumps(object, JSON_ENSURE_ASCII);
   gs_erase_progress();
   if (text)
-    fprintf(gs_output(), "%s\n", text);
+    fprintf(gs_terminal_output(), "%s\n", text);
   else
     fputs("graphstep: out of memory\n", stderr);
   free(text);

@@ -21,7 +21,7 @@ static void print_hit(void *context, const gs_hit *hit) {
   message->cause = cause ? gs_message_clone(cause, &arena) : NULL;  // which leaves no string NULL
   gs_show_hit(p->format, message);
   gs_arena_free(&arena);
-  fflush(gs_output());
+  fflush(gs_terminal_output());
 }
 
 // Whoever steps sees the result there.
@@ -32,7 +32,7 @@ static void print_stop(void *context, const gs_stop *stop) {
     gs_line(GS_BOLD, "Stopped; 'graphstep continue' goes on");
   else if (stop->reason != GS_STOP_STEP && stop->reason != GS_STOP_TRAVEL && stop->reason != GS_STOP_EDIT)
     gs_show_stop(p->format, gs_stop_encode(stop, &room));
-  fflush(gs_output());
+  fflush(gs_terminal_output());
 }
 
 static void print_progress(void *context, const char *what, int64_t done, int64_t total) {
