@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "base/map.h"
 #include "cmd/commands.h"
 #include "cmd/remote.h"
@@ -10,16 +12,16 @@ typedef struct group {
 
 typedef struct listing {
   GS_VECTOR(group *) groups;
-  gs_map by_id;
-  uint64_t dropped;
+  gs_map by_key;
+  uint64_t dropped, coalesced;
 } listing;
 
 static gs_status add_to_group(gs_invocation *call, listing *list, const gs_pb_hit *hit, gs_error *err) {
-  group *known = gs_flag_given(call, "all") ? NULL : gs_map_get_id(&list->by_id, hit->group);
+  uint64_t key = gs_hash(hit->target, strlen(hit->target)) + hit->group;  // each rank numbers its own groups
+  group *known = gs_flag_given(call, "all") ? NULL : gs_map_get_id(&list->by_key, key);
   if (known) return known->followers += hit->count, GS_OK;
   group *added = gs_arena_copy(&call->arena, &(group){.first = hit}, 1, sizeof *added);
-  bool stored =
-      added && gs_vector_push(&list->groups, added) && gs_map_put_id(&list->by_id, hit->group, added);
+  bool stored = added && gs_vector_push(&list->groups, added) && gs_map_put_id(&list->by_key, key, added);
   return stored ? GS_OK : gs_out_of_memory(err);
 }
 
@@ -30,13 +32,14 @@ static gs_status fetch(gs_invocation *call, listing *list, gs_error *err) {
     GS_TRY(gs_ask(call, "ListHits", &request, &page, err));
     for (size_t i = 0; i < page->n_hits; i++) {
       request.after_id = page->hits[i]->id;
-      request.target = page->hits[i]->target;
       if (call->json)
         gs_report_hit(call, page->hits[i]);
       else
         GS_TRY(add_to_group(call, list, page->hits[i], err));
     }
+    request.target = *page->target ? page->target : request.target;
     list->dropped = page->dropped;
+    list->coalesced = page->coalesced;
     more = page->more;
   }
   return GS_OK;
@@ -53,10 +56,13 @@ static gs_status run(gs_invocation *call, gs_error *err) {
               gs_amount((*place)->followers, "more hit").text);
   }
   if (status == GS_OK && !call->json && !list.groups.count) gs_line(GS_FAINT, "No hits.");
+  if (list.coalesced)
+    gs_note(GS_FAINT, "note", "%s coalesced into the counts of others",
+            gs_amount(list.coalesced, "repeated hit").text);
   if (list.dropped)
     gs_note(GS_FAINT, "note", "%s counted but not kept", gs_amount(list.dropped, "more hit").text);
   gs_vector_free(&list.groups);
-  gs_map_free(&list.by_id);
+  gs_map_free(&list.by_key);
   return status;
 }
 
@@ -65,7 +71,7 @@ static const gs_flag flags[] = {{"all", NULL, "show every hit, as --json does, a
 
 const gs_command gs_command_hits = {
     .name = "hits",
-    .summary = "list the target's hits, oldest first",
+    .summary = "list the hits of the target, or of all its ranks, oldest first",
     .example = "hits --json",
     .flags = {flags, gs_target_flags},
     .run = run,

@@ -15,7 +15,7 @@ const gs_flag gs_server_flags[] = {
     SERVER_FLAG, {"target", "NAME", "ignored: this applies to every target"}, {0}};
 const gs_flag gs_target_flags[] = {
     SERVER_FLAG,
-    {"target", "NAME", "the target (default: the only live one, else the last that ended)"},
+    {"target", "NAME", "the target, or NAME/RANK (default: the only live one, else the last that ended)"},
     {0}};
 
 gs_status gs_connect(gs_invocation *call, gs_error *err) {

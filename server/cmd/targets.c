@@ -1,42 +1,25 @@
-#include <inttypes.h>
+#include <time.h>
 
-#include "base/text.h"
 #include "cmd/commands.h"
 #include "cmd/remote.h"
-#include "cmd/report.h"
+#include "cmd/roster.h"
+#include "cmd/terminal.h"
 
-static void add_row(gs_table *table, const gs_pb_target *target) {
-  gs_style style = target->state == GS_STATE(RUNNING) ? GS_GOOD
-                   : target->state == GS_STATE(ENDED) ? GS_FAINT
-                                                      : GS_WARNING;
-  char roots[128] = "";
-  for (size_t i = 0; i < target->n_roots; i++) gs_append_item(roots, sizeof roots, target->roots[i]);
-  gs_cell(table, GS_NAME, "%s", target->name);
-  gs_cell(table, style, "%s", gs_state_name(target));
-  gs_cell(table, GS_PLAIN, "%s", roots);
-  const gs_pb_position *at = target->position;
-  if (target->end)
-    gs_cell(table, GS_PLAIN, "after %s", gs_amount((uint64_t)target->end->steps, "full step").text);
-  else if (at && target->stop)
-    gs_cell(table, GS_PLAIN, "step %" PRId64 ", %s, %s (%s)", at->step, at->root, at->node,
-            target->stop->reason);
-  else if (at)
-    gs_cell(table, GS_PLAIN, "step %" PRId64, at->step);
-  gs_end_row(table);
+static void show_notice(const gs_pb_notice *notice) {
+  char when[32] = "";
+  struct tm local;
+  if (localtime_r(&(time_t){(time_t)notice->time}, &local)) strftime(when, sizeof when, "%F %R", &local);
+  gs_note(GS_WARNING, "server", "%s: %s", when, notice->text);
 }
 
 static gs_status run(gs_invocation *call, gs_error *err) {
   gs_pb_target_list *list;
   GS_TRY(gs_ask(call, "ListTargets", &GS_PB(empty, ), &list, err));
-  gs_table table = {0};
-  if (!call->json)
-    gs_headings(&table, list->n_targets ? "TARGET|STATE|ROOTS|POSITION" : "No target has attached.");
-  for (size_t i = 0; i < list->n_targets; i++)
-    if (call->json)
-      gs_json_print(gs_json_target(list->targets[i]));
-    else
-      add_row(&table, list->targets[i]);
-  gs_table_print(&table);
+  gs_report_roster(call, list->targets, list->n_targets);
+  for (size_t i = 0; i < list->n_notices; i++) show_notice(list->notices[i]);
+  if (list->skipped_events)
+    gs_note(GS_FAINT, "note", "clients were sent snapshots in place of %s",
+            gs_amount(list->skipped_events, "event").text);
   return GS_OK;
 }
 

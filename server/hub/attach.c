@@ -22,6 +22,7 @@ static void set_work(gs_target *target, const gs_pb_work *work) {
 static void lose(gs_target *target) {
   set_work(target, NULL);
   gs_relay_abandon(target);
+  gs_job_note_loss(target);
   if (gs_target_is_live(target)) gs_target_set_state(target, GS_STATE(LOST));
 }
 
@@ -29,6 +30,7 @@ static void disconnect(gs_target *target) {
   target->link = NULL;
   gs_target_root_free(&target->arriving);
   lose(target);
+  gs_target_set_connected(target, false);
 }
 
 static void hang_up(gs_target *target, gs_status status, const char *message) {
@@ -43,11 +45,26 @@ void gs_attach_tick(gs_hub *hub) {
     if (gs_target_is_live(target) && ++target->silent_ticks > LOST_AFTER_NS / GS_HUB_TICK_NS) lose(target);
     if (target->link && target->link->backlog_bytes > MAX_COMMAND_BACKLOG_BYTES)
       hang_up(target, GS_RESOURCE_EXHAUSTED, "the target does not read its commands");
+    if (target->job && target == target->job->ranks.items[0]) gs_job_steer(target->job);
   }
 }
 
-static void move_to(gs_target *target, const gs_pb_position *position) {
+static void mark_rank(const gs_target *target, gs_pb_position *position) {
+  if (!position || !target->job || position->member_case) return;
+  position->member_case = GRAPHSTEP__V1__POSITION__MEMBER_RANK;
+  position->rank = target->shown.member->rank;
+}
+
+static void take_hit(gs_target *target, gs_pb_hit *hit, bool stops) {
+  mark_rank(target, hit->position);
+  for (size_t i = 0; hit->cause && i < hit->cause->n_path; i++)
+    mark_rank(target, hit->cause->path[i]->position);
+  gs_hits_record(target, hit, stops);
+}
+
+static void move_to(gs_target *target, gs_pb_position *position) {
   if (!position) return;
+  mark_rank(target, position);
   gs_message_free(target->shown.position);
   target->shown.position = gs_message_clone(position, NULL);
   target->moved = true;
@@ -64,13 +81,15 @@ static void take_stop(gs_target *target, gs_pb_stop *stop) {
   if (!strcmp(stop->reason, "edit")) gs_pins_forget_future(target);
   stop->n_hits = target->stopping_hits.count;
   stop->hits = target->stopping_hits.items;
+  move_to(target, stop->position);
   target->shown.stop = gs_message_clone(stop, NULL);
   target->last_stop = stop->number;
-  move_to(target, stop->position);
+  gs_job_note_stop(target);
   gs_target_set_state(target, GS_STATE(STOPPED));
 }
 
 static void take_resumption(gs_target *target) {
+  gs_job_note_resumption(target);
   clear_stop(target);
   target->stopping_hits.count = 0;
   gs_target_set_state(target, GS_STATE(RUNNING));
@@ -82,7 +101,7 @@ static void take_end(gs_target *target, const gs_pb_end *end) {
   set_work(target, NULL);
   target->shown.end = gs_message_clone(end, NULL);
   gs_target_set_state(target, GS_STATE(ENDED));
-  gs_relay_abandon(target);
+  if (!target->is_archive) gs_relay_abandon(target);
 }
 
 // Timelines borrow the names of roots, so they must be those of the graphs.
@@ -99,8 +118,12 @@ static void take_rewind(gs_target *target, int64_t step) {
 }
 
 static void take_event(gs_target *target, gs_pb_target_event *event) {
+  bool changes_state = event->body_case == GS_TARGET_EVENT(STOP) ||
+                       event->body_case == GS_TARGET_EVENT(RESUMED) ||
+                       event->body_case == GS_TARGET_EVENT(END);
+  if (target->shown.end && (changes_state || !target->is_archive)) return;
   switch (event->body_case) {
-  case GS_TARGET_EVENT(HIT): gs_hits_record(target, event->hit, event->stops); break;
+  case GS_TARGET_EVENT(HIT): take_hit(target, event->hit, event->stops); break;
   case GS_TARGET_EVENT(STOP): take_stop(target, event->stop); break;
   case GS_TARGET_EVENT(RESUMED): take_resumption(target); break;
   case GS_TARGET_EVENT(SAMPLE): gs_pins_take_sample(target, event->sample); break;
@@ -116,22 +139,27 @@ static void take_event(gs_target *target, gs_pb_target_event *event) {
 }
 
 static void take_progress(gs_target *target, const gs_pb_progress *progress) {
-  bool ended = target->shown.state == GS_STATE(ENDED);
-  if (!ended && !gs_target_is_live(target))
+  if (!target->shown.end && !gs_target_is_live(target))
     gs_target_set_state(target, target->shown.stop ? GS_STATE(STOPPED) : GS_STATE(RUNNING));
-  if (!ended) set_work(target, progress->work);
+  if (gs_target_answers(target)) set_work(target, progress->work);
+  if (target->shown.end && target->is_archive) move_to(target, progress->position);
   target->hits_dropped_there = progress->dropped_hits;
-  for (size_t i = 0; i < progress->n_events && !ended; i++) {
+  gs_hits_show_counts(target);
+  target->rank.collectives = GS_MAX(target->rank.collectives, progress->collectives);
+  for (size_t i = 0; i < progress->n_events; i++) {
     gs_pb_target_event *event = progress->events[i];
     if (event->number <= target->last_event) continue;  // it was sent again after a reconnection
     target->last_event = event->number;
-    if ((ended = event->body_case == GS_TARGET_EVENT(END))) move_to(target, progress->position);
+    if (event->body_case == GS_TARGET_EVENT(END)) move_to(target, progress->position);
     take_event(target, event);
   }
   if (target->shown.state == GS_STATE(RUNNING)) move_to(target, progress->position);
   for (size_t i = 0; i < progress->n_spans; i++) take_span(target, progress->spans[i]);
-  if (ended || target->last_event - target->acknowledged_event >= ACKNOWLEDGE_EVERY_EVENTS)
+  if (target->shown.end || target->last_event - target->acknowledged_event >= ACKNOWLEDGE_EVERY_EVENTS)
     gs_target_command(target, GS_PB(command, ));
+  if (!target->job) return;
+  gs_job_steer(target->job);
+  gs_control_settle(target->hub);
 }
 
 static void on_report(gs_call *call, gs_payload *payload) {
@@ -162,9 +190,11 @@ static gs_status greet(gs_hub *hub, gs_call *call, const gs_pb_report *report, g
   if (!report || report->body_case != GS_REPORT(HELLO) || !*report->hello->id)
     return gs_fail(err, GS_INVALID_ARGUMENT, "a link opens with a Hello that has an id");
   const gs_pb_hello *hello = report->hello;
+  if (hello->member && (!*hello->member->job || hello->member->rank >= hello->member->ranks))
+    return gs_fail(err, GS_INVALID_ARGUMENT, "a Member names its job, and has a rank below `ranks`");
   gs_target *target = gs_target_by_id(hub, hello->id);
   if (!target) {
-    GS_TRY(gs_target_create(hub, hello, &target, err));
+    GS_TRY(gs_target_create(hub, hello, NULL, &target, err));
     gs_rules_adopt(hub, hello);
     gs_pins_adopt(target, hello);
   } else if (target->link) {
@@ -183,6 +213,7 @@ static gs_status greet(gs_hub *hub, gs_call *call, const gs_pb_report *report, g
   target->starting = hello->waits;
   target->silent_ticks = 0;
   gs_target_command(target, GS_PB(command, .body_case = GS_COMMAND(WELCOME), .welcome = &welcome));
+  gs_target_set_connected(target, true);
   gs_call_read(call);
   return GS_OK;
 }

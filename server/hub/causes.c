@@ -18,9 +18,13 @@ static gs_pb_hit *unpack(const gs_target *target, size_t at) {
 static gs_status locate(gs_hub *hub, const gs_pb_why_request *request, found_hit *out, gs_error *err) {
   if (!request->hit) {
     GS_TRY(gs_target_select(hub, request->target, &out->target, err));
-    if (!out->target->hits.hits.count)
-      return gs_fail(err, GS_NOT_FOUND, "target '%s' has had no hit; name a tensor", out->target->shown.name);
-    out->at = out->target->hits.hits.count - 1;
+    const gs_job *job = gs_job_meant(out->target, request->target);
+    gs_hit_place place =
+        job ? gs_hits_first_bad(job) : (gs_hit_place){out->target, out->target->hits.hits.count - 1};
+    if (!place.target || !place.target->hits.hits.count)
+      return gs_fail(err, GS_NOT_FOUND, "target '%s' has had no hit; name a tensor",
+                     job ? job->name : out->target->shown.name);
+    *out = (found_hit){.target = place.target, .at = place.at};
     return GS_OK;
   }
   GS_EACH (target, hub->targets) {
@@ -65,7 +69,7 @@ gs_status gs_why(gs_hub *hub, gs_call *call, const void *message, gs_error *err)
     found_hit found;
     GS_TRY(find_hit(hub, request, &found, err));
     const gs_pb_cause *kept = found.hit->cause;
-    if (!kept && !gs_target_is_live(found.target)) kept = cause_of_group(&found);
+    if (!kept && !gs_target_answers(found.target)) kept = cause_of_group(&found);
     if (kept && !request->element_case && !request->n_index) return gs_call_reply(call, kept);
     if (!(request = about_tensor(&found, *request))) return gs_out_of_memory(err);
   }

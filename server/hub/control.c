@@ -1,7 +1,9 @@
 // Calls that tell a target to do something, and wait for the result.
 //
 // A waiter goes through three phases: it has no target yet (a Resume or a Travel may wait for one to
-// attach); it has sent its command; it has the reply, and waits for a stop or the end.
+// attach); it has sent its command; it has the reply, and waits for a stop or the end. Of a job, most
+// commands are orders to all its ranks, which hub/job.h sees through.
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -9,6 +11,7 @@
 #include "rpc/graph_message.h"
 
 #define LONGEST_ATTACH_TIMEOUT_S 86400.0
+#define RANKS_TIMEOUT_NS (60 * GS_NS_PER_S)  // beyond the attach timeout
 
 typedef struct gs_waiter {
   gs_hub *hub;
@@ -16,7 +19,7 @@ typedef struct gs_waiter {
   gs_pb_command *command;  // its id is 0 until it is sent
   gs_target *target;
   int64_t attach_deadline_ns;
-  uint64_t stop_before, hit_before;  // the last ones when the command was sent
+  uint64_t stop_before, hit_before, halt_before;  // the last ones when the command was sent
   bool replied;
 } gs_waiter;
 
@@ -26,16 +29,31 @@ static void forget(gs_waiter *waiter) {
   free(waiter);
 }
 
-static bool is_journey(const gs_pb_command *command) {
-  return command->body_case == GS_COMMAND(TRAVEL) || command->body_case == GS_COMMAND(WRITE);
-}
-
 // An edit is seen through, so that it is never left half made.
 static void on_cancelled(gs_call *call) {
   gs_waiter *waiter = call->context;
   if (waiter->command->id && waiter->command->body_case == GS_COMMAND(TRAVEL))
     gs_target_command(waiter->target, GS_PB(command, .body_case = GS_COMMAND(CANCEL)));
   forget(waiter);
+}
+
+static bool is_for_whole_job(const gs_target *target, const gs_pb_command *command) {
+  if (!target->job) return false;
+  if (command->body_case == GS_COMMAND(RESUME))
+    return command->resume->mode == GS_MODE(CONTINUE) || command->resume->mode == GS_MODE(STEPS);
+  return command->body_case == GS_COMMAND(PAUSE) || command->body_case == GS_COMMAND(KILL) ||
+         command->body_case == GS_COMMAND(DETACH);
+}
+
+// An archive replies to these, and no stop follows.
+static bool is_for_archive(const gs_target *target, const gs_pb_command *command) {
+  return target->shown.end && target->is_archive &&
+         (command->body_case == GS_COMMAND(RECHECK) || command->body_case == GS_COMMAND(TRAVEL));
+}
+
+static bool can_obey(const gs_target *target, const gs_pb_command *command) {
+  if (is_for_whole_job(target, command)) return gs_job_is_live(target->job);
+  return gs_target_is_live(target) || is_for_archive(target, command);
 }
 
 // A target that is gone will do only if it was asked for by id, or no other has come in time: a script
@@ -48,16 +66,32 @@ static gs_status await_target(gs_waiter *waiter, gs_error *err) {
   gs_status status = gs_target_select(waiter->hub, name, &target, err);
   bool patient = waiter->hub->now_ns < waiter->attach_deadline_ns;
   if (status != GS_OK) return status == GS_NOT_FOUND && patient ? GS_OK : status;
-  if (gs_target_is_live(target) || !patient || (target->shown.end && !strcmp(name, target->shown.id)))
+  if (can_obey(target, command) || !patient || (target->shown.end && !strcmp(name, target->shown.id)))
     waiter->target = target;
   return GS_OK;
 }
 
+static void order_job(gs_job *job, const gs_pb_command *command) {
+  if (command->body_case == GS_COMMAND(RESUME))
+    gs_job_go(job, command->resume->mode == GS_MODE(STEPS) ? command->resume->steps : 0);
+  else if (command->body_case == GS_COMMAND(PAUSE))
+    gs_job_pause(job);
+  else
+    gs_job_dismiss(job, *command);
+}
+
 static void send_command(gs_waiter *waiter) {
+  gs_job *job = waiter->target->job;
+  waiter->halt_before = job ? job->halts : 0;
   waiter->command->id = ++waiter->hub->last_command;
   waiter->stop_before = waiter->target->last_stop;
   waiter->hit_before = waiter->hub->last_hit;
   gs_pb_command command = *waiter->command;
+  if (is_for_whole_job(waiter->target, &command)) {
+    command.id = 0;  // no rank's reply is the job's
+    order_job(job, &command);
+    return;
+  }
   gs_pb_resume_request resume;
   if (command.body_case == GS_COMMAND(RESUME) && !*command.resume->root) {
     resume = *command.resume;
@@ -65,16 +99,33 @@ static void send_command(gs_waiter *waiter) {
     command.resume = &resume;
   }
   gs_target_command(waiter->target, command);
+  gs_job_note_command(waiter->target, &command);
+}
+
+// Whether the job has come to rest since the command, as it may while another rank is being stepped.
+static bool job_has_halted(const gs_waiter *waiter) {
+  const gs_job *job = waiter->target->job;
+  return job && waiter->command->id && gs_job_is_at_rest(job, waiter->hub->now_ns) &&
+         (job->halts > waiter->halt_before || waiter->command->body_case == GS_COMMAND(PAUSE));
+}
+
+static bool job_has_result(const gs_waiter *waiter) {
+  const gs_pb_command *command = waiter->command;
+  if (command->body_case == GS_COMMAND(PAUSE)) return job_has_halted(waiter);
+  if (command->body_case != GS_COMMAND(RESUME) || !command->id) return false;
+  return job_has_halted(waiter) || (command->resume->no_wait && gs_job_is_under_way(waiter->target->job));
 }
 
 static bool has_result(const gs_waiter *waiter) {
   const gs_target *target = waiter->target;
   const gs_pb_command *command = waiter->command;
-  if (!gs_target_is_live(target)) return true;
+  if (!can_obey(target, command)) return true;
+  if (is_for_whole_job(target, command)) return job_has_result(waiter);
+  if (is_for_archive(target, command)) return waiter->replied;
   switch (command->body_case) {
   case GS_COMMAND(RESUME):
-    return command->id &&
-           (target->last_stop > waiter->stop_before || (waiter->replied && command->resume->no_wait));
+    return command->id && (target->last_stop > waiter->stop_before ||
+                           (waiter->replied && command->resume->no_wait) || job_has_halted(waiter));
   case GS_COMMAND(TRAVEL):
   case GS_COMMAND(WRITE): return waiter->replied && target->last_stop > waiter->stop_before;
   case GS_COMMAND(PAUSE): return waiter->replied && target->shown.state == GS_STATE(STOPPED);
@@ -86,25 +137,42 @@ static bool has_result(const gs_waiter *waiter) {
 static gs_status send_result(gs_waiter *waiter, gs_error *err) {
   gs_target *target = waiter->target;
   if (waiter->command->body_case == GS_COMMAND(RECHECK)) {
-    GS_TRY(gs_target_require_live(target, err));
-    gs_pb_hit_list hits = gs_hits_after(target, waiter->hit_before, 0);
+    if (!gs_target_answers(target)) return gs_target_require_live(target, err);
+    gs_pb_hit_list hits = gs_hits_after(&target, 1, waiter->hit_before, 0);
     return gs_hub_reply(waiter->hub, waiter->call, &hits, err);
   }
+  if (is_for_whole_job(target, waiter->command) ||
+      (job_has_halted(waiter) && target->last_stop == waiter->stop_before))
+    target = gs_job_leader(target->job);
   gs_pb_outcome outcome = GS_PB(outcome, .target = &target->shown);
   outcome.hits = gs_hits_stopping(target, &outcome.n_hits);
   return gs_hub_reply(waiter->hub, waiter->call, &outcome, err);
 }
 
+// The ranks of a job leave the start together.
+static gs_status await_start(const gs_waiter *waiter, bool *out_ready, gs_error *err) {
+  const gs_target *target = waiter->target;
+  bool is_resume = waiter->command->body_case == GS_COMMAND(RESUME);
+  size_t missing = is_resume && target->job ? gs_job_missing_ranks(target->job) : 0;
+  *out_ready = !missing && !(target->starting && gs_target_is_live(target) &&
+                             (is_resume || gs_command_is_journey(waiter->command)));
+  if (!missing || waiter->hub->now_ns < waiter->attach_deadline_ns + RANKS_TIMEOUT_NS) return GS_OK;
+  return gs_fail(err, GS_DEADLINE_EXCEEDED, "job '%s' still lacks %zu of its %" PRIu32 " ranks",
+                 target->job->name, missing, target->shown.member->ranks);
+}
+
 static gs_status advance(gs_waiter *waiter, gs_error *err) {
   if (!waiter->target) GS_TRY(await_target(waiter, err));
   if (!waiter->target) return GS_OK;
-  if (is_journey(waiter->command) && !waiter->command->id)
-    GS_TRY(gs_target_require_live(waiter->target, err));
-  if (has_result(waiter)) return send_result(waiter, err);
-  bool too_soon = waiter->target->starting &&
-                  (waiter->command->body_case == GS_COMMAND(RESUME) || is_journey(waiter->command));
-  if (!waiter->command->id && !too_soon) send_command(waiter);
-  return GS_OK;
+  const gs_pb_command *command = waiter->command;
+  if (!command->id && can_obey(waiter->target, command)) {
+    bool ready;
+    GS_TRY(await_start(waiter, &ready, err));
+    if (ready) send_command(waiter);
+  } else if (!command->id && gs_command_is_journey(command)) {
+    return gs_target_require_live(waiter->target, err);
+  }
+  return has_result(waiter) ? send_result(waiter, err) : GS_OK;
 }
 
 // True if the waiter is gone.
@@ -129,6 +197,7 @@ void gs_control_take_reply(gs_target *target, const gs_pb_reply *reply) {
     if (reply->code == GS_OK) {
       settle(waiter);
     } else {
+      gs_job_note_refusal(target, waiter->command);
       gs_call_finish(waiter->call, (gs_status)reply->code, reply->message);
       forget(waiter);
     }

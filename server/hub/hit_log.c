@@ -1,5 +1,8 @@
 #include "hub/hit_log.h"
 
+#include <string.h>
+
+#include "base/map.h"
 #include "rpc/payload.h"
 
 void gs_hit_log_free(gs_hit_log *log) {
@@ -31,8 +34,15 @@ void gs_hit_log_add(gs_hit_log *log, const gs_pb_hit *hit, size_t limit) {
   gs_logged_hit logged = {.id = hit->id,
                           .count = hit->count,
                           .group = hit->group,
+                          .step = hit->position ? hit->position->step : 0,
+                          .watch = hit->watch ? gs_hash(hit->watch, strlen(hit->watch)) : 0,
+                          .blame = !hit->cause                   ? GS_UNEXPLAINED
+                                   : hit->cause->from_other_rank ? GS_FROM_OTHER_RANK
+                                                                 : GS_EXPLAINED,
                           .leads = hit->group > log->last_group,
                           .size = protobuf_c_message_get_packed_size(&hit->base)};
+  log->total += hit->count;
+  log->coalesced += GS_MAX(hit->count, 1) - 1;
   log->last_group = GS_MAX(log->last_group, hit->group);
   if ((logged.bytes = malloc(logged.size)) && gs_vector_push(&log->hits, logged)) {
     protobuf_c_message_pack(&hit->base, logged.bytes);

@@ -8,14 +8,18 @@
 
 typedef struct gs_logged_hit {
   uint64_t id, count, group;
-  bool leads;  // it is the first of its group
+  int64_t step;
+  uint64_t watch;                                                   // a hash of its text
+  bool leads;                                                       // it is the first of its group
+  enum { GS_FROM_OTHER_RANK, GS_UNEXPLAINED, GS_EXPLAINED } blame;  // the higher, the more it tells
   size_t size;
   uint8_t *bytes;
 } gs_logged_hit;
 
 typedef struct gs_hit_log {
   GS_VECTOR(gs_logged_hit) hits;
-  uint64_t dropped, last_group;
+  uint64_t total, dropped, coalesced;  // of the hits' counts
+  uint64_t last_group;
 } gs_hit_log;
 
 void gs_hit_log_free(gs_hit_log *log);

@@ -13,6 +13,15 @@ enum {
   MAX_STOPPING_HITS = 1000,
 };
 
+void gs_hits_show_counts(gs_target *target) {
+  const gs_hit_log *log = &target->hits;
+  uint64_t hits = log->total + target->hits_dropped_there;
+  target->moved |= hits != target->shown.hits;
+  target->shown.hits = hits;
+  target->shown.coalesced_hits = log->coalesced;
+  target->shown.dropped_hits = log->dropped + target->hits_dropped_there;
+}
+
 void gs_hits_record(gs_target *target, gs_pb_hit *hit, bool stops) {
   gs_hub *hub = target->hub;
   if (!hit->position || !hit->summary) return;
@@ -20,6 +29,7 @@ void gs_hits_record(gs_target *target, gs_pb_hit *hit, bool stops) {
   hit->target = target->shown.id;
   size_t share = HITS_KEPT_IN_ALL / hub->targets.count;
   gs_hit_log_add(&target->hits, hit, GS_MIN(GS_MAX(share, HITS_KEPT_AT_LEAST), HITS_KEPT_AT_MOST));
+  gs_hits_show_counts(target);
   if (stops && target->stopping_hits.count < MAX_STOPPING_HITS)
     (void)gs_vector_push(&target->stopping_hits, hit->id);
   GS_EACH (root, target->root_names) {
@@ -33,16 +43,78 @@ static void append(gs_hub *hub, gs_pb_hit **list, size_t *count, const gs_logged
   if (list && (list[*count] = gs_logged_hit_unpack(hit, &hub->scratch))) ++*count;
 }
 
-gs_pb_hit_list gs_hits_after(gs_target *target, uint64_t after_id, size_t limit) {
-  const gs_hit_log *log = &target->hits;
-  size_t first = gs_hit_log_after(log, after_id);
-  size_t count = GS_MIN(log->hits.count - first, limit ? GS_MIN(limit, LARGEST_PAGE) : DEFAULT_PAGE);
-  gs_pb_hit_list list =
-      GS_PB(hit_list, .hits = GS_ARENA_NEW(&target->hub->scratch, gs_pb_hit *, count),
-            .more = first + count < log->hits.count, .dropped = log->dropped + target->hits_dropped_there);
-  for (size_t i = first; i < first + count; i++)
-    append(target->hub, list.hits, &list.n_hits, &log->hits.items[i]);
+// Merges the targets' logs by id.
+gs_pb_hit_list gs_hits_after(gs_target *const *targets, size_t target_count, uint64_t after_id,
+                             size_t limit) {
+  gs_hub *hub = targets[0]->hub;
+  gs_pb_hit_list list = GS_PB(hit_list, );
+  size_t *next = GS_ARENA_NEW(&hub->scratch, size_t, target_count), left = 0;
+  for (size_t i = 0; next && i < target_count; i++) {
+    const gs_hit_log *log = &targets[i]->hits;
+    next[i] = gs_hit_log_after(log, after_id);
+    left += log->hits.count - next[i];
+    list.dropped += log->dropped + targets[i]->hits_dropped_there;
+    list.coalesced += log->coalesced;
+  }
+  size_t count = GS_MIN(left, limit ? GS_MIN(limit, LARGEST_PAGE) : DEFAULT_PAGE);
+  list.more = count < left;
+  list.hits = GS_ARENA_NEW(&hub->scratch, gs_pb_hit *, count);
+  while (count--) {
+    const gs_logged_hit *least = NULL;
+    size_t from = 0;
+    for (size_t i = 0; i < target_count; i++) {
+      const gs_hit_log *log = &targets[i]->hits;
+      if (next[i] < log->hits.count && (!least || log->hits.items[next[i]].id < least->id))
+        least = &log->hits.items[next[from = i]];
+    }
+    next[from]++;
+    append(hub, list.hits, &list.n_hits, least);
+  }
   return list;
+}
+
+static const gs_logged_hit *hit_at(gs_hit_place place) { return &place.target->hits.hits.items[place.at]; }
+
+// The step since which the watch of that hit has held, on one rank or another, without a break.
+static int64_t onset(const gs_job *job, const gs_logged_hit *latest) {
+  int64_t step = latest->step;
+  size_t *seen = GS_ARENA_NEW(&job->ranks.items[0]->hub->scratch, size_t, job->ranks.count);
+  for (int64_t before = INT64_MAX; seen && step < before;) {
+    before = step;
+    for (size_t i = 0; i < job->ranks.count; i++) {
+      const gs_hit_log *log = &job->ranks.items[i]->hits;
+      for (; seen[i] < log->hits.count; seen[i]++) {
+        const gs_logged_hit *hit = &log->hits.items[log->hits.count - 1 - seen[i]];
+        if (hit->step < step && (uint64_t)step - (uint64_t)hit->step > 1) break;
+        if (hit->watch == latest->watch) step = GS_MIN(step, hit->step);
+      }
+    }
+  }
+  return step;
+}
+
+static bool tells_more(const gs_logged_hit *hit, const gs_logged_hit *other) {
+  if ((hit->blame == GS_FROM_OTHER_RANK) != (other->blame == GS_FROM_OTHER_RANK))
+    return hit->blame > other->blame;
+  if (hit->step != other->step) return hit->step < other->step;
+  return hit->blame != other->blame ? hit->blame > other->blame : hit->id < other->id;
+}
+
+gs_hit_place gs_hits_first_bad(const gs_job *job) {
+  gs_hit_place best = {0};
+  GS_EACH (rank, job->ranks) {
+    gs_hit_place last = {*rank, (*rank)->hits.hits.count - 1};
+    if ((*rank)->hits.hits.count && (!best.target || hit_at(last)->id > hit_at(best)->id)) best = last;
+  }
+  if (!best.target) return best;
+  const gs_logged_hit *latest = hit_at(best);
+  int64_t first_step = onset(job, latest);
+  GS_EACH (rank, job->ranks) {
+    for (gs_hit_place place = {*rank, (*rank)->hits.hits.count};
+         place.at-- && hit_at(place)->step >= first_step;)
+      if (hit_at(place)->watch == latest->watch && tells_more(hit_at(place), hit_at(best))) best = place;
+  }
+  return best;
 }
 
 gs_pb_hit **gs_hits_stopping(gs_target *target, size_t *out_count) {
@@ -84,6 +156,9 @@ gs_status gs_list_hits(gs_hub *hub, gs_call *call, const void *message, gs_error
   const gs_pb_list_hits_request *request = message;
   gs_target *target;
   GS_TRY(gs_target_select(hub, request->target, &target, err));
-  gs_pb_hit_list list = gs_hits_after(target, request->after_id, request->limit);
+  const gs_job *job = gs_job_meant(target, request->target);
+  gs_pb_hit_list list = gs_hits_after(job ? job->ranks.items : &target, job ? job->ranks.count : 1,
+                                      request->after_id, request->limit);
+  list.target = job ? job->id : target->shown.id;
   return gs_hub_reply(hub, call, &list, err);
 }

@@ -135,7 +135,8 @@ gs_status gs_add_pin(gs_hub *hub, gs_call *call, const void *message, gs_error *
     if ((*place)->target == target && same_root && !strcmp(shown->tensor, value->name))
       return gs_call_reply(call, shown);
   }
-  if (gs_target_require_live(target, err) != GS_OK) {
+  if (!gs_target_answers(target)) {
+    gs_target_require_live(target, err);
     gs_error_prefix(err, "%s was not pinned in time", value->name);
     return GS_FAILED_PRECONDITION;
   }

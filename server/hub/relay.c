@@ -113,7 +113,8 @@ gs_status gs_relay_ask(gs_hub *hub, gs_call *call, const char *target_name, gs_p
   static const gs_call_handler handler = {.drained = on_client_drained, .cancelled = on_client_cancelled};
   gs_target *target;
   GS_TRY(gs_target_select(hub, target_name, &target, err));
-  if (gs_target_require_live(target, err) != GS_OK) {
+  if (!gs_target_answers(target)) {
+    gs_target_require_live(target, err);
     gs_error_prefix(err, "tensors stay in the target");
     return GS_FAILED_PRECONDITION;
   }

@@ -53,12 +53,30 @@ static bool is_disabled(const gs_rule *rule) {
   return rule->watch ? rule->shown_watch.disabled : rule->shown_breakpoint.disabled;
 }
 
-static void match(gs_rule *rule, const gs_graph *const *graphs, size_t graph_count) {
+// `watch` is NULL for a breakpoint.
+static bool is_refused(const gs_watch *watch, const gs_pb_refusal *refusal) {
+  for (size_t i = 0; watch && i < watch->condition.test_count; i++)
+    if (!strcmp(gs_quantity_names[watch->condition.tests[i].quantity], refusal->what)) return true;
+  return !watch && !strcmp(refusal->what, "breakpoint");
+}
+
+static void warn_of_refusals(const gs_hub *hub, const gs_watch *watch, gs_error *warning) {
+  GS_EACH (target, hub->targets) {
+    const gs_pb_hello *hello = (*target)->hello;
+    for (size_t i = 0; i < hello->n_refusals && gs_target_answers(*target); i++)
+      if (is_refused(watch, hello->refusals[i]))
+        gs_error_set(warning, "target '%s' refuses '%s': %s", (*target)->shown.name, hello->refusals[i]->what,
+                     hello->refusals[i]->reason);
+  }
+}
+
+static void match(const gs_hub *hub, gs_rule *rule, const gs_graph *const *graphs, size_t graph_count) {
   gs_error warning = {""};
   size_t matches = !graph_count ? 0
                    : rule->watch
                        ? gs_watch_count_matches(rule->watch, graphs, graph_count, &warning)
                        : gs_breakpoint_count_matches(rule->breakpoint, graphs, graph_count, &warning);
+  warn_of_refusals(hub, rule->watch, &warning);
   uint64_t *shown = rule->watch ? &rule->shown_watch.matches : &rule->shown_breakpoint.matches;
   if (*shown == matches && !strcmp(rule->warning ? rule->warning : "", warning.message)) return;
   *shown = matches;
@@ -80,7 +98,7 @@ static void tell_targets(gs_hub *hub, const gs_rule *rule, bool removed) {
   gs_pb_rule wire = rule->wire;
   wire.removed = removed;
   GS_EACH (target, hub->targets) {
-    if (!(*target)->shown.end)
+    if (!(*target)->shown.end || (*target)->is_archive)
       gs_target_command(*target, GS_PB(command, .body_case = GS_COMMAND(RULE), .rule = &wire));
   }
 }
@@ -125,7 +143,7 @@ static gs_status put(gs_hub *hub, const gs_pb_rule *given, gs_rule **place, gs_r
   free_rule(old);
   size_t graph_count;
   const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
-  match(rule, graphs, graph_count);
+  match(hub, rule, graphs, graph_count);
   tell_targets(hub, rule, is_disabled(rule));
   announce(hub, rule);
   *out_rule = rule;
@@ -214,7 +232,7 @@ void gs_rules_rematch(gs_hub *hub) {
   size_t graph_count;
   const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
   gs_rule *rule;
-  for (size_t i = 0; (rule = rule_at(hub, i)); i++) match(rule, graphs, graph_count);
+  for (size_t i = 0; (rule = rule_at(hub, i)); i++) match(hub, rule, graphs, graph_count);
 }
 
 void gs_rules_tick(gs_hub *hub) {
@@ -264,6 +282,7 @@ gs_status gs_check_watch(gs_hub *hub, gs_call *call, const void *message, gs_err
   size_t graph_count;
   const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
   size_t matches = graph_count ? gs_watch_count_matches(watch, graphs, graph_count, &said) : 0;
+  warn_of_refusals(hub, watch, &said);
   gs_watch_destroy(watch);
   return gs_hub_reply(hub, call, &GS_PB(watch_check, .matches = matches, .warning = said.message), err);
 }

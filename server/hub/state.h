@@ -5,6 +5,7 @@
 #include "graph/graph.h"
 #include "hub/hit_log.h"
 #include "hub/hub.h"
+#include "hub/job.h"
 #include "hub/timeline.h"
 #include "rpc/address.h"
 #include "rpc/messages.h"
@@ -15,8 +16,9 @@ typedef struct gs_target_root {
 } gs_target_root;
 
 // A target is hidden from its hello until its graphs have come. After that it is running or stopped
-// ("live"), or lost, from which it may come back, or ended, which is final.
-typedef struct gs_target {
+// ("live"), or lost, from which it may come back, or ended, which is final. An archive, such as a dump, has
+// ended but goes on answering for as long as it is connected.
+struct gs_target {
   gs_hub *hub;
   gs_pb_target shown;  // its position, stop, end and work are on the heap; the rest is borrowed from below
   gs_pb_hello *hello;
@@ -37,7 +39,11 @@ typedef struct gs_target {
   uint64_t hits_dropped_there;
   GS_VECTOR(uint64_t) stopping_hits;
   gs_timeline timeline;
-} gs_target;
+
+  gs_job *job;  // NULL unless it is a rank
+  gs_rank rank;
+  bool is_archive;  // and connected
+};
 
 typedef GS_VECTOR(struct gs_rule *) gs_rules;
 
@@ -69,26 +75,49 @@ static inline bool gs_target_is_live(const gs_target *target) {
   return target->shown.state == GS_STATE(RUNNING) || target->shown.state == GS_STATE(STOPPED);
 }
 
+static inline bool gs_target_is_hidden(const gs_target *target) {
+  return target->shown.state == GS_STATE(STATE_UNSPECIFIED);
+}
+
+// Whether it takes rules and queries.
+static inline bool gs_target_answers(const gs_target *target) {
+  return gs_target_is_live(target) || (target->is_archive && target->shown.end);
+}
+
 gs_target *gs_target_by_id(const gs_hub *hub, const char *id);
-gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *hello, gs_target **out_target, gs_error *err);
+// `job_id` is as for gs_job_enlist.
+gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *hello, const char *job_id, gs_target **out_target,
+                           gs_error *err);
 void gs_target_root_free(gs_target_root *root);
 gs_status gs_target_take_graph_part(gs_target *target, const gs_pb_graph_part *part, gs_error *err);
 void gs_target_destroy(gs_target *target);
 void gs_target_set_state(gs_target *target, Graphstep__V1__Target__State state);
+void gs_target_set_connected(gs_target *target, bool connected);
 void gs_target_announce(gs_target *target);
 void gs_targets_tick(gs_hub *hub);
 
-// By name or id; with "", the only live one, else the last that ended. GS_NOT_FOUND if there is none.
-gs_status gs_target_select(const gs_hub *hub, const char *name, gs_target **out_target, gs_error *err);
 gs_status gs_target_require_live(const gs_target *target, gs_error *err);
 gs_status gs_target_find_root(const gs_target *target, const char *name, const gs_target_root **out_root,
                               gs_error *err);
 
 // Lists like these two lie in the scratch arena, and are empty if that fails.
 gs_pb_target **gs_targets_describe(gs_hub *hub, size_t *out_count);
-const gs_graph **gs_targets_graphs(gs_hub *hub, const gs_target *only, size_t *out_count);  // NULL: all live
+const gs_graph **gs_targets_graphs(gs_hub *hub, const gs_target *only,
+                                   size_t *out_count);  // NULL: all that answer
 
 gs_handler gs_list_targets, gs_get_target, gs_get_graph, gs_get_timeline;
+
+// ---- names.c
+
+// Gives the target, or its job, a name that no other has.
+void gs_target_claim_name(gs_target *target);
+
+// By the name or id of a target or job; with "", the only live one, else the last that ended. A job gives
+// its leading rank. GS_NOT_FOUND if there is none.
+gs_status gs_target_select(const gs_hub *hub, const char *name, gs_target **out_target, gs_error *err);
+
+// The job of a selected target, unless `name` asked for that rank alone.
+gs_job *gs_job_meant(const gs_target *target, const char *name);
 
 // ---- attach.c
 
@@ -99,6 +128,10 @@ void gs_attach_tick(gs_hub *hub);
 void gs_target_command(gs_target *target, gs_pb_command command);
 
 // ---- control.c
+
+static inline bool gs_command_is_journey(const gs_pb_command *command) {
+  return command->body_case == GS_COMMAND(TRAVEL) || command->body_case == GS_COMMAND(WRITE);
+}
 
 // Answers the calls that were waiting for what has just happened.
 void gs_control_settle(gs_hub *hub);
@@ -122,8 +155,17 @@ gs_handler gs_add_breakpoint, gs_update_breakpoint, gs_remove_breakpoint, gs_lis
 
 // ---- hits.c
 
+typedef struct gs_hit_place {
+  gs_target *target;  // NULL if there is no such hit
+  size_t at;          // in its log
+} gs_hit_place;
+
+// The hit with which the job's latest trouble began.
+gs_hit_place gs_hits_first_bad(const gs_job *job);
+
+void gs_hits_show_counts(gs_target *target);
 void gs_hits_record(gs_target *target, gs_pb_hit *hit, bool stops);
-gs_pb_hit_list gs_hits_after(gs_target *target, uint64_t after_id, size_t limit);
+gs_pb_hit_list gs_hits_after(gs_target *const *targets, size_t target_count, uint64_t after_id, size_t limit);
 gs_pb_hit **gs_hits_stopping(gs_target *target, size_t *out_count);
 gs_pb_hit **gs_hits_recent(gs_hub *hub, size_t *out_count);
 gs_handler gs_list_hits;

@@ -1,4 +1,4 @@
-// The list of targets: their names, states and graphs, and how long they are remembered.
+// The list of targets: their states and graphs, and how long they are remembered.
 #include <string.h>
 
 #include "base/text.h"
@@ -8,8 +8,6 @@
 // Of targets that are gone, the oldest are forgotten beyond either limit. The latest is always kept.
 enum { MAX_GONE_TARGETS = 64, MAX_GONE_GRAPH_BYTES = 32 << 20 };
 
-static bool is_hidden(const gs_target *target) { return target->shown.state == GS_STATE(STATE_UNSPECIFIED); }
-
 gs_target *gs_target_by_id(const gs_hub *hub, const char *id) {
   GS_EACH (target, hub->targets) {
     if (!strcmp((*target)->shown.id, id)) return *target;
@@ -17,7 +15,8 @@ gs_target *gs_target_by_id(const gs_hub *hub, const char *id) {
   return NULL;
 }
 
-gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *given, gs_target **out_target, gs_error *err) {
+gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *given, const char *job_id, gs_target **out_target,
+                           gs_error *err) {
   gs_target *target = malloc(sizeof *target);
   gs_pb_hello *hello = gs_message_clone(given, NULL);
   if (!target || !hello || !gs_vector_push(&hub->targets, target)) {
@@ -31,8 +30,28 @@ gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *given, gs_target **ou
                                        .n_abilities = hello->n_abilities, .abilities = hello->abilities,
                                        .planned_steps = hello->planned_steps, .n_notes = hello->n_notes,
                                        .notes = hello->notes)};
+  if (!gs_job_enlist(target, job_id)) return gs_target_destroy(target), gs_out_of_memory(err);
+  gs_target_set_connected(target, false);
   *out_target = target;
   return GS_OK;
+}
+
+// The ability "archive" is moved to the end of the list, where it can be left off.
+void gs_target_set_connected(gs_target *target, bool connected) {
+  char **abilities = target->hello->abilities;
+  size_t count = target->hello->n_abilities, at = 0;
+  while (at < count && strcmp(abilities[at], "archive") != 0) at++;
+  if (at == count) return;
+  char *archive = abilities[at];
+  abilities[at] = abilities[count - 1];
+  abilities[count - 1] = archive;
+  target->is_archive = connected;
+  target->shown.n_abilities = count - !connected;
+  if (!target->shown.end) return;
+  if (connected) gs_target_claim_name(target);
+  gs_target_announce(target);
+  gs_rules_rematch(target->hub);
+  gs_control_settle(target->hub);
 }
 
 void gs_target_root_free(gs_target_root *root) {
@@ -68,12 +87,13 @@ gs_status gs_target_take_graph_part(gs_target *target, const gs_pb_graph_part *p
   target->graph_revisions.items[at]++;
   *root = (gs_target_root){0};
   gs_target_announce(target);
-  if (gs_target_is_live(target)) gs_rules_rematch(target->hub);
+  if (gs_target_answers(target)) gs_rules_rematch(target->hub);
   return GS_OK;
 }
 
 void gs_target_destroy(gs_target *target) {
   gs_pins_forget(target);
+  gs_job_discharge(target);
   GS_REMOVE_ITEM(&target->hub->targets, target);
   GS_EACH (root, target->roots) gs_target_root_free(root);
   gs_target_root_free(&target->arriving);
@@ -92,31 +112,17 @@ void gs_target_destroy(gs_target *target) {
   free(target);
 }
 
-static bool name_is_taken(const gs_hub *hub, const char *name) {
-  GS_EACH (other, hub->targets) {
-    if (gs_target_is_live(*other) && !strcmp((*other)->shown.name, name)) return true;
-  }
-  return false;
-}
-
-static void make_name_unique(gs_target *target) {
-  const char *wanted = target->shown.name;
-  for (size_t n = 2; name_is_taken(target->hub, target->shown.name); n++) {
-    char *name = gs_arena_format(&target->names, "%s-%zu", wanted, n);
-    target->shown.name = name ? name : target->shown.id;
-  }
-}
-
 void gs_target_announce(gs_target *target) {
   target->moved = false;
-  if (!is_hidden(target)) GS_PUBLISH(target->hub, TARGET, .target = &target->shown);
+  if (!gs_target_is_hidden(target)) GS_PUBLISH(target->hub, TARGET, .target = &target->shown);
 }
 
 void gs_target_set_state(gs_target *target, Graphstep__V1__Target__State state) {
   bool was_live = gs_target_is_live(target);
   bool live = state == GS_STATE(RUNNING) || state == GS_STATE(STOPPED);
-  if (live && !was_live) make_name_unique(target);
+  if (live && !was_live) gs_target_claim_name(target);
   target->shown.state = state;
+  target->shown.waiting &= state == GS_STATE(RUNNING);
   gs_target_announce(target);
   target->left_at = live ? 0 : target->hub->sequence;
   if (live != was_live) gs_rules_rematch(target->hub);
@@ -128,7 +134,7 @@ static gs_target *oldest_to_forget(const gs_hub *hub) {
   size_t count = 0, graph_bytes = 0;
   GS_EACH (place, hub->targets) {
     gs_target *target = *place;
-    if (gs_target_is_live(target) || target->link) continue;
+    if (gs_target_is_live(target) || target->link || (target->job && gs_job_is_live(target->job))) continue;
     count++;
     GS_EACH (root, target->roots) {
       GS_EACH (part, root->parts) graph_bytes += gs_payload_size(*part);
@@ -144,34 +150,6 @@ void gs_targets_tick(gs_hub *hub) {
   }
   for (gs_target *target; (target = oldest_to_forget(hub)); gs_target_destroy(target))
     GS_PUBLISH(hub, TARGET_REMOVED, .target_removed = target->shown.id);
-}
-
-gs_status gs_target_select(const gs_hub *hub, const char *name, gs_target **out_target, gs_error *err) {
-  gs_target *live = NULL, *gone = NULL;
-  gs_nearest nearest = {.wanted = name};
-  char live_names[512] = "";
-  size_t live_count = 0;
-  GS_EACH (place, hub->targets) {
-    gs_target *target = *place;
-    if (is_hidden(target)) continue;
-    if (*name && strcmp(target->shown.name, name) != 0 && strcmp(target->shown.id, name) != 0) {
-      gs_nearest_offer(&nearest, target->shown.name);
-    } else if (gs_target_is_live(target)) {
-      live = target;
-      live_count++;
-      gs_append_item(live_names, sizeof live_names, target->shown.name);
-    } else if (!gone || target->left_at > gone->left_at) {
-      gone = target;
-    }
-  }
-  if (live_count > 1)
-    return gs_fail(err, GS_FAILED_PRECONDITION, "%zu targets are live (%s); choose one with --target",
-                   live_count, live_names);
-  if ((*out_target = live ? live : gone)) return GS_OK;
-  if (*name) return gs_fail(err, GS_NOT_FOUND, "no target is named '%s'%s", name, gs_nearest_hint(&nearest));
-  return gs_fail(err, GS_NOT_FOUND,
-                 "no target is attached; start one with 'graphstep run PROGRAM --server %s'",
-                 hub->address.text);
 }
 
 gs_status gs_target_require_live(const gs_target *target, gs_error *err) {
@@ -200,7 +178,7 @@ gs_pb_target **gs_targets_describe(gs_hub *hub, size_t *out_count) {
   gs_pb_target **list = GS_ARENA_NEW(&hub->scratch, gs_pb_target *, hub->targets.count);
   *out_count = 0;
   GS_EACH (target, hub->targets) {
-    if (list && !is_hidden(*target)) list[(*out_count)++] = &(*target)->shown;
+    if (list && !gs_target_is_hidden(*target)) list[(*out_count)++] = &(*target)->shown;
   }
   return list;
 }
@@ -211,7 +189,7 @@ const gs_graph **gs_targets_graphs(gs_hub *hub, const gs_target *only, size_t *o
   const gs_graph **list = GS_ARENA_NEW(&hub->scratch, const gs_graph *, all);
   *out_count = 0;
   GS_EACH (target, hub->targets) {
-    if (!list || (only ? *target != only : !gs_target_is_live(*target))) continue;
+    if (!list || (only ? *target != only : !gs_target_answers(*target))) continue;
     GS_EACH (root, (*target)->roots) list[(*out_count)++] = root->graph;
   }
   return list;

@@ -1,80 +1,5 @@
-// The hub with a pretended transport and clock, so that each race is played in a chosen order.
-#include "hub/hub.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include "rpc/messages.h"
-
-// After the headers that it needs.
-#include <cmocka.h>
-
-static gs_hub *hub;
-static gs_arena arena;
-static GS_VECTOR(gs_call *) calls;
-
-static int start(void **state) {
-  (void)state;
-  return gs_hub_create(&hub, &(gs_error){0});
-}
-
-static int finish(void **state) {
-  (void)state;
-  GS_EACH (call, calls) gs_call_close(*call);
-  gs_vector_free(&calls);
-  gs_hub_destroy(hub);
-  gs_arena_free(&arena);
-  return 0;
-}
-
-static void do_nothing(gs_call *call) { (void)call; }
-
-static void say(gs_call *call, const void *message) {
-  gs_payload *payload = gs_payload_pack(message);
-  gs_call_deliver(call, payload);
-  gs_payload_free(payload);
-}
-
-static gs_call *dial(const char *method, const void *first) {
-  static const gs_call_transport transport = {do_nothing, do_nothing};
-  gs_call *call = gs_arena_copy(&arena, &(gs_call){.transport = &transport}, 1, sizeof *call);
-  assert_true(gs_vector_push(&calls, call));
-  gs_hub_accept(hub, call, method);
-  say(call, first);
-  return call;
-}
-
-static void *hear(gs_call *call, const gs_message_type *type) {
-  gs_payload *payload = gs_call_take(call);
-  assert_non_null(payload);
-  void *message = gs_payload_unpack(payload, type, &arena);
-  gs_payload_free(payload);
-  return message;
-}
-
-#define ASK(method, ...) dial(GS_DEBUGGER_SERVICE method, &GS_PB(__VA_ARGS__))
-#define HEAR(call, name) ((gs_pb_##name *)hear((call), GS_PB_TYPE(name)))
-
-static gs_call *attach(char *id, bool waits) {
-  gs_pb_hello hello = GS_PB(hello, .id = id, .name = "net", .waits = waits);
-  gs_call *link =
-      dial(GS_LINK_SERVICE "Attach", &GS_PB(report, .body_case = GS_REPORT(HELLO), .hello = &hello));
-  assert_int_equal(HEAR(link, command)->body_case, GS_COMMAND(WELCOME));
-  say(link, &GS_PB(report, .body_case = GS_REPORT(PROGRESS), .progress = &GS_PB(progress, )));
-  return link;
-}
-
-static void tell(gs_call *link, gs_pb_target_event *event) {
-  say(link, &GS_PB(report, .body_case = GS_REPORT(PROGRESS),
-                   .progress = &GS_PB(progress, .n_events = 1, .events = &event)));
-}
-
-#define TELL(link, n, NAME, ...) \
-  tell((link), &GS_PB(target_event, .number = (n), .body_case = GS_TARGET_EVENT(NAME), __VA_ARGS__))
-#define A_HIT \
-  (&GS_PB(hit, .count = 1, .group = 1, .position = &GS_PB(position, ), .summary = &GS_PB(summary, )))
-
-static gs_pb_target *the_target(void) { return HEAR(ASK("GetTarget", target_request, ), target); }
+// Single targets and their clients.
+#include "stage.h"
 
 static void a_resume_waits_for_the_stop_at_the_start(void **state) {
   (void)state;
@@ -192,7 +117,28 @@ static void the_oldest_ended_targets_are_forgotten(void **state) {
   assert_string_equal(list->targets[1]->id, "36");
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, start, finish)
+static void an_archive_answers_while_it_is_connected(void **state) {
+  (void)state;
+  gs_pb_refusal *refusal = &GS_PB(refusal, .what = "change", .reason = "it has no updates");
+  gs_call *link =
+      greet(GS_PB(hello, .id = "a", .name = "dump", .n_abilities = 2,
+                  .abilities = (char *[]){"archive", "read"}, .n_refusals = 1, .refusals = &refusal));
+  TELL(link, 1, END, .end = &GS_PB(end, ));
+  assert_string_equal(HEAR(ASK("AddWatch", watch, .text = "change > 1"), watch)->warning,
+                      "target 'dump' refuses 'change': it has no updates");
+  gs_call *recheck = ASK("Recheck", recheck_request, ), *read = ASK("ReadTensor", read_tensor_request, );
+  gs_pb_command *command;
+  do command = HEAR(link, command);
+  while (command->body_case != GS_COMMAND(RECHECK));
+  TELL(link, 2, HIT, .hit = A_HIT);
+  TELL(link, 3, REPLY, .reply = &GS_PB(reply, .command = command->id));
+  assert_int_equal(HEAR(recheck, hit_list)->n_hits, 1);
+  assert_false(read->finished);
+  gs_call_close(link);
+  assert_int_equal(read->status, GS_ABORTED);
+  assert_true(the_target()->n_abilities == 1 && the_target()->state == GS_STATE(ENDED));
+  assert_int_equal(ASK("Recheck", recheck_request, )->status, GS_FAILED_PRECONDITION);
+}
 
 int main(void) {
   const struct CMUnitTest tests[] = {
@@ -205,6 +151,7 @@ int main(void) {
       TEST(an_answer_that_breaks_off_is_a_failure),
       TEST(a_graph_that_comes_again_replaces_the_first),
       TEST(the_oldest_ended_targets_are_forgotten),
+      TEST(an_archive_answers_while_it_is_connected),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
