@@ -9,7 +9,11 @@
 
 #include "base/text.h"
 
+#ifdef __SANITIZE_ADDRESS__
+enum { SMALLEST_BLOCK = 0, LARGEST_BLOCK = 0 };  // a block for each request, so that an overrun is caught
+#else
 enum { SMALLEST_BLOCK = 1024, LARGEST_BLOCK = 1 << 20 };
+#endif
 
 typedef struct gs_arena_block {
   struct gs_arena_block *older;

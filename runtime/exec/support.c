@@ -30,7 +30,8 @@ static void note_type(census *c, gs_dtype dtype) {
 
 static void note_op(census *c, const gs_node *node) {
   char what[256] = "";
-  gs_append(what, sizeof what, "%s%s%s", node->domain, *node->domain ? "." : "", node->op);
+  gs_append(what, sizeof what, "%s%s%s", node->domain, *node->domain ? "." : "",
+            *node->op ? node->op : "(no operator)");
   const gs_op *op;
   for (size_t i = 0; !gs_map_get(&c->seen, what) && (op = gs_op_at(i)); i++) {
     if (strcmp(op->name, node->op) != 0 || strcmp(op->domain ? op->domain : "", node->domain) != 0) continue;

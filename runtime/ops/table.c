@@ -1,5 +1,6 @@
 #include "ops/table.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -10,20 +11,30 @@ static const gs_op *const families[] = {
     gs_ops_sequence, gs_ops_shape,      gs_ops_signal,    gs_ops_sort,   gs_ops_training,  gs_ops_unary,
 };
 
-static gs_map first_rows;  // by name; it lasts as long as the process
+// The first row of each name, sorted. It is not a map, so that no lookup can run out of memory.
+static const gs_op *first_rows[512];
+static size_t name_count;
+
+static int by_name(const void *a, const void *b) {
+  return strcmp((*(const gs_op *const *)a)->name, (*(const gs_op *const *)b)->name);
+}
 
 static void index_rows(void) {
   for (size_t family = 0; family < GS_COUNT(families); family++)
-    for (const gs_op *op = families[family]; op->name; op++)
-      if (!gs_map_get(&first_rows, op->name) && !gs_map_put(&first_rows, op->name, (void *)op)) abort();
+    for (const gs_op *op = families[family]; op->name; op++) {
+      assert(name_count < GS_COUNT(first_rows));
+      if (op == families[family] || strcmp(op->name, op[-1].name) != 0) first_rows[name_count++] = op;
+    }
+  qsort(first_rows, name_count, sizeof *first_rows, by_name);
 }
 
 const gs_op *gs_op_find(const gs_node *node) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   if (node->is_call) return &gs_op_function_call;
   pthread_once(&once, index_rows);
-  for (const gs_op *op = gs_map_get(&first_rows, node->op); op && op->name && !strcmp(op->name, node->op);
-       op++)
+  const gs_op *wanted = &(gs_op){.name = node->op};
+  const gs_op **first = bsearch(&wanted, first_rows, name_count, sizeof *first_rows, by_name);
+  for (const gs_op *op = first ? *first : NULL; op && op->name && !strcmp(op->name, node->op); op++)
     if (!strcmp(op->domain ? op->domain : "", node->domain) && node->opset >= op->since &&
         (!op->until || node->opset <= op->until))
       return op;

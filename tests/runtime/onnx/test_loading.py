@@ -87,6 +87,13 @@ def test_bad_graphs(rig, nodes, says):
     assert "m.onnx" in line and says in line
 
 
+def test_a_node_without_an_operator(rig):
+    model = parse(SCALE, w=f32(1, 2, 3))
+    model.graph.node[0].ClearField("op_type")
+    onnx.save(model, rig.folder / "m.onnx")
+    assert "not supported: (no operator)" in rig.error("run", "m.onnx", "--input", "x=ones")
+
+
 def test_nodes_are_sorted_and_named(rig):
     model = parse("g (float[1] x) => (float[1] y) { y = Neg(b) a = Neg(x) b = Neg(a) }")
     for node, name in zip(model.graph.node, ["same", "same", ""], strict=True):
