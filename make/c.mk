@@ -40,6 +40,6 @@ link = @echo "ld $@" && mkdir -p $(@D) && $(CC) -pthread $(SAN_FLAGS) $(LDFLAGS)
   $(filter %.o,$^) $(filter %.a,$^) -Wl,--as-needed $(1) $(RUNTIME_LIBS)
 
 $(BUILD)/graphstep: $(call objects,$(COMMAND_SOURCES)) $(BUILD)/libserver.a $(BUILD)/libgraphstep.a
-	$(call link,$(SERVER_LIBS))
+	$(call link,$(SERVER_LIBS) -ledit)
 
 -include $(shell find $(BUILD)/obj $(BUILD)/gen -name '*.d' 2>/dev/null)

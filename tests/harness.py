@@ -51,7 +51,12 @@ class Process:
         self.out_path, self.err_path = stem.with_suffix(".out"), stem.with_suffix(".err")
         with self.out_path.open("w") as out, self.err_path.open("w") as err:
             self.popen = subprocess.Popen(
-                [GRAPHSTEP, *map(str, arguments)], env=environment, cwd=stem.parent, stdout=out, stderr=err
+                [GRAPHSTEP, *map(str, arguments)],
+                env=environment,
+                cwd=stem.parent,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
             )
 
     @property

@@ -8,46 +8,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/folder.h"
 #include "base/text.h"
 
 enum { MADE_TOKEN_DIGITS = 48 };
-
-typedef struct path {
-  char text[PATH_MAX];
-} path;
 
 static const char *variable(const char *name) {
   const char *value = getenv(name);
   return value && *value ? value : NULL;
 }
 
-static path user_folder(void) {
-  path folder = {""};
-  const char *state = variable("XDG_STATE_HOME"), *home = variable("HOME");
-  gs_append(folder.text, PATH_MAX, state ? "%s/graphstep" : "%s/.local/state/graphstep",
-            state  ? state
-            : home ? home
-                   : "");
-  return folder;
-}
-
-static path advertised_path(int port) {
-  path link = user_folder();
+static gs_path advertised_path(int port) {
+  gs_path link = gs_user_state_folder();
   gs_append(link.text, PATH_MAX, "/token-%d", port);
   return link;
 }
 
 static gs_status file_failure(const char *action, const char *name, gs_error *err) {
   return gs_fail(err, GS_FAILED_PRECONDITION, "cannot %s %s: %s", action, name, strerror(errno));
-}
-
-static gs_status make_folders(path folder, gs_error *err) {
-  gs_append(folder.text, PATH_MAX, "/");
-  for (char *slash = folder.text; (slash = strchr(slash + 1, '/')); *slash = '/') {
-    *slash = '\0';
-    if (mkdir(folder.text, 0700) && errno != EEXIST) return file_failure("make the folder", folder.text, err);
-  }
-  return GS_OK;
 }
 
 gs_status gs_random_hex(char *out, size_t length, gs_error *err) {
@@ -84,7 +62,7 @@ static gs_status read_file(const char *name, gs_token *out_token, gs_error *err)
 static gs_status make_file(const char *name, gs_error *err) {
   char text[MADE_TOKEN_DIGITS + 1];
   GS_TRY(gs_random_hex(text, MADE_TOKEN_DIGITS, err));
-  path draft = {""};
+  gs_path draft = {""};
   gs_append(draft.text, PATH_MAX, "%s.XXXXXX", name);
   int fd = mkstemp(draft.text);  // with mode 0600
   if (fd < 0) return file_failure("write", name, err);
@@ -99,15 +77,15 @@ gs_status gs_token_find(int port, gs_token *out_token, gs_error *err) {
   const char *given = variable("GRAPHSTEP_TOKEN");
   if (given) return gs_token_parse(given, "$GRAPHSTEP_TOKEN", out_token, err);
   *out_token = (gs_token){0};
-  path link = advertised_path(port);
+  gs_path link = advertised_path(port);
   return access(link.text, F_OK) ? GS_OK : read_file(link.text, out_token, err);
 }
 
 gs_status gs_token_establish(const char *state_folder, gs_token *out_token, gs_error *err) {
   const char *given = variable("GRAPHSTEP_TOKEN");
-  path name = user_folder();
+  gs_path name = gs_user_state_folder();
   if (state_folder) snprintf(name.text, PATH_MAX, "%s", state_folder);
-  if (state_folder || !given) GS_TRY(make_folders(name, err));
+  if (state_folder || !given) GS_TRY(gs_make_folders(name.text, err));
   if (given) return gs_token_parse(given, "$GRAPHSTEP_TOKEN", out_token, err);
   gs_append(name.text, PATH_MAX, "/token");
   struct stat about;
@@ -121,8 +99,8 @@ gs_status gs_token_establish(const char *state_folder, gs_token *out_token, gs_e
 
 gs_status gs_token_advertise(const gs_token *token, int port, gs_error *err) {
   if (!*token->path) return GS_OK;
-  GS_TRY(make_folders(user_folder(), err));
-  path link = advertised_path(port);
+  GS_TRY(gs_make_folders(gs_user_state_folder().text, err));
+  gs_path link = advertised_path(port);
   char current[PATH_MAX];
   if (realpath(link.text, current) && !strcmp(current, token->path)) return GS_OK;
   unlink(link.text);

@@ -1,5 +1,6 @@
 #include "cmd/command.h"
 
+#include <assert.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <math.h>
@@ -7,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "cmd/catalogue.h"
 #include "rpc/client.h"
 
 enum { MAX_FLAGS = 48, OPERAND = 1, LONG_FLAG = 256 };
@@ -17,13 +19,6 @@ const gs_flag gs_common_flags[] = {
     {"version", NULL, "show the version"},
     {0},
 };
-
-static size_t add_options(struct option *options, size_t count, const gs_flag *flags) {
-  for (; flags && flags->name; flags++, count++)
-    options[count] = (struct option){flags->name, flags->value ? required_argument : no_argument, NULL,
-                                     LONG_FLAG + (int)count};
-  return count;
-}
 
 static gs_status refuse_flag(gs_invocation *call, const struct option *options, const char *given,
                              gs_error *err) {
@@ -52,9 +47,12 @@ static int next_argument(int count, char **arguments, const struct option *optio
 gs_status gs_invocation_parse(gs_invocation *call, int count, char **arguments, gs_error *err) {
   const gs_command *command = call->command;
   struct option options[MAX_FLAGS] = {0};
-  size_t option_count = add_options(options, 0, gs_common_flags);
-  for (size_t i = 0; i < GS_COUNT(command->flags); i++)
-    option_count = add_options(options, option_count, command->flags[i]);
+  const gs_flag *known;
+  for (int i = 0; (known = gs_command_flag(command, (size_t)i)); i++) {
+    assert(i + 1 < MAX_FLAGS);
+    options[i] =
+        (struct option){known->name, known->value ? required_argument : no_argument, NULL, LONG_FLAG + i};
+  }
   bool stored = true;
   for (int got; (got = next_argument(count, arguments, options)) != -1;) {
     if (got == '?' || got == ':') return refuse_flag(call, options, arguments[optind - 1], err);

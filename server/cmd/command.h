@@ -1,4 +1,4 @@
-// A command of the graphstep executable, and one invocation of it. main.c has the table.
+// A command of the graphstep executable, and one invocation of it. catalogue.h has the table.
 #ifndef GS_CMD_COMMAND_H
 #define GS_CMD_COMMAND_H
 
@@ -13,7 +13,7 @@ enum { GS_EXIT_ERROR = 1, GS_EXIT_USAGE = 2, GS_EXIT_HIT = 3 };
 // Lists of these end with {0}.
 typedef struct gs_flag {
   const char *name;   // without the dashes
-  const char *value;  // what to call it in the help; NULL for a switch
+  const char *value;  // what to call it in the help, or its choices as "a|b"; NULL for a switch
   const char *help;
 } gs_flag;
 
@@ -38,7 +38,7 @@ typedef struct gs_command {
   const char *operands;
   size_t least_operands, most_operands;
   const char *summary, *example;
-  const gs_flag *flags[4];
+  const gs_flag *flags[5];
   gs_status (*run)(gs_invocation *call, gs_error *err);
 } gs_command;
 

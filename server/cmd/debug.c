@@ -79,6 +79,6 @@ const gs_command gs_command_debug = {
     .most_operands = 1,
     .summary = "serve, run to the first hit (of '" DEFAULT_WATCH "' by default) and open the browser",
     .example = "debug model.onnx --input x=normal",
-    .flags = {gs_execution_flags, gs_service_flags, flags},
+    .flags = {gs_input_flags, gs_execution_flags, gs_service_flags, flags},
     .run = run,
 };

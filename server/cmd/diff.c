@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/clock.h"
 #include "cmd/commands.h"
 #include "cmd/execution.h"
 #include "cmd/interrupt.h"
@@ -147,26 +146,15 @@ static gs_status borrow_inputs(gs_invocation *call, const gs_reference *referenc
   return ok ? GS_OK : gs_out_of_memory(err);
 }
 
-static void show_progress(void *context, const char *what, int64_t done, int64_t total) {
-  int64_t *shown_ns = context;
-  if (gs_monotonic_ns() - *shown_ns < INT64_C(3000000000)) return;
-  *shown_ns = gs_monotonic_ns();
-  gs_note(GS_FAINT, "note", "%s: %lld of %lld", what, (long long)done, (long long)total);
-}
+typedef struct comparison {
+  const gs_reference *reference;
+  const gs_diff_options *options;
+  gs_diff *report;
+} comparison;
 
-static void cancel(void *debugger) { gs_debugger_kill(debugger); }
-
-static gs_status compare(gs_execution *e, const gs_reference *reference, const gs_diff_options *options,
-                         gs_diff *report, gs_error *err) {
-  GS_EACH (note, e->program->notes) gs_note(GS_FAINT, "note", "%s", *note);
-  GS_TRY(gs_runner_run(e->runner, e->steps, err));
-  gs_listener listener = {.progressed = show_progress, .context = &(int64_t){gs_monotonic_ns()}};
-  gs_debugger_acquire(e->debugger);
-  gs_status status = gs_debugger_add_listener(e->debugger, &listener, err);
-  if (status == GS_OK) status = gs_diff_run(e->debugger, reference, options, report, err);
-  gs_debugger_remove_listener(e->debugger, &listener);
-  gs_debugger_release(e->debugger);
-  return status;
+static gs_status compare(gs_debugger *debugger, void *context, gs_error *err) {
+  const comparison *c = context;
+  return gs_diff_run(debugger, c->reference, c->options, c->report, err);
 }
 
 static gs_status run_against(gs_invocation *call, const gs_reference *reference,
@@ -176,12 +164,8 @@ static gs_status run_against(gs_invocation *call, const gs_reference *reference,
   GS_TRY(borrow_inputs(call, reference, err));
   gs_status status =
       gs_execution_prepare(&execution, call, (gs_debugger_options){.on_hit = GS_ON_HIT_EXIT}, err);
-  if (status == GS_OK) {
-    gs_interrupts_handle(&(gs_interrupt_handler){cancel, NULL, execution.debugger});
-    status = compare(&execution, reference, options, &report, err);
-    gs_interrupts_handle(NULL);
-    call->exit_status = gs_interrupts_exit_status();
-  }
+  if (status == GS_OK)
+    status = gs_execution_study(&execution, compare, &(comparison){reference, options, &report}, err);
   if (status == GS_OK && call->json) emit(&report);
   if (status == GS_OK && !call->json) show(&report, options->all);
   if (status == GS_OK && report.divergences.count) call->exit_status = GS_EXIT_HIT;
@@ -206,11 +190,6 @@ static const gs_flag flags[] = {
     {"all", NULL, "list every independent divergence, not only the first"},
     {"tolerance", "[TYPE=]ERROR",
      "as a share of a tensor's largest magnitude, such as 1e-3 or float16=2%; may be repeated"},
-    {"input", "INPUT", "as for run; may be repeated"},
-    {"dim", "NAME=N", "as for run; may be repeated"},
-    {"steps", "N", "how many steps to compare (default: the program's, or 1)"},
-    {"threads", "N", "as for run"},
-    {"seed", "N", "as for run"},
     {0},
 };
 
@@ -221,6 +200,6 @@ const gs_command gs_command_diff = {
     .most_operands = 2,
     .summary = "find the first node that diverges from a reference: another program, or an .npz of tensors",
     .example = "diff exported.onnx trusted.onnx --input x=batch.npy --all",
-    .flags = {flags},
+    .flags = {flags, gs_input_flags},
     .run = run,
 };

@@ -7,25 +7,33 @@
 
 #include "cmd/interrupt.h"
 #include "cmd/report.h"
+#include "cmd/ticker.h"
 #include "debug/match.h"
 #include "rpc/event_message.h"
 #include "tensor/summary.h"
 
-const gs_flag gs_execution_flags[] = {
+#define ON_HIT_CHOICES "stop|continue|exit"
+#define SCHEDULE_CHOICES "dataflow|kernel-by-kernel"
+
+const gs_flag gs_input_flags[] = {
     {"input", "INPUT", "NAME=FILE.npy, FILE.npz, or NAME=zeros|ones|normal|int:LO:HI; may be repeated"},
     {"dim", "NAME=N", "the size of a named dimension of generated inputs; may be repeated"},
     {"steps", "N", "how many steps to run (default: the program's, or 1)"},
     {"threads", "N", "how many threads to use (default: one for each CPU)"},
     {"seed", "N", "for generated inputs and random operators (default: 0)"},
+    {0},
+};
+
+const gs_flag gs_execution_flags[] = {
     {"watch", "WATCH", "a watchpoint; may be repeated"},
     {"why", NULL, "explain each hit; with no --watch, watch for 'fault'"},
     {"history", "SIZE", "memory for going back, such as 64M or 2G; 0 keeps none (default: 256M)"},
     {"reference", "OTHER", "a program or .npz with which clients may have the target compared"},
-    {"on-hit", "ACTION", "stop, continue or exit (default: stop with a server, else exit)"},
+    {"on-hit", ON_HIT_CHOICES, "what a hit does (default: stop with a server, else exit)"},
     {"stop-timeout", "DURATION", "go on after a stop has lasted this long, such as 30s or 10m"},
     {"output", "FILE.npz", "write the outputs of each root's latest completed run"},
     {"name", "NAME", "the target's name (default: the program's)"},
-    {"schedule", "HOW", "dataflow or kernel-by-kernel (default: dataflow)"},
+    {"schedule", SCHEDULE_CHOICES, "whether nodes may run ahead of their turn (default: dataflow)"},
     {"place", "RULE", "put nodes on a backend: BACKEND=GLOB or BACKEND=op:A,B; may be repeated"},
     {0},
 };
@@ -38,8 +46,8 @@ static gs_status read_flags(gs_execution *e, gs_engine_options *engine, gs_error
   GS_TRY(gs_flag_integer(call, "steps", 0, INT64_MAX, &e->steps, err));
   GS_TRY(gs_flag_integer(call, "threads", 1, GS_MAX_THREADS, &threads, err));
   GS_TRY(gs_flag_integer(call, "seed", 0, INT64_MAX, &seed, err));
-  GS_TRY(gs_flag_choice(call, "on-hit", "stop|continue|exit", &on_hit, err));
-  GS_TRY(gs_flag_choice(call, "schedule", "dataflow|kernel-by-kernel", &schedule, err));
+  GS_TRY(gs_flag_choice(call, "on-hit", ON_HIT_CHOICES, &on_hit, err));
+  GS_TRY(gs_flag_choice(call, "schedule", SCHEDULE_CHOICES, &schedule, err));
   GS_TRY(gs_flag_duration(call, "stop-timeout", &e->options.stop_timeout_ns, err));
   GS_TRY(gs_flag_list(call, "place", &placements, err));
   GS_TRY(gs_flag_list(call, "watch", &e->watches, err));
@@ -186,10 +194,39 @@ static void last_words(void *execution) {
   if (link) gs_link_abandon(link);
 }
 
-gs_status gs_execution_run(gs_execution *e, gs_error *err) {
+static void show_step(void *execution) {
+  const gs_execution *e = execution;
+  gs_debugger_acquire(e->debugger);  // so that no hit is being printed
+  if (!gs_debugger_is_stopped(e->debugger))
+    gs_show_progress("step", gs_debugger_position(e->debugger)->step, e->steps);
+  gs_debugger_release(e->debugger);
+}
+
+static gs_status run_steps(gs_execution *e, gs_error *err) {
   GS_EACH (note, e->program->notes) gs_note(GS_FAINT, "note", "%s", *note);
-  gs_interrupts_handle(&(gs_interrupt_handler){ask_to_stop, last_words, e});
+  gs_ticker ticker = {0};
+  if (!e->call->json || !isatty(STDOUT_FILENO)) gs_ticker_start(&ticker, show_step, e);
   gs_status status = gs_runner_run(e->runner, e->steps, err);
+  gs_ticker_stop(&ticker);
+  return status;
+}
+
+gs_status gs_execution_study(gs_execution *e, gs_status (*study)(gs_debugger *, void *, gs_error *),
+                             void *context, gs_error *err) {
+  gs_interrupts_handle(&(gs_interrupt_handler){ask_to_stop, NULL, e});
+  gs_status status = run_steps(e, err);
+  gs_debugger_acquire(e->debugger);
+  if (status == GS_OK) status = study(e->debugger, context, err);
+  gs_debugger_release(e->debugger);
+  gs_interrupts_handle(NULL);
+  gs_erase_progress();
+  e->call->exit_status = gs_interrupts_exit_status();
+  return status;
+}
+
+gs_status gs_execution_run(gs_execution *e, gs_error *err) {
+  gs_interrupts_handle(&(gs_interrupt_handler){ask_to_stop, last_words, e});
+  gs_status status = run_steps(e, err);
   gs_interrupts_handle(NULL);
   gs_link_close(e->link);
   e->link = NULL;

@@ -1,4 +1,4 @@
-// A program run in this process, as `run` and `debug` do it. Zero it to start; it must not move.
+// A program run in this process, as `run`, `debug` and the studies do it. Zero it to start; it must not move.
 #ifndef GS_CMD_EXECUTION_H
 #define GS_CMD_EXECUTION_H
 
@@ -8,7 +8,7 @@
 #include "link/link.h"
 #include "rpc/printer.h"
 
-extern const gs_flag gs_execution_flags[];
+extern const gs_flag gs_input_flags[], gs_execution_flags[];  // a study takes the first alone
 
 typedef struct gs_execution {
   gs_invocation *call;
@@ -39,5 +39,11 @@ gs_status gs_execution_attach(gs_execution *execution, const char *server, const
 
 // Runs it, prints what happens, writes --output, and sets the invocation's exit status.
 gs_status gs_execution_run(gs_execution *execution, gs_error *err);
+
+// Runs it with nothing printed but progress, and then calls `study` while holding the debugger. Ctrl+C
+// cancels either, and sets the invocation's exit status.
+gs_status gs_execution_study(gs_execution *execution,
+                             gs_status (*study)(gs_debugger *debugger, void *context, gs_error *err),
+                             void *context, gs_error *err);
 
 #endif

@@ -4,8 +4,8 @@
 #include "base/glob.h"
 #include "base/text.h"
 #include "cmd/commands.h"
+#include "cmd/graphs.h"
 #include "cmd/node.h"
-#include "cmd/remote.h"
 #include "cmd/report.h"
 #include "debug/match.h"
 #include "rpc/event_message.h"
@@ -16,19 +16,8 @@ enum { DEFAULT_LIMIT = 200 };
 typedef struct browser {
   gs_invocation *call;
   gs_pb_target *target;
-  GS_VECTOR(gs_graph *) graphs;
+  gs_graphs graphs;
 } browser;
-
-static gs_status fetch_graph(browser *b, char *root, gs_error *err) {
-  if (!gs_vector_push(&b->graphs, NULL)) return gs_out_of_memory(err);
-  gs_reader reader;
-  GS_TRY(gs_reader_open(b->call, "GetGraph", &GS_PB(root_request, .target = b->target->id, .root = root),
-                        &reader, err));
-  gs_status status = GS_OK;
-  for (const gs_pb_graph_part *part; status == GS_OK && (part = gs_reader_next(&reader));)
-    status = gs_graph_decode_part(part, &b->graphs.items[b->graphs.count - 1], err);
-  return gs_reader_close(&reader, status, err);
-}
 
 static gs_phrase source_of(const gs_node *node, size_t index) {
   if (index >= node->source.count) return (gs_phrase){""};
@@ -112,16 +101,14 @@ static gs_status browse(browser *b, gs_error *err) {
                 err));
   char *root = gs_flag_text(b->call, "root", NULL), *node = gs_flag_text(b->call, "node", NULL);
   if (node) node = gs_strip_root(b->target, node, &root);
-  if (root) GS_TRY(fetch_graph(b, root, err));
-  for (size_t i = 0; !root && i < b->target->n_roots; i++) GS_TRY(fetch_graph(b, b->target->roots[i], err));
+  GS_TRY(gs_fetch_graphs(b->call, b->target, root, &b->graphs, err));
   return node ? describe_node(b, node, err) : list_nodes(b, err);
 }
 
 static gs_status run(gs_invocation *call, gs_error *err) {
   browser b = {.call = call};
   gs_status status = browse(&b, err);
-  GS_EACH (graph, b.graphs) gs_graph_destroy(*graph);
-  gs_vector_free(&b.graphs);
+  gs_graphs_free(&b.graphs);
   return status;
 }
 

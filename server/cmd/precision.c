@@ -11,6 +11,9 @@
 #include "cmd/report.h"
 #include "rpc/event_message.h"
 
+#define TYPE_CHOICES "float16|bfloat16"
+#define CONSTANT_CHOICES "cast|clamp"
+
 enum { SHOWN_NODES = 10 };
 
 static json_t *position_of(const gs_headroom *node) {
@@ -127,8 +130,8 @@ static gs_status write_keep_list(const gs_precision *report, bool several, const
 
 static gs_status read_options(gs_invocation *call, gs_precision_options *options, gs_error *err) {
   int to = -1, constants = 0;
-  GS_TRY(gs_flag_choice(call, "to", "float16|bfloat16", &to, err));
-  GS_TRY(gs_flag_choice(call, "constants", "cast|clamp", &constants, err));
+  GS_TRY(gs_flag_choice(call, "to", TYPE_CHOICES, &to, err));
+  GS_TRY(gs_flag_choice(call, "constants", CONSTANT_CHOICES, &constants, err));
   if (to < 0) return gs_usage(call, err, "say which type to try: --to float16 or --to bfloat16");
   char *end, *tolerance = gs_flag_text(call, "tolerance", "5%");
   *options = (gs_precision_options){to ? GS_BFLOAT16 : GS_FLOAT16, constants, strtod(tolerance, &end)};
@@ -139,16 +142,10 @@ static gs_status read_options(gs_invocation *call, gs_precision_options *options
   return GS_OK;
 }
 
-static void cancel(void *debugger) { gs_debugger_kill(debugger); }
-
-static gs_status study(gs_execution *e, const gs_precision_options *options, gs_precision *report,
-                       gs_error *err) {
-  GS_EACH (note, e->program->notes) gs_note(GS_FAINT, "note", "%s", *note);
-  GS_TRY(gs_runner_run(e->runner, e->steps, err));
-  gs_debugger_acquire(e->debugger);
-  gs_status status = gs_precision_study(e->debugger, options, report, err);
-  gs_debugger_release(e->debugger);
-  return status;
+static gs_status study(gs_debugger *debugger, void *context, gs_error *err) {
+  gs_precision *report = context;
+  gs_precision_options options = report->options;
+  return gs_precision_study(debugger, &options, report, err);
 }
 
 static gs_status run(gs_invocation *call, gs_error *err) {
@@ -156,15 +153,10 @@ static gs_status run(gs_invocation *call, gs_error *err) {
   GS_TRY(read_options(call, &options, err));
   GS_TRY(gs_interrupts_start(err));
   gs_execution execution;
-  gs_precision report = {0};
+  gs_precision report = {.options = options};
   gs_status status =
       gs_execution_prepare(&execution, call, (gs_debugger_options){.on_hit = GS_ON_HIT_EXIT}, err);
-  if (status == GS_OK) {
-    gs_interrupts_handle(&(gs_interrupt_handler){cancel, NULL, execution.debugger});
-    status = study(&execution, &options, &report, err);
-    gs_interrupts_handle(NULL);
-    call->exit_status = gs_interrupts_exit_status();
-  }
+  if (status == GS_OK) status = gs_execution_study(&execution, study, &report, err);
   const char *path = gs_flag_text(call, "keep-list", NULL);
   gs_status written = status == GS_OK && path
                           ? write_keep_list(&report, execution.program->roots.count > 1, path, err)
@@ -182,17 +174,12 @@ static gs_status run(gs_invocation *call, gs_error *err) {
 }
 
 static const gs_flag flags[] = {
-    {"to", "TYPE", "float16 or bfloat16"},
-    {"constants", "HOW",
+    {"to", TYPE_CHOICES, "the type to try"},
+    {"constants", CONSTANT_CHOICES,
      "cast, or clamp to the type's range as onnxruntime's converter does (default: cast)"},
     {"tolerance", "ERROR", "how far an output may move, as a share of its largest magnitude (default: 5%)"},
     {"keep-list", "FILE.json", "write the nodes to keep, as a node_block_list for onnxruntime's converter"},
     {"all", NULL, "list every node's headroom, and every constant that loses an element"},
-    {"input", "INPUT", "as for run; may be repeated"},
-    {"dim", "NAME=N", "as for run; may be repeated"},
-    {"steps", "N", "how many steps to run first (default: the program's, or 1)"},
-    {"threads", "N", "as for run"},
-    {"seed", "N", "as for run"},
     {0},
 };
 
@@ -203,6 +190,6 @@ const gs_command gs_command_precision = {
     .most_operands = 1,
     .summary = "try a float32 program in float16 or bfloat16, and find the nodes that must stay in float32",
     .example = "precision model.onnx --to float16 --input x=batch.npy --keep-list keep.json",
-    .flags = {flags},
+    .flags = {flags, gs_input_flags},
     .run = run,
 };

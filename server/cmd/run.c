@@ -29,6 +29,6 @@ const gs_command gs_command_run = {
     .most_operands = 1,
     .summary = "run an .onnx model or a .json program, alone or attached to a server",
     .example = "run model.onnx --input x=batch.npy --watch nonfinite",
-    .flags = {gs_execution_flags, flags},
+    .flags = {gs_input_flags, gs_execution_flags, flags},
     .run = run,
 };
