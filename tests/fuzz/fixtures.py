@@ -20,7 +20,12 @@ train (float[N, 2] x, float[2] noise) => (float[N, 2] y, float[2, 2] w_next, flo
     zero = Sub(y, y)
     bad = Log(zero)
 }"""
-EVAL = "eval (float[N, 2] x, int64[K] at) => (float[K, 2] y) { h = MatMul(x, w) y = Gather(h, at) }"
+EVAL = """
+eval (float[N, 2] x, int64[K] at) => (float[M, 2] y) {
+    h = MatMul(x, w)
+    rows = Gather(w, at)
+    y = Concat<axis = 0>(h, rows)
+}"""
 
 PROGRAM = {
     "version": 1,

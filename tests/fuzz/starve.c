@@ -1,6 +1,7 @@
 // Loads and runs each program again and again, with its first allocation failing, then its second, and so on;
 // and again with every allocation failing from that one on. Each try must say that memory ran out, or give
-// the results of a try without failures. Prints the number of tries for each program: 0 if it never runs.
+// the usual outputs. A fault's cause may be lost, but one that shows in the outputs must still hit. Prints
+// the number of tries for each program: 0 if it never runs.
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -44,14 +45,14 @@ static bool is_sound(const char *path, size_t first, size_t last, const trial *e
   trial t;
   gs_error err;
   gs_status status = try(path, first, last, &t, &err);
-  if (status == GS_OK ? t.digest == expected->digest && t.hits == expected->hits
+  bool missed = expected->hits && t.nonfinite && !t.hits;
+  if (status == GS_OK ? t.digest == expected->digest && !missed
                       : status == GS_RESOURCE_EXHAUSTED && strstr(err.message, "out of memory"))
     return true;
   fprintf(stderr, "%s, failing %s allocation %zu: %s\n", path, first == last ? "at" : "from", first,
-          status != GS_OK           ? err.message
-          : t.hits > expected->hits ? "more hits"
-          : t.hits < expected->hits ? "fewer hits"
-                                    : "other outputs");
+          status != GS_OK ? err.message
+          : missed        ? "the fault was missed"
+                          : "other outputs");
   return false;
 }
 

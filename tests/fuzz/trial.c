@@ -67,7 +67,8 @@ static gs_status take_results(trial *t, const gs_runner *runner, gs_debugger *de
   gs_named_tensors outputs = {0};
   gs_status status = gs_runner_outputs(runner, &outputs, err);
   GS_EACH (output, outputs) {
-    t->digest += gs_tensor_summary(output->tensor, NULL).count;
+    gs_summary summary = gs_tensor_summary(output->tensor, NULL);
+    t->nonfinite += gs_summary_nonfinite(&summary);
     const uint8_t *bytes = output->tensor->data;
     for (size_t i = 0; gs_tensor_has_elements(output->tensor) && i < gs_tensor_bytes(output->tensor); i++)
       t->digest = t->digest * 31 + bytes[i];

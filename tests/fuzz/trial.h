@@ -6,9 +6,9 @@
 
 typedef struct trial {
   const char *watch;
-  int64_t patience_ns;  // after which it is killed, since a Loop may fairly never end
-  uint64_t digest;      // of the outputs, added to what it held
-  uint64_t hits;
+  int64_t patience_ns;       // after which it is killed, since a Loop may fairly never end
+  uint64_t digest;           // of the outputs, added to what it held
+  uint64_t hits, nonfinite;  // the second counts elements of the outputs
 } trial;
 
 // Inputs that have no source are generated. The caller destroys the program, even after a failure.
