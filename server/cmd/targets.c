@@ -1,9 +1,9 @@
 #include <time.h>
 
+#include "base/terminal.h"
 #include "cmd/commands.h"
 #include "cmd/remote.h"
 #include "cmd/roster.h"
-#include "cmd/terminal.h"
 
 static void show_notice(const gs_pb_notice *notice) {
   char when[32] = "";
