@@ -53,8 +53,14 @@ gs_cause *gs_cause_create(void) {
   return cause;
 }
 
+static void release_operands(gs_cause *cause) {
+  GS_EACH (operand, cause->operands) gs_tensor_release(*operand);
+  gs_vector_free(&cause->operands);
+}
+
 void gs_cause_destroy(gs_cause *cause) {
   if (!cause) return;
+  release_operands(cause);
   gs_tensor_release(cause->tensor);
   gs_vector_free(&cause->path);
   gs_arena_free(&cause->arena);
@@ -163,6 +169,12 @@ static void make_origin(gs_cause *cause, size_t link, const gs_spot *spot) {
   cause->origin = link;
   cause->path.items[link].role = GS_ROLE_ORIGIN;
   gs_tensor_replace(&cause->tensor, gs_tensor_retain(spot->tensor));
+  release_operands(cause);
+  const gs_node *node = gs_spot_node(spot);
+  if (!node || !gs_vector_reserve(&cause->operands, node->inputs.count)) return;
+  gs_tensor *const *inputs = spot->tape->entries.items[spot->maker.entry].inputs;
+  for (size_t i = 0; i < node->inputs.count; i++)
+    cause->operands.items[cause->operands.count++] = gs_tensor_retain(inputs[i]);
 }
 
 // An infinity among ordinary weights is a mask only for as long as it is used as one.

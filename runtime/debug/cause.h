@@ -59,8 +59,9 @@ typedef struct gs_cause {
   bool from_other_rank;
   gs_run_up run_up[GS_SHOWN_OPERANDS];
   size_t run_up_count;
-  gs_tensor *tensor;  // the origin's; this and the rest are private
-  bool is_known;      // the trail led to a fault that has been reported, and was left there
+  gs_tensor *tensor;                // the origin's; this and the rest are private
+  GS_VECTOR(gs_tensor *) operands;  // of the origin's node
+  bool is_known;                    // the trail led to a fault that has been reported, and was left there
   gs_arena arena;
 } gs_cause;
 

@@ -36,6 +36,7 @@ void gs_debugger_raise(gs_debugger *d, gs_hit *hit, bool afterwards) {
     for (size_t i = 0; i < hit->position.depth; i++) d->first_hit_frames[i] = hit->position.frames[i];
   }
   gs_debugger_note_hit(d, &hit->position);
+  if (hit->operands) gs_debugger_fetch(d, hit->operands, hit->position.node->inputs.count);
   GS_TELL(d, hit, hit);
 }
 
@@ -50,6 +51,7 @@ static void raise_hit(const checker *c, const gs_site *site, const gs_subject *s
                 .watch = watch->text,
                 .value = &d->root->graph->values.items[site->value],
                 .tensor = subject->tensor,
+                .operands = subject->operands,
                 .summary = gs_tensor_summary(subject->tensor, subject->pool),
                 .readings = readings,
                 .reading_count = watch->condition.test_count};

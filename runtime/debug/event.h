@@ -39,6 +39,7 @@ typedef struct gs_hit {
   const struct gs_cause *cause;
   const gs_value *value;
   gs_tensor *tensor;
+  gs_tensor *const *operands;  // the inputs of the position's node, each of which may be NULL; or NULL
   gs_summary summary;
   const gs_reading *readings;
   size_t reading_count;
@@ -97,6 +98,7 @@ typedef struct gs_listener {
   void (*progressed)(void *context, const char *what, int64_t done, int64_t total);
   void (*began_collective)(void *context, uint64_t count);
   void (*ended)(void *context, const gs_end *end);
+  bool keeps_tensors;  // it copies the elements of a hit's tensor and operands
   void *context;
 } gs_listener;
 

@@ -36,6 +36,8 @@ gs_hit gs_hit_of_cause(const gs_cause *cause) {
   const gs_cause_link *origin = &cause->path.items[cause->origin];
   gs_hit hit = {
       .position = origin->position, .cause = cause, .value = origin->element.value, .tensor = cause->tensor};
+  if (hit.position.node && hit.position.node->inputs.count == cause->operands.count)
+    hit.operands = cause->operands.items;
   if (hit.position.node) return hit;
   if (cause->origin && cause->path.items[cause->origin - 1].position.node)
     hit.position = cause->path.items[cause->origin - 1].position;

@@ -1,6 +1,7 @@
 // Does what the server asks, on the keeper's thread.
 #include "debug/travel.h"
 #include "link/state.h"
+#include "rpc/kept.h"
 #include "rpc/rule.h"
 
 static uint64_t rule_key(const gs_pb_rule *rule) { return gs_rule_id(rule) << 2 | rule->sort_case; }
@@ -67,21 +68,8 @@ static gs_status travel(gs_debugger *debugger, const gs_pb_travel_request *reque
 }
 
 static gs_status decode_value(const gs_pb_write_request *request, gs_tensor **out_tensor, gs_error *err) {
-  gs_shape shape = {0};
-  if (request->value_case != GS_WRITE(TENSOR))
-    return gs_tensor_from(GS_FLOAT64, &shape, &request->number, out_tensor, err);
-  const gs_pb_tensor_data *given = request->tensor;
-  gs_dtype dtype = gs_dtype_from_name(given->dtype);
-  if (!gs_dtype_in(dtype, GS_ELEMENTS))
-    return gs_fail(err, GS_INVALID_ARGUMENT, "'%s' is not a type of element", given->dtype);
-  size_t count, size = gs_dtype_size(dtype);
-  GS_TRY(gs_shape_init(&shape, given->shape, given->n_shape, err));
-  GS_TRY(gs_shape_count(&shape, &count, err));
-  if (given->data.len % size || given->data.len / size != count)
-    return gs_fail(err, GS_INVALID_ARGUMENT, "%zu bytes are not %zu elements of %s", given->data.len, count,
-                   given->dtype);
-  for (size_t i = 0; dtype == GS_BOOL && i < count; i++) given->data.data[i] = given->data.data[i] != 0;
-  return gs_tensor_from(dtype, &shape, count ? (void *)given->data.data : "", out_tensor, err);
+  if (request->value_case == GS_WRITE(TENSOR)) return gs_tensor_data_decode(request->tensor, out_tensor, err);
+  return gs_tensor_from(GS_FLOAT64, &(gs_shape){0}, &request->number, out_tensor, err);
 }
 
 static gs_status write_value(gs_debugger *debugger, const gs_pb_write_request *request, gs_error *err) {

@@ -32,7 +32,9 @@ static bool take_command(gs_link *link) {
   link->acknowledged = GS_MAX(link->acknowledged, command->acknowledged);
   bool delivered = is_delivered(link);
   if (delivered) pthread_cond_broadcast(&link->changed);
-  if (link->outbox.events.count >= GS_OUTBOX_CROWDED / 2)
+  link->batch_ns = command->batch_ms * (GS_NS_PER_S / 1000);
+  link->outbox.always_folds = command->batch_ms > 0;
+  if (link->outbox.events.count >= GS_OUTBOX_BATCH || link->outbox.tensor_bytes)
     pthread_cond_signal(&link->sendable);  // to make room
   pthread_mutex_unlock(&link->lock);
   if (!delivered) gs_link_obey(link, command);
@@ -203,14 +205,16 @@ gs_status gs_link_open(const gs_link_options *options, gs_debugger *debugger, gs
   return status;
 }
 
-// A server that is away gets one more try, begun after this call.
+// A server that is away gets one more try, begun after this call; or all the time, if there are hits for it.
 static void flush(gs_link *link, bool killed, int64_t timeout_ns) {
   gs_link_record_end(link, killed, false);
   int64_t until_ns = gs_monotonic_ns() + timeout_ns;
   pthread_mutex_lock(&link->lock);
   uint64_t hopeless = link->failed_dials + 1 + (link->stream != NULL);
   pthread_cond_broadcast(&link->changed);
-  while (!is_delivered(link) && link->failed_dials < hopeless && wait_for_change(link, until_ns)) continue;
+  while (!is_delivered(link) && (link->failed_dials < hopeless || link->outbox.hits) &&
+         wait_for_change(link, until_ns))
+    continue;
   link->closing = true;
   if (link->stream) gs_stream_cancel(link->stream);
   pthread_cond_broadcast(&link->changed);

@@ -10,6 +10,10 @@ void gs_outbox_free(gs_outbox *outbox) {
   gs_map_free(&outbox->unnumbered_by_key);
 }
 
+static size_t tensor_bytes_of(const gs_pb_target_event *event) {
+  return event->body_case == GS_TARGET_EVENT(KEPT) ? event->kept->data.len : 0;
+}
+
 bool gs_outbox_add(gs_outbox *outbox, const gs_pb_target_event *event, uint64_t key) {
   if (key && outbox->events.count >= GS_OUTBOX_FULL) return false;
   gs_pb_target_event *copy = gs_message_clone(event, NULL);
@@ -17,13 +21,16 @@ bool gs_outbox_add(gs_outbox *outbox, const gs_pb_target_event *event, uint64_t 
     gs_message_free(copy);
     return false;
   }
+  outbox->hits += copy->body_case == GS_TARGET_EVENT(HIT);
+  outbox->tensor_bytes += tensor_bytes_of(copy);
   // An event keeps its key in place of the number that it has yet to get.
   copy->number = key && gs_map_put_id(&outbox->unnumbered_by_key, key, copy) ? key : 0;
   return true;
 }
 
 gs_pb_target_event *gs_outbox_find_repeat(const gs_outbox *outbox, uint64_t key) {
-  return outbox->events.count < GS_OUTBOX_CROWDED ? NULL : gs_map_get_id(&outbox->unnumbered_by_key, key);
+  bool folds = outbox->always_folds || outbox->events.count >= GS_OUTBOX_CROWDED;
+  return folds ? gs_map_get_id(&outbox->unnumbered_by_key, key) : NULL;
 }
 
 bool gs_outbox_retract_stop(gs_outbox *outbox) {
@@ -49,7 +56,11 @@ size_t gs_outbox_take(gs_outbox *outbox, gs_pb_target_event **out_events, size_t
 void gs_outbox_acknowledge(gs_outbox *outbox, uint64_t number) {
   gs_pb_target_event **events = outbox->events.items;
   size_t done = 0;
-  while (done < outbox->numbered && events[done]->number <= number) gs_message_free(events[done++]);
+  for (; done < outbox->numbered && events[done]->number <= number; done++) {
+    outbox->hits -= events[done]->body_case == GS_TARGET_EVENT(HIT);
+    outbox->tensor_bytes -= tensor_bytes_of(events[done]);
+    gs_message_free(events[done]);
+  }
   if (!done) return;
   outbox->events.count -= done;
   memmove(events, events + done, outbox->events.count * sizeof *events);

@@ -10,6 +10,7 @@
 #include "rpc/messages.h"
 
 enum {
+  GS_OUTBOX_BATCH = 256,  // events that nobody is waiting for go in due course, or when there are this many
   GS_OUTBOX_CROWDED = 4096,  // from here on, repeats are folded
   GS_OUTBOX_FULL = 32768,    // from here on, only what changes the target's state gets in
 };
@@ -19,6 +20,8 @@ typedef struct gs_outbox {
   size_t numbered;  // the first so many have numbers
   size_t sent;      // the first so many have gone out on this connection
   uint64_t last_number;
+  size_t hits, tensor_bytes;  // among the events
+  bool always_folds;
   gs_map unnumbered_by_key;
 } gs_outbox;
 

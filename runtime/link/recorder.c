@@ -5,10 +5,8 @@
 #include "rpc/cause_message.h"
 #include "rpc/event_message.h"
 #include "rpc/graph_message.h"
+#include "rpc/kept.h"
 #include "rpc/trend.h"
-
-// Events that nobody is waiting for go with the next heartbeat, or when there are this many.
-enum { BATCH_EVENTS = 256 };
 
 static uint64_t key_of(unsigned sort, uint64_t id, const void *subject) {
   return gs_random_bits(gs_random_bits(sort, id), (uintptr_t)subject) | 1;
@@ -24,10 +22,11 @@ static bool enter(gs_link *link) {
 }
 
 static void leave(gs_link *link, bool urgent) {
-  urgent |= gs_outbox_unsent(&link->outbox) >= BATCH_EVENTS;
+  bool has_batch =
+      gs_outbox_unsent(&link->outbox) >= GS_OUTBOX_BATCH && gs_link_has_room(link) && !link->batch_ns;
   link->urgent |= urgent;
   pthread_mutex_unlock(&link->lock);
-  if (urgent) pthread_cond_signal(&link->sendable);
+  if (urgent || has_batch) pthread_cond_signal(&link->sendable);
 }
 
 #define RECORD(link, key, NAME, ...) \
@@ -133,21 +132,41 @@ static void on_run_began(void *context, const gs_position *position) {
   leave(link, false);
 }
 
+static void record_hit(gs_link *link, const gs_hit *hit, uint64_t key) {
+  gs_exhibit exhibits[GS_MAX_EXHIBITS];
+  char *names[GS_MAX_EXHIBITS];
+  bool is_calm = !link->batch_ns && link->outbox.events.count < GS_OUTBOX_CROWDED;
+  size_t count = is_calm || hit->stops || hit->cause
+                     ? gs_evidence_choose(&link->evidence, hit, link->outbox.tensor_bytes, exhibits)
+                     : 0;
+  for (size_t i = 0; i < count; i++) names[i] = (char *)exhibits[i].value->name;
+  gs_arena arena = {0};
+  gs_hit_message room;
+  gs_pb_hit *message = gs_hit_encode(hit, &room);
+  message->cause = gs_cause_encode(hit->cause, &arena);
+  message->n_kept = count;
+  message->kept = names;
+  bool recorded = RECORD(link, key, HIT, .hit = message, .stops = hit->stops);
+  link->dropped_hits += !recorded;
+  gs_arena_free(&arena);
+  for (size_t i = 0; recorded && i < count; i++) {
+    gs_kept_message kept;
+    if (exhibits[i].tensor)
+      RECORD(link, 0, KEPT,
+             .kept = gs_kept_encode(&hit->position, exhibits[i].value, exhibits[i].tensor, &kept));
+  }
+}
+
 static void on_hit(void *context, const gs_hit *hit) {
   gs_link *link = context;
   if (!enter(link)) return;
   uint64_t key = key_of(GS_TARGET_EVENT(HIT), hit->watch_id, hit->value->name);
   gs_pb_target_event *earlier = hit->stops || hit->cause ? NULL : gs_outbox_find_repeat(&link->outbox, key);
-  if (earlier) {
+  if (earlier)
     earlier->hit->count++;
-  } else {
-    gs_arena arena = {0};
-    gs_hit_message room;
-    gs_hit_encode(hit, &room)->cause = gs_cause_encode(hit->cause, &arena);
-    link->dropped_hits += !RECORD(link, key, HIT, .hit = &room.message, .stops = hit->stops);
-    gs_arena_free(&arena);
-  }
-  leave(link, false);
+  else
+    record_hit(link, hit, key);
+  leave(link, hit->cause != NULL);  // the target may be about to crash
 }
 
 static void on_sampled(void *context, const gs_sample *sample) {
@@ -193,7 +212,7 @@ static void on_resumed(void *context) {
   gs_message_free(link->stop);
   link->stop = NULL;
   if (!gs_outbox_retract_stop(&link->outbox)) RECORD(link, 0, RESUMED, .resumed = &GS_PB(empty, ));
-  leave(link, false);
+  leave(link, link->batch_ns > 0);
 }
 
 static void record_end(gs_link *link, gs_pb_end end) {
@@ -233,5 +252,6 @@ gs_listener gs_link_listener(gs_link *link) {
                        .progressed = on_progressed,
                        .began_collective = on_began_collective,
                        .ended = on_ended,
+                       .keeps_tensors = true,
                        .context = link};
 }

@@ -27,20 +27,39 @@ static gs_linked_root *unsent_root(const gs_link *link) {
   return NULL;
 }
 
-static bool send_progress(gs_link *link) {
+// The events that are being sent as one batch, which may take several reports.
+typedef struct batch {
+  size_t left;
+  bool is_urgent;
+  int64_t began_ns;
+} batch;
+
+// How many events are to go now. Only an urgent batch goes whether or not the server has room.
+static size_t events_due(gs_link *link, batch *b, int64_t now_ns) {
+  size_t unsent = gs_outbox_unsent(&link->outbox);
+  bool is_time = now_ns - b->began_ns >= GS_MAX(link->batch_ns, PROGRESS_NS) ||
+                 (unsent >= GS_OUTBOX_BATCH && !link->batch_ns);
+  if (link->urgent || (!b->left && unsent && is_time)) *b = (batch){unsent, link->urgent, now_ns};
+  b->left = GS_MIN(b->left, unsent);
+  return b->is_urgent || gs_link_has_room(link) ? GS_MIN(b->left, MAX_REPORT_EVENTS) : 0;
+}
+
+static bool send_progress(gs_link *link, batch *b, size_t event_count) {
   gs_arena arena = {0};
   gs_pb_target_event *events[MAX_REPORT_EVENTS];
   gs_pb_progress progress =
-      GS_PB(progress, .events = events, .n_events = gs_outbox_take(&link->outbox, events, GS_COUNT(events)),
+      GS_PB(progress, .events = events, .n_events = gs_outbox_take(&link->outbox, events, event_count),
             .spans = gs_message_list(GS_PB_TYPE(run_span), link->roots.count, &arena),
             .dropped_hits = link->dropped_hits, .collectives = link->collectives,
             .work = link->work ? gs_message_clone(link->work, &arena) : NULL);
   GS_EACH (root, link->roots) {
     if (root->has_run && progress.spans) *progress.spans[progress.n_spans++] = root->span;
   }
-  link->urgent = gs_outbox_unsent(&link->outbox) > 0;
+  link->urgent = false;
+  b->left -= event_count;
   gs_position_message room;
-  if (link->moved && !link->urgent) {  // a position must not overtake the stops that came before it
+  if (link->moved &&
+      !(b->is_urgent && b->left)) {  // a position must not overtake the stops that came before it
     progress.position = gs_position_encode(&link->position, &room);
     link->moved = false;
   }
@@ -54,23 +73,23 @@ static bool send_progress(gs_link *link) {
 
 void *gs_link_send(void *context) {
   gs_link *link = context;
-  int64_t looked_ns = gs_monotonic_ns(), heartbeat_due_ns = looked_ns;
+  batch b = {.began_ns = gs_monotonic_ns()};
+  int64_t sent_ns = b.began_ns + PROGRESS_NS - HEARTBEAT_NS;
   pthread_mutex_lock(&link->lock);
   for (bool alive = true; alive && link->connected;) {
     gs_outbox_acknowledge(&link->outbox, link->acknowledged);
     int64_t now_ns = gs_monotonic_ns();
     gs_linked_root *root = unsent_root(link);
+    size_t event_count = root ? 0 : events_due(link, &b, now_ns);
+    bool has_news = link->moved && !link->batch_ns;
     if (root) {
       alive = send_graph(link, root);
-    } else if (!link->urgent && now_ns < looked_ns + PROGRESS_NS) {
-      struct timespec until = gs_timespec(looked_ns + PROGRESS_NS);
-      pthread_cond_clockwait(&link->sendable, &link->lock, CLOCK_MONOTONIC, &until);
+    } else if (link->urgent || event_count || now_ns - sent_ns >= (has_news ? PROGRESS_NS : HEARTBEAT_NS)) {
+      sent_ns = now_ns;
+      alive = send_progress(link, &b, event_count);
     } else {
-      looked_ns = now_ns;
-      if (!link->urgent && !link->moved && !gs_outbox_unsent(&link->outbox) && now_ns < heartbeat_due_ns)
-        continue;
-      heartbeat_due_ns = now_ns + HEARTBEAT_NS;
-      alive = send_progress(link);
+      struct timespec until = gs_timespec(now_ns + PROGRESS_NS);
+      pthread_cond_clockwait(&link->sendable, &link->lock, CLOCK_MONOTONIC, &until);
     }
   }
   gs_stream_cancel(link->stream);

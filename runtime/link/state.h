@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "link/evidence.h"
 #include "link/link.h"
 #include "link/outbox.h"
 #include "rpc/client.h"
@@ -47,6 +48,8 @@ struct gs_link {
   uint64_t failed_dials;
 
   gs_outbox outbox;
+  int64_t batch_ns;  // as the server asks, in Command.batch_ms
+  gs_evidence evidence;
   uint64_t acknowledged, dropped_hits, collectives;
   GS_VECTOR(gs_linked_root) roots;
 
@@ -61,6 +64,9 @@ struct gs_link {
 };
 
 static inline bool gs_link_is_inherited(const gs_link *link) { return getpid() != link->process; }
+
+// Events that are not urgent wait while the server is behind, so that they can still be folded.
+static inline bool gs_link_has_room(const gs_link *link) { return link->outbox.sent < GS_OUTBOX_CROWDED / 2; }
 
 // recorder.c
 gs_listener gs_link_listener(gs_link *link);

@@ -63,7 +63,7 @@ static gs_status debug(gs_invocation *call, gs_execution *execution, gs_service 
 static gs_status run(gs_invocation *call, gs_error *err) {
   GS_TRY(gs_interrupts_start(err));
   gs_execution execution;
-  gs_service service = {0};
+  gs_service service = {.has_own_rules = true};
   gs_status status = debug(call, &execution, &service, err);
   gs_execution_free(&execution);
   gs_service_stop(&service);

@@ -25,6 +25,10 @@ static void gather_ranks(gs_pb_target **targets, size_t count) {
 
 static void emit_target(const gs_pb_target *t) {
   json_t *object = gs_json_target(t);
+  json_object_update_new(
+      object, json_pack("{s:I s:I s:I s:I}", "hits", GS_JSON_INT(t->hits), "coalesced_hits",
+                        GS_JSON_INT(t->coalesced_hits), "dropped_hits", GS_JSON_INT(t->dropped_hits),
+                        "kept_tensors", GS_JSON_INT(t->kept_tensors)));
   if (t->member)
     json_object_update_new(
         object, json_pack("{s:s s:I s:I s:b}", "job", t->member->job, "rank", GS_JSON_INT(t->member->rank),

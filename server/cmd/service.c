@@ -5,6 +5,7 @@
 
 #include "base/terminal.h"
 #include "base/text.h"
+#include "cmd/state_folder.h"
 #include "rpc/json.h"
 
 #define DEFAULT_WEB "127.0.0.1:7411"
@@ -12,7 +13,8 @@
 const gs_flag gs_service_flags[] = {
     {"listen", "HOST:PORT", "for targets and clients (default: " GS_DEFAULT_SERVER "; port 0 picks one)"},
     {"web", "HOST:PORT", "for browsers (default: " DEFAULT_WEB ")"},
-    {"state", "DIR", "where the server keeps its token (default: ~/.local/state/graphstep)"},
+    {"state", "DIR", "where the server keeps its state (default: ~/.local/state/graphstep)"},
+    {"disk-budget", "SIZE", "how large that may grow before the oldest is forgotten (default: 1G)"},
     {"allow-host", "NAME", "a host name by which browsers may reach it; may be repeated"},
     {0},
 };
@@ -26,6 +28,7 @@ static void *serve(void *context) {
       tick_ns = now_ns + GS_HUB_TICK_NS;
     }
     gs_rpc_server_dispatch(service->grpc);
+    gs_hub_dispatch(service->front.hub);
   }
   return NULL;
 }
@@ -51,13 +54,15 @@ static void announce(gs_service *service, const gs_invocation *call) {
   for (const char *c = service->token.text; *c; c++)
     gs_append(service->url, sizeof service->url, isalnum(*c) || strchr("-._~", *c) ? "%c" : "%%%02X", *c);
   if (call->json) {
-    gs_emit("serve", "s:s s:s s:s", "grpc", grpc.text, "web", web.text, "url", service->url);
+    gs_emit("serve", "s:s s:s s:s s:o*", "grpc", grpc.text, "web", web.text, "url", service->url, "state",
+            *service->state.text ? gs_json_text(service->state.text) : NULL);
     return;
   }
   gs_put(GS_PLAIN, "Targets and clients:  ");
   gs_line(GS_BOLD, "%s", grpc.text);
   gs_put(GS_PLAIN, "Browser:              ");
   gs_line(GS_NAME, "%s", service->url);
+  if (*service->state.text) gs_line(GS_PLAIN, "State:                %s", service->state.text);
 }
 
 static gs_status read_address(gs_invocation *call, const char *flag, const char *otherwise,
@@ -84,6 +89,8 @@ gs_status gs_service_start(gs_service *service, gs_invocation *call, gs_error *e
   GS_TRY(gs_rpc_server_create(&service->grpc_address, &grpc, &service->grpc, err));
   if (gs_token_advertise(&service->token, service->grpc_address.port, err) != GS_OK)
     gs_warn("clients will need $GRAPHSTEP_TOKEN: %s", err->message);
+  gs_keeping keeping = {.keeps_rules = !service->has_own_rules, .wake = wake, .wake_context = service->web};
+  GS_TRY(gs_state_folder_open(call, service->front.hub, keeping, &service->state, err));
   make_dialable(&service->grpc_address);
   make_dialable(&service->web_address);
   gs_hub_set_address(service->front.hub, gs_address_format(&service->grpc_address).text);
@@ -101,6 +108,7 @@ void gs_service_stop(gs_service *service) {
   }
   if (service->grpc && *service->token.path) gs_token_withdraw(service->grpc_address.port);
   gs_rpc_server_destroy(service->grpc);
+  gs_hub_hush(service->front.hub);
   gs_web_destroy(service->web);
   gs_hub_destroy(service->front.hub);
 }

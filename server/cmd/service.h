@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/folder.h"
 #include "cmd/command.h"
 #include "grpc/front.h"
 #include "rpc/server.h"
@@ -14,6 +15,9 @@ extern const gs_flag gs_service_flags[];
 
 // Zero it to start. It must not move.
 typedef struct gs_service {
+  bool has_own_rules;  // set before it starts: it neither takes watches and breakpoints over, nor leaves any
+
+  gs_path state;  // "" if nothing is kept
   gs_token token;
   gs_address grpc_address, web_address;
   char url[1200];  // of the web client, with the token

@@ -19,6 +19,7 @@ static gs_status show_ranks(gs_invocation *call, const gs_pb_target *target, gs_
 static gs_status run(gs_invocation *call, gs_error *err) {
   gs_pb_target *target;
   GS_TRY(gs_ask(call, "GetTarget", &GS_PB(target_request, .target = gs_target_flag(call)), &target, err));
+  if (target->state == GS_STATE(LOST) && !call->json) gs_show_position("", "Last seen at", target->position);
   bool roster_says_all = target->member && target->state == GS_STATE(RUNNING);
   if (!roster_says_all) GS_TRY(gs_report_outcome(call, &GS_PB(outcome, .target = target), err));
   const gs_pb_position *position = target->stop ? target->stop->position : NULL;

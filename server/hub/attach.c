@@ -3,14 +3,20 @@
 
 #include "hub/state.h"
 
-enum { ACKNOWLEDGE_EVERY_EVENTS = 128, MAX_COMMAND_BACKLOG_BYTES = 64 * GS_CHUNK_BYTES };
+enum { SAVE_EVERY_EVENTS = 512, MAX_COMMAND_BACKLOG_BYTES = 64 * GS_CHUNK_BYTES };
 #define LOST_AFTER_NS (15 * GS_NS_PER_S)
 
 void gs_target_command(gs_target *target, gs_pb_command command) {
   if (!target->link) return;
-  command.acknowledged = target->acknowledged_event = target->last_event;
+  command.acknowledged = target->acknowledged_event =
+      GS_MAX(target->acknowledged_event, gs_keeper_safe_event(target));
+  command.batch_ms = target->batch_ms;
   command.known_stop = target->last_stop;
   gs_call_send(target->link, &command);
+}
+
+void gs_target_acknowledge(gs_target *target) {
+  if (target->acknowledged_event < gs_keeper_safe_event(target)) gs_target_command(target, GS_PB(command, ));
 }
 
 static void set_work(gs_target *target, const gs_pb_work *work) {
@@ -28,6 +34,7 @@ static void lose(gs_target *target) {
 
 static void disconnect(gs_target *target) {
   target->link = NULL;
+  target->hub->connected_targets--;
   gs_target_root_free(&target->arriving);
   lose(target);
   gs_target_set_connected(target, false);
@@ -41,7 +48,7 @@ static void hang_up(gs_target *target, gs_status status, const char *message) {
 void gs_attach_tick(gs_hub *hub) {
   GS_EACH (place, hub->targets) {
     gs_target *target = *place;
-    if (target->acknowledged_event < target->last_event) gs_target_command(target, GS_PB(command, ));
+    gs_target_acknowledge(target);
     if (gs_target_is_live(target) && ++target->silent_ticks > LOST_AFTER_NS / GS_HUB_TICK_NS) lose(target);
     if (target->link && target->link->backlog_bytes > MAX_COMMAND_BACKLOG_BYTES)
       hang_up(target, GS_RESOURCE_EXHAUSTED, "the target does not read its commands");
@@ -104,11 +111,9 @@ static void take_end(gs_target *target, const gs_pb_end *end) {
   if (!target->is_archive) gs_relay_abandon(target);
 }
 
-// Timelines borrow the names of roots, so they must be those of the graphs.
 static void take_span(gs_target *target, const gs_pb_run_span *span) {
-  GS_EACH (name, target->root_names) {
-    if (!strcmp(*name, span->root)) gs_timeline_add_span(&target->timeline, *name, span);
-  }
+  char *root = gs_target_root_name(target, span->root);
+  if (root) gs_timeline_add_span(&target->timeline, root, span);
 }
 
 static void take_rewind(gs_target *target, int64_t step) {
@@ -124,6 +129,7 @@ static void take_event(gs_target *target, gs_pb_target_event *event) {
   if (target->shown.end && (changes_state || !target->is_archive)) return;
   switch (event->body_case) {
   case GS_TARGET_EVENT(HIT): take_hit(target, event->hit, event->stops); break;
+  case GS_TARGET_EVENT(KEPT): gs_kept_take(target, event->kept); break;
   case GS_TARGET_EVENT(STOP): take_stop(target, event->stop); break;
   case GS_TARGET_EVENT(RESUMED): take_resumption(target); break;
   case GS_TARGET_EVENT(SAMPLE): gs_pins_take_sample(target, event->sample); break;
@@ -146,17 +152,22 @@ static void take_progress(gs_target *target, const gs_pb_progress *progress) {
   target->hits_dropped_there = progress->dropped_hits;
   gs_hits_show_counts(target);
   target->rank.collectives = GS_MAX(target->rank.collectives, progress->collectives);
+  uint64_t hit_events = 0, hits_before = target->hits.total;
   for (size_t i = 0; i < progress->n_events; i++) {
     gs_pb_target_event *event = progress->events[i];
     if (event->number <= target->last_event) continue;  // it was sent again after a reconnection
     target->last_event = event->number;
     if (event->body_case == GS_TARGET_EVENT(END)) move_to(target, progress->position);
+    hit_events += event->body_case == GS_TARGET_EVENT(HIT) || event->body_case == GS_TARGET_EVENT(KEPT);
     take_event(target, event);
   }
+  gs_flood_take_report(target, hit_events, target->hits.total - hits_before);
   if (target->shown.state == GS_STATE(RUNNING)) move_to(target, progress->position);
   for (size_t i = 0; i < progress->n_spans; i++) take_span(target, progress->spans[i]);
-  if (target->shown.end || target->last_event - target->acknowledged_event >= ACKNOWLEDGE_EVERY_EVENTS)
-    gs_target_command(target, GS_PB(command, ));
+  if (target->last_event - target->acknowledged_event >= (target->shown.end ? 1 : SAVE_EVERY_EVENTS)) {
+    target->hub->keeper.is_wanted = true;
+    gs_target_acknowledge(target);
+  }
   if (!target->job) return;
   gs_job_steer(target->job);
   gs_control_settle(target->hub);
@@ -193,13 +204,19 @@ static gs_status greet(gs_hub *hub, gs_call *call, const gs_pb_report *report, g
   if (hello->member && (!*hello->member->job || hello->member->rank >= hello->member->ranks))
     return gs_fail(err, GS_INVALID_ARGUMENT, "a Member names its job, and has a rank below `ranks`");
   gs_target *target = gs_target_by_id(hub, hello->id);
+  if (hub->connected_targets >= GS_MAX_CONNECTED_TARGETS && !(target && target->link))
+    return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server has %d targets, and takes no more",
+                   GS_MAX_CONNECTED_TARGETS);
   if (!target) {
     GS_TRY(gs_target_create(hub, hello, NULL, &target, err));
     gs_rules_adopt(hub, hello);
     gs_pins_adopt(target, hello);
   } else if (target->link) {
     hang_up(target, GS_ABORTED, "the target has dialled again");
+  } else if (target->was_restored && !hub->keeper.options.keeps_rules) {
+    gs_rules_adopt(hub, hello);
   }
+  target->was_restored = false;
   gs_pb_welcome welcome =
       GS_PB(welcome, .rules = gs_message_list(GS_PB_TYPE(rule),
                                               hub->watches.count + hub->breakpoints.count + hub->pins.count,
@@ -210,6 +227,7 @@ static gs_status greet(gs_hub *hub, gs_call *call, const gs_pb_report *report, g
   call->handler = &handler;
   call->context = target;
   target->link = call;
+  hub->connected_targets++;
   target->starting = hello->waits;
   target->silent_ticks = 0;
   gs_target_command(target, GS_PB(command, .body_case = GS_COMMAND(WELCOME), .welcome = &welcome));

@@ -207,6 +207,9 @@ void gs_control_take_reply(gs_target *target, const gs_pb_reply *reply) {
 
 static gs_status start_waiting(gs_waiter plan, const gs_pb_command *command, gs_error *err) {
   static const gs_call_handler handler = {.cancelled = on_cancelled};
+  if (plan.hub->waiters.count >= GS_MAX_WAITING_CALLS)
+    return gs_fail(err, GS_RESOURCE_EXHAUSTED, "%d calls are already waiting for targets",
+                   GS_MAX_WAITING_CALLS);
   gs_waiter *waiter = malloc(sizeof *waiter);
   plan.command = gs_message_clone(command, NULL);
   if (!waiter || !plan.command || !gs_vector_push(&plan.hub->waiters, waiter)) {

@@ -8,29 +8,41 @@
 void gs_hit_log_free(gs_hit_log *log) {
   GS_EACH (hit, log->hits) free(hit->bytes);
   gs_vector_free(&log->hits);
+  gs_vector_free(&log->gaps);
+}
+
+// False, with nothing changed, when memory runs out.
+static bool drop(gs_hit_log *log, const gs_logged_hit *hit, bool follows_gap) {
+  if (hit->id <= log->last_saved && follows_gap)
+    log->gaps.items[log->gaps.count - 1].last = hit->id;
+  else if (hit->id <= log->last_saved && !gs_vector_push(&log->gaps, (gs_id_range){hit->id, hit->id}))
+    return false;
+  log->dropped += hit->count;
+  log->bytes -= hit->size;
+  free(hit->bytes);
+  return true;
 }
 
 // Drops the oldest of those between the first and the last `spared`, until `wanted` are left.
 static void thin(gs_hit_log *log, size_t spared, size_t wanted, bool leaders_too) {
   size_t count = log->hits.count, left = count, kept = spared;
+  bool dropped = false;
   for (size_t i = spared; i < count; i++) {
     gs_logged_hit hit = log->hits.items[i];
-    if (left > wanted && i < count - spared && (leaders_too || !hit.leads)) {
-      log->dropped += hit.count;
-      free(hit.bytes);
-      left--;
-    } else {
-      log->hits.items[kept++] = hit;
-    }
+    dropped = left > wanted && i < count - spared && (leaders_too || !hit.leads) && drop(log, &hit, dropped);
+    left -= dropped;
+    if (!dropped) log->hits.items[kept++] = hit;
   }
   log->hits.count = kept;
 }
 
+void gs_hit_log_thin(gs_hit_log *log, size_t limit) {
+  thin(log, limit / 4, limit - limit / 4, false);
+  thin(log, limit / 4, limit - limit / 4, true);
+}
+
 void gs_hit_log_add(gs_hit_log *log, const gs_pb_hit *hit, size_t limit) {
-  if (log->hits.count >= limit) {
-    thin(log, limit / 4, limit - limit / 4, false);
-    thin(log, limit / 4, limit - limit / 4, true);
-  }
+  if (log->hits.count >= limit) gs_hit_log_thin(log, limit);
   gs_logged_hit logged = {.id = hit->id,
                           .count = hit->count,
                           .group = hit->group,
@@ -46,6 +58,7 @@ void gs_hit_log_add(gs_hit_log *log, const gs_pb_hit *hit, size_t limit) {
   log->last_group = GS_MAX(log->last_group, hit->group);
   if ((logged.bytes = malloc(logged.size)) && gs_vector_push(&log->hits, logged)) {
     protobuf_c_message_pack(&hit->base, logged.bytes);
+    log->bytes += logged.size;
   } else {
     free(logged.bytes);
     log->dropped += hit->count;

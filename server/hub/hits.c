@@ -5,7 +5,7 @@
 
 enum {
   HITS_KEPT_IN_ALL = 200000,
-  HITS_KEPT_AT_LEAST = 500,  // of each target
+  HITS_KEPT_AT_LEAST = 200,  // of each target
   HITS_KEPT_AT_MOST = 20000,
   DEFAULT_PAGE = 1000,
   LARGEST_PAGE = 10000,
@@ -27,16 +27,24 @@ void gs_hits_record(gs_target *target, gs_pb_hit *hit, bool stops) {
   if (!hit->position || !hit->summary) return;
   hit->id = ++hub->last_hit;
   hit->target = target->shown.id;
-  size_t share = HITS_KEPT_IN_ALL / hub->targets.count;
+  size_t share = HITS_KEPT_IN_ALL / GS_MAX(hub->connected_targets, 1);
   gs_hit_log_add(&target->hits, hit, GS_MIN(GS_MAX(share, HITS_KEPT_AT_LEAST), HITS_KEPT_AT_MOST));
   gs_hits_show_counts(target);
   if (stops && target->stopping_hits.count < MAX_STOPPING_HITS)
     (void)gs_vector_push(&target->stopping_hits, hit->id);
-  GS_EACH (root, target->root_names) {
-    if (!strcmp(*root, hit->position->root)) gs_timeline_add_hit(&target->timeline, *root, hit);
-  }
+  char *root = gs_target_root_name(target, hit->position->root);
+  if (root) gs_timeline_add_hit(&target->timeline, root, hit);
   gs_rules_count_hit(hub, hit);
-  GS_PUBLISH(hub, HIT, .hit = hit);
+  if (hub->flood.is_on && !stops && !hit->cause)
+    gs_hub_withhold(hub);
+  else
+    GS_PUBLISH(hub, HIT, .hit = hit);
+}
+
+void gs_hits_trim(gs_target *target) {
+  gs_hit_log_thin(&target->hits, target->hits.hits.count);
+  gs_hits_show_counts(target);
+  target->moved = true;
 }
 
 static void append(gs_hub *hub, gs_pb_hit **list, size_t *count, const gs_logged_hit *hit) {

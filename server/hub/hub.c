@@ -94,6 +94,10 @@ void gs_hub_tick(gs_hub *hub, int64_t now_ns) {
   gs_control_settle(hub);
   gs_targets_tick(hub);
   gs_rules_tick(hub);
+  gs_forget_tick(hub);
+  gs_flood_tick(hub);
+  gs_events_tick(hub);
+  gs_keeper_tick(hub);
   gs_arena_free(&hub->scratch);
 }
 
@@ -105,13 +109,17 @@ void gs_hub_set_address(gs_hub *hub, const char *grpc_address) {
   snprintf(hub->address.text, sizeof hub->address.text, "%s", grpc_address);
 }
 
+void gs_hub_set_warner(gs_hub *hub, void (*warn)(const char *text)) { hub->warn = warn; }
+
 void gs_hub_destroy(gs_hub *hub) {
   if (!hub) return;
+  gs_keeper_close(hub);
   while (hub->targets.count) gs_target_destroy(hub->targets.items[0]);
   gs_rules_free(hub);
   gs_vector_free(&hub->targets);
   gs_vector_free(&hub->pins);
-  gs_vector_free(&hub->subscribers);
+  gs_events_free(hub);
+  gs_batch_free(&hub->keeper.batch);
   gs_vector_free(&hub->waiters);
   gs_vector_free(&hub->relays);
   gs_arena_free(&hub->scratch);

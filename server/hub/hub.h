@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "rpc/call.h"
+#include "store/database.h"
 
 #define GS_HUB_TICK_NS (GS_NS_PER_S / 10)
 
@@ -15,13 +16,40 @@ gs_status gs_hub_create(gs_hub **out_hub, gs_error *err);
 // The transports have closed every call by then. Accepts NULL.
 void gs_hub_destroy(gs_hub *hub);
 
+typedef struct gs_keeping {
+  size_t budget_bytes;
+  bool keeps_rules;             // otherwise the stored watches and breakpoints are neither used nor changed
+  void (*wake)(void *context);  // called from another thread, to have gs_hub_dispatch called
+  void *wake_context;
+} gs_keeping;
+
+// Restores a new hub's state from the database, and keeps it there from now on. Takes the database, even if
+// it fails. It is the one call, besides gs_hub_destroy, that waits for the disk.
+gs_status gs_hub_keep(gs_hub *hub, gs_database *database, const gs_keeping *options, gs_error *err);
+
+// Takes up what the disk has done, and gives it more to do. Call it after each round of calls, and each wake.
+void gs_hub_dispatch(gs_hub *hub);
+
+// After this, `wake` is not called again. Accepts NULL.
+void gs_hub_hush(gs_hub *hub);
+
+// Tells the user of something about the server itself: clients, now and later, and `warn`.
+void gs_hub_notify(gs_hub *hub, const char *format, ...) GS_PRINTF(2, 3);
+void gs_hub_set_warner(gs_hub *hub, void (*warn)(const char *text));
+
+typedef struct gs_hub_census {
+  size_t watches, breakpoints;  // those that are not disabled
+} gs_hub_census;
+
+gs_hub_census gs_hub_count(const gs_hub *hub);
+
 // Where targets dial, for clients to show. The text is copied.
 void gs_hub_set_address(gs_hub *hub, const char *grpc_address);
 
 // Serves a new call. `method` is a path such as "/graphstep.v1.Debugger/AddWatch".
 void gs_hub_accept(gs_hub *hub, gs_call *call, const char *method);
 
-// Tells the hub the monotonic time, about every GS_HUB_TICK_NS. It has no other clock.
+// Tells the hub the monotonic time, about every GS_HUB_TICK_NS. Nothing is timed by any other clock.
 void gs_hub_tick(gs_hub *hub, int64_t now_ns);
 
 #endif

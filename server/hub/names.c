@@ -19,7 +19,7 @@ static bool is_taken(const gs_target *target, const char *name) {
   return false;
 }
 
-static void rename_to(gs_target *target, char *name) {
+static void rename_to(gs_target *target, const char *name) {
   if (name && !strcmp(name, target->shown.name)) return;
   target->shown.name = name ? gs_arena_string(&target->names, name) : NULL;
   if (!target->shown.name) target->shown.name = target->shown.id;
@@ -42,6 +42,13 @@ void gs_target_claim_name(gs_target *target) {
     rename_to(*rank, gs_arena_format(scratch, "%s/%" PRIu32, job->name, (*rank)->shown.member->rank));
     if (*rank != target) gs_target_announce(*rank);
   }
+}
+
+void gs_target_restore_name(gs_target *target, const char *name) {
+  rename_to(target, name);
+  const char *slash = strrchr(name, '/');
+  char *of_job = target->job && slash ? strndup(name, (size_t)(slash - name)) : NULL;
+  if (of_job) free(target->job->name), target->job->name = of_job;
 }
 
 static bool is_own_name(const gs_target *target, const char *name) {

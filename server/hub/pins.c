@@ -12,6 +12,8 @@ typedef struct gs_pin {
   gs_target *target;
   gs_pb_pin *shown;
   gs_history history;
+  bool is_saved;
+  size_t saved_hidden;
 } gs_pin;
 
 static gs_pin *find(const gs_hub *hub, uint64_t id) {
@@ -34,6 +36,19 @@ static void tell_target(const gs_pin *pin, bool removed) {
   gs_target_command(pin->target, GS_PB(command, .body_case = GS_COMMAND(RULE), .rule = &rule));
 }
 
+static gs_status add(gs_target *target, const gs_pb_pin *given, gs_pin **out_pin, gs_error *err) {
+  gs_pin *pin = malloc(sizeof *pin);
+  gs_pb_pin *shown = gs_message_clone(given, NULL);
+  if (!pin || !shown || !gs_vector_push(&target->hub->pins, pin)) {
+    gs_message_free(shown);
+    free(pin);
+    return gs_out_of_memory(err);
+  }
+  *pin = (gs_pin){.target = target, .shown = shown};
+  *out_pin = pin;
+  return GS_OK;
+}
+
 static gs_status create(gs_target *target, const char *root, const char *tensor, gs_pin **out_pin,
                         gs_error *err) {
   gs_hub *hub = target->hub;
@@ -41,20 +56,18 @@ static gs_status create(gs_target *target, const char *root, const char *tensor,
   GS_EACH (pin, hub->pins) count += (*pin)->target == target;
   if (count >= MAX_PINS_PER_TARGET)
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "a target has at most %d pins", MAX_PINS_PER_TARGET);
-  gs_pin *pin = malloc(sizeof *pin);
-  gs_pb_pin *shown = gs_message_clone(&GS_PB(pin, .id = ++hub->last_pin, .target = target->shown.id,
-                                             .root = (char *)root, .tensor = (char *)tensor),
-                                      NULL);
-  if (!pin || !shown || !gs_vector_push(&hub->pins, pin)) {
-    gs_message_free(shown);
-    free(pin);
-    return gs_out_of_memory(err);
-  }
-  *pin = (gs_pin){.target = target, .shown = shown};
-  tell_target(pin, false);
-  GS_PUBLISH(hub, PIN, .pin = shown);
-  *out_pin = pin;
+  GS_TRY(add(target,
+             &GS_PB(pin, .id = ++hub->last_pin, .target = target->shown.id, .root = (char *)root,
+                    .tensor = (char *)tensor),
+             out_pin, err));
+  tell_target(*out_pin, false);
+  GS_PUBLISH(hub, PIN, .pin = (*out_pin)->shown);
   return GS_OK;
+}
+
+static void erase_pages(const gs_pin *pin, size_t first) {
+  uint64_t base = pin->shown->id * GS_PAGES_APART;
+  gs_keeper_erase(pin->target->hub, pin->target, GS_RECORD_HISTORY, base + first, base + GS_PAGES_APART - 1);
 }
 
 static void destroy(gs_pin *pin) {
@@ -85,7 +98,8 @@ void gs_pins_take_sample(gs_target *target, const gs_pb_sample *sample) {
 // They get ids that the target has never used, so that samples still on their way are not misfiled.
 void gs_pins_adopt(gs_target *target, const gs_pb_hello *hello) {
   for (size_t i = 0; i < hello->n_rules; i++)
-    if (hello->rules[i]->sort_case == GS_RULE(PIN))
+    if (hello->rules[i]->sort_case == GS_RULE(PIN) &&
+        hello->rules[i]->pin->id < INT64_MAX / GS_PAGES_APART / 2)
       target->hub->last_pin = GS_MAX(target->hub->last_pin, hello->rules[i]->pin->id);
   for (size_t i = 0; i < hello->n_rules; i++) {
     const gs_pb_rule *rule = hello->rules[i];
@@ -118,6 +132,54 @@ void gs_pins_forget(gs_target *target) {
     if (target->hub->pins.items[i]->target == target) destroy(target->hub->pins.items[i]);
 }
 
+static void collect(gs_pin *pin) {
+  gs_hub *hub = pin->target->hub;
+  gs_history *history = &pin->history;
+  size_t page;
+  bool changed = gs_pages_take(&history->pages, history->points.count, &page);
+  if (!changed && pin->is_saved && pin->saved_hidden == history->hidden) return;
+  pin->is_saved = true;
+  pin->saved_hidden = history->hidden;
+  gs_keeper_put(
+      hub, pin->target, GS_RECORD_PIN, pin->shown->id,
+      &GS_PB(stored_pin, .pin = pin->shown, .halvings = history->halvings, .hidden = history->hidden));
+  erase_pages(pin, page);
+  for (size_t at = page * GS_PAGE_ITEMS; at < history->points.count; page++) {
+    gs_trend_message rooms[GS_PAGE_ITEMS];
+    gs_pb_history part = GS_PB(history, .points = (gs_pb_history_point *[GS_PAGE_ITEMS]){0});
+    for (; part.n_points < GS_PAGE_ITEMS && at < history->points.count; part.n_points++)
+      part.points[part.n_points] = gs_trend_encode(&history->points.items[at++], &rooms[part.n_points]);
+    gs_keeper_put(hub, pin->target, GS_RECORD_HISTORY, pin->shown->id * GS_PAGES_APART + page, &part);
+  }
+}
+
+void gs_pins_collect(gs_hub *hub) {
+  GS_EACH (pin, hub->pins) {
+    if ((*pin)->target->ledger.owner) collect(*pin);
+  }
+}
+
+gs_status gs_pins_restore(gs_target *target, const gs_pb_stored_pin *stored, gs_error *err) {
+  if (!stored->pin) return gs_fail(err, GS_INVALID_ARGUMENT, "a pin is incomplete");
+  gs_pin *pin;
+  GS_TRY(add(target, stored->pin, &pin, err));
+  pin->is_saved = true;
+  pin->saved_hidden = stored->hidden;
+  pin->history.halvings = GS_MIN(stored->halvings, 63);
+  return GS_OK;
+}
+
+gs_status gs_pins_restore_page(gs_target *target, uint64_t id, const gs_pb_history *page, gs_error *err) {
+  gs_pin *pin = find(target->hub, id);
+  if (!pin) return gs_fail(err, GS_INVALID_ARGUMENT, "a history belongs to no pin");
+  gs_history *history = &pin->history;
+  for (size_t i = 0; i < page->n_points; i++)
+    if (!gs_vector_push(&history->points, gs_trend_decode(page->points[i]))) return gs_out_of_memory(err);
+  history->hidden = GS_MIN(pin->saved_hidden, history->points.count);
+  history->pages = (gs_pages){history->points.count, history->points.count};
+  return GS_OK;
+}
+
 // Pinning a tensor again gives the pin that it has.
 gs_status gs_add_pin(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
   const gs_pb_pin *request = message;
@@ -142,7 +204,7 @@ gs_status gs_add_pin(gs_hub *hub, gs_call *call, const void *message, gs_error *
   }
   gs_pin *pin;
   GS_TRY(create(target, root, value->name, &pin, err));
-  return gs_call_reply(call, pin->shown);
+  return gs_keeper_reply(hub, call, pin->shown, err);
 }
 
 gs_status gs_remove_pin(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
@@ -150,8 +212,12 @@ gs_status gs_remove_pin(gs_hub *hub, gs_call *call, const void *message, gs_erro
   gs_pin *pin;
   GS_TRY(require(hub, request->id, &pin, err));
   tell_target(pin, true);
+  if (pin->is_saved) {
+    gs_keeper_erase(hub, pin->target, GS_RECORD_PIN, request->id, request->id);
+    erase_pages(pin, 0);
+  }
   destroy(pin);
-  return gs_call_reply(call, &GS_PB(empty, ));
+  return gs_keeper_reply(hub, call, &GS_PB(empty, ), err);
 }
 
 gs_status gs_list_pins(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {

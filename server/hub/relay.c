@@ -1,6 +1,7 @@
 // Passes a client's query to a target, and the answer back without reading or copying it. The next
 // response is read only when the client has taken the last, so a slow client slows its own stream alone.
 #include "hub/state.h"
+#include "rpc/responses.h"
 
 enum { MAX_RELAYS_PER_TARGET = 64 };
 
@@ -113,6 +114,8 @@ gs_status gs_relay_ask(gs_hub *hub, gs_call *call, const char *target_name, gs_p
   static const gs_call_handler handler = {.drained = on_client_drained, .cancelled = on_client_cancelled};
   gs_target *target;
   GS_TRY(gs_target_select(hub, target_name, &target, err));
+  if (!gs_target_answers(target) && target->kept.tensors.count && gs_query_tensor(&query))
+    return gs_kept_ask(target, call, &query, err);
   if (!gs_target_answers(target)) {
     gs_target_require_live(target, err);
     gs_error_prefix(err, "tensors stay in the target");

@@ -7,8 +7,6 @@
 #include "hub/state.h"
 #include "rpc/rule.h"
 
-enum { MAX_RULES = 100000 };
-
 // One of `watch` and `breakpoint` is set, as `wire` has it.
 typedef struct gs_rule {
   uint64_t id;
@@ -20,7 +18,9 @@ typedef struct gs_rule {
   gs_watch *watch;
   gs_breakpoint *breakpoint;
   char *warning;
-  bool changed;  // since clients were last told
+  bool changed;               // since clients were last told
+  bool is_saved, has_record;  // as it is now; in any form
+  bool is_inherited;          // from an earlier server, and not added or changed since
 } gs_rule;
 
 static void free_rule(gs_rule *rule) {
@@ -124,21 +124,37 @@ gs_status gs_watch_require(const gs_hub *hub, uint64_t id, gs_error *err) {
   return require(hub, &hub->watches, id, &place, err);
 }
 
+static gs_record_sort record_sort_of(const gs_rule *rule) {
+  return rule->watch ? GS_RECORD_WATCH : GS_RECORD_BREAKPOINT;
+}
+
+// A script that adds its watches whenever it starts a server must not get each of them twice.
+static gs_rule **find_inherited(const gs_rules *rules, const gs_rule *wanted) {
+  GS_EACH (rule, *rules) {
+    if ((*rule)->is_inherited && gs_rule_equal(&(*rule)->wire, &wanted->wire)) return rule;
+  }
+  return NULL;
+}
+
 // Replaces the rule at `place`, or adds one if that is NULL.
 static gs_status put(gs_hub *hub, const gs_pb_rule *given, gs_rule **place, gs_rule **out_rule,
                      gs_error *err) {
   bool is_watch = given->sort_case == GS_RULE(WATCH);
   gs_rules *rules = is_watch ? &hub->watches : &hub->breakpoints;
-  if (!place && rules->count >= MAX_RULES)
-    return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server holds at most %d of these", MAX_RULES);
-  gs_rule *rule = calloc(1, sizeof *rule), *old = place ? *place : NULL;
+  if (!place && rules->count >= GS_MAX_RULES)
+    return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server holds at most %d %s", GS_MAX_RULES,
+                   is_watch ? "watches" : "breakpoints");
+  gs_rule *rule = calloc(1, sizeof *rule);
   gs_status status = rule ? parse(given, rule, err) : gs_out_of_memory(err);
+  if (status == GS_OK && !place && hub->has_inherited_rules) place = find_inherited(rules, rule);
+  gs_rule *old = place ? *place : NULL;
   if (status == GS_OK && !place && !gs_vector_push(rules, rule)) status = gs_out_of_memory(err);
   if (status != GS_OK) return free_rule(rule), status;
   rule->id = old ? old->id : is_watch ? ++hub->last_watch : ++hub->last_breakpoint;
   *(is_watch ? &rule->shown_watch.id : &rule->shown_breakpoint.id) = rule->id;
   if (old && is_watch && !strcmp(old->watch->text, rule->watch->text))
     rule->shown_watch.hits = old->shown_watch.hits;
+  rule->has_record = old && old->has_record;
   if (place) *place = rule;
   free_rule(old);
   size_t graph_count;
@@ -155,7 +171,7 @@ static gs_status put_watch(gs_hub *hub, gs_call *call, const gs_pb_watch *watch,
   gs_rule *rule;
   GS_TRY(
       put(hub, &GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = (gs_pb_watch *)watch), place, &rule, err));
-  return gs_call_reply(call, &rule->shown_watch);
+  return gs_keeper_reply(hub, call, &rule->shown_watch, err);
 }
 
 static gs_status put_breakpoint(gs_hub *hub, gs_call *call, const gs_pb_breakpoint *breakpoint,
@@ -164,7 +180,7 @@ static gs_status put_breakpoint(gs_hub *hub, gs_call *call, const gs_pb_breakpoi
   gs_pb_rule given =
       GS_PB(rule, .sort_case = GS_RULE(BREAKPOINT), .breakpoint = (gs_pb_breakpoint *)breakpoint);
   GS_TRY(put(hub, &given, place, &rule, err));
-  return gs_call_reply(call, &rule->shown_breakpoint);
+  return gs_keeper_reply(hub, call, &rule->shown_breakpoint, err);
 }
 
 static gs_status remove_rule(gs_hub *hub, gs_call *call, gs_rules *rules, const gs_pb_id_request *request,
@@ -178,11 +194,30 @@ static gs_status remove_rule(gs_hub *hub, gs_call *call, gs_rules *rules, const 
     GS_PUBLISH(hub, WATCH_REMOVED, .watch_removed = rule->id);
   else
     GS_PUBLISH(hub, BREAKPOINT_REMOVED, .breakpoint_removed = rule->id);
+  if (rule->has_record) gs_keeper_erase(hub, NULL, record_sort_of(rule), rule->id, rule->id);
   free_rule(rule);
-  return gs_call_reply(call, &GS_PB(empty, ));
+  return gs_keeper_reply(hub, call, &GS_PB(empty, ), err);
+}
+
+// Visits the watches, then the breakpoints.
+static gs_rule *rule_at(const gs_hub *hub, size_t index) {
+  if (index < hub->watches.count) return hub->watches.items[index];
+  index -= hub->watches.count;
+  return index < hub->breakpoints.count ? hub->breakpoints.items[index] : NULL;
+}
+
+// Put off until it is needed, since targets come and go by the hundred.
+static void rematch(gs_hub *hub) {
+  if (!hub->matches_are_stale) return;
+  hub->matches_are_stale = false;
+  size_t graph_count;
+  const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
+  gs_rule *rule;
+  for (size_t i = 0; (rule = rule_at(hub, i)); i++) match(hub, rule, graphs, graph_count);
 }
 
 static void *describe(gs_hub *hub, const gs_rules *rules, size_t *out_count) {
+  rematch(hub);
   void **list = GS_ARENA_NEW(&hub->scratch, void *, rules->count);
   *out_count = list ? rules->count : 0;
   for (size_t i = 0; i < *out_count; i++) list[i] = &rules->items[i]->shown_watch;  // or the breakpoint
@@ -197,18 +232,12 @@ gs_pb_breakpoint **gs_breakpoints_describe(gs_hub *hub, size_t *out_count) {
   return describe(hub, &hub->breakpoints, out_count);
 }
 
-// Visits the watches, then the breakpoints.
-static gs_rule *rule_at(const gs_hub *hub, size_t index) {
-  if (index < hub->watches.count) return hub->watches.items[index];
-  index -= hub->watches.count;
-  return index < hub->breakpoints.count ? hub->breakpoints.items[index] : NULL;
-}
-
 void gs_rules_count_hit(gs_hub *hub, gs_pb_hit *hit) {
   gs_rule **place = find(&hub->watches, hit->watch_id);
   if (!place || strcmp((*place)->watch->text, hit->watch) != 0) return;  // it has been edited since
   (*place)->shown_watch.hits += hit->count;
   (*place)->changed = true;
+  (*place)->is_saved = false;
 }
 
 // So that a server that has started afresh does not take a running target's watches from it.
@@ -228,17 +257,42 @@ void gs_rules_add_to_welcome(gs_hub *hub, gs_pb_welcome *welcome) {
     if (!is_disabled(rule)) *welcome->rules[welcome->n_rules++] = rule->wire;
 }
 
-void gs_rules_rematch(gs_hub *hub) {
-  size_t graph_count;
-  const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
-  gs_rule *rule;
-  for (size_t i = 0; (rule = rule_at(hub, i)); i++) match(hub, rule, graphs, graph_count);
-}
-
 void gs_rules_tick(gs_hub *hub) {
+  rematch(hub);
   gs_rule *rule;
   for (size_t i = 0; (rule = rule_at(hub, i)); i++)
     if (rule->changed) announce(hub, rule);
+}
+
+void gs_rules_collect(gs_hub *hub) {
+  gs_rule *rule;
+  for (size_t i = 0; (rule = rule_at(hub, i)); i++) {
+    if (!rule->is_saved) gs_keeper_put(hub, NULL, record_sort_of(rule), rule->id, &rule->wire);
+    rule->is_saved = rule->has_record = true;
+  }
+}
+
+gs_status gs_rules_restore(gs_hub *hub, const gs_pb_rule *stored, gs_error *err) {
+  bool is_watch = stored->sort_case == GS_RULE(WATCH);
+  if (!is_watch && stored->sort_case != GS_RULE(BREAKPOINT))
+    return gs_fail(err, GS_INVALID_ARGUMENT, "a rule is empty");
+  gs_rule *rule = calloc(1, sizeof *rule);
+  gs_status status = rule ? parse(stored, rule, err) : gs_out_of_memory(err);
+  gs_rules *rules = is_watch ? &hub->watches : &hub->breakpoints;
+  if (status == GS_OK && !gs_vector_push(rules, rule)) status = gs_out_of_memory(err);
+  if (status != GS_OK) return free_rule(rule), status;
+  *(is_watch ? &rule->shown_watch.id : &rule->shown_breakpoint.id) = rule->id = gs_rule_id(stored);
+  if (is_watch) rule->shown_watch.hits = stored->watch->hits;
+  rule->is_saved = rule->has_record = rule->is_inherited = hub->has_inherited_rules = true;
+  return GS_OK;
+}
+
+gs_hub_census gs_hub_count(const gs_hub *hub) {
+  gs_hub_census census = {0};
+  gs_rule *rule;
+  for (size_t i = 0; (rule = rule_at(hub, i)); i++)
+    *(rule->watch ? &census.watches : &census.breakpoints) += !is_disabled(rule);
+  return census;
 }
 
 void gs_rules_free(gs_hub *hub) {

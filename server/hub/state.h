@@ -6,6 +6,8 @@
 #include "hub/hit_log.h"
 #include "hub/hub.h"
 #include "hub/job.h"
+#include "hub/kept.h"
+#include "hub/limits.h"
 #include "hub/timeline.h"
 #include "rpc/address.h"
 #include "rpc/messages.h"
@@ -13,6 +15,7 @@
 typedef struct gs_target_root {
   gs_graph *graph;
   gs_payloads parts;  // as they came, to be passed on
+  bool is_saved;
 } gs_target_root;
 
 // A target is hidden from its hello until its graphs have come. After that it is running or stopped
@@ -27,9 +30,11 @@ struct gs_target {
   GS_VECTOR(char *) root_names;  // in `names`
   GS_VECTOR(uint32_t) graph_revisions;
   gs_target_root arriving;
+  size_t graph_bytes;  // packed
 
   gs_call *link;         // NULL while it is not connected
   int64_t silent_ticks;  // not time, which also passes while the server is suspended
+  int64_t absent_ticks;  // without a link
   uint64_t last_event, acknowledged_event, last_stop;
   uint64_t left_at;  // the event that told of its end or loss, which orders those that are gone
   bool starting;     // a stop that it announced has yet to come
@@ -39,13 +44,24 @@ struct gs_target {
   uint64_t hits_dropped_there;
   GS_VECTOR(uint64_t) stopping_hits;
   gs_timeline timeline;
+  gs_kept kept;
+  gs_ledger ledger;
+  uint32_t batch_ms;  // as in Command
+  uint64_t debt_ms;   // how long it would take at its share of the limit to send the hits that it has
 
   gs_job *job;  // NULL unless it is a rank
   gs_rank rank;
-  bool is_archive;  // and connected
+  bool is_archive;    // and connected
+  bool was_restored;  // and has not dialled since
 };
 
 typedef GS_VECTOR(struct gs_rule *) gs_rules;
+
+typedef struct gs_flood {
+  uint64_t level;  // hits beyond the steady limit
+  size_t sharers;  // the targets that have been told to fold
+  bool is_on;
+} gs_flood;
 
 struct gs_hub {
   GS_VECTOR(gs_target *) targets;
@@ -55,6 +71,21 @@ struct gs_hub {
   GS_VECTOR(struct gs_waiter *) waiters;
   GS_VECTOR(struct gs_relay *) relays;
   uint64_t last_watch, last_breakpoint, last_pin, last_hit, last_command, sequence;
+  size_t connected_targets;
+  bool matches_are_stale, has_inherited_rules;
+  size_t next_to_announce;  // among the targets
+
+  GS_VECTOR(gs_pb_notice *) notices;
+  bool notices_changed;  // since they were saved
+  void (*warn)(const char *text);
+  gs_payload *snapshot;  // until the next event or tick, as many clients may need one at once
+  int64_t catch_up_ns;   // when all get one, for the events that were withheld; 0 if none were
+  uint64_t skipped_events;
+  gs_flood flood;
+
+  gs_keeper keeper;
+  size_t unsaved_tensor_bytes, recalls, recalled_bytes;
+
   int64_t now_ns;
   gs_address_text address;
   gs_arena scratch;  // emptied after each message
@@ -90,6 +121,9 @@ gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *hello, const char *jo
                            gs_error *err);
 void gs_target_root_free(gs_target_root *root);
 gs_status gs_target_take_graph_part(gs_target *target, const gs_pb_graph_part *part, gs_error *err);
+// The target's own copy of the name, by whose address timelines tell roots apart. NULL if it has no such
+// root.
+char *gs_target_root_name(const gs_target *target, const char *name);
 void gs_target_destroy(gs_target *target);
 void gs_target_set_state(gs_target *target, Graphstep__V1__Target__State state);
 void gs_target_set_connected(gs_target *target, bool connected);
@@ -111,6 +145,7 @@ gs_handler gs_list_targets, gs_get_target, gs_get_graph, gs_get_timeline;
 
 // Gives the target, or its job, a name that no other has.
 void gs_target_claim_name(gs_target *target);
+void gs_target_restore_name(gs_target *target, const char *name);
 
 // By the name or id of a target or job; with "", the only live one, else the last that ended. A job gives
 // its leading rank. GS_NOT_FOUND if there is none.
@@ -126,6 +161,7 @@ void gs_attach_tick(gs_hub *hub);
 
 // Fills in the acknowledgement and the known stop. Does nothing if the target is not connected.
 void gs_target_command(gs_target *target, gs_pb_command command);
+void gs_target_acknowledge(gs_target *target);  // if there is more to acknowledge
 
 // ---- control.c
 
@@ -147,7 +183,8 @@ gs_status gs_watch_require(const gs_hub *hub, uint64_t id, gs_error *err);
 void gs_rules_count_hit(gs_hub *hub, gs_pb_hit *hit);
 void gs_rules_adopt(gs_hub *hub, const gs_pb_hello *hello);
 void gs_rules_add_to_welcome(gs_hub *hub, gs_pb_welcome *welcome);
-void gs_rules_rematch(gs_hub *hub);
+void gs_rules_collect(gs_hub *hub);
+gs_status gs_rules_restore(gs_hub *hub, const gs_pb_rule *stored, gs_error *err);
 void gs_rules_tick(gs_hub *hub);
 void gs_rules_free(gs_hub *hub);
 gs_handler gs_add_watch, gs_update_watch, gs_remove_watch, gs_list_watches, gs_check_watch, gs_list_presets;
@@ -163,6 +200,7 @@ typedef struct gs_hit_place {
 // The hit with which the job's latest trouble began.
 gs_hit_place gs_hits_first_bad(const gs_job *job);
 
+void gs_hits_trim(gs_target *target);
 void gs_hits_show_counts(gs_target *target);
 void gs_hits_record(gs_target *target, gs_pb_hit *hit, bool stops);
 gs_pb_hit_list gs_hits_after(gs_target *const *targets, size_t target_count, uint64_t after_id, size_t limit);
@@ -183,6 +221,9 @@ void gs_pins_add_to_welcome(gs_target *target, gs_pb_welcome *welcome);
 void gs_pins_rewind(gs_target *target, int64_t step);
 void gs_pins_forget_future(gs_target *target);
 void gs_pins_forget(gs_target *target);
+void gs_pins_collect(gs_hub *hub);
+gs_status gs_pins_restore(gs_target *target, const gs_pb_stored_pin *stored, gs_error *err);
+gs_status gs_pins_restore_page(gs_target *target, uint64_t pin, const gs_pb_history *page, gs_error *err);
 gs_handler gs_add_pin, gs_remove_pin, gs_list_pins, gs_get_history;
 
 // ---- relay.c
@@ -194,8 +235,24 @@ void gs_relay_abandon(gs_target *target);
 gs_handler gs_read_tensor, gs_read_tile, gs_read_histogram, gs_find_nonfinite, gs_survey_root;
 gs_handler gs_search_past, gs_study_precision, gs_study_diff;
 
+// ---- forget.c
+
+void gs_forget_tick(gs_hub *hub);
+void gs_forget_for_budget(gs_hub *hub, size_t size_bytes);
+
+// ---- flood.c
+
+// `hits` counts the repeats that were folded into the events.
+void gs_flood_take_report(gs_target *target, uint64_t events, uint64_t hits);
+void gs_flood_tick(gs_hub *hub);
+
 // ---- events.c
 
+// In place of publishing an event: clients soon get a snapshot.
+void gs_hub_withhold(gs_hub *hub);
+void gs_hub_remember_notice(gs_hub *hub, const gs_pb_notice *notice);
+void gs_events_tick(gs_hub *hub);
+void gs_events_free(gs_hub *hub);
 void gs_hub_publish(gs_hub *hub, gs_pb_event event);
 #define GS_PUBLISH(hub, NAME, ...) \
   gs_hub_publish((hub), GS_PB(event, .body_case = GS_EVENT(NAME), __VA_ARGS__))

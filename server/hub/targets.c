@@ -1,12 +1,12 @@
-// The list of targets: their states and graphs, and how long they are remembered.
+// The list of targets: their states and their graphs.
 #include <string.h>
 
 #include "base/text.h"
 #include "hub/state.h"
 #include "rpc/graph_message.h"
 
-// Of targets that are gone, the oldest are forgotten beyond either limit. The latest is always kept.
-enum { MAX_GONE_TARGETS = 64, MAX_GONE_GRAPH_BYTES = 32 << 20 };
+// How often clients hear that a target has moved falls with the number of targets and of clients.
+enum { MOVES_SENT_PER_TICK = 256 };
 
 gs_target *gs_target_by_id(const gs_hub *hub, const char *id) {
   GS_EACH (target, hub->targets) {
@@ -18,7 +18,9 @@ gs_target *gs_target_by_id(const gs_hub *hub, const char *id) {
 gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *given, const char *job_id, gs_target **out_target,
                            gs_error *err) {
   gs_target *target = malloc(sizeof *target);
-  gs_pb_hello *hello = gs_message_clone(given, NULL);
+  gs_pb_hello without_rules = *given;
+  without_rules.n_rules = 0;
+  gs_pb_hello *hello = gs_message_clone(&without_rules, NULL);
   if (!target || !hello || !gs_vector_push(&hub->targets, target)) {
     gs_message_free(hello);
     free(target);
@@ -50,7 +52,7 @@ void gs_target_set_connected(gs_target *target, bool connected) {
   if (!target->shown.end) return;
   if (connected) gs_target_claim_name(target);
   gs_target_announce(target);
-  gs_rules_rematch(target->hub);
+  target->hub->matches_are_stale = true;
   gs_control_settle(target->hub);
 }
 
@@ -82,16 +84,26 @@ gs_status gs_target_take_graph_part(gs_target *target, const gs_pb_graph_part *p
   size_t at = 0;
   while (at < target->roots.count && strcmp(target->root_names.items[at], root->graph->name) != 0) at++;
   if (at == target->roots.count && !add_empty_root(target, root->graph->name)) return gs_out_of_memory(err);
+  GS_EACH (old, target->roots.items[at].parts) target->graph_bytes -= gs_payload_size(*old);
+  GS_EACH (added, root->parts) target->graph_bytes += gs_payload_size(*added);
   gs_target_root_free(&target->roots.items[at]);
   target->roots.items[at] = *root;
   target->graph_revisions.items[at]++;
   *root = (gs_target_root){0};
   gs_target_announce(target);
-  if (gs_target_answers(target)) gs_rules_rematch(target->hub);
+  if (gs_target_answers(target)) target->hub->matches_are_stale = true;
   return GS_OK;
 }
 
+char *gs_target_root_name(const gs_target *target, const char *name) {
+  GS_EACH (own, target->root_names) {
+    if (!strcmp(*own, name)) return *own;
+  }
+  return NULL;
+}
+
 void gs_target_destroy(gs_target *target) {
+  gs_kept_free(target);
   gs_pins_forget(target);
   gs_job_discharge(target);
   GS_REMOVE_ITEM(&target->hub->targets, target);
@@ -114,6 +126,7 @@ void gs_target_destroy(gs_target *target) {
 
 void gs_target_announce(gs_target *target) {
   target->moved = false;
+  target->ledger.changed = true;
   if (!gs_target_is_hidden(target)) GS_PUBLISH(target->hub, TARGET, .target = &target->shown);
 }
 
@@ -125,31 +138,18 @@ void gs_target_set_state(gs_target *target, Graphstep__V1__Target__State state) 
   target->shown.waiting &= state == GS_STATE(RUNNING);
   gs_target_announce(target);
   target->left_at = live ? 0 : target->hub->sequence;
-  if (live != was_live) gs_rules_rematch(target->hub);
+  if (live != was_live) target->hub->matches_are_stale = true;
   gs_control_settle(target->hub);
 }
 
-static gs_target *oldest_to_forget(const gs_hub *hub) {
-  gs_target *oldest = NULL;
-  size_t count = 0, graph_bytes = 0;
-  GS_EACH (place, hub->targets) {
-    gs_target *target = *place;
-    if (gs_target_is_live(target) || target->link || (target->job && gs_job_is_live(target->job))) continue;
-    count++;
-    GS_EACH (root, target->roots) {
-      GS_EACH (part, root->parts) graph_bytes += gs_payload_size(*part);
-    }
-    if (!oldest || target->left_at < oldest->left_at) oldest = target;
-  }
-  return count > MAX_GONE_TARGETS || (count > 1 && graph_bytes > MAX_GONE_GRAPH_BYTES) ? oldest : NULL;
-}
-
 void gs_targets_tick(gs_hub *hub) {
-  GS_EACH (target, hub->targets) {
-    if ((*target)->moved) gs_target_announce(*target);
+  size_t sent = 0;
+  for (size_t i = 0; i < hub->targets.count && sent < MOVES_SENT_PER_TICK; i++) {
+    gs_target *target = hub->targets.items[hub->next_to_announce++ % hub->targets.count];
+    if (!target->moved) continue;
+    gs_target_announce(target);
+    sent += hub->subscribers.count;
   }
-  for (gs_target *target; (target = oldest_to_forget(hub)); gs_target_destroy(target))
-    GS_PUBLISH(hub, TARGET_REMOVED, .target_removed = target->shown.id);
 }
 
 gs_status gs_target_require_live(const gs_target *target, gs_error *err) {
@@ -197,7 +197,8 @@ const gs_graph **gs_targets_graphs(gs_hub *hub, const gs_target *only, size_t *o
 
 gs_status gs_list_targets(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
   (void)message;
-  gs_pb_target_list list = GS_PB(target_list, );
+  gs_pb_target_list list = GS_PB(target_list, .n_notices = hub->notices.count, .notices = hub->notices.items,
+                                 .skipped_events = hub->skipped_events);
   list.targets = gs_targets_describe(hub, &list.n_targets);
   return gs_hub_reply(hub, call, &list, err);
 }

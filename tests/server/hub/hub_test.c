@@ -1,4 +1,7 @@
 // Single targets and their clients.
+#include <string.h>
+
+#include "hub/limits.h"
 #include "stage.h"
 
 static void a_resume_waits_for_the_stop_at_the_start(void **state) {
@@ -67,7 +70,10 @@ static void a_silent_target_is_lost_and_may_come_back(void **state) {
 static void a_client_that_never_reads_costs_little_and_catches_up(void **state) {
   (void)state;
   gs_call *deaf = ASK("Subscribe", empty, ), *link = attach("a", false);
-  for (uint64_t n = 1; n <= 50000; n++) TELL(link, n, HIT, .hit = A_HIT);
+  for (uint64_t n = 1; n <= 50000; n++) {
+    TELL(link, n, HIT, .hit = A_HIT);
+    if (n == 10000) gs_hub_tick(hub, 1);  // so that it is not a flood
+  }
   assert_in_range(deaf->backlog_bytes, 1, 5 * GS_CHUNK_BYTES);
   while (deaf->backlog_bytes) HEAR(deaf, event);
   gs_call_notify_drained(deaf);
@@ -105,16 +111,17 @@ static void a_graph_that_comes_again_replaces_the_first(void **state) {
 static void the_oldest_ended_targets_are_forgotten(void **state) {
   (void)state;
   attach("live", false);
-  for (int i = 0; i < 100; i++) {
+  for (int i = 0; i < 550; i++) {
     gs_call *link = attach(gs_arena_format(&arena, "%d", i), false);
     TELL(link, 1, END, .end = &GS_PB(end, ));
     gs_call_close(link);
   }
   gs_hub_tick(hub, 1);
   const gs_pb_target_list *list = HEAR(ASK("ListTargets", empty, ), target_list);
-  assert_int_equal(list->n_targets, 1 + 64);
+  assert_int_equal(list->n_targets, 1 + 512);
   assert_string_equal(list->targets[0]->id, "live");
-  assert_string_equal(list->targets[1]->id, "36");
+  assert_string_equal(list->targets[1]->id, "38");
+  assert_non_null(strstr(list->notices[0]->text, "forgot net-2, net-2"));
 }
 
 static void an_archive_answers_while_it_is_connected(void **state) {
@@ -140,6 +147,67 @@ static void an_archive_answers_while_it_is_connected(void **state) {
   assert_int_equal(ASK("Recheck", recheck_request, )->status, GS_FAILED_PRECONDITION);
 }
 
+static void past_the_limit_on_hits_targets_fold_and_clients_get_snapshots(void **state) {
+  (void)state;
+  gs_call *link = attach("a", false);
+  uint64_t n = 0;
+  while (n < GS_MAX_HIT_BURST - 1) TELL(link, ++n, HIT, .hit = A_HIT);
+  while (link->backlog_bytes) assert_int_equal(HEAR(link, command)->batch_ms, 0);
+  TELL(link, ++n, HIT, .hit = A_HIT);
+  assert_int_equal(HEAR(link, command)->batch_ms, 100);
+
+  gs_call *client = ASK("Subscribe", empty, );
+  assert_non_null(HEAR(client, event)->snapshot);
+  gs_pb_hit *folded = A_HIT;
+  folded->count = 10;
+  TELL(link, ++n, HIT, .hit = folded);
+  assert_int_equal(client->backlog_bytes, 0);
+  const gs_pb_target_list *list = HEAR(ASK("ListTargets", empty, ), target_list);
+  assert_true(list->skipped_events == 1 && list->targets[0]->coalesced_hits == 9);
+  assert_int_equal(list->targets[0]->hits, GS_MAX_HIT_BURST + 10);
+
+  for (int64_t ns = 0; ns < 6 * GS_NS_PER_S; ns += GS_HUB_TICK_NS) gs_hub_tick(hub, ns);
+  assert_int_equal(HEAR(client, event)->body_case, GS_EVENT(TARGET));
+  gs_call_notify_drained(client);
+  const gs_pb_snapshot *snapshot = HEAR(client, event)->snapshot;
+  assert_int_equal(snapshot->hits[snapshot->n_hits - 1]->count, 10);
+  uint32_t batch_ms = 1;
+  while (link->backlog_bytes) batch_ms = HEAR(link, command)->batch_ms;
+  assert_int_equal(batch_ms, 0);
+}
+
+static void assert_refused(const gs_call *call, const char *words) {
+  assert_int_equal(call->status, GS_RESOURCE_EXHAUSTED);
+  assert_non_null(strstr(call->message, words));
+}
+
+static void past_each_limit_comes_a_refusal(void **state) {
+  (void)state;
+  gs_call *link = NULL, *client = NULL;
+  for (int i = 0; i < GS_MAX_CONNECTED_TARGETS; i++) link = attach(gs_arena_format(&arena, "%d", i), false);
+  gs_pb_report hello = GS_PB(report, .body_case = GS_REPORT(HELLO), .hello = &GS_PB(hello, .id = "one more"));
+  assert_refused(dial(GS_LINK_SERVICE "Attach", &hello), "1024 targets");
+  attach("0", false);  // one that dials again takes its own place
+  gs_call_close(link);
+  assert_false(dial(GS_LINK_SERVICE "Attach", &hello)->finished);
+
+  for (int i = 0; i < GS_MAX_SUBSCRIBERS; i++) assert_false((client = ASK("Subscribe", empty, ))->finished);
+  assert_refused(ASK("Subscribe", empty, ), "256 subscribed clients");
+  gs_call_close(client);
+  assert_false(ASK("Subscribe", empty, )->finished);
+
+  for (int i = 0; i < GS_MAX_WAITING_CALLS; i++)
+    assert_false(ASK("Pause", target_request, .target = "0")->finished);
+  assert_refused(ASK("Pause", target_request, .target = "0"), "1024 calls");
+}
+
+static void watches_are_limited(void **state) {
+  (void)state;
+  for (int i = 0; i < GS_MAX_RULES; i++)
+    assert_int_equal(ASK("AddWatch", watch, .text = "nan")->status, GS_OK);
+  assert_refused(ASK("AddWatch", watch, .text = "nan"), "at most 100000");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(a_resume_waits_for_the_stop_at_the_start),
@@ -152,6 +220,9 @@ int main(void) {
       TEST(a_graph_that_comes_again_replaces_the_first),
       TEST(the_oldest_ended_targets_are_forgotten),
       TEST(an_archive_answers_while_it_is_connected),
+      TEST(past_the_limit_on_hits_targets_fold_and_clients_get_snapshots),
+      TEST(past_each_limit_comes_a_refusal),
+      TEST(watches_are_limited),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

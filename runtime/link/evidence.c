@@ -1,0 +1,63 @@
+#include "link/evidence.h"
+
+#include "base/clock.h"
+#include "rpc/kept.h"
+
+// A hit that stops the target or has a cause needs no allowance, and has room of its own.
+enum {
+  ALLOWANCE_BYTES = 32 << 20,
+  ALLOWANCE_BYTES_PER_MS = 1 << 10,
+  LEAST_CHARGE_BYTES = 32 << 10,
+  MAX_UNSENT_BYTES = 40 << 20,
+  MAX_UNSENT_COMMON_BYTES = 20 << 20,
+};
+
+static void come_to(gs_evidence *e, const gs_position *at) {
+  int64_t ms = (gs_monotonic_ns() - e->spent_ns) / (GS_NS_PER_S / 1000);
+  e->spent_ns += ms * (GS_NS_PER_S / 1000);
+  e->spent_bytes -= GS_MIN(e->spent_bytes, (size_t)ms * ALLOWANCE_BYTES_PER_MS);
+  if (e->root != at->root || e->step != at->step || e->run != at->run || e->event != at->event)
+    e->name_count = 0;
+  e->root = at->root, e->step = at->step, e->run = at->run, e->event = at->event;
+}
+
+static bool was_chosen(const gs_evidence *e, const gs_value *value) {
+  for (size_t i = 0; i < e->name_count; i++)
+    if (e->names[i] == value->name) return true;
+  return false;
+}
+
+static bool afford(gs_evidence *e, const gs_hit *hit, const gs_tensor *tensor, size_t *unsent_bytes) {
+  if (!tensor || tensor->is_outline || !gs_tensor_has_elements(tensor)) return false;
+  size_t bytes = gs_tensor_bytes(tensor), charge = GS_MAX(bytes, LEAST_CHARGE_BYTES);
+  bool is_common = !hit->stops && !hit->cause;
+  if (bytes > GS_MAX_KEPT_BYTES ||
+      *unsent_bytes + bytes > (is_common ? MAX_UNSENT_COMMON_BYTES : MAX_UNSENT_BYTES))
+    return false;
+  if (is_common && e->spent_bytes + charge > ALLOWANCE_BYTES) return false;
+  e->spent_bytes += is_common ? charge : 0;
+  *unsent_bytes += bytes;
+  return true;
+}
+
+size_t gs_evidence_choose(gs_evidence *e, const gs_hit *hit, size_t unsent_bytes,
+                          gs_exhibit out_exhibits[GS_MAX_EXHIBITS]) {
+  const gs_node *node = hit->operands ? hit->position.node : NULL;
+  size_t count = 0;
+  come_to(e, &hit->position);
+  for (size_t i = 0; i <= (node ? node->inputs.count : 0) && count < GS_MAX_EXHIBITS; i++) {
+    if (i && !hit->operands[i - 1]) continue;
+    gs_exhibit exhibit = {i ? &hit->position.root->values.items[node->inputs.items[i - 1]] : hit->value,
+                          i ? hit->operands[i - 1] : hit->tensor};
+    bool is_listed = false;
+    for (size_t k = 0; k < count; k++) is_listed |= out_exhibits[k].value == exhibit.value;
+    if (is_listed) continue;
+    if (was_chosen(e, exhibit.value)) {
+      out_exhibits[count++] = (gs_exhibit){.value = exhibit.value};
+    } else if (afford(e, hit, exhibit.tensor, &unsent_bytes)) {
+      out_exhibits[count++] = exhibit;
+      if (e->name_count < GS_COUNT(e->names)) e->names[e->name_count++] = exhibit.value->name;
+    }
+  }
+  return count;
+}

@@ -1,0 +1,21 @@
+// How much a server takes on. docs/api.md and docs/state.md state these, and what happens past each.
+#ifndef GS_HUB_LIMITS_H
+#define GS_HUB_LIMITS_H
+
+enum {
+  GS_MAX_CONNECTED_TARGETS = 1024,
+  GS_MAX_SUBSCRIBERS = 256,
+  GS_MAX_WAITING_CALLS = 1024,  // for a target's stop or reply
+  GS_MAX_RULES = 100000,        // watches, and as many breakpoints
+
+  GS_MAX_SUBSCRIBER_BYTES = 4 << 20,  // queued for one
+  GS_MAX_EVENT_BYTES = 64 << 20,      // queued for all
+
+  GS_MAX_HITS_PER_S = 10000,
+  GS_MAX_HIT_BURST = 50000,
+
+  GS_MAX_GONE_TARGETS = 512,
+  GS_MAX_GONE_BYTES = 64 << 20,  // of their packed graphs and hits
+};
+
+#endif

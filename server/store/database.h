@@ -1,0 +1,43 @@
+// The SQLite file in a state folder, and the lock on that folder. Everything here waits for the disk, and
+// one thread at a time uses it.
+#ifndef GS_STORE_DATABASE_H
+#define GS_STORE_DATABASE_H
+
+#include "store/batch.h"
+#include "store/schema.h"
+
+typedef struct gs_database gs_database;
+
+// Checks the file, and brings it up to the schema's version. The folder exists. Fails with
+//   GS_ALREADY_EXISTS       if another server has the folder,
+//   GS_FAILED_PRECONDITION  if the file is newer, damaged or not ours; it is then left as it is,
+//   GS_UNAVAILABLE          if the disk will not have it.
+gs_status gs_database_open(const char *folder, const gs_schema *schema, size_t budget_bytes,
+                           gs_database **out_database, gs_error *err);
+
+// Accepts NULL.
+void gs_database_close(gs_database *database);
+
+const char *gs_database_path(const gs_database *database);
+
+// The bytes are borrowed for the call. A failure ends the visits.
+typedef gs_status gs_record_visitor(void *context, gs_record_key key, const void *bytes, size_t size,
+                                    gs_error *err);
+
+// Visits every record whose sort is below `sort_limit`, in the order of their keys. If the visitor gives
+// GS_INVALID_ARGUMENT, the file is refused as damaged.
+gs_status gs_database_scan(gs_database *database, int sort_limit, gs_record_visitor *visit, void *context,
+                           gs_error *err);
+
+// GS_NOT_FOUND if there is no such record.
+gs_status gs_database_read(gs_database *database, gs_record_key key, gs_record_visitor *visit, void *context,
+                           gs_error *err);
+
+// On success the batch has reached the disk itself.
+gs_status gs_database_write(gs_database *database, const gs_batch *batch, bool with_dispensable,
+                            gs_error *err);
+
+// What the file takes, with room for its log.
+size_t gs_database_size(gs_database *database);
+
+#endif

@@ -1,0 +1,16 @@
+#include "store/schema.h"
+
+#include "base/status.h"
+
+// A step that has been released never changes. One that rewrites bodies sets `sum = checksum(body)` too.
+static const char *const steps[] = {
+    "CREATE TABLE records ("
+    "  owner INTEGER NOT NULL,"   // 0 for the server, or else a target
+    "  sort INTEGER NOT NULL,"    // as in hub/keeper.h
+    "  number INTEGER NOT NULL,"  //
+    "  sum INTEGER NOT NULL,"     // SQLite itself does not notice a damaged blob
+    "  body BLOB NOT NULL,"       // a protobuf message
+    "  UNIQUE (owner, sort, number))",
+};
+
+const gs_schema gs_state_schema = {steps, GS_COUNT(steps)};
