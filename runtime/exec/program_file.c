@@ -13,11 +13,12 @@
 #include "graph/lookup.h"
 #include "onnx/onnx.h"
 
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 1, LARGEST_FILE_MIB = 16, MOST_ROOTS = 10000 };
 
 typedef struct reader {
   gs_program *program;
   gs_error *err;
+  gs_map roots;  // by name: the index plus one
 } reader;
 
 #define refuse(r, ...) gs_fail((r)->err, GS_INVALID_ARGUMENT, __VA_ARGS__)
@@ -124,22 +125,31 @@ static gs_status read_source(reader *r, json_t *object, gs_feed *feed) {
   return feed->generator ? GS_OK : gs_out_of_memory(r->err);
 }
 
-static gs_status read_from(reader *r, const char *from, gs_feed *feed) {
+static gs_status refuse_from(reader *r, const char *from) {
   char first_part[128] = "", roots[256] = "";
   gs_append(first_part, sizeof first_part, "%.*s", (int)strcspn(from, ":"), from);
   gs_nearest nearest = {.wanted = first_part};
-  for (feed->from_root = 0; feed->from_root < r->program->roots.count; feed->from_root++) {
-    const gs_graph *graph = r->program->roots.items[feed->from_root].graph;
-    size_t length = strlen(graph->name);
-    feed->follows = !strncmp(from, graph->name, length) && from[length] == ':';
-    if (feed->follows)
-      return gs_graph_find_among(graph, graph->blocks.items[0].outputs, "output", from + length + 1,
-                                 &feed->from_output, r->err);
-    gs_nearest_offer(&nearest, graph->name);
-    gs_append_item(roots, sizeof roots, graph->name);
+  GS_EACH (root, r->program->roots) {
+    gs_nearest_offer(&nearest, root->graph->name);
+    gs_append_item(roots, sizeof roots, root->graph->name);
   }
   return refuse(r, "expected ROOT:OUTPUT, not '%s'; the roots are %s%s", from, roots,
                 strchr(from, ':') ? gs_nearest_hint(&nearest) : "");
+}
+
+// A root's name may hold colons too. Of those that fit, the first in the file counts.
+static gs_status read_from(reader *r, const char *from, gs_feed *feed) {
+  char *name = gs_arena_string(&r->program->arena, from);
+  if (!name) return gs_out_of_memory(r->err);
+  feed->from_root = SIZE_MAX;
+  for (char *colon; (colon = strrchr(name, ':'));) {
+    *colon = '\0';
+    feed->from_root = GS_MIN(feed->from_root, (uintptr_t)gs_map_get(&r->roots, name) - 1);
+  }
+  if (!(feed->follows = feed->from_root != SIZE_MAX)) return refuse_from(r, from);
+  const gs_graph *graph = r->program->roots.items[feed->from_root].graph;
+  return gs_graph_find_among(graph, graph->blocks.items[0].outputs, "output", from + strlen(graph->name) + 1,
+                             &feed->from_output, r->err);
 }
 
 static gs_status read_feed(reader *r, json_t *object, gs_feed *feed) {
@@ -179,21 +189,24 @@ static gs_status read_updates(reader *r, json_t *updates, gs_graph *graph) {
   return gs_graph_finish(graph, r->err);
 }
 
+static gs_status refuse_shared(reader *r, const char *name) {
+  gs_nearest nearest = {.wanted = name};
+  GS_EACH (root, r->program->roots)
+    GS_EACH (value, root->graph->values)
+      if (gs_value_is_initializer(value)) gs_nearest_offer(&nearest, value->name);
+  return refuse(r, "no root has an initializer '%s'%s", name, gs_nearest_hint(&nearest));
+}
+
 // A plain name that matches nothing is a typo. A glob might be meant for other models too.
 static gs_status share(reader *r, json_t *item) {
   const char *glob = json_string_value(item);
   if (!glob) return refuse(r, "expected a name or glob in quotes");
-  gs_nearest nearest = {.wanted = glob};
   bool matched = false;
   GS_EACH (root, r->program->roots)
-    GS_EACH (value, root->graph->values) {
-      if (!gs_value_is_initializer(value)) continue;
-      if (gs_glob_match(glob, value->name)) matched = value->shared = true;
-      if (!matched) gs_nearest_offer(&nearest, value->name);
-    }
+    GS_EACH (value, root->graph->values)
+      if (gs_value_is_initializer(value) && gs_glob_match(glob, value->name)) matched = value->shared = true;
   if (matched) return GS_OK;
-  if (gs_glob_is_literal(glob))
-    return refuse(r, "no root has an initializer '%s'%s", glob, gs_nearest_hint(&nearest));
+  if (gs_glob_is_literal(glob)) return refuse_shared(r, glob);
   const char *note = gs_arena_format(&r->program->arena, "the shared glob '%s' matches no initializer", glob);
   return note && gs_vector_push(&r->program->notes, note) ? GS_OK : gs_out_of_memory(r->err);
 }
@@ -208,10 +221,9 @@ static gs_status read_root(reader *r, json_t *object) {
   GS_TRY(read_text(r, object, "name", &name));
   if (!path) return refuse(r, "it needs a \"model\"");
   if (!name && !(name = gs_program_stem(r->program, path))) return gs_out_of_memory(r->err);
-  GS_EACH (other, r->program->roots) {
-    if (!strcmp(other->graph->name, name))
-      return refuse(r, "two roots are named '%s'; give each its own \"name\"", name);
-  }
+  if (gs_map_get(&r->roots, name))
+    return refuse(r, "two roots are named '%s'; give each its own \"name\"", name);
+  if (!gs_map_put(&r->roots, name, (void *)(r->program->roots.count + 1))) return gs_out_of_memory(r->err);
   gs_graph *graph;
   GS_TRY(gs_onnx_load(path, name, &graph, r->err));
   GS_TRY(gs_program_add_root(r->program, graph, path, r->err));
@@ -257,6 +269,8 @@ static gs_status read_program(reader *r, json_t *top) {
   json_t *roots = member(top, "roots"), *shared = member(top, "shared");
   if (!json_array_size(roots))
     return refuse(r, "it needs \"roots\", a list such as [{\"model\": \"model.onnx\"}]");
+  if (json_array_size(roots) > MOST_ROOTS)
+    return refuse(r, "it has too many roots: the limit is %d", MOST_ROOTS);
   if (shared && !json_is_array(shared)) return refuse(r, "shared: expected a list, such as [\"w*\"]");
   for (size_t i = 0; i < json_array_size(roots); i++)
     TRY_AT(r, read_root(r, json_array_get(roots, i)), "roots[%zu]", i);
@@ -271,9 +285,14 @@ static gs_status read_program(reader *r, json_t *top) {
 }
 
 gs_status gs_program_read_file(gs_program *program, gs_error *err) {
-  reader r = {program, err};
+  reader r = {.program = program, .err = err};
   gs_file *file;
   TRY_AT(&r, gs_file_map(program->path, &file, err), "%s", program->path);
+  if (file->size > (size_t)LARGEST_FILE_MIB << 20) {
+    gs_file_release(file);
+    return refuse(&r, "%s: is too large for a program file: the limit is %d MiB", program->path,
+                  LARGEST_FILE_MIB);
+  }
   size_t mark =
       file->size >= 3 && !memcmp(file->bytes, "\xef\xbb\xbf", 3) ? 3 : 0;  // as Windows editors write
   json_error_t syntax;
@@ -285,6 +304,7 @@ gs_status gs_program_read_file(gs_program *program, gs_error *err) {
                   syntax.text);
   gs_status status = read_program(&r, top);
   json_decref(top);
+  gs_map_free(&r.roots);
   if (status != GS_OK) gs_error_prefix(err, "%s", program->path);
   return status;
 }

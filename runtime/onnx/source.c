@@ -1,5 +1,6 @@
 // protobuf-c copies every bytes field and has no limit on recursion. So the file is first rewritten
-// without its weights and the fields that we do not read, which also bounds its depth.
+// without its weights and the fields that we do not read, which also bounds its depth and size
+// before any memory is taken.
 #include "onnx/source.h"
 
 #include <string.h>
@@ -9,6 +10,7 @@
 
 enum {
   DEEPEST_MESSAGE = 3 * GS_MAX_NESTING + 16,  // a body is a graph, in an attribute, in a node
+  MOST_MESSAGES = 16 * GS_MAX_NODES,          // two bytes of file may unpack to 300
   LENGTH_BYTES = 5,
   VARINT = 0,
   FIXED64 = 1,
@@ -18,7 +20,8 @@ enum {
 
 typedef struct rewriter {
   const gs_file *file;
-  GS_VECTOR(uint8_t) out;
+  uint8_t *out;  // NULL in the first pass, which only measures
+  size_t size, room, messages, nodes;
   gs_error *err;
 } rewriter;
 
@@ -32,9 +35,11 @@ static bool take_varint(const uint8_t **at, const uint8_t *end, uint64_t *out) {
 }
 
 static gs_status put(rewriter *r, const void *bytes, size_t size) {
-  if (!gs_vector_reserve(&r->out, size)) return gs_out_of_memory(r->err);
-  if (size) memcpy(r->out.items + r->out.count, bytes, size);
-  r->out.count += size;
+  if (size > r->room - r->size)
+    return gs_fail(r->err, GS_RESOURCE_EXHAUSTED,
+                   "holds over 2 GiB besides its raw weights; save it with external data");
+  if (r->out) memcpy(r->out + r->size, bytes, size);
+  r->size += size;
   return GS_OK;
 }
 
@@ -50,16 +55,14 @@ static gs_status rewrite(rewriter *r, const ProtobufCMessageDescriptor *type, co
 static gs_status rewrite_content(rewriter *r, const ProtobufCFieldDescriptor *field, const uint8_t *content,
                                  size_t size, int depth) {
   GS_TRY(put(r, (uint8_t[LENGTH_BYTES]){0}, LENGTH_BYTES));
-  size_t start = r->out.count;
+  size_t start = r->size;
   if (field->type == PROTOBUF_C_TYPE_MESSAGE)
     GS_TRY(rewrite(r, field->descriptor, content, content + size, depth + 1));
   else
     GS_TRY(put(r, &(gs_onnx_extent){(size_t)(content - r->file->bytes), size}, sizeof(gs_onnx_extent)));
-  size_t length = r->out.count - start;
-  if (length > INT32_MAX)
-    return gs_fail(r->err, GS_RESOURCE_EXHAUSTED, "holds over 2 GB besides its raw weights");
-  for (size_t i = 0; i < LENGTH_BYTES; i++)
-    r->out.items[start - LENGTH_BYTES + i] =
+  size_t length = r->size - start;
+  for (size_t i = 0; r->out && i < LENGTH_BYTES; i++)
+    r->out[start - LENGTH_BYTES + i] =
         (uint8_t)((length >> 7 * i & 0x7f) | (i + 1 < LENGTH_BYTES ? 0x80 : 0));
   return GS_OK;
 }
@@ -69,6 +72,11 @@ static gs_status rewrite(rewriter *r, const ProtobufCMessageDescriptor *type, co
   if (depth > DEEPEST_MESSAGE)
     return gs_fail(r->err, GS_INVALID_ARGUMENT, "is nested too deeply: the limit is %d levels of bodies",
                    GS_MAX_NESTING);
+  if (type == &onnx__node__descriptor && ++r->nodes > GS_MAX_NODES)
+    return gs_fail(r->err, GS_RESOURCE_EXHAUSTED, "has too many nodes: the limit is %d", GS_MAX_NODES);
+  if (++r->messages > MOST_MESSAGES)
+    return gs_fail(r->err, GS_RESOURCE_EXHAUSTED,
+                   "has too many parts, such as attributes and declarations: the limit is %d", MOST_MESSAGES);
   while (at < end) {
     const uint8_t *start = at;
     uint64_t tag, number = 0;
@@ -107,14 +115,17 @@ gs_status gs_onnx_source_open(gs_onnx_source *source, const char *path,
       !memcmp(source->file->bytes, lfs_pointer, sizeof lfs_pointer - 1))
     return gs_fail(err, GS_INVALID_ARGUMENT, "is a Git LFS pointer, not the model; run 'git lfs pull'");
 
-  rewriter r = {.file = source->file, .err = err};
-  gs_status status = rewrite(&r, type, r.file->bytes, r.file->bytes + r.file->size, 0);
+  const uint8_t *start = source->file->bytes, *end = start + source->file->size;
+  rewriter measured = {.file = source->file, .room = INT32_MAX, .err = err}, r = measured;
+  GS_TRY(rewrite(&measured, type, start, end, 0));
+  if (!(r.out = malloc(measured.size + 1))) return gs_out_of_memory(err);
+  r.room = measured.size;
+  gs_status status = rewrite(&r, type, start, end, 0);
   ProtobufCAllocator allocator = {arena_take, arena_keep, &source->arena};
-  if (status == GS_OK &&
-      !(source->message = protobuf_c_message_unpack(type, &allocator, r.out.count, r.out.items)))
+  if (status == GS_OK && !(source->message = protobuf_c_message_unpack(type, &allocator, r.size, r.out)))
     status = source->arena.failed ? gs_out_of_memory(err)
                                   : gs_fail(err, GS_INVALID_ARGUMENT, "is damaged, or is not an ONNX file");
-  gs_vector_free(&r.out);
+  free(r.out);
   return status;
 }
 

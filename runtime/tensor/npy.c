@@ -111,7 +111,9 @@ static gs_status read_header(source *s, layout *out, gs_error *err) {
   uint32_t length = 0;
   GS_TRY(take(s, &length, start[sizeof magic] == 1 ? 2 : 4, err));
   char header[10000] = "";  // numpy's own limit
-  if (length >= sizeof header) return gs_fail(err, GS_INVALID_ARGUMENT, "its header is too long");
+  if (length >= sizeof header)
+    return gs_fail(err, GS_INVALID_ARGUMENT, "its header is too long: the limit is %zu bytes",
+                   sizeof header - 1);
   GS_TRY(take(s, header, length, err));
   return parse_header(header, out, err);
 }

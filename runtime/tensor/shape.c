@@ -23,7 +23,8 @@ gs_status gs_shape_count(const gs_shape *shape, size_t *out_count, gs_error *err
     if (!dim)
       empty = true;
     else if (__builtin_mul_overflow(product, (uint64_t)dim, &product) || product > UINT64_C(1) << 48)
-      return gs_fail(err, GS_RESOURCE_EXHAUSTED, "shape %s is too large", gs_shape_format(shape).text);
+      return gs_fail(err, GS_RESOURCE_EXHAUSTED, "shape %s is too large: the limit is 2^48 elements",
+                     gs_shape_format(shape).text);
   }
   *out_count = empty ? 0 : product;
   return GS_OK;

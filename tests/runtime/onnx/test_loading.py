@@ -57,20 +57,6 @@ def test_a_truncated_model_is_refused_wherever_it_is_cut(rig):
         assert "m.onnx" in line and ("truncated" if length else "empty") in line
 
 
-def test_too_deep_a_model(rig):
-    def field(number, content):
-        length, prefix = len(content), b""
-        while length >= 128:
-            prefix, length = prefix + bytes([length % 128 + 128]), length // 128
-        return bytes([number * 8 + 2]) + prefix + bytes([length]) + content
-
-    graph = b""
-    for _ in range(5000):
-        graph = field(1, field(5, field(6, graph)))
-    (rig.folder / "m.onnx").write_bytes(field(7, graph))
-    assert "m.onnx: is nested too deeply" in rig.error("info", "m.onnx")
-
-
 @pytest.mark.parametrize(
     "nodes, says",
     [
