@@ -66,9 +66,8 @@ static gs_status raise_fault(gs_debugger *d, gs_hit hit, gs_error *err) {
   gs_guard *guard = &d->root->guard;
   bool is_new = true;
   for (size_t i = 0; i < guard->earlier_origins; i++) is_new &= guard->origins.items[i] != hit.value->name;
-  if (!gs_vector_push(&guard->origins, hit.value->name)) return gs_out_of_memory(err);
-
-  if (!is_new) return GS_OK;
+  gs_status status = gs_vector_push(&guard->origins, hit.value->name) ? GS_OK : gs_out_of_memory(err);
+  if (!is_new) return status;
   // One zero may be fatal at several nodes, as in a loss and in its gradient.
   const gs_cause_link *last = hit.cause ? &hit.cause->path.items[hit.cause->path.count - 1] : NULL;
   const gs_value *zero = last && last->role == GS_ROLE_ZERO ? last->element.value : NULL;
@@ -77,11 +76,22 @@ static gs_status raise_fault(gs_debugger *d, gs_hit hit, gs_error *err) {
   if (!hit.inherited) guard->last_group = ++d->group_count;
   hit.group = guard->last_group;
   raise_for_each_watch(d, hit);
-  return GS_OK;
+  return status;
 }
 
 static gs_status take_cause(void *debugger, const gs_cause *cause, gs_error *err) {
   return raise_fault(debugger, gs_hit_of_cause(cause), err);
+}
+
+// So that a run too large to follow is not passed as sound for holding infinities alone.
+static void blame_first_nonfinite_result(gs_debugger *d, gs_tensor *const *values) {
+  const gs_graph *graph = d->root->graph;
+  GS_EACH (id, graph->blocks.items[0].outputs) {
+    gs_id node = graph->values.items[*id].producer;
+    if (d->root->guard.first_nan.tensor || node == GS_NONE || !values[*id]) continue;
+    if (!gs_tensor_is_finite(values[*id], d->abilities.pool))
+      d->root->guard.first_nan = (struct gs_first_nan){gs_tensor_retain(values[*id]), node, *id};
+  }
 }
 
 // Where the cause cannot be followed, as in a root that its host runs, the run's first NaN stands for it.
@@ -90,10 +100,11 @@ void gs_guard_judge(gs_debugger *d, gs_tensor *const *values) {
   const gs_graph *graph = d->root->graph;
   gs_error err;
   guard->earlier_origins = guard->origins.count;
-  bool is_followed = values != NULL;
+  gs_status status = values ? GS_OK : GS_UNIMPLEMENTED;
   if (values && gs_results_are_doubtful(d, graph, values, guard->suspicious))
-    is_followed = gs_find_faults(d, &d->position, &d->verdicts, take_cause, d, &err) == GS_OK;
-  if (!is_followed && guard->first_nan.tensor && guard->origins.count == guard->earlier_origins) {
+    status = gs_find_faults(d, &d->position, &d->verdicts, take_cause, d, &err);
+  if (status == GS_RESOURCE_EXHAUSTED) blame_first_nonfinite_result(d, values);
+  if (status != GS_OK && guard->first_nan.tensor && guard->origins.count == guard->earlier_origins) {
     gs_hit hit = {.position = {d->position.step, d->position.run, graph,
                                &graph->nodes.items[guard->first_nan.node], NULL, 0, d->position.event},
                   .value = &graph->values.items[guard->first_nan.value],

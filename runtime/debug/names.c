@@ -20,8 +20,10 @@ static bool count_tensor(void *context, gs_id node, gs_id id) {
   (void)node;
   census *c = context;
   const gs_value *value = &c->graph->values.items[id];
-  return value->shared ? gs_map_put(&c->shared, value->name, c)
-                       : gs_map_put_id(&c->values, (uintptr_t)value, c);
+  bool kept =
+      value->shared ? gs_map_put(&c->shared, value->name, c) : gs_map_put_id(&c->values, (uintptr_t)value, c);
+  c->count += !kept;  // without memory it may count twice, but never seems to match nothing
+  return true;
 }
 
 static bool count_node(void *context, gs_id node, gs_id none) {
@@ -97,7 +99,7 @@ size_t gs_watch_count_matches(const gs_watch *watch, const gs_graph *const *item
   graphs all = {items, graph_count};
   census c = {0};
   GS_EACH (graph, all) gs_watch_each_site(watch, c.graph = *graph, 0, count_tensor, &c);
-  c.count = c.values.count + c.shared.count;
+  c.count += c.values.count + c.shared.count;
   gs_map_free(&c.values);
   gs_map_free(&c.shared);
   out_warning->message[0] = '\0';

@@ -40,7 +40,7 @@ static size_t token_length(const char *at) {
 }
 
 GS_PRINTF(4, 5) static void describe(parser *p, const char *at, size_t length, const char *format, ...) {
-  p->where = (gs_span){(size_t)(at - p->watch->text), length};
+  p->where = (gs_span){(size_t)(at - p->watch->text), strnlen(at, length)};
   va_list args;
   va_start(args, format);
   vsnprintf(p->err->message, sizeof p->err->message, format, args);

@@ -96,6 +96,9 @@ static void any_soup_of_tokens_parses_or_is_refused(void **state) {
     gs_watch_destroy(watch);
   }
   assert_true(parsed > 500);
+  gs_span where;
+  gs_watch_parse(memset((char[65]){0}, '(', 64), &(gs_watch *){0}, &where, &(gs_error){0});
+  assert_true(where.offset == 64 && where.length == 0);
 }
 
 static void globs_match_names_and_scopes(void **state) {
