@@ -1,0 +1,312 @@
+// The way back goes from tensor to tensor: to an operand that was not finite, and from a parameter to the run
+// that last updated it. Only at the origin are single elements paired up.
+#include "mindspore/cause.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "rpc/cause_message.h"
+#include "rpc/event_message.h"
+#include "rpc/show.h"
+#include "tensor/convert.h"
+#include "tensor/summary.h"
+
+enum { MAX_LINKS = 4096 };
+
+// A value of a run. Its depth says whether a parameter is as the run found it.
+typedef struct place {
+  const gs_ms_run *run;
+  gs_id value;
+  gs_ms_depth depth;
+} place;
+
+typedef struct trail {
+  const gs_ms_source *source;
+  gs_cause *cause;
+  GS_VECTOR(place) places;  // one for each link
+  bool has_gap;             // something that the latest node used is not known
+} trail;
+
+static const gs_value *value_at(place p) { return &p.run->root->graph->values.items[p.value]; }
+
+// GS_NONE for an input, a constant, or a parameter that this run has not assigned to.
+static gs_id maker_of(place p) {
+  if (value_at(p)->producer != GS_NONE) return value_at(p)->producer;
+  return p.depth == GS_MS_AS_USED || !p.run->is_over ? GS_NONE : gs_ms_updater(p.run->root->graph, p.value);
+}
+
+static place operand_place(const gs_ms_run *run, gs_id node, gs_id value) {
+  gs_id updater = gs_ms_updater(run->root->graph, value);
+  return (place){run, value,
+                 run->is_over && updater != GS_NONE && node <= updater ? GS_MS_AS_USED : GS_MS_STATISTICS};
+}
+
+typedef enum health { UNKNOWN, FINITE, INFINITE, HAS_NAN } health;
+
+static health health_of(const trail *t, place p) {
+  if (p.run->root->addresses.items[p.value].is_infinite) return INFINITE;
+  gs_ms_sight sight = gs_ms_glance(t->source, p.run, p.value, p.depth);
+  gs_tensor_release(sight.tensor);
+  return !sight.dtype                           ? UNKNOWN
+         : sight.summary.nan                    ? HAS_NAN
+         : gs_summary_nonfinite(&sight.summary) ? INFINITE
+                                                : FINITE;
+}
+
+// The worst of the node's operands, looking through those that are missing at what they were made from.
+static bool find_bad_operand(trail *t, const gs_ms_run *run, gs_id node, place *out, bool *out_is_guess) {
+  const gs_graph *graph = run->root->graph;
+  bool *wanted = calloc(graph->nodes.count, sizeof *wanted);
+  health worst = FINITE;
+  t->has_gap = !run->root->has_edges;
+  for (gs_id at = node + 1; wanted && worst == FINITE && at--;) {
+    if (at != node && !wanted[at]) continue;
+    GS_EACH (input, graph->nodes.items[at].inputs) {
+      if (*input == GS_NONE) continue;
+      place operand = operand_place(run, at, *input);
+      health found = health_of(t, operand);
+      gs_id maker = graph->values.items[*input].producer;
+      if (found == UNKNOWN && maker != GS_NONE) wanted[maker] = true;
+      t->has_gap |= found == UNKNOWN && at == node;
+      if (found > worst) worst = found, *out = operand, *out_is_guess = at != node;
+    }
+  }
+  free(wanted);
+  for (gs_id at = 0; !run->root->has_edges && worst <= FINITE && at < node; at++)
+    GS_EACH (output, graph->nodes.items[at].outputs) {
+      place earlier = {run, *output, GS_MS_STATISTICS};
+      if (worst <= FINITE && (worst = health_of(t, earlier)) > FINITE) *out = earlier, *out_is_guess = true;
+    }
+  return worst > FINITE;
+}
+
+// The earliest update since which the parameter has stayed bad.
+static bool find_bad_update(const trail *t, place p, place *out) {
+  bool found = false;
+  const gs_ms_run *run = p.run;
+  while (value_at(p)->shared && t->source->run_before &&
+         (run = t->source->run_before(t->source->context, run))) {
+    place earlier = {run, gs_graph_find_value(run->root->graph, value_at(p)->name), GS_MS_STATISTICS};
+    if (earlier.value == GS_NONE || maker_of(earlier) == GS_NONE) continue;
+    health state = health_of(t, earlier);
+    if (state == FINITE) break;
+    if (state != UNKNOWN) *out = earlier, found = true;
+  }
+  return found;
+}
+
+static double worst_number(const gs_summary *s) {
+  return s->nan                        ? NAN
+         : s->posinf                   ? INFINITY
+         : s->neginf                   ? -INFINITY
+         : fabs(s->min) > fabs(s->max) ? s->min
+                                       : s->max;
+}
+
+// The element at `offset`, or with SIZE_MAX the whole tensor's summary.
+static gs_element element_of(trail *t, const gs_value *value, const gs_ms_sight *sight, size_t offset) {
+  gs_element element = {value, sight->dtype, .number = worst_number(&sight->summary)};
+  if (offset == SIZE_MAX) {
+    element.summary = gs_arena_copy(&t->cause->arena, &sight->summary, 1, sizeof sight->summary);
+    return element;
+  }
+  element.index.rank = sight->shape.rank;
+  gs_shape_unravel(&sight->shape, offset, element.index.dims);
+  element.number = gs_element_get(sight->dtype, sight->tensor->data, offset);
+  return element;
+}
+
+static size_t worst_offset(const gs_ms_sight *sight) {
+  for (size_t i = 0; sight->tensor && i < sight->tensor->count; i++) {
+    double number = gs_element_get(sight->dtype, sight->tensor->data, i);
+    if (sight->summary.nan ? isnan(number) : isinf(number)) return i;
+  }
+  return SIZE_MAX;
+}
+
+static gs_phrase phrase_of(const gs_summary *summary) {
+  gs_pb_summary message = gs_summary_encode(*summary);
+  return gs_phrase_nonfinite(&message);
+}
+
+static bool add_link(trail *t, place p) {
+  gs_ms_sight sight = gs_ms_glance_at_operand(t->source, p.run, GS_NONE, p.value, p.depth);
+  gs_id maker = maker_of(p);
+  gs_cause_link link = {.position = gs_ms_position(p.run, maker),
+                        .element = element_of(t, value_at(p), &sight, worst_offset(&sight))};
+  gs_tensor_release(sight.tensor);
+  if (maker == GS_NONE) link.position.node = NULL, link.position.event = 0;
+  bool updates = maker != value_at(p)->producer;
+  link.text = gs_arena_format(&t->cause->arena, "%s%s%s%s",
+                              maker == GS_NONE ? "holds "
+                              : updates        ? "leaves "
+                                               : "gives ",
+                              phrase_of(&sight.summary).text, updates ? " in " : "",
+                              updates ? value_at(p)->name : "");
+  return gs_vector_push(&t->places, p) && gs_vector_push(&t->cause->path, link);
+}
+
+// ---- The origin
+
+// As ONNX spells it, or NULL unless each element of the result comes from one of each operand.
+static const char *elementwise_name(const char *op) {
+  static const char *const names[][2] = {{"Log", "Log"},
+                                         {"Sqrt", "Sqrt"},
+                                         {"Exp", "Exp"},
+                                         {"Cast", "Cast"},
+                                         {"Reciprocal", "Reciprocal"},
+                                         {"Inv", "Reciprocal"},
+                                         {"Add", "Add"},
+                                         {"TensorAdd", "Add"},
+                                         {"Sub", "Sub"},
+                                         {"Mul", "Mul"},
+                                         {"Div", "Div"},
+                                         {"RealDiv", "Div"},
+                                         {"Pow", "Pow"},
+                                         {"Square", "Square"},
+                                         {"Asin", "Asin"},
+                                         {"ACos", "Acos"},
+                                         {"Acosh", "Acosh"},
+                                         {"Atanh", "Atanh"}};
+  for (size_t i = 0; i < GS_COUNT(names); i++)
+    if (!strcmp(op, names[i][0])) return names[i][1];
+  return NULL;
+}
+
+// SIZE_MAX if the operand does not broadcast to that index.
+static size_t broadcast_offset(const gs_ms_sight *operand, const gs_element *result) {
+  const gs_shape *shape = &operand->shape, *index = &result->index;
+  if (operand->tensor && operand->tensor->count == 1) return 0;
+  if (!operand->tensor || result->summary || shape->rank > index->rank) return SIZE_MAX;
+  size_t offset = 0;
+  for (size_t axis = 0; axis < shape->rank; axis++) {
+    int64_t at = shape->dims[axis] == 1 ? 0 : index->dims[index->rank - shape->rank + axis];
+    if (at >= shape->dims[axis]) return SIZE_MAX;
+    offset = offset * (size_t)shape->dims[axis] + (size_t)at;
+  }
+  return offset;
+}
+
+// Of one operand, an extreme is sure to be an element; so is the least one to be at fault in these.
+static bool choose_from_summary(const char *op, gs_element *operand, double result) {
+  bool wants_least = !strcmp(op, "Log") || !strcmp(op, "Sqrt");
+  operand->number = wants_least ? operand->summary->min : operand->summary->max;
+  return isfinite(operand->number) &&
+         (wants_least ? isnan(result) == (operand->number < 0) && operand->number <= 0 : !strcmp(op, "Exp"));
+}
+
+static void explain_in_general(trail *t, gs_cause_link *link) {
+  const char *op = link->position.node->op;
+  char operands[400] = "";
+  for (const gs_element *e = link->operands; e < link->operands + link->operand_count; e++) {
+    if (e->summary && isfinite(e->summary->min))
+      gs_append(operands, sizeof operands, "%s%s to %s%s", *operands ? "; " : "",
+                gs_number_format(e->dtype, e->summary->min).text,
+                gs_number_format(e->dtype, e->summary->max).text, e->summary->zeros ? " with zeros" : "");
+  }
+  t->cause->from_other_rank = !strncmp(op, "AllReduce", 9) || !strncmp(op, "AllGather", 9) ||
+                              !strcmp(op, "ReduceScatter") || !strcmp(op, "Broadcast") ||
+                              !strcmp(op, "Receive");
+  t->cause->reason =
+      gs_arena_format(&t->cause->arena, "%s %s%s%s%s%s.", op, link->text,
+                      t->has_gap ? ", and is the first known to: not all of its operands can be had"
+                                 : ", though no operand was faulty",
+                      *operands ? " (they range over " : "", operands, *operands ? ")" : "");
+  t->cause->remedy = t->cause->from_other_rank ? "It came from another rank: look at the others in this step."
+                     : t->has_gap              ? "Dump or watch the nodes before it too."
+                                  : "Look at its operands for a zero divisor, a value out of the operator's "
+                                    "domain, or one too large.";
+}
+
+static void explain_node(trail *t, place p, gs_cause_link *link) {
+  const gs_node *node = link->position.node;
+  const char *op = value_at(p)->producer == GS_NONE ? NULL : elementwise_name(node->op);
+  GS_EACH (input, node->inputs) {
+    link->operand_total += *input != GS_NONE;
+    gs_ms_sight sight = link->operand_count < GS_SHOWN_OPERANDS
+                            ? gs_ms_glance_at_operand(t->source, p.run, node->id, *input,
+                                                      op ? GS_MS_ELEMENTS : GS_MS_STATISTICS)
+                            : (gs_ms_sight){0};
+    if (!sight.dtype) continue;
+    gs_element *operand = &link->operands[link->operand_count++];
+    *operand = element_of(t, &p.run->root->graph->values.items[*input], &sight,
+                          op ? broadcast_offset(&sight, &link->element) : SIZE_MAX);
+    if (op && operand->summary && !choose_from_summary(op, operand, link->element.number)) op = NULL;
+    gs_tensor_release(sight.tensor);
+  }
+  explain_in_general(t, link);
+}
+
+static void explain_source(trail *t, place p, const gs_cause_link *link) {
+  bool is_input = value_at(p)->kind == GS_INPUT,
+       is_constant = p.run->root->addresses.items[p.value].is_constant;
+  t->cause->reason = gs_arena_format(
+      &t->cause->arena, "The %s %s %s%s.", is_constant ? "constant" : gs_kind_names[value_at(p)->kind],
+      value_at(p)->name, link->text, t->cause->intended ? ", which is a mask, not a fault" : "");
+  t->cause->remedy = is_constant ? ""
+                     : is_input  ? "Look at this batch, and at the code that prepares it."
+                                 : "It was so before the earliest run that can be seen: look at the steps "
+                                  "before that, or at the checkpoint.";
+}
+
+// An infinity that was handed in is a mask, so the fault is where it turned into NaN, if it did.
+static void choose_origin(trail *t) {
+  gs_cause *cause = t->cause;
+  place last = t->places.items[t->places.count - 1];
+  bool is_constant = last.run->root->addresses.items[last.value].is_constant;
+  cause->origin = cause->path.count - 1;
+  if (isnan(cause->path.items[cause->origin].element.number) ||
+      (!is_constant && value_at(last)->kind != GS_INPUT))
+    return;
+  for (size_t i = cause->origin; i--;)
+    if (isnan(cause->path.items[i].element.number)) {
+      cause->path.count = (cause->origin = i) + 1;
+      t->has_gap = false;
+      return;
+    }
+  cause->intended = is_constant && cause->path.items[0].element.value->kind != GS_PARAMETER;
+}
+
+static gs_status follow(trail *t, place p, gs_error *err) {
+  for (bool more = true; more && t->places.count < MAX_LINKS;) {
+    if (!add_link(t, p)) return gs_out_of_memory(err);
+    gs_cause_link *link = &t->cause->path.items[t->cause->path.count - 1];
+    gs_id maker = maker_of(p);
+    more = maker == GS_NONE ? find_bad_update(t, p, &p)
+                            : find_bad_operand(t, p.run, maker, &p, &link->approximate);
+  }
+  choose_origin(t);
+  gs_cause_link *origin = &t->cause->path.items[t->cause->origin];
+  origin->role = GS_ROLE_ORIGIN;
+  (origin->position.node ? explain_node(t, t->places.items[t->cause->origin], origin)
+                         : explain_source(t, t->places.items[t->cause->origin], origin));
+  return GS_OK;
+}
+
+gs_status gs_ms_find_cause(const gs_ms_source *source, const gs_ms_run *run, gs_id value, gs_ms_depth depth,
+                           gs_ms_cause *out_cause, gs_arena *arena, gs_error *err) {
+  gs_ms_sight sight;
+  GS_TRY(source->look(source->context, run, value, depth, &sight, err));
+  gs_tensor_release(sight.tensor);
+  trail t = {source, .cause = gs_cause_create()};
+  if (!t.cause) return gs_out_of_memory(err);
+  place start = {run, value, depth};
+  gs_status status = GS_OK;
+  if (gs_summary_nonfinite(&sight.summary))
+    status = follow(&t, start, err);
+  else
+    t.cause->reason = gs_arena_format(&t.cause->arena, "Every element of %s is finite in step %" PRId64 ".",
+                                      value_at(start)->name, run->step);
+  gs_pb_cause *message = status == GS_OK && !t.cause->arena.failed ? gs_cause_encode(t.cause, arena) : NULL;
+  *out_cause = (gs_ms_cause){.message = message ? gs_message_clone(message, arena) : NULL};
+  if (out_cause->message && t.places.count) {
+    place origin = t.places.items[t.cause->origin];
+    out_cause->run = origin.run, out_cause->value = origin.value,
+    out_cause->depth = GS_MAX(origin.depth, GS_MS_ELEMENTS);
+  }
+  gs_vector_free(&t.places);
+  gs_cause_destroy(t.cause);
+  return out_cause->message ? GS_OK : gs_out_of_memory(err);
+}

@@ -1,0 +1,334 @@
+// Running out of memory here only loses what is remembered between checks.
+#include "mindspore/check.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "debug/match.h"
+#include "mindspore/cause.h"
+#include "rpc/event_message.h"
+#include "rpc/rule.h"
+#include "rpc/trend.h"
+#include "tensor/summary.h"
+
+// A hit that only follows from another is not worth fetching more than this for.
+enum { CHEAP_ELEMENTS = 1 << 16 };
+
+// What a rule remembers of one value of one root.
+typedef struct track {
+  uint64_t held_serial, tainted_serial;  // of runs
+  int64_t held_ordinal, since_step;
+  uint64_t group, own_group;
+  bool is_known_origin;
+  // Of a parameter, in all roots together.
+  uint64_t settled_version;  // plus 1
+  bool is_holding;
+} track;
+
+static uint64_t key_of(const char *name) { return gs_hash(name, strlen(name)); }
+
+static track *track_at(gs_ms_rule *rule, uint64_t key) {
+  static _Thread_local track spare;
+  track *found = gs_map_get_id(&rule->tracks, key);
+  if (found || ((found = GS_ARENA_NEW(&rule->arena, track, 1)) && gs_map_put_id(&rule->tracks, key, found)))
+    return found;
+  spare = (track){0};
+  return &spare;
+}
+
+static const gs_value *value_of(const gs_ms_run *run, gs_id id) {
+  return &run->root->graph->values.items[id];
+}
+
+static uint64_t value_key(const gs_ms_run *run, gs_id id) {
+  return gs_random_bits((uint64_t)run->root->id, key_of(value_of(run, id)->name));
+}
+
+static track *track_of(gs_ms_rule *rule, const gs_ms_run *run, gs_id id) {
+  return track_at(rule, value_key(run, id));
+}
+
+uint64_t gs_ms_version(const gs_ms_checker *c, const char *parameter) {
+  return (uintptr_t)gs_map_get_id(&c->versions, key_of(parameter));
+}
+
+void gs_ms_checker_begin_run(gs_ms_checker *c, const gs_ms_run *run) {
+  c->run = run;
+  c->run_serial++;
+  GS_EACH (id, run->root->graph->updated) {
+    const char *name = value_of(run, *id)->name;
+    gs_map_put_id(&c->versions, key_of(name), (void *)(uintptr_t)(gs_ms_version(c, name) + 1));
+  }
+}
+
+void gs_ms_checker_free(gs_ms_checker *c) { gs_map_free(&c->versions); }
+
+// ---- Groups: a hit taints all that is computed from its tensor in that run.
+
+static void taint(const gs_ms_checker *c, gs_ms_rule *rule, gs_id start, uint64_t group) {
+  GS_VECTOR(gs_id) front = {0};
+  for (bool room = gs_vector_push(&front, start); room && front.count;) {
+    gs_id id = front.items[--front.count];
+    GS_EACH (user, value_of(c->run, id)->consumers)
+      GS_EACH (output, c->run->root->graph->nodes.items[*user].outputs) {
+        track *reached = track_of(rule, c->run, *output);
+        if (reached->tainted_serial == c->run_serial) continue;
+        reached->tainted_serial = c->run_serial, reached->group = group;
+        room = room && gs_vector_push(&front, *output);
+      }
+  }
+  gs_vector_free(&front);
+}
+
+// Parameters carry their groups into later runs.
+static void carry_groups(const gs_ms_checker *c, gs_ms_rule *rule) {
+  track *mark = track_at(rule, 0);
+  if (mark->tainted_serial == c->run_serial) return;
+  mark->tainted_serial = c->run_serial;
+  for (gs_id id = 0; id < c->run->root->graph->values.count; id++) {
+    const gs_value *value = value_of(c->run, id);
+    const track *variable = value->shared ? gs_map_get_id(&rule->tracks, key_of(value->name)) : NULL;
+    if (variable && variable->is_holding && variable->settled_version >= gs_ms_version(c, value->name))
+      taint(c, rule, id, variable->group);
+  }
+}
+
+static uint64_t inherited_group(const gs_ms_checker *c, const gs_ms_site *site) {
+  carry_groups(c, site->rule);
+  gs_id made = site->stage == GS_MS_UPDATE ? value_of(c->run, site->value)->update : site->value;
+  const track *own = track_of(site->rule, c->run, made);
+  bool counts =
+      own->tainted_serial == c->run_serial || (made != site->value && own->held_serial == c->run_serial);
+  return counts ? own->group : 0;
+}
+
+// ---- One tensor
+
+// The sites of one value come together, and share what has been fetched.
+typedef struct inspection {
+  gs_ms_checker *checker;
+  const gs_ms_site *site;
+  gs_ms_depth depth;
+  gs_ms_sight sight;
+  gs_tensor *previous;
+} inspection;
+
+static void look_closer(inspection *in) {
+  if (in->depth != GS_MS_STATISTICS || in->sight.tensor) return;
+  gs_ms_sight closer =
+      gs_ms_glance(in->checker->source, in->checker->run, in->site->value, in->depth = GS_MS_ELEMENTS);
+  if (closer.dtype) in->sight = closer;
+}
+
+static bool operands_are_finite(const inspection *in) {
+  const gs_ms_run *run = in->checker->run;
+  if (in->site->stage != GS_MS_OUTPUT) return false;
+  GS_EACH (input, run->root->graph->nodes.items[in->site->node].inputs) {
+    gs_ms_sight operand =
+        gs_ms_glance_at_operand(in->checker->source, run, in->site->node, *input, GS_MS_STATISTICS);
+    gs_tensor_release(operand.tensor);
+    if (gs_summary_nonfinite(&operand.summary)) return false;
+  }
+  return true;
+}
+
+static gs_subject subject_of(const gs_ms_run *run, const gs_ms_sight *sight) {
+  return (gs_subject){.tensor = sight->tensor,
+                      .summary = &sight->summary,
+                      .step = run->step,
+                      .run = run->run,
+                      .iteration = -1};
+}
+
+// Elements are fetched only for a test that the statistics cannot settle.
+static bool holds(inspection *in, gs_reading *readings) {
+  const gs_condition *condition = &in->site->rule->watch->condition;
+  const gs_ms_checker *c = in->checker;
+  bool asks_change = gs_watch_asks_change(in->site->rule->watch) && in->site->stage == GS_MS_UPDATE;
+  gs_subject subject = subject_of(c->run, &in->sight);
+  if (!subject.tensor) gs_condition_read(condition, &subject, readings);
+  for (size_t i = 0; !in->sight.tensor && i < condition->test_count; i++)
+    if (isnan(readings[i].actual)) look_closer(in);
+  if (asks_change && !in->previous)
+    in->previous = gs_ms_glance(c->source, c->run, in->site->value, GS_MS_PREVIOUS).tensor;
+  gs_summary summary = in->sight.summary;
+  subject = subject_of(c->run, &in->sight);
+  subject.previous = asks_change ? in->previous : NULL;
+  subject.has_finite_operands = condition->quantities >> GS_QUANTITY_OVERFLOW & 1 &&
+                                summary.posinf + summary.neginf && operands_are_finite(in);
+  if (in->site->overflowed && !subject.has_finite_operands) {
+    summary.posinf++;
+    subject = (gs_subject){.summary = &summary,
+                           .has_finite_operands = true,
+                           .step = subject.step,
+                           .run = subject.run,
+                           .iteration = -1};
+  }
+  if (!gs_condition_holds(condition, &subject)) return false;
+  gs_condition_read(condition, &subject, readings);
+  return true;
+}
+
+// An infinity that was handed in may be a mask, until it reaches a result.
+static bool is_fault(const inspection *in) {
+  const gs_summary *summary = &in->sight.summary;
+  if (summary->nan || !gs_summary_nonfinite(summary)) return summary->nan;
+  bool is_result = in->site->stage == GS_MS_UPDATE;
+  GS_EACH (output, in->checker->run->root->graph->blocks.items[0].outputs)
+    is_result |= *output == in->site->value;
+  return is_result || operands_are_finite(in);
+}
+
+static bool tell_hit(gs_ms_checker *c, gs_hit hit, const gs_ms_sight *sight, gs_pb_cause *cause) {
+  hit.time_s = gs_unix_time_s();
+  hit.summary = sight->summary;
+  hit.tensor = &(gs_tensor){.dtype = sight->dtype, .shape = sight->shape, .is_outline = true};
+  gs_hit_message room;
+  gs_hit_encode(&hit, &room)->cause = cause;
+  return c->tell(c->context, &GS_PB(target_event, .body_case = GS_TARGET_EVENT(HIT), .hit = &room.message));
+}
+
+// It is reported at its origin, once.
+static bool tell_fault(inspection *in, gs_hit hit, const gs_ms_cause *cause) {
+  gs_ms_checker *c = in->checker;
+  track *origin = track_of(in->site->rule, cause->run, cause->value);
+  if (origin->is_known_origin || cause->message->intended) return true;
+  origin->is_known_origin = true;
+  hit.value = value_of(cause->run, cause->value);
+  gs_id node = hit.value->producer;
+  if (node == GS_NONE)
+    node = cause->depth == GS_MS_AS_USED ? GS_NONE : gs_ms_updater(cause->run->root->graph, cause->value);
+  if (node == GS_NONE && hit.value->consumers.count) node = hit.value->consumers.items[0];
+  hit.position = gs_ms_position(cause->run, node);
+  gs_ms_sight sight = gs_ms_glance(c->source, cause->run, cause->value, cause->depth);
+  gs_tensor_release(sight.tensor);
+  return tell_hit(c, hit, &sight, cause->message);
+}
+
+static bool raise_hit(inspection *in, track *own, const gs_reading *readings) {
+  gs_ms_checker *c = in->checker;
+  gs_ms_rule *rule = in->site->rule;
+  bool is_fault = gs_watch_is_fault(rule->watch);
+  uint64_t group = inherited_group(c, in->site), groups = c->groups;
+  if (!group && !own->own_group) own->own_group = ++c->groups;
+  gs_hit hit = {.position = gs_ms_position(c->run, in->site->node),
+                .watch_id = gs_rule_id(rule->message),
+                .watch = rule->watch->text,
+                .value = value_of(c->run, in->site->value),
+                .readings = readings,
+                .reading_count = is_fault ? 0 : rule->watch->condition.test_count,
+                .group = group ? group : own->own_group,
+                .inherited = group && group != own->own_group};
+  own->group = hit.group;
+  if (in->site->stage != GS_MS_UPDATE) taint(c, rule, in->site->value, hit.group);
+  if (is_fault && group) return true;
+  if (!hit.inherited || in->sight.summary.count <= CHEAP_ELEMENTS) look_closer(in);
+
+  gs_arena arena = {0};
+  gs_ms_cause cause = {0};
+  bool wants_cause = is_fault || !rule->has_explained || (c->explains_all && c->groups > groups);
+  if (wants_cause && gs_summary_nonfinite(&in->sight.summary)) {
+    rule->has_explained = true;
+    if (gs_ms_find_cause(c->source, c->run, in->site->value, GS_MAX(in->depth, GS_MS_ELEMENTS), &cause,
+                         &arena, &(gs_error){0}) != GS_OK)
+      cause = (gs_ms_cause){0};
+  }
+  bool more =
+      is_fault && cause.run ? tell_fault(in, hit, &cause) : tell_hit(c, hit, &in->sight, cause.message);
+  gs_arena_free(&arena);
+  return more;
+}
+
+static bool check_watch(inspection *in, track *own, track *variable) {
+  const gs_ms_checker *c = in->checker;
+  const gs_watch *watch = in->site->rule->watch;
+  gs_reading readings[GS_MAX_TESTS];
+  bool held = gs_watch_is_fault(watch) ? is_fault(in) : holds(in, readings);
+  if (held && (!own->held_serial || own->held_ordinal + 1 < c->run->ordinal)) own->since_step = c->run->step;
+  if (held) own->held_serial = c->run_serial, own->held_ordinal = c->run->ordinal;
+  bool hits = held && c->run->step - own->since_step >= watch->for_steps - 1;
+  bool more = !hits || raise_hit(in, own, readings);
+  bool is_settled = hits || in->site->stage == GS_MS_UPDATE ||
+                    (!held && !(watch->condition.quantities & GS_POSITION_QUANTITIES));
+  if (variable && is_settled) {
+    variable->settled_version = gs_ms_version(c, value_of(c->run, in->site->value)->name) + 1;
+    variable->is_holding = hits;
+    variable->group = own->group;
+  }
+  return more;
+}
+
+static bool take_sample(inspection *in) {
+  const gs_ms_checker *c = in->checker;
+  look_closer(in);
+  gs_trend trend = gs_trend_of(c->run->step, &in->sight.summary);
+  gs_trend_message room;
+  gs_pb_sample sample =
+      GS_PB(sample, .pin = gs_rule_id(in->site->rule->message), .point = gs_trend_encode(&trend, &room));
+  return c->tell(c->context, &GS_PB(target_event, .body_case = GS_TARGET_EVENT(SAMPLE), .sample = &sample));
+}
+
+static void check_breakpoint(gs_ms_checker *c, const gs_ms_site *site) {
+  const gs_graph *graph = c->run->root->graph;
+  const gs_node *node = &graph->nodes.items[site->node];
+  const gs_watch *condition = site->rule->breakpoint->condition;
+  track *own = track_of(site->rule, c->run, node->outputs.items[0]);
+  if (own->held_serial == c->run_serial) return;
+  own->held_serial = c->run_serial;
+  bool met = !condition;
+  GS_EACH (input, node->inputs) {
+    if (met || *input == GS_NONE || !gs_watch_applies(condition, graph, node, value_of(c->run, *input)))
+      continue;
+    gs_ms_sight sight = gs_ms_glance_at_operand(c->source, c->run, site->node, *input, GS_MS_ELEMENTS);
+    gs_subject subject = subject_of(c->run, &sight);
+    met = sight.dtype && gs_condition_holds(&condition->condition, &subject);
+    gs_tensor_release(sight.tensor);
+  }
+  if (met && ++site->rule->passes > site->rule->breakpoint->ignore && !c->stopping) c->stopping = site->rule;
+}
+
+static void put_down(inspection *in) {
+  gs_tensor_release(in->sight.tensor);
+  gs_tensor_release(in->previous);
+  *in = (inspection){.checker = in->checker};
+}
+
+// A parameter is checked where it is used only until its updates are, or when another root has changed it.
+static bool check_site(inspection *in, const gs_ms_site *site) {
+  const gs_ms_checker *c = in->checker;
+  const gs_value *value = value_of(c->run, site->value);
+  bool is_initial = site->stage == GS_MS_USE && value->update != GS_NONE;
+  track *own = track_at(site->rule, value_key(c->run, site->value) + is_initial);
+  track *variable =
+      value->shared && c->run->root->has_edges ? track_at(site->rule, key_of(value->name)) : NULL;
+  if (own->held_serial == c->run_serial || (is_initial && c->run->ordinal)) return true;
+  if (variable && site->stage == GS_MS_USE &&
+      variable->settled_version > (is_initial ? 0 : gs_ms_version(c, value->name)))
+    return true;
+  if (!in->site || in->site->value != site->value || in->site->stage != site->stage) {
+    put_down(in);
+    in->sight = gs_ms_glance(c->source, c->run, site->value,
+                             in->depth = is_initial && c->run->is_over ? GS_MS_AS_USED : GS_MS_STATISTICS);
+  }
+  in->site = site;
+  if (!in->sight.dtype) return true;
+  if (site->rule->watch) return check_watch(in, own, variable);
+  own->held_serial = c->run_serial;
+  if (variable) variable->settled_version = gs_ms_version(c, value->name) + 1;
+  return take_sample(in);
+}
+
+bool gs_ms_check(gs_ms_checker *c, const gs_ms_sites *sites) {
+  inspection in = {.checker = c};
+  bool more = true;
+  GS_EACH (site, *sites) {
+    if (site->rule->breakpoint)
+      check_breakpoint(c, site);
+    else if (!(more = check_site(&in, site)))
+      break;
+  }
+  put_down(&in);
+  return more;
+}

@@ -1,0 +1,92 @@
+// What the parts of a job share. Private to the job*.c files, and all on one thread.
+//
+// A job is either running, or paused in a WaitCMD. It pauses by itself after every run, and is then *stopped*
+// only if the user wants that. Only while it is paused can it be told or asked anything.
+#ifndef GS_MINDSPORE_JOB_STATE_H
+#define GS_MINDSPORE_JOB_STATE_H
+
+#include "mindspore/check.h"
+#include "mindspore/job.h"
+
+typedef struct gs_job_root {
+  gs_ms_run run;  // its latest, or else its first
+  int64_t runs_done;
+  size_t part_count;
+} gs_job_root;
+
+// A kernel graph, as it came.
+typedef struct gs_job_part {
+  const gs_ms_pb_graph *graph;
+  int64_t id, root;
+} gs_job_part;
+
+// The job has said that a filter passed a tensor.
+typedef struct gs_job_report {
+  int32_t watchpoint;
+  int64_t slot;
+  char *owner;
+} gs_job_report;
+
+typedef struct gs_job {
+  gs_ms_line *line;
+  gs_ms_link *link;         // NULL before its first pause, and once it is let go
+  gs_ms_pb_status *status;  // of the latest pause
+  gs_ms_letter *answer;     // to the latest view
+  char version[32];
+  bool greeted, is_gone, finished, on_gpu;
+
+  // job_roots.c
+  gs_arena arena;
+  GS_VECTOR(gs_job_part) parts;
+  GS_VECTOR(int64_t) running_ids;  // the roots that pauses have named
+  GS_VECTOR(gs_job_root *) states;
+  gs_ms_roots roots;  // in the same order
+  uint64_t root_changes;
+  bool has_upload;   // since the last pause
+  gs_error trouble;  // with a graph; for the next stop to tell
+
+  // job.c
+  gs_job_root *current;
+  bool in_run;
+  int64_t steps;  // completed
+  gs_ms_source source;
+  gs_ms_rules rules;
+  gs_ms_checker checker;
+
+  // job_watch.c
+  gs_map watchpoints;  // by id
+  int32_t last_watchpoint;
+  uint64_t synced_changes, synced_roots;
+  GS_VECTOR(int32_t) strangers;  // watchpoints that the job has, and should not
+  GS_VECTOR(gs_job_report) reports;
+
+  // job_view.c
+  gs_map weights;  // copies, by name
+} gs_job;
+
+// job.c: gives the paused job an order that leaves it paused, and waits until it is done. False if it is
+// gone.
+bool gs_job_order(gs_job *job, const gs_ms_pb_reply *order);
+
+// job_roots.c
+void gs_job_take_graphs(gs_job *job, const gs_ms_letter *letter);
+// Brings the roots up to date, and gives the one that the pause names. NULL if there is none.
+gs_job_root *gs_job_find_root(gs_job *job, int64_t id);
+void gs_job_free_roots(gs_job *job);
+
+// job_watch.c
+void gs_job_take_hits(gs_job *job, const gs_ms_letter *letter);
+// Makes the job's watchpoints those that the rules need.
+void gs_job_sync(gs_job *job);
+// Checks what has been reported of the current run. What is left out waits for a later time.
+void gs_job_check_reports(gs_job *job, bool outputs, bool updates);
+// Checks the weights that a root is about to start with.
+void gs_job_check_weights(gs_job *job);
+void gs_job_forget_reports(gs_job *job);
+void gs_job_free_watchpoints(gs_job *job);
+
+// job_view.c
+gs_ms_source gs_job_source(gs_job *job);
+void gs_job_free_weights(gs_job *job);
+
+#endif

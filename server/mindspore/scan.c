@@ -1,0 +1,45 @@
+#include "mindspore/scan.h"
+
+#include "debug/match.h"
+
+gs_status gs_ms_rules_add_local(gs_ms_rules *rules, const char *watch, gs_error *err) {
+  gs_pb_watch message = GS_PB(watch, .id = GS_FIRST_LOCAL_ID + rules->changes, .text = (char *)watch);
+  return gs_ms_rules_set(rules, &GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = &message), err);
+}
+
+gs_status gs_ms_require_match(const gs_ms_rank *rank, const gs_watch *watch, gs_error *err) {
+  const gs_graph **graphs = calloc(rank->roots.count + 1, sizeof *graphs);
+  if (!graphs) return gs_out_of_memory(err);
+  for (size_t i = 0; i < rank->roots.count; i++) graphs[i] = rank->roots.items[i]->graph;
+  size_t matches = gs_watch_count_matches(watch, graphs, rank->roots.count, err);
+  free(graphs);
+  return matches ? GS_OK : GS_NOT_FOUND;
+}
+
+gs_status gs_ms_scan_rank(gs_ms_rank *rank, gs_ms_rules *rules, gs_ms_scan *scan, gs_error *err) {
+  gs_ms_sites *sites = calloc(rank->roots.count + 1, sizeof *sites);  // by root
+  bool room = sites, any = false;
+  GS_EACH (rule, rules->list) {
+    for (size_t i = 0; room && (*rule)->is_new && !(*rule)->breakpoint && i < rank->roots.count; i++)
+      room = gs_ms_rule_sites(*rule, rank->roots.items[i], &sites[i]);
+    (*rule)->is_new = false;
+  }
+  for (size_t i = 0; room && i < rank->roots.count; i++)
+    gs_ms_sites_sort(&sites[i]), any |= sites[i].count > 0;
+
+  gs_ms_checker checker = {&rank->source, scan->tell, scan->context, scan->explains_all,
+                           .groups = scan->groups};
+  for (size_t done = 0; room && any && done < rank->runs.count; done++) {
+    const gs_ms_run *run = &rank->runs.items[done].run;
+    size_t at = 0;
+    while (rank->roots.items[at] != run->root) at++;
+    gs_ms_checker_begin_run(&checker, run);
+    if (!scan->proceed(scan->context, run, done, rank->runs.count) || !gs_ms_check(&checker, &sites[at]))
+      break;
+  }
+  scan->groups = checker.groups;
+  gs_ms_checker_free(&checker);
+  for (size_t i = 0; sites && i < rank->roots.count; i++) gs_vector_free(&sites[i]);
+  free(sites);
+  return room ? GS_OK : gs_out_of_memory(err);
+}

@@ -1,0 +1,31 @@
+// Asks rules of every run of a dump's rank, in the order of execution.
+#ifndef GS_MINDSPORE_SCAN_H
+#define GS_MINDSPORE_SCAN_H
+
+#include "mindspore/check.h"
+#include "mindspore/dump.h"
+
+// The scan ends when either function gives false.
+typedef struct gs_ms_scan {
+  bool (*tell)(void *context, gs_pb_target_event *event);  // of a hit or a sample, which it borrows
+  bool (*proceed)(void *context, const gs_ms_run *next, size_t done, size_t total);
+  void *context;
+  bool explains_all;
+  uint64_t groups;  // so far, which the scan adds to
+} gs_ms_scan;
+
+// Takes the rules that are new, and leaves them old.
+gs_status gs_ms_scan_rank(gs_ms_rank *rank, gs_ms_rules *rules, gs_ms_scan *scan, gs_error *err);
+
+// Rules with the rank's refusals, and so far nothing else.
+static inline gs_ms_rules gs_ms_rank_rules(const gs_ms_rank *rank) {
+  return (gs_ms_rules){.refusals = rank->refusals.items, .refusal_count = rank->refusals.count};
+}
+
+// Fails, saying why, if the watch applies to nothing in the rank.
+gs_status gs_ms_require_match(const gs_ms_rank *rank, const gs_watch *watch, gs_error *err);
+
+// Adds a watch that is not the server's.
+gs_status gs_ms_rules_add_local(gs_ms_rules *rules, const char *watch, gs_error *err);
+
+#endif
