@@ -13,10 +13,15 @@ static gs_status run(gs_invocation *call, gs_error *err) {
   return status;
 }
 
+static const gs_flag flags[] = {
+    {"mindspore", "HOST:PORT",
+     "also listen for MindSpore jobs, which have no token (they dial port 50051 by default)"},
+    {0}};
+
 const gs_command gs_command_serve = {
     .name = "serve",
     .summary = "start the server that targets, clients and browsers connect to",
     .example = "serve --listen 127.0.0.1:7410",
-    .flags = {gs_service_flags},
+    .flags = {gs_service_flags, flags},
     .run = run,
 };

@@ -1,7 +1,11 @@
 #include "cmd/service.h"
 
 #include <ctype.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/terminal.h"
 #include "base/text.h"
@@ -49,17 +53,20 @@ static void make_dialable(gs_address *address) {
 
 static void announce(gs_service *service, const gs_invocation *call) {
   gs_address_text grpc = gs_address_format(&service->grpc_address),
-                  web = gs_address_format(&service->web_address);
+                  web = gs_address_format(&service->web_address),
+                  jobs = gs_address_format(&service->mindspore_address);
   gs_append(service->url, sizeof service->url, "http://%s/#token=", web.text);
   for (const char *c = service->token.text; *c; c++)
     gs_append(service->url, sizeof service->url, isalnum(*c) || strchr("-._~", *c) ? "%c" : "%%%02X", *c);
   if (call->json) {
-    gs_emit("serve", "s:s s:s s:s s:o*", "grpc", grpc.text, "web", web.text, "url", service->url, "state",
+    gs_emit("serve", "s:s s:s s:s s:s* s:o*", "grpc", grpc.text, "web", web.text, "url", service->url,
+            "mindspore", service->mindspore ? jobs.text : NULL, "state",
             *service->state.text ? gs_json_text(service->state.text) : NULL);
     return;
   }
   gs_put(GS_PLAIN, "Targets and clients:  ");
   gs_line(GS_BOLD, "%s", grpc.text);
+  if (service->mindspore) gs_put(GS_PLAIN, "MindSpore jobs:       "), gs_line(GS_BOLD, "%s", jobs.text);
   gs_put(GS_PLAIN, "Browser:              ");
   gs_line(GS_NAME, "%s", service->url);
   if (*service->state.text) gs_line(GS_PLAIN, "State:                %s", service->state.text);
@@ -72,11 +79,24 @@ static gs_status read_address(gs_invocation *call, const char *flag, const char 
   return gs_usage(call, err, "--%s: %s", flag, why.message);
 }
 
+static gs_status listen_for_jobs(gs_service *service, gs_error *err) {
+  gs_address *address = &service->mindspore_address;
+  GS_TRY(gs_ms_listener_create(
+      address, (gs_ms_server){gs_address_format(&service->grpc_address).text, service->token.text},
+      &service->mindspore, err));
+  if (!is_loopback(address))
+    gs_warn("whoever can reach %s can appear as a MindSpore job, since that protocol has no token",
+            gs_address_format(address).text);
+  return GS_OK;
+}
+
 gs_status gs_service_start(gs_service *service, gs_invocation *call, gs_error *err) {
   gs_strings hosts;
   GS_TRY(gs_flag_list(call, "allow-host", &hosts, err));
   GS_TRY(read_address(call, "listen", GS_DEFAULT_SERVER, &service->grpc_address, err));
   GS_TRY(read_address(call, "web", DEFAULT_WEB, &service->web_address, err));
+  bool takes_jobs = gs_flag_given(call, "mindspore");
+  if (takes_jobs) GS_TRY(read_address(call, "mindspore", "", &service->mindspore_address, err));
   GS_TRY(gs_token_establish(gs_flag_text(call, "state", NULL), &service->token, err));
   GS_TRY(gs_address_prepare_to_listen(&service->grpc_address, err));
   GS_TRY(gs_hub_create(&service->front.hub, err));
@@ -96,11 +116,34 @@ gs_status gs_service_start(gs_service *service, gs_invocation *call, gs_error *e
   gs_hub_set_address(service->front.hub, gs_address_format(&service->grpc_address).text);
   if (!(service->running = !pthread_create(&service->thread, NULL, serve, service)))
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "cannot start a thread");
+  if (takes_jobs) GS_TRY(listen_for_jobs(service, err));
   announce(service, call);
   return GS_OK;
 }
 
+// In a session of its own, so that Ctrl+C here does not close the browser.
+void gs_service_open_browser(gs_service *service) {
+  char *chosen = getenv("BROWSER"),
+       *arguments[] = {chosen && *chosen ? chosen : "xdg-open", service->url, NULL};
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+    posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+  pid_t child;
+  if (posix_spawnp(&child, arguments[0], &actions, &attributes, arguments, environ))
+    gs_note(GS_FAINT, "note", "cannot start %s; open the address above in a browser", arguments[0]);
+  posix_spawn_file_actions_destroy(&actions);
+  posix_spawnattr_destroy(&attributes);
+}
+
 void gs_service_stop(gs_service *service) {
+  gs_ms_listener_destroy(service->mindspore);
   if (service->running) {
     service->stopping = true;
     gs_web_wake(service->web);

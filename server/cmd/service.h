@@ -1,4 +1,4 @@
-// The server as `serve` and `debug` run it: the hub and its two listeners, on a thread of their own.
+// The server as `serve` and `debug` run it: the hub and its listeners, on a thread of their own.
 #ifndef GS_CMD_SERVICE_H
 #define GS_CMD_SERVICE_H
 
@@ -8,6 +8,7 @@
 #include "base/folder.h"
 #include "cmd/command.h"
 #include "grpc/front.h"
+#include "mindspore/listener.h"
 #include "rpc/server.h"
 #include "web/web.h"
 
@@ -19,12 +20,13 @@ typedef struct gs_service {
 
   gs_path state;  // "" if nothing is kept
   gs_token token;
-  gs_address grpc_address, web_address;
+  gs_address grpc_address, web_address, mindspore_address;
   char url[1200];  // of the web client, with the token
 
   gs_grpc_front front;
   gs_web *web;
   gs_rpc_server *grpc;
+  gs_ms_listener *mindspore;  // NULL without --mindspore
   pthread_t thread;
   bool running;
   atomic_bool stopping;
@@ -33,5 +35,8 @@ typedef struct gs_service {
 // Prints where it listens. The caller stops it, even after a failure.
 gs_status gs_service_start(gs_service *service, gs_invocation *call, gs_error *err);
 void gs_service_stop(gs_service *service);
+
+// With $BROWSER, else xdg-open.
+void gs_service_open_browser(gs_service *service);
 
 #endif
