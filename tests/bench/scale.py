@@ -1,4 +1,4 @@
-"""Time and memory of `graphstep run`, at a usual size and at ten times that. Both are net of an empty run's."""
+"""Time and memory of `graphstep run`, at a usual size and ten times that, both net of an empty run's."""
 
 import json
 import resource
@@ -45,7 +45,7 @@ def elements(folder, count):
 
 
 def measure(arguments):
-    """Seconds of CPU, and the peak of resident MiB. A child of ours would start with our peak, so `time` asks."""
+    """Seconds of CPU, and peak resident MiB. A child of ours would start with our peak, so `time` asks."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     command = ["time", "-f", "%M", GRAPHSTEP, "run", "--threads=1", "--watch=fault", *arguments]
     done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
