@@ -6,14 +6,16 @@ FUZZERS := $(patsubst tests/fuzz/%_fuzzer.c,%,$(wildcard tests/fuzz/*_fuzzer.c))
 FUZZ_SECONDS ?= 600
 FUZZ_RUNS ?= 5000
 
+# Warnings are the ordinary build's business.
 # Clang 14 does not define the macro by which our allocators know to give each request a block of its own.
 FUZZ_MAKE = $(MAKE) BUILD=$(FUZZ) CC=clang SAN=address,undefined \
-  CFLAGS='-gline-tables-only -fsanitize=fuzzer-no-link -D__SANITIZE_ADDRESS__'
+  CFLAGS='-w -gline-tables-only -fsanitize=fuzzer-no-link -D__SANITIZE_ADDRESS__'
 
 # An input may fairly ask for terabytes. Refusing all but small blocks keeps runs quick, and tries those paths.
 run_fuzzer = $(PYTHON) tests/fuzz/write_seeds.py $(1) $(FUZZ)/$(1) && cd $(FUZZ)/$(1) && \
   ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=32:quarantine_size_mb=32 \
-  ../tests/fuzz/$(1)_fuzzer -max_len=8192 -timeout=60 -malloc_limit_mb=2000000000 -print_final_stats=1
+  ../tests/fuzz/$(1)_fuzzer -max_len=8192 -timeout=60 -mutate_depth=3 -malloc_limit_mb=2000000000 \
+  -print_final_stats=1
 
 $(BUILD)/tests/fuzz/%_fuzzer: $(BUILD)/obj/tests/fuzz/%_fuzzer.o \
     $(call objects,$(addprefix tests/fuzz/,fuzz.c mutate.c trial.c)) $(BUILD)/libserver.a $(BUILD)/libgraphstep.a
@@ -21,7 +23,7 @@ $(BUILD)/tests/fuzz/%_fuzzer: $(BUILD)/obj/tests/fuzz/%_fuzzer.o \
 
 .PHONY: fuzz fuzzers test-fuzz $(FUZZERS:%=fuzz-%)
 fuzzers: | $(PYTHON_READY)
-	@$(FUZZ_MAKE) $(FUZZERS:%=$(FUZZ)/tests/fuzz/%_fuzzer)
+	+@$(FUZZ_MAKE) $(FUZZERS:%=$(FUZZ)/tests/fuzz/%_fuzzer)
 
 $(FUZZERS:%=fuzz-%): fuzz-%: fuzzers
 	$(call run_fuzzer,$*) -max_total_time=$(FUZZ_SECONDS) corpus seeds

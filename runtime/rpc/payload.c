@@ -89,7 +89,8 @@ void gs_payload_read(gs_payload *payload, void *out_bytes) {
 // protobuf-c passes invalid UTF-8 on, and other libraries then refuse the whole message.
 static void mend_strings(ProtobufCMessage *message) {
   const gs_message_type *type = message->descriptor;
-  for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields; field++) {
+  for (size_t index = 0; index < type->n_fields; index++) {
+    const ProtobufCFieldDescriptor *field = &type->fields[index];
     if (field->type != PROTOBUF_C_TYPE_STRING && field->type != PROTOBUF_C_TYPE_MESSAGE) continue;
     const void *quantifier = (char *)message + field->quantifier_offset;
     if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF && *(const uint32_t *)quantifier != field->id) continue;
