@@ -10,7 +10,7 @@
 #include "base/text.h"
 
 #ifdef __SANITIZE_ADDRESS__
-enum { SMALLEST_BLOCK = 0, LARGEST_BLOCK = 0 };  // a block for each request, so that an overrun is caught
+enum { SMALLEST_BLOCK = 1, LARGEST_BLOCK = 1 };  // a block for each request, so that an overrun is caught
 #else
 enum { SMALLEST_BLOCK = 1024, LARGEST_BLOCK = 1 << 20 };
 #endif
