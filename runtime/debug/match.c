@@ -54,8 +54,10 @@ static bool admits_place(const gs_watch *watch, const gs_node *node, const gs_va
 
 bool gs_watch_applies(const gs_watch *watch, const gs_graph *graph, const gs_node *node,
                       const gs_value *value) {
-  return watch->kinds >> value->kind & 1 && admits(&watch->roots, graph->name) &&
-         admits_op(&watch->ops, node) && admits_place(watch, node, value);
+  bool is_of_kind =
+      value->is_temporary ? watch->kinds == (1u << GS_KIND_LIMIT) - 1 : watch->kinds >> value->kind & 1;
+  return is_of_kind && admits(&watch->roots, graph->name) && admits_op(&watch->ops, node) &&
+         admits_place(watch, node, value);
 }
 
 // Whether the condition can hold with `change` unknown.
@@ -108,7 +110,7 @@ typedef struct spellings {
 
 static bool look_up(const gs_graph *graph, const char *glob, spellings *out) {
   char rooted[GS_MAX_WATCH_BYTES + 2];
-  if (!gs_glob_is_literal(glob) || gs_graph_has_scope(graph, unrooted(glob))) return false;
+  if (graph->grows || !gs_glob_is_literal(glob) || gs_graph_has_scope(graph, unrooted(glob))) return false;
   snprintf(rooted, sizeof rooted, "/%s", unrooted(glob));
   for (size_t i = 0; i < 2; i++) {
     out->nodes[i] = gs_graph_find_node(graph, rooted + i);

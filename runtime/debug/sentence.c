@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "debug/arithmetic.h"
 #include "debug/trail.h"
 
 // Whole numbers in the thousands are grouped, as in 65,504.
@@ -41,8 +42,6 @@ static const char *symbol_of(const gs_node *node) {
                                    : NULL;
 }
 
-static bool sums_products(const gs_node *node) { return gs_node_is(node, "MatMul Gemm Conv ConvTranspose"); }
-
 typedef struct phrase {
   char text[256];
 } phrase;
@@ -51,7 +50,7 @@ static phrase expression_of(const gs_cause_link *link) {
   const gs_node *node = link->position.node;
   phrase out = {""};
   const char *symbol = link->operand_total == 2 ? symbol_of(node) : NULL;
-  bool products = sums_products(node) && !link->approximate;
+  bool products = gs_sums_products(node) && !link->approximate;
   if (!symbol && !products) gs_append(out.text, sizeof out.text, "%s(", node->op);
   for (size_t i = 0; i < link->operand_count; i++) {
     if (i && (symbol || products))
@@ -97,10 +96,10 @@ static long double unbounded_result(const gs_node *node, const gs_operand_spots 
   if (gs_node_is(node, "Reciprocal")) return 1 / a;
   if (gs_node_is(node, "Pow")) return powl(a, b);
   if (gs_node_is(node, "Exp")) return expl(a);
-  if (!sums_products(node) && !gs_node_is(node, "Add Sum ReduceSum CumSum")) return NAN;
+  if (!gs_sums_products(node) && !gs_node_is(node, "Add Sum ReduceSum CumSum")) return NAN;
   for (size_t i = 0; i < count; i++) {
     long double term = gs_spot_number(&spots[i]);
-    total += sums_products(node) && i + 1 < count ? term * gs_spot_number(&spots[++i]) : term;
+    total += gs_sums_products(node) && i + 1 < count ? term * gs_spot_number(&spots[++i]) : term;
   }
   return total;
 }
@@ -127,63 +126,10 @@ static void explain_overflow(gs_cause *cause, const gs_node *node, const gs_oper
                         "the gradients, or normalise.";
 }
 
-typedef struct facts {
-  double a, b, result;
-  size_t count, minus_infinite, infinite, zeros;
-} facts;
-
-typedef struct explanation {
-  const char *why, *remedy;
-} explanation;
-
-static explanation explain_arithmetic(const gs_node *node, const facts *f) {
-  static const char guard_divisor[] =
-      "Add an epsilon that this type can hold to the divisor, or clamp it away from zero.";
-  static const char use_where[] =
-      "Apply the mask with Where, not by multiplying, or use a large finite value in place of infinity.";
-  bool is_nan = isnan(f->result);
-  if (gs_node_is(node, "Log ReduceLogSum") && f->a == 0)
-    return (explanation){"the logarithm of zero is -inf",
-                         "Compute the loss from the logits (LogSoftmax, or Softplus for a sigmoid), or clamp "
-                         "the probability above zero."};
-  if (gs_node_is(node, "Log Sqrt") && f->a < 0)
-    return (explanation){gs_node_is(node, "Log") ? "a negative number has no logarithm"
-                                                 : "a negative number has no square root",
-                         "Clamp the operand at zero if it is negative only by rounding; otherwise look at "
-                         "where it came from."};
-  if (gs_node_is(node, "Div Mod") && f->b == 0)
-    return (explanation){is_nan && f->a == 0 ? "zero over zero has no value" : "it divides by zero",
-                         guard_divisor};
-  if (gs_node_is(node, "Reciprocal Pow") && f->a == 0)
-    return (explanation){"it divides by zero", guard_divisor};
-  if (gs_node_is(node, "Pow") && is_nan && f->a < 0)
-    return (explanation){"a negative number has no fractional power",
-                         "Take the absolute value first, or clamp the base at zero."};
-  if (gs_node_is(node, "Asin Acos Acosh Atanh"))
-    return (explanation){"the operand is outside the function's domain",
-                         "Clamp the operand to just inside the domain."};
-  if (gs_node_is(node, "Softmax LogSoftmax") && f->count && f->minus_infinite == f->count)
-    return (explanation){
-        "every operand is -inf, so the row is fully masked and there is nothing to normalise",
-        "Leave one place in each row unmasked, mask with a large finite value, or replace such rows with "
-        "Where."};
-  if (is_nan && f->infinite && f->zeros && (gs_node_is(node, "Mul") || sums_products(node)))
-    return (explanation){"zero times infinity has no value", use_where};
-  if (is_nan && f->infinite) return (explanation){"arithmetic on infinities has no value here", use_where};
-  if (is_nan && !f->count)
-    return (explanation){"it has no elements to work on", "Guard against an empty input."};
-  if (is_nan && gs_node_is(node,
-                           "LayerNormalization RMSNormalization InstanceNormalization BatchNormalization "
-                           "GroupNormalization LpNormalization"))
-    return (explanation){"its variance is zero or negative, or overflowed",
-                         "Check its epsilon and any stored variance, and the size of its input."};
-  return (explanation){is_nan ? "a step inside the operator overflowed, or had no value" : NULL, ""};
-}
-
 void gs_cause_explain_node(gs_cause *cause, const gs_spot *origin, const gs_operand_spots *operands) {
   const gs_node *node = gs_spot_node(origin);
   const gs_spot *spots = operands->spots.items;
-  facts f = {.result = gs_spot_number(origin), .count = operands->spots.count};
+  gs_arithmetic f = {.result = gs_spot_number(origin), .count = operands->spots.count};
   f.a = f.count ? gs_spot_number(&spots[0]) : NAN;
   f.b = f.count > 1 ? gs_spot_number(&spots[1]) : NAN;
   GS_EACH (operand, operands->spots) {
@@ -192,7 +138,7 @@ void gs_cause_explain_node(gs_cause *cause, const gs_spot *origin, const gs_oper
     f.zeros += gs_spot_number(operand) == 0;
   }
   const gs_cause_link *link = &cause->path.items[cause->origin];
-  explanation e = explain_arithmetic(node, &f);
+  gs_explanation e = gs_explain_arithmetic(node, &f);
   cause->remedy = e.remedy;
   if (cause->intended)
     cause->reason = gs_arena_format(&cause->arena,

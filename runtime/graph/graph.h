@@ -43,7 +43,8 @@ typedef struct gs_value {
   gs_tensor *initial;  // a parameter's first value, or NULL
   bool shared;         // a parameter that is one variable in all roots that share this name
   bool updated;        // a parameter that some root assigns to
-  gs_id update;        // the value that this root assigns to it, or GS_NONE
+  bool is_temporary;  // a step on the way to a gradient or an update, and so of no kind that a watch can name
+  gs_id update;       // the value that this root assigns to it, or GS_NONE
 
   // Set by gs_graph_finish.
   gs_id producer;    // GS_NONE for a parameter or a block's input
@@ -117,6 +118,7 @@ typedef struct gs_block {
 
 typedef struct gs_graph {
   const char *name;  // the root's
+  bool grows;        // as it runs, so what gs_graph_finish sets may be behind
   bool has_rank;     // it runs in one of the processes of a job
   uint32_t rank;
   GS_VECTOR(gs_node) nodes;

@@ -129,15 +129,20 @@ static bool is_fault(const gs_pb_hit *hit) {
   return result;
 }
 
+json_t *gs_json_hit(const gs_pb_hit *hit) {
+  return gs_json_event("hit", "s:I s:f s:o s:o s:I s:s s:s s:s s:o s:o s:o s:I s:I s:b", "id",
+                       GS_JSON_INT(hit->id), "time", hit->time, "*", gs_json_position(hit->position), "watch",
+                       gs_json_text(hit->watch), "watch_id", GS_JSON_INT(hit->watch_id), "tensor",
+                       hit->tensor, "kind", hit->kind, "dtype", hit->dtype, "shape",
+                       gs_json_integers(hit->shape, hit->n_shape), "summary", gs_json_summary(hit->summary),
+                       "readings", json_of_readings(hit), "count", GS_JSON_INT(hit->count), "group",
+                       GS_JSON_INT(hit->group), "inherited", hit->inherited);
+}
+
 void gs_show_hit(gs_format format, const gs_pb_hit *hit) {
   bool explained = hit->cause && format.why;
   if (format.json) {
-    gs_emit("hit", "s:I s:f s:o s:o s:I s:s s:s s:s s:o s:o s:o s:I s:I s:b", "id", GS_JSON_INT(hit->id),
-            "time", hit->time, "*", gs_json_position(hit->position), "watch", gs_json_text(hit->watch),
-            "watch_id", GS_JSON_INT(hit->watch_id), "tensor", hit->tensor, "kind", hit->kind, "dtype",
-            hit->dtype, "shape", gs_json_integers(hit->shape, hit->n_shape), "summary",
-            gs_json_summary(hit->summary), "readings", json_of_readings(hit), "count",
-            GS_JSON_INT(hit->count), "group", GS_JSON_INT(hit->group), "inherited", hit->inherited);
+    gs_json_print(gs_json_hit(hit));
     if (explained) gs_show_cause(format, hit->cause);
     return;
   }

@@ -17,6 +17,10 @@ void gs_show_stop(gs_format format, const gs_pb_stop *stop);
 void gs_show_stop_heading(const gs_pb_stop *stop);  // for people, without its position
 void gs_show_end(gs_format format, const gs_pb_end *end);
 
+// The events that those print. The cause must have a path.
+json_t *gs_json_hit(const gs_pb_hit *hit);
+json_t *gs_json_cause(const gs_pb_cause *cause);
+
 // Each text lasts to the end of the expression.
 typedef struct gs_phrase {
   char text[512];

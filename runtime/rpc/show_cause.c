@@ -52,13 +52,14 @@ static json_t *json_of_run_up(const gs_pb_cause *cause) {
   return list;
 }
 
-static void emit_cause(const gs_pb_cause *cause) {
+json_t *gs_json_cause(const gs_pb_cause *cause) {
   json_t *path = json_array();
   for (size_t i = 0; i < cause->n_path; i++) json_array_append_new(path, json_of_link(cause->path[i]));
-  gs_emit("cause", "s:o s:o s:o s:o s:b s:o s:o s:o*", "*", json_of_place(cause->path[cause->origin]),
-          "reason", gs_json_text(cause->reason), "background", gs_json_text(cause->background), "remedy",
-          gs_json_text(cause->remedy), "intended", cause->intended, "path", path, "run_up",
-          json_of_run_up(cause), "from_other_rank", cause->from_other_rank ? json_true() : NULL);
+  return gs_json_event("cause", "s:o s:o s:o s:o s:b s:o s:o s:o*", "*",
+                       json_of_place(cause->path[cause->origin]), "reason", gs_json_text(cause->reason),
+                       "background", gs_json_text(cause->background), "remedy", gs_json_text(cause->remedy),
+                       "intended", cause->intended, "path", path, "run_up", json_of_run_up(cause),
+                       "from_other_rank", cause->from_other_rank ? json_true() : NULL);
 }
 
 // ---- For people
@@ -154,7 +155,7 @@ static bool has_origin(const gs_pb_cause *cause) {
 
 void gs_show_cause(gs_format format, const gs_pb_cause *cause) {
   if (has_origin(cause) && format.json)
-    emit_cause(cause);
+    gs_json_print(gs_json_cause(cause));
   else if (has_origin(cause))
     show_cause(cause, format.all);
   else if (format.json)

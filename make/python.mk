@@ -1,0 +1,39 @@
+# The Python package. `make python` lays it out in build/python, and pip calls that.
+PYTHON_INCLUDE ?= $(shell python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')
+NATIVE_SOURCES := $(wildcard runtime/python/native/*.c)
+PACKAGE := $(BUILD)/python/graphstep
+PACKAGE_FILES := $(patsubst runtime/python/%,$(BUILD)/python/%,$(wildcard runtime/python/graphstep/*.py*)) \
+  $(PACKAGE)/_native.abi3.so
+
+$(call objects,$(NATIVE_SOURCES)) $(NATIVE_SOURCES:%=$(BUILD)/tidy/%.ok): INCLUDES += -isystem $(PYTHON_INCLUDE)
+
+# gRPC goes inside and is hidden: a shared one and grpcio's would bind to each other's singletons, and crash.
+# Debian's Abseil cannot go into a shared object.
+$(PACKAGE)/_native.abi3.so: $(call objects,$(NATIVE_SOURCES)) $(BUILD)/libgraphstep.a runtime/python/native/exports.map
+	@echo "ld $@" && mkdir -p $(@D)
+	@$(CC) -shared -pthread $(SAN_FLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) \
+	  -Wl,--version-script=$(filter %.map,$^),--exclude-libs,ALL,--as-needed \
+	  -Wl,-Bstatic,--start-group -lgrpc -lgpr -lupb -laddress_sorting -Wl,--end-group,-Bdynamic \
+	  $(filter -labsl_%,$(shell pkg-config --libs grpc)) -lre2 -lcares -lz -lssl -lcrypto -lstdc++ \
+	  -lprotobuf-c -ljansson -lm
+
+$(PACKAGE)/%: runtime/python/graphstep/%
+	@mkdir -p $(@D) && cp $< $@
+
+.PHONY: python version test-python lint lint-package bench bench-python
+python: $(PACKAGE_FILES)
+version:
+	@echo $(VERSION)
+
+WITH_PACKAGE = GRAPHSTEP=$(BUILD)/graphstep PYTHONPATH=$(abspath $(BUILD)/python) $(MODELS_PYTHON)
+
+test-python: python $(BUILD)/graphstep | $(MODELS_READY)
+	$(WITH_PACKAGE) -m pytest -q tests/python
+
+lint: lint-package
+lint-package: | $(MODELS_READY)
+	$(MODELS_PYTHON) -m mypy runtime/python
+
+bench: bench-python
+bench-python: python $(BUILD)/graphstep | $(MODELS_READY)
+	$(WITH_PACKAGE) tests/bench/pytorch.py

@@ -1,0 +1,96 @@
+"""The C side of a job; native/job.h describes each call. Those that give an int give WANTS_* bits."""
+
+from typing import Protocol, TypeAlias
+
+import torch
+
+# Root, name, dtype, shape, strides and address.
+_Place: TypeAlias = tuple[str, str, str, tuple[int, ...], tuple[int, ...], int]
+# A tensor on the CPU; dtype, shape, strides, address and numbers of one that was reduced; or neither.
+_Specimen: TypeAlias = (
+    torch.Tensor | tuple[torch.dtype, tuple[int, ...], tuple[int, ...], int, list[float]] | None
+)
+
+WANTS_FAULTS: int
+WANTS_TENSORS: int
+WANTS_CHANGE: int
+WANTS_STOPS: int
+FORWARD: int
+BACKWARD: int
+OPTIMIZER: int
+SOURCE_INPUT: int
+SOURCE_PARAMETER: int
+SOURCE_BUFFER: int
+ASKS_FOR_INFINITY: int
+IS_LOSS: int
+IS_UNWATCHED: int
+IS_UPDATE: int
+IS_JUDGED: int
+ON_HIT_STOP: int
+ON_HIT_CONTINUE: int
+ON_HIT_EXIT: int
+
+class Halted(BaseException): ...
+
+class Host(Protocol):
+    def read(self, place: _Place, may_lend: bool, /) -> torch.Tensor: ...
+    def write(self, place: _Place, content: bytearray, /) -> None: ...
+    def training(self, root: str, parameter: str, /) -> tuple[bool, bool, int, bool]: ...
+    def hit(self, json: str, /) -> None: ...
+
+class Job:
+    def __new__(
+        cls,
+        *,
+        host: Host,
+        dtypes: dict[torch.dtype, str],
+        on_hit: int,
+        waits: bool,
+        stop_timeout: float,
+        json: bool,
+        why: bool,
+        rank: int,
+    ) -> Job: ...
+    def watch(self, text: str, /) -> int: ...
+    def attach(self, server: str, name: str, note: str, job: str | None, rank: int, ranks: int, /) -> int: ...
+    def end(self, error: str | None, /) -> tuple[int, bool]: ...
+    def add_root(self, name: str, family: str, /) -> int: ...
+    def add_slot(
+        self,
+        root: int,
+        name: str,
+        op: str,
+        scope: str,
+        kernel: str,
+        phase: int,
+        is_gradient: bool,
+        is_temporary: bool,
+        outputs: tuple[str, ...],
+        lines: tuple[tuple[str, int, str, str], ...],
+        /,
+    ) -> int: ...
+    def poll(self) -> int: ...
+    def ranges(self) -> list[tuple[float, float]]: ...
+    def count_collectives(self, count: int, /) -> int: ...
+    def set_step(self, step: int, /) -> int: ...
+    def begin_run(self, root: int, run: int, /) -> int: ...
+    def note(
+        self, root: int, name: str, sort: int, is_shared: bool, tag: int, known_as: int, tensor: _Specimen, /
+    ) -> int: ...
+    def before(self, slot: int, run: int, tags: list[int], operands: list[torch.Tensor | None], /) -> int: ...
+    def after(
+        self,
+        slot: int,
+        run: int,
+        tags: list[int],
+        operands: list[torch.Tensor | None],
+        results: list[_Specimen],
+        overwritten: list[int],
+        first_tag: int,
+        flags: int,
+        /,
+    ) -> int: ...
+    def judge(self, tags: list[int], /) -> int: ...
+
+def note(label: str, text: str, /) -> None: ...
+def duration(text: str, /) -> float: ...

@@ -1,0 +1,90 @@
+"""Which of the running frames are the user's, and what things are called there."""
+
+import inspect
+import linecache
+import os
+import sysconfig
+from collections.abc import Iterator
+from types import FrameType
+
+import torch
+
+Line = tuple[str, int, str, str]  # file, number, function, text
+Lines = tuple[Line, ...]
+
+MOST_LINES = 8
+FRAMEWORK, LIBRARY, USER = range(3)
+
+_FRAMEWORKS = tuple(os.path.dirname(path) + os.sep for path in (torch.__file__, __file__))
+_STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
+_PLUMBING = frozenset({"wrapper", "wrapped", "wrapped_forward", "__call__", "new_forward", "<lambda>"})
+
+
+class _Origins(dict[str, int]):
+    def __missing__(self, file: str) -> int:
+        is_installed = "-packages" + os.sep in file
+        is_framework = file.startswith(_FRAMEWORKS) or (file.startswith(_STANDARD) and not is_installed)
+        origin = self[file] = FRAMEWORK if is_framework else LIBRARY if is_installed else USER
+        return origin
+
+
+ORIGINS = _Origins()
+
+
+def outside_framework(frame: FrameType | None) -> FrameType | None:
+    while frame is not None and not ORIGINS[frame.f_code.co_filename]:
+        frame = frame.f_back
+    return frame
+
+
+def callers(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame := outside_framework(frame):
+        yield frame
+        frame = frame.f_back
+
+
+def _line(frame: FrameType) -> Line:
+    file, number = frame.f_code.co_filename, frame.f_lineno or 0
+    text = linecache.getline(file, number).strip()
+    return file.encode(errors="replace").decode(), number, frame.f_code.co_name, text
+
+
+def lines_from(frame: FrameType | None, until: FrameType | None = None) -> Lines:
+    """Innermost first. An installed library counts as far as it is the model: its trainer is framework."""
+    frames: list[FrameType] = []
+    model_frames = 0
+    while frame is not None and frame is not until:
+        if ORIGINS[frame.f_code.co_filename]:
+            frames.append(frame)
+        elif frame.f_code.co_name == "_call_impl":
+            model_frames = len(frames)
+        frame = frame.f_back
+    kept = [
+        each
+        for depth, each in enumerate(frames)
+        if ORIGINS[each.f_code.co_filename] == USER
+        or (depth < model_frames and each.f_code.co_name not in _PLUMBING)
+    ]
+    chosen = kept or frames
+    if len(chosen) > MOST_LINES:  # the outermost is the script's own
+        chosen[MOST_LINES - 1 :] = chosen[-1:]
+    return tuple(map(_line, chosen))
+
+
+def variables_of(frame: FrameType) -> dict[str, object]:
+    snapshot = frame.f_locals
+    variables = dict(snapshot)
+    if type(snapshot) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        snapshot.clear()  # or the frame would keep this step's tensors alive
+    return variables
+
+
+def name_of(thing: object, frame: FrameType | None) -> str | None:
+    """The nearest variable that holds it, the user's before a library's."""
+    for caller in sorted(callers(frame), key=lambda each: ORIGINS[each.f_code.co_filename] != USER):
+        variables = variables_of(caller)
+        for namespace in variables, getattr(variables.get("self"), "__dict__", {}), caller.f_globals:
+            for name, value in list(namespace.items()):
+                if value is thing and name != "self" and name.isidentifier() and not name.startswith("_"):
+                    return str(name)
+    return None

@@ -1,0 +1,29 @@
+// Python's side of a job: tensors as specimens, and the calls back into the interpreter.
+#ifndef GS_PYTHON_HOST_H
+#define GS_PYTHON_HOST_H
+
+#define Py_LIMITED_API 0x030A0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "python/native/job.h"
+
+// With the GIL held, these three give false with an exception set.
+
+bool gs_host_start_printing(void);
+
+// `dtypes` maps each torch.dtype that can be read to its name.
+bool gs_host_start(PyObject *dtypes);
+
+// Of a tensor on the CPU; of (dtype, shape, strides, address, numbers) for one that was reduced; or of None.
+bool gs_describe(PyObject *tensor, gs_specimen *out_specimen);
+
+// The rest takes the GIL when it needs it. An exception in the thread that called the job stays set.
+
+// `callbacks` is borrowed, and has the methods of Host in _native.pyi.
+gs_host gs_python_host(PyObject *callbacks);
+
+// For a gs_operation whose context is a list of tensors.
+bool gs_describe_item(void *list, size_t index, gs_specimen *out_specimen);
+
+#endif

@@ -1,0 +1,40 @@
+// A host's tensor, looked at where it lies. Any thread may call these.
+#ifndef GS_PYTHON_SPECIMEN_H
+#define GS_PYTHON_SPECIMEN_H
+
+#include "debug/condition.h"
+
+enum { GS_MAX_RANGES = 8 };
+
+// What a device has worked out in place of sending the elements. NaN where it was not asked for.
+typedef struct gs_reduction {
+  gs_summary summary;
+  double absmean, change;
+  struct gs_range_share {
+    double low, high, share;
+  } ranges[GS_MAX_RANGES];
+  size_t range_count;
+} gs_reduction;
+
+typedef struct gs_layout {
+  uintptr_t address;
+  int64_t strides[GS_MAX_RANK];  // in elements
+} gs_layout;
+
+// It borrows the elements.
+typedef struct gs_specimen {
+  gs_dtype dtype;  // GS_UNTYPED if it cannot be read
+  gs_shape shape;
+  gs_layout layout;
+  bool is_reduced;  // the elements are out of reach, and `reduction` stands for them
+  gs_reduction reduction;
+} gs_specimen;
+
+gs_summary gs_specimen_summary(const gs_specimen *specimen);
+
+// These answer a test of `absmean`, `within` or `change`, with NaN where it does not apply. `previous` may be
+// NULL.
+double gs_specimen_measure(const gs_specimen *specimen, const gs_specimen *previous, const gs_test *test);
+double gs_reduction_measure(const gs_reduction *reduction, const gs_test *test);
+
+#endif

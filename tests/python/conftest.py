@@ -1,0 +1,20 @@
+import pytest
+
+
+@pytest.fixture(params=["op", "module"])
+def level(request):
+    return request.param
+
+
+@pytest.fixture(params=["at hand", "reduced"])
+def memory(request, monkeypatch):
+    """The second takes CPU tensors down the path of a GPU's."""
+    if request.param == "reduced":
+        monkeypatch.setenv("GRAPHSTEP_CPU_AS_DEVICE", "1")
+
+
+@pytest.fixture(autouse=True)
+def no_failure_of_ours(capfd):
+    """The package hides its own faults from the job, but not from the tests."""
+    yield
+    assert "graphstep has failed" not in capfd.readouterr().err
