@@ -2,6 +2,7 @@
 PACKAGES := build-essential ca-certificates libgrpc-dev grpc-proto libprotobuf-c-dev protobuf-c-compiler \
   protobuf-compiler libprotobuf-dev libwebsockets-dev libdnnl-dev libjansson-dev libzip-dev libxxhash-dev \
   libsqlite3-dev libcmocka-dev libonnx-testdata python3-venv chromium fonts-dejavu-core fonts-inter \
+  python3-dev libc-ares-dev libre2-dev libabsl-dev libssl-dev zlib1g-dev git \
   libedit-dev clang libclang-rt-dev pkg-config man-db zsh \
   clang-format clang-tidy iproute2 time \
   $(if $(shell command -v npm),,nodejs npm)

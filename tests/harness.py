@@ -47,11 +47,11 @@ def free_port():
 class Process:
     """A command in the background. Its output goes to files, so it never waits for the test."""
 
-    def __init__(self, arguments, environment, stem):
+    def __init__(self, command, environment, stem):
         self.out_path, self.err_path = stem.with_suffix(".out"), stem.with_suffix(".err")
         with self.out_path.open("w") as out, self.err_path.open("w") as err:
             self.popen = subprocess.Popen(
-                [GRAPHSTEP, *map(str, arguments)],
+                list(map(str, command)),
                 env=environment,
                 cwd=stem.parent,
                 stdin=subprocess.DEVNULL,
@@ -104,9 +104,9 @@ class Rig:
             "GRAPHSTEP_SERVER": f"127.0.0.1:{free_port()}",
         }
 
-    def start(self, *arguments, **variables):
+    def start(self, *arguments, program=GRAPHSTEP, **variables):
         process = Process(
-            arguments, self.environment | variables, self.folder / f"process{len(self.processes)}"
+            [program, *arguments], self.environment | variables, self.folder / f"process{len(self.processes)}"
         )
         self.processes.append(process)
         return process
