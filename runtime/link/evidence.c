@@ -27,12 +27,13 @@ static bool was_chosen(const gs_evidence *e, const gs_value *value) {
   return false;
 }
 
-static bool afford(gs_evidence *e, const gs_hit *hit, const gs_tensor *tensor, size_t *unsent_bytes) {
+static bool afford(gs_evidence *e, const gs_hit *hit, const gs_tensor *tensor, uint32_t crowding,
+                   size_t *unsent_bytes) {
   if (!tensor || tensor->is_outline || !gs_tensor_has_elements(tensor)) return false;
-  size_t bytes = gs_tensor_bytes(tensor), charge = GS_MAX(bytes, LEAST_CHARGE_BYTES);
+  size_t bytes = gs_tensor_bytes(tensor), charge = GS_MAX(bytes, LEAST_CHARGE_BYTES) * crowding;
   bool is_common = !hit->stops && !hit->cause;
   if (bytes > GS_MAX_KEPT_BYTES ||
-      *unsent_bytes + bytes > (is_common ? MAX_UNSENT_COMMON_BYTES : MAX_UNSENT_BYTES))
+      *unsent_bytes + bytes > (is_common ? MAX_UNSENT_COMMON_BYTES : MAX_UNSENT_BYTES) / crowding)
     return false;
   if (is_common && e->spent_bytes + charge > ALLOWANCE_BYTES) return false;
   e->spent_bytes += is_common ? charge : 0;
@@ -40,7 +41,7 @@ static bool afford(gs_evidence *e, const gs_hit *hit, const gs_tensor *tensor, s
   return true;
 }
 
-size_t gs_evidence_choose(gs_evidence *e, const gs_hit *hit, size_t unsent_bytes,
+size_t gs_evidence_choose(gs_evidence *e, const gs_hit *hit, size_t unsent_bytes, uint32_t crowding,
                           gs_exhibit out_exhibits[GS_MAX_EXHIBITS]) {
   const gs_node *node = hit->operands ? hit->position.node : NULL;
   size_t count = 0;
@@ -54,7 +55,7 @@ size_t gs_evidence_choose(gs_evidence *e, const gs_hit *hit, size_t unsent_bytes
     if (is_listed) continue;
     if (was_chosen(e, exhibit.value)) {
       out_exhibits[count++] = (gs_exhibit){.value = exhibit.value};
-    } else if (afford(e, hit, exhibit.tensor, &unsent_bytes)) {
+    } else if (afford(e, hit, exhibit.tensor, crowding, &unsent_bytes)) {
       out_exhibits[count++] = exhibit;
       if (e->name_count < GS_COUNT(e->names)) e->names[e->name_count++] = exhibit.value->name;
     }

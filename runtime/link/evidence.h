@@ -24,8 +24,8 @@ typedef struct gs_exhibit {
 } gs_exhibit;
 
 // The hit's own tensor, and then its node's operands. `unsent_bytes` are of those that the server has yet to
-// acknowledge. Gives how many there are.
-size_t gs_evidence_choose(gs_evidence *evidence, const gs_hit *hit, size_t unsent_bytes,
+// acknowledge, and each byte counts `crowding` times. Gives how many there are.
+size_t gs_evidence_choose(gs_evidence *evidence, const gs_hit *hit, size_t unsent_bytes, uint32_t crowding,
                           gs_exhibit out_exhibits[GS_MAX_EXHIBITS]);
 
 #endif

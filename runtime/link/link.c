@@ -33,6 +33,7 @@ static bool take_command(gs_link *link) {
   bool delivered = is_delivered(link);
   if (delivered) pthread_cond_broadcast(&link->changed);
   link->batch_ns = command->batch_ms * (GS_NS_PER_S / 1000);
+  link->crowding = GS_MAX(command->crowding, 1);
   link->outbox.always_folds = command->batch_ms > 0;
   if (link->outbox.events.count >= GS_OUTBOX_BATCH || link->outbox.tensor_bytes)
     pthread_cond_signal(&link->sendable);  // to make room
@@ -188,6 +189,7 @@ gs_status gs_link_open(const gs_link_options *options, gs_debugger *debugger, gs
                     .studies = options->studies,
                     .listener = gs_link_listener(link),
                     .process = getpid(),
+                    .crowding = 1,
                     .is_new = true,
                     .lock = PTHREAD_MUTEX_INITIALIZER,
                     .sendable = PTHREAD_COND_INITIALIZER,

@@ -136,9 +136,10 @@ static void record_hit(gs_link *link, const gs_hit *hit, uint64_t key) {
   gs_exhibit exhibits[GS_MAX_EXHIBITS];
   char *names[GS_MAX_EXHIBITS];
   bool is_calm = !link->batch_ns && link->outbox.events.count < GS_OUTBOX_CROWDED;
-  size_t count = is_calm || hit->stops || hit->cause
-                     ? gs_evidence_choose(&link->evidence, hit, link->outbox.tensor_bytes, exhibits)
-                     : 0;
+  size_t count =
+      is_calm || hit->stops || hit->cause
+          ? gs_evidence_choose(&link->evidence, hit, link->outbox.tensor_bytes, link->crowding, exhibits)
+          : 0;
   for (size_t i = 0; i < count; i++) names[i] = (char *)exhibits[i].value->name;
   gs_arena arena = {0};
   gs_hit_message room;
@@ -212,7 +213,7 @@ static void on_resumed(void *context) {
   gs_message_free(link->stop);
   link->stop = NULL;
   if (!gs_outbox_retract_stop(&link->outbox)) RECORD(link, 0, RESUMED, .resumed = &GS_PB(empty, ));
-  leave(link, link->batch_ns > 0);
+  leave(link, link->batch_ns || link->crowding > 1);
 }
 
 static void record_end(gs_link *link, gs_pb_end end) {

@@ -4,7 +4,7 @@
 #include "link/state.h"
 #include "rpc/event_message.h"
 
-enum { MAX_REPORT_EVENTS = 512 };
+enum { MAX_REPORT_EVENTS = 256 };
 #define PROGRESS_NS (GS_NS_PER_S / 10)
 #define HEARTBEAT_NS GS_NS_PER_S
 
@@ -34,10 +34,14 @@ typedef struct batch {
   int64_t began_ns;
 } batch;
 
+static int64_t calm_period_ns(const gs_link *link) {
+  return GS_MIN(GS_MAX(link->crowding / 4, 1) * PROGRESS_NS, HEARTBEAT_NS);
+}
+
 // How many events are to go now. Only an urgent batch goes whether or not the server has room.
 static size_t events_due(gs_link *link, batch *b, int64_t now_ns) {
   size_t unsent = gs_outbox_unsent(&link->outbox);
-  bool is_time = now_ns - b->began_ns >= GS_MAX(link->batch_ns, PROGRESS_NS) ||
+  bool is_time = now_ns - b->began_ns >= GS_MAX(link->batch_ns, calm_period_ns(link)) ||
                  (unsent >= GS_OUTBOX_BATCH && !link->batch_ns);
   if (link->urgent || (!b->left && unsent && is_time)) *b = (batch){unsent, link->urgent, now_ns};
   b->left = GS_MIN(b->left, unsent);
@@ -81,10 +85,10 @@ void *gs_link_send(void *context) {
     int64_t now_ns = gs_monotonic_ns();
     gs_linked_root *root = unsent_root(link);
     size_t event_count = root ? 0 : events_due(link, &b, now_ns);
-    bool has_news = link->moved && !link->batch_ns;
+    int64_t period_ns = link->moved && !link->batch_ns ? calm_period_ns(link) : HEARTBEAT_NS;
     if (root) {
       alive = send_graph(link, root);
-    } else if (link->urgent || event_count || now_ns - sent_ns >= (has_news ? PROGRESS_NS : HEARTBEAT_NS)) {
+    } else if (link->urgent || event_count || now_ns - sent_ns >= period_ns) {
       sent_ns = now_ns;
       alive = send_progress(link, &b, event_count);
     } else {

@@ -48,7 +48,8 @@ struct gs_link {
   uint64_t failed_dials;
 
   gs_outbox outbox;
-  int64_t batch_ns;  // as the server asks, in Command.batch_ms
+  int64_t batch_ns;   // as the server asks, in Command.batch_ms
+  uint32_t crowding;  // as in Command, but at least 1
   gs_evidence evidence;
   uint64_t acknowledged, dropped_hits, collectives;
   GS_VECTOR(gs_linked_root) roots;
@@ -66,7 +67,9 @@ struct gs_link {
 static inline bool gs_link_is_inherited(const gs_link *link) { return getpid() != link->process; }
 
 // Events that are not urgent wait while the server is behind, so that they can still be folded.
-static inline bool gs_link_has_room(const gs_link *link) { return link->outbox.sent < GS_OUTBOX_CROWDED / 2; }
+static inline bool gs_link_has_room(const gs_link *link) {
+  return link->outbox.sent < GS_MAX(GS_OUTBOX_CROWDED / 2 / link->crowding, GS_OUTBOX_BATCH / 2);
+}
 
 // recorder.c
 gs_listener gs_link_listener(gs_link *link);

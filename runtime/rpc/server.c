@@ -10,6 +10,9 @@
 
 #include "rpc/core.h"
 
+// With only one, each new call would wait for a whole round of the owner's.
+enum { AWAITED_CALLS = 64 };
+
 typedef struct server_call server_call;
 
 // The tag of a batch.
@@ -37,8 +40,8 @@ struct gs_rpc_server {
   gs_rpc_server_options options;
   grpc_server *grpc;
   grpc_completion_queue *queue;
-  size_t call_count;
-  bool awaiting_call, stopping;
+  size_t call_count, awaited_count;
+  bool stopping;
   batch shutdown;
 
   pthread_t pump;
@@ -109,7 +112,7 @@ static void find_bearer(const grpc_metadata_array *metadata, char *out, size_t s
 
 static void on_arrival(server_call *call, bool success) {
   gs_rpc_server *server = call->server;
-  server->awaiting_call = false;
+  server->awaited_count--;
   if (!success) return;
   grpc_op op = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER, .data.recv_close_on_server.cancelled = &call->cancelled};
   start(&call->closing, &op, 1);
@@ -120,10 +123,10 @@ static void on_arrival(server_call *call, bool success) {
   server->options.accept(server->options.accept_context, &call->call, method, bearer);
 }
 
-static void await_call(gs_rpc_server *server) {
+static bool await_call(gs_rpc_server *server) {
   static const gs_call_transport transport = {read_message, flush};
-  server_call *call = server->awaiting_call || server->stopping ? NULL : malloc(sizeof *call);
-  if (!call) return;  // the next dispatch tries again
+  server_call *call = malloc(sizeof *call);
+  if (!call) return false;
   *call = (server_call){.call.transport = &transport,
                         .server = server,
                         .arrival = {.done = on_arrival, .call = call},
@@ -134,8 +137,14 @@ static void await_call(gs_rpc_server *server) {
   call->arrival.in_flight = true;
   grpc_server_request_call(server->grpc, &call->grpc, &call->details, &call->metadata, server->queue,
                            server->queue, &call->arrival);
-  server->awaiting_call = true;
+  server->awaited_count++;
   server->call_count++;
+  return true;
+}
+
+// If memory runs out, the next dispatch tries again.
+static void await_calls(gs_rpc_server *server) {
+  while (!server->stopping && server->awaited_count < AWAITED_CALLS && await_call(server)) continue;
 }
 
 static void free_if_idle(server_call *call) {
@@ -161,7 +170,7 @@ void gs_rpc_server_dispatch(gs_rpc_server *server) {
     tag->done(tag->call, tag->success);
     free_if_idle(tag->call);
   }
-  await_call(server);
+  await_calls(server);
 }
 
 static void *pump(void *context) {
@@ -210,7 +219,7 @@ gs_status gs_rpc_server_create(gs_address *address, const gs_rpc_server_options 
     return gs_fail(err, GS_UNAVAILABLE, "cannot listen on %s", wanted.text);
   }
   grpc_server_start(server->grpc);
-  await_call(server);
+  await_calls(server);
   *out_server = server;
   return GS_OK;
 }

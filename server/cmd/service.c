@@ -32,7 +32,7 @@ static void *serve(void *context) {
       tick_ns = now_ns + GS_HUB_TICK_NS;
     }
     gs_rpc_server_dispatch(service->grpc);
-    gs_hub_dispatch(service->front.hub);
+    if (gs_hub_dispatch(service->front.hub)) gs_web_wake(service->web);
   }
   return NULL;
 }

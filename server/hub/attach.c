@@ -3,6 +3,8 @@
 
 #include "hub/state.h"
 
+// A round of the hub takes in only so much of large reports, so that a client's call never waits long.
+enum { ROUND_BYTES = 32 << 10, SMALL_REPORT_BYTES = 1 << 10 };
 enum { SAVE_EVERY_EVENTS = 512, MAX_COMMAND_BACKLOG_BYTES = 64 * GS_CHUNK_BYTES };
 #define LOST_AFTER_NS (15 * GS_NS_PER_S)
 
@@ -11,6 +13,7 @@ void gs_target_command(gs_target *target, gs_pb_command command) {
   command.acknowledged = target->acknowledged_event =
       GS_MAX(target->acknowledged_event, gs_keeper_safe_event(target));
   command.batch_ms = target->batch_ms;
+  command.crowding = target->crowding = gs_flood_crowding(target->hub);
   command.known_stop = target->last_stop;
   gs_call_send(target->link, &command);
 }
@@ -32,7 +35,15 @@ static void lose(gs_target *target) {
   if (gs_target_is_live(target)) gs_target_set_state(target, GS_STATE(LOST));
 }
 
+static gs_payload *take_put_off(gs_target *target) {
+  gs_payload *report = target->put_off;
+  if (report) GS_REMOVE_ITEM(&target->hub->put_off, target);
+  target->put_off = NULL;
+  return report;
+}
+
 static void disconnect(gs_target *target) {
+  gs_payload_free(take_put_off(target));
   target->link = NULL;
   target->hub->connected_targets--;
   gs_target_root_free(&target->arriving);
@@ -173,25 +184,56 @@ static void take_progress(gs_target *target, const gs_pb_progress *progress) {
   gs_control_settle(target->hub);
 }
 
+static gs_status take_report(gs_target *target, gs_payload *payload, gs_error *err) {
+  gs_hub *hub = target->hub;
+  const gs_pb_report *report = payload ? gs_payload_unpack(payload, GS_PB_TYPE(report), &hub->scratch) : NULL;
+  if (!report) return gs_fail(err, GS_INVALID_ARGUMENT, "expected a Report");
+  hub->round_bytes += gs_payload_size(payload);
+  target->silent_ticks = 0;
+  if (report->body_case == GS_REPORT(PROGRESS)) take_progress(target, report->progress);
+  return report->body_case == GS_REPORT(GRAPH) ? gs_target_take_graph_part(target, report->graph, err)
+                                               : GS_OK;
+}
+
+static void take_and_read_on(gs_target *target, gs_payload *payload) {
+  gs_error err;
+  gs_status status = take_report(target, payload, &err);
+  if (status == GS_OK)
+    gs_call_read(target->link);
+  else
+    hang_up(target, status, err.message);
+  gs_arena_free(&target->hub->scratch);
+}
+
 static void on_report(gs_call *call, gs_payload *payload) {
   gs_target *target = call->context;
   gs_hub *hub = target->hub;
-  const gs_pb_report *report = payload ? gs_payload_unpack(payload, GS_PB_TYPE(report), &hub->scratch) : NULL;
-  gs_error err;
-  gs_status status = report ? GS_OK : gs_fail(&err, GS_INVALID_ARGUMENT, "expected a Report");
-  target->silent_ticks = 0;
-  if (report && report->body_case == GS_REPORT(GRAPH))
-    status = gs_target_take_graph_part(target, report->graph, &err);
-  if (report && report->body_case == GS_REPORT(PROGRESS)) take_progress(target, report->progress);
-  if (status == GS_OK)
-    gs_call_read(call);
+  bool must_wait = payload && gs_payload_size(payload) > SMALL_REPORT_BYTES &&
+                   (hub->round_bytes >= ROUND_BYTES || hub->put_off.count);
+  if (must_wait && gs_vector_push(&hub->put_off, target))
+    target->put_off = gs_payload_copy(payload);
   else
-    hang_up(target, status, err.message);
-  gs_arena_free(&hub->scratch);
+    take_and_read_on(target, payload);
 }
 
+bool gs_attach_end_round(gs_hub *hub) {
+  while (hub->put_off.count && hub->round_bytes < ROUND_BYTES) {
+    gs_target *target = hub->put_off.items[0];
+    gs_payload *report = take_put_off(target);
+    take_and_read_on(target, report);
+    gs_payload_free(report);
+  }
+  hub->round_bytes = 0;
+  return hub->put_off.count > 0;
+}
+
+// A report that was put off may be the last words of a target that has crashed.
 static void on_cancelled(gs_call *call) {
   gs_target *target = call->context;
+  gs_payload *report = take_put_off(target);
+  target->link = NULL;
+  if (report) take_report(target, report, &(gs_error){0});
+  gs_payload_free(report);
   disconnect(target);
   gs_arena_free(&target->hub->scratch);
 }

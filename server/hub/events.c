@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "hub/state.h"
 
-enum { MAX_NOTICES = 8 };
+enum { MAX_NOTICES = 8, SNAPSHOT_BYTES_PER_S = 2 << 20 };
 #define CATCH_UP_NS (2 * GS_NS_PER_S)
 
 typedef struct gs_subscriber {
@@ -33,6 +33,7 @@ static void send_snapshot(gs_subscriber *subscriber) {
     snapshot.hits = gs_hits_recent(hub, &snapshot.n_hits);
     hub->snapshot = gs_payload_pack(
         &GS_PB(event, .sequence = hub->sequence, .body_case = GS_EVENT(SNAPSHOT), .snapshot = &snapshot));
+    hub->snapshot_bytes = gs_payload_size(hub->snapshot);
   }
   subscriber->behind = false;
   gs_call_send_payload(subscriber->call, gs_payload_copy(hub->snapshot));
@@ -83,12 +84,23 @@ void gs_hub_publish(gs_hub *hub, gs_pb_event event) {
   gs_payload_free(payload);
 }
 
-void gs_hub_withhold(gs_hub *hub) {
-  hub->skipped_events += hub->subscribers.count;
-  if (!hub->catch_up_ns) hub->catch_up_ns = hub->now_ns + CATCH_UP_NS;
+void gs_hub_offer_hit(gs_hub *hub, gs_pb_hit *hit) {
+  size_t clients = hub->subscribers.count;
+  hub->hits_offered = GS_MIN(hub->hits_offered + clients, GS_MAX_SENT_HIT_BURST);
+  if (!hub->flood.is_on && !hub->catch_up_ns && hub->hits_offered < GS_MAX_SENT_HIT_BURST) {
+    GS_PUBLISH(hub, HIT, .hit = hit);
+    return;
+  }
+  forget_snapshot(hub);
+  hub->skipped_events += clients;
+  int64_t wait_ns = (int64_t)(clients * hub->snapshot_bytes / SNAPSHOT_BYTES_PER_S) * GS_NS_PER_S;
+  if (!hub->catch_up_ns) hub->catch_up_ns = hub->now_ns + GS_MAX(wait_ns, CATCH_UP_NS);
 }
 
 void gs_events_tick(gs_hub *hub) {
+  // While hits are withheld, the first after each snapshot should be too.
+  if (!hub->catch_up_ns)
+    hub->hits_offered -= GS_MIN(hub->hits_offered, GS_MAX_SENT_HITS_PER_S * GS_HUB_TICK_NS / GS_NS_PER_S);
   forget_snapshot(hub);
   if (!hub->catch_up_ns || hub->now_ns < hub->catch_up_ns) return;
   hub->catch_up_ns = 0;

@@ -35,8 +35,8 @@ void gs_hits_record(gs_target *target, gs_pb_hit *hit, bool stops) {
   char *root = gs_target_root_name(target, hit->position->root);
   if (root) gs_timeline_add_hit(&target->timeline, root, hit);
   gs_rules_count_hit(hub, hit);
-  if (hub->flood.is_on && !stops && !hit->cause)
-    gs_hub_withhold(hub);
+  if (!stops && !hit->cause)
+    gs_hub_offer_hit(hub, hit);
   else
     GS_PUBLISH(hub, HIT, .hit = hit);
 }

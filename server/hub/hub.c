@@ -88,6 +88,12 @@ void gs_hub_accept(gs_hub *hub, gs_call *call, const char *path) {
   }
 }
 
+bool gs_hub_dispatch(gs_hub *hub) {
+  bool has_more = gs_attach_end_round(hub);
+  gs_keeper_dispatch(hub);
+  return has_more;
+}
+
 void gs_hub_tick(gs_hub *hub, int64_t now_ns) {
   hub->now_ns = now_ns;
   gs_attach_tick(hub);
@@ -122,6 +128,7 @@ void gs_hub_destroy(gs_hub *hub) {
   gs_batch_free(&hub->keeper.batch);
   gs_vector_free(&hub->waiters);
   gs_vector_free(&hub->relays);
+  gs_vector_free(&hub->put_off);
   gs_arena_free(&hub->scratch);
   free(hub);
 }

@@ -27,8 +27,9 @@ typedef struct gs_keeping {
 // it fails. It is the one call, besides gs_hub_destroy, that waits for the disk.
 gs_status gs_hub_keep(gs_hub *hub, gs_database *database, const gs_keeping *options, gs_error *err);
 
-// Takes up what the disk has done, and gives it more to do. Call it after each round of calls, and each wake.
-void gs_hub_dispatch(gs_hub *hub);
+// Ends a round of calls: takes up work that was put off, and what the disk has done. True if there is more,
+// and the next round should not wait.
+bool gs_hub_dispatch(gs_hub *hub);
 
 // After this, `wake` is not called again. Accepts NULL.
 void gs_hub_hush(gs_hub *hub);

@@ -136,7 +136,7 @@ static void follow_save(gs_hub *hub) {
     give_up(hub, "the disk does not answer");
 }
 
-void gs_hub_dispatch(gs_hub *hub) {
+void gs_keeper_dispatch(gs_hub *hub) {
   gs_keeper *keeper = &hub->keeper;
   if (!keeper->store) return;
   for (gs_store_task *task; (task = gs_store_collect(keeper->store));) gs_kept_deliver(task);
@@ -150,7 +150,7 @@ void gs_keeper_tick(gs_hub *hub) {
   if (!keeper->store) return;
   keeper->is_wanted |= hub->now_ns - keeper->began_ns >= IDLE_SAVE_NS;
   GS_EACH (target, hub->targets) keeper->is_wanted |= (*target)->last_event > (*target)->ledger.saving_event;
-  gs_hub_dispatch(hub);
+  gs_keeper_dispatch(hub);
 }
 
 gs_status gs_hub_keep(gs_hub *hub, gs_database *database, const gs_keeping *options, gs_error *err) {
@@ -174,7 +174,7 @@ void gs_keeper_close(gs_hub *hub) {
   for (int round = 0; keeper->store && round < 2; round++) {  // the save under way, and then the last
     gs_store_finish(keeper->store);
     keeper->is_wanted = round == 0;
-    gs_hub_dispatch(hub);
+    gs_keeper_dispatch(hub);
   }
   confirm(hub, UINT64_MAX);
   gs_store_destroy(keeper->store);

@@ -59,6 +59,7 @@ typedef struct gs_ledger {
 
 // ---- keeper.c
 
+void gs_keeper_dispatch(gs_hub *hub);
 void gs_keeper_tick(gs_hub *hub);
 void gs_keeper_close(gs_hub *hub);
 

@@ -13,6 +13,8 @@ enum {
 
   GS_MAX_HITS_PER_S = 10000,
   GS_MAX_HIT_BURST = 50000,
+  GS_MAX_SENT_HITS_PER_S = 5000,  // each counted once for each client
+  GS_MAX_SENT_HIT_BURST = 20000,
 
   GS_MAX_GONE_TARGETS = 512,
   GS_MAX_GONE_BYTES = 64 << 20,  // of their packed graphs and hits

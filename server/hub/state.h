@@ -33,6 +33,7 @@ struct gs_target {
   size_t graph_bytes;  // packed
 
   gs_call *link;         // NULL while it is not connected
+  gs_payload *put_off;   // a report that waits for a later round
   int64_t silent_ticks;  // not time, which also passes while the server is suspended
   int64_t absent_ticks;  // without a link
   uint64_t last_event, acknowledged_event, last_stop;
@@ -46,8 +47,8 @@ struct gs_target {
   gs_timeline timeline;
   gs_kept kept;
   gs_ledger ledger;
-  uint32_t batch_ms;  // as in Command
-  uint64_t debt_ms;   // how long it would take at its share of the limit to send the hits that it has
+  uint32_t batch_ms, crowding;  // as in Command
+  uint64_t debt_ms;  // how long it would take at its share of the limit to send the hits that it has
 
   gs_job *job;  // NULL unless it is a rank
   gs_rank rank;
@@ -71,6 +72,8 @@ struct gs_hub {
   GS_VECTOR(struct gs_waiter *) waiters;
   GS_VECTOR(struct gs_relay *) relays;
   uint64_t last_watch, last_breakpoint, last_pin, last_hit, last_command, sequence;
+  GS_VECTOR(gs_target *) put_off;  // those with such a report, in their order
+  size_t round_bytes;              // of the reports that this round has taken in
   size_t connected_targets;
   bool matches_are_stale, has_inherited_rules;
   size_t next_to_announce;  // among the targets
@@ -78,9 +81,11 @@ struct gs_hub {
   GS_VECTOR(gs_pb_notice *) notices;
   bool notices_changed;  // since they were saved
   void (*warn)(const char *text);
-  gs_payload *snapshot;  // until the next event or tick, as many clients may need one at once
-  int64_t catch_up_ns;   // when all get one, for the events that were withheld; 0 if none were
+  gs_payload *snapshot;   // until the next event or tick, as many clients may need one at once
+  int64_t catch_up_ns;    // when all get one, for the events that were withheld; 0 if none were
+  size_t snapshot_bytes;  // of the latest
   uint64_t skipped_events;
+  size_t hits_offered;  // to each client, beyond the steady limit
   gs_flood flood;
 
   gs_keeper keeper;
@@ -158,6 +163,7 @@ gs_job *gs_job_meant(const gs_target *target, const char *name);
 
 void gs_attach_accept(gs_hub *hub, gs_call *call);
 void gs_attach_tick(gs_hub *hub);
+bool gs_attach_end_round(gs_hub *hub);  // true if reports are still waiting
 
 // Fills in the acknowledgement and the known stop. Does nothing if the target is not connected.
 void gs_target_command(gs_target *target, gs_pb_command command);
@@ -245,11 +251,12 @@ void gs_forget_for_budget(gs_hub *hub, size_t size_bytes);
 // `hits` counts the repeats that were folded into the events.
 void gs_flood_take_report(gs_target *target, uint64_t events, uint64_t hits);
 void gs_flood_tick(gs_hub *hub);
+uint32_t gs_flood_crowding(const gs_hub *hub);
 
 // ---- events.c
 
-// In place of publishing an event: clients soon get a snapshot.
-void gs_hub_withhold(gs_hub *hub);
+// For a hit that may be withheld when there are too many. Clients then soon get a snapshot.
+void gs_hub_offer_hit(gs_hub *hub, gs_pb_hit *hit);
 void gs_hub_remember_notice(gs_hub *hub, const gs_pb_notice *notice);
 void gs_events_tick(gs_hub *hub);
 void gs_events_free(gs_hub *hub);

@@ -6,7 +6,7 @@
 #include "rpc/graph_message.h"
 
 // How often clients hear that a target has moved falls with the number of targets and of clients.
-enum { MOVES_SENT_PER_TICK = 256 };
+enum { MOVES_SENT_PER_TICK = 128 };
 
 gs_target *gs_target_by_id(const gs_hub *hub, const char *id) {
   GS_EACH (target, hub->targets) {

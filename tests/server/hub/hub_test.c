@@ -70,17 +70,14 @@ static void a_silent_target_is_lost_and_may_come_back(void **state) {
 static void a_client_that_never_reads_costs_little_and_catches_up(void **state) {
   (void)state;
   gs_call *deaf = ASK("Subscribe", empty, ), *link = attach("a", false);
-  for (uint64_t n = 1; n <= 50000; n++) {
-    TELL(link, n, HIT, .hit = A_HIT);
-    if (n == 10000) gs_hub_tick(hub, 1);  // so that it is not a flood
-  }
+  for (uint64_t n = 1; n <= 15000; n++) TELL(link, n, HIT, .hit = A_HIT);
   assert_in_range(deaf->backlog_bytes, 1, 5 * GS_CHUNK_BYTES);
   while (deaf->backlog_bytes) HEAR(deaf, event);
   gs_call_notify_drained(deaf);
   const gs_pb_snapshot *snapshot = HEAR(deaf, event)->snapshot;
-  assert_true(snapshot->hits[0]->id == 1 && snapshot->hits[snapshot->n_hits - 1]->id == 50000);
-  TELL(link, 50001, HIT, .hit = A_HIT);
-  assert_int_equal(HEAR(deaf, event)->hit->id, 50001);
+  assert_true(snapshot->hits[0]->id == 1 && snapshot->hits[snapshot->n_hits - 1]->id == 15000);
+  TELL(link, 15001, HIT, .hit = A_HIT);
+  assert_int_equal(HEAR(deaf, event)->hit->id, 15001);
 }
 
 static void an_answer_that_breaks_off_is_a_failure(void **state) {
@@ -176,6 +173,32 @@ static void past_the_limit_on_hits_targets_fold_and_clients_get_snapshots(void *
   assert_int_equal(batch_ms, 0);
 }
 
+static void many_clients_get_a_snapshot_in_place_of_many_hits(void **state) {
+  (void)state;
+  gs_call *link = attach("a", false), *client = NULL;
+  for (int i = 0; i < 100; i++) HEAR(client = ASK("Subscribe", empty, ), event);
+  for (uint64_t n = 1; n <= 1000; n++) TELL(link, n, HIT, .hit = A_HIT);
+  size_t heard = 0;
+  for (; client->backlog_bytes; heard++) HEAR(client, event);
+  assert_in_range(heard, 1, GS_MAX_SENT_HIT_BURST / 100);
+  assert_int_equal(HEAR(ASK("ListTargets", empty, ), target_list)->skipped_events, 100 * (1000 - heard));
+}
+
+static void large_reports_take_turns_and_survive_a_crash(void **state) {
+  (void)state;
+  gs_call *links[] = {attach("a", false), attach("b", false), attach("c", false)};
+  gs_pb_hit *large = A_HIT;
+  large->watch = gs_arena_format(&arena, "%40000s", "nan");
+  for (size_t i = 0; i < GS_COUNT(links); i++) TELL(links[i], 1, HIT, .hit = large);
+  assert_int_equal(HEAR(ASK("GetTarget", target_request, .target = "b"), target)->hits, 0);
+  assert_true(gs_hub_dispatch(hub));
+  assert_true(gs_hub_dispatch(hub));
+  gs_call_close(links[2]);
+  assert_false(gs_hub_dispatch(hub));
+  const gs_pb_target_list *list = HEAR(ASK("ListTargets", empty, ), target_list);
+  for (size_t i = 0; i < GS_COUNT(links); i++) assert_int_equal(list->targets[i]->hits, 1);
+}
+
 static void assert_refused(const gs_call *call, const char *words) {
   assert_int_equal(call->status, GS_RESOURCE_EXHAUSTED);
   assert_non_null(strstr(call->message, words));
@@ -223,6 +246,8 @@ int main(void) {
       TEST(past_the_limit_on_hits_targets_fold_and_clients_get_snapshots),
       TEST(past_each_limit_comes_a_refusal),
       TEST(watches_are_limited),
+      TEST(large_reports_take_turns_and_survive_a_crash),
+      TEST(many_clients_get_a_snapshot_in_place_of_many_hits),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
