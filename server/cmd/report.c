@@ -1,6 +1,7 @@
 #include "cmd/report.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 gs_format gs_format_of(const gs_invocation *call) {
   return (gs_format){
@@ -24,12 +25,25 @@ json_t *gs_json_target(const gs_pb_target *t) {
                        gs_json_strings(t->notes, t->n_notes));
 }
 
+// An archive has ended, but shows one of its steps.
+static void report_archive(const gs_invocation *call, const gs_pb_target *target) {
+  size_t at = 0;
+  while (at < target->n_abilities && strcmp(target->abilities[at], "archive") != 0) at++;
+  if (at == target->n_abilities || !target->position) return;
+  if (call->json)
+    gs_json_print(gs_json_target(target));
+  else
+    gs_line(GS_BOLD, "Showing step %" PRId64 " of %" PRId64 ", root %s", target->position->step,
+            target->end->steps, target->position->root);
+}
+
 gs_status gs_report_outcome(const gs_invocation *call, const gs_pb_outcome *outcome, gs_error *err) {
   const gs_pb_target *target = outcome->target;
   if (target->state == GS_STATE(LOST))
     return gs_fail(err, GS_UNAVAILABLE, "target '%s' is lost: it has crashed or is cut off", target->name);
   for (size_t i = 0; i < outcome->n_hits; i++) gs_report_hit(call, outcome->hits[i]);
   if (target->end) {
+    report_archive(call, target);
     gs_report_end(call, target->end);
   } else if (target->stop && outcome->n_hits && !call->json) {
     gs_show_stop_heading(target->stop);  // the hits have said where

@@ -19,9 +19,7 @@ enum { APPLICATION_ID = 0x47535450, PAGE_BYTES = 4096, MAX_LOG_BYTES = 4 << 20 }
 enum { PUT, ERASE, READ, SCAN, STATEMENT_LIMIT };
 
 static const char *const statement_texts[STATEMENT_LIMIT] = {
-    [PUT] =
-        "INSERT OR REPLACE INTO records (owner, sort, number, sum, body) VALUES (?1, ?2, ?3, checksum(?4), "
-        "?4)",
+    [PUT] = "REPLACE INTO records (owner, sort, number, sum, body) VALUES (?1, ?2, ?3, checksum(?4), ?4)",
     [ERASE] = "DELETE FROM records WHERE (owner, sort, number) BETWEEN (?1, ?2, ?3) AND (?4, ?5, ?6)",
     [READ] = "SELECT owner, sort, number, sum, body FROM records WHERE (owner, sort, number) = (?1, ?2, ?3)",
     [SCAN] =
@@ -108,7 +106,8 @@ static gs_status lock_folder(gs_database *database, const char *folder, gs_error
   }
   if (errno != EWOULDBLOCK) return gs_fail(err, GS_UNAVAILABLE, "cannot lock %s: %s", path, strerror(errno));
   long process = read(database->lock, holder, sizeof holder - 1) > 0 ? strtol(holder, NULL, 10) : 0;
-  snprintf(holder, sizeof holder, process ? " (process %ld)" : "", process);
+  *holder = '\0';
+  if (process) gs_append(holder, sizeof holder, " (process %ld)", process);
   return gs_fail(err, GS_ALREADY_EXISTS, "%s is in use by another server%s", folder, holder);
 }
 
