@@ -43,7 +43,7 @@ static gs_status bind_updates(gs_graph *graph, Onnx__Pair *const *pairs, size_t 
 }
 
 static void *joined(gs_arena *arena, const void *a, size_t a_count, const void *b, size_t b_count) {
-  void **list = GS_ARENA_NEW(arena, void *, a_count + b_count);
+  void **list = arena->failed ? NULL : GS_ARENA_NEW(arena, void *, a_count + b_count);
   if (list && a_count) memcpy(list, a, a_count * sizeof *list);
   if (list && b_count) memcpy(list + a_count, b, b_count * sizeof *list);
   return list;

@@ -1,8 +1,3 @@
-#include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
-#include <unistd.h>
-
 #include "base/terminal.h"
 #include "cmd/commands.h"
 #include "cmd/execution.h"
@@ -11,26 +6,6 @@
 #include "cmd/service.h"
 
 #define DEFAULT_WATCH "fault"
-
-// In a session of its own, so that Ctrl+C here does not close the browser.
-static void open_browser(char *url) {
-  char *chosen = getenv("BROWSER"), *arguments[] = {chosen && *chosen ? chosen : "xdg-open", url, NULL};
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-    posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-  pid_t child;
-  if (posix_spawnp(&child, arguments[0], &actions, &attributes, arguments, environ))
-    gs_note(GS_FAINT, "note", "cannot start %s; open the address above in a browser", arguments[0]);
-  posix_spawn_file_actions_destroy(&actions);
-  posix_spawnattr_destroy(&attributes);
-}
 
 // The watches are the server's, so that they can be changed in the browser.
 static gs_status attach(gs_execution *execution, const gs_service *service, gs_error *err) {
@@ -50,7 +25,7 @@ static gs_status debug(gs_invocation *call, gs_execution *execution, gs_service 
   GS_TRY(gs_execution_check_watches(execution, false, err));
   GS_TRY(gs_service_start(service, call, err));
   GS_TRY(attach(execution, service, err));
-  if (!gs_flag_given(call, "no-browser")) open_browser(service->url);
+  if (!gs_flag_given(call, "no-browser")) gs_service_open_browser(service);
   bool failed = gs_execution_run(execution, err) != GS_OK;
   gs_interrupts_handle(&gs_interrupts_noted);
   if (failed) gs_note(GS_ALARM, "graphstep", "%s", err->message);

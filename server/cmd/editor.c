@@ -24,6 +24,12 @@ struct gs_editor {
   bool line_is_abandoned;
 };
 
+#ifdef __SANITIZE_ADDRESS__
+// libedit never frees the names of the functions that are added to it.
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void) { return "leak:wcsdup"; }
+#endif
+
 // ---- Completion
 
 static void ask_for_words(const gs_editor *editor, char *line, gs_arena *arena, gs_strings *out_words) {

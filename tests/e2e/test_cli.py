@@ -50,13 +50,11 @@ def test_the_help_the_manual_page_and_completion_agree_and_every_example_is_unde
         section = page.stdout.partition(f"\n   {name}")[2].partition(f"Example: graphstep {example}\n")
         assert section[1] and all(f in section[0] + "--json --help --version" for f in flags_in(text)), name
         assert completions(rig, f"{name} -") == sorted(flags_in(text))
-        # The last value of a flag counts. With no server and no files, only those that serve get far.
-        ours = {
-            "--listen": "127.0.0.1:0",
-            "--web": "127.0.0.1:0",
-            "--server": rig.environment["GRAPHSTEP_SERVER"],
-        }
-        process = rig.start(*shlex.split(example), *(f"{f}={ours[f]}" for f in flags_in(text) if f in ours))
+        # With no server and no files, only those that serve get far. No usual port is touched.
+        arguments = shlex.split(re.sub(r"(127.0.0.1):\d+", r"\1:0", example))
+        if "--web" in flags_in(text) and "--server" not in arguments:
+            arguments += ["--listen=127.0.0.1:0", "--web=127.0.0.1:0"]
+        process = rig.start(*arguments)
         eventually(lambda p=process: p.popen.poll() is not None or "http" in p.out)
         assert process.popen.poll() in (None, 0, 1), process.err
 

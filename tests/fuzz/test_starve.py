@@ -1,0 +1,38 @@
+"""Every allocation of ours fails in turn, through loading and running. See starve.c."""
+
+import os
+import subprocess
+
+import onnx
+from fixtures import write_program
+from onnx_seeds import node_cases, unusual_models
+
+STARVE = os.environ.get("STARVE", "build/tests/fuzz/starve")
+
+
+def starve(*paths):
+    """The number of tries for each."""
+    done = subprocess.run([STARVE, *paths], capture_output=True, text=True, timeout=600, check=False)
+    assert done.returncode == 0, done.stderr[-4000:]
+    return [int(line) for line in done.stdout.split()]
+
+
+def test_a_program(tmp_path):
+    [tries] = starve(write_program(tmp_path))
+    assert tries > 400
+
+
+def test_each_way_of_storing_a_model(tmp_path):
+    paths = []
+    for model in unusual_models(tmp_path):
+        paths.append(tmp_path / f"{len(paths)}.onnx")
+        paths[-1].write_bytes(model.SerializeToString())
+    assert min(starve(*paths)) > 50
+
+
+def test_a_case_of_each_operator(tmp_path):
+    models = {model.graph.node[0].op_type: model for _, model in node_cases() if len(model.graph.node) == 1}
+    for op, model in models.items():
+        onnx.save(model, tmp_path / f"{op}.onnx")
+    tries = starve(*tmp_path.glob("*.onnx"))
+    assert sum(count > 50 for count in tries) > 150
