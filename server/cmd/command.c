@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "base/duration.h"
 #include "base/text.h"
 #include "cmd/catalogue.h"
 #include "rpc/client.h"
@@ -122,20 +122,8 @@ gs_status gs_flag_choice(gs_invocation *call, const char *name, const char *choi
 }
 
 gs_status gs_flag_duration(gs_invocation *call, const char *name, int64_t *ns, gs_error *err) {
-  static const struct {
-    const char *name;
-    double seconds;
-  } units[] = {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
   const char *text = gs_flag_text(call, name, NULL);
-  if (!text) return GS_OK;
-  char *unit;
-  double number = strtod(text, &unit);
-  for (size_t i = 0; i < GS_COUNT(units) && unit != text; i++) {
-    double seconds = number * units[i].seconds;
-    if (strcmp(unit, units[i].name) != 0 || !(seconds >= 0 && seconds < 1e9)) continue;
-    *ns = GS_MAX((int64_t)(seconds * GS_NS_PER_S), 1);
-    return GS_OK;
-  }
+  if (!text || gs_parse_duration(text, ns)) return GS_OK;
   return gs_usage(call, err, "--%s takes a duration such as 500ms, 30s, 10m or 2h, not '%s'", name, text);
 }
 

@@ -89,6 +89,7 @@ static void show_heading(const gs_pb_tensor_ref *ref, const gs_pb_tensor_info *i
   gs_line(GS_FAINT, "  %s of %s, step %" PRId64 "%s", info->kind, info->root, info->step,
           versions[ref->version]);
   if (info->stale) gs_line(GS_WARNING, "from the root's previous run, since this one has not got there yet");
+  if (info->kept) gs_line(GS_FAINT, "as it was at a hit; the target is gone");
   gs_show_summary("", info->summary);
 }
 
