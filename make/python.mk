@@ -25,7 +25,7 @@ python: $(PACKAGE_FILES)
 version:
 	@echo $(VERSION)
 
-WITH_PACKAGE = GRAPHSTEP=$(BUILD)/graphstep PYTHONPATH=$(abspath $(BUILD)/python) $(MODELS_PYTHON)
+WITH_PACKAGE = GRAPHSTEP=$(BUILD)/graphstep PYTHONPATH=$(abspath $(BUILD)/python):tests $(MODELS_PYTHON)
 
 test-python: python $(BUILD)/graphstep | $(MODELS_READY)
 	$(WITH_PACKAGE) -m pytest -q tests/python

@@ -1,4 +1,7 @@
 import pytest
+import torch
+
+torch.set_num_threads(1)  # the tensors are tiny, and idle threads spin
 
 
 @pytest.fixture(params=["op", "module"])

@@ -247,6 +247,7 @@ def test_a_fault_survives_a_write_to_another_part_of_its_tensor():
     assert (hit["op"], line_of(hit)) == ("sqrt", marked("first"))
 
 
+@pytest.mark.parametrize("memory", ["at hand"], indirect=True)  # on a device, operands are not read again
 def test_a_write_from_outside_pytorch_is_said_to_be_that():
     def job():
         y = torch.ones(2, requires_grad=True) * 2

@@ -115,9 +115,9 @@ class Calls:
             observer.is_muted = True
             return *entry, None
         scope = self._scope_of(module, outer, is_open=not (is_part or is_root) and not observer.depth)
-        is_compiled = type(module).__name__ == "OptimizedModule"
+        is_compiled = observer.by_module and type(module).__name__ == "OptimizedModule"
         visit = None
-        if (observer.by_module or is_compiled) and scope.phase == _native.FORWARD:
+        if observer.by_module and scope.phase == _native.FORWARD:
             visit = self._modules.enter(scope, module, list(tensors_in((args, kwargs))), frame)
         observer.scope, observer.is_muted = scope, is_compiled
         observer.depth += 1

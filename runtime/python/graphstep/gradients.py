@@ -168,13 +168,15 @@ class Gradients:
 
     def settle(self, variables: Iterable[Variable]) -> None:
         """These gradients are summed and unscaled, and have yet to be clipped."""
-        for variable in [each for each in variables if each in self.unsettled]:
+        settled = [each for each in variables if each in self.unsettled]
+        for variable in settled:
             del self.unsettled[variable]
             parameter = variable.tensor()
             gradient = None if parameter is None else parameter.grad
             if gradient is not None and self._ledger.wants & (_native.WANTS_TENSORS | _native.WANTS_STOPS):
                 self._record(variable, gradient, [variable.gradient_tag], [], 0)
-        self._ledger.flush()
+        if settled:
+            self._ledger.flush()
 
 
 def _nodes(losses: list[Tensor]) -> set[Any]:

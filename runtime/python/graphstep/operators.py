@@ -43,10 +43,6 @@ class Operators(TorchDispatchMode):
         self._plans: dict[int, tuple[Plan, bool, object]] = {}
         self._sequence = _sequence_number()
 
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True  # or torch.compile would fall back on eager mode, and give other bits
-
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if self._observer.is_muted:

@@ -34,13 +34,13 @@ _LONGEST_TIMEOUT_S = 1e9
 current: Session | None = None
 
 
-def _hide_from_compiler(*functions: Any) -> None:
+def _hide_from_compiler(*functions: Any, with_callees: bool = True) -> None:
     """torch.compile would otherwise try to compile the debugger along with the model."""
     frames: Any = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    strategy = frames._FrameExecStrategy(skip, skip if with_callees else frames._FrameAction.DEFAULT)
     for function in functions:
-        frames.set_code_exec_strategy(
-            function.__code__, frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
-        )
+        frames.set_code_exec_strategy(function.__code__, strategy)
 
 
 class Session:
@@ -194,6 +194,7 @@ class Session:
     def _patch(self, wrap: Callable[[Any], Any], name: str, *owners: object) -> None:
         original = getattr(owners[0], name)
         wrapper = wrap(original)
+        _hide_from_compiler(wrapper, with_callees=False)
         for owner in owners:
             setattr(owner, name, wrapper)
             self._hooks.callback(setattr, owner, name, original)
