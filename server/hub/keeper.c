@@ -120,6 +120,7 @@ static void end_save(gs_hub *hub, const gs_store_state *state) {
     gs_hub_notify(hub, "%s; the tensors of hits are not being kept", state->error.message);
   if (tensors) keeper->has_warned_of_shedding = state->shed;
   if (keeper->has_given_up) gs_hub_notify(hub, "the state is being saved again");
+  keeper->is_wanted |= keeper->has_given_up;  // for what was missed meanwhile
   keeper->has_given_up = false;
   confirm(hub, keeper->saves_begun);
   gs_forget_for_budget(hub, state->size_bytes);

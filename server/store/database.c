@@ -126,7 +126,7 @@ static gs_status connect_to_file(gs_database *database, gs_error *err) {
 }
 
 static gs_status examine(gs_database *database, const gs_schema *schema, int *out_version, gs_error *err) {
-  answer application, version, tables, check;
+  answer application = {0}, version = {0}, tables = {0}, check = {0};
   GS_TRY(ask(database, "PRAGMA application_id", &application, err));
   GS_TRY(ask(database, "PRAGMA user_version", &version, err));
   if (application.number == APPLICATION_ID && version.number > schema->version)

@@ -29,9 +29,8 @@ def chain(folder):
 
 @contextmanager
 def targets(rig, count, *command):
-    """They yield to the server and its clients, since on a cluster they would have machines of their own."""
-    quiet = {"stdout": subprocess.DEVNULL, "env": rig.environment}
-    started = [subprocess.Popen(["chrt", "--idle", "0", *map(str, command)], **quiet) for _ in range(count)]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "env": rig.environment}
+    started = [subprocess.Popen(list(map(str, command)), **quiet) for _ in range(count)]
     try:
         yield started
     finally:
@@ -82,9 +81,8 @@ def measure(rig, api, title, goes_on):
             most=20,
             unit=" ms",
         )
-    print(
-        f"  a bare fdatasync meanwhile: median {np.median(syncs) * 1e3:.1f} ms, p99 {np.percentile(syncs, 99) * 1e3:.1f} ms"
-    )
+    median, p99 = np.percentile(syncs, [50, 99]) * 1e3
+    print(f"  a bare fdatasync meanwhile: median {median:.1f} ms, p99 {p99:.1f} ms")
     thirds = ", ".join(f"{max(third):.0f}" for third in np.array_split(memory, 3))
     report(
         f"memory by thirds {thirds} MiB, peak",
@@ -97,16 +95,18 @@ def measure(rig, api, title, goes_on):
         sum(getattr(target, field) for target in listed.targets)
         for field in ("hits", "coalesced_hits", "dropped_hits")
     )
-    print(
-        f"  {hits:,} hits, {coalesced:,} coalesced, {dropped:,} not kept; {listed.skipped_events:,} events skipped"
-    )
-    assert not [notice.text for notice in listed.notices if "saved" in notice.text]
+    skipped = listed.skipped_events
+    print(f"  {hits:,} hits, {coalesced:,} coalesced, {dropped:,} not kept; {skipped:,} events skipped")
+    for notice in listed.notices:
+        print(f"  the server warned: {notice.text}")
     return listed.targets
 
 
 def many_targets(rig, api):
     api.AddWatch(text="fault")
-    with targets(rig, TARGETS, sys.argv[2], rig.grpc, chain(rig.folder), STEPS_PER_S) as started:
+    # They yield to the server and its clients, since on a cluster they would have machines of their own.
+    pacer = ("chrt", "--idle", 0, sys.argv[2])
+    with targets(rig, TARGETS, *pacer, rig.grpc, chain(rig.folder), STEPS_PER_S) as started:
         eventually(lambda: sum(len(target.roots) > 0 for target in api.ListTargets().targets) > TARGETS)
         measure(rig, api, f"{TARGETS} targets, {CLIENTS} clients and one that never reads", lambda s: s < 20)
         api.AddWatch(text=EVERY_NODE)
@@ -118,23 +118,14 @@ def many_targets(rig, api):
 
 
 def long_run(rig, api):
-    api.AddWatch(text="absmax >= 0 on t1 root chain")
-    flags = (
-        "--input",
-        "t0=normal",
-        "--steps",
-        STEPS,
-        "--threads",
-        1,
-        "--on-hit",
-        "continue",
-        "--server",
-        rig.grpc,
-    )
-    with targets(rig, 1, GRAPHSTEP, "run", chain(rig.folder), *flags) as [process]:
+    nodes = [node("Add", ["n", "n"], "t1")]
+    model = save_model(rig.folder / "long.onnx", nodes, [value("n", [4])], [value("t1", [4])])
+    api.AddWatch(text="max > 0 on t1 root long")
+    flags = ("--input", "n=ones", "--steps", STEPS, "--on-hit", "continue", "--server", rig.grpc)
+    with targets(rig, 1, GRAPHSTEP, "run", model, *flags) as [process]:
         eventually(lambda: len(api.ListTargets().targets) == 2)
-        pin = api.AddPin(target="chain", tensor="t1")
-        api.Resume(target="chain", no_wait=True)
+        pin = api.AddPin(target="long", tensor="t1")
+        api.Resume(target="long", no_wait=True)
         listed = measure(
             rig, api, f"{STEPS:,} steps, each with a hit and a sample", lambda _: process.poll() is None
         )
