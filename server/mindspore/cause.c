@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "debug/sentence.h"
 #include "rpc/cause_message.h"
 #include "rpc/event_message.h"
 #include "rpc/show.h"
@@ -74,12 +75,21 @@ static bool find_bad_operand(trail *t, const gs_ms_run *run, gs_id node, place *
     }
   }
   free(wanted);
-  for (gs_id at = 0; !run->root->has_edges && worst <= FINITE && at < node; at++)
-    GS_EACH (output, graph->nodes.items[at].outputs) {
-      place earlier = {run, *output, GS_MS_STATISTICS};
-      if (worst <= FINITE && (worst = health_of(t, earlier)) > FINITE) *out = earlier, *out_is_guess = true;
-    }
   return worst > FINITE;
+}
+
+// Where the graph does not say what a tensor was made from, the guess is the run's first that was not finite.
+static bool find_earlier(const trail *t, place p, place *out) {
+  const gs_value *value = value_at(p);
+  gs_id end = value->producer != GS_NONE ? value->producer
+              : value->consumers.count   ? value->consumers.items[0]
+                                         : 0;
+  for (gs_id at = 0; at < end; at++)
+    GS_EACH (output, p.run->root->graph->nodes.items[at].outputs) {
+      place earlier = {p.run, *output, GS_MS_STATISTICS};
+      if (health_of(t, earlier) > FINITE) return *out = earlier, true;
+    }
+  return false;
 }
 
 // The earliest update since which the parameter has stayed bad.
@@ -236,7 +246,10 @@ static void explain_node(trail *t, place p, gs_cause_link *link) {
     if (op && operand->summary && !choose_from_summary(op, operand, link->element.number)) op = NULL;
     gs_tensor_release(sight.tensor);
   }
-  explain_in_general(t, link);
+  if (op && link->operand_count && link->operand_count == node->inputs.count)
+    gs_cause_explain_elementwise(t->cause, op);
+  else
+    explain_in_general(t, link);
 }
 
 static void explain_source(trail *t, place p, const gs_cause_link *link) {
@@ -248,7 +261,7 @@ static void explain_source(trail *t, place p, const gs_cause_link *link) {
   t->cause->remedy = is_constant ? ""
                      : is_input  ? "Look at this batch, and at the code that prepares it."
                                  : "It was so before the earliest run that can be seen: look at the steps "
-                                  "before that, or at the checkpoint.";
+                                   "before that, or at the checkpoint.";
 }
 
 // An infinity that was handed in is a mask, so the fault is where it turned into NaN, if it did.
@@ -276,6 +289,7 @@ static gs_status follow(trail *t, place p, gs_error *err) {
     gs_id maker = maker_of(p);
     more = maker == GS_NONE ? find_bad_update(t, p, &p)
                             : find_bad_operand(t, p.run, maker, &p, &link->approximate);
+    if (!more && gs_ms_is_loose(p.run->root, p.value)) link->approximate = more = find_earlier(t, p, &p);
   }
   choose_origin(t);
   gs_cause_link *origin = &t->cause->path.items[t->cause->origin];

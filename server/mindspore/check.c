@@ -27,6 +27,9 @@ typedef struct track {
   bool is_holding;
 } track;
 
+// The track of the run as a whole, whose group is that of its latest hit on a tensor that was not finite.
+enum { RUN_KEY = 0 };
+
 static uint64_t key_of(const char *name) { return gs_hash(name, strlen(name)); }
 
 static track *track_at(gs_ms_rule *rule, uint64_t key) {
@@ -84,7 +87,7 @@ static void taint(const gs_ms_checker *c, gs_ms_rule *rule, gs_id start, uint64_
 
 // Parameters carry their groups into later runs.
 static void carry_groups(const gs_ms_checker *c, gs_ms_rule *rule) {
-  track *mark = track_at(rule, 0);
+  track *mark = track_at(rule, RUN_KEY);
   if (mark->tainted_serial == c->run_serial) return;
   mark->tainted_serial = c->run_serial;
   for (gs_id id = 0; id < c->run->root->graph->values.count; id++) {
@@ -95,8 +98,11 @@ static void carry_groups(const gs_ms_checker *c, gs_ms_rule *rule) {
   }
 }
 
-static uint64_t inherited_group(const gs_ms_checker *c, const gs_ms_site *site) {
+static uint64_t inherited_group(const gs_ms_checker *c, const gs_ms_site *site, bool is_finite) {
   carry_groups(c, site->rule);
+  const track *run = track_at(site->rule, RUN_KEY);
+  if (!is_finite && run->held_serial == c->run_serial && gs_ms_is_loose(c->run->root, site->value))
+    return run->group;
   gs_id made = site->stage == GS_MS_UPDATE ? value_of(c->run, site->value)->update : site->value;
   const track *own = track_of(site->rule, c->run, made);
   bool counts =
@@ -210,8 +216,8 @@ static bool tell_fault(inspection *in, gs_hit hit, const gs_ms_cause *cause) {
 static bool raise_hit(inspection *in, track *own, const gs_reading *readings) {
   gs_ms_checker *c = in->checker;
   gs_ms_rule *rule = in->site->rule;
-  bool is_fault = gs_watch_is_fault(rule->watch);
-  uint64_t group = inherited_group(c, in->site), groups = c->groups;
+  bool is_fault = gs_watch_is_fault(rule->watch), is_finite = !gs_summary_nonfinite(&in->sight.summary);
+  uint64_t group = inherited_group(c, in->site, is_finite), groups = c->groups;
   if (!group && !own->own_group) own->own_group = ++c->groups;
   gs_hit hit = {.position = gs_ms_position(c->run, in->site->node),
                 .watch_id = gs_rule_id(rule->message),
@@ -222,6 +228,8 @@ static bool raise_hit(inspection *in, track *own, const gs_reading *readings) {
                 .group = group ? group : own->own_group,
                 .inherited = group && group != own->own_group};
   own->group = hit.group;
+  track *run = track_at(rule, RUN_KEY);
+  if (!is_finite) run->held_serial = c->run_serial, run->group = hit.group;
   if (in->site->stage != GS_MS_UPDATE) taint(c, rule, in->site->value, hit.group);
   if (is_fault && group) return true;
   if (!hit.inherited || in->sight.summary.count <= CHEAP_ELEMENTS) look_closer(in);
@@ -229,7 +237,7 @@ static bool raise_hit(inspection *in, track *own, const gs_reading *readings) {
   gs_arena arena = {0};
   gs_ms_cause cause = {0};
   bool wants_cause = is_fault || !rule->has_explained || (c->explains_all && c->groups > groups);
-  if (wants_cause && gs_summary_nonfinite(&in->sight.summary)) {
+  if (wants_cause && !is_finite) {
     rule->has_explained = true;
     if (gs_ms_find_cause(c->source, c->run, in->site->value, GS_MAX(in->depth, GS_MS_ELEMENTS), &cause,
                          &arena, &(gs_error){0}) != GS_OK)

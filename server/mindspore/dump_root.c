@@ -192,6 +192,51 @@ static gs_status index_owners(census *c, gs_error *err) {
   return GS_OK;
 }
 
+typedef struct numbered {
+  const char *key;
+  size_t stem;  // the length of all but its number
+  int64_t number;
+  const char *owner;  // NULL for a record's name
+} numbered;
+
+static int compare_stems(const numbered *a, const numbered *b) {
+  int common = memcmp(a->key, b->key, GS_MIN(a->stem, b->stem));
+  return common ? common : (a->stem > b->stem) - (a->stem < b->stem);
+}
+
+static int compare_numbered(const void *a, const void *b) {
+  const numbered *x = a, *y = b;
+  int stems = compare_stems(x, y), sorts = !x->owner - !y->owner;
+  return stems ? stems : sorts ? sorts : (x->number > y->number) - (x->number < y->number);
+}
+
+static void add_numbered(census *c, const char *name, const char *owner, numbered *list, size_t *count) {
+  const char *key = gs_ms_flatten(&c->rank->arena, name), *dash = key ? strrchr(key, '-') : NULL;
+  if (dash) list[(*count)++] = (numbered){key, (size_t)(dash - key), gs_ms_final_number(key), owner};
+}
+
+// MindSpore 2.10 numbers a later root's kernels anew after it has written their graph: "Log-op0" there is
+// "Log-op1" in the files. Those of one scope and operator keep their order, and are paired by it.
+static void pair_renumbered(census *c) {
+  const gs_ms_root *root = c->shelf->root;
+  numbered *list = GS_ARENA_NEW(&c->arena, numbered, root->graph->nodes.count + c->in_order.count);
+  if (!list) return;
+  size_t count = 0;
+  GS_EACH (node, root->graph->nodes) {
+    const char *owner = root->addresses.items[node->outputs.items[0]].owner;
+    add_numbered(c, owner, owner, list, &count);
+  }
+  GS_EACH (s, c->in_order) add_numbered(c, (*s)->name, NULL, list, &count);
+  qsort(list, count, sizeof *list, compare_numbered);
+  for (size_t first = 0, end; first < count; first = end) {
+    size_t kernels = 0;
+    for (end = first; end < count && !compare_stems(&list[first], &list[end]); end++)
+      kernels += list[end].owner != NULL;
+    for (size_t i = first; end - first == 2 * kernels && i < first + kernels; i++)
+      gs_map_put(&c->shelf->owners, list[i + kernels].key, (char *)list[i].owner);
+  }
+}
+
 // ---- What is missing
 
 static void note_statistics(const census *c) {
@@ -214,12 +259,16 @@ static void note_gaps(census *c) {
   for (size_t i = 0; i < runs; i++)
     if ((c->tensors.items[i] < most || !most) && !short_runs++)
       first_short = &rank->runs.items[rank->runs.count - runs + i];
-  GS_EACH (node, graph->nodes) unseen += !sighting_of(c, node->name);
+  gs_map seen = {0};
   GS_EACH (s, c->in_order) {
     const char *key = gs_ms_flatten(&c->arena, (*s)->name),
                *owner = key ? gs_map_get(&c->shelf->owners, key) : NULL;
     unknown += !owner || !*owner;
+    if (owner) gs_map_put(&seen, owner, c);
   }
+  GS_EACH (node, graph->nodes)
+    unseen += !gs_map_get(&seen, c->shelf->root->addresses.items[node->outputs.items[0]].owner);
+  gs_map_free(&seen);
   if (!runs) gs_ms_rank_note(rank, "no run of %s is in the dump", c->name);
   if (runs && runs < c->history.count)
     gs_ms_rank_note(rank, "only %zu of the %zu runs of %s are in the dump", runs, c->history.count, c->name);
@@ -267,6 +316,7 @@ static gs_status add_root(census *c, const char *rank_folder, int64_t id, const 
   const char *constants = shelf->folder ? gs_arena_format(&c->arena, "%s/constants", shelf->folder) : NULL;
   if (constants) gs_ms_records_read(constants, &shelf->constants, err);
   GS_TRY(index_owners(c, err));
+  pair_renumbered(c);
   note_gaps(c);
   return GS_OK;
 }

@@ -258,6 +258,7 @@ static void arrive(control *c) {
   if (job->on_gpu) job->steps = counted - (c->pause == AFTER_RUN);
   gs_job_root *root = gs_job_find_root(job, root_id);
   job->has_upload = false;
+  job->has_begun = c->pause != BEFORE_ROOT;
   if (!job->in_run || root != job->current) begin_run(job, root);
   gs_position position = position_of(c);
   gs_ms_link_move(job->link, &position);

@@ -47,8 +47,8 @@ typedef struct gs_job {
 
   // job.c
   gs_job_root *current;
-  bool in_run;
-  int64_t steps;  // completed
+  bool in_run, has_begun;  // the second once a kernel of it has run
+  int64_t steps;           // completed
   gs_ms_source source;
   gs_ms_rules rules;
   gs_ms_checker checker;

@@ -119,7 +119,7 @@ static gs_tensor *fetch(gs_job *job, const gs_value *value, gs_ms_pb_tensor *nam
   return is_safe ? assemble(view(job, LEVEL(ELEMENTS), &name, 1), &(size_t){0}) : NULL;
 }
 
-static void keep_weight(gs_job *job, const char *name, gs_tensor *tensor) {
+static void keep_weight(gs_job *job, const char *name, uint64_t version, gs_tensor *tensor) {
   bool is_wanted = false;
   GS_EACH (rule, job->rules.list) is_wanted |= (*rule)->watch && gs_watch_asks_change((*rule)->watch);
   if (!is_wanted) gs_job_free_weights(job);
@@ -128,7 +128,7 @@ static void keep_weight(gs_job *job, const char *name, gs_tensor *tensor) {
     memcpy(kept->name, name, strlen(name) + 1);
     if (!gs_map_put(&job->weights, kept->name, kept)) free(kept), kept = NULL;
   }
-  uint64_t version = gs_ms_version(&job->checker, name);
+
   if (!kept || (kept->latest && kept->version == version)) return;
   gs_tensor_replace(&kept->previous, kept->version + 1 == version ? gs_tensor_retain(kept->latest) : NULL);
   gs_tensor_replace(&kept->latest, gs_tensor_retain(tensor));
@@ -170,8 +170,9 @@ static gs_status look(void *context, const gs_ms_run *run, gs_id id, gs_ms_depth
                           ? gs_tensor_retain(kept->previous)
                           : NULL;
   if (!tensor && (depth != GS_MS_STATISTICS || value->shared)) tensor = fetch(job, value, name);
-  if (tensor && !previous && value->update != GS_NONE && run == &job->current->run && run->is_over)
-    keep_weight(job, value->name, tensor);
+  if (tensor && !previous && value->update != GS_NONE && run == &job->current->run &&
+      (run->is_over || !job->has_begun))
+    keep_weight(job, value->name, gs_ms_version(&job->checker, value->name) - !run->is_over, tensor);
   if (tensor)
     *out = gs_ms_sight_of(tensor);
   else if (depth != GS_MS_STATISTICS)

@@ -166,6 +166,8 @@ void gs_job_check_weights(gs_job *job) {
   }
   size_t kept = 0;
   GS_EACH (site, sites) {
+    if (site->stage == GS_MS_UPDATE && gs_watch_asks_change(site->rule->watch))  // so that a copy is kept
+      gs_tensor_release(gs_ms_glance(&job->source, &job->current->run, site->value, GS_MS_ELEMENTS).tensor);
     if (site->stage == GS_MS_USE && root->graph->values.items[site->value].shared)
       sites.items[kept++] = *site;
   }

@@ -115,7 +115,7 @@ static gs_status add_parameter(builder *b, const gs_ms_pb_declaration *declared)
     GS_TRY(add_value(b,
                      (gs_value){unique_name(b, name), strchr(declared->name, '.') ? GS_PARAMETER : GS_INPUT,
                                 .type = read_whole_type(b, declared->type)},
-                     (gs_ms_address){.owner = name}, 0, &id));
+                     (gs_ms_address){.owner = name, .is_relayed = b->nodes.count > 0}, 0, &id));
   return define(b, declared->name, new_meaning(b, (meaning){.value = id}));
 }
 
@@ -132,7 +132,8 @@ static gs_status value_of(builder *b, const meaning *what, gs_id *out_id) {
   if (constant && what->value == GS_NONE &&
       (!given || !given->dtype || given->dtype == TENSOR_DTYPE || is_infinite)) {
     gs_arena *arena = &b->graph->arena;
-    gs_ms_address address = {gs_arena_string(arena, constant->full_name), 0, true, is_infinite};
+    gs_ms_address address = {gs_arena_string(arena, constant->full_name), .is_constant = true,
+                             .is_infinite = is_infinite};
     GS_TRY(add_value(b,
                      (gs_value){unique_name(b, gs_arena_string(arena, constant->key)), .kind = GS_PARAMETER},
                      address, 0, &((meaning *)what)->value));

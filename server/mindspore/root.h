@@ -11,6 +11,7 @@ typedef struct gs_ms_address {
   const char *owner;  // a kernel's or a constant's full name, or a parameter's name
   uint32_t slot;
   bool is_constant;
+  bool is_relayed;   // an input of a later kernel graph, which an earlier one may have made
   bool is_infinite;  // a scalar constant that the graph shows to be so
 } gs_ms_address;
 
@@ -37,6 +38,12 @@ gs_id gs_ms_root_find(const gs_ms_root *root, const char *owner, int64_t slot);
 static inline gs_id gs_ms_updater(const gs_graph *graph, gs_id value) {
   gs_id update = graph->values.items[value].update;
   return update == GS_NONE ? GS_NONE : graph->values.items[update].producer;
+}
+
+// Whether it may have been made from any earlier tensor of the run, for all that the graph tells.
+static inline bool gs_ms_is_loose(const gs_ms_root *root, gs_id value) {
+  return !root->has_edges ||
+         (root->addresses.items[value].is_relayed && root->graph->values.items[value].kind == GS_INPUT);
 }
 
 // details.c: what is shown of a node. Running out of memory shows in the arena.

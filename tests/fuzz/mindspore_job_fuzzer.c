@@ -1,0 +1,80 @@
+// A MindSpore job's calls, with a server's commands among them. An input is a series of letters: a byte for
+// the sort, and then messages, each after two bytes of length, up to a length of 0xFFFF.
+#include <assert.h>
+#include <string.h>
+
+#include "fuzz/fuzz.h"
+#include "mindspore/job.h"
+
+enum { END_OF_LETTER = 0xFFFF, SORTS = 9, MAX_MESSAGES = 512, MAX_REPLY_BYTES = 4 << 20 };
+
+static const gs_message_type *const types[SORTS] = {
+    GS_PB_TYPE(command), GS_PB_TYPE(command), GS_MS_TYPE(status),    GS_MS_TYPE(status), GS_MS_TYPE(graph),
+    GS_MS_TYPE(tensor),  GS_MS_TYPE(layout),  GS_MS_TYPE(described), GS_MS_TYPE(hit)};
+
+typedef struct message {
+  unsigned sort;
+  size_t start, size;
+  bool begins_letter;
+} message;
+
+static size_t split(const uint8_t *data, size_t size, message messages[MAX_MESSAGES]) {
+  size_t count = 0;
+  for (size_t at = 0; at < size;)
+    for (unsigned sort = data[at++] % SORTS, first = true; at + 2 <= size; first = false) {
+      size_t length = (size_t)data[at] << 8 | data[at + 1];
+      at += 2;
+      if (length == END_OF_LETTER) break;
+      if (length > size - at || count == MAX_MESSAGES) return count;
+      messages[count++] = (message){sort, at, length, first};
+      at += length;
+    }
+  return count;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
+  static uint8_t copy[END_OF_LETTER - 1];
+  message messages[MAX_MESSAGES];
+  size_t count = split(data, size, messages);
+  if (!count || seed % 8 == 0 || size > max_size) return LLVMFuzzerMutate(data, size, max_size);
+  message m = messages[seed / 8 % count];
+  size_t room = GS_MIN(max_size - size + m.size, sizeof copy);
+  if (!room) return size;
+  memcpy(copy, data + m.start, m.size);
+  size_t changed = fuzz_mutate_message(types[m.sort], copy, m.size, room, seed / 512);
+  memmove(data + m.start + changed, data + m.start + m.size, size - m.start - m.size);
+  memcpy(data + m.start, copy, changed);
+  data[m.start - 2] = (uint8_t)(changed >> 8), data[m.start - 1] = (uint8_t)changed;
+  return size - m.size + changed;
+}
+
+// Nothing that would crash or end a job.
+static void check_reply(gs_ms_line *line, const gs_ms_pb_reply *reply) {
+  static const size_t parameters[] = {[11] = 1, 1, 0, 3, 4, 4, 1, 2, 2, 3, 6};
+  (void)line;
+  assert(protobuf_c_message_get_packed_size(&reply->base) <= MAX_REPLY_BYTES);
+  assert(reply->order_case != MINDSPORE__REPLY__ORDER_ACCEPTED);
+  if (reply->order_case != MINDSPORE__REPLY__ORDER_WATCHPOINT) return;
+  const gs_ms_pb_condition *condition = reply->watchpoint->condition;
+  assert(reply->watchpoint->id >= 0 &&
+         (!condition || condition->n_parameters == parameters[condition->number]));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  gs_ms_line line = {GS_MS_MAILBOX, .reply = check_reply};
+  message messages[MAX_MESSAGES];
+  gs_payloads letter = {0};
+  for (size_t count = split(data, size, messages), i = 0; i < count; i++) {
+    gs_ms_sort sort = 1 << messages[i].sort;
+    ProtobufCBinaryData bytes = {messages[i].size, (uint8_t *)data + messages[i].start};
+    gs_payload *payload = sort == GS_MS_GRAPH
+                              ? gs_payload_pack(&GS_MS_PB(chunk, .data = bytes, .ends_graph = true))
+                              : gs_payload_from(bytes.data, bytes.len);
+    if (!gs_vector_push(&letter, payload)) gs_payload_free(payload);
+    if (i + 1 == count || messages[i + 1].begins_letter) gs_ms_mailbox_post(&line.mailbox, sort, &letter);
+  }
+  gs_ms_mailbox_close(&line.mailbox);
+  gs_ms_job_serve(&line);
+  gs_ms_mailbox_free(&line.mailbox);
+  return 0;
+}

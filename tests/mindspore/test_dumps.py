@@ -1,0 +1,270 @@
+"""Dumps written here, whole and broken. Expected values are numpy's."""
+
+import shutil
+
+import numpy as np
+import pytest
+from harness import eventually, free_port, only
+
+from mindspore.dumps import write_dump
+from mindspore.network import GRADIENT, LOG, LOSS, MATMUL, SCORES, TANH, UPDATE, expected, put
+
+TURNS = [0, 0, 1] * 3
+NAN = put(3, -1)  # in step 4
+
+
+@pytest.fixture
+def path(rig):
+    return rig.folder / "my dump"
+
+
+def place(event):
+    return event["step"], event["root"], event["run"], event["node"]
+
+
+def notes(events):
+    return " | ".join(only(events, "target")["notes"])
+
+
+def hits(events):
+    return [event for event in events if event["event"] == "hit"]
+
+
+def show(rig, path, *flags):
+    process = rig.start("open", path, "--json", *flags)
+    eventually(lambda: any(e["event"] == "end" for e in process.events) or process.popen.poll() is not None)
+    assert process.popen.poll() is None, process.err
+    return process
+
+
+@pytest.mark.parametrize("layout", [{}, {"short_names": True}, {"inputs": False}])
+def test_the_first_bad_node_is_found(rig, path, layout):
+    events = rig.json("open", write_dump(path, TURNS, NAN, **layout), "--why", status=3)
+    assert only(events, "target")["roots"] == ["graph_0", "graph_1"] and not notes(events)
+    assert place(only(events, "hit")) == place(cause := only(events, "cause")) == (4, "graph_0", 3, LOG)
+    assert cause["element"] == [2, 1] and ("Log(-1)" in cause["reason"]) == layout.get("inputs", True)
+    assert only(events, "end")["steps"] == 9
+
+
+def test_a_healthy_dump_and_one_ranks_folder(rig, path):
+    assert (
+        rig.text("open", write_dump(path, TURNS) / "rank_0", "--why")
+        == "No hit in 9 runs of 2 roots, in 9 steps.\n"
+    )
+    assert "matches nothing" in rig.start("open", path, "--watch", "nan op Conv2D").finish().err
+
+
+def test_watches_are_checked_in_every_step(rig, path):
+    steps = expected(TURNS)
+    write_dump(path, TURNS)
+    found = hits(
+        rig.json(
+            "open", path, "--watch", "std > 0.45 kind activation,gradient", "--on-hit", "continue", status=3
+        )
+    )
+    assert [(h["step"], h["tensor"]) for h in found] == [
+        (i, name)
+        for i, step in enumerate(steps)
+        for name, x in step.items()
+        if "/" in name and np.std(x) > 0.45
+    ]
+    weights = [
+        np.float32([[0.5, -0.25], [0.125, 0.75], [1, -0.5]]),
+        *(s["fc.weight"] for s in steps if LOG in s),
+    ]
+    found = hits(
+        rig.json("open", path, "--watch", "change > 0 on fc.weight", "--on-hit", "continue", status=3)
+    )
+    assert [h["step"] for h in found] == [0, 1, 3, 4, 6, 7]
+    assert [h["readings"][0]["actual"] for h in found] == pytest.approx(
+        [abs(b - a).mean() / abs(a).mean() for a, b in zip(weights, weights[1:], strict=False)], rel=1e-4
+    )
+    assert (
+        only(rig.json("open", path, "--watch", "max > 0 for 4 steps op Tanh", status=3), "hit")["step"] == 3
+    )
+
+
+def test_a_dump_is_an_ended_target_that_answers(served, path):
+    steps = expected(TURNS, NAN)
+    process = show(served, write_dump(path, TURNS, NAN), "--server", served.grpc)
+    target = only(served.json("targets"), "target")
+    assert (target["name"], target["state"], *place(target)) == ("my dump", "ended", 4, "graph_0", 3, LOG)
+    for name, step in ((TANH, 1), (SCORES, 2), ("fc.weight", 3), (LOG, 4)):
+        assert np.array_equal(
+            np.float32(only(served.json("print", name, "--step", step), "tensor")["values"]),
+            steps[step][name],
+            equal_nan=True,
+        )
+    assert (
+        np.float32(only(served.json("print", "fc.weight", "--previous"), "tensor")["values"]).tolist()
+        == steps[3]["fc.weight"].tolist()
+    )
+    assert "ends before step 9" in served.error("print", LOG, "--step", 9)
+
+    cause = only(served.json("why", SCORES, "--step", 8), "cause")  # through a weight, into another root
+    assert place(cause) == (4, "graph_0", 3, LOG)
+    assert [link["node"] for link in cause["path"]] == [SCORES, "fc.weight", UPDATE, GRADIENT, LOG]
+    assert place(only(served.json("when", "nan kind gradient"), "hit")) == (4, "graph_0", 3, GRADIENT)
+    served.json("watch", "add", "nan op ReduceMean")
+    served.json("watch", "recheck")
+    assert [(h["step"], h["node"]) for h in served.json("hits")] == [
+        (4, LOG),
+        (4, LOSS),
+        (6, LOSS),
+        (7, LOSS),
+    ]
+    served.json("history", LOSS)
+    served.json("goto", "--step", 1)
+    assert only(served.json("print", LOSS), "tensor")["values"] == pytest.approx(steps[1][LOSS])
+    assert len([e for e in served.json("history", LOSS) if e["event"] == "history"]) == 6
+
+    process.signal(2)
+    process.finish()
+    assert place(only(served.json("why", "--hit", 1), "cause")) == (4, "graph_0", 3, LOG)
+
+
+def test_it_has_a_server_of_its_own_and_finds_another_again(rig, path):
+    write_dump(path, TURNS, NAN)
+    rig.connect(
+        show(
+            rig,
+            path,
+            "--listen",
+            "127.0.0.1:0",
+            "--web",
+            "127.0.0.1:0",
+            "--no-browser",
+            "--state",
+            rig.folder / "own",
+        )
+    )
+    assert only(rig.json("hits"), "hit")["node"] == LOG
+    rig.serve(listen=f"127.0.0.1:{free_port()}")
+    show(rig, path, "--server", rig.grpc)
+    rig.server.signal(2)
+    rig.server.finish()
+    rig.serve(listen=rig.grpc)
+    eventually(lambda: rig.start("print", LOG).popen.wait() == 0)
+    assert len(rig.json("hits")) == 1
+
+
+def test_the_rank_that_went_bad_first(served, path):
+    for rank, spoil in ((0, put(4, -1)), (1, None), (3, NAN)):
+        write_dump(path, TURNS, spoil, rank=rank, seed=rank)
+    events = served.json("open", path, "--why", status=3)
+    assert (only(events, "hit")["rank"], only(events, "hit")["step"]) == (3, 4)
+    assert "only 3 of the ranks" in events[0]["notes"][0]
+    show(served, path, "--server", served.grpc)
+    assert sorted(t["rank"] for t in served.json("targets") if "rank" in t) == [0, 1, 3]
+    assert only(served.json("why"), "cause")["rank"] == 3
+
+
+@pytest.mark.parametrize("saved", ["statistic", "extremes"])
+def test_statistics_only(served, path, saved):
+    events = served.json("open", write_dump(path, TURNS, NAN, saved=saved), "--why", status=3)
+    assert "statistics only" in notes(events) and ("no counts" in notes(events)) == (saved == "extremes")
+    assert (
+        place(only(events, "cause")) == (4, "graph_0", 3, LOG)
+        and "Log(-1)" in only(events, "cause")["reason"]
+    )
+    assert "'std' cannot be checked: the dump has statistics only" in served.error(
+        "open", path, "--watch", "std > 1"
+    )
+    show(served, path, "--server", served.grpc)
+    assert only(served.json("print", TANH, "--step", 1, "--summary"), "tensor")["summary"][
+        "max"
+    ] == pytest.approx(expected(TURNS)[1][TANH].max())
+    assert "statistics only" in served.error("print", TANH)
+    assert "refuses 'absmean'" in only(served.json("watch", "add", "absmean > 1"), "watch")["warning"]
+
+
+def test_statistics_that_a_spreadsheet_saved_or_that_are_cut_short(rig, path):
+    write_dump(path, TURNS, NAN, saved="statistic")
+    for file in path.glob("**/*.csv"):
+        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
+    last = path / "rank_0/Net/1/8/statistic.csv"
+    last.write_bytes(last.read_bytes()[:-30])
+    events = rig.json("open", path, status=3)
+    assert place(only(events, "hit")) == (
+        4,
+        "graph_0",
+        3,
+        LOG,
+    ) and "1 rows of graph_1's statistics are cut short" in notes(events)
+
+
+def test_steps_and_kernels_that_were_left_out(rig, path):
+    write_dump(path, TURNS, NAN, skip=(0, 1, 2, 3), inputs=False)
+    for file in [*path.glob("**/Log.*"), *path.glob("**/Tanh.*")]:
+        file.unlink()
+    events = rig.json("open", path, "--why", "--watch", "nan op ReLUV2 kind activation", status=3)
+    assert "only 3 of the 6 runs of graph_0" in notes(events) and "2 of the 7 kernels of graph_0" in notes(
+        events
+    )
+    cause = only(events, "cause")
+    assert place(cause) == (4, "graph_0", 3, MATMUL) and "not all of its operands" in cause["reason"]
+    assert cause["path"][0]["approximate"]
+
+
+def test_a_weight_that_was_bad_before_the_dump_began(rig, path):
+    cause = only(rig.json("open", write_dump(path, TURNS, NAN, skip=range(6)), "--why", status=3), "cause")
+    assert (cause["op"], cause["node"], cause["step"]) == ("Parameter", "fc.weight", 6)
+
+
+def test_a_dump_that_is_still_being_written(rig, path):
+    write_dump(path, TURNS[:5], NAN)
+    files = sorted((path / "rank_0/Net/0/4").iterdir(), key=lambda file: file.name.split(".")[4])
+    for file in files[5:]:
+        file.unlink()
+    files[4].write_bytes(files[4].read_bytes()[:-5])
+    (path / "rank_0/Net/0/4/Conv2D.Conv2D-op9.1.2.1700000000000000").touch()
+    process = rig.start("open", path, "--json", "--watch", "nan", "--on-hit", "continue").finish(3)
+    assert place(only(process.events, "hit")) == (4, "graph_0", 3, LOG)
+    assert "1 file could not be read" in process.err and "cut short" in process.err
+    for phrase in ("first in folder 4, which may still be being written", "newest file", "are not .npy"):
+        assert phrase in notes(process.events)
+
+
+@pytest.mark.parametrize(
+    "lost", [["graphs"], ["execution_order"], ["graphs", "execution_order", ".dump_metadata"]]
+)
+def test_a_dump_without_its_graph_or_order(rig, path, lost):
+    write_dump(path, TURNS, NAN)
+    for part in lost:
+        shutil.rmtree(path / "rank_0" / part)
+    events = rig.json("open", path, "--why", "--on-hit", "continue", status=3)
+    assert place(hits(events)[0])[:3] == (4, "graph_0", 3) and hits(events)[0]["node"].endswith("Log-op0")
+    assert "missing" in notes(events)
+
+
+def test_a_damaged_graph_and_a_name_that_was_too_long(rig, path):
+    write_dump(path, TURNS, NAN, inputs=False)
+    graph = path / "rank_0/graphs/ms_output_trace_code_graph_0.pb"
+    graph.write_bytes(graph.read_bytes()[:100])
+    [file] = path.glob("rank_0/Net/0/4/Log.*")
+    (file.parent / "mapping.csv").write_text(f"12345.npy,{file.name}\n")
+    file.rename(file.parent / "12345.npy")
+    events = rig.json("open", path, status=3)
+    assert place(only(events, "hit")) == (4, "graph_0", 3, LOG) and "graph_0.pb cannot be read" in notes(
+        events
+    )
+
+
+def test_the_habits_of_mindspore_2_10(rig, path):
+    """Its folders' numbers repeat and go back, and a second root's kernels are numbered anew in its files."""
+    write_dump(path, TURNS, put(4, -1), iterations=[0, 1, 2, 1, 3, 4, 2, 5, 6])
+    for file in path.glob("rank_0/Net/1/*/MatMul.*"):
+        file.rename(file.with_name(file.name.replace("-op7.", "-op9.")))
+    events = rig.json("open", path, "--watch", "nan kind activation", "--on-hit", "continue", status=3)
+    assert place(hits(events)[0]) == (4, "graph_0", 4, LOG) and (6, "graph_1", 2, SCORES) in map(
+        place, hits(events)
+    )
+    assert "repeat or go back" in notes(events) and "|" not in notes(events)
+
+
+def test_what_is_no_dump_is_refused(rig, path):
+    assert "No such file" in rig.error("open", path, "--why")
+    path.mkdir()
+    assert "no MindSpore dump" in rig.error("open", path, "--why")
+    (path / "file").touch()
+    assert "is a file" in rig.error("open", path / "file", "--why")
