@@ -34,6 +34,7 @@ def dialogue(backend, watch, sort):
         LAYOUTS: letter(LAYOUTS, layout),
         DESCRIBED: letter(DESCRIBED, {1: layout, 2: {2: Float32(2), 3: Float32(-1), 5: 6, 8: 1, 10: 1}}),
     }[sort]
+    rules = [{1: {1: 1, 2: watch}}, {2: {1: 1, 2: "**", 3: "nan"}}, {3: {1: 1, 4: LOG}}]
     owners = ("Default/fc.weight", LOG, MATMUL, RELU, GRADIENT, UPDATE)
     hits = letter(HITS, *({1: {1: owner, 2: "0"}, 3: 1 + i % 2} for i, owner in enumerate(owners)))
     queries = [
@@ -46,7 +47,7 @@ def dialogue(backend, watch, sort):
         letter(STATUS, {3: backend, 7: "2.0"}),
         letter(GRAPH, training_graph()),
         wait(0),
-        letter(COMMAND, {4: {1: [{1: {1: 1, 2: watch}}, {2: {1: 1, 2: "**", 3: "nan"}}, {3: {1: 1, 4: LOG}}]}}),
+        letter(COMMAND, {4: {1: rules}}),
         resume(1, 1),
         (answer + wait(0)) * 12,
         hits,

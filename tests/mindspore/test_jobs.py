@@ -132,7 +132,7 @@ WATCHES = {
     "nonfinite": ({13}, lambda x: not np.isfinite(x).all()),
     "nan or inf": ({0, 1}, lambda x: not np.isfinite(x).all()),
     "absmax > 1.5": ({15, 16}, lambda x: abs(finite(x)).max() > 1.5),
-    "absmean < 0.3": ({16}, lambda x: abs(finite(x)).mean() < 0.3),
+    "absmean < 0.55": ({16}, lambda x: abs(finite(x)).mean() < 0.55),
     "mean >= 0.7 or min <= -0.3": ({15, 16}, lambda x: finite(x).mean() >= 0.7 or finite(x).min() <= -0.3),
     "zeros >= 50%": ({17}, lambda x: (x == 0).mean() >= 0.5),
     "not zeros > 0": ({21}, lambda x: (x != 0).all()),
