@@ -197,7 +197,7 @@ static gs_status open_dump(opening *o, gs_error *err) {
 }
 
 static gs_status run(gs_invocation *call, gs_error *err) {
-  opening o = {.call = call};
+  opening o = {.call = call, .service.has_own_rules = true};
   gs_status status = open_dump(&o, err);
   GS_EACH (archive, o.archives) gs_ms_archive_close(*archive);
   gs_vector_free(&o.archives);

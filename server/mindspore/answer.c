@@ -136,15 +136,14 @@ static gs_status survey(const gs_ms_source *source, const char *name, gs_respons
 
 static gs_status why(const gs_ms_source *source, const gs_pb_why_request *request, gs_responses *out,
                      gs_error *err) {
-  if (request->element_case || request->n_index)
-    return gs_fail(
-        err, GS_UNIMPLEMENTED,
-        "MindSpore's runs cannot be repeated, so whole tensors are followed, and not single elements");
   subject s;
   GS_TRY(find_subject(source, request->tensor, &s, err));
   gs_arena arena = {0};
   gs_ms_cause cause;
   gs_status status = gs_ms_find_cause(source, s.run, s.value, s.depth, &cause, &arena, err);
+  if (status == GS_OK && (request->element_case || request->n_index))
+    cause.message->background =
+        "The whole tensor was followed: one element would need the run to be repeated.";
   if (status == GS_OK) status = gs_respond(out, cause.message, err);
   gs_arena_free(&arena);
   return status;

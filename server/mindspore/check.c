@@ -177,14 +177,17 @@ static bool holds(inspection *in, gs_reading *readings) {
   return true;
 }
 
-// An infinity that was handed in may be a mask, until it reaches a result.
+// An infinity that was handed in may be a mask, until it reaches a result. A kernel's spare outputs are often
+// left as they were allocated.
 static bool is_fault(const inspection *in) {
-  const gs_summary *summary = &in->sight.summary;
-  if (summary->nan || !gs_summary_nonfinite(summary)) return summary->nan;
+  if (!gs_summary_nonfinite(&in->sight.summary)) return false;
+  const gs_ms_run *run = in->checker->run;
+  gs_id id = in->site->value;
   bool is_result = in->site->stage == GS_MS_UPDATE;
-  GS_EACH (output, in->checker->run->root->graph->blocks.items[0].outputs)
-    is_result |= *output == in->site->value;
-  return is_result || operands_are_finite(in);
+  GS_EACH (output, run->root->graph->blocks.items[0].outputs) is_result |= *output == id;
+  bool is_spare =
+      run->root->has_edges && run->root->addresses.items[id].slot && !value_of(run, id)->consumers.count;
+  return is_result || (!is_spare && (in->sight.summary.nan || operands_are_finite(in)));
 }
 
 static bool tell_hit(gs_ms_checker *c, gs_hit hit, const gs_ms_sight *sight, gs_pb_cause *cause) {

@@ -236,6 +236,7 @@ void gs_ms_dump_free(gs_ms_dump *dump) {
   GS_EACH (each, *dump) {
     gs_ms_rank *rank = *each;
     gs_ms_rank_forget_listings(rank);
+    gs_tensor_release(rank->loaded);
     GS_EACH (shelf, rank->shelves) gs_map_free(&(*shelf)->owners), gs_ms_records_free(&(*shelf)->constants);
     GS_EACH (root, rank->roots) gs_ms_root_destroy(*root);
     gs_vector_free(&rank->roots);

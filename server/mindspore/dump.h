@@ -31,7 +31,9 @@ typedef struct gs_ms_rank {
   gs_ms_source source;
   size_t present;  // the run that a query means when it names no step
   struct gs_ms_listing *listings[2];
-  gs_map unreadable;  // the hashes of the paths of files that have failed to load
+  gs_tensor *loaded;     // the latest, since a browser asks tile after tile
+  uint64_t loaded_hash;  // of its path
+  gs_map unreadable;     // the hashes of the paths of files that have failed to load
   gs_error first_failure;
 } gs_ms_rank;
 

@@ -77,10 +77,13 @@ static gs_status load(gs_ms_rank *rank, const char *folder, const char *below, c
   gs_tensor *tensor;
   if (snprintf(path, sizeof path, "%s/%s%s", folder, below, record->file) >= (int)sizeof path)
     return gs_fail(err, GS_INVALID_ARGUMENT, "the path of %s is too long", record->file);
-  gs_status status = gs_npy_load(path, &tensor, err);
-  if (status == GS_OK) return *out = gs_ms_sight_of(tensor), GS_OK;
+  uint64_t hash = gs_hash(path, strlen(path));
+  gs_status status = GS_OK;
+  if ((!rank->loaded || rank->loaded_hash != hash) && (status = gs_npy_load(path, &tensor, err)) == GS_OK)
+    gs_tensor_replace(&rank->loaded, tensor), rank->loaded_hash = hash;
+  if (status == GS_OK) return *out = gs_ms_sight_of(gs_tensor_retain(rank->loaded)), GS_OK;
   if (!rank->unreadable.count) rank->first_failure = *err;
-  gs_map_put_id(&rank->unreadable, gs_hash(path, strlen(path)), rank);
+  gs_map_put_id(&rank->unreadable, hash, rank);
   return status;
 }
 
@@ -138,10 +141,9 @@ static gs_status look(void *context, const gs_ms_run *run, gs_id id, gs_ms_depth
   if (!record) record = find_as_input(l, id, updater == GS_NONE ? 0 : updater, GS_NONE);
   if (record) return load(rank, l->folder, "", record, out, err);
   const gs_ms_shelf *shelf = l->run->shelf;
-  GS_EACH (constant, shelf->constants.list) {
-    if (run->root->addresses.items[id].is_constant && value_of(shelf, constant) == id)
-      return load(rank, shelf->folder, "constants/", constant, out, err);
-  }
+  for (size_t i = 0; run->root->addresses.items[id].is_constant && i < shelf->constants.list.count; i++)
+    if (value_of(shelf, record = &shelf->constants.list.items[i]) == id)
+      return load(rank, shelf->folder, "constants/", record, out, err);
   return gs_fail(err, GS_NOT_FOUND, "the dump does not have %s in step %" PRId64, value->name, run->step);
 }
 

@@ -8,6 +8,13 @@
 #include "mindspore/check.h"
 #include "mindspore/job.h"
 
+// A breakpoint of our own, for running to a node.
+#define GS_JOB_DESTINATION_ID GS_FIRST_LOCAL_ID
+#define GS_JOB_NO_NODE_STOPS "an Ascend job stops only between runs"
+
+// A job does not say why it has paused, so that is inferred.
+typedef enum gs_job_pause { GS_JOB_BEFORE_ROOT, GS_JOB_AFTER_KERNEL, GS_JOB_AFTER_RUN } gs_job_pause;
+
 typedef struct gs_job_root {
   gs_ms_run run;  // its latest, or else its first
   int64_t runs_done;
@@ -52,6 +59,16 @@ typedef struct gs_job {
   gs_ms_source source;
   gs_ms_rules rules;
   gs_ms_checker checker;
+  gs_job_pause pause;
+  uint64_t kernel_hash;           // of the latest pause's kernel
+  bool stepping, stepped_in_run;  // by kernels: the latest order did, and one has stopped in this run
+  bool introduced, has_hit;
+
+  // job_command.c
+  bool stopped, pause_wanted, kill_wanted, detached, rechecking;
+  gs_resume_mode mode;
+  int64_t last_step;  // with GS_RESUME_STEPS
+  uint64_t stops;
 
   // job_watch.c
   gs_map watchpoints;  // by id
@@ -62,11 +79,22 @@ typedef struct gs_job {
 
   // job_view.c
   gs_map weights;  // copies, by name
+  struct gs_job_fetched {
+    const gs_ms_address *address;
+    gs_tensor *tensor;
+  } fetched[2];  // the latest in this pause, and the latest previous value: a browser asks tile after tile
 } gs_job;
 
 // job.c: gives the paused job an order that leaves it paused, and waits until it is done. False if it is
 // gone.
 bool gs_job_order(gs_job *job, const gs_ms_pb_reply *order);
+
+// job_command.c
+void gs_job_obey(gs_job *job, const gs_ms_letter *letter);
+// An empty `node` takes the destination away.
+gs_status gs_job_set_destination(gs_job *job, const char *root, const char *node, gs_error *err);
+// It is a target no more after this.
+void gs_job_record_end(gs_job *job, bool killed, bool detached);
 
 // job_roots.c
 void gs_job_take_graphs(gs_job *job, const gs_ms_letter *letter);
@@ -88,5 +116,6 @@ void gs_job_free_watchpoints(gs_job *job);
 // job_view.c
 gs_ms_source gs_job_source(gs_job *job);
 void gs_job_free_weights(gs_job *job);
+void gs_job_forget_fetched(gs_job *job);
 
 #endif

@@ -119,6 +119,22 @@ static gs_tensor *fetch(gs_job *job, const gs_value *value, gs_ms_pb_tensor *nam
   return is_safe ? assemble(view(job, LEVEL(ELEMENTS), &name, 1), &(size_t){0}) : NULL;
 }
 
+static gs_tensor *fetch_once(gs_job *job, const gs_ms_root *root, gs_id id, gs_ms_pb_tensor *name) {
+  struct gs_job_fetched *latest = &job->fetched[*name->generation != '\0'];
+  if (latest->address != &root->addresses.items[id]) {
+    latest->address = &root->addresses.items[id];
+    gs_tensor_replace(&latest->tensor, fetch(job, &root->graph->values.items[id], name));
+  }
+  return gs_tensor_retain(latest->tensor);
+}
+
+void gs_job_forget_fetched(gs_job *job) {
+  for (size_t i = 0; i < GS_COUNT(job->fetched); i++) {
+    gs_tensor_release(job->fetched[i].tensor);
+    job->fetched[i] = (struct gs_job_fetched){0};
+  }
+}
+
 static void keep_weight(gs_job *job, const char *name, uint64_t version, gs_tensor *tensor) {
   bool is_wanted = false;
   GS_EACH (rule, job->rules.list) is_wanted |= (*rule)->watch && gs_watch_asks_change((*rule)->watch);
@@ -169,7 +185,7 @@ static gs_status look(void *context, const gs_ms_run *run, gs_id id, gs_ms_depth
   gs_tensor *tensor = kept && kept->version == gs_ms_version(&job->checker, value->name)
                           ? gs_tensor_retain(kept->previous)
                           : NULL;
-  if (!tensor && (depth != GS_MS_STATISTICS || value->shared)) tensor = fetch(job, value, name);
+  if (!tensor && (depth != GS_MS_STATISTICS || value->shared)) tensor = fetch_once(job, run->root, id, name);
   if (tensor && !previous && value->update != GS_NONE && run == &job->current->run &&
       (run->is_over || !job->has_begun))
     keep_weight(job, value->name, gs_ms_version(&job->checker, value->name) - !run->is_over, tensor);

@@ -56,6 +56,16 @@ static bool assigns(const char *op) {
 
 static bool is_backward(const char *name) { return !strncasecmp(name, "Gradients", strlen("Gradients")); }
 
+// Without "Default", which everything is in, so that the network, its gradients and the optimiser stand
+// apart.
+static const char *scope_of(const char *full_name, gs_arena *arena) {
+  char *scope = gs_arena_string(arena, full_name), *top = scope ? strstr(scope, "Default/") : NULL;
+  if (top && (top == scope || top == scope + strlen("Gradients/")))
+    memmove(top, top + strlen("Default/"), strlen(top) - strlen("Default/") + 1);
+  char *slash = scope ? strrchr(scope, '/') : NULL;
+  return slash ? (*slash = '\0', scope) : "";
+}
+
 static const char *unique_name(builder *b, const char *wanted) {
   const char *name = wanted;
   for (uintptr_t seen; name && (seen = (uintptr_t)gs_map_get(&b->repeats, name));) {
@@ -203,11 +213,11 @@ static gs_status add_kernel(builder *b, const gs_ms_pb_node *message) {
   gs_arena *arena = &b->graph->arena;
   const char *owner = *message->full_name ? gs_arena_string(arena, message->full_name)
                                           : gs_arena_format(arena, "%s-op%s", message->op, message->key);
-  const char *slash = owner ? strrchr(owner, '/') : NULL;
+
   placed_node placed = {.node = {.name = unique_name(b, owner),
                                  .op = gs_arena_string(arena, message->op),
                                  .domain = "",
-                                 .scope = slash ? gs_arena_text(arena, owner, (size_t)(slash - owner)) : ""},
+                                 .scope = owner ? scope_of(owner, arena) : ""},
                         .place = b->order ? (size_t)gs_map_get(b->order, message->full_name) : 1,
                         .arrival = b->nodes.count};
   gs_ms_read_details(message, &placed.node, arena);

@@ -1,5 +1,6 @@
 // A MindSpore dump with one part replaced, from opening it through to its causes. The first byte chooses the
 // part: a file's content, or the names of some more files.
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -268,3 +268,25 @@ def test_what_is_no_dump_is_refused(rig, path):
     assert "no MindSpore dump" in rig.error("open", path, "--why")
     (path / "file").touch()
     assert "is a file" in rig.error("open", path / "file", "--why")
+
+
+def test_fault_passes_over_a_spare_output_and_an_infinity_that_goes_nowhere(rig, path):
+    write_dump(path, [0])
+    for pattern, number in (
+        ("ReLUV2.*output.1.*", np.nan),
+        ("Log.*input.0.*", -np.inf),
+        ("Log.*output.0.*", -np.inf),
+    ):
+        [file] = path.glob(f"rank_0/Net/0/0/{pattern}")
+        np.save(file, np.float32([number]))
+    assert not hits(rig.json("open", path))
+    [loss] = path.glob("rank_0/Net/0/0/ReduceMean.*output*")
+    np.save(loss, np.float32(np.inf))
+    assert only(rig.json("open", path, status=3), "hit")["node"] == LOSS
+
+
+def test_ranks_whose_numbers_are_far_apart(served, path):
+    write_dump(path, [0], rank=0)
+    write_dump(path, [0], put(0, 0), rank=2_000_000_000)
+    show(served, path, "--server", served.grpc)
+    assert only(served.json("why"), "cause")["rank"] == 2_000_000_000

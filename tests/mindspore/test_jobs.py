@@ -134,7 +134,7 @@ WATCHES = {
     "absmax > 1.5": ({15, 16}, lambda x: abs(finite(x)).max() > 1.5),
     "absmean < 0.55": ({16}, lambda x: abs(finite(x)).mean() < 0.55),
     "mean >= 0.7 or min <= -0.3": ({15, 16}, lambda x: finite(x).mean() >= 0.7 or finite(x).min() <= -0.3),
-    "zeros >= 50%": ({17}, lambda x: (x == 0).mean() >= 0.5),
+    "zeros >= 12.5%": ({17}, lambda x: (x == 0).mean() >= 0.125),
     "not zeros > 0": ({21}, lambda x: (x != 0).all()),
     "within(0, 0.9) < 60%": ({21}, lambda x: ((x >= 0) & (x <= 0.9)).mean() < 0.6),
     "range > 1 and max < 1": ({21}, lambda x: np.ptp(finite(x)) > 1 and finite(x).max() < 1),
