@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "debug/sentence.h"
+#include "debug/arithmetic.h"
 #include "rpc/cause_message.h"
 #include "rpc/event_message.h"
 #include "rpc/show.h"
@@ -230,6 +230,28 @@ static void explain_in_general(trail *t, gs_cause_link *link) {
                                     "domain, or one too large.";
 }
 
+static void explain_elementwise(gs_cause *cause, gs_cause_link *link, const char *op) {
+  const gs_element *operands = link->operands, *result = &link->element;
+  gs_arithmetic facts = {.a = operands[0].number,
+                         .b = link->operand_count > 1 ? operands[1].number : NAN,
+                         .result = result->number,
+                         .count = link->operand_count};
+  char numbers[200] = "";
+  for (size_t i = 0; i < link->operand_count; i++) {
+    gs_append_item(numbers, sizeof numbers, gs_number_format(operands[i].dtype, operands[i].number).text);
+    facts.infinite += isinf(operands[i].number) != 0;
+    facts.zeros += operands[i].number == 0;
+  }
+  gs_explanation known = gs_explain_arithmetic(&(gs_node){.op = op, .domain = ""}, &facts);
+  gs_number_text number = gs_number_format(result->dtype, result->number);
+  const char *actual = link->position.node->op;
+  link->text = gs_arena_format(&cause->arena, "%s(%s) is %s", actual, numbers, number.text);
+  cause->reason = gs_arena_format(&cause->arena, "%s(%s) gives %s: %s%s.", actual, numbers, number.text,
+                                  known.why ? known.why : "the result is too large for ",
+                                  known.why ? "" : gs_dtype_name(result->dtype));
+  cause->remedy = known.why ? known.remedy : "Scale its operands down, or keep this node in a wider type.";
+}
+
 static void explain_node(trail *t, place p, gs_cause_link *link) {
   const gs_node *node = link->position.node;
   const char *op = value_at(p)->producer == GS_NONE ? NULL : elementwise_name(node->op);
@@ -247,7 +269,7 @@ static void explain_node(trail *t, place p, gs_cause_link *link) {
     gs_tensor_release(sight.tensor);
   }
   if (op && link->operand_count && link->operand_count == node->inputs.count)
-    gs_cause_explain_elementwise(t->cause, op);
+    explain_elementwise(t->cause, link, op);
   else
     explain_in_general(t, link);
 }

@@ -114,7 +114,8 @@ static gs_status look(void *context, const gs_ms_run *run, gs_id id, gs_ms_depth
 // As the last run to update it left it, unless runs are missing in between.
 static gs_status look_earlier(gs_ms_rank *rank, const gs_ms_run *run, const gs_value *value, gs_ms_sight *out,
                               gs_error *err) {
-  for (const gs_ms_run *earlier = run; (earlier = run_before(rank, earlier));) {
+  for (const gs_ms_dumped_run *each = (const gs_ms_dumped_run *)run; each > rank->runs.items;) {
+    const gs_ms_run *earlier = &(--each)->run;
     const gs_graph *graph = earlier->root->graph;
     gs_id same = gs_graph_find_value(graph, value->name);
     if (same == GS_NONE || graph->values.items[same].update == GS_NONE) continue;

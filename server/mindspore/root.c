@@ -234,7 +234,7 @@ static gs_status add_kernel(builder *b, const gs_ms_pb_node *message) {
   placed.node.inputs =
       (gs_ids){gs_arena_copy(arena, b->ids.items, b->ids.count, sizeof(gs_id)), b->ids.count};
   b->root->has_edges |= b->ids.count > 0;
-  if (arena->failed || !placed.node.name) return gs_out_of_memory(b->err);
+  if (arena->failed || !owner || !placed.node.name) return gs_out_of_memory(b->err);
   GS_TRY(add_outputs(b, message, &placed, owner));
   if (assigns(message->op)) note_updates(b, &placed.node);
   return gs_vector_push(&b->nodes, placed) ? GS_OK : gs_out_of_memory(b->err);

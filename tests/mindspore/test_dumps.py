@@ -290,3 +290,14 @@ def test_ranks_whose_numbers_are_far_apart(served, path):
     write_dump(path, [0], put(0, 0), rank=2_000_000_000)
     show(served, path, "--server", served.grpc)
     assert only(served.json("why"), "cause")["rank"] == 2_000_000_000
+
+
+def test_an_overflow_is_told_by_its_elements(rig, path):
+    write_dump(path, [0])
+    for file in path.glob("rank_0/Net/0/0/Tanh.*"):
+        np.save(file, np.float16([1, np.inf]) if "output" in file.name else np.float32([1, 7e4]))
+    np.save(next(path.glob("rank_0/Net/0/0/MatMul.Default*output*")), np.float32([1, 7e4]))
+    graph = path / "rank_0/graphs/ms_output_trace_code_graph_0.pb"
+    graph.write_bytes(graph.read_bytes().replace(b"\x1a\x04Tanh", b"\x1a\x04Cast"))
+    cause = only(rig.json("open", path, "--why", status=3), "cause")
+    assert cause["reason"] == "Cast(70,000) gives inf: the result is too large for float16."
