@@ -37,7 +37,11 @@ void gs_debugger_raise(gs_debugger *d, gs_hit *hit, bool afterwards) {
   }
   gs_debugger_note_hit(d, &hit->position);
   if (hit->operands) gs_debugger_fetch(d, hit->operands, hit->position.node->inputs.count);
-  GS_TELL(d, hit, hit);
+  if (hit->tensor->is_outline && d->abilities.recall)
+    gs_debugger_tell_outlined_hit(d, *hit);
+  else {
+    GS_TELL(d, hit, hit);
+  }
 }
 
 static void raise_hit(const checker *c, const gs_site *site, const gs_subject *subject) {

@@ -219,6 +219,9 @@ uint64_t gs_check_breakpoints(gs_debugger *debugger, gs_tensor *const *inputs);
 void gs_check_node(gs_debugger *debugger, gs_tensor *const *inputs, gs_tensor *const *outputs);
 void gs_check_update(gs_debugger *debugger, gs_id parameter, gs_tensor *previous, gs_tensor *current);
 
+// embody.c
+void gs_debugger_tell_outlined_hit(gs_debugger *debugger, gs_hit hit);
+
 // group.c
 uint64_t gs_group_of_hit(gs_debugger *debugger, gs_root_state *root, const gs_site *site,
                          const gs_node *maker, bool *out_inherited);

@@ -16,7 +16,6 @@ from torch import nn
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
-
 ROUNDS, WARM_UP, SAMPLES = 7, 2, 4
 
 
@@ -94,13 +93,17 @@ def measure(make, server):
     def ratio(a, b):
         return statistics.median(times[a] / times[b] for times in rounds)
 
-    print(
-        f"{make.__name__}, {torch.get_num_threads()} threads: plain {statistics.median(each['plain'] for each in rounds):.1f} ms\n"
-        f"  to the plain step: no watch {ratio('idle', 'plain'):.2f}; --level module {ratio('module', 'plain'):.2f} (target 1.10);"
-        f" hooks {ratio('hooks', 'plain'):.2f}; --level op {ratio('op', 'plain'):.2f}\n"
-        f"  --level op to a mode that does nothing {ratio('op', 'nothing'):.2f} (target 1.25); to detect_anomaly {ratio('op', 'anomaly'):.2f}",
-        flush=True,
-    )
+    plain_ms = statistics.median(each["plain"] for each in rounds)
+    print(f"{make.__name__}, {torch.get_num_threads()} threads: a plain step takes {plain_ms:.1f} ms")
+    for title, a, b in (
+        ("attached with no watch, to plain", "idle", "plain"),
+        ("--level module, to plain (target 1.10)", "module", "plain"),
+        ("hooks on every module, to plain", "hooks", "plain"),
+        ("--level op, to plain", "op", "plain"),
+        ("--level op, to a mode that does nothing (target 1.25)", "op", "nothing"),
+        ("--level op, to detect_anomaly", "op", "anomaly"),
+    ):
+        print(f"  {ratio(a, b):.2f}  {title}", flush=True)
 
 
 def main():

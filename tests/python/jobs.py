@@ -7,6 +7,7 @@ from pathlib import Path
 
 import graphstep
 import torch
+from harness import parse_lines
 from torch import nn
 
 HERE = Path(__file__).parent
@@ -21,6 +22,11 @@ def marked(mark, file=None):
 
 def line_of(event):
     return event["source"][0]["line"]
+
+
+def events_of(job):
+    """Scripts, and gloo, print lines of their own."""
+    return parse_lines("\n".join(line for line in job.out.splitlines() if line.startswith('{"event"')))
 
 
 def debug(job, *watches, **options):

@@ -143,7 +143,7 @@ def test_a_watch_reaches_a_running_job_which_outlives_its_server(rig, level):
         "--server",
         rig.grpc,
         "--no-wait",
-        arguments=[1000, 990],
+        arguments=[1500, 1490],
     )
     eventually(lambda: any(target.get("step", 0) > 5 for target in rig.json("targets")))
     rig.text("watch", "add", "max == 7 kind input")
@@ -158,3 +158,28 @@ def test_a_watch_reaches_a_running_job_which_outlives_its_server(rig, level):
         "fault",
     ]
     assert "trained nan" in job.err
+
+
+def test_half_types_and_strided_tensors_are_printed_and_set_in_place(rig, level):
+    path = script(
+        rig,
+        """
+        import sys, torch
+        model = torch.nn.Sequential(torch.nn.BatchNorm1d(2), torch.nn.Tanh()).bfloat16().eval()
+        whole = torch.arange(12.0).reshape(2, 6).bfloat16()
+        out = model(whole[:, ::2].t())
+        print(whole.tolist(), out[:, 0].tolist(), file=sys.stderr)
+        """,
+    )
+    rig.serve()
+    job = launch(rig, path, "--json", "--level", level, "--server", rig.grpc)
+    job.first_event()
+    assert only(rig.json("print", "input"), "tensor")["values"] == [[0, 6], [2, 8], [4, 10]]
+    rig.text("set", "input", "7")
+    rig.text("set", "0.running_mean", "7")
+    assert only(rig.json("step"), "stop")["op"].lower() == "tanh"
+    rig.text("continue")
+    assert (
+        "[[7.0, 1.0, 7.0, 3.0, 7.0, 5.0], [7.0, 7.0, 7.0, 9.0, 7.0, 11.0]] [0.0, 0.0, 0.0]"
+        in job.finish().err
+    )

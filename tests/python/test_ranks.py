@@ -4,7 +4,7 @@ import time
 
 import pytest
 from harness import eventually, only
-from jobs import HERE, launch, line_of, marked
+from jobs import HERE, events_of, launch, line_of, marked
 
 DDP = HERE / "scripts" / "ddp.py"
 
@@ -58,7 +58,7 @@ def test_a_bad_gradient_is_traced_on_its_own_rank_and_the_other_says_where_it_ca
     rig.serve()
     flags = "--json", "--why", "--level", level, "--on-hit", "continue", "--server", rig.grpc, "--no-wait"
     job = launch(rig, DDP, *flags, arguments=["gradient", 60], ranks=2).finish(1)
-    causes = {event["rank"]: event for event in reversed(job.events) if event["event"] == "cause"}
+    causes = {event["rank"]: event for event in reversed(events_of(job)) if event["event"] == "cause"}
     assert causes[0]["from_other_rank"] and "from_other_rank" not in causes[1]
     assert level == "module" or (causes[1]["op"], line_of(causes[1])) == (
         "SqrtBackward0",

@@ -3,9 +3,9 @@
 import os
 
 import pytest
-from harness import only, parse_lines
+from harness import only
 from huggingface_hub import constants
-from jobs import HERE, launch, line_of, marked
+from jobs import HERE, events_of, launch, line_of, marked
 
 SCRIPT = HERE / "scripts" / "finetune.py"
 
@@ -16,7 +16,7 @@ def finetune(rig, fault, status):
     )
     job.popen.wait(600)  # the first downloads the model
     assert "graphstep has failed" not in job.finish(status).err
-    return parse_lines("\n".join(line for line in job.out.splitlines() if line.startswith('{"event"')))
+    return events_of(job)
 
 
 def test_there_is_no_alarm_when_it_is_healthy(rig):

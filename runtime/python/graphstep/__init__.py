@@ -1,4 +1,4 @@
-"""A live debugger for PyTorch training. `python -m graphstep train.py` needs no edits; this is for the rest."""
+"""A live debugger for PyTorch training. See also `python -m graphstep`, which needs no edits."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def attach(
     wait: bool = True,
     name: str | None = None,
 ) -> Session:
-    """Debugs what the thread does inside a `with` block. The arguments are the flags of `python -m graphstep`.
+    """Debugs what the thread does inside a `with` block. The arguments are the launcher's flags.
 
     With `on_hit="exit"`, the default where there is no server, a hit raises `Halted` out of the block.
     """

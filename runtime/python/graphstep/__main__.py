@@ -42,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(script: Path, content: bytes, arguments: list[str]) -> None:
-    """As the interpreter would. runpy would empty __main__ at the end, under the script's threads and exit handlers."""
+    """runpy would take __main__ away at the end, from under the script's threads and exit handlers."""
     main = ModuleType("__main__")
     vars(main).update(__file__=str(script.absolute()), __cached__=None, __builtins__=builtins)
     sys.modules["graphstep.__main__"], sys.modules["__main__"] = sys.modules["__main__"], main

@@ -1,6 +1,6 @@
 """Tells the C side of each tensor, and tags its storage so that it is known again as an operand.
 
-Views share their storage, and so need no attention. What is on a device waits in a queue until its phase ends.
+Views share their storage, and so need no attention. What is on a device is queued until its phase ends.
 """
 
 import os

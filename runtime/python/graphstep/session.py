@@ -224,7 +224,7 @@ class Session:
         )
 
     def _follow_activity(self, is_wanted: bool) -> bool:
-        """Gives whether the job is observed now. Our mode moves only while none of the script's is above it."""
+        """Gives whether the job is observed now. Our mode moves only while no other is above it."""
         if self._level == "module" or is_wanted == self._is_dispatching:
             return is_wanted
         if torch._C._len_torch_dispatch_stack() == self._mode_depth + self._is_dispatching:

@@ -62,6 +62,7 @@ struct gs_job {
   gs_facts facts;
   gs_arena arena;
   int64_t step, publish_due_ns;
+  int64_t steps_to_bad_loss;  // up to and including the last step that had one
 
   // Of the operation in hand.
   GS_VECTOR(gs_operand) operands;

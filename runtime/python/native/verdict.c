@@ -131,11 +131,15 @@ gs_status gs_job_explain(void *job, const gs_graph *graph, gs_id value, gs_cause
   return cause->arena.failed ? gs_out_of_memory(err) : GS_OK;
 }
 
-// An origin that was one in this step or the last is the same fault going on.
-static bool is_news(const gs_job *job, gs_fact *origin) {
+// An origin that was one in this step or the last is the same fault going on, and the gradients of a bad loss
+// mean nothing.
+static bool is_news(gs_job *job, gs_fact *origin) {
   gs_value_state *state = &origin->root->values.items[origin->value];
   if (origin->trouble->is_reported) return false;
-  bool is_new = job->step > state->faulty_until;
+  if (origin->trouble->has_reached_loss) job->steps_to_bad_loss = origin->step + 1;
+  bool is_echo =
+      origin->slot && origin->slot->phase == GS_BACKWARD && job->steps_to_bad_loss == origin->step + 1;
+  bool is_new = !is_echo && job->step > state->faulty_until;
   origin->trouble->is_reported = true;
   state->faulty_until = job->step + 1;
   return is_new;

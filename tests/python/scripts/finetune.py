@@ -1,8 +1,7 @@
-"""Fine-tunes distilgpt2 with the transformers library. Its argument is where to plant a fault at step 1, if anywhere."""
+"""Fine-tunes distilgpt2. Its argument is the phase in which to plant a fault at step 1, or 'healthy'."""
 
 import sys
 
-import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainerCallback, TrainingArguments
 
 NAME = "distilbert/distilgpt2"
