@@ -34,7 +34,7 @@ fuzz:
 test-fuzz: fuzzers
 	@for name in $(FUZZERS); do \
 	  echo "fuzz $$name"; rm -rf $(FUZZ)/$$name/seeds; \
-	  ($(call run_fuzzer,$$name) -seed=1 -runs=$(FUZZ_RUNS) seeds) 2> $(FUZZ)/$$name.log \
+	  ($(call run_fuzzer,$${name}) -seed=1 -runs=$(FUZZ_RUNS) seeds) 2> $(FUZZ)/$$name.log \
 	    || { tail -n 100 $(FUZZ)/$$name.log; exit 1; }; \
 	  grep DONE $(FUZZ)/$$name.log; \
 	done
