@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/map.h"
 #include "base/text.h"
 #include "hub/state.h"
 
@@ -10,13 +11,20 @@ static const char *family_name(const gs_target *target) {
   return target->job ? target->job->name : target->shown.name;
 }
 
-static bool is_taken(const gs_target *target, const char *name) {
+// The first of NAME, NAME-2, NAME-3 and so on that is free. It lies in the scratch arena; NULL if that fails.
+static char *free_name(const gs_target *target) {
+  gs_map taken = {0};
+  bool whole = true;
   GS_EACH (place, target->hub->targets) {
-    const gs_target *other = *place;
+    gs_target *other = *place;
     if (other == target || !gs_target_answers(other) || (other->job && other->job == target->job)) continue;
-    if (!strcmp(other->shown.name, name) || !strcmp(family_name(other), name)) return true;
+    whole &= gs_map_put(&taken, other->shown.name, other) && gs_map_put(&taken, family_name(other), other);
   }
-  return false;
+  char *name = whole ? gs_arena_string(&target->hub->scratch, family_name(target)) : NULL;
+  for (size_t n = 2; name && gs_map_get(&taken, name); n++)
+    name = gs_arena_format(&target->hub->scratch, "%s-%zu", family_name(target), n);
+  gs_map_free(&taken);
+  return name;
 }
 
 static void rename_to(gs_target *target, const char *name) {
@@ -27,9 +35,7 @@ static void rename_to(gs_target *target, const char *name) {
 
 void gs_target_claim_name(gs_target *target) {
   gs_arena *scratch = &target->hub->scratch;
-  char *name = gs_arena_string(scratch, family_name(target));
-  for (size_t n = 2; name && is_taken(target, name); n++)
-    name = gs_arena_format(scratch, "%s-%zu", family_name(target), n);
+  char *name = free_name(target);
   gs_job *job = target->job;
   if (!job) {
     rename_to(target, name);
