@@ -36,7 +36,10 @@ export const targetId = computed(() => target.value?.id ?? "");
 export const live = computed(() => isLive(target.value));
 export const running = computed(() => target.value?.state === Target_State.RUNNING);
 export const stopped = computed(() => target.value?.state === Target_State.STOPPED);
-const abilities = computed(() => (live.value && target.value?.abilities.join()) || "");
+/** It has ended, but its past is on disk, and it is still there to read it. */
+export const archived = computed(() => !!target.value?.abilities.includes("archive"));
+export const answers = computed(() => live.value || archived.value);
+const abilities = computed(() => (answers.value && target.value?.abilities.join()) || "");
 
 export function can(ability: "read" | "replay" | "travel" | "write" | "precision" | "diff" | "extract"): boolean {
   return abilities.value.split(",").includes(ability);
@@ -52,8 +55,8 @@ export const pins = computed(() => allPins.value.filter((pin) => pin.target === 
 const ticks = signal(0);
 /** Changes whenever what was fetched from the target may be out of date. */
 export const moment = computed(() => {
-  const { id, state, stop } = target.value ?? {};
-  return [link.value, id, state, stop?.number, ticks.value].join();
+  const { id, state, stop, position } = target.value ?? {};
+  return [link.value, id, state, stop?.number, archived.value && position?.step, ticks.value].join();
 });
 
 export const server = new Connection((state) => {

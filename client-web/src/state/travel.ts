@@ -3,9 +3,9 @@ import { computed } from "@preact/signals";
 import type { Request } from "../connection";
 import { attempt } from "./actions";
 import { startJob } from "./job";
-import { can, server, stopped } from "./session";
+import { archived, can, server, stopped } from "./session";
 
-export const canTravel = computed(() => stopped.value && can("travel"));
+export const canTravel = computed(() => (stopped.value || archived.value) && can("travel"));
 
 export function travel(journey: Request<"travel">): void {
   if (!canTravel.value) return;

@@ -5,7 +5,7 @@ import type { Target } from "../protocol";
 import { continueOrPause, control, resume, stepCount } from "../state/actions";
 import { studyDiff, studyPrecision } from "../state/findings";
 import { selectPosition } from "../state/selection";
-import { address, can, link, live, running, stopped, target, targets } from "../state/session";
+import { archived, address, can, link, live, running, stopped, target, targets } from "../state/session";
 import { toggleTheme } from "../state/theme";
 import { canTravel, travel } from "../state/travel";
 import { Icon, IconButton, Menu, Select } from "./controls";
@@ -36,7 +36,8 @@ const REASONS: Readonly<Record<string, string>> = {
   edit: "Edited",
 };
 
-function describeState({ state, stop, end }: Target): string {
+function describeState({ state, stop, end, abilities }: Target): string {
+  if (abilities.includes("archive")) return "Dump";
   if (state === Target_State.RUNNING) return "Running";
   if (state === Target_State.STOPPED) return REASONS[stop?.reason ?? ""] ?? "Paused";
   if (state === Target_State.LOST) return "Lost";
@@ -118,7 +119,7 @@ function Where({ shown }: { shown: Target }) {
       <span class={`state ${state.toLowerCase()}`} role="status">
         {state}
       </span>
-      {end ? (
+      {end && !archived.value ? (
         <span class="muted">after {plural(end.steps, "step")}</span>
       ) : (
         position && (

@@ -6,7 +6,7 @@ import { attempt } from "../state/actions";
 import { roots } from "../state/graphs";
 import { useQuery } from "../state/query";
 import { findHit, selectHit } from "../state/selection";
-import { can, link, server, target, targetId } from "../state/session";
+import { archived, can, link, server, target, targetId } from "../state/session";
 import { canTravel, travel } from "../state/travel";
 import { handleKeys, useSize } from "./hooks";
 
@@ -127,7 +127,7 @@ function Lanes({ id, step, planned }: { id: string; step: number; planned: numbe
 /** A single run of a single root has no timeline worth the room. */
 export function Timeline() {
   const { position, plannedSteps, end } = target.value ?? {};
-  const step = Math.max(Number(position?.step ?? 0), Number(end?.steps ?? 0) - 1);
+  const step = Math.max(Number(position?.step ?? 0), archived.value ? 0 : Number(end?.steps ?? 0) - 1);
   const trivial = roots.value.length < 2 && step === 0 && Number(plannedSteps) <= 1;
   if (!target.value || trivial || link.value === "refused") return null;
   return <Lanes key={targetId.value} id={targetId.value} step={step} planned={Number(plannedSteps)} />;

@@ -4,7 +4,7 @@ import { HOTTEST_MIX } from "../../graph/paint";
 import { METRICS } from "../../graph/survey";
 import { roots, scene, surveys } from "../../state/graphs";
 import { metric, scale } from "../../state/marks";
-import { address, changeAddress, target } from "../../state/session";
+import { archived, address, changeAddress, target } from "../../state/session";
 import { palette } from "../../state/theme";
 import { Select } from "../controls";
 import { GraphCanvas } from "./canvas";
@@ -30,7 +30,7 @@ function Remarks() {
   return (
     <>
       {message && <p class={stop && stop.reason !== "error" ? "remark warning" : "remark error"}>{message}</p>}
-      {notes.length > 0 && stop?.reason === "start" && (
+      {notes.length > 0 && (stop?.reason === "start" || archived.value) && (
         <p class="remark cut muted" title={notes.join("\n")}>
           {notes.join("; ")}
         </p>

@@ -9,7 +9,7 @@ import { attempt, pinOf, tell, togglePin } from "../../state/actions";
 import { parseIndex, parseMoment } from "../../state/address";
 import { useQuery, yieldTurn } from "../../state/query";
 import { selectedHit } from "../../state/selection";
-import { address, can, changeAddress, live, readable, server, targetId } from "../../state/session";
+import { address, answers, can, changeAddress, readable, server, targetId } from "../../state/session";
 import { download, readElements } from "../../tensor/fetch";
 import type { Source } from "../../tensor/fetch";
 import { imageLayout } from "../../tensor/images";
@@ -171,7 +171,7 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
   const { data, error } = useQuery([wanted, canRead], async (abort) => {
     if (!canRead)
       throw new Error(
-        live.peek() ? "This target does not send tensors." : "The target is gone, and its tensors with it.",
+        answers.peek() ? "This target does not send tensors." : "The target is gone, and its tensors with it.",
       );
     return { source: wanted, info: (await server.call("readTensor", { ...wanted, infoOnly: true }, abort)).info! };
   });
@@ -198,7 +198,7 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
           icon="chart"
           label="Pin: plot over steps"
           keys="p"
-          disabled={!live.value}
+          disabled={!answers.value}
           pressed={!!pinOf(root, name)}
           onClick={() => togglePin(root, name)}
         />

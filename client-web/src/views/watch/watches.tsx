@@ -8,7 +8,7 @@ import { watchDraft } from "../../state/commands";
 import { trees } from "../../state/graphs";
 import { startJob } from "../../state/job";
 import { selectComputed, selectHit } from "../../state/selection";
-import { can, live, presets, server, stopped, targetId, watches } from "../../state/session";
+import { answers, can, presets, server, stopped, targetId, watches } from "../../state/session";
 import { canTravel, travel } from "../../state/travel";
 import { IconButton, Menu } from "../controls";
 import { useKeys } from "../hooks";
@@ -81,10 +81,10 @@ function WatchRow({ watch }: { watch: Watch }) {
         <div class="grow" onDblClick={() => setDraft({ text })}>
           <code>{text}</code>
           <p class="muted">
-            {live.value && plural(matches, "tensor")}
+            {answers.value && plural(matches, "tensor")}
             {hits > 0 && <span class="badge hit">{plural(hits, "hit")}</span>}
           </p>
-          {warning && live.value && <p class="warning">{warning}</p>}
+          {warning && answers.value && <p class="warning">{warning}</p>}
         </div>
         <div class="actions">
           <IconButton
@@ -115,7 +115,7 @@ async function findRecommended(all: readonly Preset[], graphsKnown: boolean): Pr
 }
 
 function Recommended() {
-  const [all, graphs] = [presets.value, live.value ? trees.value : undefined];
+  const [all, graphs] = [presets.value, answers.value ? trees.value : undefined];
   const [offered, setOffered] = useState<readonly Preset[]>([]);
   useEffect(() => attempt(findRecommended(all, !!graphs?.length).then(setOffered)), [all, graphs]);
   if (offered.length === 0) return null;
