@@ -30,13 +30,14 @@ static bool admits(const gs_names *globs, const char *name) {
   return !globs->count;
 }
 
-// PyTorch's "relu", "relu_" and "_softmax" also answer to ONNX's spelling, so that a watch serves for both.
+// PyTorch's "relu", "relu_" and "_softmax", and MindSpore's "ReLU" and "ReLUV2", also answer to ONNX's
+// spelling, so that a watch serves for all.
 bool gs_glob_matches_op(const char *glob, const char *op) {
   if (gs_glob_match(glob, op)) return true;
   op += *op == '_';
   size_t length = strlen(glob);
-  return islower((unsigned char)*op) && !strncasecmp(glob, op, length) &&
-         (!op[length] || !strcmp(op + length, "_"));
+  return (islower((unsigned char)*op) || !strncmp(op, "ReLU", 4)) && !strncasecmp(glob, op, length) &&
+         (!op[length] || !strcmp(op + length, "_") || !strcmp(op + length, "V2"));
 }
 
 static bool admits_op(const gs_names *globs, const gs_node *node) {

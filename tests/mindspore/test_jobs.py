@@ -206,7 +206,7 @@ def test_a_recheck_and_a_pin(rig, start):
     start(backend="Ascend")
     rig.json("history", LOSS)
     rig.json("step", "--steps", 5)
-    rig.json("watch", "add", "max > 0 op ReLUV2 kind activation")
+    rig.json("watch", "add", "max > 0 op Relu kind activation")
     assert [(h["step"], h["tensor"]) for h in rig.json("watch", "recheck")] == [
         (4, f"{RELU}:0"),
         (4, f"{RELU}:1"),
