@@ -179,7 +179,5 @@ def test_half_types_and_strided_tensors_are_printed_and_set_in_place(rig, level)
     rig.text("set", "0.running_mean", "7")
     assert only(rig.json("step"), "stop")["op"].lower() == "tanh"
     rig.text("continue")
-    assert (
-        "[[7.0, 1.0, 7.0, 3.0, 7.0, 5.0], [7.0, 7.0, 7.0, 9.0, 7.0, 11.0]] [0.0, 0.0, 0.0]"
-        in job.finish().err
-    )
+    whole = [[7.0, 1.0, 7.0, 3.0, 7.0, 5.0], [7.0, 7.0, 7.0, 9.0, 7.0, 11.0]]
+    assert f"{whole} [0.0, 0.0, 0.0]" in job.finish().err

@@ -1,6 +1,6 @@
 """The C side of a job; native/job.h describes each call. Those that give an int give WANTS_* bits."""
 
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import torch
 
@@ -29,6 +29,7 @@ IS_JUDGED: int
 ON_HIT_STOP: int
 ON_HIT_CONTINUE: int
 ON_HIT_EXIT: int
+BLANK: int
 
 class Halted(BaseException): ...
 
@@ -43,6 +44,7 @@ class Job:
         cls,
         *,
         host: Host,
+        tensor_type: type,
         dtypes: dict[torch.dtype, str],
         on_hit: int,
         waits: bool,
@@ -94,3 +96,18 @@ class Job:
 
 def note(label: str, text: str, /) -> None: ...
 def duration(text: str, /) -> float: ...
+
+# These four work once there has been a job. Tags up to `floor` count as none, which is 0.
+
+def storage_of(tensor: object, /) -> Any:
+    """None unless it is a tensor whose elements are simply in memory."""
+
+def tag_of(tensor: object, floor: int, /) -> int: ...
+def gather(arguments: object, floor: int, /) -> tuple[list[int], list[torch.Tensor | None], int, int]:
+    """An operator's operands: their tags, themselves or None, its flags, and whether any is known."""
+
+def label(results: list[Any], first_tag: int, floor: int, /) -> tuple[list[int], int]:
+    """Tags them, unless with 0, and puts None for those without storage.
+
+    Gives their old tags, and whether all are on the CPU.
+    """

@@ -14,16 +14,16 @@ from torch import Tensor
 from torch.nn import Module
 
 from . import _native, source
+from ._native import BLANK, storage_of
 from .graph import Family, Root, Scope
-from .ledger import BLANK, storage_of
 from .modules import Modules, Visit, tensors_in
 from .observer import Observer
 
 _autograd_node = torch._C._current_autograd_node  # type: ignore[attr-defined]
 _WRAPPERS = {"DistributedDataParallel": "module", "DataParallel": "module", "OptimizedModule": "_orig_mod"}
 
-# What is put back when a call ends: the scope, the depth and whether calls were muted; and its visit, if any.
-Entry = tuple[Scope | None, int, bool, Visit | None]
+# What is put back when a call ends: the observer's scope, depth and caller; and the call's visit, if any.
+Entry = tuple[Scope | None, int, tuple[int, int] | None, Visit | None]
 
 
 def unwrapped(module: Module) -> Module:
@@ -94,10 +94,12 @@ class Calls:
         observer = self._observer
         if observer.has_ended:
             return
-        observer.scope, observer.depth, observer.is_muted, visit = entry
+        observer.scope, observer.depth, caller, visit = entry
+        observer.is_muted = False
         try:
             if visit:
                 self._modules.leave(visit, module, out, sys._getframe(1))
+            observer.caller = caller
             if not observer.depth and observer.is_active and observer.scope and not observer.backward_frame:
                 observer.refresh(observer.scope.root.family.buffers)  # those that were assigned to
         except BaseException as error:
@@ -110,15 +112,19 @@ class Calls:
         outer = observer.scope
         if outer is None:
             return None
-        entry = outer, observer.depth, False
+        entry = outer, observer.depth, observer.caller
         if not observer.is_active:
             observer.is_muted = True
             return *entry, None
         scope = self._scope_of(module, outer, is_open=not (is_part or is_root) and not observer.depth)
         is_compiled = observer.by_module and type(module).__name__ == "OptimizedModule"
+        is_pytorchs = type(module).__module__.startswith("torch.") and not (
+            module._forward_hooks or module._forward_pre_hooks
+        )
+        observer.caller = (observer.caller or source.caller_key(frame)) if is_pytorchs else None
         visit = None
         if observer.by_module and scope.phase == _native.FORWARD:
-            visit = self._modules.enter(scope, module, list(tensors_in((args, kwargs))), frame)
+            visit = self._modules.enter(scope, module, tensors_in((args, kwargs) if kwargs else args), frame)
         observer.scope, observer.is_muted = scope, is_compiled
         observer.depth += 1
         return *entry, visit
@@ -199,7 +205,7 @@ class Calls:
             )
         for name, tensor in _named_arguments(names, args, kwargs):
             storage = storage_of(tensor)
-            tag = observer.ledger.tag_of(tensor, storage)
+            tag = observer.ledger.tag_of(tensor)
             is_known = observer.first_tag <= tag < BLANK
             if (
                 storage is None

@@ -114,9 +114,7 @@ def _from_pytorch(
         for module in names:
             hooks.enter_context(
                 module.register_forward_hook(
-                    lambda called, _, out: calls.extend(
-                        (called, array(each)) for each in list(tensors_in(out))[:1]
-                    )
+                    lambda called, _, out: calls.extend((called, array(each)) for each in tensors_in(out)[:1])
                 )
             )
         result = model(**given) if isinstance(given, Mapping) else model(*given)

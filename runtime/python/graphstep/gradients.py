@@ -11,10 +11,13 @@ from typing import Any
 from torch import Tensor
 
 from . import _native, source
+from ._native import storage_of
 from .graph import Node, Root, Variable
-from .ledger import SHARED, Tensors, storage_of, unobserved, version_of
+from .ledger import SHARED, Tensors, unobserved, version_of
 from .modules import Modules
 from .observer import Observer
+
+_WANTS_GRADIENTS = _native.WANTS_TENSORS | _native.WANTS_STOPS
 
 
 class Gradients:
@@ -71,11 +74,11 @@ class Gradients:
                 tag = self._modules.record_loss(node, loss, flags)
             else:
                 operands: Tensors = [None if storage is None else loss]
-                tag = ledger.mark(node, root.run, [ledger.tag_of(loss, storage)], operands, loss, flags)
+                tag = ledger.mark(node, root.run, [ledger.tag_of(loss)], operands, loss, flags)
             if self.scaler:
                 self.held_losses.append(tag)
         ledger.flush()
-        if not observer.by_module and ledger.wants & (_native.WANTS_TENSORS | _native.WANTS_STOPS):
+        if not observer.by_module and ledger.wants & _WANTS_GRADIENTS:
             self._name_gradients(losses)
 
     def _name_gradients(self, losses: list[Tensor]) -> None:
@@ -88,7 +91,7 @@ class Gradients:
 
     def on_gradient(self, forward: Node, run: int, gradients: tuple[Tensor | None, ...]) -> None:
         gradient = gradients[0]
-        if gradient is None or not self._observer.is_active or (storage := storage_of(gradient)) is None:
+        if gradient is None or not self._observer.is_active or storage_of(gradient) is None:
             return
         try:
             if forward.gradient is None:
@@ -96,7 +99,7 @@ class Gradients:
                 forward.gradient = scope.add(
                     scope.root.claim(f"{forward.name}.grad"), forward.op, forward.lines
                 )
-            tags = [self._ledger.tag_of(gradient, storage)]
+            tags = [self._ledger.tag_of(gradient)]
             self._ledger.mark(forward.gradient, run, tags, [gradient], self._unscaled(gradient))
         except BaseException as error:
             self._give_up(error)
@@ -127,13 +130,10 @@ class Gradients:
             self._give_up(error)
 
     def _provenance(self, variable: Variable, gradient: Tensor) -> tuple[list[int], Tensors]:
-        storage = storage_of(gradient)
-        operand = None if storage is None else gradient
-        if variable in self._local:
-            return [variable.gradient_tag | SHARED], [operand]
         uses = self._modules.uses.pop(variable, None)
-        if not uses and not self._observer.by_module:
-            return [self._ledger.tag_of(gradient, storage)], [operand]
+        if variable in self._local or not self._observer.by_module:
+            tag = variable.gradient_tag | SHARED if variable in self._local else self._ledger.tag_of(gradient)
+            return [tag], [None if storage_of(gradient) is None else gradient]
         tags = [tag for use in uses or () for tag in (use.gradient_tag, *use.operand_tags)]
         return [*tags, variable.gradient_tag if variable in self.unsettled else 0], []
 
@@ -171,10 +171,9 @@ class Gradients:
         settled = [each for each in variables if each in self.unsettled]
         for variable in settled:
             del self.unsettled[variable]
-            parameter = variable.tensor()
-            gradient = None if parameter is None else parameter.grad
-            if gradient is not None and self._ledger.wants & (_native.WANTS_TENSORS | _native.WANTS_STOPS):
-                self._record(variable, gradient, [variable.gradient_tag], [], 0)
+            parameter = variable.tensor() if self._ledger.wants & _WANTS_GRADIENTS else None
+            if parameter is not None and parameter.grad is not None:
+                self._record(variable, parameter.grad, [variable.gradient_tag], [], 0)
         if settled:
             self._ledger.flush()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
@@ -79,6 +80,7 @@ class Scope:
     path: str
     phase: int = _native.FORWARD
     is_open: bool = False  # an operator here counts only if it has an operand that is known
+    is_framework: bool = False  # no code of the user's runs here, so no operator has a line of its own
     op: str = ""  # of all its nodes: autograd's name for them
     lines: Lines = ()  # of the forward operator
     sites: Sites = field(default_factory=Sites)
@@ -156,6 +158,7 @@ class Variable:
     ) -> None:
         self.family, self.name, self.key, self.path = family, name, key or name, path
         self.is_buffer = isinstance(holder, torch.nn.Module) and key in holder._buffers
+        self.is_loose = not isinstance(holder, torch.nn.Module)
         self.is_shared = False
         self.home: Root | None = None  # where it was first noted
         self._holder = weakref.ref(holder)
@@ -172,21 +175,21 @@ class Variable:
         self.updated_step = -1
         self.previous: torch.Tensor | None = None  # kept only while `change` is asked
 
-    @property
-    def is_loose(self) -> bool:
-        """It is in no module."""
-        return not isinstance(self._holder(), torch.nn.Module)
-
     def rebind(self, tensor: torch.Tensor) -> None:
         self._holder = weakref.ref(tensor)
 
     def tensor(self) -> torch.Tensor | None:
-        holder = self._holder()
-        if isinstance(holder, torch.nn.Module):
-            return (holder._buffers if self.is_buffer else holder._parameters).get(self.key)
-        if holder is not None:
+        holder: Any = self._holder()
+        if holder is None:
+            return None
+        if self.is_loose:
             holder._fix_weakref()
-        return holder
+        found: torch.Tensor | None = (
+            holder
+            if self.is_loose
+            else (holder._buffers if self.is_buffer else holder._parameters).get(self.key)
+        )
+        return found
 
 
 class Family:

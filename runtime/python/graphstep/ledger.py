@@ -12,37 +12,17 @@ from typing import Any
 import torch
 
 from . import _native
+from ._native import label, storage_of
 from .graph import Node, Root, Variable
 from .reduce import Reduced, Reductions
 
 Tensors = list[torch.Tensor | None]
 
-BLANK = 1 << 62  # the tag of memory that has yet to be written
 SHARED = 1  # added to a tag once a collective has had the tensor
 LONGEST_QUEUE = 20_000
 
 _DTYPE_NAMES = "float64 float32 float16 bfloat16 float8_e4m3fn float8_e5m2 int64 int32 int16 int8 uint8 bool"
 DTYPES: dict[torch.dtype, str] = {getattr(torch, name): name for name in _DTYPE_NAMES.split()}
-
-
-class _PlainTypes(dict[type, bool]):
-    def __missing__(self, kind: type) -> bool:
-        plain = self[kind] = getattr(kind, "__torch_dispatch__", None) is torch.Tensor.__torch_dispatch__
-        return plain
-
-
-_IS_PLAIN = _PlainTypes()
-_untyped_storage = torch._C.TensorBase.untyped_storage
-
-
-def storage_of(tensor: object) -> Any:
-    """None unless it is a tensor whose elements are simply in memory."""
-    if not _IS_PLAIN[type(tensor)]:
-        return None
-    try:
-        return None if tensor.is_nested else _untyped_storage(tensor)  # type: ignore[attr-defined, arg-type]
-    except (RuntimeError, NotImplementedError):  # sparse, or inside vmap
-        return None
 
 
 @contextmanager
@@ -58,24 +38,14 @@ class Ledger:
         self.wants = job.poll()
         self.floor = 0  # tags up to here are from before a time in which nothing was observed
         self.next_tag = 2
+        self.has_readers = False  # a client may ask for tensors
         self.before_stop: Callable[[], object] | None = None
         self._takes_cpu_as_device = bool(os.environ.get("GRAPHSTEP_CPU_AS_DEVICE"))
         self._queue: list[Callable[[], int]] = []
         self._reductions: Reductions | None = None
 
-    def tag_of(self, tensor: torch.Tensor, storage: Any) -> int:
-        tag = getattr(storage, "_graphstep", 0)
-        if type(tag) is dict:
-            tag = tag.get(tensor.storage_offset(), 0)
-        return tag if tag > self.floor else 0
-
-    @staticmethod
-    def set_tag(tensor: torch.Tensor, storage: Any, tag: int) -> None:
-        parts = getattr(storage, "_graphstep", None)
-        if type(parts) is dict:
-            parts[tensor.storage_offset()] = tag
-        else:
-            storage._graphstep = tag
+    def tag_of(self, tensor: object) -> int:
+        return _native.tag_of(tensor, self.floor)
 
     def forget(self) -> None:
         self.floor = self.next_tag - 1
@@ -126,7 +96,7 @@ class Ledger:
 
     def note_input(self, root: Root, name: str, tensor: torch.Tensor, storage: Any, serial: int) -> int:
         """Its tag is kept apart, since a batch is often a view of the whole data set."""
-        tag, known_as = self.next_tag, self.tag_of(tensor, storage)
+        tag, known_as = self.next_tag, self.tag_of(tensor)
         self.next_tag += 2
         storage._graphstep = 0
         if getattr(storage, "_graphstep_input", (None,))[0] != serial:
@@ -147,14 +117,14 @@ class Ledger:
 
     def note_variable(self, root: Root, variable: Variable, tensor: torch.Tensor) -> None:
         storage = storage_of(tensor)
-        tag, known_as = self.next_tag, self.tag_of(tensor, storage)
+        tag, known_as = self.next_tag, self.tag_of(tensor)
         self.next_tag += 2
         variable.home = variable.home or root
         variable.tag, variable.version = tag, version_of(tensor)
         if storage is not None:
             if storage.nbytes() > tensor.nbytes and type(getattr(storage, "_graphstep", None)) is not dict:
                 storage._graphstep = {}  # several variables may lie in one block
-            self.set_tag(tensor, storage, tag)
+            label([tensor], tag, self.floor)
         sort = _native.SOURCE_BUFFER if variable.is_buffer else _native.SOURCE_PARAMETER
         self._note(
             root, variable.name, sort, variable.is_shared, tag, known_as, None if storage is None else tensor
@@ -177,28 +147,19 @@ class Ledger:
         tags: list[int],
         operands: Tensors,
         results: list[Any],
-        overwritten: list[int],
         flags: int = 0,
         is_alias: bool = False,
     ) -> int:
         """Gives the first result's tag. An alias names a tensor that keeps the tag it has."""
-        first = tag = self.next_tag
-        is_at_hand = not self._queue and not self._takes_cpu_as_device
-        for index, value in enumerate(node.values):
-            result = results[index]
-            storage = storage_of(result)
-            if storage is None:
-                results[index] = None
-            else:
-                is_at_hand = is_at_hand and result.is_cpu
-                if overwritten:
-                    self.set_tag(result, storage, tag)
-                elif not is_alias:
-                    storage._graphstep = tag
-            value.remember(storage, self.tag_of(result, storage) if is_alias else tag)
-            tag += 2
-        self.next_tag = tag
-        if is_at_hand:
+        first = self.next_tag
+        overwritten, is_on_cpu = label(results, 0 if is_alias else first, self.floor)
+        if self.has_readers:
+            for value, result in zip(node.values, results, strict=True):
+                value.remember(storage_of(result), self.tag_of(result))
+        if is_alias:
+            overwritten = []
+        self.next_tag += 2 * len(results)
+        if is_on_cpu and not self._queue and not self._takes_cpu_as_device:
             self.wants = self.job.after(node.slot, run, tags, operands, results, overwritten, first, flags)
         else:
             previous = operands[-1] if flags & _native.IS_UPDATE else None
@@ -212,7 +173,7 @@ class Ledger:
         self, node: Node, run: int, tags: list[int], operands: Tensors, tensor: torch.Tensor, flags: int = 0
     ) -> int:
         """A node that computes nothing, but gives a tensor a name."""
-        tag = self.after(node, run, tags, operands, [tensor], [], flags, is_alias=True)
+        tag = self.after(node, run, tags, operands, [tensor], flags, is_alias=True)
         if self.wants & _native.WANTS_STOPS and not flags & _native.IS_UNWATCHED:
             self.before(node, run, tags, operands)  # so that it can be read at that stop
         return tag
@@ -223,4 +184,7 @@ class Ledger:
 
 
 def version_of(tensor: torch.Tensor) -> int:
-    return 0 if tensor.is_inference() else tensor._version
+    try:
+        return tensor._version
+    except RuntimeError:  # it was made in inference mode
+        return 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from types import FrameType
@@ -13,12 +13,15 @@ from torch import Tensor
 from torch.nn import Module
 
 from . import _native, source
+from ._native import storage_of
 from .graph import Node, Scope, Variable
-from .ledger import Tensors, storage_of, version_of
+from .ledger import Tensors, version_of
 from .observer import Observer
 
 MOST_OUTPUTS = 16  # of one call
 MOST_RECENT = 8
+
+_CONTAINERS = tuple, list, dict
 
 
 @dataclass(slots=True, eq=False)
@@ -47,15 +50,19 @@ class Visit:
     has_called: bool = False
 
 
-def tensors_in(thing: object) -> Iterator[Tensor]:
+def tensors_in(thing: object) -> list[Tensor]:
+    """In it, or in its tuples, lists and dicts."""
     if isinstance(thing, Tensor):
-        yield thing
-    elif isinstance(thing, tuple | list | Mapping):
-        for member in thing.values() if isinstance(thing, Mapping) else thing:
-            if isinstance(member, Tensor):
-                yield member
-            elif isinstance(member, tuple | list | dict) and member:
-                yield from tensors_in(member)
+        return [thing]
+    if not isinstance(thing, _CONTAINERS):
+        return []
+    found = []
+    for member in thing.values() if isinstance(thing, dict) else thing:
+        if isinstance(member, Tensor):
+            found.append(member)
+        elif member is not None:
+            found += tensors_in(member)
+    return found
 
 
 class Modules:
@@ -71,7 +78,7 @@ class Modules:
     def _link_of(self, tensor: Tensor) -> Link | None:
         """None if it has been made, or changed, since a node was last seen to."""
         storage, ledger = storage_of(tensor), self._ledger
-        tag = ledger.tag_of(tensor, storage)
+        tag = ledger.tag_of(tensor)
         link: Link | None = getattr(storage, "_graphstep_link", None)
         if link and link.tag == tag:
             return link if link.version == version_of(tensor) else None
@@ -80,8 +87,7 @@ class Modules:
 
     def _node(self, scope: Scope, op: str, frame: FrameType, leaf: str | None = None) -> Node:
         """Without a leaf, it is named after its scope."""
-        caller = source.outside_framework(frame)
-        site = scope.sites[(leaf, caller.f_code, caller.f_lasti) if caller else leaf]
+        site = scope.sites[leaf, self._observer.caller or source.caller_key(frame)]
         node = site.next(self._observer.serial)
         if node is None:
             name = scope.name(leaf) if leaf else scope.root.claim(scope.path or op)
@@ -96,9 +102,7 @@ class Modules:
         for each in sources:
             each.consumers.append(link)
         storage = storage_of(tensor)
-        known = getattr(storage, "_graphstep_link", None)
-        # An operand that was changed in place is taken as it was.
-        self._ledger.after(node, run, tags, operands, [tensor], [known.tag] if known else [], flags)
+        self._ledger.after(node, run, tags, operands, [tensor], flags)
         if storage is not None:
             link.version = version_of(tensor)
             storage._graphstep_link = link
@@ -132,6 +136,8 @@ class Modules:
         return visit
 
     def _variables_of(self, module: Module, visit: Visit) -> list[tuple[Variable, Tensor, int]]:
+        if not (module._parameters or module._buffers or (module._modules and not visit.has_called)):
+            return []
         is_whole = module._modules and not visit.has_called  # as attention is, which never calls its parts
         tensors = (
             [*module.parameters(), *module.buffers()]
@@ -178,9 +184,7 @@ class Modules:
                 node = self._node(visit.scope, visit.op, frame, variable.key)
                 tags = [each.tag for each in visit.arguments] + [tag]
                 variable.version = version_of(tensor)
-                variable.tag = self._ledger.after(
-                    node, visit.scope.root.run, tags, visit.operands, [tensor], [tag]
-                )
+                variable.tag = self._ledger.after(node, visit.scope.root.run, tags, visit.operands, [tensor])
 
     def record_loss(self, node: Node, loss: Tensor, flags: int) -> int:
         link = self._link_of(loss)

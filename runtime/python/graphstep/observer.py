@@ -11,13 +11,16 @@ from typing import Any
 import torch
 
 from . import _native, source
+from ._native import storage_of
 from .graph import Family, Node, Root, Scope, Variable, path_of
-from .ledger import Ledger, storage_of, version_of
+from .ledger import Ledger, version_of
 
 # A script that makes modules as it goes would otherwise make roots without end.
 MOST_FAMILIES = 256
 # Forward nodes are remembered for their backward, in two generations of this size.
 GENERATION = 1 << 16
+
+_Lazy = torch.nn.parameter.UninitializedTensorMixin
 
 Made = tuple[Node, int]  # and its run
 
@@ -36,6 +39,7 @@ class Observer:
         self.run_serial = 0  # as of the latest run's start
         self.first_tag = 1  # of this step
         self.scope: Scope | None = None  # None until something has run
+        self.caller: tuple[int, int] | None = None  # of a module of PyTorch's, while it runs
         self.depth = 0  # of module calls
         self.backward_frame: FrameType | None = None  # of the outermost backward call in progress
         self.has_backward = False  # the latest run has had one
@@ -138,10 +142,9 @@ class Observer:
         ledger = self.ledger
         for variable in variables:
             tensor = variable.tensor()
-            if tensor is None or isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
+            if tensor is None or isinstance(tensor, _Lazy):
                 continue
-            storage = storage_of(tensor)
-            tag = ledger.tag_of(tensor, storage) if storage is not None else variable.tag
+            tag = ledger.tag_of(tensor) or (variable.tag if storage_of(tensor) is None else 0)
             is_known = tag and self._variables.get(id(tensor)) is variable and variable.tag > ledger.floor
             if not is_known or (tag == variable.tag and version_of(tensor) != variable.version):
                 self.note(variable, tensor)

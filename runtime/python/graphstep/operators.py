@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Callable, Sequence
 from types import FrameType
@@ -13,19 +12,17 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from . import source
-from ._native import ASKS_FOR_INFINITY, BACKWARD, FORWARD, OPTIMIZER, WANTS_STOPS
+from ._native import BACKWARD, BLANK, FORWARD, OPTIMIZER, WANTS_STOPS, gather, label, storage_of
 from .graph import Node, Scope, Site
-from .ledger import BLANK, SHARED, Tensors, storage_of
+from .ledger import SHARED, Tensors
 from .observer import Observer
 from .schemas import Plan, Sort, plan_for
 
 _autograd_node = torch._C._current_autograd_node  # type: ignore[attr-defined]
 _sequence_number = torch._C._autograd._get_sequence_nr  # type: ignore[attr-defined]
-_INFINITIES = (math.inf, -math.inf)
 
-# A node that is about to run: itself, its run, its operands' tags, its operands, what it writes to, the tags
-# that those had, and flags.
-Call = tuple[Node, int, list[int], Tensors, Sequence[Any], list[int], int]
+# A node that is about to run: itself, its run, its operands' tags, its operands, what it writes, and flags.
+Call = tuple[Node, int, list[int], Tensors, Sequence[Any], int]
 
 
 class Operators(TorchDispatchMode):
@@ -40,37 +37,48 @@ class Operators(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self._observer, self._ledger = observer, observer.ledger
         self._give_up, self._before_write = give_up, before_write
-        self._plans: dict[int, tuple[Plan, bool, object]] = {}
+        self._plans: dict[int, Plan] = {}
+        self._functions: list[object] = []
         self._sequence = _sequence_number()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if self._observer.is_muted:
-            return func(*args, **kwargs)
         try:
-            plan, is_simple, _ = self._plans.get(id(func)) or self._learn(func)
-            if is_simple:
-                call = self._begin(plan, (*args, *kwargs.values()) if kwargs else args, (), sys._getframe())
+            plan = self._plans.get(id(func)) or self._learn(func)
+            call: Any = None
+            if self._observer.is_muted:
+                pass
+            elif plan.is_simple:
+                arguments = (*args, *kwargs.values()) if kwargs else args
+                call = self._begin(plan, arguments, plan.written and args[:1], sys._getframe())
+            elif plan.is_view:
+                if _sequence_number() != self._sequence:
+                    self._pass_view(plan, sys._getframe())
             else:
-                calls = self._begin_any(plan, args, kwargs, sys._getframe())
+                call = self._begin_any(plan, args, kwargs, sys._getframe())
         except BaseException as error:
             self._give_up(error)
             return func(*args, **kwargs)
         out = func(*args, **kwargs)
+        if call is None:
+            return out
         try:
-            if not is_simple:
-                self._finish_any(plan, calls, out, sys._getframe())
-            elif call:
-                results = [out[i] for i in plan.fresh] if plan.returns_several else [out]
-                self._ledger.after(call[0], call[1], call[2], call[3], results, call[5], call[6])
+            if plan.is_simple:
+                node, run, tags, operands, written, flags = call
+                results = (
+                    [out[i] for i in plan.fresh] if plan.returns_several else [written[0] if written else out]
+                )
+                self._ledger.after(node, run, tags, operands, results, flags)
+            else:
+                self._finish_any(plan, call, out, sys._getframe())
         except BaseException as error:
             self._give_up(error)
         return out
 
-    def _learn(self, func: Any) -> tuple[Plan, bool, object]:
-        plan = plan_for(func)
-        entry = self._plans[id(func)] = plan, plan.is_simple, func  # which keeps its id from being used again
-        return entry
+    def _learn(self, func: Any) -> Plan:
+        plan = self._plans[id(func)] = plan_for(func)
+        self._functions.append(func)  # which keeps its id from being used again
+        return plan
 
     # ---- Where an operator is
 
@@ -83,7 +91,12 @@ class Operators(TorchDispatchMode):
             if scope is None:
                 op = autograd_node.name().rpartition("::")[2]
                 scope = Scope(
-                    forward.scope.root, forward.scope.name(op), BACKWARD, op=op, lines=forward.lines
+                    forward.scope.root,
+                    forward.scope.name(op),
+                    BACKWARD,
+                    op=op,
+                    lines=forward.lines,
+                    is_framework=True,
                 )
                 forward.backward[type(autograd_node)] = scope
             return scope, run
@@ -93,16 +106,16 @@ class Operators(TorchDispatchMode):
             if variable.accumulation is None:
                 root = observer.root_of(variable.family)
                 path = root.scope(variable.path).name(f"{variable.key}/AccumulateGrad")
-                variable.accumulation = Scope(root, path, BACKWARD, op="AccumulateGrad", lines=variable.lines)
+                variable.accumulation = Scope(
+                    root, path, BACKWARD, op="AccumulateGrad", lines=variable.lines, is_framework=True
+                )
             return variable.accumulation, variable.accumulation.root.run
         root = observer.current().root
         return root.scope("", BACKWARD), root.run
 
     def _place(self, plan: Plan, scope: Scope, frame: FrameType, outputs: int) -> tuple[Node, Site]:
-        caller = None if scope.op else source.outside_framework(frame)
-        site = scope.sites[
-            (plan.name, outputs, caller.f_code, caller.f_lasti) if caller else (plan.name, outputs)
-        ]
+        caller = scope.is_framework or self._observer.caller or source.caller_key(frame)
+        site = scope.sites[plan.name, outputs, caller]
         node = site.next(self._observer.serial)
         if node is None:
             lines = source.lines_from(frame, self._observer.backward_frame) + scope.lines
@@ -118,10 +131,12 @@ class Operators(TorchDispatchMode):
 
     def _remember(self, node: Node, run: int) -> None:
         """Autograd has made its node by now, if it makes one."""
-        number = _sequence_number()
-        if number != self._sequence:
-            self._observer.remember(self._sequence, number, (node, run))
-            self._sequence = number
+        first, self._sequence = self._sequence, _sequence_number()
+        self._observer.remember(first, self._sequence, (node, run))
+
+    def _pass_view(self, plan: Plan, frame: FrameType) -> None:
+        scope = self._observer.current()
+        self._remember(self._place(plan, scope, frame, 0)[0], scope.root.run)
 
     # ---- Before it runs
 
@@ -135,58 +150,36 @@ class Operators(TorchDispatchMode):
         fresh: int | None = None,
     ) -> Call | None:
         observer, ledger = self._observer, self._ledger
-        operands: Tensors = []
-        flags = 0
-        for argument in arguments:
-            if isinstance(argument, Tensor):
-                operands.append(argument)
-            elif type(argument) is float:
-                flags |= ASKS_FOR_INFINITY * (argument in _INFINITIES)
-            elif type(argument) is list and argument and not isinstance(argument[0], int):
-                operands += [each for each in argument if isinstance(each, Tensor)]
-        tags: list[int] = []
-        for index, operand in enumerate(operands):
-            storage = storage_of(operand)
-            if storage is None:
-                operands[index] = None
-            tags.append(ledger.tag_of(operand, storage))  # type: ignore[arg-type]
-
+        tags, operands, flags, is_any_known = gather(arguments, ledger.floor)
         autograd_node = _autograd_node()
         if autograd_node is not None and not observer.depth:
             scope, run = self._backward_scope(autograd_node)
         else:
-            if (observer.scope is None or observer.scope.is_open) and not self._is_of_interest(
-                tags, operands, unread
-            ):
+            if not is_any_known and not self._is_of_interest(operands, unread):
                 return None
-            scope = observer.current()
-            if scope is scope.root.top and observer.has_backward and not torch.is_grad_enabled():
-                scope = scope.root.scope("", OPTIMIZER, is_open=True)
+            scope = observer.scope or observer.current()
+            if scope.is_open and not scope.is_framework:
+                if scope is scope.root.top and observer.has_backward and not torch.is_grad_enabled():
+                    scope = scope.root.scope("", OPTIMIZER, is_open=True)
+                for each in written:
+                    self._before_write(each)
             run = scope.root.run
-            for each in written if not observer.depth and scope.phase != BACKWARD else ():
-                self._before_write(each)
 
         node, site = self._place(
             plan, scope, frame, (len(plan.fresh) if fresh is None else fresh) + len(written)
         )
-        self._remember(node, run)
+        if _sequence_number() != self._sequence:
+            self._remember(node, run)
         if 0 in tags:
             self._meet(node, site, tags, operands, frame)
-        overwritten = (
-            [0] * (len(node.values) - len(written))
-            + [ledger.tag_of(each, storage_of(each)) for each in written]
-            if written
-            else []
-        )
         if ledger.wants & WANTS_STOPS:
             ledger.before(node, run, tags, operands)
-        return node, run, tags, operands, written, overwritten, flags
+        return node, run, tags, operands, written, flags
 
-    def _is_of_interest(self, tags: list[int], operands: Tensors, unread: Sequence[Any]) -> bool:
+    def _is_of_interest(self, operands: Tensors, unread: Sequence[Any]) -> bool:
         """Between modules, preparing data and making weights are left alone."""
-        if any(0 < tag < BLANK for tag in tags) or any(
-            0 < self._ledger.tag_of(each, storage_of(each)) < BLANK for each in unread
-        ):
+        scope = self._observer.scope
+        if (scope and not scope.is_open) or (unread and gather(unread, self._ledger.floor)[3]):
             return True
         return _sequence_number() != self._sequence and any(
             each is not None and each.requires_grad for each in operands
@@ -200,7 +193,7 @@ class Operators(TorchDispatchMode):
             if tags[index] or operand is None:
                 continue
             storage, base = storage_of(operand), operand if operand._base is None else operand._base
-            tag = self._ledger.tag_of(operand, storage) or self._ledger.input_tag(
+            tag = self._ledger.tag_of(operand) or self._ledger.input_tag(
                 operand, storage, observer.run_serial if is_forward else None
             )
             if (
@@ -219,16 +212,12 @@ class Operators(TorchDispatchMode):
             tags[index] = tag
 
     def _begin_any(self, plan: Plan, args: Any, kwargs: Any, frame: FrameType) -> Any:
-        observer = self._observer
-        if plan.sort is Sort.VIEWS or plan.sort is Sort.MAY_VIEW:
-            if _sequence_number() != self._sequence:
-                scope = observer.current()
-                self._remember(self._place(plan, scope, frame, 0)[0], scope.root.run)
+        if plan.sort is Sort.MAY_VIEW:
             return args
         if plan.sort is Sort.COMMUNICATES:
             self._share(args)
         if plan.sort is not Sort.COMPUTES:
-            return ()
+            return () if plan.sort is Sort.ALLOCATES else None
         given = dict(enumerate(args)) | {
             plan.argument_names.index(key): value for key, value in kwargs.items()
         }
@@ -246,19 +235,15 @@ class Operators(TorchDispatchMode):
         ]
 
     def _share(self, arguments: Sequence[Any]) -> None:
-        for argument in arguments:
-            if type(argument) is list:
-                self._share(argument)
-            elif (storage := storage_of(argument)) is not None:
-                self._ledger.set_tag(
-                    argument, storage, (self._ledger.tag_of(argument, storage) or BLANK) | SHARED
-                )
+        tags, operands, _, _ = gather(arguments, self._ledger.floor)
+        for tag, operand in zip(tags, operands, strict=True):
+            label([operand], (tag or BLANK) | SHARED, 0)
 
     # ---- After
 
     def _finish_any(self, plan: Plan, calls: Any, out: Any, frame: FrameType) -> None:
-        if plan.sort is Sort.ALLOCATES and (storage := storage_of(out)) is not None:
-            storage._graphstep = BLANK
+        if plan.sort is Sort.ALLOCATES:
+            label([out], BLANK, 0)
         elif (
             plan.sort is Sort.MAY_VIEW and not plan.has_lists and storage_of(out) is not storage_of(calls[0])
         ):
@@ -280,8 +265,8 @@ class Operators(TorchDispatchMode):
 
     def _finish(self, call: Call | None, fresh: list[Any]) -> None:
         if call:
-            node, run, tags, operands, written, overwritten, flags = call
-            self._ledger.after(node, run, tags, operands, [*fresh, *written], overwritten, flags)
+            node, run, tags, operands, written, flags = call
+            self._ledger.after(node, run, tags, operands, [*fresh, *written], flags)
 
 
 def _members(arguments: Any, index: int) -> list[Any]:

@@ -1,6 +1,6 @@
 """What an operator does with its arguments, from its schema."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
@@ -37,7 +37,7 @@ _OVERWRITERS = {
 _BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
 
 
-@dataclass(slots=True, frozen=True)
+@dataclass(slots=True)
 class Plan:
     name: str
     sort: Sort
@@ -48,10 +48,14 @@ class Plan:
     returns_several: bool = False
     has_lists: bool = False  # among what it makes or writes
     training_flag: int = -1  # the argument that says whether it writes
+    is_simple: bool = field(init=False)  # it only makes tensors, or only changes its first argument
+    is_view: bool = field(init=False)
 
-    @property
-    def is_simple(self) -> bool:
-        return self.sort is Sort.COMPUTES and not (self.written or self.unread or self.has_lists)
+    def __post_init__(self) -> None:
+        is_in_place = self.written == (0,) and not self.fresh and not self.returns_several
+        is_plain = self.sort is Sort.COMPUTES and not self.unread and not self.has_lists
+        self.is_simple = is_plain and (is_in_place or not self.written)
+        self.is_view = self.sort is Sort.VIEWS
 
     @property
     def is_each(self) -> bool:

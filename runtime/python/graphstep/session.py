@@ -73,6 +73,7 @@ class Session:
         self._host = Host()
         self._job = _native.Job(
             host=self._host,
+            tensor_type=torch.Tensor,
             dtypes=DTYPES,
             on_hit=_ACTIONS[on_hit],
             waits=bool(server) and wait,
@@ -176,6 +177,7 @@ class Session:
         except (RuntimeError, ValueError) as error:
             _native.note("warning", f"{error}; the job goes on without it, and reports here")
             return
+        self._observer.ledger.has_readers = True
         if member:
             for name in "init_process_group", "new_group":
                 self._patch(
@@ -265,6 +267,7 @@ class Session:
         try:
             if self._observer.is_active and error is None:
                 self._gradients.settle(list(self._gradients.unsettled) if not self._gradients.scaler else ())
+                self._observer.ledger.flush()
         except Halted:
             pass  # it is ending anyway
         finally:

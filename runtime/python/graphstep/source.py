@@ -37,6 +37,12 @@ def outside_framework(frame: FrameType | None) -> FrameType | None:
     return frame
 
 
+def caller_key(frame: FrameType | None) -> tuple[int, int]:
+    """Tells one place in the user's code from another. Hashing the code itself would be slow."""
+    frame = outside_framework(frame)
+    return (id(frame.f_code), frame.f_lasti) if frame else (0, 0)
+
+
 def callers(frame: FrameType | None) -> Iterator[FrameType]:
     while frame := outside_framework(frame):
         yield frame

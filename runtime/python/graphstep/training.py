@@ -16,9 +16,10 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from . import _native, source
+from ._native import storage_of
 from .gradients import Gradients
 from .graph import Scope, Variable
-from .ledger import Tensors, storage_of, unobserved, version_of
+from .ledger import Tensors, unobserved, version_of
 from .observer import Observer
 
 Function = Callable[..., Any]
@@ -66,15 +67,14 @@ class Training:
     def _variables(self, parameters: Iterable[Tensor]) -> list[Variable]:
         return [variable for variable in map(self._observer.variable_of, parameters) if variable]
 
-    def _enter_phase(self, name: str, variables: list[Variable]) -> Scope | None:
+    def _enter_phase(self, name: str, variables: list[Variable], is_framework: bool = True) -> None:
         observer = self._observer
-        outer = observer.scope
         if observer.is_active and variables:
             observer.serial += 1
             observer.scope = observer.root_of(variables[0].family).scope(
                 name, _native.OPTIMIZER, is_open=True
             )
-        return outer
+            observer.scope.is_framework = is_framework
 
     @contextmanager
     def _phase(self, name: str, variables: list[Variable]) -> Iterator[None]:
@@ -253,7 +253,8 @@ class Training:
             )
         if getattr(optimizer, "grad_scale", None) is None:
             self._gradients.settle(variables)
-        self._enter_phase(type(optimizer).__name__, variables)
+        kind = type(optimizer)
+        self._enter_phase(kind.__name__, variables, kind.__module__.startswith("torch."))
 
     def after_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         if not self._is_ours or not self._stepping or self._stepping[0] is not optimizer:
@@ -292,15 +293,14 @@ class Training:
                 source.lines_from(sys._getframe()),
                 is_temporary=True,
             )
-        storage = storage_of(parameter)
-        tag = ledger.tag_of(parameter, storage) or variable.tag
+        tag = ledger.tag_of(parameter) or variable.tag
         gradient_tag = (
             variable.gradient_tag if observer.by_module and variable.gradient_step == observer.step else 0
         )
         operands: Tensors = [None, variable.previous]
         variable.version, variable.updated_step = version_of(parameter), observer.step
         variable.tag = ledger.after(
-            node, node.scope.root.run, [gradient_tag, tag], operands, [parameter], [tag], _native.IS_UPDATE
+            node, node.scope.root.run, [gradient_tag, tag], operands, [parameter], _native.IS_UPDATE
         )
         self._keep_previous(variable, parameter)
 

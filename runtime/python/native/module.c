@@ -1,6 +1,6 @@
 // graphstep._native, as _native.pyi describes it. The GIL is let go for every call into a job, because the
 // link's threads may want it while they hold the debugger.
-#include "python/native/host.h"
+#include "python/native/tags.h"
 
 #include <unistd.h>
 
@@ -45,13 +45,15 @@ static int as_pointer(PyObject *number, void *out) {
 // ---- Life
 
 static PyObject *job_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-  static char *names[] = {"host", "dtypes", "on_hit", "waits", "stop_timeout", "json", "why", "rank", NULL};
-  PyObject *callbacks, *dtypes;
+  static char *names[] = {"host",         "tensor_type", "dtypes", "on_hit", "waits",
+                          "stop_timeout", "json",        "why",    "rank",   NULL};
+  PyObject *callbacks, *tensor_type, *dtypes;
   int on_hit, waits, json, why, rank;
   double timeout_s;
-  if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO!ipdppi", names, &callbacks, &PyDict_Type, &dtypes,
-                                   &on_hit, &waits, &timeout_s, &json, &why, &rank) ||
-      !gs_host_start(dtypes))
+  if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO!O!ipdppi", names, &callbacks, &PyType_Type,
+                                   &tensor_type, &PyDict_Type, &dtypes, &on_hit, &waits, &timeout_s, &json,
+                                   &why, &rank) ||
+      !gs_host_start(dtypes) || !gs_tags_start(tensor_type))
     return NULL;
   job_object *self = (job_object *)PyType_GenericAlloc(type, 0);
   if (!self) return NULL;
@@ -333,6 +335,7 @@ static bool add_constants(PyObject *module) {
       CONSTANT(SOURCE_BUFFER), CONSTANT(ASKS_FOR_INFINITY), CONSTANT(IS_LOSS),
       CONSTANT(IS_UNWATCHED),  CONSTANT(IS_UPDATE),         CONSTANT(IS_JUDGED),
       CONSTANT(ON_HIT_STOP),   CONSTANT(ON_HIT_CONTINUE),   CONSTANT(ON_HIT_EXIT),
+      CONSTANT(BLANK),
   };
   for (size_t i = 0; i < GS_COUNT(constants); i++)
     if (PyModule_AddIntConstant(module, constants[i].name, constants[i].number)) return false;
@@ -347,8 +350,13 @@ PyMODINIT_FUNC PyInit__native(void) {
   static PyType_Slot slots[] = {
       SLOT(Py_tp_new, job_new), SLOT(Py_tp_dealloc, job_dealloc), {Py_tp_methods, job_methods}, {0}};
   static PyType_Spec spec = {"graphstep._native.Job", sizeof(job_object), 0, Py_TPFLAGS_DEFAULT, slots};
-  static PyMethodDef functions[] = {
-      METHOD("note", note, METH_VARARGS), METHOD("duration", duration, METH_VARARGS), {0}};
+  static PyMethodDef functions[] = {METHOD("storage_of", gs_storage_of, METH_O),
+                                    METHOD("tag_of", gs_tag_of, METH_VARARGS),
+                                    METHOD("gather", gs_gather, METH_VARARGS),
+                                    METHOD("label", gs_label, METH_VARARGS),
+                                    METHOD("note", note, METH_VARARGS),
+                                    METHOD("duration", duration, METH_VARARGS),
+                                    {0}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "graphstep._native", .m_size = -1,
                                    .m_methods = functions};
   PyObject *module = PyModule_Create(&definition), *type = PyType_FromSpec(&spec);
