@@ -12,7 +12,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 MAKE = ["make", "--silent", "-C", str(REPOSITORY), f"PYTHON_INCLUDE={sysconfig.get_path('include')}"]
 
 
-class Make(build_ext):
+class Make(build_ext):  # type: ignore[misc]
     def build_extension(self, extension: Extension) -> None:
         subprocess.run([*MAKE, "python"], check=True)
         target = Path(self.get_ext_fullpath(extension.name))

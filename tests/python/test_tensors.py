@@ -157,6 +157,29 @@ def test_a_compiled_model_stays_compiled_at_the_module_level_and_is_judged_at_bo
     assert (len(graphs), hit["step"], hit["tensor"]) == (int(level == "module"), 2, "loss")
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["recurrent", "scripted", "normalised", "tied"])
+def test_less_usual_models_train_to_the_same_bits(level, kind):
+    def job():
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
+        if kind == "recurrent":
+            model = nn.LSTM(4, 4, 2)
+            model.register_forward_hook(lambda _, inputs, out: out[0])
+        elif kind == "scripted":
+            model = torch.jit.script(model)
+        elif kind == "normalised":
+            nn.utils.parametrizations.spectral_norm(model[0])
+        else:
+            model[1].weight = model[0].weight
+        train(model, 2)
+        return model.state_dict().values()
+
+    with graphstep.attach(level=level):
+        watched = job()
+    assert all(torch.equal(a, b) for a, b in zip(job(), watched, strict=True))
+
+
 def test_everything_is_put_back_afterwards():
     def hooked():
         return (

@@ -199,7 +199,7 @@ class Calls:
         observer = self._observer
         names = self._argument_names.get(type(module))
         if names is None:
-            code = getattr(inspect.unwrap(type(module).forward), "__code__", None)
+            code = getattr(inspect.unwrap(module.forward), "__code__", None)
             names = self._argument_names[type(module)] = (
                 list(code.co_varnames[1 : code.co_argcount]) if code else []
             )

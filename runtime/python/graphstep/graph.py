@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -184,12 +184,9 @@ class Variable:
             return None
         if self.is_loose:
             holder._fix_weakref()
-        found: torch.Tensor | None = (
-            holder
-            if self.is_loose
-            else (holder._buffers if self.is_buffer else holder._parameters).get(self.key)
-        )
-        return found
+            return cast(torch.Tensor, holder)
+        table = holder._buffers if self.is_buffer else holder._parameters
+        return table[self.key] if self.key in table else None  # noqa: SIM401 (TorchScript's has no get)
 
 
 class Family:

@@ -92,7 +92,8 @@ static void explain_source(gs_cause *cause, const gs_fact *origin, const char *b
   const char *name = gs_fact_name(origin), *what = !origin->variable             ? "input"
                                                    : origin->variable->is_buffer ? "buffer"
                                                                                  : "parameter";
-  if (trouble->from_other_rank) {
+  const char *own_name = strcmp(name, what) != 0 ? name : "";
+ if (trouble->from_other_rank) {
     cause->reason = SAY(cause, "%s was finite on this rank until a collective brought it %s from another.",
                         name, badness);
     cause->remedy =
@@ -105,7 +106,7 @@ static void explain_source(gs_cause *cause, const gs_fact *origin, const char *b
         "Look at custom kernels, numpy arrays that share its memory, and anything given to 'graphstep set'.";
   } else {
     cause->reason =
-        SAY(cause, "The %s %s holds %s%s.", what, name, badness, trouble->is_mask ? ", which is a mask" : "");
+        SAY(cause, "The %s%s%s holds %s%s.", what, *own_name ? " " : "", own_name, badness, trouble->is_mask ? ", which is a mask" : "");
     cause->remedy = origin->variable
                         ? "It was so when it was first used: look at its checkpoint or initialisation."
                         : "Look at this batch, and at the code that prepares it.";

@@ -29,7 +29,7 @@ struct gs_root {
   gs_graph *graph;
   const char *family;
   GS_VECTOR(gs_value_state) values;
-  GS_VECTOR(gs_id) updated;
+  GS_VECTOR(gs_id) inputs, updated;  // which the graph borrows
   gs_map stand_ins;  // the values that stand for variables and for other roots' values, plus one
   int64_t run;
   uint64_t event;

@@ -33,7 +33,8 @@ gs_status gs_job_add_root(gs_job *job, const char *name, const char *family, gs_
 void gs_root_destroy(gs_job *job, gs_root *root) {
   GS_EACH (value, root->values) gs_fact_release(&job->facts, value->latest);
   gs_vector_free(&root->values);
-  gs_vector_free(&root->updated);
+  gs_vector_free(&root->inputs);
+gs_vector_free(&root->updated);
   gs_map_free(&root->stand_ins);
   gs_graph_destroy(root->graph);
 }
@@ -52,6 +53,8 @@ gs_status gs_root_value(gs_root *root, const char *name, gs_kind kind, gs_id *ou
   if (*out_id < root->values.count) return GS_OK;
   root->values.items[root->values.count++] = (gs_value_state){.faulty_until = -1};
   root->has_changed = true;
+  if (kind == GS_INPUT && !gs_vector_push(&root->inputs, *out_id)) return gs_out_of_memory(err);
+  root->graph->blocks.items[0].inputs = (gs_ids){root->inputs.items, root->inputs.count};
   return GS_OK;
 }
 
