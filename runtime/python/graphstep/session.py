@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import traceback
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -94,7 +95,7 @@ class Session:
         self._is_dispatching = False
         self._mode_depth = 0
         self._hooks = ExitStack()
-        self._is_entered = self._is_closed = False
+        self._is_entered = self._is_closed = self._is_forked = False
         self.hit_count = 0
         self.is_killed = False
         observer.on_activity = self._follow_activity
@@ -235,6 +236,8 @@ class Session:
                 self._operators.__enter__()  # type: ignore[no-untyped-call]
             else:
                 self._operators.__exit__(None, None, None)  # type: ignore[no-untyped-call]
+                if "torch._dynamo" in sys.modules and not self._is_forked:
+                    torch._dynamo.reset_code_caches()  # or what ran eagerly under the mode would stay so
         return self._is_dispatching
 
     def _stand_aside(self) -> None:
@@ -256,7 +259,7 @@ class Session:
 
     def after_fork(self) -> None:
         self._stand_aside()
-        self._is_closed = True
+        self._is_closed = self._is_forked = True
         self._follow_activity(False)
 
     def close(self, error: BaseException | None = None) -> None:

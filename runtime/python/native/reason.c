@@ -93,7 +93,7 @@ static void explain_source(gs_cause *cause, const gs_fact *origin, const char *b
                                                    : origin->variable->is_buffer ? "buffer"
                                                                                  : "parameter";
   const char *own_name = strcmp(name, what) != 0 ? name : "";
- if (trouble->from_other_rank) {
+  if (trouble->from_other_rank) {
     cause->reason = SAY(cause, "%s was finite on this rank until a collective brought it %s from another.",
                         name, badness);
     cause->remedy =
@@ -105,8 +105,8 @@ static void explain_source(gs_cause *cause, const gs_fact *origin, const char *b
     cause->remedy =
         "Look at custom kernels, numpy arrays that share its memory, and anything given to 'graphstep set'.";
   } else {
-    cause->reason =
-        SAY(cause, "The %s%s%s holds %s%s.", what, *own_name ? " " : "", own_name, badness, trouble->is_mask ? ", which is a mask" : "");
+    cause->reason = SAY(cause, "The %s%s%s holds %s%s.", what, *own_name ? " " : "", own_name, badness,
+                        trouble->is_mask ? ", which is a mask" : "");
     cause->remedy = origin->variable
                         ? "It was so when it was first used: look at its checkpoint or initialisation."
                         : "Look at this batch, and at the code that prepares it.";
@@ -152,6 +152,7 @@ const gs_operand *gs_explain_origin(gs_cause *cause, gs_fact *origin) {
   const char *op = slot->model.op, *family = family_of(slot->kernel);
   const char *who =
       strcmp(op, slot->kernel) != 0 && *slot->kernel ? SAY(cause, "%s in %s", slot->kernel, op) : op;
+  if (!*slot->kernel && !strcmp(op, "Loss")) who = "The code between the last module and the loss";
   gs_arithmetic facts;
   const gs_operand *fatal = find_fatal(origin, family, &facts);
   gs_explanation e = gs_explain_arithmetic(&(gs_node){.op = family, .domain = ""}, &facts);
