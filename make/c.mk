@@ -6,7 +6,7 @@ GS_CFLAGS = -std=c11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden -ffp-contr
   -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wvla -Werror $(INCLUDES)
 SAN_FLAGS := $(if $(SAN),-O1 -fsanitize=$(SAN) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 RUNTIME_LIBS := -lgrpc -lgpr -lprotobuf-c -ldnnl -lgomp -ljansson -lzip -lm
-SERVER_LIBS := -lwebsockets -lsqlite3
+SERVER_LIBS := -lwebsockets -lsqlite3 -lssl -lcrypto
 
 PROTOS := $(shell find proto -name '*.proto')
 GENERATED := $(PROTOS:proto/%.proto=$(BUILD)/gen/%.pb-c.c)

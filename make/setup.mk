@@ -4,7 +4,7 @@ PACKAGES := build-essential ca-certificates libgrpc-dev grpc-proto libprotobuf-c
   libsqlite3-dev libcmocka-dev libonnx-testdata python3-venv chromium fonts-dejavu-core fonts-inter \
   python3-dev libc-ares-dev libre2-dev libabsl-dev libssl-dev zlib1g-dev git \
   libedit-dev clang libclang-rt-dev pkg-config man-db zsh \
-  clang-format clang-tidy iproute2 time \
+  clang-format clang-tidy iproute2 time nginx-light openssl \
   $(if $(shell command -v npm),,nodejs npm)
 MISSING := $(foreach package,$(PACKAGES),\
   $(if $(filter installed,$(shell dpkg-query -Wf '$${db:Status-Status}' $(package) 2>/dev/null)),,$(package)))

@@ -1,5 +1,6 @@
 #include "rpc/address.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <netdb.h>
 #include <stdio.h>
@@ -19,6 +20,16 @@ gs_status gs_address_parse(const char *text, gs_address *out_address, gs_error *
   *out_address = (gs_address){"127.0.0.1", (int)port};
   if (length) snprintf(out_address->host, sizeof out_address->host, "%.*s", (int)length, host);
   return GS_OK;
+}
+
+const char *gs_without_tls_scheme(const char *text) {
+  return strncasecmp(text, GS_TLS_SCHEME, strlen(GS_TLS_SCHEME)) ? text : text + strlen(GS_TLS_SCHEME);
+}
+
+bool gs_address_is_loopback(const gs_address *address) {
+  uint8_t bytes[sizeof(struct in_addr)];
+  if (inet_pton(AF_INET, address->host, bytes) == 1) return bytes[0] == IN_LOOPBACKNET;
+  return !strcmp(address->host, "::1") || !strcasecmp(address->host, "localhost");
 }
 
 // Gives 0 or an errno.

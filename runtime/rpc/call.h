@@ -10,6 +10,15 @@
 
 typedef struct gs_call gs_call;
 
+enum { GS_SEAL_DIGITS = 32 };
+typedef enum gs_role { GS_OWNER, GS_ONLOOKER, GS_TARGET } gs_role;
+
+// What a call's token says of whoever made it.
+typedef struct gs_caller {
+  gs_role role;
+  char key[GS_SEAL_DIGITS + 1];  // a secret of the server's, one for each token; "" for the owner
+} gs_caller;
+
 // The last two may be NULL.
 typedef struct gs_call_handler {
   void (*received)(gs_call *call, gs_payload *message);  // borrowed; NULL when the peer will send no more
@@ -29,6 +38,7 @@ struct gs_call {
   const char *peer;      // names the connection; NULL if the transport does not say
   size_t backlog_bytes;  // sent, and not yet taken by the transport
 
+  gs_caller caller;
   const gs_call_transport *transport;
   struct gs_queued_payload *oldest, *newest;
   bool finished;

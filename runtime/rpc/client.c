@@ -6,11 +6,13 @@
 
 #include "rpc/address.h"
 #include "rpc/core.h"
+#include "rpc/tls.h"
 #include "rpc/token.h"
 
 struct gs_channel {
   grpc_channel *grpc;
   gs_address address;
+  bool uses_tls;
   gs_token token;
   char authorization[sizeof "Bearer " + sizeof(gs_token){0}.text];
 };
@@ -25,16 +27,18 @@ struct gs_stream {
 };
 
 gs_status gs_channel_create(const char *server, const char *token, gs_channel **out_channel, gs_error *err) {
-  gs_channel made = {0};
-  GS_TRY(gs_address_parse(server, &made.address, err));
+  gs_channel made = {.uses_tls = gs_without_tls_scheme(server) != server};
+  GS_TRY(gs_address_parse(gs_without_tls_scheme(server), &made.address, err));
   GS_TRY(token ? gs_token_parse(token, "the token", &made.token, err)
                : gs_token_find(made.address.port, &made.token, err));
   snprintf(made.authorization, sizeof made.authorization, "Bearer %s", made.token.text);
-  if (!(*out_channel = malloc(sizeof made))) return gs_out_of_memory(err);
-  const grpc_channel_args *settings = gs_grpc_start();
-  grpc_channel_credentials *plain = grpc_insecure_credentials_create();
-  made.grpc = grpc_channel_create(gs_address_format(&made.address).text, plain, settings);
-  grpc_channel_credentials_release(plain);
+  const grpc_channel_args *settings = gs_grpc_start(!gs_address_is_loopback(&made.address));
+  grpc_channel_credentials *credentials;
+  GS_TRY(gs_client_credentials(made.uses_tls, &credentials, err));
+  if ((*out_channel = malloc(sizeof made)))
+    made.grpc = grpc_channel_create(gs_address_format(&made.address).text, credentials, settings);
+  grpc_channel_credentials_release(credentials);
+  if (!*out_channel) return gs_out_of_memory(err);
   **out_channel = made;
   return GS_OK;
 }
@@ -105,13 +109,38 @@ gs_payload *gs_stream_receive(gs_stream *stream) {
   return payload;
 }
 
+// gRPC gives the cause only as text.
+static gs_status explain_no_connection(const gs_channel *channel, const char *details, gs_error *err) {
+  gs_address_text server = gs_address_format(&channel->address);
+  const char *handshake = strstr(details, "handshake failed");
+  bool was_shut_out = strstr(details, "Socket closed") || strstr(details, "reset by peer");
+  if (strstr(details, "is not in peer certificate"))
+    gs_error_set(err, "the certificate of the server at %s is not for '%s'; use a name that it lists",
+                 server.text, channel->address.host);
+  else if (strstr(details, "certificate verify failed"))
+    gs_error_set(err,
+                 "the certificate of the server at %s has an unknown issuer, or is out of date; set "
+                 "GRAPHSTEP_CA to the issuer's certificate",
+                 server.text);
+  else if (strstr(details, "wrong version number"))
+    gs_error_set(err, "the server at %s has no TLS; leave out " GS_TLS_SCHEME, server.text);
+  else if (handshake)
+    gs_error_set(err, "no TLS connection to %s: %s", server.text, handshake);
+  else if (was_shut_out && !channel->uses_tls)
+    gs_error_set(err, "the server at %s hung up at once; if it has TLS, its address is " GS_TLS_SCHEME "%s",
+                 server.text, server.text);
+  else
+    gs_error_set(err, "no server at %s; start one with 'graphstep serve'", server.text);
+  return GS_UNAVAILABLE;
+}
+
 // Our server never uses UNAVAILABLE but to say that it is going, so that code is always about the connection.
 static gs_status explain(const gs_stream *stream, gs_status status, const char *details, gs_error *err) {
   const gs_token *token = &stream->channel->token;
   gs_address_text server = gs_address_format(&stream->channel->address);
   if (stream->timed_out) return gs_fail(err, GS_UNAVAILABLE, "the server at %s does not answer", server.text);
   if (status == GS_UNAVAILABLE && strstr(details, "failed to connect"))
-    return gs_fail(err, status, "no server at %s; start one with 'graphstep serve'", server.text);
+    return explain_no_connection(stream->channel, details, err);
   if (status == GS_UNAVAILABLE && strstr(details, "DNS resolution"))
     return gs_fail(err, status, "no server at %s: the host's name is unknown", server.text);
   if (status == GS_UNAVAILABLE) return gs_fail(err, status, "lost the server at %s", server.text);

@@ -7,7 +7,7 @@
 // One connection, made at the first call. Any thread may open streams on it. It outlives them.
 typedef struct gs_channel gs_channel;
 
-// A NULL token is found as rpc/token.h describes.
+// `server` is HOST:PORT, or tls://HOST:PORT. A NULL token is found as rpc/token.h describes.
 gs_status gs_channel_create(const char *server, const char *token, gs_channel **out_channel, gs_error *err);
 void gs_channel_destroy(gs_channel *channel);
 

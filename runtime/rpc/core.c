@@ -11,10 +11,14 @@
 #define SETTING(name, number) \
   { .type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number) }
 
+// The first is for those that do not ping, and the last for those that do.
 static grpc_arg settings[] = {
-    SETTING(GRPC_ARG_ALLOW_REUSEPORT, 0),          // or a second server would share the port
-    SETTING(GRPC_ARG_KEEPALIVE_TIME_MS, INT_MAX),  // or a suspended peer would be cut off
-    SETTING(GRPC_ARG_ENABLE_HTTP_PROXY, 0),        // or even loopback would go through $http_proxy
+    SETTING(GRPC_ARG_KEEPALIVE_TIME_MS, INT_MAX),  // or a server would ping after two hours
+    SETTING(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20000),
+    SETTING(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),  // no limit, as a wait for a stop may take days
+    SETTING(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0),        // likewise
+    SETTING(GRPC_ARG_ALLOW_REUSEPORT, 0),               // or a second server would share the port
+    SETTING(GRPC_ARG_ENABLE_HTTP_PROXY, 0),             // or even loopback would go through $http_proxy
     SETTING(GRPC_ARG_ENABLE_RETRIES, 0),
     SETTING(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, 64 * GS_CHUNK_BYTES),  // room for the largest tile
     SETTING(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),                     // a connection for each channel
@@ -23,6 +27,7 @@ static grpc_arg settings[] = {
     SETTING(GRPC_ARG_HTTP2_BDP_PROBE, 0),
     SETTING(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 * GS_CHUNK_BYTES),
     SETTING(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 2 * GS_CHUNK_BYTES),
+    SETTING(GRPC_ARG_KEEPALIVE_TIME_MS, 10000),
 };
 
 static void ignore_log(gpr_log_func_args *line) { (void)line; }
@@ -32,11 +37,12 @@ static void start(void) {
   grpc_init();
 }
 
-const grpc_channel_args *gs_grpc_start(void) {
+const grpc_channel_args *gs_grpc_start(bool pings) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  static const grpc_channel_args args = {GS_COUNT(settings), settings};
+  static const grpc_channel_args args[] = {{GS_COUNT(settings) - 1, settings},
+                                           {GS_COUNT(settings) - 1, settings + 1}};
   pthread_once(&once, start);
-  return &args;
+  return &args[pings];
 }
 
 void gs_slice_text(grpc_slice slice, char *out, size_t size) {

@@ -5,8 +5,12 @@
 #include <grpc/grpc.h>
 #include <grpc/grpc_security.h>
 
+#include <stdbool.h>
+
 // Starts gRPC the first time, for the life of the process, and gives the settings for a channel or server.
-const grpc_channel_args *gs_grpc_start(void);
+// With `pings`, a channel gives up on a server that has been silent for half a minute. A server never pings,
+// since it would cut off a client that is only suspended.
+const grpc_channel_args *gs_grpc_start(bool pings);
 
 // Copies into a string, cutting what does not fit.
 void gs_slice_text(grpc_slice slice, char *out, size_t size);

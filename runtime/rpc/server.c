@@ -198,23 +198,29 @@ static void free_server(gs_rpc_server *server) {
   free(server);
 }
 
+static bool add_port(gs_rpc_server *server, gs_address *address, const gs_certificate *certificate) {
+  grpc_server_credentials *credentials = gs_server_credentials(certificate);
+  address->port = grpc_server_add_http2_port(server->grpc, gs_address_format(address).text, credentials);
+  grpc_server_credentials_release(credentials);
+  return address->port;
+}
+
 gs_status gs_rpc_server_create(gs_address *address, const gs_rpc_server_options *options,
                                gs_rpc_server **out_server, gs_error *err) {
   GS_TRY(gs_address_prepare_to_listen(address, err));
   gs_rpc_server *server = malloc(sizeof *server);
   if (!server) return gs_out_of_memory(err);
   *server = (gs_rpc_server){.options = *options,
-                            .grpc = grpc_server_create(gs_grpc_start(), NULL),
+                            .grpc = grpc_server_create(gs_grpc_start(false), NULL),
                             .lock = PTHREAD_MUTEX_INITIALIZER,
                             .arrived = PTHREAD_COND_INITIALIZER,
                             .completed_end = &server->completed};
   server->queue = grpc_completion_queue_create_for_next(NULL);
   grpc_server_register_completion_queue(server->grpc, server->queue, NULL);
   gs_address_text wanted = gs_address_format(address);
-  grpc_server_credentials *plain = grpc_insecure_server_credentials_create();
-  address->port = grpc_server_add_http2_port(server->grpc, wanted.text, plain);
-  grpc_server_credentials_release(plain);
-  if (!address->port || pthread_create(&server->pump, NULL, pump, server)) {
+  if (!add_port(server, address, options->certificate) ||
+      (options->side_door && !add_port(server, options->side_door, NULL)) ||
+      pthread_create(&server->pump, NULL, pump, server)) {
     free_server(server);
     return gs_fail(err, GS_UNAVAILABLE, "cannot listen on %s", wanted.text);
   }

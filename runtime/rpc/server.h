@@ -5,6 +5,7 @@
 
 #include "rpc/address.h"
 #include "rpc/call.h"
+#include "rpc/tls.h"
 
 typedef struct gs_rpc_server gs_rpc_server;
 
@@ -14,6 +15,8 @@ typedef struct gs_rpc_server_options {
   void *accept_context;
   void (*wake)(void *context);  // called from the other thread
   void *wake_context;
+  const gs_certificate *certificate;  // NULL for no TLS
+  gs_address *side_door;              // unless NULL, it listens there too, without TLS, and sets the port
 } gs_rpc_server_options;
 
 // Sets the address's port to the one that was bound.

@@ -6,7 +6,7 @@
 
 // clang-format off
 #define GS_COMMANDS(X) \
-  X(debug) X(attach) X(serve) X(run) X(open) X(info) X(diff) X(precision) \
+  X(debug) X(attach) X(serve) X(token) X(run) X(open) X(info) X(diff) X(precision) \
   X(why) X(when) X(goto) X(back) X(set) X(extract) \
   X(targets) X(where) X(continue) X(step) X(pause) X(kill) X(detach) \
   X(watch_add) X(watch_list) X(watch_rm) X(watch_enable) X(watch_disable) X(watch_edit) X(watch_recheck) \

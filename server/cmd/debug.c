@@ -10,13 +10,13 @@
 // The watches are the server's, so that they can be changed in the browser.
 static gs_status attach(gs_execution *execution, const gs_service *service, gs_error *err) {
   gs_invocation *call = execution->call;
-  gs_address_text server = gs_address_format(&service->grpc_address);
-  GS_TRY(gs_channel_create(server.text, service->token.text, &call->channel, err));
+  const char *server = service->own_address.text;
+  GS_TRY(gs_channel_create(server, service->token.text, &call->channel, err));
   if (!execution->watches.count)
     GS_TRY(gs_ask(call, "AddWatch", &GS_PB(watch, .text = DEFAULT_WATCH), NULL, err));
   GS_EACH (text, execution->watches)
     GS_TRY(gs_ask(call, "AddWatch", &GS_PB(watch, .text = (char *)*text), NULL, err));
-  return gs_execution_attach(execution, server.text, service->token.text, err);
+  return gs_execution_attach(execution, server, service->token.text, err);
 }
 
 static gs_status debug(gs_invocation *call, gs_execution *execution, gs_service *service, gs_error *err) {
@@ -38,7 +38,7 @@ static gs_status debug(gs_invocation *call, gs_execution *execution, gs_service 
 static gs_status run(gs_invocation *call, gs_error *err) {
   GS_TRY(gs_interrupts_start(err));
   gs_execution execution;
-  gs_service service = {.has_own_rules = true};
+  gs_service service = {.has_own_rules = true, .has_own_targets = true};
   gs_status status = debug(call, &execution, &service, err);
   gs_execution_free(&execution);
   gs_service_stop(&service);

@@ -21,6 +21,7 @@ static const char closing[] =
     ".SH ENVIRONMENT\n"
     ".TP\n.B GRAPHSTEP_SERVER\nThe server that clients call.\n"
     ".TP\n.B GRAPHSTEP_TOKEN\nThe token that every call needs, if not the one that the server makes.\n"
+    ".TP\n.B GRAPHSTEP_CA\nA file of the issuers to trust at a tls:// address, in place of the system's.\n"
     ".TP\n.B NO_COLOR\nTurns colour off, unless it is empty.\n"
     ".SH FILES\nUnder the prefix of the installation, such as /usr:\n"
     ".TP\n.I share/graphstep/examples/gan/gan.json\nA program that goes wrong, to try with\n.BR debug .\n"

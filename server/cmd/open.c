@@ -182,9 +182,7 @@ static gs_status open_dump(opening *o, gs_error *err) {
   gs_ms_server server = {gs_flag_text(call, "server", NULL), NULL};
   if (o->is_served && !server.address) {
     GS_TRY(gs_service_start(&o->service, call, err));
-    server = (gs_ms_server){gs_arena_string(&call->arena, gs_address_format(&o->service.grpc_address).text),
-                            o->service.token.text};
-    if (!server.address) return gs_out_of_memory(err);
+    server = (gs_ms_server){o->service.own_address.text, o->service.token.text};
     if (!gs_flag_given(call, "no-browser")) gs_service_open_browser(&o->service);
   }
   GS_EACH (rank, o->dump) describe_rank(o, *rank);
@@ -197,7 +195,7 @@ static gs_status open_dump(opening *o, gs_error *err) {
 }
 
 static gs_status run(gs_invocation *call, gs_error *err) {
-  opening o = {.call = call, .service.has_own_rules = true};
+  opening o = {.call = call, .service = {.has_own_rules = true, .has_own_targets = true}};
   gs_status status = open_dump(&o, err);
   GS_EACH (archive, o.archives) gs_ms_archive_close(*archive);
   gs_vector_free(&o.archives);

@@ -18,10 +18,13 @@ const gs_flag gs_target_flags[] = {
     {"target", "NAME", "the target, or NAME/RANK (default: the only live one, else the last that ended)"},
     {0}};
 
-gs_status gs_connect(gs_invocation *call, gs_error *err) {
+const char *gs_server_flag(const gs_invocation *call) {
   const char *usual = getenv("GRAPHSTEP_SERVER");
-  const char *server = gs_flag_text(call, "server", usual && *usual ? usual : GS_DEFAULT_SERVER);
-  return call->channel ? GS_OK : gs_channel_create(server, NULL, &call->channel, err);
+  return gs_flag_text(call, "server", usual && *usual ? usual : GS_DEFAULT_SERVER);
+}
+
+gs_status gs_connect(gs_invocation *call, gs_error *err) {
+  return call->channel ? GS_OK : gs_channel_create(gs_server_flag(call), NULL, &call->channel, err);
 }
 
 gs_status gs_reader_open(gs_invocation *call, const char *method, const void *request, gs_reader *reader,

@@ -13,6 +13,8 @@ static inline char *gs_target_flag(const gs_invocation *call) { return gs_flag_t
 // Reads --step, if it was given. The result lies in the invocation's arena.
 gs_status gs_flag_moment(gs_invocation *call, gs_pb_moment **out_moment, gs_error *err);
 
+const char *gs_server_flag(const gs_invocation *call);  // or its default
+
 // Makes the invocation's channel, unless it has one. Each call does that for itself.
 gs_status gs_connect(gs_invocation *call, gs_error *err);
 

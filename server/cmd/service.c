@@ -1,14 +1,13 @@
 #include "cmd/service.h"
 
 #include <ctype.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/terminal.h"
 #include "base/text.h"
+#include "cmd/browser.h"
+#include "cmd/certificate.h"
 #include "cmd/state_folder.h"
 #include "rpc/json.h"
 
@@ -20,6 +19,9 @@ const gs_flag gs_service_flags[] = {
     {"state", "DIR", "where the server keeps its state (default: ~/.local/state/graphstep)"},
     {"disk-budget", "SIZE", "how large that may grow before the oldest is forgotten (default: 1G)"},
     {"allow-host", "NAME", "a host name by which browsers may reach it; may be repeated"},
+    {"tls-cert", "FILE", "use TLS on both addresses, with this certificate and its chain (PEM)"},
+    {"tls-key", "FILE", "the certificate's private key (PEM)"},
+    {"insecure", NULL, "allow listening beyond loopback without TLS"},
     {0},
 };
 
@@ -39,23 +41,32 @@ static void *serve(void *context) {
 
 static void wake(void *web) { gs_web_wake(web); }
 
-static bool is_loopback(const gs_address *address) {
-  return !strncmp(address->host, "127.", 4) || !strcmp(address->host, "::1");
+static const gs_certificate *certificate_of(const gs_service *service) {
+  return service->certificate.chain ? &service->certificate : NULL;
 }
 
-// An address that means every interface cannot be dialled.
-static void make_dialable(gs_address *address) {
-  if (!is_loopback(address))
-    gs_warn("%s is open to the network, and nothing on it is encrypted", gs_address_format(address).text);
-  if (!strcmp(address->host, "0.0.0.0") || !strcmp(address->host, "::"))
-    snprintf(address->host, sizeof address->host, "%s", *address->host == ':' ? "::1" : "127.0.0.1");
+// What others are to dial. An address that means every interface cannot be, and TLS goes by the host's name.
+static gs_address_text dialable(const gs_service *service, const gs_listening *listening) {
+  gs_address address = listening->bound;
+  const char *host = certificate_of(service) ? listening->given.host : listening->bound.host;
+  if (!strcmp(address.host, "0.0.0.0") || !strcmp(address.host, "::"))
+    host = service->certified_name ? service->certified_name : *address.host == ':' ? "::1" : "127.0.0.1";
+  snprintf(address.host, sizeof address.host, "%s", host);
+  return gs_address_format(&address);
+}
+
+static gs_address_text server_address(const gs_service *service) {
+  gs_address_text result = {""};
+  gs_append(result.text, sizeof result.text, "%s%s", certificate_of(service) ? GS_TLS_SCHEME : "",
+            dialable(service, &service->for_clients).text);
+  return result;
 }
 
 static void announce(gs_service *service, const gs_invocation *call) {
-  gs_address_text grpc = gs_address_format(&service->grpc_address),
-                  web = gs_address_format(&service->web_address),
-                  jobs = gs_address_format(&service->mindspore_address);
-  gs_append(service->url, sizeof service->url, "http://%s/#token=", web.text);
+  gs_address_text grpc = server_address(service), web = dialable(service, &service->for_browsers),
+                  jobs = gs_address_format(&service->for_jobs.bound);
+  gs_append(service->url, sizeof service->url, "%s://%s/#token=", certificate_of(service) ? "https" : "http",
+            web.text);
   for (const char *c = service->token.text; *c; c++)
     gs_append(service->url, sizeof service->url, isalnum(*c) || strchr("-._~", *c) ? "%c" : "%%%02X", *c);
   if (call->json) {
@@ -72,75 +83,95 @@ static void announce(gs_service *service, const gs_invocation *call) {
   if (*service->state.text) gs_line(GS_PLAIN, "State:                %s", service->state.text);
 }
 
-static gs_status read_address(gs_invocation *call, const char *flag, const char *otherwise,
-                              gs_address *out_address, gs_error *err) {
-  gs_error why;
-  if (gs_address_parse(gs_flag_text(call, flag, otherwise), out_address, &why) == GS_OK) return GS_OK;
-  return gs_usage(call, err, "--%s: %s", flag, why.message);
+static gs_status read_certificate(gs_service *service, gs_invocation *call, gs_error *err) {
+  const char *chain = gs_flag_text(call, "tls-cert", NULL), *key = gs_flag_text(call, "tls-key", NULL);
+  if (!chain != !key) return gs_usage(call, err, "TLS needs both --tls-cert and --tls-key");
+  return chain ? gs_certificate_load(chain, key, &call->arena, &service->certificate,
+                                     &service->certified_name, err)
+               : GS_OK;
 }
 
-static gs_status listen_for_jobs(gs_service *service, gs_error *err) {
-  gs_address *address = &service->mindspore_address;
-  GS_TRY(gs_ms_listener_create(
-      address, (gs_ms_server){gs_address_format(&service->grpc_address).text, service->token.text},
-      &service->mindspore, err));
-  if (!is_loopback(address))
-    gs_warn("whoever can reach %s can appear as a MindSpore job, since that protocol has no token",
-            gs_address_format(address).text);
+// `danger` is what listening beyond loopback would mean, or NULL if it is safe.
+static gs_status read_address(gs_invocation *call, const char *flag, const char *otherwise,
+                              const char *danger, gs_listening *out, gs_error *err) {
+  gs_error why;
+  if (gs_address_parse(gs_flag_text(call, flag, otherwise), &out->given, &why) != GS_OK)
+    return gs_usage(call, err, "--%s: %s", flag, why.message);
+  out->bound = out->given;
+  GS_TRY(gs_address_prepare_to_listen(&out->bound, err));
+  if (!danger || gs_address_is_loopback(&out->bound)) return GS_OK;
+  gs_error_set(&why, "--%s %s is open to the network, %s", flag, gs_address_format(&out->given).text, danger);
+  if (!gs_flag_given(call, "insecure"))
+    return gs_usage(call, err, "%s; add --insecure to allow that", why.message);
+  gs_warn("%s", why.message);
+  return GS_OK;
+}
+
+static gs_status read_addresses(gs_service *service, gs_invocation *call, gs_error *err) {
+  const char *danger =
+      certificate_of(service) ? NULL : "and without --tls-cert and --tls-key nothing on it is encrypted";
+  GS_TRY(read_address(call, "listen", GS_DEFAULT_SERVER, danger, &service->for_clients, err));
+  GS_TRY(read_address(call, "web", DEFAULT_WEB, danger, &service->for_browsers, err));
+  if (!gs_flag_given(call, "mindspore")) return GS_OK;
+  return read_address(call, "mindspore", "", "and MindSpore's protocol has neither TLS nor a token",
+                      &service->for_jobs, err);
+}
+
+static gs_status listen_for_browsers(gs_service *service, gs_invocation *call, gs_error *err) {
+  gs_strings given;
+  GS_TRY(gs_flag_list(call, "allow-host", &given, err));
+  const char **hosts = GS_ARENA_NEW(&call->arena, const char *, given.count + 2);
+  if (!hosts) return gs_out_of_memory(err);
+  gs_web_options options = {service->front.hub, &service->token, hosts, 0, certificate_of(service)};
+  GS_EACH (host, given) hosts[options.host_count++] = *host;
+  hosts[options.host_count++] = service->for_browsers.given.host;
+  if (service->certified_name) hosts[options.host_count++] = service->certified_name;
+  return gs_web_create(&service->for_browsers.bound, &options, &service->web, err);
+}
+
+// This process need not trust its own certificate, nor be able to reach itself by a name in it. So under TLS
+// its own targets get a port on loopback.
+static gs_status listen_for_clients(gs_service *service, gs_error *err) {
+  gs_address *address = &service->for_clients.bound, side_door = {"127.0.0.1", 0};
+  gs_rpc_server_options options = {gs_grpc_accept,
+                                   &service->front,
+                                   wake,
+                                   service->web,
+                                   certificate_of(service),
+                                   certificate_of(service) && service->has_own_targets ? &side_door : NULL};
+  // Where the port is known, a client that can connect must already be able to find the token.
+  if (address->port) gs_token_advertise(&service->token, address->port, err);
+  GS_TRY(gs_rpc_server_create(address, &options, &service->grpc, err));
+  if (gs_token_advertise(&service->token, address->port, err) != GS_OK)
+    gs_warn("clients will need $GRAPHSTEP_TOKEN: %s", err->message);
+  service->own_address = options.side_door ? gs_address_format(&side_door) : server_address(service);
   return GS_OK;
 }
 
 gs_status gs_service_start(gs_service *service, gs_invocation *call, gs_error *err) {
-  gs_strings hosts;
-  GS_TRY(gs_flag_list(call, "allow-host", &hosts, err));
-  GS_TRY(read_address(call, "listen", GS_DEFAULT_SERVER, &service->grpc_address, err));
-  GS_TRY(read_address(call, "web", DEFAULT_WEB, &service->web_address, err));
   bool takes_jobs = gs_flag_given(call, "mindspore");
-  if (takes_jobs) GS_TRY(read_address(call, "mindspore", "", &service->mindspore_address, err));
+  service->has_own_targets |= takes_jobs;
+  GS_TRY(read_certificate(service, call, err));
+  GS_TRY(read_addresses(service, call, err));
   GS_TRY(gs_token_establish(gs_flag_text(call, "state", NULL), &service->token, err));
-  GS_TRY(gs_address_prepare_to_listen(&service->grpc_address, err));
   GS_TRY(gs_hub_create(&service->front.hub, err));
   service->front.token = &service->token;
-  gs_web_options web = {service->front.hub, &service->token, hosts.items, hosts.count};
-  GS_TRY(gs_web_create(&service->web_address, &web, &service->web, err));
-  gs_rpc_server_options grpc = {gs_grpc_accept, &service->front, wake, service->web};
-  // Where the port is known, a client that can connect must already be able to find the token.
-  if (service->grpc_address.port) gs_token_advertise(&service->token, service->grpc_address.port, err);
-  GS_TRY(gs_rpc_server_create(&service->grpc_address, &grpc, &service->grpc, err));
-  if (gs_token_advertise(&service->token, service->grpc_address.port, err) != GS_OK)
-    gs_warn("clients will need $GRAPHSTEP_TOKEN: %s", err->message);
+  GS_TRY(listen_for_browsers(service, call, err));
+  GS_TRY(listen_for_clients(service, err));
   gs_keeping keeping = {.keeps_rules = !service->has_own_rules, .wake = wake, .wake_context = service->web};
   GS_TRY(gs_state_folder_open(call, service->front.hub, keeping, &service->state, err));
-  make_dialable(&service->grpc_address);
-  make_dialable(&service->web_address);
-  gs_hub_set_address(service->front.hub, gs_address_format(&service->grpc_address).text);
+  gs_hub_set_address(service->front.hub, server_address(service).text);
   if (!(service->running = !pthread_create(&service->thread, NULL, serve, service)))
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "cannot start a thread");
-  if (takes_jobs) GS_TRY(listen_for_jobs(service, err));
+  if (takes_jobs)
+    GS_TRY(gs_ms_listener_create(&service->for_jobs.bound,
+                                 (gs_ms_server){service->own_address.text, service->token.text},
+                                 &service->mindspore, err));
   announce(service, call);
   return GS_OK;
 }
 
-// In a session of its own, so that Ctrl+C here does not close the browser.
-void gs_service_open_browser(gs_service *service) {
-  char *chosen = getenv("BROWSER"),
-       *arguments[] = {chosen && *chosen ? chosen : "xdg-open", service->url, NULL};
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-    posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-  pid_t child;
-  if (posix_spawnp(&child, arguments[0], &actions, &attributes, arguments, environ))
-    gs_note(GS_FAINT, "note", "cannot start %s; open the address above in a browser", arguments[0]);
-  posix_spawn_file_actions_destroy(&actions);
-  posix_spawnattr_destroy(&attributes);
-}
+void gs_service_open_browser(gs_service *service) { gs_browser_open(service->url, &service->redirect); }
 
 void gs_service_stop(gs_service *service) {
   gs_ms_listener_destroy(service->mindspore);
@@ -149,7 +180,8 @@ void gs_service_stop(gs_service *service) {
     gs_web_wake(service->web);
     pthread_join(service->thread, NULL);
   }
-  if (service->grpc && *service->token.path) gs_token_withdraw(service->grpc_address.port);
+  if (service->grpc && *service->token.path) gs_token_withdraw(service->for_clients.bound.port);
+  if (*service->redirect.text) unlink(service->redirect.text);
   gs_rpc_server_destroy(service->grpc);
   gs_hub_hush(service->front.hub);
   gs_web_destroy(service->web);

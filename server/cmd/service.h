@@ -14,14 +14,23 @@
 
 extern const gs_flag gs_service_flags[];
 
+typedef struct gs_listening {
+  gs_address given, bound;
+} gs_listening;
+
 // Zero it to start. It must not move.
 typedef struct gs_service {
   bool has_own_rules;  // set before it starts: it neither takes watches and breakpoints over, nor leaves any
+  bool has_own_targets;  // likewise: this process will dial `own_address`
 
   gs_path state;  // "" if nothing is kept
   gs_token token;
-  gs_address grpc_address, web_address, mindspore_address;
-  char url[1200];  // of the web client, with the token
+  gs_certificate certificate;  // zero without TLS
+  const char *certified_name;  // NULL if there is none
+  gs_listening for_clients, for_browsers, for_jobs;
+  gs_address_text own_address;
+  gs_path redirect;  // the browser's way to `url`, or ""
+  char url[1200];    // of the web client, with the token
 
   gs_grpc_front front;
   gs_web *web;

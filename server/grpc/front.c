@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "grpc/standard.h"
+#include "hub/access.h"
 
 const char *const gs_service_names[] = {"graphstep.v1.Debugger", "grpc.health.v1.Health",
                                         "grpc.reflection.v1.ServerReflection",
@@ -21,11 +22,11 @@ static const struct {
 
 void gs_grpc_accept(void *context, gs_call *call, const char *method, const char *bearer) {
   const gs_grpc_front *front = context;
-  if (!gs_token_matches(front->token, bearer)) {
+  if (!gs_access_identify(front->token, bearer, &call->caller)) {
     gs_call_finish(call, GS_UNAUTHENTICATED, "every call needs the metadata 'authorization: Bearer TOKEN'");
     return;
   }
-  for (size_t i = 0; i < GS_COUNT(standard_methods); i++)
+  for (size_t i = 0; i < GS_COUNT(standard_methods) && call->caller.role != GS_TARGET; i++)
     if (!strcmp(method, standard_methods[i].method)) call->handler = standard_methods[i].handler;
   if (call->handler)
     gs_call_read(call);

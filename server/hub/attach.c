@@ -1,12 +1,15 @@
 // The server's end of a target's link.
 #include <string.h>
 
+#include "hub/access.h"
 #include "hub/state.h"
 
 // A round of the hub takes in only so much of large reports, so that a client's call never waits long.
 enum { ROUND_BYTES = 32 << 10, SMALL_REPORT_BYTES = 1 << 10 };
 enum { SAVE_EVERY_EVENTS = 512, MAX_COMMAND_BACKLOG_BYTES = 64 * GS_CHUNK_BYTES };
 #define LOST_AFTER_NS (15 * GS_NS_PER_S)
+// A host that has vanished never closes its link. A target that was only suspended dials again.
+#define HANG_UP_AFTER_NS (600 * GS_NS_PER_S)
 
 void gs_target_command(gs_target *target, gs_pb_command command) {
   if (!target->link) return;
@@ -61,6 +64,9 @@ void gs_attach_tick(gs_hub *hub) {
     gs_target *target = *place;
     gs_target_acknowledge(target);
     if (gs_target_is_live(target) && ++target->silent_ticks > LOST_AFTER_NS / GS_HUB_TICK_NS) lose(target);
+    if (target->link && target->shown.state == GS_STATE(LOST) &&
+        ++target->silent_ticks > HANG_UP_AFTER_NS / GS_HUB_TICK_NS)
+      hang_up(target, GS_ABORTED, "the target has been silent for too long");
     if (target->link && target->link->backlog_bytes > MAX_COMMAND_BACKLOG_BYTES)
       hang_up(target, GS_RESOURCE_EXHAUSTED, "the target does not read its commands");
     if (target->job && target == target->job->ranks.items[0]) gs_job_steer(target->job);
@@ -238,27 +244,38 @@ static void on_cancelled(gs_call *call) {
   gs_arena_free(&target->hub->scratch);
 }
 
+// With a token for targets, what a target calls itself and its job is a secret that only it knows, and what
+// clients see is an alias. So it can name no other target, nor the job of another token.
+static gs_status confine(gs_hub *hub, const gs_caller *caller, gs_pb_hello *hello, gs_error *err) {
+  hello->id = gs_access_alias(caller, hello->id, &hub->scratch);
+  if (hello->member) hello->member->job = gs_access_alias(caller, hello->member->job, &hub->scratch);
+  return !hello->id || (hello->member && !hello->member->job) ? gs_out_of_memory(err) : GS_OK;
+}
+
 static gs_status greet(gs_hub *hub, gs_call *call, const gs_pb_report *report, gs_error *err) {
   static const gs_call_handler handler = {.received = on_report, .cancelled = on_cancelled};
   if (!report || report->body_case != GS_REPORT(HELLO) || !*report->hello->id)
     return gs_fail(err, GS_INVALID_ARGUMENT, "a link opens with a Hello that has an id");
-  const gs_pb_hello *hello = report->hello;
+  gs_pb_hello *hello = report->hello;
   if (hello->member && (!*hello->member->job || hello->member->rank >= hello->member->ranks))
     return gs_fail(err, GS_INVALID_ARGUMENT, "a Member names its job, and has a rank below `ranks`");
+  bool is_confined = call->caller.role == GS_TARGET;
+  if (is_confined) GS_TRY(confine(hub, &call->caller, hello, err));
   gs_target *target = gs_target_by_id(hub, hello->id);
   if (hub->connected_targets >= GS_MAX_CONNECTED_TARGETS && !(target && target->link))
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server has %d targets, and takes no more",
                    GS_MAX_CONNECTED_TARGETS);
   if (!target) {
     GS_TRY(gs_target_create(hub, hello, NULL, &target, err));
-    gs_rules_adopt(hub, hello);
+    if (!is_confined) gs_rules_adopt(hub, hello);
     gs_pins_adopt(target, hello);
   } else if (target->link) {
     hang_up(target, GS_ABORTED, "the target has dialled again");
   } else if (target->was_restored && !hub->keeper.options.keeps_rules) {
-    gs_rules_adopt(hub, hello);
+    if (!is_confined) gs_rules_adopt(hub, hello);
   }
   target->was_restored = false;
+  target->is_confined = is_confined;
   gs_pb_welcome welcome =
       GS_PB(welcome, .rules = gs_message_list(GS_PB_TYPE(rule),
                                               hub->watches.count + hub->breakpoints.count + hub->pins.count,

@@ -17,26 +17,30 @@ typedef struct gs_subscriber {
 } gs_subscriber;
 
 static void forget_snapshot(gs_hub *hub) {
-  gs_payload_free(hub->snapshot);
-  hub->snapshot = NULL;
+  for (size_t i = 0; i < GS_COUNT(hub->snapshots); i++) {
+    gs_payload_free(hub->snapshots[i]);
+    hub->snapshots[i] = NULL;
+  }
 }
 
 static void send_snapshot(gs_subscriber *subscriber) {
   gs_hub *hub = subscriber->hub;
-  if (!hub->snapshot) {
-    gs_pb_snapshot snapshot = GS_PB(snapshot, .grpc_address = hub->address.text,
+  bool read_only = subscriber->call->caller.role == GS_ONLOOKER;
+  gs_payload **packed = &hub->snapshots[read_only];
+  if (!*packed) {
+    gs_pb_snapshot snapshot = GS_PB(snapshot, .grpc_address = hub->address.text, .read_only = read_only,
                                     .n_notices = hub->notices.count, .notices = hub->notices.items);
     snapshot.targets = gs_targets_describe(hub, &snapshot.n_targets);
     snapshot.watches = gs_watches_describe(hub, &snapshot.n_watches);
     snapshot.breakpoints = gs_breakpoints_describe(hub, &snapshot.n_breakpoints);
     snapshot.pins = gs_pins_describe(hub, NULL, &snapshot.n_pins);
     snapshot.hits = gs_hits_recent(hub, &snapshot.n_hits);
-    hub->snapshot = gs_payload_pack(
+    *packed = gs_payload_pack(
         &GS_PB(event, .sequence = hub->sequence, .body_case = GS_EVENT(SNAPSHOT), .snapshot = &snapshot));
-    hub->snapshot_bytes = gs_payload_size(hub->snapshot);
+    hub->snapshot_bytes = gs_payload_size(*packed);
   }
   subscriber->behind = false;
-  gs_call_send_payload(subscriber->call, gs_payload_copy(hub->snapshot));
+  gs_call_send_payload(subscriber->call, gs_payload_copy(*packed));
 }
 
 static void on_drained(gs_call *call) {
@@ -55,9 +59,9 @@ static void on_cancelled(gs_call *call) {
 gs_status gs_subscribe(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
   (void)message;
   static const gs_call_handler handler = {.drained = on_drained, .cancelled = on_cancelled};
-  if (hub->subscribers.count >= GS_MAX_SUBSCRIBERS)
-    return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server has %d subscribed clients, and takes no more",
-                   GS_MAX_SUBSCRIBERS);
+  if (hub->subscribers.count >= (size_t)gs_share_of(call, GS_MAX_SUBSCRIBERS))
+    return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server has %zu subscribed clients, and takes no more",
+                   hub->subscribers.count);
   gs_subscriber *subscriber = malloc(sizeof *subscriber);
   if (!subscriber || !gs_vector_push(&hub->subscribers, subscriber))
     return free(subscriber), gs_out_of_memory(err);

@@ -7,46 +7,47 @@
 typedef struct method {
   const char *name;
   gs_handler *handle;
+  enum { CHANGES, STUDIES, LOOKS } effect;  // a study changes nothing, but may hold a target up for hours
 } method;
 
 static const method methods[] = {
-    {"Subscribe", gs_subscribe},
-    {"ListTargets", gs_list_targets},
-    {"GetTarget", gs_get_target},
-    {"Resume", gs_resume_target},
-    {"Pause", gs_pause_target},
-    {"Kill", gs_kill_target},
-    {"Detach", gs_detach_target},
-    {"AddWatch", gs_add_watch},
-    {"UpdateWatch", gs_update_watch},
-    {"RemoveWatch", gs_remove_watch},
-    {"ListWatches", gs_list_watches},
-    {"CheckWatch", gs_check_watch},
-    {"Recheck", gs_recheck},
-    {"ListPresets", gs_list_presets},
-    {"AddBreakpoint", gs_add_breakpoint},
-    {"UpdateBreakpoint", gs_update_breakpoint},
-    {"RemoveBreakpoint", gs_remove_breakpoint},
-    {"ListBreakpoints", gs_list_breakpoints},
-    {"ListHits", gs_list_hits},
-    {"GetGraph", gs_get_graph},
-    {"Survey", gs_survey_root},
-    {"GetTimeline", gs_get_timeline},
-    {"ReadTensor", gs_read_tensor},
-    {"ReadTile", gs_read_tile},
-    {"ReadHistogram", gs_read_histogram},
-    {"FindNonfinite", gs_find_nonfinite},
-    {"Why", gs_why},
-    {"Travel", gs_travel_target},
-    {"Write", gs_write_tensor},
-    {"Search", gs_search_past},
-    {"Precision", gs_study_precision},
-    {"Diff", gs_study_diff},
-    {"Extract", gs_extract},
-    {"AddPin", gs_add_pin},
-    {"RemovePin", gs_remove_pin},
-    {"ListPins", gs_list_pins},
-    {"GetHistory", gs_get_history},
+    {"Subscribe", gs_subscribe, LOOKS},
+    {"ListTargets", gs_list_targets, LOOKS},
+    {"GetTarget", gs_get_target, LOOKS},
+    {"Resume", gs_resume_target, CHANGES},
+    {"Pause", gs_pause_target, CHANGES},
+    {"Kill", gs_kill_target, CHANGES},
+    {"Detach", gs_detach_target, CHANGES},
+    {"AddWatch", gs_add_watch, CHANGES},
+    {"UpdateWatch", gs_update_watch, CHANGES},
+    {"RemoveWatch", gs_remove_watch, CHANGES},
+    {"ListWatches", gs_list_watches, LOOKS},
+    {"CheckWatch", gs_check_watch, LOOKS},
+    {"Recheck", gs_recheck, CHANGES},
+    {"ListPresets", gs_list_presets, LOOKS},
+    {"AddBreakpoint", gs_add_breakpoint, CHANGES},
+    {"UpdateBreakpoint", gs_update_breakpoint, CHANGES},
+    {"RemoveBreakpoint", gs_remove_breakpoint, CHANGES},
+    {"ListBreakpoints", gs_list_breakpoints, LOOKS},
+    {"ListHits", gs_list_hits, LOOKS},
+    {"GetGraph", gs_get_graph, LOOKS},
+    {"Survey", gs_survey_root, LOOKS},
+    {"GetTimeline", gs_get_timeline, LOOKS},
+    {"ReadTensor", gs_read_tensor, LOOKS},
+    {"ReadTile", gs_read_tile, LOOKS},
+    {"ReadHistogram", gs_read_histogram, LOOKS},
+    {"FindNonfinite", gs_find_nonfinite, LOOKS},
+    {"Why", gs_why, LOOKS},
+    {"Travel", gs_travel_target, CHANGES},
+    {"Write", gs_write_tensor, CHANGES},
+    {"Search", gs_search_past, STUDIES},
+    {"Precision", gs_study_precision, STUDIES},
+    {"Diff", gs_study_diff, STUDIES},
+    {"Extract", gs_extract, LOOKS},
+    {"AddPin", gs_add_pin, CHANGES},
+    {"RemovePin", gs_remove_pin, CHANGES},
+    {"ListPins", gs_list_pins, LOOKS},
+    {"GetHistory", gs_get_history, LOOKS},
 };
 
 static void take_request(gs_call *call, gs_payload *payload) {
@@ -71,9 +72,24 @@ static const method *find_method(const char *path) {
   return NULL;
 }
 
+static gs_status authorise(gs_role role, const char *path, gs_error *err) {
+  const method *chosen = find_method(path);
+  bool is_link = !strncmp(path, GS_LINK_SERVICE, strlen(GS_LINK_SERVICE));
+  if (role == GS_TARGET && !is_link)
+    return gs_fail(err, GS_PERMISSION_DENIED, "this token is for targets, and can only attach one");
+  if (role == GS_ONLOOKER && (is_link || (chosen && chosen->effect != LOOKS)))
+    return gs_fail(err, GS_PERMISSION_DENIED, "this token is read-only, and does not allow %s",
+                   chosen ? chosen->name : "attaching a target");
+  return GS_OK;
+}
+
 void gs_hub_accept(gs_hub *hub, gs_call *call, const char *path) {
   static const gs_call_handler awaiting_request = {.received = take_request};
-  if ((call->method = find_method(path))) {
+  gs_error err;
+  gs_status status = authorise(call->caller.role, path, &err);
+  if (status != GS_OK) {
+    gs_call_finish(call, status, err.message);
+  } else if ((call->method = find_method(path))) {
     call->handler = &awaiting_request;
     call->context = hub;
     gs_call_read(call);
@@ -82,7 +98,6 @@ void gs_hub_accept(gs_hub *hub, gs_call *call, const char *path) {
   } else if (!strcmp(path, GS_LINK_SERVICE "Answer")) {
     gs_relay_accept(hub, call);
   } else {
-    gs_error err;
     gs_error_set(&err, "the server has no method %s", path);
     gs_call_finish(call, GS_UNIMPLEMENTED, err.message);
   }

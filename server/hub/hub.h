@@ -1,5 +1,5 @@
-// The server's state, and the handlers of the Debugger and Link services. Transports hand it calls that
-// they have already authorised. One thread does everything here, and nothing here waits.
+// The server's state, and the handlers of the Debugger and Link services. Transports hand it calls whose
+// `caller` they have set. One thread does everything here, and nothing here waits.
 #ifndef GS_HUB_HUB_H
 #define GS_HUB_HUB_H
 

@@ -17,7 +17,10 @@ static char *free_name(const gs_target *target) {
   bool whole = true;
   GS_EACH (place, target->hub->targets) {
     gs_target *other = *place;
-    if (other == target || !gs_target_answers(other) || (other->job && other->job == target->job)) continue;
+    if (other == target || (other->job && other->job == target->job)) continue;
+    if (target->is_confined)  // or it could catch requests that go by another's id
+      whole &= gs_map_put(&taken, other->shown.id, other) && (!other->job || gs_map_put(&taken, other->job->id, other));
+    if (!gs_target_answers(other)) continue;
     whole &= gs_map_put(&taken, other->shown.name, other) && gs_map_put(&taken, family_name(other), other);
   }
   char *name = whole ? gs_arena_string(&target->hub->scratch, family_name(target)) : NULL;

@@ -1,5 +1,7 @@
 // Passes a client's query to a target, and the answer back without reading or copying it. The next
 // response is read only when the client has taken the last, so a slow client slows its own stream alone.
+#include <unistd.h>
+
 #include "hub/state.h"
 #include "rpc/responses.h"
 
@@ -12,6 +14,7 @@ typedef struct gs_relay {
   gs_target *target;  // NULL once it is gone
   gs_call *answer;    // NULL until it opens
   uint64_t responses_left;
+  bool is_confined;  // as its target is; then `command` cannot be guessed
 } gs_relay;
 
 static void forget(gs_relay *relay) {
@@ -73,7 +76,7 @@ static void on_opening(gs_call *call, gs_payload *payload) {
   const gs_pb_opening *opening =
       payload ? gs_payload_unpack(payload, GS_PB_TYPE(opening), &hub->scratch) : NULL;
   gs_relay *relay = opening ? find_unanswered(hub, opening->reply) : NULL;
-  if (!relay) {
+  if (!relay || (call->caller.role == GS_TARGET && !relay->is_confined)) {
     gs_call_finish(call, GS_CANCELLED, "nobody is waiting for this answer");
   } else {
     call->handler = &handler;
@@ -123,12 +126,16 @@ gs_status gs_relay_ask(gs_hub *hub, gs_call *call, const char *target_name, gs_p
   }
   size_t in_flight = 0;
   GS_EACH (relay, hub->relays) in_flight += (*relay)->target == target;
-  if (in_flight >= MAX_RELAYS_PER_TARGET)
-    return gs_fail(err, GS_RESOURCE_EXHAUSTED, "target '%s' is already answering %d reads",
-                   target->shown.name, MAX_RELAYS_PER_TARGET);
+  if (in_flight >= (size_t)gs_share_of(call, MAX_RELAYS_PER_TARGET))
+    return gs_fail(err, GS_RESOURCE_EXHAUSTED, "target '%s' is already answering %zu reads",
+                   target->shown.name, in_flight);
+  uint64_t command = ++hub->last_command;
+  if (target->is_confined && getentropy(&command, sizeof command))
+    return gs_fail(err, GS_INTERNAL, "cannot get random bytes");
   gs_relay *relay = malloc(sizeof *relay);
   if (!relay || !gs_vector_push(&hub->relays, relay)) return free(relay), gs_out_of_memory(err);
-  *relay = (gs_relay){.hub = hub, .command = ++hub->last_command, .client = call, .target = target};
+  *relay = (gs_relay){
+      .hub = hub, .command = command, .client = call, .target = target, .is_confined = target->is_confined};
   call->handler = &handler;
   call->context = relay;
   gs_target_command(target,

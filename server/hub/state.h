@@ -53,6 +53,7 @@ struct gs_target {
   gs_job *job;  // NULL unless it is a rank
   gs_rank rank;
   bool is_archive;    // and connected
+  bool is_confined;   // it dialled with a token for targets
   bool was_restored;  // and has not dialled since
 };
 
@@ -81,9 +82,9 @@ struct gs_hub {
   GS_VECTOR(gs_pb_notice *) notices;
   bool notices_changed;  // since they were saved
   void (*warn)(const char *text);
-  gs_payload *snapshot;   // until the next event or tick, as many clients may need one at once
-  int64_t catch_up_ns;    // when all get one, for the events that were withheld; 0 if none were
-  size_t snapshot_bytes;  // of the latest
+  gs_payload *snapshots[2];  // by read_only; until the next event or tick, as many may need one at once
+  int64_t catch_up_ns;       // when all get one, for the events that were withheld; 0 if none were
+  size_t snapshot_bytes;     // of the latest
   uint64_t skipped_events;
   size_t hits_offered;  // to each client, beyond the steady limit
   gs_flood flood;
@@ -103,6 +104,11 @@ typedef gs_status gs_handler(gs_hub *hub, gs_call *call, const void *message, gs
 // Finishes the call, unless the scratch arena failed while the response was being built.
 static inline gs_status gs_hub_reply(gs_hub *hub, gs_call *call, const void *response, gs_error *err) {
   return hub->scratch.failed ? gs_out_of_memory(err) : gs_call_reply(call, response);
+}
+
+// Onlookers may fill only half of any room, so that they cannot shut the owner out.
+static inline int gs_share_of(const gs_call *call, int limit) {
+  return call->caller.role == GS_ONLOOKER ? limit / 2 : limit;
 }
 
 // ---- targets.c

@@ -262,7 +262,8 @@ gs_status gs_ms_listener_create(gs_address *address, gs_ms_server server, gs_ms_
   *listener = (gs_ms_listener){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
   listener->server = (gs_ms_server){gs_arena_string(&listener->arena, server.address),
                                     gs_arena_string(&listener->arena, server.token)};
-  gs_rpc_server_options options = {accept_call, listener, wake, listener};
+  gs_rpc_server_options options = {
+      .accept = accept_call, .accept_context = listener, .wake = wake, .wake_context = listener};
   gs_status status = listener->arena.failed ? gs_out_of_memory(err)
                                             : gs_rpc_server_create(address, &options, &listener->rpc, err);
   if (status == GS_OK && pthread_create(&listener->thread, NULL, listen_for_jobs, listener))

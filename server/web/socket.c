@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/vector.h"
+#include "hub/access.h"
 #include "rpc/messages.h"
 
 enum {
@@ -25,6 +26,7 @@ struct gs_socket {
   struct lws *connection;
   const gs_web_options *options;
   enum { AWAITING_TOKEN, ADMITTED, REFUSED } state;
+  gs_caller caller;
   GS_VECTOR(uint8_t) incoming;
   GS_VECTOR(socket_call *) calls;  // whoever wrote last is last
 };
@@ -63,14 +65,15 @@ static gs_call *open_call(gs_socket *socket, uint32_t id) {
   static const gs_call_transport transport = {read_nothing, ask_to_write};
   socket_call *call = malloc(sizeof *call);
   if (!call || !gs_vector_push(&socket->calls, call)) return free(call), NULL;
-  *call = (socket_call){.call.transport = &transport, .socket = socket, .id = id};
+  *call =
+      (socket_call){.call = {.caller = socket->caller, .transport = &transport}, .socket = socket, .id = id};
   return &call->call;
 }
 
 static bool admit(gs_socket *socket, const char *token) {
   gs_call *call = open_call(socket, 0);
   if (!call) return false;
-  socket->state = gs_token_matches(socket->options->token, token) ? ADMITTED : REFUSED;
+  socket->state = gs_access_identify(socket->options->token, token, &socket->caller) ? ADMITTED : REFUSED;
   if (socket->state == ADMITTED) lws_set_timeout(socket->connection, NO_PENDING_TIMEOUT, 0);
   gs_call_finish(call, socket->state == ADMITTED ? GS_OK : GS_UNAUTHENTICATED, "the token is wrong");
   return true;

@@ -10,9 +10,13 @@
 
 enum { MAX_HEADER_BYTES = 300, BODY_PIECE_BYTES = 64 << 10 };
 
+// Proxies close a websocket that has been quiet for a minute. A browser answers pings even for a sleeping
+// page.
+static const lws_retry_bo_t idle_policy = {.secs_since_valid_ping = 20, .secs_since_valid_hangup = 310};
+
 struct gs_web {
   gs_web_options options;
-  gs_address given, bound;
+  gs_address bound;
   struct lws_context *context;
   struct lws_protocols protocols[2];
   lws_sorted_usec_list_t alarm;
@@ -26,8 +30,7 @@ typedef struct session {
 
 static bool host_is_allowed(const gs_web *web, struct lws *connection, char host[MAX_HEADER_BYTES]) {
   if (lws_hdr_copy(connection, host, MAX_HEADER_BYTES, WSI_TOKEN_HOST) <= 0) return false;
-  return gs_host_is_allowed(host, web->options.hosts, web->options.host_count) ||
-         gs_host_is_allowed(host, &(const char *){web->given.host}, 1);
+  return gs_host_is_allowed(host, web->options.hosts, web->options.host_count);
 }
 
 static bool path_is(struct lws *connection, const char *wanted) {
@@ -127,12 +130,10 @@ static int on_event(struct lws *connection, enum lws_callback_reasons reason, vo
 }
 
 gs_status gs_web_create(gs_address *address, const gs_web_options *options, gs_web **out_web, gs_error *err) {
-  gs_address given = *address;
   GS_TRY(gs_address_prepare_to_listen(address, err));
   gs_web *web = malloc(sizeof *web);
   if (!web) return gs_out_of_memory(err);
   *web = (gs_web){.options = *options,
-                  .given = given,
                   .bound = *address,
                   .protocols = {{.name = "graphstep",
                                  .callback = on_event,
@@ -145,9 +146,16 @@ gs_status gs_web_create(gs_address *address, const gs_web_options *options, gs_w
       .protocols = web->protocols,
       .options = strchr(address->host, ':') ? 0 : LWS_SERVER_OPTION_DISABLE_IPV6,
       .max_http_header_data = 16384,  // other local servers' cookies come too
+      .retry_and_idle_policy = &idle_policy,
       .gid = -1,
       .uid = -1,
       .user = web};
+  if (options->certificate) {
+    info.options |= LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT | LWS_SERVER_OPTION_REDIRECT_HTTP_TO_HTTPS;
+    info.ssl_cert_filepath = options->certificate->chain_path;
+    info.ssl_private_key_filepath = options->certificate->key_path;
+    info.alpn = "http/1.1";  // the handlers above do not speak HTTP/2
+  }
   lws_set_log_level(0, NULL);
   web->context = lws_create_context(&info);
   struct lws_vhost *vhost = web->context ? lws_get_vhost_by_name(web->context, "default") : NULL;

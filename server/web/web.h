@@ -5,6 +5,7 @@
 
 #include "hub/hub.h"
 #include "rpc/address.h"
+#include "rpc/tls.h"
 #include "rpc/token.h"
 
 typedef struct gs_web gs_web;
@@ -13,10 +14,10 @@ typedef struct gs_web gs_web;
 typedef struct gs_web_options {
   gs_hub *hub;
   const gs_token *token;
-  // Names by which browsers may reach it, besides localhost, numeric addresses and the one that it listens
-  // on.
+  // Names by which browsers may reach it, besides localhost and numeric addresses.
   const char *const *hosts;
   size_t host_count;
+  const gs_certificate *certificate;  // NULL for no TLS
 } gs_web_options;
 
 // Sets the address's port to the one that was bound.

@@ -19,8 +19,11 @@ def failure(call, **fields):
 class Bearer(
     grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInterceptor, grpc.StreamStreamClientInterceptor
 ):
+    def __init__(self, token):
+        self.token = token
+
     def intercept_unary_unary(self, continuation, details, request):
-        return continuation(details._replace(metadata=[("authorization", f"Bearer {TOKEN}")]), request)
+        return continuation(details._replace(metadata=[("authorization", f"Bearer {self.token}")]), request)
 
     intercept_unary_stream = intercept_stream_stream = intercept_unary_unary
 
@@ -28,14 +31,14 @@ class Bearer(
 class Api:
     """api.AddWatch(text="nan") calls that method over gRPC."""
 
-    def __init__(self, address):
+    def __init__(self, address, token=TOKEN):
         options = [
             ("grpc.enable_http_proxy", 0),
             ("grpc.http2.bdp_probe", 0),
             ("grpc.use_local_subchannel_pool", 1),
         ]
         self.anonymous = grpc.insecure_channel(address, options)
-        self.channel = grpc.intercept_channel(self.anonymous, Bearer())
+        self.channel = grpc.intercept_channel(self.anonymous, Bearer(token))
         self.reflection = ProtoReflectionDescriptorDatabase(self.channel)
         self.pool = descriptor_pool.DescriptorPool(self.reflection)
         self.methods = self.pool.FindServiceByName("graphstep.v1.Debugger").methods_by_name
@@ -63,7 +66,8 @@ class Socket:
     def __init__(self, api, address, token=TOKEN, **options):
         self.api = api
         self.stack = ExitStack()
-        opening = connect(f"ws://{address}/ws", max_size=None, proxy=None, close_timeout=0.1, **options)
+        url = f"{'wss' if 'ssl' in options else 'ws'}://{address}/ws"
+        opening = connect(url, max_size=None, proxy=None, close_timeout=0.1, **options)
         self.connection = self.stack.enter_context(opening)
         self.send(token=token)
         self.greeting = self.receive()

@@ -1,6 +1,7 @@
 """Run control, watches and breakpoints through the CLI."""
 
 import signal
+from pathlib import Path
 
 import numpy as np
 import programs
@@ -155,7 +156,8 @@ def test_debug_serves_runs_and_opens_the_browser(rig):
     debug = rig.start("debug", *programs.logarithm(rig.folder), *ports, "--json", BROWSER=str(browser))
     rig.connect(debug)
     eventually((rig.folder / "opened").exists)
-    assert (rig.folder / "opened").read_text().strip() == rig.url
+    redirect = Path((rig.folder / "opened").read_text().strip())
+    assert redirect.stat().st_mode & 0o777 == 0o600 and f'"0; url={rig.url}"' in redirect.read_text()
     eventually(lambda: [t for t in rig.json("targets") if t["state"] == "stopped"])
     assert only(rig.json("hits"), "hit")["watch"] == "fault"
     rig.json("watch", "rm", 1)
@@ -166,3 +168,4 @@ def test_debug_serves_runs_and_opens_the_browser(rig):
     assert only(rig.json("targets"), "target")["state"] == "ended"
     debug.signal(signal.SIGINT)
     debug.finish()
+    assert not redirect.exists()

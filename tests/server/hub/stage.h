@@ -13,10 +13,12 @@
 
 static gs_hub *hub;
 static gs_arena arena;
+static gs_caller caller;  // of the calls to come
 static GS_VECTOR(gs_call *) calls;
 
 static inline int start(void **state) {
   (void)state;
+  caller = (gs_caller){.role = GS_OWNER};
   return gs_hub_create(&hub, &(gs_error){0});
 }
 
@@ -39,7 +41,8 @@ static inline void say(gs_call *call, const void *message) {
 
 static inline gs_call *dial(const char *method, const void *first) {
   static const gs_call_transport transport = {do_nothing, do_nothing};
-  gs_call *call = gs_arena_copy(&arena, &(gs_call){.transport = &transport}, 1, sizeof *call);
+  gs_call *call =
+      gs_arena_copy(&arena, &(gs_call){.caller = caller, .transport = &transport}, 1, sizeof *call);
   assert_true(gs_vector_push(&calls, call));
   gs_hub_accept(hub, call, method);
   say(call, first);
