@@ -1,5 +1,6 @@
 // Opening and closing a link, and keeping it connected in between.
 #include "base/clock.h"
+#include "base/terminal.h"
 #include "link/state.h"
 #include "link/studies.h"
 #include "rpc/token.h"
@@ -227,6 +228,8 @@ void gs_link_close(gs_link *link) {
   if (!link || gs_link_is_inherited(link)) return;  // the child has the memory, but none of the threads
   flush(link, false, CLOSE_TIMEOUT_NS);
   pthread_join(link->keeper, NULL);
+  if (!is_delivered(link) && link->outbox.hits)
+    gs_warn("the server at %s is away, so it may lack the last hits of this run", link->server);
   destroy(link);
 }
 

@@ -19,7 +19,8 @@ static char *free_name(const gs_target *target) {
     gs_target *other = *place;
     if (other == target || (other->job && other->job == target->job)) continue;
     if (target->is_confined)  // or it could catch requests that go by another's id
-      whole &= gs_map_put(&taken, other->shown.id, other) && (!other->job || gs_map_put(&taken, other->job->id, other));
+      whole &= gs_map_put(&taken, other->shown.id, other) &&
+               (!other->job || gs_map_put(&taken, other->job->id, other));
     if (!gs_target_answers(other)) continue;
     whole &= gs_map_put(&taken, other->shown.name, other) && gs_map_put(&taken, family_name(other), other);
   }

@@ -151,7 +151,8 @@ gs_status gs_web_create(gs_address *address, const gs_web_options *options, gs_w
       .uid = -1,
       .user = web};
   if (options->certificate) {
-    info.options |= LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT | LWS_SERVER_OPTION_REDIRECT_HTTP_TO_HTTPS;
+    // Not REDIRECT_HTTP_TO_HTTPS, which would let a websocket in without TLS.
+    info.options |= LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT;
     info.ssl_cert_filepath = options->certificate->chain_path;
     info.ssl_private_key_filepath = options->certificate->key_path;
     info.alpn = "http/1.1";  // the handlers above do not speak HTTP/2

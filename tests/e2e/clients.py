@@ -9,6 +9,13 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 from harness import PATIENCE_S, TOKEN
 from websockets.sync.client import connect
 
+UPGRADE = {
+    "Connection": "Upgrade",
+    "Upgrade": "websocket",
+    "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "MDEyMzQ1Njc4OWFiY2RlZg==",
+}
+
 
 def failure(call, **fields):
     with pytest.raises(grpc.RpcError) as caught:

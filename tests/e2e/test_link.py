@@ -46,6 +46,14 @@ def test_losing_the_server_does_not_end_the_run(served):
     assert np.load(served.folder / "o.npz")["count:next"] == 10
 
 
+def test_a_target_warns_of_hits_that_it_could_not_deliver(served):
+    served.json("watch", "add", "max == 3 on next")
+    run = served.launch(programs.counter(served.folder), "--stop-timeout", "1s")
+    run.first_event()
+    restart(served)
+    assert "may lack the last hits" in run.finish(3).err
+
+
 def test_a_frozen_server_does_not_hold_up_the_target_and_repeats_are_counted(served):
     steps = 50_000
     served.json("watch", "add", f"max > 0 and step < {steps} on next")

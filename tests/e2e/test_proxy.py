@@ -67,7 +67,9 @@ def test_the_websocket(rig, port):
     host = f"proxy.example:{port}"
 
     def dial(origin):
-        return Socket(api, f"{host}/graphstep", sock=socket.create_connection(("127.0.0.1", port)), origin=origin)
+        return Socket(
+            api, f"{host}/graphstep", sock=socket.create_connection(("127.0.0.1", port)), origin=origin
+        )
 
     with dial(f"http://{host}") as websocket:
         chunks, _ = websocket.call(1, "ReadTensor", tensor={"name": "t"})

@@ -8,7 +8,7 @@ import numpy as np
 import programs
 import pytest
 from certificates import issue, openssl
-from clients import Socket
+from clients import UPGRADE, Socket
 from harness import PATIENCE_S, TOKEN, Rig, eventually, only
 
 PORTS = ("--listen", "127.0.0.1:0", "--web", "127.0.0.1:0")
@@ -63,18 +63,12 @@ def test_browsers(secure, api):
         assert socket.receive().call == 2
 
 
-def test_a_browser_without_tls_is_sent_to_it(secure):
+def test_nothing_is_served_without_tls(secure):
     plain = http.client.HTTPConnection(secure.web, timeout=PATIENCE_S)
-    upgrade = {
-        "Connection": "Upgrade",
-        "Upgrade": "websocket",
-        "Sec-WebSocket-Version": "13",
-        "Sec-WebSocket-Key": "MDEyMzQ1Njc4OWFiY2RlZg==",
-    }
-    for path, headers in ("/", {}), ("/ws", upgrade):
+    for path, headers in ("/", {}), ("/ws", UPGRADE):
         plain.request("GET", path, headers=headers)
-        response = plain.getresponse()
-        assert response.status == 301 and response.getheader("location").startswith(f"https://{secure.web}/")
+        with pytest.raises(ConnectionError):
+            plain.getresponse()
         plain.close()
 
 

@@ -5,15 +5,8 @@ import http.client
 import numpy as np
 import programs
 import pytest
-from clients import Socket
+from clients import UPGRADE, Socket
 from websockets.exceptions import ConnectionClosed
-
-UPGRADE = {
-    "Connection": "Upgrade",
-    "Upgrade": "websocket",
-    "Sec-WebSocket-Version": "13",
-    "Sec-WebSocket-Key": "MDEyMzQ1Njc4OWFiY2RlZg==",
-}
 
 
 def fetch(rig, path, method="GET", **headers):

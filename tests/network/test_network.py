@@ -60,7 +60,9 @@ def network(tmp_path):
     made, added = Network(tmp_path), []
     try:
         for host in HOSTS:
-            adding = subprocess.run([IP, "netns", "add", namespace(host)], capture_output=True, text=True, check=False)
+            adding = subprocess.run(
+                [IP, "netns", "add", namespace(host)], capture_output=True, text=True, check=False
+            )
             if adding.returncode:
                 pytest.skip(f"network namespaces are not permitted here: {adding.stderr.strip()}")
             added.append(host)
