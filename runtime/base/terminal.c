@@ -31,8 +31,8 @@ void gs_terminal_start(void) {
   setvbuf(stderr, NULL, _IOLBF, 0);
 }
 
-// The length of the character at `s` if it is a control or reorders the text, else 0.
-static size_t unsafe_length(const unsigned char *s) {
+size_t gs_unsafe_length(const char *text) {
+  const unsigned char *s = (const unsigned char *)text;
   if (s[0] < 0x20 || s[0] == 0x7f) return 1;
   if (s[0] == 0xc2 && s[1] < 0xa0) return 2;
   bool reorders = s[0] == 0xe2 && ((s[1] == 0x80 && s[2] >= 0xa8 && s[2] <= 0xae) ||
@@ -48,7 +48,7 @@ static char *format_safely(const char *format, va_list args) {
   gs_utf8_mend(raw, (size_t)length);
   char *safe = malloc(4 * (size_t)length + 1), *out = safe;
   for (const unsigned char *s = (unsigned char *)raw; safe && *s;) {
-    size_t unsafe = unsafe_length(s);
+    size_t unsafe = gs_unsafe_length((const char *)s);
     if (!unsafe) *out++ = (char)*s++;
     while (unsafe--) out += sprintf(out, "\\x%02x", *s++);
   }

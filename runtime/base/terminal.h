@@ -23,6 +23,9 @@ void gs_put(gs_style style, const char *format, ...) GS_PRINTF(2, 3);
 void gs_newline(void);
 #define gs_line(...) (gs_put(__VA_ARGS__), gs_newline())
 
+// The length of the first character if it is a control or reorders the text, else 0.
+size_t gs_unsafe_length(const char *text);
+
 // Whole lines, broken at spaces, with `label` before the first and as many spaces before the others.
 void gs_paragraph(const char *label, gs_style style, const char *text);
 

@@ -58,7 +58,14 @@ static size_t shared_length(const gs_strings *words) {
   return length;
 }
 
-// libedit shows a control character by its name, so a name from a model cannot command the terminal.
+// libedit shows ASCII's controls by their names, but not line breaks, nor all that is unsafe beyond ASCII.
+// Completion stops short of those, so that a name from a model cannot command the terminal.
+static size_t typable_length(const char *text) {
+  size_t length = 0;
+  while (!strchr("\r\n", text[length]) && gs_unsafe_length(text + length) <= 1) length++;
+  return length;
+}
+
 static void insert(EditLine *line, const char *text, size_t length, char open_quote, gs_arena *arena) {
   char *escaped = GS_ARENA_NEW(arena, char, 4 * length + 1), *out = escaped;
   for (size_t i = 0; escaped && i < length; i++) {
@@ -81,10 +88,12 @@ static void list(const gs_strings *words) {
 }
 
 static unsigned char apply(EditLine *line, const gs_words *typed, const gs_strings *found, gs_arena *arena) {
-  size_t have = strlen(typed->unfinished), shared = shared_length(found);
+  size_t have = strlen(typed->unfinished),
+         shared = GS_MIN(shared_length(found), typable_length(found->items[0]));
+  bool is_whole = found->count == 1 && !found->items[0][shared];
   if (shared > have) insert(line, found->items[0] + have, shared - have, typed->open_quote, arena);
-  if (found->count == 1) el_insertstr(line, typed->open_quote ? (char[]){typed->open_quote, ' ', '\0'} : " ");
-  if (found->count == 1 || shared > have) return CC_REFRESH;
+  if (is_whole) el_insertstr(line, typed->open_quote ? (char[]){typed->open_quote, ' ', '\0'} : " ");
+  if (is_whole || shared > have) return CC_REFRESH;
   list(found);
   return CC_REDISPLAY;
 }

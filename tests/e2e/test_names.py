@@ -10,7 +10,7 @@ from harness import GRAPHSTEP, eventually, node, only, parse_lines, save_model, 
 from screen import Screen
 
 CONTROLS = "\x1b\x07\r\x08\x9b\u202e"
-TAIL = "\x1b]0;owned\x07\x1b[2J\r\x08\x9b\u202e\n'); DROP TABLE records;--\"}\\ %s%n $(touch owned)"
+TAIL = "\x1b]0;owned\x07\x1b[2J\x08\x9b\u202e\r\n'); DROP TABLE records;--\"}\\ %s%n $(touch owned)"
 X, W, ZERO, LOGGED, Y, LOG, ROOT, TARGET = (
     f"{name}{TAIL}" for name in ("x", "w", "zero", "logged", "y", "log", "root", "target")
 )
@@ -29,7 +29,6 @@ def program(rig):
     ones = np.ones(2, np.float32)
     save_model(rig.folder / "net.onnx", nodes, [value(X, [f"n{TAIL}"])], [value(Y, [2])], {W: ones})
     np.save(rig.folder / "x.npy", ones)
-    np.savez(rig.folder / "other.npz", **{Y: ones})
     roots = [{"name": ROOT, "model": "net.onnx", "inputs": {X: {"file": "x.npy"}}}]
     (rig.folder / "net.json").write_text(json.dumps({"steps": 3, "roots": roots}))
     return "net.json"
@@ -58,7 +57,13 @@ def test_alone(rig, program):
     show_both(rig, "info", program)
     show_both(rig, "run", program)
     assert only(show_both(rig, "run", program, "--why", "--watch", "inf", status=3), "hit")["node"] == LOG
-    show_both(rig, "diff", program, "other.npz", status=3)
+    other = onnx.load(rig.folder / "net.onnx")
+    other.graph.node[0].op_type = "Add"
+    onnx.save(other, rig.folder / "other.onnx")
+    (rig.folder / "other.json").write_text(
+        (rig.folder / program).read_text().replace("net.onnx", "other.onnx")
+    )
+    show_both(rig, "diff", program, "other.json", status=3)
     assert_is_text(rig.start("precision", program, "--to", "float16").finish())
     show(rig, "run", "net.onnx", status=1)
     model = onnx.load(rig.folder / "net.onnx")
@@ -77,16 +82,20 @@ def test_attached_and_after_a_restart(served, program):
     for command in [*lasting, ("where",), ("print", LOGGED), ("when", "inf"), ("break", "list")]:
         show_both(served, *command)
     show(served, "history", LOGGED)
-    show(served, "watch", "recheck")
+    show(served, "watch", "add", "zeros == 100%", "--now")
     show(served, "print", LOGGED + "x", status=1)
     show(served, "where", "--target", TARGET + "x", status=1)
     assert_is_text(served.start("extract", "--node", LOG, "--output", "case").finish())
-    assert {path.name for path in (served.folder / "case").rglob("*.*")} == {"model.onnx", "input_0.pb", "output_0.pb"}
+    assert {path.name for path in (served.folder / "case").rglob("*.*")} == {
+        "model.onnx",
+        "input_0.pb",
+        "output_0.pb",
+    }
 
     with Screen(served, [GRAPHSTEP, "attach"], NO_COLOR="1") as screen:
         screen.expect("(graphstep) ").type("print \t").expect("zero", "(graphstep) ")
-        screen.type("--json logg\t\n").expect('"event": "tensor"', "(graphstep) ")
-        screen.type("where --target t\t\n").expect("net\\x1b[2J", "(graphstep) ")
+        screen.type("logg\t\n").expect("^[]0;owned", "did you mean", "(graphstep) ")
+        screen.type("where --target t\t\n").expect("^[]0;owned", "no target is named", "(graphstep) ")
         shown = screen.type("\x04").finish()
     assert not any(part in shown for part in ("\x1b]0", "\x1b[2J", "\x9b", "\u202e")), shown
 
