@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from certificates import issue
 from harness import eventually, free_port, only
 
 from mindspore.dumps import write_dump
@@ -301,3 +302,10 @@ def test_an_overflow_is_told_by_its_elements(rig, path):
     graph.write_bytes(graph.read_bytes().replace(b"\x1a\x04Tanh", b"\x1a\x04Cast"))
     cause = only(rig.json("open", path, "--why", status=3), "cause")
     assert cause["reason"] == "Cast(70,000) gives inf: the result is too large for float16."
+
+
+def test_a_dump_is_served_with_tls(rig, path):
+    flags = ("--listen", "127.0.0.1:0", "--web", "127.0.0.1:0", *issue(rig.folder, "server", "IP:127.0.0.1"))
+    rig.connect(show(rig, write_dump(path, TURNS, NAN), "--no-browser", *flags))
+    assert rig.grpc.startswith("tls://")
+    assert only(rig.json("why", GRAPHSTEP_CA="server.pem"), "cause")["node"] == LOG

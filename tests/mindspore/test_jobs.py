@@ -5,6 +5,7 @@ import itertools
 import grpc
 import numpy as np
 import pytest
+from certificates import issue
 from harness import eventually, only
 
 from mindspore.job import Job
@@ -308,3 +309,12 @@ def test_the_listener_is_off_unless_asked_for_and_takes_no_clients(rig, start):
         channel.unary_unary("/debugger.EventListener/SendMetadata")(b"")
     assert caught.value.code() == grpc.StatusCode.UNAUTHENTICATED
     assert "mindspore" not in rig.serve("--state", rig.folder / "other").first_event()
+
+
+def test_a_job_reaches_a_server_that_has_tls(rig):
+    tls = issue(rig.folder, "server", "IP:127.0.0.1")
+    job = Job(rig.serve("--mindspore", "127.0.0.1:0", *tls).first_event()["mindspore"], TURNS)
+    job.start()
+    assert only(rig.json("continue", GRAPHSTEP_CA="server.pem"), "end")["steps"] == len(TURNS)
+    job.channel.close()
+    assert job.finish() in ("done", "exit", "cut off")
