@@ -1,4 +1,4 @@
-"""The code in docs/pytorch.md runs. Its pip and torchrun commands are those of test_install and test_ranks."""
+"""The code in docs/pytorch.md runs. Its pip and torchrun commands are in test_install and test_ranks."""
 
 import re
 import shlex

@@ -188,3 +188,14 @@ def test_the_graph_may_change_and_each_node_keeps_its_own_line():
         ("mul", marked("one")),
     ]
     assert all("/torch/" not in each["file"] for hit in hits for each in hit["source"])
+
+
+def test_a_module_that_is_called_but_not_held_joins_its_caller(level):
+    class Borrower(nn.Linear):
+        def forward(self, x):
+            return teachers[0](x)
+
+    teachers = [nn.Sequential(nn.Linear(4, 4))]
+    teachers[0][0].bias.data[0] = torch.nan
+    [hit] = debug(lambda: train(Borrower(1, 1), 1), level=level)
+    assert (hit["root"], hit["cause"]["node"]) == ("model", "Sequential.0.bias")

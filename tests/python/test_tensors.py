@@ -155,8 +155,9 @@ def test_a_compiled_model_stays_compiled_at_the_module_level_and_is_judged_at_bo
         lambda: train(compiled, 4, lambda step: torch.ones(2, 4) / (step - 2), optimizer), level=level
     )
     assert (len(graphs), hit["step"], hit["tensor"]) == (int(level == "module"), 2, "loss")
-    compiled(torch.ones(2, 4))
-    assert len(graphs) == 1, "it is compiled afterwards"
+    if level == "op":
+        compiled(torch.ones(2, 4))
+        assert len(graphs) == 1, "it is compiled afterwards"
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -140,6 +140,8 @@ class Calls:
             root = observer.root_of(home)
         if id(inner) not in root.family.paths and _has_state(inner):
             observer.survey(root.family)
+            if id(inner) not in root.family.paths:
+                observer.survey(root.family, inner, root.claim(type(inner).__name__))
             observer.refresh(list(root.family.variables.values()))
         path = root.family.paths.get(id(inner))
         if path is None:

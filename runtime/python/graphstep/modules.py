@@ -101,6 +101,7 @@ class Modules:
         link = Link(self._ledger.next_tag, node, run, tags)
         for each in sources:
             each.consumers.append(link)
+            del each.consumers[:-MOST_RECENT]  # a tensor that lasts would keep those of every step
         storage = storage_of(tensor)
         self._ledger.after(node, run, tags, operands, [tensor], flags)
         if storage is not None:

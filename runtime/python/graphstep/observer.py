@@ -77,10 +77,10 @@ class Observer:
         self.survey(family)
         return family
 
-    def survey(self, family: Family) -> None:
-        """Takes in the modules and variables that it has now."""
-        top = family.module and family.module()
-        for dotted, module in top.named_modules() if top else ():
+    def survey(self, family: Family, stray: torch.nn.Module | None = None, prefix: str = "") -> None:
+        """Takes in the modules and variables that it has now, or one that it calls and does not hold."""
+        top = stray if stray is not None else family.module and family.module()
+        for dotted, module in () if top is None else top.named_modules(prefix=prefix):
             if id(module) not in self._homes:
                 self._homes[id(module)] = family
                 weakref.finalize(module, self._lose, id(module)).atexit = False

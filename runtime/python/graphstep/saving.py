@@ -56,7 +56,7 @@ class Saver:
             with unobserved():
                 weights = {name: each.tensor() for name, each in family.variables.items() if each.is_loose}
                 self._kept["weights"][family.name] = _copied(
-                    weights | dict(module.state_dict() if module else {})
+                    weights | dict({} if module is None else module.state_dict())
                 )
         runs = self._kept["runs"]
         if runs and runs[-1]["root"].endswith(".eval"):
