@@ -62,7 +62,7 @@ typedef struct gs_hit_report {
 // Zero gives the defaults.
 typedef struct gs_session_options {
   const char *name;       // of the target; by default the process's
-  const char *server;     // HOST:PORT to attach to, or NULL for none
+  const char *server;     // [tls://]HOST:PORT to attach to, or NULL for none
   const char *token;      // by default $GRAPHSTEP_TOKEN, else the local server's
   bool no_wait;           // with a server: do not stop before the first node
   const char *on_hit;     // "stop", "continue" or "exit"; by default "stop" with a server, else "exit"

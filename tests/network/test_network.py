@@ -108,15 +108,17 @@ def test_a_cut_and_a_heal(network):
         flags = ("--server", network.grpc, "--name", name, "--steps", 10**12, "--json", *flags)
         return network.start("run", "net.onnx", *flags, on=on, GRAPHSTEP_TOKEN=token)
 
-    # Each stop times out, so `busy` has a hit every half second: before the cut, and during it.
-    busy = launch("busy", "target", "--stop-timeout", "500ms")
     launch("parked", "target")
     launch("resting", "client")
     launch("running", "client", "--no-wait", "--on-hit", "continue")
-    eventually(lambda: len(network.states()) == 4 and network.json("hits", "--target", "busy"))
+    eventually(lambda: len(network.states()) == 3)
     patient = network.start("continue", "--target", "running")
     stranded = network.start("continue", "--target", "running", on="target")
-    eventually(lambda: len(network.json("hits", "--all", "--target", "busy")) >= 4)
+    # Each stop times out, so this one has a hit every half second: before the cut, and during it.
+    busy = launch("busy", "target", "--stop-timeout", "500ms")
+    eventually(
+        lambda: "busy" in network.states() and len(network.json("hits", "--all", "--target", "busy")) >= 4
+    )
 
     network.cut("target")
     cut_at = time.monotonic()
