@@ -142,8 +142,6 @@ void gs_target_announce(gs_target *target);
 void gs_targets_tick(gs_hub *hub);
 
 gs_status gs_target_require_live(const gs_target *target, gs_error *err);
-gs_status gs_target_find_root(const gs_target *target, const char *name, const gs_target_root **out_root,
-                              gs_error *err);
 
 // Lists like these two lie in the scratch arena, and are empty if that fails.
 gs_pb_target **gs_targets_describe(gs_hub *hub, size_t *out_count);

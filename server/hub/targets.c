@@ -161,8 +161,8 @@ gs_status gs_target_require_live(const gs_target *target, gs_error *err) {
                                  : "has ended");
 }
 
-gs_status gs_target_find_root(const gs_target *target, const char *name, const gs_target_root **out_root,
-                              gs_error *err) {
+static gs_status find_root(const gs_target *target, const char *name, const gs_target_root **out_root,
+                           gs_error *err) {
   char names[512] = "";
   GS_EACH (root, target->roots) {
     *out_root = root;
@@ -215,7 +215,7 @@ gs_status gs_get_graph(gs_hub *hub, gs_call *call, const void *message, gs_error
   gs_target *target;
   const gs_target_root *root;
   GS_TRY(gs_target_select(hub, request->target, &target, err));
-  GS_TRY(gs_target_find_root(target, request->root, &root, err));
+  GS_TRY(find_root(target, request->root, &root, err));
   GS_EACH (part, root->parts) gs_call_send_payload(call, gs_payload_copy(*part));
   gs_call_finish(call, GS_OK, "");
   return GS_OK;
