@@ -4,7 +4,7 @@ WEB_FILES := $(addprefix $(WEB)/,index.html icon.svg app.js app.css layout.js)
 WEB_BIN := client-web/node_modules/.bin
 WEB_PACKAGES := client-web/node_modules/.installed
 WEB_SCHEMA := client-web/src/gen/.generated
-WEB_PROTOS := $(addprefix proto/graphstep/v1/,$(addsuffix .proto,debugger event graph socket study tensor))
+WEB_PROTOS := $(addprefix proto/graphstep/v1/,$(addsuffix .proto,debugger event graph link socket study tensor))
 WEB_SOURCES := $(shell find client-web/src -type f -not -path '*/gen/*')
 WEB_BUNDLE = $(WEB_BIN)/esbuild $< --bundle --minify --target=es2022 --log-level=warning --outfile=$@
 
@@ -15,7 +15,7 @@ $(WEB_PACKAGES): client-web/package-lock.json
 	cd client-web && npm ci --ignore-scripts --loglevel=error
 	@touch $@
 
-$(WEB_SCHEMA): $(WEB_PROTOS) $(WEB_PACKAGES)
+$(WEB_SCHEMA): $(WEB_PROTOS) $(WEB_PACKAGES) make/web.mk
 	@mkdir -p $(@D)
 	protoc -Iproto --plugin=$(WEB_BIN)/protoc-gen-es --es_out=$(@D) --es_opt=target=ts $(WEB_PROTOS)
 	@touch $@

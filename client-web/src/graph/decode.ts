@@ -92,6 +92,7 @@ class LazyNode implements GraphNode {
   name = "";
   op = "";
   scope = "";
+  phase = "";
   block = 0;
   inputs: readonly number[] = NONE;
   outputs: readonly number[] = NONE;
@@ -107,6 +108,7 @@ class LazyNode implements GraphNode {
       else if (field === 4) this.inputs = reader.extend(this.inputs);
       else if (field === 5) this.outputs = reader.extend(this.outputs);
       else if (field === 6) this.block = reader.count();
+      else if (field === 9) this.phase = reader.word();
       else {
         this.rest ??= reader.source.subarray(start, end);
         reader.skipField();

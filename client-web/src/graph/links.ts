@@ -37,19 +37,23 @@ export function wire(tree: Tree, group: Item): Wiring {
   const entering: [value: number, child: number][] = [];
   const leaving: [value: number, child: number][] = [];
   const inside = (item: Item) => item !== group && contains(group, item);
+  // The backward pass takes nearly every activation. Led through each group on the way, those would hide the model.
+  const phaseOf = ({ node }: Item) => tree.graph.nodes[node]?.phase;
+  const isSaved = (source: Item, reader: Item) => phaseOf(source) === "forward" && phaseOf(reader) === "backward";
 
   for (let id = group.id + 1; id < group.end; id++) {
     const item = tree.items[id]!;
     const child = childOf[id - group.id]!;
     for (const value of tree.reads(item)) {
       const source = tree.sourceOf[value];
-      if (!source) continue;
+      if (!source || (!inside(source) && item.parent !== group && isSaved(source, item))) continue;
       if (!inside(source)) entering.push([value, child]);
       else if (childOf[source.id - group.id] !== child) connect(childOf[source.id - group.id]!, child, value);
     }
     if (!group.parent) continue;
     for (const value of tree.writes(item)) {
-      if (value >= 0 && !tree.readersOf(value).every(inside)) leaving.push([value, child]);
+      const stays = (reader: Item) => inside(reader) || isSaved(item, reader);
+      if (value >= 0 && !tree.readersOf(value).every(stays)) leaving.push([value, child]);
     }
   }
 

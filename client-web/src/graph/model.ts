@@ -5,6 +5,7 @@ export interface GraphNode {
   readonly name: string;
   readonly op: string;
   readonly scope: string;
+  readonly phase: string;
   readonly inputs: readonly number[];
   readonly outputs: readonly number[];
   readonly block: number;

@@ -36,11 +36,14 @@ const OVERHANG = 60;
 export const HOTTEST_MIX = 0.7;
 
 const FAMILIES: readonly [RegExp, keyof Palette][] = [
-  [/Conv|MatMul|Gemm|Linear|Attention|Einsum|LSTM|GRU|RNN/, "op-weights"],
-  [/[Ee]lu|Sigmoid|Tanh|Soft|Swish|Mish|Erf|Clip/, "op-activation"],
-  [/Norm|Pool|Reduce|^Arg|Loss/, "op-reduction"],
-  [/[Ss]hape|Transpose|queeze|Concat|Split|Slice|Gather|Expand|Flatten|Cast|Identity|Pad|Tile/, "op-shape"],
-  [/^(If|Loop|Scan|Where)$/, "op-control"],
+  [/Conv|MatMul|Gemm|Linear|Attention|Einsum|LSTM|GRU|RNN|Embedding|^(add|b|badd)?b?mm/i, "op-weights"],
+  [/elu|silu|Sigmoid|Tanh|Soft|Swish|Mish|Erf|Clip/i, "op-activation"],
+  [/Norm|Pool|Reduce|^Arg|Loss/i, "op-reduction"],
+  [
+    /Shape|Transpose|queeze|Concat|Split|Slice|Gather|Expand|Flatten|Cast|Identity|Pad|Tile|^cat|clone|copy/i,
+    "op-shape",
+  ],
+  [/^(If|Loop|Scan|Where)$/i, "op-control"],
 ];
 
 class Painter {

@@ -181,9 +181,11 @@ export class Tree {
   }
 
   private buildOp(node: number): Item {
-    const { name, op, outputs } = this.graph.nodes[node]!;
+    const { name, op, scope, outputs } = this.graph.nodes[node]!;
     const short = lastSegment(name);
-    const item = (this.itemOfNode[node] = makeItem("op", short.startsWith(op) ? short : op));
+    // The parts of a backward function have its op, which their scope already says.
+    const said = short.startsWith(op) || (op.includes("Backward") && lastSegment(scope).startsWith(op));
+    const item = (this.itemOfNode[node] = makeItem("op", said ? short : op));
     item.node = node;
     item.size = 1;
     if (item.label !== short) item.caption = short;

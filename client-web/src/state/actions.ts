@@ -3,7 +3,9 @@ import { signal } from "@preact/signals";
 import { messageOf } from "../format";
 import { ResumeRequest_Mode as Mode } from "../protocol";
 import { literalGlob } from "../watch/glob";
-import { breakpoints, pins, running, server, stopped, targetId } from "./session";
+import { breakpoints, pins, readOnly, running, server, steerable, targetId } from "./session";
+
+export const ONLOOKER = "This token is for onlookers: it can look at everything, and change nothing.";
 
 export const notice = signal<{ text: string; failed: boolean } | undefined>(undefined);
 export const stepCount = signal(1);
@@ -21,7 +23,7 @@ export function attempt(work: Promise<unknown>): void {
 }
 
 export function resume(mode: Mode, goal: { root?: string; node?: string } = {}): void {
-  if (!stopped.value) return;
+  if (!steerable.value) return;
   const steps = mode === Mode.STEPS ? BigInt(stepCount.value) : 0n;
   attempt(server.call("resume", { target: targetId.value, mode, steps, noWait: true, ...goal }));
 }
@@ -31,7 +33,8 @@ export function control(verb: "pause" | "kill" | "detach"): void {
 }
 
 export function continueOrPause(): void {
-  if (running.value) control("pause");
+  if (readOnly.value) tell(ONLOOKER);
+  else if (running.value) control("pause");
   else resume(Mode.CONTINUE);
 }
 
@@ -45,6 +48,7 @@ export function breakpointAt(root: string, node: string) {
 }
 
 export function toggleBreakpoint(root: string, node: string): void {
+  if (readOnly.value) return tell(ONLOOKER);
   const known = breakpointAt(root, node);
   if (known) attempt(server.call("removeBreakpoint", { id: known.id }));
   else attempt(server.call("addBreakpoint", { text: literalGlob(node), root }));
@@ -55,6 +59,7 @@ export function pinOf(root: string, tensor: string) {
 }
 
 export function togglePin(root: string, tensor: string): void {
+  if (readOnly.value) return tell(ONLOOKER);
   const known = pinOf(root, tensor);
   if (known) attempt(server.call("removePin", { id: known.id }));
   else attempt(server.call("addPin", { target: targetId.value, root, tensor }));

@@ -3,6 +3,7 @@
 const FIELDS = [
   "token",
   "target", // its id; absent follows the newest live one
+  "rank", // of that target's job, to show in its place
   "only", // the one root that is drawn; absent draws all
   "color", // what the graph is coloured by
   "root", // of the selected node, group or tensor
@@ -17,7 +18,7 @@ const FIELDS = [
 ] as const;
 
 export type Address = Readonly<Partial<Record<(typeof FIELDS)[number], string>>>;
-export type Selection = Pick<Address, "root" | "node" | "group" | "tensor" | "hit" | "at" | "step" | "event">;
+export type Selection = Pick<Address, "rank" | "root" | "node" | "group" | "tensor" | "hit" | "at" | "step" | "event">;
 
 export function parseAddress(fragment: string): Address {
   const given = new URLSearchParams(fragment.replace(/^#/, ""));
@@ -29,8 +30,8 @@ export function formatAddress(address: Address): string {
   return `#${FIELDS.flatMap((field) => (address[field] ? `${field}=${encode(address[field])}` : [])).join("&")}`;
 }
 
-export function withSelection({ token, target, only, color, view }: Address, selection: Selection): Address {
-  return { token, target, only: only && (selection.root ?? only), color, view, ...selection };
+export function withSelection({ token, target, rank, only, color, view }: Address, selection: Selection): Address {
+  return { token, target, rank, only: only && (selection.root ?? only), color, view, ...selection };
 }
 
 export interface Moment {

@@ -9,7 +9,7 @@ import { extract } from "./findings";
 import { roots } from "./graphs";
 import { selected } from "./selection";
 import type { Selected } from "./selection";
-import { address, can, stopped } from "./session";
+import { address, archived, can, readOnly, steerable } from "./session";
 
 export interface Command {
   readonly label: string;
@@ -38,12 +38,13 @@ export const commands = computed((): Command[] => {
   const node = nodes[selected.value.node]?.name;
   const clauses = clausesFor(selected.value);
   const list: Command[] = [];
-  if (node) {
+  if (node && !archived.value) {
     list.push(
       {
         label: "Breakpoint",
         title: "Stop before this node",
         key: "b",
+        disabled: readOnly.value,
         active: !!breakpointAt(root, node),
         run: () => toggleBreakpoint(root, node),
       },
@@ -51,7 +52,7 @@ export const commands = computed((): Command[] => {
         label: "Run to here",
         title: "Continue until this node",
         key: "r",
-        disabled: !stopped.value,
+        disabled: !steerable.value,
         run: () => resume(Mode.NODE, { root, node }),
       },
     );
@@ -62,12 +63,14 @@ export const commands = computed((): Command[] => {
         label: "Watch",
         title: "Stop at a NaN or infinity here",
         key: "w",
+        disabled: readOnly.value,
         run: () => addWatch(`nonfinite ${clauses}`),
       },
       {
         label: "Watch for…",
         title: "Write a condition to watch for here",
         key: "W",
+        disabled: readOnly.value,
         run: () => (watchDraft.value = { condition: "nonfinite", clauses }),
       },
     );

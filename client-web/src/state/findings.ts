@@ -36,9 +36,9 @@ export function askWhy(asked: Request<"why">): void {
   startJob("Following it back", async (target, abort) => {
     const cause = await server.call("why", { ...asked, target }, abort);
     const origin = cause.path[cause.origin];
-    if (!origin) return tell(cause.reason);
+    if (!origin && !cause.remedy) return tell(cause.reason);
     finding.value = { kind: "cause", asked, cause };
-    selectLink(origin);
+    if (origin) selectLink(origin);
   });
 }
 
@@ -84,7 +84,7 @@ export function startFindings(): void {
   });
   targetId.subscribe(() => (finding.value = undefined));
   selectedHit.subscribe((hit) => {
-    if (hit?.cause?.path.length) finding.value = { kind: "cause", asked: { hit: hit.id }, cause: hit.cause };
+    if (hit?.cause) finding.value = { kind: "cause", asked: { hit: hit.id }, cause: hit.cause };
     else if (hit && finding.peek()?.kind === "cause") finding.value = undefined;
   });
 }

@@ -5,6 +5,7 @@ import { startLayoutWorker } from "../graph/layout_client";
 import { Graph } from "../graph/model";
 import type { GraphLists } from "../graph/model";
 import { buildScene } from "../graph/program";
+import { keepOpen } from "../graph/regrow";
 import { Placer } from "../graph/scene";
 import type { Scene } from "../graph/scene";
 import { Survey } from "../graph/survey";
@@ -18,6 +19,8 @@ import { address, link, readable, running, server, target, targetId } from "./se
 export interface ShownScene extends Scene {
   readonly trees: readonly Tree[];
   readonly open: ReadonlySet<Item>;
+  /** Changes with the target or the choice of roots, and not when graphs grow or are added. */
+  readonly choice: string;
 }
 
 type Revision = [root: string, revision: number];
@@ -33,6 +36,10 @@ export const roots = computed(() => JSON.parse(rootList.value) as string[]);
 export const trees = computed(() => {
   const own = fetched.value.filter((entry) => entry.target === targetId.value).map(({ tree }) => tree);
   return roots.value.flatMap((root) => own.find(({ graph }) => graph.root === root) ?? []);
+});
+export const graphsAreCurrent = computed(() => {
+  const own = fetched.value.filter((entry) => entry.target === targetId.value);
+  return JSON.stringify(own.map(({ tree, revision }) => [tree.graph.root, revision])) === revisions.value;
 });
 export const shownTrees = computed(() => {
   const chosen = treeOf(only.value);
@@ -55,7 +62,7 @@ export function setOpen(groups: readonly Item[], open: boolean): void {
   if (next.size !== openGroups.peek().size) openGroups.value = next;
 }
 
-/** Fetches the roots that are new or have grown. Scopes that were open stay open. */
+/** Fetches the roots that are new or have grown. Groups that were open stay open. */
 async function fetchGraphs(id: string, wanted: readonly Revision[], abort: AbortSignal): Promise<void> {
   const known = fetched.peek().filter((entry) => entry.target === id);
   const fetchOne = async ([root, revision]: Revision) => {
@@ -70,9 +77,8 @@ async function fetchGraphs(id: string, wanted: readonly Revision[], abort: Abort
     if (abort.aborted || (entries.length === fetched.peek().length && entries.every((entry) => known.includes(entry))))
       return;
     const open = entries.flatMap(({ tree }) => {
-      const old = known.find((entry) => entry.tree.graph.root === tree.graph.root)?.tree;
-      const own = [...openGroups.peek()].filter((group) => old?.items[group.id] === group);
-      return old === tree ? own : own.flatMap(({ scope }) => (scope && tree.findGroup(scope)) || []);
+      const old = fetched.peek().find((entry) => entry.tree.graph.root === tree.graph.root)?.tree;
+      return old ? keepOpen(openGroups.peek(), old, tree) : [];
     });
     batch(() => {
       openGroups.value = new Set(open);
@@ -111,9 +117,12 @@ export function startGraphs(): void {
   });
   effect(() => {
     const [shown, open] = [shownTrees.value, openGroups.value];
+    const choice = [targetId.peek(), only.peek()].join();
     let wanted = true;
     attempt(
-      buildScene(placer, shown, open).then((built) => wanted && (scene.value = { ...built, trees: shown, open })),
+      buildScene(placer, shown, open).then(
+        (built) => wanted && (scene.value = { ...built, trees: shown, open, choice }),
+      ),
     );
     return () => (wanted = false);
   });

@@ -34,3 +34,10 @@ export function addHit(causes: readonly Cause[], hit: Hit): readonly Cause[] {
 export function hitsOf({ first, latest, spread }: Cause): Hit[] {
   return [first, ...spread, latest];
 }
+
+/** A `fault` is positioned at its origin, while its tensor may be the one that was judged, such as the loss. */
+export function tensorToShow({ watch, cause, position, tensor }: Hit): string {
+  const origin = cause?.path[cause.origin];
+  const atOrigin = origin?.position?.node === position?.node && origin?.position?.root === position?.root;
+  return (/^fault\b/.test(watch) && atOrigin && origin?.element?.tensor) || tensor;
+}

@@ -1,14 +1,14 @@
-// What is selected, resolved from the address, and how the selection follows the target's stops.
-import { batch, computed, effect, signal, untracked } from "@preact/signals";
+// What is selected, resolved from the address.
+import { batch, computed, effect, signal } from "@preact/signals";
 import { ancestors } from "../graph/tree";
 import type { Item, Tree } from "../graph/tree";
-import type { Hit, Position, Stop } from "../protocol";
+import type { Hit, Position, Target } from "../protocol";
 import { attempt } from "./actions";
 import { withSelection } from "./address";
 import type { Selection } from "./address";
 import { setOpen, treeOf } from "./graphs";
-import { hitsOf } from "./hits";
-import { address, can, causes, changeAddress, link, loaded, server, target, targetId } from "./session";
+import { hitsOf, tensorToShow } from "./hits";
+import { address, canLookBack, changeAddress, jobCauses, link, live, ranks, server, target, targetId } from "./session";
 
 export interface Selected {
   readonly tree: Tree;
@@ -65,8 +65,23 @@ export function selectItem(tree: Tree, item: Item, reveal = false): void {
   else select({ root, group: tree.groupName(item), tensor: values[item.value]?.name }, reveal);
 }
 
-export function selectHit({ id, position, tensor }: Hit): void {
-  select({ root: position?.root, node: position?.node, tensor, hit: String(id) }, true);
+/** What has ended is shown at the step of the hit, as its present is of no interest. */
+export function selectHit(hit: Hit, tensor = tensorToShow(hit)): void {
+  const { root, node, step } = hit.position ?? {};
+  const member = ranks.peek().find(({ id }) => id === hit.target)?.member;
+  batch(() => {
+    if (member) changeAddress({ rank: String(member.rank) });
+    const past = !live.peek() && canLookBack.peek();
+    select({ root, node, tensor, hit: String(hit.id), step: past ? String(step) : undefined }, true);
+  });
+}
+
+export function selectRank({ id, member }: Target): void {
+  if (id === targetId.peek()) return;
+  batch(() => {
+    changeAddress({ rank: String(member?.rank), hit: undefined });
+    revealing.value = true;
+  });
 }
 
 export function selectNamedNode(root: string, name: string): void {
@@ -80,12 +95,12 @@ export function selectComputed(position: Position, tensor: string | undefined, i
   const { root, node, step, event, frames } = position;
   const now = target.peek()?.stop?.position;
   const present = now?.step === step && now.root === root && now.event >= event && frames.length === 0;
-  const moment = present || !can("replay") ? {} : { step: String(step), event: String(event) };
+  const moment = present || !canLookBack.peek() ? {} : { step: String(step), event: String(event) };
   select({ root, node, tensor, at: index.join(), ...moment }, true);
 }
 
 export async function findHit(id: bigint): Promise<Hit | undefined> {
-  const known = causes.peek().flatMap(hitsOf);
+  const known = jobCauses.peek().flatMap(hitsOf);
   const local = known.find((hit) => hit.id === id);
   if (local) return local;
   const { hits } = await server.call("listHits", { target: targetId.peek(), afterId: id - 1n, limit: 1 });
@@ -103,35 +118,7 @@ export function selectPosition(): void {
   select({ root: graph.root, node: node.name, tensor: graph.values[value!]?.name }, true);
 }
 
-function hitAt(place: Position | undefined): Hit | undefined {
-  const isThere = ({ position: at }: Hit) =>
-    at?.step === place?.step && at?.root === place?.root && at?.event === place?.event;
-  return causes.peek().flatMap(hitsOf).find(isThere);
-}
-
-async function followStop({ hits: [id], reason, position }: Stop): Promise<void> {
-  const travelled = reason === "travel";
-  const hit = id !== undefined ? await findHit(id) : travelled ? hitAt(position) : undefined;
-  // Whoever edits a tensor, or goes to another step, wants to see what becomes of what they were looking at.
-  const stays = selected.peek() && (reason === "edit" || (travelled && position?.event === 1n));
-  if (hit) selectHit(hit);
-  else if (stays) changeAddress({ hit: undefined, step: undefined });
-  else if (reason !== "start") selectPosition();
-}
-
 export function startSelection(): void {
-  // A link's selection outranks the stop that the page finds when it opens.
-  let followed = address.peek().root ? undefined : "";
-  effect(() => {
-    const { id, stop } = target.value ?? {};
-    const name = `${id} ${stop?.number}`;
-    if (!loaded.value) return;
-    followed ??= name;
-    if (!stop || name === followed || !treeOf(stop.position?.root)) return;
-    followed = name;
-    untracked(() => attempt(followStop(stop)));
-  });
-
   const hitId = computed(() => address.value.hit ?? "");
   effect(() => {
     let wanted = true;

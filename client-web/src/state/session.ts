@@ -6,6 +6,7 @@ import { Target_State } from "../protocol";
 import type { Preset, Target } from "../protocol";
 import { formatAddress, parseAddress } from "./address";
 import type { Address } from "./address";
+import { ranksOf } from "./ranks";
 import { EMPTY_STORE, applyEvent } from "./store";
 
 const FRAME_MS = 16;
@@ -23,40 +24,73 @@ export const targets = computed(() => store.value.targets);
 export const watches = computed(() => store.value.watches);
 export const breakpoints = computed(() => store.value.breakpoints);
 export const grpcAddress = computed(() => store.value.grpcAddress);
+export const serverNotices = computed(() => store.value.notices);
+/** The token is the onlookers'. */
+export const readOnly = computed(() => store.value.readOnly);
 
 export function isLive(target: Target | undefined): boolean {
   return target?.state === Target_State.RUNNING || target?.state === Target_State.STOPPED;
 }
 
-export const target = computed(() => {
+/** It has ended, and yet answers, from files. */
+export function isArchive(target: Target | undefined): boolean {
+  return !!target?.abilities.includes("archive");
+}
+
+const answers = (target: Target | undefined) => isLive(target) || isArchive(target);
+
+/** The target that the address names, else the newest that answers. */
+const named = computed(() => {
   const all = targets.value;
-  return all.find(({ id }) => id === address.value.target) ?? all.findLast(isLive) ?? all.at(-1);
+  return all.find(({ id }) => id === address.value.target) ?? all.findLast(answers) ?? all.at(-1);
+});
+export const ranks = computed(() => (named.value ? ranksOf(targets.value, named.value) : []));
+export const target = computed(() => {
+  const { target: id, rank } = address.value;
+  const all = ranks.value;
+  return (
+    all.find(({ member }) => member && String(member.rank) === rank) ?? all.find((each) => each.id === id) ?? all[0]
+  );
 });
 export const targetId = computed(() => target.value?.id ?? "");
 export const live = computed(() => isLive(target.value));
 export const running = computed(() => target.value?.state === Target_State.RUNNING);
 export const stopped = computed(() => target.value?.state === Target_State.STOPPED);
-/** It has ended, but its past is on disk, and it is still there to read it. */
-export const archived = computed(() => !!target.value?.abilities.includes("archive"));
-export const answers = computed(() => live.value || archived.value);
-const abilities = computed(() => (answers.value && target.value?.abilities.join()) || "");
+export const archived = computed(() => isArchive(target.value));
+export const answering = computed(() => answers(target.value));
+/** It is gone, and the server has some tensors of its hits. */
+export const remembered = computed(() => !answering.value && !!target.value?.keptTensors);
+export const steerable = computed(() => stopped.value && !readOnly.value);
+const abilities = computed(() => (answering.value && target.value?.abilities.join()) || "");
 
-export function can(ability: "read" | "replay" | "travel" | "write" | "precision" | "diff" | "extract"): boolean {
+type Ability = "read" | "replay" | "explain" | "travel" | "write" | "precision" | "diff" | "extract";
+
+export function can(ability: Ability): boolean {
   return abilities.value.split(",").includes(ability);
 }
 
 export const readable = computed(() => can("read"));
+export const canExplain = computed(() => can("replay") || can("explain"));
+export const canLookBack = computed(() => can("replay") || remembered.value);
 
 const allCauses = computed(() => store.value.causes);
 const allPins = computed(() => store.value.pins);
-export const causes = computed(() => allCauses.value.filter(({ first }) => first.target === targetId.value));
+const rankIds = computed(() => ranks.value.map(({ id }) => id).join());
+/** Of all the ranks, which report in any order. */
+export const jobCauses = computed(() => {
+  const ids = rankIds.value.split(",");
+  const own = allCauses.value.filter(({ first }) => ids.includes(first.target));
+  return ids.length > 1 ? own.sort((a, b) => Number(a.first.position?.step) - Number(b.first.position?.step)) : own;
+});
+export const causes = computed(() => jobCauses.value.filter(({ first }) => first.target === targetId.value));
 export const pins = computed(() => allPins.value.filter((pin) => pin.target === targetId.value));
 
 const ticks = signal(0);
 /** Changes whenever what was fetched from the target may be out of date. */
 export const moment = computed(() => {
-  const { id, state, stop, position } = target.value ?? {};
-  return [link.value, id, state, stop?.number, archived.value && position?.step, ticks.value].join();
+  const { id, state, stop, position, hits, keptTensors } = target.value ?? {};
+  const afterlife = live.value ? [] : [archived.value, position?.step, hits, keptTensors];
+  return [link.value, id, state, stop?.number, ticks.value, ...afterlife].join();
 });
 
 export const server = new Connection((state) => {

@@ -1,5 +1,5 @@
 // What the server knows, as a pure function of its events.
-import type { Breakpoint, Event, Pin, Target, Watch } from "../protocol";
+import type { Breakpoint, Event, Notice, Pin, Target, Watch } from "../protocol";
 import { addHit } from "./hits";
 import type { Cause } from "./hits";
 
@@ -10,9 +10,22 @@ export interface Store {
   readonly pins: readonly Pin[];
   readonly causes: readonly Cause[];
   readonly grpcAddress: string;
+  readonly notices: readonly Notice[];
+  readonly readOnly: boolean;
 }
 
-export const EMPTY_STORE: Store = { targets: [], watches: [], breakpoints: [], pins: [], causes: [], grpcAddress: "" };
+const MAX_NOTICES = 8;
+
+export const EMPTY_STORE: Store = {
+  targets: [],
+  watches: [],
+  breakpoints: [],
+  pins: [],
+  causes: [],
+  grpcAddress: "",
+  notices: [],
+  readOnly: false,
+};
 
 function put<T extends { id: unknown }>(list: readonly T[], entry: T): readonly T[] {
   const known = list.some(({ id }) => id === entry.id);
@@ -26,8 +39,8 @@ function drop<T extends { id: unknown }>(list: readonly T[], id: T["id"]): reado
 export function applyEvent(store: Store, { body }: Event): Store {
   switch (body.case) {
     case "snapshot": {
-      const { targets, watches, breakpoints, pins, hits, grpcAddress } = body.value;
-      return { targets, watches, breakpoints, pins, grpcAddress, causes: hits.reduce(addHit, []) };
+      const { targets, watches, breakpoints, pins, hits, grpcAddress, notices, readOnly } = body.value;
+      return { targets, watches, breakpoints, pins, grpcAddress, notices, readOnly, causes: hits.reduce(addHit, []) };
     }
     case "target":
       return { ...store, targets: put(store.targets, body.value) };
@@ -52,6 +65,8 @@ export function applyEvent(store: Store, { body }: Event): Store {
       return { ...store, pins: drop(store.pins, body.value) };
     case "hit":
       return { ...store, causes: addHit(store.causes, body.value) };
+    case "notice":
+      return { ...store, notices: [...store.notices, body.value].slice(-MAX_NOTICES) };
     default:
       return store;
   }

@@ -3,12 +3,14 @@ import { computed } from "@preact/signals";
 import type { Request } from "../connection";
 import { attempt } from "./actions";
 import { startJob } from "./job";
-import { archived, can, server, stopped } from "./session";
+import { archived, can, changeAddress, readOnly, server, stopped } from "./session";
 
-export const canTravel = computed(() => (stopped.value || archived.value) && can("travel"));
+export const canTravel = computed(() => (stopped.value || archived.value) && can("travel") && !readOnly.value);
 
 export function travel(journey: Request<"travel">): void {
   if (!canTravel.value) return;
+  // An archive only shows another step, and no stop follows.
+  if (archived.value) changeAddress({ hit: undefined, step: undefined, event: undefined });
   startJob("Travelling", (target, abort) => {
     // A journey into the future is a plain run, which outlives the call.
     abort.addEventListener("abort", () => attempt(server.call("pause", { target })));

@@ -1,4 +1,5 @@
 // Reads tensors, whole or in part, from the shown target.
+import { messageOf } from "../format";
 import type { TensorInfo, TensorRef_Version } from "../protocol";
 import { saveFile } from "../save";
 import type { Moment } from "../state/address";
@@ -37,6 +38,18 @@ async function readBytes(
     abort,
   );
   return { info: info!, data: new Blob(parts) };
+}
+
+/** Some targets have a tensor's summary and not its elements, and `lack` then says why. */
+export async function readInfo(source: Source, abort: AbortSignal): Promise<{ info: TensorInfo; lack?: string }> {
+  try {
+    let info: TensorInfo | undefined;
+    await server.stream("readTensor", { ...source, maxElements: 1n }, (chunk) => (info ??= chunk.info), abort);
+    return { info: info! };
+  } catch (error) {
+    const { info } = await server.call("readTensor", { ...source, infoOnly: true }, abort);
+    return { info: info!, lack: messageOf(error) };
+  }
 }
 
 export async function readElements(source: Source, slice: string, abort: AbortSignal) {

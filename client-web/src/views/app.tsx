@@ -14,6 +14,8 @@ import { History } from "./history";
 import { useKeys } from "./hooks";
 import { Inspector } from "./inspector";
 import { Progress } from "./progress";
+import { Ranks } from "./ranks";
+import { ServerNotices } from "./server_notices";
 import { Timeline } from "./timeline";
 import { Breakpoints } from "./watch/breakpoints";
 import { Hits } from "./watch/hits";
@@ -38,7 +40,7 @@ function Notice() {
 }
 
 function SelectionKeys() {
-  useKeys(Object.fromEntries(commands.value.map(({ key, run }) => [key, run])));
+  useKeys(Object.fromEntries(commands.value.map(({ key, run, disabled }) => [key, disabled ? undefined : run])));
   return null;
 }
 
@@ -54,6 +56,7 @@ function Work() {
   return (
     <>
       <div class="centre">
+        <Ranks />
         <GraphPane />
         <Finding />
         {pins.value.length > 0 && <History />}
@@ -67,6 +70,7 @@ export function App() {
   return (
     <>
       <Header />
+      {link.value !== "refused" && <ServerNotices />}
       {link.value === "refused" ? (
         <TokenForm />
       ) : (

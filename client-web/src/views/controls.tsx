@@ -189,11 +189,13 @@ export function SummaryLine({ summary }: { summary: Summary }) {
     <p class="summary">
       <Troubles summary={summary} />
       {finite &&
-        (["min", "max", "mean", "std"] as const).map((name) => (
-          <span key={name}>
-            <i>{name}</i> {formatNumber(summary[name])}
-          </span>
-        ))}
+        (["min", "max", "mean", "std"] as const)
+          .filter((name) => !Number.isNaN(summary[name]))
+          .map((name) => (
+            <span key={name}>
+              <i>{name}</i> {formatNumber(summary[name])}
+            </span>
+          ))}
       {summary.zeros > 0 && (
         <span>
           <i>zeros</i> {formatPercent(Number(summary.zeros) / Number(summary.count))}

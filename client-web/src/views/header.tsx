@@ -1,17 +1,19 @@
 // The target, its run controls and its position.
 import { clamp, formatCount, formatFrame, plural } from "../format";
-import { ResumeRequest_Mode as Mode, Target_State, TravelRequest_Mode as Journey } from "../protocol";
+import { ResumeRequest_Mode as Mode, TravelRequest_Mode as Journey } from "../protocol";
 import type { Target } from "../protocol";
-import { continueOrPause, control, resume, stepCount } from "../state/actions";
+import { ONLOOKER, continueOrPause, control, resume, stepCount } from "../state/actions";
 import { studyDiff, studyPrecision } from "../state/findings";
+import { jobName } from "../state/ranks";
 import { selectPosition } from "../state/selection";
-import { archived, address, can, link, live, running, stopped, target, targets } from "../state/session";
+import { address, archived, can, link, live, readOnly, running, steerable, target, targets } from "../state/session";
 import { toggleTheme } from "../state/theme";
 import { canTravel, travel } from "../state/travel";
 import { Icon, IconButton, Menu, Select } from "./controls";
 import { NARROW_TYPES } from "./findings/precision";
 import { Help } from "./help";
 import { useKeys } from "./hooks";
+import { describeState } from "./state_name";
 
 const STEPS = [
   { icon: "over", label: "Step over", mode: Mode.OVER, keys: ["F10", "Ctrl+'"] },
@@ -27,23 +29,6 @@ const JOURNEYS = [
   { icon: "back", label: "Step back", mode: Journey.BACK, keys: "Shift+F10" },
 ] as const;
 
-const REASONS: Readonly<Record<string, string>> = {
-  start: "Ready",
-  hit: "Hit",
-  breakpoint: "Breakpoint",
-  error: "Error",
-  end: "At the end",
-  edit: "Edited",
-};
-
-function describeState({ state, stop, end, abilities }: Target): string {
-  if (abilities.includes("archive")) return "Dump";
-  if (state === Target_State.RUNNING) return "Running";
-  if (state === Target_State.STOPPED) return REASONS[stop?.reason ?? ""] ?? "Paused";
-  if (state === Target_State.LOST) return "Lost";
-  return end?.error ? "Failed" : end?.killed ? "Killed" : end?.detached ? "Detached" : "Ended";
-}
-
 function TravelControls() {
   const go = (mode: Journey) => travel({ mode, step: BigInt(stepCount.value) });
   useKeys(Object.fromEntries(JOURNEYS.map(({ keys, mode }) => [keys, () => go(mode)])));
@@ -58,7 +43,7 @@ function TravelControls() {
 }
 
 function Studies() {
-  if (!can("precision") && !can("diff")) return null;
+  if (readOnly.value || (!can("precision") && !can("diff"))) return null;
   return (
     <Menu label="Study" text="Study">
       {can("precision") &&
@@ -81,7 +66,7 @@ function RunControls() {
   });
   return (
     <div class="run" role="group" aria-label="Run control">
-      <button class="primary" title="F8" disabled={!live.value} onClick={continueOrPause}>
+      <button class="primary" title="F8" disabled={!live.value || readOnly.value} onClick={continueOrPause}>
         <Icon name={running.value ? "pause" : "play"} />
         {running.value ? "Pause" : "Continue"}
       </button>
@@ -91,7 +76,7 @@ function RunControls() {
           key={label}
           {...{ icon, label }}
           keys={keys[0]}
-          disabled={!stopped.value}
+          disabled={!steerable.value}
           onClick={() => resume(mode)}
         />
       ))}
@@ -110,6 +95,24 @@ function RunControls() {
   );
 }
 
+function StepChoice({ shown: { position, plannedSteps } }: { shown: Target }) {
+  return (
+    <label class="run axis-picker">
+      <i>Show step</i>
+      <input
+        type="number"
+        min={0}
+        max={Number(plannedSteps) - 1}
+        disabled={!canTravel.value}
+        value={String(position?.step ?? "")}
+        onChange={({ currentTarget: { valueAsNumber: step } }) =>
+          step >= 0 && travel({ step: BigInt(Math.round(step)) })
+        }
+      />
+    </label>
+  );
+}
+
 function Where({ shown }: { shown: Target }) {
   const { stop, end, plannedSteps } = shown;
   const position = stop?.position ?? shown.position;
@@ -124,6 +127,11 @@ function Where({ shown }: { shown: Target }) {
       ) : (
         position && (
           <button class="position" title="Show the current node (c)" onClick={selectPosition}>
+            {shown.member && (
+              <span>
+                rank <b>{shown.member.rank}</b>
+              </span>
+            )}
             <span>
               step <b>{formatCount(position.step)}</b>
               {plannedSteps > 1 && <i> of {formatCount(plannedSteps)}</i>}
@@ -132,6 +140,7 @@ function Where({ shown }: { shown: Target }) {
               <b>{position.root}</b>
               {position.run !== position.step && <i> run {formatCount(position.run)}</i>}
             </span>
+            {position.phase && stop && <span>{position.phase}</span>}
             {position.frames.map((frame) => (
               <span key={frame.node} class="cut">
                 {formatFrame(frame)}
@@ -149,12 +158,18 @@ function Where({ shown }: { shown: Target }) {
   );
 }
 
+/** A job is listed once, as its shown or first rank. */
 function TargetChoice({ shown }: { shown: Target }) {
-  if (targets.value.length === 1) return <b class="target cut">{shown.name}</b>;
+  const jobs = new Map<string, Target>();
+  for (const each of targets.value) {
+    const job = each.member?.job ?? each.id;
+    if (each === shown || !jobs.has(job)) jobs.set(job, each);
+  }
+  if (jobs.size === 1) return <b class="target cut">{jobName(shown)}</b>;
   return (
     <Select
       label="Target"
-      options={targets.value.map((each) => [each.id, `${each.name} (${describeState(each).toLowerCase()})`])}
+      options={[...jobs.values()].map((each) => [each.id, `${jobName(each)} (${describeState(each).toLowerCase()})`])}
       value={shown.id}
       onChange={(id) => (address.value = { token: address.value.token, target: id })}
     />
@@ -170,10 +185,15 @@ export function Header() {
         <img src="icon.svg" alt="" />
         {shown ? <TargetChoice shown={shown} /> : <b>graphstep</b>}
       </div>
-      {shown && <RunControls />}
+      {shown && (archived.value ? <StepChoice shown={shown} /> : <RunControls />)}
       {shown ? <Where shown={shown} /> : <span class="grow" />}
+      {readOnly.value && (
+        <span class="badge" title={ONLOOKER}>
+          View only
+        </span>
+      )}
       <Studies />
-      {live.value && (
+      {live.value && !readOnly.value && (
         <Menu label="Detach or kill">
           <button onClick={() => control("detach")}>Detach: let it run on alone</button>
           <button onClick={() => control("kill")}>Kill the target</button>

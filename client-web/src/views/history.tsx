@@ -8,7 +8,7 @@ import { togglePin } from "../state/actions";
 import { roots, treeOf } from "../state/graphs";
 import { useQuery } from "../state/query";
 import { selectValue } from "../state/selection";
-import { pins, server } from "../state/session";
+import { pins, readOnly, server } from "../state/session";
 import { palette } from "../state/theme";
 import type { Palette } from "../state/theme";
 import { IconButton, Select } from "./controls";
@@ -109,7 +109,12 @@ function Plot({ pin }: { pin: Pin }) {
         <button class="quiet" aria-pressed={log} title="Logarithmic scale" onClick={() => setLog(!log)}>
           log
         </button>
-        <IconButton icon="close" label="Unpin" onClick={() => togglePin(pin.root, pin.tensor)} />
+        <IconButton
+          icon="close"
+          label="Unpin"
+          disabled={readOnly.value}
+          onClick={() => togglePin(pin.root, pin.tensor)}
+        />
       </figcaption>
       <output class="cut">
         {point ? (

@@ -9,10 +9,10 @@ import type { Hit } from "../protocol";
 import { commands } from "../state/commands";
 import { askWhy, finding } from "../state/findings";
 import { surveys, trees } from "../state/graphs";
-import { hitsOf } from "../state/hits";
-import { select, selectNode, selectValue, selected, selectedHit } from "../state/selection";
+import { hitsOf, tensorToShow } from "../state/hits";
+import { select, selectHit, selectNode, selectValue, selected, selectedHit } from "../state/selection";
 import type { Selected } from "../state/selection";
-import { address, can, causes, presets, targetId } from "../state/session";
+import { address, canExplain, causes, presets, remembered, targetId } from "../state/session";
 import { IconButton, Path, SummaryLine, Troubles } from "./controls";
 import { useKeys } from "./hooks";
 import { SourceButton } from "./source";
@@ -151,13 +151,26 @@ function ValueFacts({ tree, value }: { tree: Tree; value: number }) {
 function HitFacts({ hit }: { hit: Hit }) {
   const advice = presets.value.find(({ text }) => hit.watch === text || hit.watch.startsWith(`${text} on `))?.advice;
   const explained = finding.value?.kind === "cause" && finding.value.asked.hit === hit.id;
-  const explicable = !!hit.cause || (can("replay") && !!hit.summary && countNonfinite(hit.summary) > 0);
+  const group = causes.value.find(({ first }) => first.group === hit.group);
+  const bad = !!hit.summary && countNonfinite(hit.summary) > 0;
+  const explicable = !!hit.cause || (bad && (canExplain.value || !!group?.first.cause));
+  const show = (tensor: string) => (
+    <button key={tensor} class="link" onClick={() => selectHit(hit, tensor)}>
+      {tensor}
+    </button>
+  );
   return (
     <div class="hit-facts" role="group" aria-label="Selected hit">
       <p>
         <code>{hit.watch}</code> held at step <b>{formatCount(hit.position?.step ?? 0)}</b>
-      </p>
+        {tensorToShow(hit) !== hit.tensor && <> on {show(hit.tensor)}</>}
+      </p>{" "}
       <Readings hit={hit} />
+      {remembered.value && hit.kept.length > 0 && (
+        <p class="summary" aria-label="Kept tensors">
+          <i>kept</i> {hit.kept.map(show)}
+        </p>
+      )}
       {explicable && !explained && (
         <button class="link strong" onClick={() => askWhy({ hit: hit.id })}>
           Why did it hit?
@@ -222,6 +235,30 @@ function Details({ chosen }: { chosen: Selected }) {
   );
 }
 
+/** For a tensor that cannot be read: its summary in the hit, in the cause that is shown, or in its root's survey. */
+function LastKnown({ chosen: { tree, value } }: { chosen: Selected }) {
+  const { root, values } = tree.graph;
+  const hit = selectedHit.value;
+  const links = finding.value?.kind === "cause" ? finding.value.cause.path : [];
+  const records = [
+    ...(hit ? [hit] : []),
+    ...links.flatMap(({ position, element, operands }) =>
+      [element, ...operands].map((each) => ({ ...each, position })),
+    ),
+  ];
+  const record = records.find(
+    ({ tensor, summary, position }) => tensor === values[value]!.name && summary && position?.root === root,
+  );
+  const summary = record?.summary ?? surveys.value.get(tree)?.values.get(value)?.summary;
+  if (!summary) return null;
+  return (
+    <>
+      <i>{record ? `As it was at step ${formatCount(record.position!.step)}:` : "As it was last seen:"}</i>
+      <SummaryLine summary={summary} />
+    </>
+  );
+}
+
 export function Inspector() {
   const chosen = selected.value;
   const [large, setLarge] = useState(false);
@@ -230,7 +267,6 @@ export function Inspector() {
   useKeys({ Escape: () => (enlarged ? setLarge(false) : select({})), m: () => setLarge(!large) });
   if (!chosen) return null;
   const { root } = chosen.tree.graph;
-  const hit = selectedHit.value;
   return (
     <aside class={enlarged ? "inspector large" : "inspector"}>
       {!enlarged && <Details chosen={chosen} />}
@@ -240,7 +276,7 @@ export function Inspector() {
           {...{ root, name, large }}
           onResize={() => setLarge(!large)}
         >
-          {hit?.summary && hit.tensor === name && <SummaryLine summary={hit.summary} />}
+          <LastKnown chosen={chosen} />
         </TensorView>
       )}
     </aside>

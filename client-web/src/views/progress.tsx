@@ -1,10 +1,10 @@
 // Long work, whoever asked for it. The page can cancel only its own.
 import { formatCount } from "../format";
 import { job } from "../state/job";
-import { answers, target } from "../state/session";
+import { answering, target } from "../state/session";
 
 export function Progress() {
-  const work = answers.value ? target.value?.work : undefined;
+  const work = answering.value ? target.value?.work : undefined;
   const own = job.value;
   if (!own && !work) return null;
   return (

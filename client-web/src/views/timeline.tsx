@@ -71,7 +71,7 @@ function Lanes({ id, step, planned }: { id: string; step: number; planned: numbe
   const { data } = useQuery([id], (abort) => server.call("getTimeline", { target: id }, abort));
   // The scale stays after going back, so that the way forward is still there.
   const reached = useRef(0);
-  reached.current = Math.max(reached.current, step + 1);
+  reached.current = Math.max(reached.current, step + 1, archived.value ? planned : 0);
   const steps = Math.max(Math.min(roundUp(Math.max(reached.current, 10)), planned || Infinity), reached.current);
   const stepWidth = width / steps;
   const pitch = roundUp(steps / 10);

@@ -1,6 +1,6 @@
 // What stands in for the debugger until there is a token and a target.
 import { attempt, tell } from "../state/actions";
-import { address, changeAddress, grpcAddress } from "../state/session";
+import { address, changeAddress, grpcAddress, readOnly } from "../state/session";
 import { IconButton } from "./controls";
 
 function CommandLine({ text }: { text: string }) {
@@ -21,10 +21,11 @@ export function Welcome() {
   return (
     <section class="welcome">
       <h1>Waiting for a target</h1>
-      <p>Attach a model or a program file. It appears here, stopped before its first node.</p>
+      <p>Attach a model, a program file or a PyTorch script. It appears here, stopped before its first node.</p>
       <CommandLine text={`graphstep run model.onnx --input inputs.npz ${server}`} />
       <CommandLine text={`graphstep run program.json ${server}`} />
-      <p>Watchpoints that you add now will apply to it.</p>
+      <CommandLine text={`python -m graphstep ${server} train.py`} />
+      {!readOnly.value && <p>Watchpoints that you add now will apply to it.</p>}
     </section>
   );
 }

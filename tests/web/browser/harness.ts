@@ -39,7 +39,8 @@ export class Rig {
   folder = mkdtempSync(join(tmpdir(), "graphstep-web-"));
   env = { ...process.env, GRAPHSTEP_TOKEN: TOKEN, XDG_RUNTIME_DIR: this.folder, XDG_STATE_HOME: this.folder };
   children = [];
-  contexts = [];
+  /** Browser contexts, and whatever else is to be closed at the end. */
+  opened = [];
   /** Exceptions, violations of the page's policy, and requests to anywhere but the server. */
   faults = [];
   grpc = "127.0.0.1:0";
@@ -55,8 +56,8 @@ export class Rig {
   }
 
   /** A second call serves at the addresses of the first. */
-  async serve() {
-    this.server = this.start("serve", "--listen", this.grpc, "--web", this.web, "--json");
+  async serve(...flags) {
+    this.server = this.start("serve", "--listen", this.grpc, "--web", this.web, "--json", ...flags);
     const [line] = await once(createInterface(this.server.stdout), "line", {
       signal: AbortSignal.timeout(PATIENCE_MS),
     });
@@ -79,15 +80,15 @@ export class Rig {
     return text.split("\n").flatMap((line) => (line ? JSON.parse(line) : []));
   }
 
-  async open(fragment = `#token=${TOKEN}`, options = {}) {
+  async open(fragment = `#token=${TOKEN}`, options = {}, base = `http://${this.web}/`) {
     const context = await this.browser.newContext({ viewport: { width: 1280, height: 720 }, ...options });
-    this.contexts.push(context);
+    this.opened.push(context);
     const page = await context.newPage();
     page.setDefaultTimeout(PATIENCE_MS);
     page.on("pageerror", (error) => this.faults.push(error.stack));
     page.on("console", (message) => /Content Security/.test(message.text()) && this.faults.push(message.text()));
-    page.on("request", (request) => request.url().includes(`//${this.web}/`) || this.faults.push(request.url()));
-    await page.goto(`http://${this.web}/${fragment}`);
+    page.on("request", (request) => request.url().startsWith(base) || this.faults.push(request.url()));
+    await page.goto(base + fragment);
     return page;
   }
 
@@ -107,7 +108,7 @@ export class Rig {
   }
 
   async close() {
-    await Promise.allSettled(this.contexts.map((context) => context.close()));
+    await Promise.allSettled(this.opened.map((each) => each.close()));
     await Promise.all(this.children.map((child) => this.end(child)));
     rmSync(this.folder, { recursive: true });
     assert.deepEqual(this.faults, []);

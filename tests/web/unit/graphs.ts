@@ -6,16 +6,16 @@ import { GraphPartSchema } from "../../../client-web/src/protocol";
 export const encode = (schema, fields) => toBinary(schema, create(schema, fields));
 
 /**
- * A tree from lines such as "a/b/Relu_1 = Relu x w". A node's output has the node's name. Other names are
+ * A graph from lines such as "a/b/Relu_1 = Relu x w". A node's output has the node's name. Other names are
  * inputs, or shared parameters if they start with "w". The last node's output is the graph's.
  */
-export function treeOf(lines, { root = "main", updates = {}, source = {} } = {}) {
+export function partOf(lines, { updates = {}, source = {}, phases = false } = {}) {
   const rows = lines.map((line) => line.split(" "));
   const made = new Set(rows.map(([name]) => name));
   const names = [...new Set(rows.flatMap(([name, , , ...inputs]) => [...inputs, name]))];
   const numbers = new Map(names.map((name, i) => [name, i]));
   const kindOf = (name) => (made.has(name) ? "activation" : name.startsWith("w") ? "parameter" : "input");
-  const part = create(GraphPartSchema, {
+  return create(GraphPartSchema, {
     nodes: rows.map(([name, , op, ...inputs]) => ({
       name,
       op,
@@ -23,6 +23,7 @@ export function treeOf(lines, { root = "main", updates = {}, source = {} } = {})
       inputs: inputs.map((input) => numbers.get(input)),
       outputs: [numbers.get(name)],
       source: source[name],
+      phase: !phases ? "" : name.startsWith("backward/") ? "backward" : "forward",
     })),
     values: names.map((name) => ({
       name,
@@ -39,7 +40,10 @@ export function treeOf(lines, { root = "main", updates = {}, source = {} } = {})
       },
     ],
   });
-  return new Tree(new Graph(root, [part]));
+}
+
+export function treeOf(lines, { root = "main", ...options } = {}) {
+  return new Tree(new Graph(root, [partOf(lines, options)]));
 }
 
 export function chain(length) {

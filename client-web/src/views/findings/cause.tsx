@@ -5,15 +5,25 @@ import { formatCount, formatFrame, formatIndex, lastSegment, plural } from "../.
 import type { Cause, CauseLink, Position } from "../../protocol";
 import { extract, selectLink } from "../../state/findings";
 import type { Finding } from "../../state/findings";
-import { address, can } from "../../state/session";
+import { selectHit } from "../../state/selection";
+import { address, can, jobCauses, targetId } from "../../state/session";
 import { Path } from "../controls";
 import { SourceButton } from "../source";
 import { Check, Pane } from "./pane";
+import { RunUpChart } from "./run_up";
 
 const nameElement = ({ element }: CauseLink) =>
   `${element?.tensor}${element?.index.length ? formatIndex(element.index) : ""}`;
-const nameRun = ({ step, root, frames }: Position) =>
-  [`step ${formatCount(step)}`, root, ...frames.map(formatFrame)].join(" › ");
+const nameRun = ({ member, step, root, phase, frames }: Position) =>
+  [
+    member.case && `rank ${member.value}`,
+    `step ${formatCount(step)}`,
+    root,
+    phase !== "forward" && phase,
+    ...frames.map(formatFrame),
+  ]
+    .filter(Boolean)
+    .join(" › ");
 
 /** A line may break after a hyphen, which would part -inf from its sign. */
 function Sentence({ text }: { text: string }) {
@@ -30,6 +40,12 @@ function Sentence({ text }: { text: string }) {
       )}
     </>
   );
+}
+
+/** A library's folders would take more room than the rest of the sentence. */
+function shortenFiles(text: string, { path }: Cause): string {
+  const files = path.flatMap(({ position }) => position?.source[0]?.file || []);
+  return files.reduce((short, file) => short.replaceAll(`${file}:`, () => `${lastSegment(file)}:`), text);
 }
 
 /** The ends of the path stay even if they only copy, and so does a guess. */
@@ -55,7 +71,7 @@ function Links({ links, origin }: { links: readonly CauseLink[]; origin: CauseLi
         const position = link.position!;
         const run = nameRun(position);
         return (
-          <li key={i} class={link.role}>
+          <li key={i} class={link.element?.summary ? `${link.role} summed` : link.role}>
             {run !== nameRun((links[i - 1] ?? origin).position!) && <p class="muted">{run}</p>}
             <button
               title={`${nameElement(link)}\n${link.text}`}
@@ -75,15 +91,33 @@ function Links({ links, origin }: { links: readonly CauseLink[]; origin: CauseLi
   );
 }
 
+/** Offers the rank that made the bad value itself, if it has had a hit by then. */
+function OtherRank({ step }: Position) {
+  const hit = jobCauses.value.findLast(
+    ({ first }) =>
+      first.target !== targetId.value && first.cause?.fromOtherRank === false && first.position!.step <= step,
+  )?.first;
+  return (
+    <p class="warning">
+      It came through a collective, so its origin is on another rank.{" "}
+      {hit && (
+        <button class="link" onClick={() => selectHit(hit)}>
+          Show its cause there
+        </button>
+      )}
+    </p>
+  );
+}
+
 export function CausePane({ cause, asked }: Extract<Finding, { kind: "cause" }>) {
   const [copies, setCopies] = useState(false);
-  const origin = cause.path[cause.origin]!;
-  const position = origin.position!;
+  const origin = cause.path[cause.origin];
+  const position = origin?.position;
   const telling = cause.path.filter((link) => !isMereCopy(cause, link));
   const tools = (
     <>
       {telling.length < cause.path.length && <Check label="Show copies" checked={copies} onChange={setCopies} />}
-      {can("extract") && (
+      {position && can("extract") && (
         <button
           class="small"
           title="Download this path, with its actual inputs, as an ONNX test case"
@@ -101,16 +135,20 @@ export function CausePane({ cause, asked }: Extract<Finding, { kind: "cause" }>)
           <p class="reason">
             {cause.intended && <span class="badge">mask</span>} <Sentence text={cause.reason} />
           </p>
-          <p>
-            <button class="link" onClick={() => selectLink(origin)}>
-              {nameElement(origin)} at {position.node}
-            </button>{" "}
-            <i class="unbroken">{nameRun(position)}</i>
-          </p>
-          {position.source[0] && <SourceButton line={position.source[0]} />}
+          {position && (
+            <p>
+              <button class="link" onClick={() => selectLink(origin)}>
+                {nameElement(origin)}
+                {origin.element?.tensor !== position.node && ` at ${position.node}`}
+              </button>{" "}
+              <i class="unbroken">{nameRun(position)}</i>
+            </p>
+          )}
+          {position && cause.fromOtherRank && <OtherRank {...position} />}
+          {position?.source[0] && <SourceButton line={position.source[0]} />}
           {cause.background && (
             <p>
-              <Sentence text={cause.background} />
+              <Sentence text={shortenFiles(cause.background, cause)} />
             </p>
           )}
           {cause.remedy && (
@@ -118,8 +156,11 @@ export function CausePane({ cause, asked }: Extract<Finding, { kind: "cause" }>)
               <b>Try</b> {cause.remedy}
             </p>
           )}
+          {cause.runUp.map((runUp, i) => (
+            <RunUpChart key={i} runUp={runUp} />
+          ))}
         </div>
-        <Links links={(copies ? cause.path : telling).toReversed()} origin={origin} />
+        {origin && <Links links={(copies ? cause.path : telling).toReversed()} origin={origin} />}
       </div>
     </Pane>
   );

@@ -4,7 +4,7 @@ import { HOTTEST_MIX } from "../../graph/paint";
 import { METRICS } from "../../graph/survey";
 import { roots, scene, surveys } from "../../state/graphs";
 import { metric, scale } from "../../state/marks";
-import { archived, address, changeAddress, target } from "../../state/session";
+import { address, changeAddress, live, target } from "../../state/session";
 import { palette } from "../../state/theme";
 import { Select } from "../controls";
 import { GraphCanvas } from "./canvas";
@@ -30,10 +30,12 @@ function Remarks() {
   return (
     <>
       {message && <p class={stop && stop.reason !== "error" ? "remark warning" : "remark error"}>{message}</p>}
-      {notes.length > 0 && (stop?.reason === "start" || archived.value) && (
-        <p class="remark cut muted" title={notes.join("\n")}>
-          {notes.join("; ")}
-        </p>
+      {notes.length > 0 && (stop?.reason === "start" || !live.value || roots.value.length === 0) && (
+        <ul class="remark notes muted" aria-label="Notes">
+          {notes.map((note) => (
+            <li key={note}>{note}</li>
+          ))}
+        </ul>
       )}
     </>
   );
@@ -65,7 +67,7 @@ export function GraphPane() {
         {scene.value?.shapes.length ? (
           <GraphCanvas scene={scene.value} />
         ) : (
-          <p class="placeholder">Waiting for the graph…</p>
+          <p class="placeholder">{live.value || roots.value.length ? "Waiting for the graph…" : "It has no graph."}</p>
         )}
         <Legend />
       </div>

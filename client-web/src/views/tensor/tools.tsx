@@ -5,7 +5,7 @@ import { TravelRequest_Mode as Journey } from "../../protocol";
 import type { TensorInfo } from "../../protocol";
 import { attempt, complain } from "../../state/actions";
 import { askWhy } from "../../state/findings";
-import { can, changeAddress, stopped } from "../../state/session";
+import { archived, can, canExplain, canLookBack, changeAddress, steerable } from "../../state/session";
 import { canTravel, travel, write } from "../../state/travel";
 import type { Source } from "../../tensor/fetch";
 import { decodeNpy } from "../../tensor/npy";
@@ -17,7 +17,7 @@ const MAX_FILE_BYTES = 1_000_000;
 
 /** Without an index it is the worst element that is followed. */
 export function askWhyOf({ tensor: { root, name, at } }: Source, index: readonly number[] = []): void {
-  if (can("replay")) askWhy({ tensor: { root, name, at }, index: index.map(BigInt) });
+  if (canExplain.value) askWhy({ tensor: { root, name, at }, index: index.map(BigInt) });
 }
 
 function SetForm({ root, name, onDone }: { root: string; name: string; onDone: () => void }) {
@@ -62,13 +62,17 @@ function SetForm({ root, name, onDone }: { root: string; name: string; onDone: (
 export function Tools({ source, info }: { source: Source; info: TensorInfo | undefined }) {
   const { root, name, at } = source.tensor;
   const [setting, setSetting] = useState(false);
-  const settable = can("write") && stopped.value && !at;
+  const settable = can("write") && steerable.value && !at;
   useKeys({ y: () => askWhyOf(source), s: () => setSetting(settable) });
   if (setting && settable) return <SetForm {...{ root, name }} onDone={() => setSetting(false)} />;
   return (
     <div class="row tools">
-      {can("replay") && (
-        <button class="small" title="Follow the worst element back to its origin (y)" onClick={() => askWhyOf(source)}>
+      {canExplain.value && (
+        <button
+          class="small"
+          title={`Follow ${can("replay") ? "the worst element" : "it"} back to its origin (y)`}
+          onClick={() => askWhyOf(source)}
+        >
           Why?
         </button>
       )}
@@ -77,7 +81,7 @@ export function Tools({ source, info }: { source: Source; info: TensorInfo | und
           Set…
         </button>
       )}
-      {can("travel") && info?.kind === "parameter" && (
+      {can("travel") && !archived.value && info?.kind === "parameter" && (
         <button
           class="small"
           title="Go back to the node that made its present value"
@@ -87,7 +91,7 @@ export function Tools({ source, info }: { source: Source; info: TensorInfo | und
           Last write
         </button>
       )}
-      {can("replay") && (
+      {canLookBack.value && (
         <label class={at ? "axis-picker when past" : "axis-picker when"} title="Show it as it was at an earlier step">
           <i>at step</i>
           <input

@@ -9,8 +9,20 @@ import { attempt, pinOf, tell, togglePin } from "../../state/actions";
 import { parseIndex, parseMoment } from "../../state/address";
 import { useQuery, yieldTurn } from "../../state/query";
 import { selectedHit } from "../../state/selection";
-import { address, answers, can, changeAddress, readable, server, targetId } from "../../state/session";
-import { download, readElements } from "../../tensor/fetch";
+import {
+  address,
+  answering,
+  can,
+  canLookBack,
+  changeAddress,
+  live,
+  readOnly,
+  readable,
+  remembered,
+  server,
+  targetId,
+} from "../../state/session";
+import { download, readElements, readInfo } from "../../tensor/fetch";
 import type { Source } from "../../tensor/fetch";
 import { imageLayout } from "../../tensor/images";
 import { Plane, product, ravel } from "../../tensor/plane";
@@ -37,7 +49,7 @@ function Element({ source, index }: { source: Source; index: readonly number[] }
     const { info, elements } = await readElements(source, index.join(), abort);
     return { index, value: elements[0]!, digits: info.dtype === "float64" ? 16 : 8 };
   });
-  useKeys({ Y: () => askWhyOf(source, index) });
+  useKeys({ Y: () => can("replay") && askWhyOf(source, index) });
   if (!data) return null;
   const trouble = classify(data.value);
   return (
@@ -167,15 +179,15 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
   const [version, setVersion] = useState<Version>(Version.LATEST);
   const at = parseMoment(address.value);
   const wanted = { target: targetId.value, tensor: { root, name, version, at } };
-  const canRead = readable.value;
+  const canRead = readable.value || remembered.value;
   const { data, error } = useQuery([wanted, canRead], async (abort) => {
     if (!canRead)
       throw new Error(
-        answers.peek() ? "This target does not send tensors." : "The target is gone, and its tensors with it.",
+        live.peek() ? "This target does not send tensors." : "The target is gone, and its tensors with it.",
       );
-    return { source: wanted, info: (await server.call("readTensor", { ...wanted, infoOnly: true }, abort)).info! };
+    return { source: wanted, ...(await readInfo(wanted, abort)) };
   });
-  const { source, info } = data ?? {};
+  const { source, info, lack } = data ?? {};
   const save = () => source && attempt(download(source, ""));
   useKeys({ p: () => togglePin(root, name), d: save });
 
@@ -192,17 +204,17 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
         </h2>
         <i class="grow whole">
           {info &&
-            `${formatType(info.dtype, info.shape)} · step ${formatCount(info.step)}${info.stale && !at ? ", last run" : ""}`}
+            `${formatType(info.dtype, info.shape)} · step ${formatCount(info.step)}${info.stale && !at ? ", last run" : ""}${info.kept ? ", kept" : ""}`}
         </i>
         <IconButton
           icon="chart"
           label="Pin: plot over steps"
           keys="p"
-          disabled={!answers.value}
+          disabled={!answering.value || readOnly.value}
           pressed={!!pinOf(root, name)}
           onClick={() => togglePin(root, name)}
         />
-        <IconButton icon="download" label="Download as .npy" keys="d" disabled={!info} onClick={save} />
+        <IconButton icon="download" label="Download as .npy" keys="d" disabled={!info || !!lack} onClick={save} />
         <IconButton icon="grow" label="Enlarge" keys="m" pressed={large} onClick={onResize} />
       </div>
       <Tools source={wanted} info={info} />
@@ -218,7 +230,7 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
           {hitStep !== undefined && hitStep < info.step && (
             <p class="warning">
               These values are newer than the hit, which was at step {formatCount(hitStep)}.{" "}
-              {can("replay") && (
+              {canLookBack.value && (
                 <button
                   class="link"
                   onClick={() => changeAddress({ step: String(hitStep), event: String(hit!.position!.event) })}
@@ -229,7 +241,9 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
             </p>
           )}
           <SummaryLine summary={info.summary} />
-          {info.summary.count > 1 ? (
+          {lack ? (
+            <p class="muted">{lack}</p>
+          ) : info.summary.count > 1 ? (
             <>
               <Histogram source={source} />
               <Elements key={`${info.shape.join()} ${source.tensor.version}`} {...{ source, info, versions }} />

@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { plural } from "../../format";
 import type { Breakpoint } from "../../protocol";
 import { attempt } from "../../state/actions";
-import { breakpoints, live, server } from "../../state/session";
+import { breakpoints, live, readOnly, server } from "../../state/session";
 import { IconButton } from "../controls";
 
 function BreakpointForm({ point, onDone }: { point: Breakpoint; onDone: () => void }) {
@@ -52,15 +52,26 @@ function BreakpointRow({ point }: { point: Breakpoint }) {
   }
   return (
     <li class={disabled ? "point off" : "point"}>
-      <input type="checkbox" aria-label={`Enable ${text}`} checked={!disabled} onChange={toggle} />
+      <input
+        type="checkbox"
+        aria-label={`Enable ${text}`}
+        checked={!disabled}
+        disabled={readOnly.value}
+        onChange={toggle}
+      />
       <div class="grow">
         <code>{text}</code>
         <p class="muted">{facts.filter(Boolean).join(" · ")}</p>
         {warning && live.value && <p class="warning">{warning}</p>}
       </div>
       <div class="actions">
-        <IconButton icon="edit" label="Edit" onClick={() => setEditing(true)} />
-        <IconButton icon="close" label="Remove" onClick={() => attempt(server.call("removeBreakpoint", { id }))} />
+        <IconButton icon="edit" label="Edit" disabled={readOnly.value} onClick={() => setEditing(true)} />
+        <IconButton
+          icon="close"
+          label="Remove"
+          disabled={readOnly.value}
+          onClick={() => attempt(server.call("removeBreakpoint", { id }))}
+        />
       </div>
     </li>
   );

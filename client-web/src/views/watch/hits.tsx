@@ -2,10 +2,10 @@
 import { useState } from "preact/hooks";
 import { formatCount, formatNumber, formatPercent, plural } from "../../format";
 import type { Hit } from "../../protocol";
-import { MAX_SPREAD, hitsOf } from "../../state/hits";
+import { MAX_SPREAD, hitsOf, tensorToShow } from "../../state/hits";
 import type { Cause } from "../../state/hits";
 import { selectHit, selectedHit } from "../../state/selection";
-import { causes } from "../../state/session";
+import { jobCauses, ranks } from "../../state/session";
 import { Path, Select, Troubles } from "../controls";
 
 const COUNTS = /^(fault|nan|inf|nonfinite|overflow)$/;
@@ -37,22 +37,36 @@ export function Readings({ hit }: { hit: Hit }) {
 
 function CauseRow({ cause }: { cause: Cause }) {
   const { first, latest, spread } = cause;
-  const { step = 0n, root, node = "", op } = first.position ?? {};
+  const { step = 0n, root, node = "", op, phase } = first.position ?? {};
   const lastStep = latest.position?.step ?? step;
+  const rank = ranks.value.find(({ id }) => id === first.target)?.member?.rank;
   const [open, setOpen] = useState(false);
+  const judged = tensorToShow(first) !== first.tensor;
+  const stored = !judged && (first.kind === "parameter" || first.kind === "input");
   return (
     <li class="cause" aria-current={hitsOf(cause).some(({ id }) => id === selectedHit.value?.id)}>
-      <button title={`${node}\n${first.tensor}`} onClick={() => selectHit(first)}>
+      <button title={`${node}\n${first.tensor}\n${first.watch}`} onClick={() => selectHit(first)}>
         <span class="row">
-          <Path class="grow strong" name={first.kind === "parameter" || first.kind === "input" ? first.tensor : node} />
+          <Path class="grow strong" name={stored ? first.tensor : node} />
           <i>
             step {formatCount(step)}
             {lastStep > step && `–${formatCount(lastStep)}`}
           </i>
         </span>
         <span class="cut muted">
-          {op} in {root} · <code>{first.watch}</code>
+          {op} in {root}
+          {phase && `, ${phase}`} · <code>{first.watch}</code>
         </span>
+        {(rank !== undefined || judged) && (
+          <span class="row muted">
+            {rank !== undefined && <span class="badge">rank {rank}</span>}{" "}
+            {judged && (
+              <>
+                reached <Path name={first.tensor} />
+              </>
+            )}
+          </span>
+        )}
         <Readings hit={first} />
       </button>
       {spread.length > 0 && (
@@ -80,15 +94,29 @@ function CauseRow({ cause }: { cause: Cause }) {
   );
 }
 
+/** Says what became of the hits that are not listed one by one. */
+function Counts() {
+  const total = (count: "hits" | "coalescedHits" | "droppedHits") =>
+    ranks.value.reduce((sum, rank) => sum + rank[count], 0n);
+  const [coalesced, dropped] = [total("coalescedHits"), total("droppedHits")];
+  if (!coalesced && !dropped) return null;
+  const fates = [coalesced && `${formatCount(coalesced)} coalesced`, dropped && `${formatCount(dropped)} dropped`];
+  return (
+    <p class="counts muted" title="When hits come faster than they can be kept, repeats are only counted.">
+      {plural(total("hits"), "hit")}: {fates.filter(Boolean).join(", ")}
+    </p>
+  );
+}
+
 export function Hits() {
   const [filter, setFilter] = useState("");
   const [limit, setLimit] = useState(PAGE);
-  if (causes.value.length === 0) return null;
+  if (jobCauses.value.length === 0) return null;
   const facets = [({ first }: Cause) => `watch ${first.watch}`, ({ first }: Cause) => `root ${first.position?.root}`];
   const choices = facets
-    .map((facet) => [...new Set(causes.value.map(facet))])
+    .map((facet) => [...new Set(jobCauses.value.map(facet))])
     .flatMap((found) => (found.length > 1 ? found : []));
-  const shown = causes.value.filter(
+  const shown = jobCauses.value.filter(
     (cause) => !choices.includes(filter) || facets.some((facet) => facet(cause) === filter),
   );
   return (
@@ -104,7 +132,9 @@ export function Hits() {
           />
         )}
       </div>
+      <Counts />
       <ul>
+        {" "}
         {shown.slice(0, limit).map((cause) => (
           <CauseRow key={String(cause.first.id)} cause={cause} />
         ))}

@@ -3,12 +3,12 @@ import { useSignalEffect } from "@preact/signals";
 import { useEffect, useState } from "preact/hooks";
 import { formatCount, plural } from "../../format";
 import type { Preset, SearchResult, Watch } from "../../protocol";
-import { addWatch, attempt, tell } from "../../state/actions";
+import { ONLOOKER, addWatch, attempt, tell } from "../../state/actions";
 import { watchDraft } from "../../state/commands";
 import { trees } from "../../state/graphs";
 import { startJob } from "../../state/job";
 import { selectComputed, selectHit } from "../../state/selection";
-import { answers, can, presets, server, stopped, targetId, watches } from "../../state/session";
+import { answering, archived, can, presets, readOnly, server, steerable, targetId, watches } from "../../state/session";
 import { canTravel, travel } from "../../state/travel";
 import { IconButton, Menu } from "../controls";
 import { useKeys } from "../hooks";
@@ -76,28 +76,34 @@ function WatchRow({ watch }: { watch: Watch }) {
           type="checkbox"
           aria-label={`Enable ${text}`}
           checked={!disabled}
+          disabled={readOnly.value}
           onChange={() => attempt(update({ disabled: !disabled }))}
         />
-        <div class="grow" onDblClick={() => setDraft({ text })}>
+        <div class="grow" onDblClick={() => readOnly.value || setDraft({ text })}>
           <code>{text}</code>
           <p class="muted">
-            {answers.value && plural(matches, "tensor")}
+            {answering.value && plural(matches, "tensor")}
             {hits > 0 && <span class="badge hit">{plural(hits, "hit")}</span>}
           </p>
-          {warning && answers.value && <p class="warning">{warning}</p>}
+          {warning && answering.value && <p class="warning">{warning}</p>}
         </div>
         <div class="actions">
           <IconButton
             icon="again"
             label="Recheck"
-            disabled={!stopped.value || disabled}
+            disabled={!steerable.value || disabled}
             onClick={() => attempt(recheck(id))}
           />
           {can("travel") && (
             <IconButton icon="clock" label="When did this first hold?" disabled={!canTravel.value} onClick={search} />
           )}
-          <IconButton icon="edit" label="Edit" onClick={() => setDraft({ text })} />
-          <IconButton icon="close" label="Remove" onClick={() => attempt(server.call("removeWatch", { id }))} />
+          <IconButton icon="edit" label="Edit" disabled={readOnly.value} onClick={() => setDraft({ text })} />
+          <IconButton
+            icon="close"
+            label="Remove"
+            disabled={readOnly.value}
+            onClick={() => attempt(server.call("removeWatch", { id }))}
+          />
         </div>
       </li>
       {past?.text === text && past.target === targetId.value && (
@@ -115,13 +121,13 @@ async function findRecommended(all: readonly Preset[], graphsKnown: boolean): Pr
 }
 
 function Recommended() {
-  const [all, graphs] = [presets.value, answers.value ? trees.value : undefined];
+  const [all, graphs] = [presets.value, answering.value ? trees.value : undefined];
   const [offered, setOffered] = useState<readonly Preset[]>([]);
   useEffect(() => attempt(findRecommended(all, !!graphs?.length).then(setOffered)), [all, graphs]);
   if (offered.length === 0) return null;
   return (
     <div class="offer">
-      <p>Stop when something goes wrong:</p>
+      <p>{archived.value ? "Look for these in every step:" : "Stop when something goes wrong:"}</p>
       <ul>
         {offered.map(({ name, title, text }) => (
           <li key={name}>
@@ -137,7 +143,17 @@ function Recommended() {
   );
 }
 
-export function Watches() {
+function WatchList() {
+  return (
+    <ul>
+      {watches.value.map((watch) => (
+        <WatchRow key={String(watch.id)} watch={watch} />
+      ))}
+    </ul>
+  );
+}
+
+function EditableWatches() {
   const [draft, setDraft] = useState<{ text: string; selected?: number }>();
   useSignalEffect(() => {
     const { condition, clauses } = watchDraft.value ?? {};
@@ -159,7 +175,7 @@ export function Watches() {
         </Menu>
         {all.length > 0 && (
           <Menu label="All watchpoints">
-            <button disabled={!stopped.value} onClick={() => attempt(recheck(0n))}>
+            <button disabled={!steerable.value} onClick={() => attempt(recheck(0n))}>
               Recheck all
             </button>
             <button onClick={() => all.forEach(({ id }) => attempt(server.call("removeWatch", { id })))}>
@@ -169,12 +185,21 @@ export function Watches() {
         )}
       </div>
       <WatchEditor label="New watchpoint" draft={draft} save={(text) => server.call("addWatch", { text })} />
-      <ul>
-        {all.map((watch) => (
-          <WatchRow key={String(watch.id)} watch={watch} />
-        ))}
-      </ul>
+      <WatchList />
       {all.length === 0 && <Recommended />}
+    </section>
+  );
+}
+
+export function Watches() {
+  if (!readOnly.value) return <EditableWatches />;
+  return (
+    <section aria-label="Watchpoints">
+      <div class="row">
+        <h2>Watchpoints</h2>
+      </div>
+      <WatchList />
+      <p class="offer">{ONLOOKER}</p>
     </section>
   );
 }

@@ -1,0 +1,30 @@
+// What the server says of itself, such as that its disk is full. It stays until it is dismissed.
+import { useState } from "preact/hooks";
+import { serverNotices } from "../state/session";
+import { IconButton } from "./controls";
+
+const DISMISSED = "graphstep-dismissed";
+const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+export function ServerNotices() {
+  const [dismissed, setDismissed] = useState(() => Number(localStorage.getItem(DISMISSED)));
+  const shown = serverNotices.value.filter(({ time }) => time > dismissed);
+  if (shown.length === 0) return null;
+  const dismiss = () => {
+    const latest = Math.max(...shown.map(({ time }) => time));
+    setDismissed(latest);
+    localStorage.setItem(DISMISSED, String(latest));
+  };
+  return (
+    <div class="remark row server" role="alert" aria-label="Server notices">
+      <ul class="grow notes">
+        {shown.toReversed().map(({ time, text }, i) => (
+          <li key={i}>
+            <i>{clock.format(1000 * time)}</i> {text}
+          </li>
+        ))}
+      </ul>
+      <IconButton icon="close" label="Dismiss the notices" onClick={dismiss} />
+    </div>
+  );
+}
