@@ -12,6 +12,8 @@ enum {
   FIRST_SPACING_NS = 40000000,
   // What a checkpoint holds cannot be recycled, and fresh pages cost about a hundredth of this.
   SPACING_NS_PER_BYTE = 30,
+  // More roots make steps longer and checkpoints larger. Without this, memory would grow as their square.
+  SPACING_NS_PER_ROOT = 400000,
 };
 
 // What a model or input file holds is there whether we keep it or not.
@@ -127,6 +129,12 @@ static void thin(gs_past *past) {
   past->spacing_ns = GS_MIN(past->spacing_ns, INT64_MAX / 8) * 2;
 }
 
+static int64_t least_spacing_ns(const gs_snapshot *checkpoint) {
+  size_t for_size =
+      GS_MAX(checkpoint->bytes * SPACING_NS_PER_BYTE, checkpoint->plans.count * SPACING_NS_PER_ROOT);
+  return GS_MAX(FIRST_SPACING_NS, (int64_t)for_size);
+}
+
 // Running out of memory here only makes the past slower to reach.
 void gs_past_begin_step(gs_engine *engine, int64_t step) {
   gs_past *past = &engine->past;
@@ -137,8 +145,7 @@ void gs_past_begin_step(gs_engine *engine, int64_t step) {
   gs_snapshot checkpoint;
   if (!gs_vector_reserve(&past->checkpoints, 1) || !take_snapshot(engine, step, true, &checkpoint)) return;
   if (!count) checkpoint.bytes = 0;
-  past->spacing_ns =
-      GS_MAX(past->spacing_ns, GS_MAX(FIRST_SPACING_NS, (int64_t)checkpoint.bytes * SPACING_NS_PER_BYTE));
+  past->spacing_ns = GS_MAX(past->spacing_ns, least_spacing_ns(&checkpoint));
   past->checkpoints.items[past->checkpoints.count++] = checkpoint;
   past->checkpoint_bytes += checkpoint.bytes;
   while (past->checkpoint_bytes > past->budget_bytes - record_budget(engine)) thin(past);
