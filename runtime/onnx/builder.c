@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "onnx/functions.h"
 #include "onnx/order.h"
 #include "onnx/origin.h"
 
@@ -12,7 +13,7 @@ typedef struct builder {
   const Onnx__Model *model;
   gs_graph *graph;
   gs_arena *arena;
-  gs_map functions;  // by domain, name and overload
+  gs_onnx_functions functions;
   gs_error *err;
 } builder;
 
@@ -40,10 +41,6 @@ static gs_status build_block(builder *b, scope *s, gs_id owner, const char *labe
 
 static gs_status check_memory(const builder *b) {
   return b->arena->failed ? gs_out_of_memory(b->err) : GS_OK;
-}
-
-static const char *domain_of(const char *domain) {
-  return domain && strcmp(domain, "ai.onnx") != 0 ? domain : "";
 }
 
 // ---- Values
@@ -224,19 +221,9 @@ static gs_status read_attributes(builder *b, const scope *s, gs_id node, const O
 
 // ---- Nodes
 
-static const char *function_key(builder *b, const char *domain, const char *name, const char *overload) {
-  return gs_arena_format(&b->source->arena, "%s:%s:%s", domain_of(domain), gs_onnx_text(name),
-                         gs_onnx_text(overload));
-}
-
-static const Onnx__Function *function_of(builder *b, const Onnx__Node *node) {
-  const char *key = b->functions.count ? function_key(b, node->domain, node->op, node->overload) : NULL;
-  return key ? gs_map_get(&b->functions, key) : NULL;
-}
-
 static int find_opset(Onnx__Opset *const *opsets, size_t count, const char *domain) {
   for (size_t i = 0; i < count; i++)
-    if (!strcmp(domain_of(opsets[i]->domain), domain))
+    if (!strcmp(gs_onnx_domain(opsets[i]->domain), domain))
       return (int)GS_MIN(GS_MAX(opsets[i]->version, 1), INT32_MAX);
   return 0;
 }
@@ -299,11 +286,11 @@ static gs_status connect_node(builder *b, scope *s, gs_id id, const Onnx__Node *
 }
 
 static gs_status build_node(builder *b, scope *s, const Onnx__Node *message, size_t index) {
-  const Onnx__Function *function = function_of(b, message);
+  const Onnx__Function *function = gs_onnx_function_of(&b->functions, message);
   gs_node node = {.name = name_node(b, s, message, index),
                   .op = gs_arena_string(b->arena, gs_onnx_text(message->op)),
-                  .domain = gs_arena_string(b->arena, domain_of(message->domain)),
-                  .opset = opset_of(b, s->call, domain_of(message->domain)),
+                  .domain = gs_arena_string(b->arena, gs_onnx_domain(message->domain)),
+                  .opset = opset_of(b, s->call, gs_onnx_domain(message->domain)),
                   .is_call = function != NULL,
                   .block = s->block,
                   .inputs = {GS_ARENA_NEW(b->arena, gs_id, message->n_inputs), message->n_inputs},
@@ -387,54 +374,18 @@ static gs_status build_block(builder *b, scope *s, gs_id owner, const char *labe
   return status;
 }
 
-// ---- Functions
-
-// How many nodes these become once each call has its own copy of its function, up to just past the limit.
-// `sizes` has each function's, plus one, so that a small file that would unfold to billions is refused at
-// once.
-static size_t unfolded_size(builder *b, gs_map *sizes, Onnx__Node *const *nodes, size_t count, size_t depth) {
-  size_t size = count;
-  for (size_t i = 0; i < count && size <= GS_MAX_NODES && depth <= GS_MAX_NESTING; i++) {
-    const Onnx__Function *function = function_of(b, nodes[i]);
-    for (size_t j = 0; !function && j < nodes[i]->n_attributes; j++) {
-      const Onnx__Graph *body = nodes[i]->attributes[j]->graph;
-      if (body) size += unfolded_size(b, sizes, body->nodes, body->n_nodes, depth + 1);
-    }
-    if (!function) continue;
-    uintptr_t key = (uintptr_t)function, known = (uintptr_t)gs_map_get_id(sizes, key);
-    if (!known && gs_map_put_id(sizes, key, (void *)1)) {  // so that one that calls itself is counted once
-      known = 1 + unfolded_size(b, sizes, function->nodes, function->n_nodes, depth + 1);
-      (void)gs_map_put_id(sizes, key, (void *)known);
-    }
-    size += known - (known > 0);
-  }
-  return GS_MIN(size, GS_MAX_NODES + 1);
-}
-
-static gs_status check_unfolding(builder *b, const Onnx__Graph *message) {
-  gs_map sizes = {0};
-  size_t size = unfolded_size(b, &sizes, message->nodes, message->n_nodes, 0);
-  gs_map_free(&sizes);
-  if (size <= GS_MAX_NODES) return GS_OK;
-  return gs_fail(b->err, GS_RESOURCE_EXHAUSTED,
-                 "has too many nodes, with those of each call: the limit is %d", GS_MAX_NODES);
-}
-
-static gs_status index_functions(builder *b) {
-  for (size_t i = 0; i < b->model->n_functions; i++) {
-    Onnx__Function *function = b->model->functions[i];
-    const char *key = function_key(b, function->domain, function->name, function->overload);
-    if (!key || !gs_map_put(&b->functions, key, function)) return gs_out_of_memory(b->err);
-  }
-  return GS_OK;
-}
+// ---- The model
 
 gs_status gs_onnx_build(gs_onnx_source *source, const Onnx__Graph *message, gs_graph *graph, gs_error *err) {
-  builder b = {
-      .source = source, .model = source->message, .graph = graph, .arena = &graph->arena, .err = err};
-  gs_status status = index_functions(&b);
-  if (status == GS_OK && b.functions.count) status = check_unfolding(&b, message);
+  builder b = {.source = source,
+               .model = source->message,
+               .graph = graph,
+               .arena = &graph->arena,
+               .functions.source = source,
+               .err = err};
+  gs_status status = gs_onnx_index_functions(&b.functions, err);
+  if (status == GS_OK) status = gs_onnx_check_unfolding(&b.functions, message, err);
   if (status == GS_OK) status = build_block(&b, &(scope){.path = ""}, GS_NONE, "", message);
-  gs_map_free(&b.functions);
+  gs_onnx_functions_free(&b.functions);
   return status == GS_OK ? gs_graph_finish(graph, err) : status;
 }
