@@ -82,7 +82,7 @@ dnnl_status_t gs_onednn_reorder(gs_onednn_step *step, const dnnl_memory_desc_t *
   return create_step(step, NULL, from, to);
 }
 
-void gs_onednn_step_free(gs_onednn_step *step) {
+static void free_step(gs_onednn_step *step) {
   if (step->primitive) dnnl_primitive_destroy(step->primitive);
 }
 
@@ -156,11 +156,11 @@ static void destroy(const gs_backend *self, void *context) {
   (void)self;
   gs_onednn_kernel *kernel = context;
   for (size_t i = 0; i < GS_COUNT(kernel->variants); i++) {
-    gs_onednn_step_free(&kernel->variants[i].enter);
-    gs_onednn_step_free(&kernel->variants[i].compute);
-    gs_onednn_step_free(&kernel->variants[i].leave);
+    free_step(&kernel->variants[i].enter);
+    free_step(&kernel->variants[i].compute);
+    free_step(&kernel->variants[i].leave);
   }
-  gs_onednn_step_free(&kernel->pack);
+  free_step(&kernel->pack);
   free(kernel);
 }
 

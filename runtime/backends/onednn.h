@@ -79,7 +79,6 @@ dnnl_memory_desc_t gs_onednn_layout(const gs_shape *shape, const int64_t *stride
 dnnl_status_t gs_onednn_operation(gs_onednn_step *step, const void *operation);
 dnnl_status_t gs_onednn_reorder(gs_onednn_step *step, const dnnl_memory_desc_t *from,
                                 const dnnl_memory_desc_t *to);
-void gs_onednn_step_free(gs_onednn_step *step);
 
 // `argument` is such as DNNL_ARG_SRC.
 const dnnl_memory_desc_t *gs_onednn_layout_of(const gs_onednn_step *step, int argument);

@@ -111,4 +111,3 @@ gs_status gs_engine_add_root(gs_engine *engine, const gs_graph *graph, gs_plan *
 
 gs_tensor *const *gs_plan_outputs(const gs_plan *plan) { return plan->completed_runs ? plan->outputs : NULL; }
 int64_t gs_plan_completed_runs(const gs_plan *plan) { return plan->completed_runs; }
-size_t gs_engine_peak_bytes(const gs_engine *engine) { return gs_recycler_peak_bytes(engine->recycler); }

@@ -47,7 +47,4 @@ gs_status gs_engine_drive(gs_engine *engine, const gs_driver *driver, gs_error *
 gs_tensor *const *gs_plan_outputs(const gs_plan *plan);
 int64_t gs_plan_completed_runs(const gs_plan *plan);
 
-// The most that intermediate tensors have taken at one time.
-size_t gs_engine_peak_bytes(const gs_engine *engine);
-
 #endif

@@ -118,11 +118,3 @@ void gs_recycler_close(gs_allocator *self) {
   free_all(idle);
   if (last) free(r);
 }
-
-size_t gs_recycler_peak_bytes(gs_allocator *self) {
-  recycler *r = (recycler *)self;
-  lock(r);
-  size_t peak = r->peak_bytes;
-  unlock(r);
-  return peak;
-}

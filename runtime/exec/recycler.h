@@ -9,7 +9,4 @@
 gs_allocator *gs_recycler_create(void);
 void gs_recycler_close(gs_allocator *recycler);
 
-// The most that its tensors have taken at one time.
-size_t gs_recycler_peak_bytes(gs_allocator *recycler);
-
 #endif

@@ -242,19 +242,6 @@ gs_npy_header gs_npy_header_for(gs_dtype dtype, const gs_shape *shape) {
   return out;
 }
 
-gs_status gs_npy_save(const char *path, gs_tensor *tensor, gs_error *err) {
-  gs_tensor *stored;
-  GS_TRY(naming(path, gs_tensor_cast(NULL, tensor, gs_npy_stored_dtype(tensor->dtype), &stored, err), err));
-  gs_npy_header header = gs_npy_header_for(stored->dtype, &stored->shape);
-  FILE *file = fopen(path, "wbe");
-  bool written = file && fwrite(header.bytes, 1, header.size, file) == header.size &&
-                 fwrite(stored->data, 1, gs_tensor_bytes(stored), file) == gs_tensor_bytes(stored);
-  if (file && fclose(file)) written = false;
-  gs_status status = written ? GS_OK : gs_fail(err, GS_UNAVAILABLE, "%s: %s", path, strerror(errno));
-  gs_tensor_release(stored);
-  return status;
-}
-
 // libzip reads its sources only when the archive closes, so these must last until then.
 typedef struct packing {
   zip_t *archive;

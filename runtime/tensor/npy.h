@@ -28,7 +28,6 @@ gs_status gs_npz_load(const char *path, gs_named_tensors *out_tensors, gs_error 
 gs_dtype gs_npy_stored_dtype(gs_dtype dtype);
 
 // A sequence goes into an .npz as NAME.0, NAME.1 and so on.
-gs_status gs_npy_save(const char *path, gs_tensor *tensor, gs_error *err);
 gs_status gs_npz_save(const char *path, const gs_named_tensors *tensors, gs_error *err);
 
 // For writing an .npy piece by piece: the bytes before the elements. `dtype` is a stored type.

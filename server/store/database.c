@@ -34,8 +34,6 @@ struct gs_database {
   char path[PATH_MAX];
 };
 
-const char *gs_database_path(const gs_database *database) { return database->path; }
-
 static int64_t checksum(const void *bytes, size_t size) {
   return (int64_t)XXH3_64bits(size ? bytes : "", size);
 }

@@ -18,8 +18,6 @@ gs_status gs_database_open(const char *folder, const gs_schema *schema, size_t b
 // Accepts NULL.
 void gs_database_close(gs_database *database);
 
-const char *gs_database_path(const gs_database *database);
-
 // The bytes are borrowed for the call. A failure ends the visits.
 typedef gs_status gs_record_visitor(void *context, gs_record_key key, const void *bytes, size_t size,
                                     gs_error *err);
