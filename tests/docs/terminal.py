@@ -26,6 +26,8 @@ def pattern_of(shown, exact):
 
 
 def matches(shown, printed, exact=True):
+    if not exact:  # the marks and width of a plot come from its numbers
+        shown, printed = (re.sub("[█▄▀─]", " ", text) for text in (shown, printed))
     return re.fullmatch(pattern_of(shown, exact), printed.strip(), re.S) is not None
 
 
