@@ -130,6 +130,8 @@ static void forget_roots(gs_debugger *d) {
   }
   gs_vector_free(&d->roots);
   gs_vector_free(&d->graphs);
+  gs_map_free(&d->roots_by_graph);
+  gs_map_free(&d->roots_by_name);
   gs_vector_free(&d->hit_places);
   gs_map_free(&d->shared_variables);
   gs_arena_free(&d->arena);
@@ -160,9 +162,7 @@ const gs_graph *const *gs_debugger_roots(const gs_debugger *d, size_t *out_count
 gs_pool *gs_debugger_pool(const gs_debugger *d) { return d->abilities.pool; }
 
 gs_root_state *gs_root_of(const gs_debugger *d, const gs_graph *graph) {
-  GS_EACH (root, d->roots)
-    if ((*root)->graph == graph) return *root;
-  return NULL;
+  return gs_map_get_id(&d->roots_by_graph, (uintptr_t)graph);
 }
 
 gs_status gs_root_named(const gs_debugger *d, const char *name, gs_root_state **out_root, gs_error *err) {
@@ -206,13 +206,15 @@ static gs_status catch_up(gs_debugger *d, gs_root_state *root, gs_error *err) {
 gs_status gs_debugger_add_root(gs_debugger *d, const gs_graph *graph, gs_error *err) {
   gs_root_state *root = gs_root_of(d, graph);
   if (root) return catch_up(d, root, err);
-  GS_EACH (other, d->graphs) {
-    if (!strcmp((*other)->name, graph->name))
-      return gs_fail(err, GS_ALREADY_EXISTS, "there is already a root named '%s'", graph->name);
-  }
+  if (gs_map_get(&d->roots_by_name, graph->name))
+    return gs_fail(err, GS_ALREADY_EXISTS, "there is already a root named '%s'", graph->name);
   if (!gs_vector_reserve(&d->roots, 1) || !gs_vector_reserve(&d->graphs, 1) ||
-      !(root = calloc(1, sizeof *root)))
+      !(root = calloc(1, sizeof *root)) || !gs_map_put_id(&d->roots_by_graph, (uintptr_t)graph, root) ||
+      !gs_map_put(&d->roots_by_name, graph->name, root)) {
+    gs_map_remove_id(&d->roots_by_graph, (uintptr_t)graph);
+    free(root);
     return gs_out_of_memory(err);
+  }
   *root = (gs_root_state){.graph = graph, .index = d->roots.count, .survey.root = graph};
   d->roots.items[d->roots.count++] = root;
   d->graphs.items[d->graphs.count++] = graph;

@@ -4,12 +4,12 @@
 #include "debug/trail.h"
 #include "tensor/summary.h"
 
-void gs_guards_update(gs_debugger *d) {
+void gs_guards_update(gs_debugger *d, size_t first_root) {
   if (d->abilities.explain) return;
   bool wanted = false;
   GS_EACH (probe, d->probes_in_order) wanted |= (*probe)->watch && gs_watch_is_fault((*probe)->watch);
-  GS_EACH (each, d->roots) {
-    gs_root_state *root = *each;
+  for (size_t i = first_root; i < d->roots.count; i++) {
+    gs_root_state *root = d->roots.items[i];
     if (root->guard.is_on == wanted) continue;
     root->guard.is_on = wanted;
     d->verdicts = (gs_verdicts){d->position.step + (d->nodes_done || d->run_serial > 1), -1, -1};

@@ -115,7 +115,7 @@ static bool bind(gs_probe *probe, gs_root_state *root, gs_id first_node) {
 gs_status gs_probes_bind(gs_debugger *d, gs_root_state *root, gs_id first_node, gs_error *err) {
   GS_EACH (probe, d->probes_in_order)
     if (!bind(*probe, root, first_node)) return gs_out_of_memory(err);
-  if (!first_node) gs_guards_update(d);
+  if (!first_node) gs_guards_update(d, root->index);
   return GS_OK;
 }
 
@@ -158,7 +158,7 @@ static void remove_probe(gs_debugger *d, gs_probe_kind kind, uint64_t id) {
   while (d->probes_in_order.items[index] != probe) index--;
   gs_vector_remove(&d->probes_in_order, index);
   d->probes_changed = true;
-  if (probe->watch && gs_watch_is_fault(probe->watch)) gs_guards_update(d);
+  if (probe->watch && gs_watch_is_fault(probe->watch)) gs_guards_update(d, 0);
   destroy(probe);
 }
 
@@ -179,7 +179,7 @@ static gs_status set_probe(gs_debugger *d, gs_probe model, gs_error *err) {
   probe->first_node = d->nodes_done;
   d->probes_in_order.items[d->probes_in_order.count++] = probe;
   d->probes_changed = true;
-  if (probe->watch && gs_watch_is_fault(probe->watch)) gs_guards_update(d);
+  if (probe->watch && gs_watch_is_fault(probe->watch)) gs_guards_update(d, 0);
   GS_EACH (root, d->roots) {
     if (bind(probe, *root, 0)) continue;
     remove_probe(d, model.kind, model.id);

@@ -127,9 +127,10 @@ struct gs_debugger {
   GS_VECTOR(const gs_listener *) listeners;
   GS_VECTOR(gs_root_state *) roots;
   GS_VECTOR(const gs_graph *) graphs;  // theirs
-  gs_map shared_variables;             // by name
-  gs_arena arena;                      // holds the variables
-  gs_map probes[GS_PROBE_KINDS];       // by id
+  gs_map roots_by_graph, roots_by_name;
+  gs_map shared_variables;        // by name
+  gs_arena arena;                 // holds the variables
+  gs_map probes[GS_PROBE_KINDS];  // by id
   GS_VECTOR(gs_probe *) probes_in_order;
   unsigned probes_want;
   bool probes_changed;  // since that was worked out
@@ -193,7 +194,7 @@ gs_status gs_tape_record(gs_debugger *debugger, gs_replay replay, size_t budget_
                          gs_error *err);
 
 // guard.c
-void gs_guards_update(gs_debugger *debugger);
+void gs_guards_update(gs_debugger *debugger, size_t first_root);
 void gs_guard_note(gs_debugger *debugger, const gs_node_report *report);
 void gs_guard_judge(gs_debugger *debugger, gs_tensor *const *values);
 void gs_guard_reset(gs_guard *guard);
