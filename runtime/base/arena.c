@@ -75,6 +75,9 @@ char *gs_arena_format(gs_arena *arena, const char *format, ...) {
   return copy;
 }
 
+void *gs_arena_take(void *arena, size_t size) { return gs_arena_alloc(arena, size, 1); }
+void gs_arena_leave(void *arena, void *block) { (void)arena, (void)block; }
+
 void gs_arena_free(gs_arena *arena) {
   for (gs_arena_block *block = arena->newest, *older; block; block = older) {
     older = block->older;

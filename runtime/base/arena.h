@@ -27,6 +27,10 @@ char *gs_arena_text(gs_arena *arena, const char *text, size_t length);
 char *gs_arena_string(gs_arena *arena, const char *string);
 char *gs_arena_format(gs_arena *arena, const char *format, ...) GS_PRINTF(2, 3);
 
+// For a library that takes a pair of functions like malloc and free, and a context for them.
+void *gs_arena_take(void *arena, size_t size);
+void gs_arena_leave(void *arena, void *block);
+
 // Leaves the arena empty and ready for use.
 void gs_arena_free(gs_arena *arena);
 

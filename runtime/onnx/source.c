@@ -103,9 +103,6 @@ static gs_status rewrite(rewriter *r, const ProtobufCMessageDescriptor *type, co
   return GS_OK;
 }
 
-static void *arena_take(void *arena, size_t size) { return gs_arena_alloc(arena, size, 1); }
-static void arena_keep(void *arena, void *memory) { (void)arena, (void)memory; }
-
 gs_status gs_onnx_source_open(gs_onnx_source *source, const char *path,
                               const ProtobufCMessageDescriptor *type, gs_error *err) {
   *source = (gs_onnx_source){.path = path};
@@ -121,7 +118,7 @@ gs_status gs_onnx_source_open(gs_onnx_source *source, const char *path,
   if (!(r.out = malloc(measured.size + 1))) return gs_out_of_memory(err);
   r.room = measured.size;
   gs_status status = rewrite(&r, type, start, end, 0);
-  ProtobufCAllocator allocator = {arena_take, arena_keep, &source->arena};
+  ProtobufCAllocator allocator = {gs_arena_take, gs_arena_leave, &source->arena};
   if (status == GS_OK && !(source->message = protobuf_c_message_unpack(type, &allocator, r.size, r.out)))
     status = source->arena.failed ? gs_out_of_memory(err)
                                   : gs_fail(err, GS_INVALID_ARGUMENT, "is damaged, or is not an ONNX file");

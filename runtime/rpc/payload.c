@@ -105,11 +105,8 @@ static void mend_strings(ProtobufCMessage *message) {
   }
 }
 
-static void *take_from_arena(void *arena, size_t size) { return gs_arena_alloc(arena, size, 1); }
-static void leave_in_arena(void *arena, void *block) { (void)arena, (void)block; }
-
 void *gs_message_unpack(const void *bytes, size_t size, const gs_message_type *type, gs_arena *arena) {
-  ProtobufCAllocator allocator = {take_from_arena, leave_in_arena, arena};
+  ProtobufCAllocator allocator = {gs_arena_take, gs_arena_leave, arena};
   ProtobufCMessage *message = protobuf_c_message_unpack(type, arena ? &allocator : NULL, size, bytes);
   if (message) mend_strings(message);
   return message;
