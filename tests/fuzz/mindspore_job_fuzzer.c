@@ -13,8 +13,8 @@ static const gs_message_type *const types[SORTS] = {
     GS_MS_TYPE(tensor),  GS_MS_TYPE(layout),  GS_MS_TYPE(described), GS_MS_TYPE(hit)};
 
 typedef struct message {
-  unsigned sort;
   size_t start, size;
+  unsigned sort;
   bool begins_letter;
 } message;
 
@@ -26,7 +26,7 @@ static size_t split(const uint8_t *data, size_t size, message messages[MAX_MESSA
       at += 2;
       if (length == END_OF_LETTER) break;
       if (length > size - at || count == MAX_MESSAGES) return count;
-      messages[count++] = (message){sort, at, length, first};
+      messages[count++] = (message){at, length, sort, first};
       at += length;
     }
   return count;

@@ -50,17 +50,18 @@ static gs_cause_link *add_link(gs_cause *cause, gs_role role, const gs_fact *fac
 
 // Where a tensor was written several times in a run, the last stands for them.
 static void add_run_up(const gs_job *job, gs_cause *cause, const gs_fact *fact) {
+  const char *name = gs_fact_name(fact);
+  for (size_t i = 0; i < cause->run_up_count; i++)
+    if (cause->run_up[i].tensor == name) return;
   struct gs_run_up_point points[RUN_UP_RUNS], *end = points + RUN_UP_RUNS, *first = end;
   for (const gs_fact *f = fact; f && f->is_summarised && first > points;
        f = gs_facts_find(&job->facts, f->previous))
     if (first == end || !f->slot || first->step != f->step || first->run != f->run)
       *--first = (struct gs_run_up_point){f->step, f->run, f->summary};
   size_t count = (size_t)(end - first);
-  for (size_t i = 0; i < cause->run_up_count; i++)
-    if (cause->run_up[i].tensor == gs_fact_name(fact)) return;
   if (count > 1)
     cause->run_up[cause->run_up_count++] =
-        (gs_run_up){gs_fact_name(fact), gs_arena_copy(&cause->arena, first, count, sizeof *first), count};
+        (gs_run_up){name, gs_arena_copy(&cause->arena, first, count, sizeof *first), count};
 }
 
 static bool add_origin(const gs_job *job, gs_cause *cause, gs_fact *origin) {
