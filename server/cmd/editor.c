@@ -6,6 +6,7 @@
 #include <locale.h>
 #include <signal.h>
 #include <string.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/folder.h"
@@ -171,7 +172,6 @@ gs_status gs_editor_open(const gs_invocation *call, gs_editor **out_editor, gs_e
   el_set(editor->line, EL_BIND, "^I", "complete", NULL);
   el_set(editor->line, EL_ADDFN, "abandon", "drop the line", abandon);
   el_set(editor->line, EL_BIND, "^C", "abandon", NULL);
-  el_set(editor->line, EL_SETTY, "-d", "intr=", NULL);
   el_set(editor->line, EL_BIND, "^R", "em-inc-search-prev", NULL);
   el_set(editor->line, EL_BIND, "^W", "ed-delete-prev-word", NULL);
   el_set(editor->line, EL_BIND, "\033[3~", "ed-delete-next-char", NULL);
@@ -190,12 +190,20 @@ void gs_editor_close(gs_editor *editor) {
   free(editor);
 }
 
+// Before the prompt is shown, or keys that follow it closely are echoed twice. libedit puts all of it back.
+static void take_terminal(EditLine *line) {
+  struct termios settings;
+  el_set(line, EL_PREP_TERM, 1);
+  if (tcgetattr(STDIN_FILENO, &settings)) return;
+  settings.c_cc[VINTR] = _POSIX_VDISABLE;
+  tcsetattr(STDIN_FILENO, TCSANOW, &settings);
+}
+
 const char *gs_editor_read(gs_editor *editor) {
   int length;
   bool typed = *editor->history_file.text;
   editor->line_is_abandoned = false;
-  if (typed)
-    el_set(editor->line, EL_PREP_TERM, 1);  // or keys that follow the prompt closely are echoed twice
+  if (typed) take_terminal(editor->line);
   const char *line = el_gets(editor->line, &length);
   bool interrupted = editor->line_is_abandoned || (length < 0 && errno == EINTR);
   if (typed && !line) gs_newline();

@@ -5,13 +5,15 @@ import random
 import signal
 import threading
 import time
+from pathlib import Path
 
 import grpc
 import numpy as np
 from clients import Api
-from harness import eventually, node, only, save_model, value
+from harness import GRAPHSTEP, eventually, node, only, save_model, value
 
-KILLS = 100
+# Under the sanitizers a restart is so slow that the hits to be read at the next pile up.
+KILLS = 16 if "address" in Path(GRAPHSTEP).parent.name else 100
 WATCH = "min > 0 on next"
 
 

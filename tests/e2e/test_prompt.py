@@ -1,6 +1,7 @@
 """`graphstep attach`, through a terminal."""
 
 import subprocess
+import termios
 
 import pytest
 from harness import GRAPHSTEP, eventually, node, only, parse_lines, save_model, value
@@ -62,6 +63,7 @@ def test_history_lasts_and_is_shared(stopped):
 
 def test_ctrl_c_ends_the_command_or_the_line_but_not_the_prompt(stopped):
     with attach(stopped) as screen:
+        assert termios.tcgetattr(screen.terminal)[-1][termios.VINTR] == b"\0", "a signal could be lost"
         screen.type("kill").expect("kill").type("\x03").expect(PROMPT)
         screen.type("continue --target net\n").expect("step: ", " of 1,000,000,000,000")
         screen.type("\x03").expect("Paused", PROMPT)

@@ -107,7 +107,7 @@ def test_bad_commands(rig):
 
 def test_every_command_has_help(rig):
     rows = [line.split("  ")[1].split() for line in rig.text("--help").splitlines() if line.startswith("  ")]
-    commands = [[word for word in row if word.islower()] for row in rows]
+    commands = [[word for word in row if word.islower() and word.isalpha()] for row in rows]
     assert ["watch", "add"] in commands and ["serve"] in commands
     for command in commands:
         assert f"Example: graphstep {' '.join(command)}" in rig.text(*command, "--help")

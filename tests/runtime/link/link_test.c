@@ -54,6 +54,7 @@ static gs_link *make_link(void) {
   gs_link *link = malloc(sizeof *link);
   *link = (gs_link){.listener = gs_link_listener(link),
                     .process = getpid(),
+                    .crowding = 1,
                     .lock = PTHREAD_MUTEX_INITIALIZER,
                     .sendable = PTHREAD_COND_INITIALIZER};
   return link;
