@@ -6,8 +6,8 @@ build/venv/.installed: tests/requirements.txt
 	$(@D)/bin/pip install --quiet -r $<
 	@touch $@
 
-test-runtime test-operators test-e2e test-web build/web-tests/models/.written lint-python bench-runtime \
-  bench-server bench-web: | $(PYTHON_READY)
+test-runtime test-operators test-e2e test-web test-web-unit build/web-tests/models/.written lint-python \
+  bench-runtime bench-server bench-web: | $(PYTHON_READY)
 
 # ---- Tests
 
