@@ -32,7 +32,7 @@ test-python: python $(BUILD)/graphstep | $(MODELS_READY)
 
 lint: lint-package
 lint-package: | $(MODELS_READY)
-	$(MODELS_PYTHON) -m mypy runtime/python examples/pytorch/train.py
+	$(MODELS_PYTHON) -m mypy runtime/python/graphstep runtime/python/setup.py examples/pytorch/train.py
 
 bench: bench-python
 bench-python: python $(BUILD)/graphstep | $(MODELS_READY)

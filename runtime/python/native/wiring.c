@@ -34,7 +34,7 @@ void gs_root_destroy(gs_job *job, gs_root *root) {
   GS_EACH (value, root->values) gs_fact_release(&job->facts, value->latest);
   gs_vector_free(&root->values);
   gs_vector_free(&root->inputs);
-gs_vector_free(&root->updated);
+  gs_vector_free(&root->updated);
   gs_map_free(&root->stand_ins);
   gs_graph_destroy(root->graph);
 }
