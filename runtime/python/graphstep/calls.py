@@ -19,7 +19,7 @@ from .graph import Family, Root, Scope
 from .modules import Modules, Visit, tensors_in
 from .observer import Observer
 
-_autograd_node = torch._C._current_autograd_node  # type: ignore[attr-defined]
+_autograd_node = torch._C._current_autograd_node
 _WRAPPERS = {"DistributedDataParallel": "module", "DataParallel": "module", "OptimizedModule": "_orig_mod"}
 
 # What is put back when a call ends: the observer's scope, depth and caller; and the call's visit, if any.

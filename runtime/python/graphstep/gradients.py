@@ -112,7 +112,7 @@ class Gradients:
             and parameter.is_leaf
             and self._hooks.get(variable, (0,))[0] != id(parameter)
         ):
-            handle = parameter.register_post_accumulate_grad_hook(partial(self.on_accumulated, variable))
+            handle = parameter.register_post_accumulate_grad_hook(partial(self.on_accumulated, variable))  # type: ignore[no-untyped-call]
             self._hooks[variable] = id(parameter), handle
 
     def on_accumulated(self, variable: Variable, parameter: Tensor) -> None:

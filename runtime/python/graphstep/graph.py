@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -14,7 +15,7 @@ from .source import Lines
 # From here on, further passes through one line of code in a run share a node.
 MOST_REPEATS = 1024
 
-_free_weak = torch.UntypedStorage._free_weak_ref
+_free_weak: Any = torch.UntypedStorage._free_weak_ref
 
 
 class Value:
@@ -26,7 +27,7 @@ class Value:
         self.weak = 0
         self.tag = 0  # what its storage was tagged with then
 
-    def remember(self, storage: torch.UntypedStorage | None, tag: int) -> None:
+    def remember(self, storage: Any, tag: int) -> None:
         old, self.tag = self.weak, tag
         self.weak = 0 if storage is None else storage._weak_ref()
         if old:
@@ -194,7 +195,9 @@ class Family:
 
     def __init__(self, name: str, module: torch.nn.Module | None) -> None:
         self.name = name
-        self.module = None if module is None else weakref.ref(module)
+        self.module: Callable[[], torch.nn.Module | None] = (
+            (lambda: None) if module is None else weakref.ref(module)
+        )
         self.variables: dict[str, Variable] = {}
         self.buffers: list[Variable] = []  # among those
         self.borrowed: list[Variable] = []  # that it has in common with an earlier family

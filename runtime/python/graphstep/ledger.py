@@ -28,7 +28,7 @@ DTYPES: dict[torch.dtype, str] = {getattr(torch, name): name for name in _DTYPE_
 @contextmanager
 def unobserved() -> Iterator[None]:
     """For our own work on tensors."""
-    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction(), torch.no_grad():  # type: ignore[attr-defined]
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction(), torch.no_grad():  # type: ignore[no-untyped-call]
         yield
 
 

@@ -20,7 +20,7 @@ MOST_FAMILIES = 256
 # Forward nodes are remembered for their backward, in two generations of this size.
 GENERATION = 1 << 16
 
-_Lazy = torch.nn.parameter.UninitializedTensorMixin
+_LAZY = torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer
 
 Made = tuple[Node, int]  # and its run
 
@@ -79,7 +79,7 @@ class Observer:
 
     def survey(self, family: Family, stray: torch.nn.Module | None = None, prefix: str = "") -> None:
         """Takes in the modules and variables that it has now, or one that it calls and does not hold."""
-        top = stray if stray is not None else family.module and family.module()
+        top = family.module() if stray is None else stray
         for dotted, module in () if top is None else top.named_modules(prefix=prefix):
             if id(module) not in self._homes:
                 self._homes[id(module)] = family
@@ -142,7 +142,7 @@ class Observer:
         ledger = self.ledger
         for variable in variables:
             tensor = variable.tensor()
-            if tensor is None or isinstance(tensor, _Lazy):
+            if tensor is None or isinstance(tensor, _LAZY):
                 continue
             tag = ledger.tag_of(tensor) or (variable.tag if storage_of(tensor) is None else 0)
             is_known = tag and self._variables.get(id(tensor)) is variable and variable.tag > ledger.floor

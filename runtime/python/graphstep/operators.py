@@ -18,8 +18,8 @@ from .ledger import SHARED, Tensors
 from .observer import Observer
 from .schemas import Plan, Sort, plan_for
 
-_autograd_node = torch._C._current_autograd_node  # type: ignore[attr-defined]
-_sequence_number = torch._C._autograd._get_sequence_nr  # type: ignore[attr-defined]
+_autograd_node = torch._C._current_autograd_node
+_sequence_number = torch._C._autograd._get_sequence_nr
 
 # A node that is about to run: itself, its run, its operands' tags, its operands, what it writes, and flags.
 Call = tuple[Node, int, list[int], Tensors, Sequence[Any], int]

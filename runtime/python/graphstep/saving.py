@@ -52,7 +52,7 @@ class Saver:
             self._kept = {"step": self._observer.step, "runs": [], "weights": {}}
             self._kept["optimizers"] = [_copied(optimizer.state_dict()) for optimizer in self._optimizers]
         if family.name not in self._kept["weights"]:
-            module = family.module and family.module()
+            module = family.module()
             with unobserved():
                 weights = {name: each.tensor() for name, each in family.variables.items() if each.is_loose}
                 self._kept["weights"][family.name] = _copied(

@@ -104,7 +104,7 @@ class Session:
                 Path(save_on_hit).absolute(),
                 observer,
                 self._training.optimizers,
-                self._member and self._member.rank,
+                self._member.rank if self._member else None,
             )
             observer.on_run.append(saver.on_run)
             observer.on_input.append(saver.on_input)
@@ -171,7 +171,7 @@ class Session:
                 server,
                 self._name,
                 note,
-                member and member.job,
+                member.job if member else None,
                 member.rank if member else 0,
                 member.ranks if member else 0,
             )
@@ -203,7 +203,7 @@ class Session:
             self._hooks.callback(setattr, owner, name, original)
 
     def _hook(self) -> None:
-        training, utils, scaler = self._training, torch.nn.utils, torch.amp.GradScaler
+        training, utils, scaler = self._training, torch.nn.utils, torch.amp.grad_scaler.GradScaler
         self._patch(self._calls.wrap, "_call_impl", torch.nn.Module)
         self._patch(training.wrap_backward, "backward", torch.autograd)
         self._patch(training.wrap_clip, "clip_grad_norm_", utils, utils.clip_grad)
@@ -292,4 +292,9 @@ class Session:
             self.hit_count, self.is_killed = self._job.end(text and text.replace("\0", "?"))
 
 
-os.register_at_fork(after_in_child=lambda: current and current.after_fork())
+def _after_fork() -> None:
+    if current:
+        current.after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)

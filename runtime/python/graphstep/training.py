@@ -308,7 +308,7 @@ class Training:
 
     def designate(self, optimizer: Optimizer | None) -> None:
         self._is_chosen, self._is_held = True, False
-        self._designated = optimizer and weakref.ref(optimizer)
+        self._designated = None if optimizer is None else weakref.ref(optimizer)
 
     def _others_in_use(self, optimizer: Optimizer) -> list[Optimizer]:
         """Those that have yet to step, and train other weights that this step has used: the rest of a GAN."""
