@@ -62,6 +62,8 @@ def launch(rig, script, *flags, arguments=(), ranks=0, **variables):
         f"--nproc-per-node={ranks}",
     ]
     command = [*(torchrun if ranks else ()), "-m", "graphstep", *flags, HERE / "scripts" / script, *arguments]
+    # A shell's background jobs ignore Ctrl+C, and Python leaves it so.
+    python = "--default-signal=INT", sys.executable
     return rig.start(
-        *command, program=sys.executable, OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo", **variables
+        *python, *command, program="env", OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo", **variables
     )
