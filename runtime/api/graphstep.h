@@ -75,6 +75,9 @@ typedef struct gs_session_options {
   // Called for each hit, on any thread, with the target waiting. It must not use the session.
   void (*hit)(void *context, const gs_hit_report *hit);
   void *context;
+
+  // Called likewise, once for each kind of thing that could not be checked. By default, stderr is warned.
+  void (*unchecked)(void *context, const char *what, const char *reason);
 } gs_session_options;
 
 // `options` may be NULL.

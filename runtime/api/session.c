@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/terminal.h"
 
 gs_error *gs_api_error(void) {
   static _Thread_local gs_error error;
@@ -46,6 +47,15 @@ static void forward_hit(void *context, const gs_hit *hit) {
   if (session->hit) session->hit(session->context, &report);
 }
 
+// A host that does not ask is told all the same.
+static void forward_unchecked(void *context, const gs_unchecked *unchecked) {
+  const gs_session *session = context;
+  if (session->unchecked)
+    session->unchecked(session->context, unchecked->what, unchecked->reason);
+  else
+    gs_warn("unchecked: %s: %s", unchecked->what, unchecked->reason);
+}
+
 static gs_status read_options(const gs_session_options *options, gs_debugger_options *out, gs_error *err) {
   static const char *const actions[] = {
       [GS_ON_HIT_STOP] = "stop", [GS_ON_HIT_CONTINUE] = "continue", [GS_ON_HIT_EXIT] = "exit"};
@@ -74,8 +84,9 @@ static gs_status start(gs_session *session, const gs_session_options *options, g
                                .kernel_by_kernel = options->kernel_by_kernel};
   GS_TRY(gs_engine_create(&running, false, session->debugger, &session->engine, err));
   session->hit = options->hit;
+  session->unchecked = options->unchecked;
   session->context = options->context;
-  session->listener = (gs_listener){.hit = forward_hit, .context = session};
+  session->listener = (gs_listener){.hit = forward_hit, .unchecked = forward_unchecked, .context = session};
   GS_TRY(gs_debugger_add_listener(session->debugger, &session->listener, err));  // no other thread has it yet
   if (!options->server) return GS_OK;
   session->studies = gs_runtime_studies(NULL);
@@ -101,6 +112,7 @@ void gs_session_close(gs_session *session) {
   if (session->engine) {
     gs_debugger_acquire(session->debugger);
     gs_engine_end_trace(session->engine);
+    gs_debugger_report_idle_watches(session->debugger);
     gs_debugger_end(session->debugger, session->step, NULL);
     gs_debugger_release(session->debugger);
   }

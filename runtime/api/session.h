@@ -25,6 +25,7 @@ struct gs_session {
   gs_studies studies;
   gs_listener listener;
   void (*hit)(void *context, const gs_hit_report *hit);
+  void (*unchecked)(void *context, const char *what, const char *reason);
   void *context;
   int64_t step;
   uint64_t watch_count;

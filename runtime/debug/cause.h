@@ -56,6 +56,7 @@ typedef struct gs_cause {
   const char *background;  // where the fatal zero or extreme came from, or ""
   const char *remedy;      // or ""
   bool intended;           // it is a mask, not a fault
+  bool unsure;             // the true origin may lie elsewhere: `reason` says why, and there is no remedy
   bool from_other_rank;
   gs_run_up run_up[GS_SHOWN_OPERANDS];
   size_t run_up_count;

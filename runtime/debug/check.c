@@ -74,6 +74,14 @@ static void raise_hit(const checker *c, const gs_site *site, const gs_subject *s
   gs_cause_destroy(cause);
 }
 
+// Each watch of a tensor is asked in turn, and `fault` has counted every output of a node.
+static void count_checked(gs_debugger *d, const gs_site *site) {
+  bool is_output = !gs_value_is_source(&d->root->graph->values.items[site->value]);
+  uint64_t *counted = &d->root->counted_at.items[site->value];
+  if (*counted != d->reports && !(is_output && gs_debugger_wants(d) & GS_WANTS_FAULTS)) d->tensors_checked++;
+  *counted = d->reports;
+}
+
 // True if the same tensor need not be asked again in later steps.
 static bool check(const checker *c, const gs_site *site, const gs_subject *subject) {
   const gs_watch *watch = site->probe->watch;
@@ -83,6 +91,7 @@ static bool check(const checker *c, const gs_site *site, const gs_subject *subje
     return true;
   }
   gs_track *track = site->track;
+  if (site->probe->id != GS_GOAL_ID) count_checked(c->debugger, site);
   bool holds = gs_condition_holds(&watch->condition, subject);
   if (holds && !track->holding) track->since_step = subject->step;
   track->holding = holds;
@@ -123,6 +132,7 @@ static void check_output(const checker *c, const gs_site *site, const gs_node_re
 // Sources come first, so that a node's first hit is the nearest to the cause.
 static void check_sites(const checker *c, const gs_node_report *report,
                         bool (*wanted)(void *, const gs_probe *), void *context) {
+  c->debugger->reports++;
   const gs_sites *sites = &c->debugger->root->sites.items[c->position->node->id];
   GS_EACH (site, *sites) {
     if (site->track && site->is_source && report->inputs[site->slot] &&
@@ -164,6 +174,7 @@ static void check_update_site(gs_debugger *d, const gs_site *site, gs_tensor *pr
 void gs_check_update(gs_debugger *d, gs_id parameter, gs_tensor *previous, gs_tensor *current) {
   const gs_sites *sites = &d->root->update_sites;
   size_t low = 0, high = sites->count;
+  d->reports++;
   while (low < high) {
     size_t middle = (low + high) / 2;
     if (sites->items[middle].value < parameter)

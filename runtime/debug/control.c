@@ -195,7 +195,8 @@ void gs_debugger_linger(gs_debugger *d) {
 
 void gs_debugger_end(gs_debugger *d, int64_t steps, const char *error) {
   d->position.depth = 0;
-  GS_TELL(d, ended, &(gs_end){steps, error ? error : "", atomic_load(&d->killed) && !d->is_complete});
+  bool killed = atomic_load(&d->killed) && !d->is_complete;
+  GS_TELL(d, ended, &(gs_end){steps, error ? error : "", killed, gs_debugger_coverage(d)});
 }
 
 bool gs_debugger_goal_met(const gs_debugger *d) { return d->goal_met; }

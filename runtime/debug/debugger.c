@@ -101,6 +101,8 @@ gs_status gs_debugger_add_listener(gs_debugger *d, const gs_listener *listener, 
   if (!gs_vector_push(&d->listeners, listener)) return gs_out_of_memory(err);
   if (listener->root_added)
     GS_EACH (graph, d->graphs) listener->root_added(listener->context, *graph);
+  if (listener->unchecked)
+    GS_EACH (unchecked, d->unchecked) listener->unchecked(listener->context, unchecked);
   if (listener->stopped && d->stopped) listener->stopped(listener->context, &d->stop);
   return GS_OK;
 }
@@ -121,6 +123,7 @@ static void forget_roots(gs_debugger *d) {
     gs_vector_free(&root->needs);
     gs_vector_free(&root->update_sites);
     gs_vector_free(&root->variables);
+    gs_vector_free(&root->counted_at);
     gs_vector_free(&root->connections);
     gs_vector_free(&root->guard.origins);
     gs_guard_reset(&root->guard);
@@ -135,6 +138,7 @@ static void forget_roots(gs_debugger *d) {
   gs_vector_free(&d->hit_places);
   gs_map_free(&d->shared_variables);
   gs_arena_free(&d->arena);
+  GS_EACH (unchecked, d->unchecked) unchecked->position = (gs_position){0};
   d->root = NULL;
   d->position = (gs_position){0};
 }
@@ -186,15 +190,17 @@ static gs_variable_state *variable_for(gs_debugger *d, const gs_value *parameter
 
 static gs_status catch_up(gs_debugger *d, gs_root_state *root, gs_error *err) {
   const gs_graph *graph = root->graph;
-  size_t first_node = root->sites.count, new_nodes = graph->nodes.count - first_node;
+  size_t first_node = root->sites.count, new_nodes = graph->nodes.count - first_node,
+         new_values = graph->values.count - root->variables.count;
   if (!gs_vector_reserve(&root->sites, new_nodes) || !gs_vector_reserve(&root->needs, new_nodes) ||
-      !gs_vector_reserve(&root->variables, graph->values.count - root->variables.count))
+      !gs_vector_reserve(&root->variables, new_values) || !gs_vector_reserve(&root->counted_at, new_values))
     return gs_out_of_memory(err);
   while (root->variables.count < graph->values.count) {
     const gs_value *value = &graph->values.items[root->variables.count];
     gs_variable_state *variable = value->kind == GS_PARAMETER ? variable_for(d, value) : NULL;
     if (value->kind == GS_PARAMETER && !variable) return gs_out_of_memory(err);
     root->variables.items[root->variables.count++] = variable;
+    root->counted_at.items[root->counted_at.count++] = 0;
   }
   while (root->sites.count < graph->nodes.count) {
     root->sites.items[root->sites.count++] = (gs_sites){0};

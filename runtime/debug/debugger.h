@@ -38,7 +38,8 @@ void gs_debugger_kill(gs_debugger *debugger);
 
 // ---- The rest is called while holding it.
 
-// The listener is borrowed until it is removed. It is told at once of the roots so far, and of a stop.
+// The listener is borrowed until it is removed. It is told at once of the roots so far, of what has gone
+// unchecked, and of a stop.
 gs_status gs_debugger_add_listener(gs_debugger *debugger, const gs_listener *listener, gs_error *err);
 void gs_debugger_remove_listener(gs_debugger *debugger, const gs_listener *listener);
 
@@ -88,6 +89,15 @@ void gs_debugger_pause(gs_debugger *debugger);
 // Removes all that has a server's id, resumes, and never stops again.
 void gs_debugger_detach(gs_debugger *debugger);
 
+// Tells the listeners that something was not looked at, unless they know. `what` is a format, and its text
+// is the kind: so it names no step, and seldom a node.
+void gs_debugger_report_unchecked(gs_debugger *debugger, const char *reason, const char *what, ...)
+    GS_PRINTF(3, 4);
+
+// Reports as unchecked each of the target's own watches that matches nothing in the roots so far.
+void gs_debugger_report_idle_watches(gs_debugger *debugger);
+
+gs_coverage gs_debugger_coverage(const gs_debugger *debugger);
 bool gs_debugger_is_stopped(const gs_debugger *debugger);
 uint64_t gs_debugger_hit_count(const gs_debugger *debugger);
 

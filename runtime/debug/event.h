@@ -77,10 +77,21 @@ typedef struct gs_sample {
   gs_summary summary;
 } gs_sample;
 
+// These two are as in the API.
+typedef struct gs_unchecked {
+  const char *what, *reason;
+  gs_position position;  // of a run, with no node
+} gs_unchecked;
+
+typedef struct gs_coverage {
+  uint64_t tensors, watches, unchecked;
+} gs_coverage;
+
 typedef struct gs_end {
   int64_t steps;      // completed
   const char *error;  // "" unless it failed
   bool killed;
+  gs_coverage coverage;
 } gs_end;
 
 // Each function may be NULL. They are called one at a time, by the thread that holds the debugger, with
@@ -89,6 +100,7 @@ typedef struct gs_listener {
   void (*root_added)(void *context, const gs_graph *root);  // the graph lasts as long as the debugger is used
   void (*run_began)(void *context, const gs_position *position);
   void (*hit)(void *context, const gs_hit *hit);
+  void (*unchecked)(void *context, const gs_unchecked *unchecked);
   void (*stopped)(void *context, const gs_stop *stop);
   void (*resumed)(void *context);
   void (*sampled)(void *context, const gs_sample *sample);

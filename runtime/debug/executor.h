@@ -140,6 +140,9 @@ void gs_debugger_return_to_run(gs_debugger *debugger, const gs_position *positio
 // It gets its time, watch and group here. Hits take effect at `end_run`, which may come at any node.
 void gs_debugger_report_fault(gs_debugger *debugger, gs_hit hit);
 
+// For such an executor: it has looked at so many more tensors for `fault`.
+void gs_debugger_count_checked(gs_debugger *debugger, uint64_t tensors);
+
 // How many collectives this rank has begun.
 void gs_debugger_count_collectives(gs_debugger *debugger, uint64_t count);
 

@@ -24,6 +24,7 @@ void gs_guard_note(gs_debugger *d, const gs_node_report *report) {
   gs_pool *pool = d->abilities.pool;
   gs_debugger_fetch(d, report->inputs, node->inputs.count);
   gs_debugger_fetch(d, report->outputs, node->outputs.count);
+  for (size_t i = 0; i < node->outputs.count; i++) d->tensors_checked += report->outputs[i] != NULL;
   guard->suspicious = guard->suspicious || gs_node_is_suspicious(d->root->graph, node, report, pool);
   for (size_t i = 0; !guard->first_nan.tensor && i < node->outputs.count; i++) {
     gs_tensor *output = report->outputs[i];

@@ -185,6 +185,7 @@ static gs_status set_probe(gs_debugger *d, gs_probe model, gs_error *err) {
     remove_probe(d, model.kind, model.id);
     return gs_out_of_memory(err);
   }
+  d->watches_had += probe->watch && probe->id != GS_GOAL_ID;
   return GS_OK;
 }
 

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "debug/executor.h"
+#include "debug/unchecked.h"
 
 // A watch, breakpoint or pin. Each is bound to its sites when it or a root arrives, so a node pays only for
 // the probes that match it.
@@ -99,6 +100,7 @@ struct gs_root_state {
   GS_VECTOR(gs_needs) needs;                 // by node
   gs_sites update_sites;                     // in order of value
   GS_VECTOR(gs_variable_state *) variables;  // by value; NULL unless it is a parameter
+  GS_VECTOR(uint64_t) counted_at;            // by value: the debugger's `reports` when it was last counted
   GS_VECTOR(gs_connection) connections;
   uint64_t run_serial;  // of its latest run, or 0
   int64_t step, run;    // of that run
@@ -140,6 +142,9 @@ struct gs_debugger {
   uint64_t run_serial;  // counts the runs of all roots from 1
   uint64_t nodes_done;  // in this run
   uint64_t hit_count, group_count, collectives;
+  uint64_t reports;  // of nodes and updates that had watches
+  uint64_t tensors_checked, watches_had;
+  gs_unchecked_list unchecked;
   gs_position first_hit;  // since the last time that hits were acted on
   gs_frame first_hit_frames[GS_MAX_NESTING];
   GS_VECTOR(gs_hit_place) hit_places;  // in order

@@ -32,21 +32,39 @@ static void remove_rule(gs_link *link, const gs_pb_rule *rule) {
   gs_message_free(gs_map_remove_id(&link->rules, rule_key(rule)));
 }
 
-// A rule that has not changed is left alone, so that it keeps its counts.
-static void set_rule(gs_link *link, const gs_pb_rule *rule) {
-  const gs_pb_rule *held = gs_map_get_id(&link->rules, rule_key(rule));
-  if (held && !rule->removed && gs_rule_equal(held, rule)) return;
-  remove_rule(link, rule);
-  if (rule->removed || install(link->debugger, rule, &(gs_error){0}) != GS_OK) return;
+static gs_status add_rule(gs_link *link, const gs_pb_rule *rule, gs_error *err) {
+  GS_TRY(install(link->debugger, rule, err));
   gs_pb_rule *copy = gs_message_clone(rule, NULL);
-  if (copy && !gs_map_put_id(&link->rules, rule_key(rule), copy)) gs_message_free(copy);
+  if (copy && gs_map_put_id(&link->rules, rule_key(rule), copy)) return GS_OK;
+  gs_message_free(copy);
+  remove_rule(link, rule);
+  return gs_out_of_memory(err);
+}
+
+// A rule that has not changed is left alone, so that it keeps its counts. Nobody may be waiting for the
+// reply, so a failure is also reported as unchecked.
+static gs_status set_rule(gs_link *link, const gs_pb_rule *rule, gs_error *err) {
+  const gs_pb_rule *held = gs_map_get_id(&link->rules, rule_key(rule));
+  if (held && !rule->removed && gs_rule_equal(held, rule)) return GS_OK;
+  remove_rule(link, rule);
+  gs_status status = rule->removed ? GS_OK : add_rule(link, rule, err);
+  if (status == GS_OK) return GS_OK;
+  if (rule->sort_case == GS_RULE(WATCH))
+    gs_debugger_report_unchecked(link->debugger, err->message, "the watch '%s'", rule->watch->text);
+  else if (rule->sort_case == GS_RULE(BREAKPOINT))
+    gs_debugger_report_unchecked(link->debugger, err->message, "the breakpoint '%s'", rule->breakpoint->text);
+  else if (rule->sort_case == GS_RULE(PIN))
+    gs_debugger_report_unchecked(link->debugger, err->message, "the pin on '%s'", rule->pin->tensor);
+  else
+    gs_debugger_report_unchecked(link->debugger, err->message, "a rule of the server's");
+  return status;
 }
 
 static void replace_rules(gs_link *link, const gs_pb_welcome *welcome) {
   gs_map_cursor cursor = {0};
   for (gs_pb_rule *held; (held = gs_map_next(&link->rules, &cursor));) held->removed = true;
   for (size_t i = 0; i < welcome->n_rules; i++) {
-    set_rule(link, welcome->rules[i]);
+    if (set_rule(link, welcome->rules[i], &(gs_error){0}) != GS_OK) continue;
     gs_pb_rule *held = gs_map_get_id(&link->rules, rule_key(welcome->rules[i]));
     if (held) held->removed = false;
   }
@@ -83,7 +101,7 @@ static gs_status write_value(gs_debugger *debugger, const gs_pb_write_request *r
 static gs_status perform(gs_link *link, const gs_pb_command *command, gs_error *err) {
   switch (command->body_case) {
   case GS_COMMAND(WELCOME): replace_rules(link, command->welcome); return GS_OK;
-  case GS_COMMAND(RULE): set_rule(link, command->rule); return GS_OK;
+  case GS_COMMAND(RULE): return set_rule(link, command->rule, err);
   case GS_COMMAND(RESUME): return resume(link, command, err);
   case GS_COMMAND(JOIN):
     if (link->stop_count <= command->known_stop) gs_debugger_join(link->debugger, command->join);

@@ -170,6 +170,14 @@ static void on_hit(void *context, const gs_hit *hit) {
   leave(link, hit->cause != NULL);  // the target may be about to crash
 }
 
+static void on_unchecked(void *context, const gs_unchecked *unchecked) {
+  gs_link *link = context;
+  if (!enter(link)) return;
+  gs_unchecked_message room;
+  RECORD(link, 0, UNCHECKED, .unchecked = gs_unchecked_encode(unchecked, &room));
+  leave(link, true);
+}
+
 static void on_sampled(void *context, const gs_sample *sample) {
   gs_link *link = context;
   if (!enter(link)) return;
@@ -224,7 +232,8 @@ static void record_end(gs_link *link, gs_pb_end end) {
 static void on_ended(void *context, const gs_end *end) {
   gs_link *link = context;
   if (!enter(link)) return;
-  record_end(link, gs_end_encode(end));
+  gs_end_message room;
+  record_end(link, *gs_end_encode(end, &room));
   leave(link, true);
 }
 
@@ -246,6 +255,7 @@ gs_listener gs_link_listener(gs_link *link) {
   return (gs_listener){.root_added = on_root_added,
                        .run_began = on_run_began,
                        .hit = on_hit,
+                       .unchecked = on_unchecked,
                        .stopped = on_stopped,
                        .resumed = on_resumed,
                        .sampled = on_sampled,

@@ -75,8 +75,19 @@ gs_pb_stop *gs_stop_encode(const gs_stop *stop, gs_stop_message *room) {
   return &room->message;
 }
 
-gs_pb_end gs_end_encode(const gs_end *end) {
-  return GS_PB(end, .steps = end->steps, .error = (char *)end->error, .killed = end->killed);
+gs_pb_unchecked *gs_unchecked_encode(const gs_unchecked *unchecked, gs_unchecked_message *room) {
+  const gs_position *at = &unchecked->position;
+  room->message = GS_PB(unchecked, .what = (char *)unchecked->what, .reason = (char *)unchecked->reason,
+                        .position = at->root ? gs_position_encode(at, &room->position) : NULL);
+  return &room->message;
+}
+
+gs_pb_end *gs_end_encode(const gs_end *end, gs_end_message *room) {
+  const gs_coverage *c = &end->coverage;
+  room->coverage = GS_PB(coverage, .tensors = c->tensors, .watches = c->watches, .unchecked = c->unchecked);
+  room->message = GS_PB(end, .steps = end->steps, .error = (char *)end->error, .killed = end->killed,
+                        .coverage = &room->coverage);
+  return &room->message;
 }
 
 bool gs_span_cut(gs_pb_run_span *span, int64_t step) {

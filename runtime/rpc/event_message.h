@@ -26,15 +26,26 @@ typedef struct gs_stop_message {
   gs_position_message position;
 } gs_stop_message;
 
+typedef struct gs_unchecked_message {
+  gs_pb_unchecked message;
+  gs_position_message position;
+} gs_unchecked_message;
+
+typedef struct gs_end_message {
+  gs_pb_end message;
+  gs_pb_coverage coverage;
+} gs_end_message;
+
 // Each gives the message inside `room`. A hit's cause is left to rpc/cause_message.h.
 gs_pb_position *gs_position_encode(const gs_position *position, gs_position_message *room);
 gs_pb_hit *gs_hit_encode(const gs_hit *hit, gs_hit_message *room);
 gs_pb_stop *gs_stop_encode(const gs_stop *stop, gs_stop_message *room);
+gs_pb_unchecked *gs_unchecked_encode(const gs_unchecked *unchecked, gs_unchecked_message *room);
+gs_pb_end *gs_end_encode(const gs_end *end, gs_end_message *room);
 
 // For lists of positions. The result lies in the arena, and is NULL if that fails.
 gs_pb_position *gs_position_copy(const gs_position *position, size_t most_lines, gs_arena *arena);
 
-gs_pb_end gs_end_encode(const gs_end *end);
 gs_pb_summary gs_summary_encode(gs_summary summary);
 gs_pb_source_line gs_source_line_encode(const gs_source_line *line);
 

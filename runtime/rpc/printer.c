@@ -35,16 +35,23 @@ static void print_stop(void *context, const gs_stop *stop) {
   fflush(gs_terminal_output());
 }
 
+static void print_unchecked(void *context, const gs_unchecked *unchecked) {
+  gs_unchecked_message room;
+  gs_show_unchecked(((gs_printer *)context)->format, gs_unchecked_encode(unchecked, &room));
+  fflush(gs_terminal_output());
+}
+
 static void print_progress(void *context, const char *what, int64_t done, int64_t total) {
   if (!((gs_printer *)context)->has_server) gs_show_progress(what, done, total);
 }
 
 static void keep_end(void *context, const gs_end *end) {
-  ((gs_printer *)context)->end = (gs_end){.steps = end->steps, .error = "", .killed = end->killed};
+  ((gs_printer *)context)->end = (gs_end){end->steps, "", end->killed, end->coverage};
 }
 
 void gs_printer_init(gs_printer *p, gs_format format) {
   *p = (gs_printer){.listener = {.hit = print_hit,
+                                 .unchecked = print_unchecked,
                                  .stopped = print_stop,
                                  .progressed = print_progress,
                                  .ended = keep_end,

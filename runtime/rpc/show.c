@@ -205,13 +205,39 @@ void gs_show_stop(gs_format format, const gs_pb_stop *stop) {
   gs_show_position("  ", stop->after ? "after" : "before", stop->position);
 }
 
+void gs_show_unchecked(gs_format format, const gs_pb_unchecked *u) {
+  bool says_what = !strncmp(u->reason, u->what, strlen(u->what));
+  gs_warn("unchecked: %s%s%s", says_what ? "" : u->what, says_what ? "" : ": ", u->reason);
+  if (format.json)
+    gs_emit("unchecked", "s:o s:o s:o", "what", gs_json_text(u->what), "reason", gs_json_text(u->reason), "*",
+            gs_json_position(u->position));
+}
+
+void gs_show_coverage(const gs_pb_end *end) {
+  const gs_pb_coverage *c = end->coverage;
+  if (!c) return;
+  gs_put(GS_FAINT, "Checked %s in %s with %s watch%s; ", gs_amount(c->tensors, "tensor").text,
+         gs_amount((uint64_t)end->steps, "full step").text, gs_amount(c->watches, "").text,
+         c->watches == 1 ? "" : "es");
+  gs_line(c->unchecked ? GS_WARNING : GS_FAINT, "%s unchecked",
+          c->unchecked ? gs_amount(c->unchecked, "thing").text : "nothing");
+}
+
+static json_t *json_of_coverage(const gs_pb_coverage *c) {
+  return c ? json_pack("{s:I s:I s:I}", "tensors", GS_JSON_INT(c->tensors), "watches",
+                       GS_JSON_INT(c->watches), "unchecked", GS_JSON_INT(c->unchecked))
+           : json_null();
+}
+
 void gs_show_end(gs_format format, const gs_pb_end *end) {
   if (format.json) {
-    gs_emit("end", "s:I s:b s:b s:o*", "steps", GS_JSON_INT(end->steps), "killed", end->killed, "detached",
-            end->detached, "error", *end->error ? gs_json_text(end->error) : NULL);
+    gs_emit("end", "s:I s:b s:b s:o s:o*", "steps", GS_JSON_INT(end->steps), "killed", end->killed,
+            "detached", end->detached, "*", json_of_coverage(end->coverage), "error",
+            *end->error ? gs_json_text(end->error) : NULL);
     return;
   }
   const char *how = *end->error ? "Failed" : end->killed ? "Killed" : end->detached ? "Detached" : "Ended";
   gs_line(*end->error ? GS_ALARM : GS_BOLD, "%s after %s%s%s", how,
           gs_amount((uint64_t)end->steps, "full step").text, *end->error ? ": " : "", end->error);
+  gs_show_coverage(end);
 }

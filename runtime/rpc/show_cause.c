@@ -55,9 +55,10 @@ static json_t *json_of_run_up(const gs_pb_cause *cause) {
 json_t *gs_json_cause(const gs_pb_cause *cause) {
   json_t *path = json_array();
   for (size_t i = 0; i < cause->n_path; i++) json_array_append_new(path, json_of_link(cause->path[i]));
-  return gs_json_event("cause", "s:o s:o s:o s:o s:b s:o s:o s:o*", "*",
+  return gs_json_event("cause", "s:o s:o s:o s:o* s:b s:b s:o s:o s:o*", "*",
                        json_of_place(cause->path[cause->origin]), "reason", gs_json_text(cause->reason),
-                       "background", gs_json_text(cause->background), "remedy", gs_json_text(cause->remedy),
+                       "background", gs_json_text(cause->background), "remedy",
+                       cause->unsure ? NULL : gs_json_text(cause->remedy), "unsure", cause->unsure,
                        "intended", cause->intended, "path", path, "run_up", json_of_run_up(cause),
                        "from_other_rank", cause->from_other_rank ? json_true() : NULL);
 }
@@ -133,7 +134,7 @@ static void show_run_up(const gs_pb_run_up *run_up, bool all) {
 }
 
 static void show_cause(const gs_pb_cause *cause, bool all) {
-  gs_paragraph("", GS_BOLD, cause->reason);
+  gs_paragraph(cause->unsure ? "Unsure: " : "", GS_BOLD, cause->reason);
   const gs_pb_cause_link *origin = cause->path[cause->origin];
   gs_phrase what = phrase_element(origin->element);
   if (!strcmp(what.text, origin->position->node)) *what.text = '\0';

@@ -7,7 +7,7 @@
 #include "base/arena.h"
 #include "base/vector.h"
 
-enum { GS_EXIT_ERROR = 1, GS_EXIT_USAGE = 2, GS_EXIT_HIT = 3 };
+enum { GS_EXIT_ERROR = 1, GS_EXIT_USAGE = 2, GS_EXIT_HIT = 3, GS_EXIT_UNCHECKED = 4 };
 #define GS_ANY_NUMBER SIZE_MAX
 
 // Lists of these end with {0}.

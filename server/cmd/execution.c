@@ -21,6 +21,7 @@ const gs_flag gs_input_flags[] = {
     {"steps", "N", "how many steps to run (default: the program's, or 1)"},
     {"threads", "N", "how many threads to use (default: one for each CPU)"},
     {"seed", "N", "for generated inputs and random operators (default: 0)"},
+    {"strict", NULL, "exit with 4 if something could not be checked, and nothing was found"},
     {0},
 };
 
@@ -126,8 +127,8 @@ gs_status gs_execution_check_watches(gs_execution *e, bool install, gs_error *er
   for (size_t i = 0; i < e->watches.count; i++) {
     gs_watch *watch;
     GS_TRY(gs_watch_parse(e->watches.items[i], &watch, NULL, err));
-    if (!gs_watch_count_matches(watch, graphs, e->program->roots.count, err)) gs_warn("%s", err->message);
     if (!install) {
+      if (!gs_watch_count_matches(watch, graphs, e->program->roots.count, err)) gs_warn("%s", err->message);
       gs_watch_destroy(watch);
       continue;
     }
@@ -136,6 +137,9 @@ gs_status gs_execution_check_watches(gs_execution *e, bool install, gs_error *er
     gs_debugger_release(e->debugger);
     GS_TRY(status);
   }
+  gs_debugger_acquire(e->debugger);
+  gs_debugger_report_idle_watches(e->debugger);
+  gs_debugger_release(e->debugger);
   return GS_OK;
 }
 
@@ -224,6 +228,13 @@ gs_status gs_execution_study(gs_execution *e, gs_status (*study)(gs_debugger *, 
   return status;
 }
 
+int gs_execution_clean_status(const gs_execution *e) {
+  gs_debugger_acquire(e->debugger);
+  bool is_incomplete = gs_debugger_coverage(e->debugger).unchecked > 0;
+  gs_debugger_release(e->debugger);
+  return is_incomplete && gs_flag_given(e->call, "strict") ? GS_EXIT_UNCHECKED : 0;
+}
+
 gs_status gs_execution_run(gs_execution *e, gs_error *err) {
   gs_interrupts_handle(&(gs_interrupt_handler){ask_to_stop, last_words, e});
   gs_status status = run_steps(e, err);
@@ -234,13 +245,17 @@ gs_status gs_execution_run(gs_execution *e, gs_error *err) {
   gs_printer_sum_up(&e->printer);
   gs_status delivered = deliver_outputs(e, status == GS_OK, failed ? &(gs_error){0} : err);
   if (failed) e->printer.end.error = err->message;
-  gs_pb_end end = gs_end_encode(&e->printer.end);
-  if (!failed || e->call->json) gs_report_end(e->call, &end);
+  gs_end_message room;
+  const gs_pb_end *end = gs_end_encode(&e->printer.end, &room);
+  if (!failed || e->call->json)
+    gs_report_end(e->call, end);
+  else
+    gs_show_coverage(end);  // the caller shows the error
   GS_TRY(failed ? status : delivered);
   int interrupted = gs_interrupts_exit_status();
   e->call->exit_status = interrupted       ? interrupted
                          : e->printer.hits ? GS_EXIT_HIT
-                         : end.killed      ? GS_EXIT_ERROR
-                                           : 0;
+                         : end->killed     ? GS_EXIT_ERROR
+                                           : gs_execution_clean_status(e);
   return GS_OK;
 }

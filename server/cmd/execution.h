@@ -37,6 +37,9 @@ gs_status gs_execution_check_watches(gs_execution *execution, bool install, gs_e
 // `token` may be NULL.
 gs_status gs_execution_attach(gs_execution *execution, const char *server, const char *token, gs_error *err);
 
+// The exit status when nothing was found: 0, unless --strict was given and something went unchecked.
+int gs_execution_clean_status(const gs_execution *execution);
+
 // Runs it, prints what happens, writes --output, and sets the invocation's exit status.
 gs_status gs_execution_run(gs_execution *execution, gs_error *err);
 

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from . import Halted, _native, attach
 
-EXIT_ERROR, EXIT_HIT = 1, 3
+EXIT_ERROR, EXIT_HIT, EXIT_UNCHECKED = 1, 3, 4
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -23,6 +23,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--watch", action="append", help="a watchpoint; may be repeated (default: fault; '' for none)")
     add("--why", action="store_true", help="explain each hit")
+    add("--strict", action="store_true", help="exit with 4 if something went unchecked, and nothing hit")
     add("--json", action="store_true", help="print JSON Lines")
     add("--level", choices=["module", "op"], default="op", help="what a node is (default: op)")
     add("--on-hit", choices=["stop", "continue", "exit"], help="default: stop with a server, else exit")
@@ -93,7 +94,9 @@ def main() -> int:
         return 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else EXIT_ERROR
     if os.getpid() != process:
         return 0
-    return EXIT_HIT if session.hit_count else EXIT_ERROR if session.is_killed else 0
+    if session.hit_count or session.is_killed:
+        return EXIT_HIT if session.hit_count else EXIT_ERROR
+    return EXIT_UNCHECKED if given.strict and session.unchecked_count else 0
 
 
 if __name__ == "__main__":

@@ -96,7 +96,7 @@ class Session:
         self._mode_depth = 0
         self._hooks = ExitStack()
         self._is_entered = self._is_closed = self._is_forked = False
-        self.hit_count = 0
+        self.hit_count = self.unchecked_count = 0
         self.is_killed = False
         observer.on_activity = self._follow_activity
         if save_on_hit is not None:
@@ -289,7 +289,8 @@ class Session:
                 if is_normal
                 else f"{type(error).__name__}: {error}".removesuffix(": ").encode(errors="replace").decode()
             )
-            self.hit_count, self.is_killed = self._job.end(text and text.replace("\0", "?"))
+            outcome = self._job.end(text and text.replace("\0", "?"))
+            self.hit_count, self.unchecked_count, self.is_killed = outcome
 
 
 def _after_fork() -> None:

@@ -1,5 +1,4 @@
 // A job's life, and whose turn it is.
-#include "debug/match.h"
 #include "python/native/state.h"
 #include "rpc/cause_message.h"
 #include "rpc/event_message.h"
@@ -57,8 +56,7 @@ gs_status gs_job_watch(gs_job *job, const char *text, gs_error *err) {
   gs_watch *watch;
   GS_TRY(gs_watch_parse(text, &watch, NULL, err));
   gs_job_enter(job);
-  gs_status status = gs_debugger_set_watch(job->debugger, GS_FIRST_LOCAL_ID + job->watches.count, watch, err);
-  if (status == GS_OK && !gs_vector_push(&job->watches, watch)) status = gs_out_of_memory(err);
+  gs_status status = gs_debugger_set_watch(job->debugger, GS_FIRST_LOCAL_ID + job->watch_count++, watch, err);
   return gs_job_leave(job, status);
 }
 
@@ -72,20 +70,13 @@ gs_status gs_job_attach(gs_job *job, gs_link_options options, gs_error *err) {
   return gs_job_leave(job, status);
 }
 
-// The graphs are not known before they have run, so only now can a misspelt name be told from one yet to
-// come.
-static void warn_of_idle_watches(const gs_job *job) {
-  size_t count;
-  const gs_graph *const *graphs = gs_debugger_roots(job->debugger, &count);
-  gs_error warning;
-  GS_EACH (watch, job->watches)
-    if (count && !gs_watch_count_matches(*watch, graphs, count, &warning)) gs_warn("%s", warning.message);
-}
-
-uint64_t gs_job_end(gs_job *job, const char *error, bool *out_killed) {
+gs_job_outcome gs_job_end(gs_job *job, const char *error) {
   gs_job_enter(job);
   gs_job_publish(job, true);
-  if (!error && !job->printer.hits) warn_of_idle_watches(job);
+  if (!job->facts.added)
+    gs_debugger_report_unchecked(job->debugger, "no PyTorch operator was seen to run in it", "this process");
+  // The graphs are not known before they have run, so only now can a misspelt name be told from one to come.
+  if (!error && !job->printer.hits) gs_debugger_report_idle_watches(job->debugger);
   gs_debugger_end(job->debugger, job->step, error);
   gs_link *link = job->link;
   job->link = NULL;
@@ -93,11 +84,14 @@ uint64_t gs_job_end(gs_job *job, const char *error, bool *out_killed) {
   gs_link_close(link);
   gs_printer_sum_up(&job->printer);
   job->printer.end.error = error ? error : "";
-  gs_pb_end end = gs_end_encode(&job->printer.end);
-  if (!error || job->options.format.json) gs_show_end(job->options.format, &end);
+  gs_end_message room;
+  const gs_pb_end *end = gs_end_encode(&job->printer.end, &room);
+  if (!error || job->options.format.json)
+    gs_show_end(job->options.format, end);
+  else
+    gs_show_coverage(end);  // Python shows the error
   fflush(gs_terminal_output());
-  *out_killed = end.killed;
-  return job->printer.hits;
+  return (gs_job_outcome){job->printer.hits, end->coverage->unchecked, end->killed};
 }
 
 void gs_job_destroy(gs_job *job) {
@@ -112,7 +106,6 @@ void gs_job_destroy(gs_job *job) {
   gs_facts_free(&job->facts);
   gs_map_free(&job->variables);
   gs_vector_free(&job->roots);
-  gs_vector_free(&job->watches);
   gs_vector_free(&job->operands);
   gs_vector_free(&job->inputs);
   gs_arena_free(&job->arena);

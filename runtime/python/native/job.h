@@ -54,8 +54,13 @@ gs_status gs_job_watch(gs_job *job, const char *text, gs_error *err);
 // If this fails, the job goes on alone and never stops.
 gs_status gs_job_attach(gs_job *job, gs_link_options options, gs_error *err);
 
-// Reports the end, and says how many hits there were. `error` may be NULL. It is called once.
-uint64_t gs_job_end(gs_job *job, const char *error, bool *out_killed);
+typedef struct gs_job_outcome {
+  uint64_t hits, unchecked;
+  bool killed;
+} gs_job_outcome;
+
+// Reports the end. `error` may be NULL. It is called once.
+gs_job_outcome gs_job_end(gs_job *job, const char *error);
 void gs_job_destroy(gs_job *job);
 
 // ---- What the job is made of. All of it lasts as long as the job.

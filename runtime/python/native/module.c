@@ -104,11 +104,12 @@ static PyObject *job_attach(job_object *self, PyObject *args) {
 
 static PyObject *job_end(job_object *self, PyObject *args) {
   const char *error;
-  uint64_t hits;
-  bool killed;
+  gs_job_outcome outcome;
   if (!PyArg_ParseTuple(args, "z", &error)) return NULL;
-  WITHOUT_GIL(hits = gs_job_end(self->job, error, &killed));
-  return PyErr_Occurred() ? NULL : Py_BuildValue("KN", (unsigned long long)hits, PyBool_FromLong(killed));
+  WITHOUT_GIL(outcome = gs_job_end(self->job, error));
+  if (PyErr_Occurred()) return NULL;
+  return Py_BuildValue("KKN", (unsigned long long)outcome.hits, (unsigned long long)outcome.unchecked,
+                       PyBool_FromLong(outcome.killed));
 }
 
 // ---- What it is made of

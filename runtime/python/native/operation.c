@@ -169,6 +169,8 @@ static gs_status take_result(gs_job *job, const gs_operation *op, size_t index, 
     if (model.is_partial) model.beneath = gs_fact_retain(old->trouble ? old : old->beneath);
   }
   GS_TRY(add_fact(job, model, &result->specimen, is_watched, out_fact, err));
+  if ((*out_fact)->is_summarised && gs_debugger_wants(job->debugger) & GS_WANTS_FAULTS)
+    gs_debugger_count_checked(job->debugger, 1);
   if (is_bad(*out_fact)) gs_fact_replace(&job->facts, &(*out_fact)->beneath, NULL);
   make_latest(job, *out_fact, &result->specimen.layout);
   return GS_OK;

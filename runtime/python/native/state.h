@@ -55,7 +55,7 @@ struct gs_job {
   gs_job_options options;
   gs_printer printer;
   gs_listener listener;
-  GS_VECTOR(const gs_watch *) watches;  // its own, which the debugger has
+  uint64_t watch_count;  // of its own
 
   GS_VECTOR(gs_root *) roots;
   gs_map variables;  // by full name
