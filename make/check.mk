@@ -12,7 +12,7 @@ test-runtime test-operators test-e2e test-web test-web-unit build/web-tests/mode
 # ---- Tests
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(shell find tests -name '*_test.c'))
-C_HOSTS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/c/*.c) tests/runtime/api/host.c)
+C_HOSTS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/c/*.c) tests/runtime/api/host.c tests/runtime/api/calls.c)
 
 $(BUILD)/libsupport.a: $(call objects,$(wildcard tests/support/*.c))
 	@rm -f $@ && $(AR) qcs $@ $^
@@ -25,7 +25,7 @@ $(BUILD)/tests/server/%_test: $(BUILD)/obj/tests/server/%_test.o $(BUILD)/libsup
 	$(call link,-lcmocka $(SERVER_LIBS))
 
 # They see the public header alone.
-$(BUILD)/obj/examples/%.o $(BUILD)/obj/tests/runtime/api/host.o: INCLUDES := -Iruntime/api
+$(BUILD)/obj/examples/%.o $(BUILD)/obj/tests/runtime/api/%.o: INCLUDES := -Iruntime/api
 $(C_HOSTS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libgraphstep.a
 	$(call link)
 

@@ -105,7 +105,7 @@ gs_result gs_session_load(gs_session *session, const char *path, const gs_root_o
                           gs_root **out_root);
 
 // Runs the root once. An array that is named as one of the model's inputs feeds that one; the others feed the
-// rest, in order.
+// rest, in order. An input that has an initializer is fed only by name, and otherwise keeps that default.
 gs_result gs_root_run(gs_root *root, const gs_array *const *inputs, size_t input_count);
 
 // An output of the root's latest completed run, or NULL. The caller frees it.

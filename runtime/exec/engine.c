@@ -102,11 +102,19 @@ gs_status gs_engine_add_root(gs_engine *engine, const gs_graph *graph, gs_plan *
   if (!gs_vector_reserve(&engine->plans, 1)) return gs_out_of_memory(err);
   GS_TRY(gs_plan_create(engine, graph, out_plan, err));
   gs_status status = gs_debugger_add_root(engine->debugger, graph, err);
-  if (status == GS_OK)
-    engine->plans.items[engine->plans.count++] = *out_plan;
-  else
+  if (status != GS_OK) {
     gs_plan_destroy(*out_plan);
-  return status;
+    return status;
+  }
+  engine->plans.items[engine->plans.count++] = *out_plan;
+  GS_EACH (node, graph->nodes) gs_report_if_too_new(engine, node);
+  return GS_OK;
+}
+
+gs_tensor *gs_plan_exchange(gs_plan *plan, gs_id parameter, gs_tensor *tensor) {
+  gs_tensor *old = plan->variables[parameter]->current;
+  plan->variables[parameter]->current = tensor;
+  return old;
 }
 
 gs_tensor *const *gs_plan_outputs(const gs_plan *plan) { return plan->completed_runs ? plan->outputs : NULL; }

@@ -22,12 +22,16 @@ gs_status gs_engine_add_backend(gs_engine *engine, const gs_backend *backend, gs
 gs_status gs_engine_add_placement(gs_engine *engine, const char *rule, gs_error *err);
 
 // Borrows the finished graph. It may be called at any time between runs. Refuses, naming them all, the
-// operators and types that are missing.
+// operators and types that are missing; and then any node that its operator's signature refuses.
 gs_status gs_engine_add_root(gs_engine *engine, const gs_graph *graph, gs_plan **out_plan, gs_error *err);
 
 // Runs the root once and commits its updates. It borrows `inputs`, one for each of the graph's. Gives
 // GS_CANCELLED if the debugger ends the target.
 gs_status gs_engine_run(gs_plan *plan, int64_t step, gs_tensor *const *inputs, gs_error *err);
+
+// Gives one of the root's parameters another tensor, between runs. Takes that reference, and gives the old
+// one.
+gs_tensor *gs_plan_exchange(gs_plan *plan, gs_id parameter, gs_tensor *tensor);
 
 // What runs a program's steps. With one, the engine can run any step again, and so has all of its past.
 typedef struct gs_driver {

@@ -6,7 +6,9 @@
 #include "onnx/onnx.h"
 
 gs_status gs_program_add_root(gs_program *program, gs_graph *graph, const char *path, gs_error *err) {
-  gs_feed *feeds = GS_ARENA_NEW(&program->arena, gs_feed, graph->blocks.items[0].inputs.count);
+  size_t most_inputs = graph->blocks.items[0].inputs.count;
+  GS_EACH (value, graph->values) most_inputs += value->input_type != NULL;
+  gs_feed *feeds = GS_ARENA_NEW(&program->arena, gs_feed, most_inputs);
   if (feeds && gs_vector_push(&program->roots,
                               (gs_program_root){.graph = graph, .path = path, .every = 1, .feeds = feeds}))
     return GS_OK;

@@ -169,6 +169,8 @@ static gs_status read_inputs(reader *r, json_t *inputs, gs_program_root *root) {
   json_t *feed;
   json_object_foreach(inputs, name, feed) {
     size_t index;
+    gs_id initializer = gs_graph_find_default(root->graph, name);
+    if (initializer != GS_NONE) GS_TRY(gs_graph_make_input(root->graph, initializer, r->err));
     GS_TRY(
         gs_graph_find_among(root->graph, root->graph->blocks.items[0].inputs, "input", name, &index, r->err));
     TRY_AT(r, read_feed(r, feed, &root->feeds[index]), "%s", name);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "debug/match.h"
 #include "exec/program_file.h"
+#include "graph/lookup.h"
 #include "tensor/npy.h"
 
 // Zero it but for `program`, and call `next` before each use.
@@ -52,13 +53,15 @@ static gs_status put_dim(gs_program *program, const char *name, int64_t size, gs
 
 gs_status gs_program_size_dim(gs_program *program, const char *name, int64_t size, gs_error *err) {
   gs_nearest nearest = {.wanted = name};
-  EACH_INPUT(in, program) {
-    for (size_t axis = 0; in.value->type.dim_names && axis < in.value->type.rank; axis++) {
-      const char *known = in.value->type.dim_names[axis];
-      if (*known && !strcmp(known, name)) return put_dim(program, known, size, err);
-      gs_nearest_offer(&nearest, known);
+  GS_EACH (root, program->roots)
+    GS_EACH (value, root->graph->values) {
+      const gs_type *type = value->kind == GS_INPUT ? &value->type : value->input_type;
+      for (size_t axis = 0; type && type->dim_names && axis < type->rank; axis++) {
+        const char *known = type->dim_names[axis];
+        if (*known && !strcmp(known, name)) return put_dim(program, known, size, err);
+        gs_nearest_offer(&nearest, known);
+      }
     }
-  }
   return gs_fail(err, GS_NOT_FOUND, "no input has a dimension named '%s'%s", name, gs_nearest_hint(&nearest));
 }
 
@@ -75,11 +78,29 @@ gs_status gs_program_set_dim(gs_program *program, const char *argument, gs_error
 
 // ---- The command line
 
+// What follows "ROOT:", or else all of the name.
+static const char *within(const gs_graph *root, const char *name) {
+  size_t length = strlen(root->name);
+  return !strncmp(name, root->name, length) && name[length] == ':' ? name + length + 1 : name;
+}
+
 static bool is_named(const input *in, const char *name) {
-  size_t length = strlen(in->root->graph->name);
-  bool qualified = !strncmp(name, in->root->graph->name, length) && name[length] == ':';
   return !strcmp(name, in->value->name) || gs_glob_match(name, in->value->name) ||
-         (qualified && gs_glob_match(name + length + 1, in->value->name));
+         gs_glob_match(within(in->root->graph, name), in->value->name);
+}
+
+// A glob drops no default, since older models list all of their weights as inputs.
+static gs_status drop_defaults(gs_program *program, const char *name, gs_error *err) {
+  GS_EACH (root, program->roots) {
+    gs_id id = gs_graph_find_default(root->graph, name);
+    if (id == GS_NONE) id = gs_graph_find_default(root->graph, within(root->graph, name));
+    if (id == GS_NONE) continue;
+    GS_TRY(gs_graph_make_input(root->graph, id, err));
+    GS_TRY(add_note(program,
+                    gs_arena_format(&program->arena, "input %s is given, in place of its initializer", name),
+                    err));
+  }
+  return GS_OK;
 }
 
 // What the program file says of batches, shapes and `from` still holds. Gives how many inputs have the name.
@@ -110,6 +131,9 @@ static gs_status no_such_input(gs_program *program, const char *complaint, const
     gs_append(known, sizeof known, "%s%s (%s)", *known ? ", " : "", label(&in).message,
               gs_type_format(&in.value->type).text);
   }
+  GS_EACH (root, program->roots)
+    GS_EACH (value, root->graph->values)
+      if (value->input_type) gs_nearest_offer(&nearest, value->name);
   return gs_fail(err, GS_NOT_FOUND, "%s: %s '%s'; its inputs are %s%s", program->path, complaint, name,
                  *known ? known : "none", gs_nearest_hint(&nearest));
 }
@@ -119,15 +143,18 @@ static gs_status assign_archive(gs_program *program, const char *path, gs_error 
   GS_TRY(gs_npz_load(path, &members, err));
   size_t used = 0;
   char unused[300] = "";
+  gs_status status = GS_OK;
   GS_EACH (member, members) {
+    if ((status = drop_defaults(program, member->name, err)) != GS_OK) break;
     size_t count = assign(program, member->name,
                           &(gs_feed){.source = GS_FEED_FILE, .path = path, .tensor = member->tensor});
     if (!count) gs_append_item(unused, sizeof unused, member->name);
     used += count;
   }
   gs_named_tensors_free(&members);
+  GS_TRY(status);
   if (!used) {
-    gs_status status = no_such_input(program, "no input is named", unused, err);
+    status = no_such_input(program, "no input is named", unused, err);
     gs_error_prefix(err, "%s", path);
     return status;
   }
@@ -159,6 +186,7 @@ gs_status gs_program_set_input(gs_program *program, const char *argument, gs_err
     gs_error_prefix(err, "--input %s", name);
     return GS_OUT_OF_RANGE;
   }
+  if (equals) GS_TRY(drop_defaults(program, name, err));
   return assign(program, equals ? name : NULL, &feed)
              ? GS_OK
              : no_such_input(program, "no input is named", name, err);

@@ -143,6 +143,18 @@ uint64_t gs_run_key(uint64_t seed, const gs_graph *root, int64_t step, int64_t r
   return gs_random_bits(gs_random_bits(root_key, (uint64_t)step), (uint64_t)run);
 }
 
+// A host may give an input another value than its default, for one run.
+static gs_status begin_live_run(gs_run *run) {
+  const gs_plan *plan = run->plan;
+  GS_TRY(gs_debugger_begin_run(plan->engine->debugger, &run->position));
+  for (size_t i = 0; i < plan->sources.count; i++) {
+    gs_id id = plan->sources.items[i];
+    if (plan->latest.sources[i] != plan->before.sources[i] && plan->graph->values.items[id].input_type)
+      gs_debugger_touch(plan->engine->debugger, id);
+  }
+  return GS_OK;
+}
+
 gs_status gs_run_root(gs_run *run, const gs_record *record) {
   const gs_plan *plan = run->plan;
   const gs_observer *observer = run->observer;
@@ -158,7 +170,7 @@ gs_status gs_run_root(gs_run *run, const gs_record *record) {
     if (observer && observer->source)
       GS_TRY(observer->source(observer->context, &run->position, id, run->values[id], run->err));
   }
-  if (!run->is_replay) GS_TRY(gs_debugger_begin_run(plan->engine->debugger, &run->position));
+  if (!run->is_replay) GS_TRY(begin_live_run(run));
   gs_status status = run_block(run, 0);
   gs_run_settle(run);
   run->nodes_are_done = status == GS_OK;

@@ -8,7 +8,9 @@
 #include "debug/match.h"
 #include "exec/device.h"
 #include "exec/plan.h"
+#include "exec/support.h"
 #include "graph/learn.h"
+#include "ops/signature.h"
 
 typedef struct kept {
   gs_tensor *tensor, *previous;
@@ -308,6 +310,20 @@ static gs_status compute(gs_trace *t, const gs_op *op, gs_operand *out_outputs, 
   return GS_OK;
 }
 
+// This comes before the node is learnt, so that one which is refused leaves no mark on the graph.
+static gs_status check_signature(const gs_op *op, const gs_traced *traced, gs_error *err) {
+  gs_id *ids = calloc(traced->input_count + traced->output_count + 1, sizeof *ids);
+  if (!ids) return gs_out_of_memory(err);
+  for (size_t i = 0; i < traced->input_count; i++) ids[i] = traced->inputs[i].tensor ? 0 : GS_NONE;
+  gs_node node = traced->node;
+  node.inputs = (gs_ids){ids, traced->input_count};
+  node.outputs = (gs_ids){ids + traced->input_count, traced->output_count};
+  gs_status status = gs_signature_check(op, &node, true, err);
+  free(ids);
+  if (status != GS_OK) gs_error_prefix(err, "%s", node.op);
+  return status;
+}
+
 gs_status gs_trace_call(gs_trace *t, int64_t step, const gs_traced *traced, gs_operand *out_outputs,
                         gs_error *err) {
   const gs_node *node = &traced->node;
@@ -315,6 +331,8 @@ gs_status gs_trace_call(gs_trace *t, int64_t step, const gs_traced *traced, gs_o
   if (!op || op->flags & GS_OP_BODIES)
     return gs_fail(err, GS_UNIMPLEMENTED, "%s%s%s %s", node->domain, *node->domain ? "." : "", node->op,
                    op ? "has bodies, so it cannot be called by itself" : "is not supported");
+  GS_TRY(check_signature(op, traced, err));
+  gs_report_if_too_new(t->engine, node);
   GS_TRY(gs_trace_before(t, step, traced, err));
   gs_status status = compute(t, op, out_outputs, err);
   gs_trace_leave_node(t);

@@ -45,6 +45,8 @@ typedef struct gs_value {
   bool updated;        // a parameter that some root assigns to
   bool is_temporary;  // a step on the way to a gradient or an update, and so of no kind that a watch can name
   gs_id update;       // the value that this root assigns to it, or GS_NONE
+  const gs_type
+      *input_type;  // NULL unless it is a parameter that the model also takes as an input, of this type
 
   // Set by gs_graph_finish.
   gs_id producer;    // GS_NONE for a parameter or a block's input
@@ -108,9 +110,9 @@ typedef struct gs_node {
 
 // Block 0 is the root's own. The others are branches, loop bodies and function bodies.
 typedef struct gs_block {
-  gs_id owner;        // a node; GS_NONE for block 0
-  const char *label;  // "then", "else", "body" or "call"
-  gs_ids inputs, outputs;
+  gs_id owner;             // a node; GS_NONE for block 0
+  const char *label;       // "then", "else", "body" or "call"
+  gs_ids inputs, outputs;  // block 0's inputs have room for each value that has an `input_type`
 
   // Set by gs_graph_finish.
   gs_ids nodes;  // in the order in which they run, which is that of their numbers

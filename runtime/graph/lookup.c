@@ -26,6 +26,30 @@ gs_status gs_graph_find_among(const gs_graph *graph, gs_ids ids, const char *wha
                  *known ? known : "none", gs_nearest_hint(&nearest));
 }
 
+gs_id gs_graph_find_default(const gs_graph *graph, const char *name) {
+  gs_id id = gs_graph_find_value(graph, name);
+  return id != GS_NONE && graph->values.items[id].input_type ? id : GS_NONE;
+}
+
+gs_status gs_value_check_overridable(const gs_value *value, gs_error *err) {
+  if (!value->updated) return GS_OK;
+  return gs_fail(err, GS_INVALID_ARGUMENT,
+                 "'%s' is a parameter that is updated, so it cannot be given as an input", value->name);
+}
+
+gs_status gs_graph_make_input(gs_graph *graph, gs_id initializer, gs_error *err) {
+  gs_value *value = &graph->values.items[initializer];
+  gs_ids *inputs = &graph->blocks.items[0].inputs;
+  GS_TRY(gs_value_check_overridable(value, err));
+  inputs->items[inputs->count++] = initializer;
+  value->kind = GS_INPUT;
+  value->type = *value->input_type;
+  value->input_type = NULL;
+  value->initial = NULL;
+  value->shared = false;
+  return GS_OK;
+}
+
 gs_status gs_graph_set_update(gs_graph *graph, const char *initializer, const char *output, gs_error *err) {
   gs_id id = gs_graph_find_value(graph, initializer);
   if (id == GS_NONE || !gs_value_is_initializer(&graph->values.items[id])) {

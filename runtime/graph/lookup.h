@@ -16,6 +16,15 @@ bool gs_node_is(const gs_node *node, const char *ops);
 gs_status gs_graph_find_among(const gs_graph *graph, gs_ids ids, const char *what, const char *name,
                               size_t *out_index, gs_error *err);
 
+// The initializer of that name, if it is only the default of an input; otherwise GS_NONE.
+gs_id gs_graph_find_default(const gs_graph *graph, const char *name);
+
+// Fails if the initializer is assigned to, as a value for each run would undo that.
+gs_status gs_value_check_overridable(const gs_value *value, gs_error *err);
+
+// Drops the default, and makes it the root's last input. For a graph that has not begun to run.
+gs_status gs_graph_make_input(gs_graph *graph, gs_id initializer, gs_error *err);
+
 // Has an output assigned to an initializer when each run ends. The builder then finishes the graph again.
 gs_status gs_graph_set_update(gs_graph *graph, const char *initializer, const char *output, gs_error *err);
 

@@ -153,29 +153,48 @@ static const Onnx__Attribute *dereference(const call *c, const Onnx__Attribute *
                : attribute_named(c->function->defaults, c->function->n_defaults, attribute->refers_to);
 }
 
-static void read_list(builder *b, const Onnx__Attribute *m, gs_attribute *out) {
-  bool floats = m->n_floats || m->form == ONNX__ATTRIBUTE__FORM__FLOATS;
-  bool ints = m->n_ints || m->form == ONNX__ATTRIBUTE__FORM__INTS;
-  bool texts = m->n_texts || m->form == ONNX__ATTRIBUTE__FORM__TEXTS;
-  out->is_list = floats || ints || texts;
-  out->count = floats ? m->n_floats : ints ? m->n_ints : texts ? m->n_texts : 1;
-  if (floats || (!out->is_list && (m->form ? m->form == ONNX__ATTRIBUTE__FORM__FLOAT : m->has_one_float))) {
+#define FORM(NAME) ONNX__ATTRIBUTE__FORM__##NAME
+
+// That of the field which is set. A writer may leave out a zero, and an empty list has no field.
+static Onnx__Attribute__Form form_held(const Onnx__Attribute *m) {
+  const bool is_set[] = {[FORM(FLOAT)] = m->has_one_float, [FORM(INT)] = m->has_one_int,
+                         [FORM(TEXT)] = m->text,           [FORM(TENSOR)] = m->tensor,
+                         [FORM(GRAPH)] = m->graph,         [FORM(FLOATS)] = m->n_floats,
+                         [FORM(INTS)] = m->n_ints,         [FORM(TEXTS)] = m->n_texts,
+                         [FORM(SPARSE)] = m->sparse,       [FORM(TYPE)] = m->type};
+  if ((size_t)m->form < GS_COUNT(is_set) && is_set[m->form]) return m->form;
+  for (size_t form = GS_COUNT(is_set); form--;)
+    if (is_set[form]) return (Onnx__Attribute__Form)form;
+  return m->form;
+}
+
+static void read_list(builder *b, const Onnx__Attribute *m, Onnx__Attribute__Form form, gs_attribute *out) {
+  out->is_list = form == FORM(FLOATS) || form == FORM(INTS) || form == FORM(TEXTS);
+  if (form == FORM(FLOAT) || form == FORM(FLOATS)) {
     out->type = GS_ATTRIBUTE_FLOATS;
-    out->floats = gs_arena_copy(b->arena, floats ? m->floats : &m->one_float, out->count, sizeof(float));
-  } else if (!ints && (texts || (m->form ? m->form == ONNX__ATTRIBUTE__FORM__TEXT : m->text != NULL))) {
+    out->count = out->is_list ? m->n_floats : 1;
+    out->floats =
+        gs_arena_copy(b->arena, out->is_list ? m->floats : &m->one_float, out->count, sizeof(float));
+  } else if (form == FORM(INT) || form == FORM(INTS)) {
+    out->type = GS_ATTRIBUTE_INTS;
+    out->count = out->is_list ? m->n_ints : 1;
+    out->ints = gs_arena_copy(b->arena, out->is_list ? m->ints : &m->one_int, out->count, sizeof(int64_t));
+  } else {
+    out->type = GS_ATTRIBUTE_STRINGS;
+    out->count = out->is_list ? m->n_texts : 1;
     const char **strings = GS_ARENA_NEW(b->arena, const char *, out->count);
     for (size_t i = 0; strings && i < out->count; i++)
-      strings[i] = gs_arena_string(b->arena, gs_onnx_text(texts ? m->texts[i] : m->text));
-    out->type = GS_ATTRIBUTE_STRINGS;
+      strings[i] = gs_arena_string(b->arena, gs_onnx_text(out->is_list ? m->texts[i] : m->text));
     out->strings = strings;
-  } else {
-    out->type = GS_ATTRIBUTE_INTS;
-    out->ints = gs_arena_copy(b->arena, ints ? m->ints : &m->one_int, out->count, sizeof(int64_t));
   }
 }
 
 static gs_status read_attribute(builder *b, const scope *s, gs_id node, const Onnx__Attribute *m,
                                 gs_attribute *out) {
+  Onnx__Attribute__Form form = form_held(m);
+  if (m->form && form != m->form)
+    return gs_fail(b->err, GS_INVALID_ARGUMENT, "attribute '%s' holds another type than it declares",
+                   out->name);
   if (m->graph) {
     const char *label = !strcmp(out->name, "then_branch")   ? "then"
                         : !strcmp(out->name, "else_branch") ? "else"
@@ -191,24 +210,52 @@ static gs_status read_attribute(builder *b, const scope *s, gs_id node, const On
     GS_TRY(read_tensor(b, m->tensor, m->sparse, &out->tensor));
     if (out->tensor) return GS_OK;
   }
-  if (m->tensor || m->type) {
-    gs_type type =
-        m->tensor ? (gs_type){.dtype = gs_dtype_from_onnx(m->tensor->dtype)} : read_type(b, m->type);
-    out->type = GS_ATTRIBUTE_TYPE;
-    out->declared = gs_arena_copy(b->arena, &type, 1, sizeof type);
-  } else {
-    read_list(b, m, out);
+  if ((form >= FORM(FLOAT) && form <= FORM(TEXT)) || (form >= FORM(FLOATS) && form <= FORM(TEXTS))) {
+    read_list(b, m, form, out);
+    return GS_OK;
   }
+  // What has no elements here, such as a list of graphs, is kept as a bare type.
+  gs_type type = m->tensor ? (gs_type){.dtype = gs_dtype_from_onnx(m->tensor->dtype)} : read_type(b, m->type);
+  out->type = GS_ATTRIBUTE_TYPE;
+  out->declared = gs_arena_copy(b->arena, &type, 1, sizeof type);
   return GS_OK;
 }
 
+static gs_status require_declared(builder *b, const Onnx__Function *function, const char *name) {
+  gs_nearest nearest = {.wanted = name};
+  size_t plain = function->n_attribute_names;
+  for (size_t i = 0; i < plain + function->n_defaults; i++) {
+    const char *known =
+        i < plain ? function->attribute_names[i] : gs_onnx_text(function->defaults[i - plain]->name);
+    if (!strcmp(known, name)) return GS_OK;
+    gs_nearest_offer(&nearest, known);
+  }
+  return gs_fail(b->err, GS_INVALID_ARGUMENT, "function '%s' has no attribute '%s'%s",
+                 gs_onnx_text(function->name), name, gs_nearest_hint(&nearest));
+}
+
+// An operator's attributes are checked against its signature, later. A function's are declared in the file.
+static gs_status check_for_functions(builder *b, const scope *s, const Onnx__Node *node,
+                                     const Onnx__Function *callee, const Onnx__Attribute *attribute) {
+  const char *name = gs_onnx_text(attribute->name), *referred = gs_onnx_text(attribute->refers_to);
+  if (*referred && !s->call)
+    return gs_fail(b->err, GS_INVALID_ARGUMENT, "attribute '%s' refers to '%s' outside any function", name,
+                   referred);
+  if (*referred) GS_TRY(require_declared(b, s->call->function, referred));
+  if (!callee) return GS_OK;
+  if (attribute_named(node->attributes, node->n_attributes, name) != attribute)
+    return gs_fail(b->err, GS_INVALID_ARGUMENT, "attribute '%s' is given twice", name);
+  return require_declared(b, callee, name);
+}
+
 static gs_status read_attributes(builder *b, const scope *s, gs_id node, const Onnx__Node *message,
-                                 bool is_call) {
+                                 const Onnx__Function *callee) {
   gs_attribute *attributes = GS_ARENA_NEW(b->arena, gs_attribute, message->n_attributes);
   size_t count = 0;
   for (size_t i = 0; attributes && i < message->n_attributes; i++) {
+    GS_TRY(check_for_functions(b, s, message, callee, message->attributes[i]));
     const Onnx__Attribute *given = dereference(s->call, message->attributes[i]);
-    if (!given || (is_call && given->graph)) continue;  // a call's graph is built where its function uses it
+    if (!given || (callee && given->graph)) continue;  // a call's graph is built where its function uses it
     attributes[count] =
         (gs_attribute){gs_arena_string(b->arena, gs_onnx_text(message->attributes[i]->name)), .count = 1};
     GS_TRY(check_memory(b));
@@ -228,10 +275,11 @@ static int find_opset(Onnx__Opset *const *opsets, size_t count, const char *doma
   return 0;
 }
 
+// 0 for an operator of ONNX's own whose opset is not given, as its meaning would be a guess.
 static int opset_of(const builder *b, const call *c, const char *domain) {
   int opset = c ? find_opset(c->function->opsets, c->function->n_opsets, domain) : 0;
   if (!opset) opset = find_opset(b->model->opsets, b->model->n_opsets, domain);
-  return opset ? opset : 1;
+  return opset ? opset : *domain || !b->model->n_opsets;
 }
 
 // The body is a graph whose inputs and outputs are those that this call has.
@@ -273,9 +321,11 @@ static const char *name_node(builder *b, const scope *s, const Onnx__Node *messa
 static gs_status connect_node(builder *b, scope *s, gs_id id, const Onnx__Node *message,
                               const Onnx__Function *function) {
   gs_node node = b->graph->nodes.items[id];  // its bodies may move it
+  if (!node.opset && !function)
+    return gs_fail(b->err, GS_INVALID_ARGUMENT, "the model names no opset for ONNX's own operators");
   for (size_t i = 0; i < message->n_inputs; i++)
     GS_TRY(find_value(b, s, message->inputs[i], &node.inputs.items[i]));
-  GS_TRY(read_attributes(b, s, id, message, node.is_call));
+  GS_TRY(read_attributes(b, s, id, message, function));
   if (function) GS_TRY(build_call(b, s, id, message, function));
   for (size_t i = 0; i < message->n_outputs; i++) {
     node.outputs.items[i] = GS_NONE;
@@ -330,8 +380,13 @@ static gs_status define_inputs(builder *b, scope *s, const Onnx__Graph *message,
   for (size_t i = 0; i < message->n_inputs; i++) {
     const char *name = gs_onnx_text(message->inputs[i]->name);
     uintptr_t known = (uintptr_t)gs_map_get(&s->values, name);
-    if (known && b->graph->values.items[known - 1].kind == GS_PARAMETER)
-      continue;  // older models list these too
+    if (known && b->graph->values.items[known - 1].kind == GS_PARAMETER) {
+      gs_type type = read_type(b, message->inputs[i]->type);
+      if (!s->depth)
+        b->graph->values.items[known - 1].input_type = gs_arena_copy(b->arena, &type, 1, sizeof type);
+      GS_TRY(check_memory(b));
+      continue;
+    }
     GS_TRY(define_value(b, s, name, s->depth ? GS_ACTIVATION : GS_INPUT, &inputs->items[inputs->count++]));
   }
   if (!s->call || s->outer) return GS_OK;

@@ -50,12 +50,12 @@ static gs_status external_extent(gs_onnx_source *source, const Onnx__Tensor *mes
   const char *location = gs_onnx_lookup(message->external, message->n_external, "location");
   const char *offset_text = gs_onnx_lookup(message->external, message->n_external, "offset");
   const char *length_text = gs_onnx_lookup(message->external, message->n_external, "length");
-  int64_t offset = 0, length = (int64_t)needed;
+  int64_t offset = 0, length = 0;
   if (!location || (offset_text && !gs_parse_integer(offset_text, &offset)) ||
       (length_text && !gs_parse_integer(length_text, &length)) || offset < 0 || length < 0)
     return gs_fail(err, GS_INVALID_ARGUMENT, "its external data has no valid location, offset and length");
   GS_TRY(external_file(source, location, out_file, err));
-  *out_extent = (gs_onnx_extent){(size_t)offset, (size_t)length};
+  *out_extent = (gs_onnx_extent){(size_t)offset, length ? (size_t)length : needed};  // 0 is as if not given
   if (out_extent->offset + out_extent->size > (*out_file)->size)
     return gs_fail(err, GS_INVALID_ARGUMENT,
                    "external data '%s' is truncated: it has %zu bytes, and needs %zu", location,
@@ -122,7 +122,8 @@ static gs_status read_dense(gs_onnx_source *source, const Onnx__Tensor *message,
   GS_TRY(gs_shape_init(&shape, message->dims, message->n_dims, err));
   GS_TRY(gs_shape_count(&shape, &count, err));
   size_t needed = (count * gs_dtype_table[dtype].bits + 7) / 8;
-  if (!message->is_external && !message->has_raw)
+  // An empty tensor's file is often not written at all.
+  if (message->is_external ? !needed : !message->has_raw)
     return from_list(message, dtype, &shape, needed, out_tensor, err);
 
   gs_file *file = source->file;

@@ -169,7 +169,7 @@ static gs_status run_det(gs_call *call) {
 }
 
 const gs_op gs_ops_algebra[] = {
-    GS_OP("Einsum", 12, 1, GS_VARIADIC, GS_NUMBERS, GS_OP_ONE_TYPE, run_einsum, NULL),
-    GS_OP("Det", 11, 1, 1, GS_FLOATS, 0, run_det, NULL),
+    GS_OP("Einsum", 12, 1, GS_VARIADIC, "equation!:string", GS_NUMBERS, GS_OP_ONE_TYPE, run_einsum, NULL),
+    GS_OP("Det", 11, 1, 1, "", GS_FLOATS, 0, run_det, NULL),
     {0},
 };

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "ops/kernel.h"
+#include "ops/signature.h"
 
 void gs_call_fail(gs_call *call, gs_status status, const char *format, ...) {
   if (call->failure) return;
@@ -63,16 +64,16 @@ int64_t gs_argument_size(gs_call *call, size_t input, const char *name, int64_t 
   return 1;
 }
 
-int gs_argument_choice(gs_call *call, const char *name, const char *choices) {
-  const char *value = gs_attribute_string(call->node, name, NULL), *choice = choices;
-  if (!value) return 0;
-  for (int place = 0; *choice; place++) {
-    size_t length = strcspn(choice, "|");
-    if (strlen(value) == length && memcmp(value, choice, length) == 0) return place;
-    choice += length + (choice[length] == '|');
-  }
-  (void)gs_refuse(call, "%s is '%s', and must be one of %s", name, value, choices);
-  return 0;
+int gs_argument_choice(gs_call *call, const char *name) {
+  const char *value = gs_attribute_string(call->node, name, NULL);
+  int place = value ? gs_signature_choice(call->op, call->node->opset, name, value) : 0;
+  if (place < 0) (void)gs_refuse(call, "attribute '%s' cannot be '%s'", name, value);
+  return GS_MAX(place, 0);
+}
+
+gs_tensor *gs_in_precision(gs_call *call, gs_tensor *tensor, const char *name) {
+  bool is_double = gs_argument_dtype(call, name, GS_FLOAT32, GS_FLOATS) == GS_FLOAT64;
+  return is_double ? gs_as(call, tensor, GS_FLOAT64) : tensor;
 }
 
 gs_dtype gs_argument_dtype(gs_call *call, const char *name, gs_dtype otherwise, gs_dtypes allowed) {

@@ -59,7 +59,7 @@ static gs_status run_pow(gs_call *call) {
 }
 
 static gs_status run_bit_shift(gs_call *call) {
-  bool left = gs_argument_choice(call, "direction", "RIGHT|LEFT");
+  bool left = gs_argument_choice(call, "direction");
   return apply_binary(call, left ? RULE(GS_FOR_INTEGERS(shift_left)) : RULE(GS_FOR_INTEGERS(shift_right)));
 }
 
@@ -137,41 +137,42 @@ static void from_chosen(gs_query *query) {
 }
 
 #define BOOLS GS_ONLY(GS_BOOL)
-#define BINARY(name, since, dtypes, run, rule) \
-  GS_OP(name, since, 2, 2, dtypes, GS_OP_ONE_TYPE, run, rule, from_both)
+#define ALIGNING "broadcast<7:int axis<7:int"
+#define BINARY(name, since, signature, dtypes, run, rule) \
+  GS_OP(name, since, 2, 2, signature, dtypes, GS_OP_ONE_TYPE, run, rule, from_both)
 #define COMPARISON(name, since, dtypes, formula) \
-  BINARY(name, since, dtypes, run_binary, RULE(GS_FOR_NUMBERS(formula), .gives_bool = true))
+  BINARY(name, since, ALIGNING, dtypes, run_binary, RULE(GS_FOR_NUMBERS(formula), .gives_bool = true))
 
 const gs_op gs_ops_arithmetic[] = {
-    BINARY("Add", 1, GS_NUMBERS, run_binary, RULE(GS_FOR_NUMBERS(add))),
-    BINARY("Sub", 1, GS_NUMBERS, run_binary, RULE(GS_FOR_NUMBERS(subtract))),
-    BINARY("Mul", 1, GS_NUMBERS, run_binary, RULE(GS_FOR_NUMBERS(multiply))),
-    BINARY("Div", 1, GS_NUMBERS, run_div, RULE(GS_FOR_NUMBERS(divide))),
-    BINARY("Mod", 10, GS_NUMBERS, run_mod, NULL),
-    BINARY("PRelu", 1, GS_NUMBERS, run_binary, RULE(GS_FOR_NUMBERS(prelu))),
-    BINARY("And", 1, BOOLS, run_binary, RULE(GS_FOR_INTEGERS(bit_and))),
-    BINARY("Or", 1, BOOLS, run_binary, RULE(GS_FOR_INTEGERS(bit_or))),
-    BINARY("Xor", 1, BOOLS, run_binary, RULE(GS_FOR_INTEGERS(bit_xor))),
-    BINARY("BitwiseAnd", 18, GS_INTEGERS, run_binary, RULE(GS_FOR_INTEGERS(bit_and))),
-    BINARY("BitwiseOr", 18, GS_INTEGERS, run_binary, RULE(GS_FOR_INTEGERS(bit_or))),
-    BINARY("BitwiseXor", 18, GS_INTEGERS, run_binary, RULE(GS_FOR_INTEGERS(bit_xor))),
-    BINARY("BitShift", 11, GS_UNSIGNED, run_bit_shift, NULL),
+    BINARY("Add", 1, ALIGNING, GS_NUMBERS, run_binary, RULE(GS_FOR_NUMBERS(add))),
+    BINARY("Sub", 1, ALIGNING, GS_NUMBERS, run_binary, RULE(GS_FOR_NUMBERS(subtract))),
+    BINARY("Mul", 1, ALIGNING, GS_NUMBERS, run_binary, RULE(GS_FOR_NUMBERS(multiply))),
+    BINARY("Div", 1, ALIGNING, GS_NUMBERS, run_div, RULE(GS_FOR_NUMBERS(divide))),
+    BINARY("Mod", 10, "fmod:int", GS_NUMBERS, run_mod, NULL),
+    BINARY("PRelu", 1, "", GS_NUMBERS, run_binary, RULE(GS_FOR_NUMBERS(prelu))),
+    BINARY("And", 1, ALIGNING, BOOLS, run_binary, RULE(GS_FOR_INTEGERS(bit_and))),
+    BINARY("Or", 1, ALIGNING, BOOLS, run_binary, RULE(GS_FOR_INTEGERS(bit_or))),
+    BINARY("Xor", 1, ALIGNING, BOOLS, run_binary, RULE(GS_FOR_INTEGERS(bit_xor))),
+    BINARY("BitwiseAnd", 18, "", GS_INTEGERS, run_binary, RULE(GS_FOR_INTEGERS(bit_and))),
+    BINARY("BitwiseOr", 18, "", GS_INTEGERS, run_binary, RULE(GS_FOR_INTEGERS(bit_or))),
+    BINARY("BitwiseXor", 18, "", GS_INTEGERS, run_binary, RULE(GS_FOR_INTEGERS(bit_xor))),
+    BINARY("BitShift", 11, "direction!:RIGHT|LEFT", GS_UNSIGNED, run_bit_shift, NULL),
     COMPARISON("Equal", 1, GS_NUMBERS | BOOLS, equal),
     COMPARISON("Less", 1, GS_NUMBERS, less),
     COMPARISON("LessOrEqual", 12, GS_NUMBERS, less_or_equal),
     COMPARISON("Greater", 1, GS_NUMBERS, greater),
     COMPARISON("GreaterOrEqual", 12, GS_NUMBERS, greater_or_equal),
-    GS_OP("Pow", 1, 2, 2, GS_NUMBERS, 0, run_pow, RULE(GS_FOR_NUMBERS(power)), from_both),
-    GS_OP("Max", 1, 1, GS_VARIADIC, GS_NUMBERS, GS_OP_ONE_TYPE, run_variadic, RULE(GS_FOR_NUMBERS(max)),
+    GS_OP("Pow", 1, 2, 2, ALIGNING, GS_NUMBERS, 0, run_pow, RULE(GS_FOR_NUMBERS(power)), from_both),
+    GS_OP("Max", 1, 1, GS_VARIADIC, "", GS_NUMBERS, GS_OP_ONE_TYPE, run_variadic, RULE(GS_FOR_NUMBERS(max)),
           gs_from_operands),
-    GS_OP("Min", 1, 1, GS_VARIADIC, GS_NUMBERS, GS_OP_ONE_TYPE, run_variadic, RULE(GS_FOR_NUMBERS(min)),
+    GS_OP("Min", 1, 1, GS_VARIADIC, "", GS_NUMBERS, GS_OP_ONE_TYPE, run_variadic, RULE(GS_FOR_NUMBERS(min)),
           gs_from_operands),
-    GS_OP("Sum", 1, 1, GS_VARIADIC, GS_FLOATS, GS_OP_ONE_TYPE | GS_OP_WIDENS, run_variadic,
+    GS_OP("Sum", 1, 1, GS_VARIADIC, "", GS_FLOATS, GS_OP_ONE_TYPE | GS_OP_WIDENS, run_variadic,
           RULE(GS_FOR_NUMBERS(add)), gs_from_operands),
-    GS_OP("Mean", 1, 1, GS_VARIADIC, GS_FLOATS, GS_OP_ONE_TYPE | GS_OP_WIDENS, run_mean, NULL,
+    GS_OP("Mean", 1, 1, GS_VARIADIC, "", GS_FLOATS, GS_OP_ONE_TYPE | GS_OP_WIDENS, run_mean, NULL,
           gs_from_operands),
-    GS_OP("Clip", 1, 1, 3, GS_NUMBERS, GS_OP_ONE_TYPE, run_clip, RULE(GS_FOR_NUMBERS(clip)),
-          gs_from_operands),
-    GS_OP("Where", 9, 3, 3, BOOLS, GS_OP_COPIES, run_where, NULL, from_chosen),
+    GS_OP("Clip", 1, 1, 3, "min<11:float max<11:float min@11:in1 max@11:in2", GS_NUMBERS, GS_OP_ONE_TYPE,
+          run_clip, RULE(GS_FOR_NUMBERS(clip)), gs_from_operands),
+    GS_OP("Where", 9, 3, 3, "", BOOLS, GS_OP_COPIES, run_where, NULL, from_chosen),
     {0},
 };

@@ -83,7 +83,8 @@ static gs_status run_attention(gs_call *call) {
     scores = add_mask(call, scores, gs_do(call, "Less", keys, lengths));
   }
   stages[2] = scores;
-  stages[3] = gs_do(call, "Softmax", scores);
+  stages[3] =
+      gs_as(call, gs_do(call, "Softmax", gs_in_precision(call, scores, "softmax_precision")), scores->dtype);
   GS_TRY(gs_give(
       call, 0, merge_heads(call, gs_do(call, "MatMul", stages[3], repeat_heads(call, v, q->shape.dims[1])))));
   GS_TRY(gs_give(call, 1, k));
@@ -127,7 +128,7 @@ static gs_tensor *column_at(gs_call *call, gs_tensor *heads, int64_t time) {
 
 static gs_status run_linear_attention(gs_call *call) {
   enum { Q, K, V, PAST, DECAY, BETA };
-  int rule = gs_argument_choice(call, "update_rule", "gated_delta|gated|delta|linear");
+  int rule = gs_argument_choice(call, "update_rule");
   bool gated = rule <= 1, delta = rule == 0 || rule == 2;
   gs_tensor *q = split_heads(call, call->inputs[Q], "q_num_heads"),
             *k = split_heads(call, call->inputs[K], "kv_num_heads");
@@ -197,17 +198,25 @@ static gs_status run_causal_conv(gs_call *call) {
   gs_tensor *all = after_past(call, past ? gs_view(call, past, state) : gs_full(call, x->dtype, state, 0), x);
   gs_tensor *y =
       gs_do_with(call, "Conv", GS_WITH(GS_INT("group", x->shape.dims[1])), all, w, gs_input(call, 2));
-  GS_TRY(gs_give(call, 0,
-                 gs_argument_choice(call, "activation", "none|silu|swish") ? gs_do(call, "Swish", y) : y));
+  GS_TRY(gs_give(call, 0, gs_argument_choice(call, "activation") ? gs_do(call, "Swish", y) : y));
   return gs_give(call, 1, gs_part(call, all, 2, x->shape.dims[2], INT64_MAX));
 }
 
 const gs_op gs_ops_attention[] = {
-    GS_OP("Attention", 23, 3, 7, GS_FLOATS, GS_OP_WIDENS, run_attention, NULL),
-    GS_OP("LinearAttention", 27, 3, 6, GS_FLOATS, GS_OP_WIDENS, run_linear_attention, NULL),
-    GS_OP("RotaryEmbedding", 23, 3, 4, GS_FLOATS, GS_OP_WIDENS, run_rotary_embedding, NULL),
-    GS_OP("CausalConvWithState", 27, 2, 4, GS_FLOATS, GS_OP_WIDENS, run_causal_conv, NULL),
-    GS_OP_IN("ai.onnx.preview", "FlexAttention", 1, 0, 3, 3, GS_FLOATS, GS_OP_WIDENS | GS_OP_BODIES,
-             run_flex_attention, NULL),
+    GS_OP("Attention", 23, 3, 7,
+          "q_num_heads:int kv_num_heads:int scale:float softcap:float is_causal:int "
+          "softmax_precision:int qk_matmul_output_mode:int nonpad_kv_seqlen@24:in6",
+          GS_FLOATS, GS_OP_WIDENS, run_attention, NULL),
+    GS_OP("LinearAttention", 27, 3, 6,
+          "q_num_heads!:int kv_num_heads!:int scale:float chunk_size:int "
+          "update_rule:gated_delta|gated|delta|linear",
+          GS_FLOATS, GS_OP_WIDENS, run_linear_attention, NULL),
+    GS_OP("RotaryEmbedding", 23, 3, 4, "num_heads:int rotary_embedding_dim:int interleaved:int", GS_FLOATS,
+          GS_OP_WIDENS, run_rotary_embedding, NULL),
+    GS_OP("CausalConvWithState", 27, 2, 4, "activation:none|silu|swish", GS_FLOATS, GS_OP_WIDENS,
+          run_causal_conv, NULL),
+    GS_OP_IN("ai.onnx.preview", "FlexAttention", 1, 0, 3, 3,
+             "scale:float softmax_precision:int score_mod:graph prob_mod:graph", GS_FLOATS,
+             GS_OP_WIDENS | GS_OP_BODIES, run_flex_attention, NULL),
     {0},
 };

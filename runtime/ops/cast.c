@@ -24,7 +24,7 @@ static gs_status cast_to(gs_call *call, gs_dtype dtype) {
   if (dtype == x->dtype) return gs_give(call, 0, x);
   bool saturate = gs_flag(call, "saturate", true);
   if (dtype == GS_FLOAT8_E8M0) {
-    int mode = gs_argument_choice(call, "round_mode", "up|down|nearest");
+    int mode = gs_argument_choice(call, "round_mode");
     GS_TRY(gs_output(call, dtype, &x->shape));
     for (size_t i = 0; i < x->count; i++)
       gs_element_set(dtype, call->outputs[0]->data, i,
@@ -67,9 +67,11 @@ static void from_converted(gs_query *query) {
   query->sources->is_copy = query->call->inputs[0]->dtype == query->call->outputs[0]->dtype;
 }
 
+#define ROUNDING "saturate@19:int round_mode@24:up|down|nearest"
+
 const gs_op gs_ops_cast[] = {
-    GS_OP("Cast", 6, 1, 1, GS_ELEMENTS, 0, run_cast, NULL, from_converted),
-    GS_OP("CastLike", 15, 2, 2, GS_ELEMENTS, 0, run_cast_like, NULL, from_converted),
-    GS_OP("BitCast", 26, 1, 1, GS_ELEMENTS, 0, run_bit_cast, NULL, from_converted),
+    GS_OP("Cast", 6, 1, 1, "to!:int " ROUNDING, GS_ELEMENTS, 0, run_cast, NULL, from_converted),
+    GS_OP("CastLike", 15, 2, 2, ROUNDING, GS_ELEMENTS, 0, run_cast_like, NULL, from_converted),
+    GS_OP("BitCast", 26, 1, 1, "to!:int", GS_ELEMENTS, 0, run_bit_cast, NULL, from_converted),
     {0},
 };

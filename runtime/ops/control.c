@@ -234,13 +234,19 @@ static gs_status run_sequence_map(gs_call *call) {
 }
 
 const gs_op gs_op_function_call =
-    GS_OP("call", 1, 0, GS_VARIADIC, GS_ANYTHING, GS_OP_BODIES, run_function, NULL);
+    GS_OP("call", 1, 0, GS_VARIADIC, NULL, GS_ANYTHING, GS_OP_BODIES, run_function, NULL);
 
 const gs_op gs_ops_control[] = {
-    GS_OP("If", 1, 1, 1, GS_ONLY(GS_BOOL), GS_OP_BODIES, run_if, NULL),
-    GS_OP("Loop", 1, 0, GS_VARIADIC, GS_ANYTHING, GS_OP_BODIES, run_loop, NULL),
-    GS_OP_IN(NULL, "Scan", 8, 8, 0, GS_VARIADIC, GS_ELEMENTS, GS_OP_BODIES, run_batched_scan, NULL),
-    GS_OP("Scan", 9, 1, GS_VARIADIC, GS_ELEMENTS, GS_OP_BODIES, run_scan, NULL),
-    GS_OP("SequenceMap", 17, 1, GS_VARIADIC, GS_ONLY(GS_SEQUENCE), GS_OP_BODIES, run_sequence_map, NULL),
+    GS_OP("If", 1, 1, 1, "then_branch!:graph else_branch!:graph", GS_ONLY(GS_BOOL), GS_OP_BODIES, run_if,
+          NULL),
+    GS_OP("Loop", 1, 0, GS_VARIADIC, "body!:graph", GS_ANYTHING, GS_OP_BODIES, run_loop, NULL),
+    GS_OP_IN(NULL, "Scan", 8, 8, 0, GS_VARIADIC, "body!:graph num_scan_inputs!:int directions:ints",
+             GS_ELEMENTS, GS_OP_BODIES, run_batched_scan, NULL),
+    GS_OP("Scan", 9, 1, GS_VARIADIC,
+          "body!:graph num_scan_inputs!:int scan_input_axes:ints scan_input_directions:ints "
+          "scan_output_axes:ints scan_output_directions:ints",
+          GS_ELEMENTS, GS_OP_BODIES, run_scan, NULL),
+    GS_OP("SequenceMap", 17, 1, GS_VARIADIC, "body!:graph", GS_ONLY(GS_SEQUENCE), GS_OP_BODIES,
+          run_sequence_map, NULL),
     {0},
 };

@@ -191,8 +191,10 @@ static void from_overlapping_windows(gs_query *query) {
 
 const gs_op gs_ops_conv[] = {
     // int32 is for the quantised convolutions, which are composed from this one.
-    GS_OP("Conv", 1, 2, 3, GS_FLOATS | GS_ONLY(GS_INT32), SAME_WIDE, run_conv, NULL, from_window),
-    GS_OP("ConvTranspose", 1, 2, 3, GS_FLOATS, SAME_WIDE, run_conv_transpose, NULL, from_overlapping_windows),
-    GS_OP("Col2Im", 18, 3, 3, GS_NUMBERS, 0, run_col2im, NULL),
+    GS_OP("Conv", 1, 2, 3, GS_CONV_SIGNATURE, GS_FLOATS | GS_ONLY(GS_INT32), SAME_WIDE, run_conv, NULL,
+          from_window),
+    GS_OP("ConvTranspose", 1, 2, 3, GS_CONV_SIGNATURE " output_padding:ints output_shape:ints", GS_FLOATS,
+          SAME_WIDE, run_conv_transpose, NULL, from_overlapping_windows),
+    GS_OP("Col2Im", 18, 3, 3, "strides:ints dilations:ints pads:ints", GS_NUMBERS, 0, run_col2im, NULL),
     {0},
 };

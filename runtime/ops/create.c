@@ -86,10 +86,15 @@ static void from_start_and_delta(gs_query *query) {
 static void from_off_or_on(gs_query *query) { gs_source_trace(query, 1u << 2); }
 
 const gs_op gs_ops_create[] = {
-    GS_OP("Constant", 1, 0, 0, 0, 0, run_constant, NULL, gs_from_nothing),
-    GS_OP("ConstantOfShape", 9, 1, 1, GS_INTEGERS, 0, run_constant_of_shape, NULL, gs_from_nothing),
-    GS_OP("Range", 11, 3, 3, GS_FLOATS | GS_SIGNED, GS_OP_ONE_TYPE, run_range, NULL, from_start_and_delta),
-    GS_OP("EyeLike", 9, 1, 1, GS_ELEMENTS, 0, run_eye_like, NULL, gs_from_nothing),
-    GS_OP("OneHot", 9, 3, 3, GS_NUMBERS, 0, run_one_hot, NULL, from_off_or_on),
+    GS_OP("Constant", 1, 0, 0,
+          "value<11!:tensor value@11:tensor sparse_value@11:tensor value_int@12:int value_ints@12:ints "
+          "value_float@12:float value_floats@12:floats value_string@12:string value_strings@12:strings",
+          0, 0, run_constant, NULL, gs_from_nothing),
+    GS_OP("ConstantOfShape", 9, 1, 1, "value:tensor", GS_INTEGERS, 0, run_constant_of_shape, NULL,
+          gs_from_nothing),
+    GS_OP("Range", 11, 3, 3, "stash_type@27:int", GS_FLOATS | GS_SIGNED, GS_OP_ONE_TYPE, run_range, NULL,
+          from_start_and_delta),
+    GS_OP("EyeLike", 9, 1, 1, "dtype:int k:int", GS_ELEMENTS, 0, run_eye_like, NULL, gs_from_nothing),
+    GS_OP("OneHot", 9, 3, 3, "axis:int", GS_NUMBERS, 0, run_one_hot, NULL, from_off_or_on),
     {0},
 };

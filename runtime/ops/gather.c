@@ -61,7 +61,7 @@ static gs_status tuple_places(gs_call *call, places *out) {
 static gs_status cache_places(gs_call *call, places *out) {
   const gs_shape *cache = &call->inputs[0]->shape, *update = &call->inputs[1]->shape;
   size_t axis = gs_argument_axis(call, -2, cache->rank);
-  bool circular = gs_argument_choice(call, "mode", "linear|circular");
+  bool circular = gs_argument_choice(call, "mode");
   gs_integers starts = gs_argument_integers(call, 2, NULL);
   GS_REQUIRE(call,
              axis > 0 && update->rank == cache->rank && update->dims[axis] <= cache->dims[axis] &&
@@ -118,9 +118,7 @@ static gs_status run_gather_at(gs_call *call) {
 
 typedef enum combining { REPLACE, ADD, MULTIPLY, MAX, MIN } combining;
 
-static combining combining_of(gs_call *call) {
-  return (combining)gs_argument_choice(call, "reduction", "none|add|mul|max|min");
-}
+static combining combining_of(gs_call *call) { return (combining)gs_argument_choice(call, "reduction"); }
 
 static void combine_floats(combining how, double *into, double value) {
   if (how == ADD || how == MULTIPLY)
@@ -250,21 +248,26 @@ static void from_data_and_updates(gs_query *query) {
 }
 
 #define AT(...) (&(const addressing){__VA_ARGS__})
+#define COMBINING "reduction@16:none|add|mul|max|min"
 
 const gs_op gs_ops_gather[] = {
-    GS_OP("Gather", 1, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_gather, NULL, from_gathered),
-    GS_OP("GatherElements", 11, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_gather_at, AT(element_places, 0),
-          from_places),
-    GS_OP("GatherND", 11, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_gather_at, AT(tuple_places, 0), from_places),
-    GS_OP("ReverseSequence", 10, 2, 2, GS_ELEMENTS, GS_OP_COPIES | GS_OP_PERMUTES, run_gather_at,
-          AT(reversed_places, 0), from_places),
-    GS_OP("Scatter", 9, 3, 3, GS_ELEMENTS, 0, run_scatter_at, AT(element_places, 2), from_data_and_updates),
-    GS_OP("ScatterElements", 11, 3, 3, GS_ELEMENTS, 0, run_scatter_at, AT(element_places, 2),
+    GS_OP("Gather", 1, 2, 2, "axis:int", GS_ELEMENTS, GS_OP_COPIES, run_gather, NULL, from_gathered),
+    GS_OP("GatherElements", 11, 2, 2, "axis:int", GS_ELEMENTS, GS_OP_COPIES, run_gather_at,
+          AT(element_places, 0), from_places),
+    GS_OP("GatherND", 11, 2, 2, "batch_dims@12:int", GS_ELEMENTS, GS_OP_COPIES, run_gather_at,
+          AT(tuple_places, 0), from_places),
+    GS_OP("ReverseSequence", 10, 2, 2, "time_axis:int batch_axis:int", GS_ELEMENTS,
+          GS_OP_COPIES | GS_OP_PERMUTES, run_gather_at, AT(reversed_places, 0), from_places),
+    GS_OP_IN(NULL, "Scatter", 9, 10, 3, 3, "axis:int", GS_ELEMENTS, 0, run_scatter_at, AT(element_places, 2),
+             from_data_and_updates),
+    GS_OP("ScatterElements", 11, 3, 3, "axis:int " COMBINING, GS_ELEMENTS, 0, run_scatter_at,
+          AT(element_places, 2), from_data_and_updates),
+    GS_OP("ScatterND", 11, 3, 3, COMBINING, GS_ELEMENTS, 0, run_scatter_at, AT(tuple_places, 2),
           from_data_and_updates),
-    GS_OP("ScatterND", 11, 3, 3, GS_ELEMENTS, 0, run_scatter_at, AT(tuple_places, 2), from_data_and_updates),
-    GS_OP("TensorScatter", 24, 2, 3, GS_ELEMENTS, 0, run_scatter_at, AT(cache_places, 1),
-          from_data_and_updates),
-    GS_OP("Compress", 9, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_compress, NULL, gs_from_first_moved),
-    GS_OP("NonZero", 9, 1, 1, GS_ELEMENTS, 0, run_non_zero, NULL),
+    GS_OP("TensorScatter", 24, 2, 3, "axis:int mode:linear|circular", GS_ELEMENTS, 0, run_scatter_at,
+          AT(cache_places, 1), from_data_and_updates),
+    GS_OP("Compress", 9, 2, 2, "axis:int", GS_ELEMENTS, GS_OP_COPIES, run_compress, NULL,
+          gs_from_first_moved),
+    GS_OP("NonZero", 9, 1, 1, "", GS_ELEMENTS, 0, run_non_zero, NULL),
     {0},
 };

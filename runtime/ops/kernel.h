@@ -76,8 +76,12 @@ gs_shape gs_argument_shape(gs_call *call, size_t input, const char *name);
 // A size, such as a number of heads: between 1 and 2^31. Gives 1 after a failure.
 int64_t gs_argument_size(gs_call *call, size_t input, const char *name, int64_t otherwise);
 
-// The place of a string attribute among `choices`, which are like "none|sum|mean". The first is the default.
-int gs_argument_choice(gs_call *call, const char *name, const char *choices);
+// The place of a string attribute among the choices in the row's signature. The first is the default.
+int gs_argument_choice(gs_call *call, const char *name);
+
+// Widens the tensor if an attribute such as "stash_type" asks for float64. Nothing is worked in less than
+// float32.
+gs_tensor *gs_in_precision(gs_call *call, gs_tensor *tensor, const char *name);
 
 // An attribute that names a type in `allowed`.
 gs_dtype gs_argument_dtype(gs_call *call, const char *name, gs_dtype otherwise, gs_dtypes allowed);

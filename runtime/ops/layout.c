@@ -137,6 +137,8 @@ static gs_status run_split(gs_call *call) {
   gs_tensor *x = call->inputs[0];
   size_t axis = gs_argument_axis(call, 0, x->shape.rank), count = call->output_count;
   gs_integers sizes = gs_argument_integers(call, 1, "split");
+  GS_REQUIRE(call, gs_attribute_int(call->node, "num_outputs", (int64_t)count) == (int64_t)count,
+             "num_outputs is not %zu, the number of its outputs", count);
   if (!sizes.count) {
     int64_t *even = gs_scratch(call, count, sizeof *even), left = x->shape.dims[axis];
     GS_TRY(call->failure);
@@ -183,7 +185,7 @@ static gs_tensor *pad_axis(gs_call *call, gs_tensor *x, size_t axis, int64_t bef
 static gs_status run_pad(gs_call *call) {
   gs_tensor *y = call->inputs[0], *value = gs_input(call, 2);
   size_t rank = y->shape.rank;
-  pad_mode mode = (pad_mode)gs_argument_choice(call, "mode", "constant|reflect|edge|wrap");
+  pad_mode mode = (pad_mode)gs_argument_choice(call, "mode");
   gs_integers pads = gs_argument_integers(call, 1, call->node->opset < 2 ? "paddings" : "pads");
   gs_integers axes = gs_argument_integers(call, 3, NULL);
   size_t count = axes.items ? axes.count : rank;
@@ -219,7 +221,7 @@ static gs_status run_depth_to_space(gs_call *call) {
                    "be images whose channels make whole blocks");
   int64_t n = dims[0], c = dims[1] / (block * block), h = dims[2], w = dims[3];
   gs_tensor *y =
-      gs_argument_choice(call, "mode", "DCR|CRD")
+      gs_argument_choice(call, "mode")
           ? gs_permute(call, gs_view(call, x, GS_SHAPE(n, c, block, block, h, w)), GS_SHAPE(0, 1, 4, 2, 5, 3))
           : gs_permute(call, gs_view(call, x, GS_SHAPE(n, block, block, c, h, w)),
                        GS_SHAPE(0, 3, 4, 1, 5, 2));
@@ -271,21 +273,30 @@ static void from_data_or_padding(gs_query *query) { gs_source_trace(query, 1u | 
 #define PERMUTES (GS_OP_COPIES | GS_OP_PERMUTES)
 
 const gs_op gs_ops_layout[] = {
-    GS_OP("Transpose", 1, 1, 1, GS_ELEMENTS, PERMUTES, run_strided, &(const geometry){transposed},
+    GS_OP("Transpose", 1, 1, 1, "perm:ints", GS_ELEMENTS, PERMUTES, run_strided,
+          &(const geometry){transposed}, from_strided),
+    GS_OP("Slice", 1, 1, 5,
+          "starts<10!:ints ends<10!:ints axes<10:ints starts@10!:in1 ends@10!:in2 axes@10:in3 "
+          "steps@10:in4",
+          GS_ELEMENTS, GS_OP_COPIES, run_strided, &(const geometry){sliced}, from_strided),
+    GS_OP("Expand", 8, 2, 2, "", GS_ELEMENTS, GS_OP_COPIES, run_strided, &(const geometry){expanded},
           from_strided),
-    GS_OP("Slice", 1, 1, 5, GS_ELEMENTS, GS_OP_COPIES, run_strided, &(const geometry){sliced}, from_strided),
-    GS_OP("Expand", 8, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_strided, &(const geometry){expanded},
-          from_strided),
-    GS_OP("Tile", 6, 2, 2, GS_ELEMENTS, GS_OP_COPIES, run_tile, NULL, gs_from_first_moved),
-    GS_OP("Concat", 1, 1, GS_VARIADIC, GS_ELEMENTS, GS_OP_COPIES | GS_OP_ONE_TYPE, run_concat, NULL,
-          gs_from_all_moved),
-    GS_OP("Split", 1, 1, 2, GS_ELEMENTS, GS_OP_COPIES, run_split, NULL, gs_from_first_moved),
-    GS_OP("Pad", 1, 1, 4, GS_ELEMENTS, 0, run_pad, NULL, from_data_or_padding),
-    GS_OP("CenterCropPad", 18, 2, 2, GS_NUMBERS | GS_ONLY(GS_BOOL), GS_OP_COPIES, run_center_crop_pad, NULL,
+    GS_OP("Tile", 6, 2, 2, "", GS_ELEMENTS, GS_OP_COPIES, run_tile, NULL, gs_from_first_moved),
+    GS_OP("Concat", 1, 1, GS_VARIADIC, "axis<4:int axis@4!:int", GS_ELEMENTS, GS_OP_COPIES | GS_OP_ONE_TYPE,
+          run_concat, NULL, gs_from_all_moved),
+    GS_OP("Split", 1, 1, 2, "axis:int split<2:in1 split<13:ints split@13:in1 num_outputs@18:int", GS_ELEMENTS,
+          GS_OP_COPIES, run_split, NULL, gs_from_first_moved),
+    GS_OP("Pad", 1, 1, 4,
+          "mode:constant|reflect|edge|wrap paddings<2!:ints pads@2<11!:ints value<11:float pads@11!:in1 "
+          "value@11:in2 axes@18:in3",
+          GS_ELEMENTS, 0, run_pad, NULL, from_data_or_padding),
+    GS_OP("CenterCropPad", 18, 2, 2, "axes:ints", GS_NUMBERS | GS_ONLY(GS_BOOL), GS_OP_COPIES,
+          run_center_crop_pad, NULL, gs_from_first_moved),
+    GS_OP("DepthToSpace", 1, 1, 1, "blocksize!:int mode@11:DCR|CRD", GS_ELEMENTS, PERMUTES,
+          run_depth_to_space, NULL, gs_from_first_moved),
+    GS_OP("SpaceToDepth", 1, 1, 1, "blocksize!:int", GS_ELEMENTS, PERMUTES, run_space_to_depth, NULL,
           gs_from_first_moved),
-    GS_OP("DepthToSpace", 1, 1, 1, GS_ELEMENTS, PERMUTES, run_depth_to_space, NULL, gs_from_first_moved),
-    GS_OP("SpaceToDepth", 1, 1, 1, GS_ELEMENTS, PERMUTES, run_space_to_depth, NULL, gs_from_first_moved),
-    GS_OP("Trilu", 14, 1, 2, GS_NUMBERS | GS_ONLY(GS_BOOL), GS_OP_COPIES, run_trilu, NULL,
+    GS_OP("Trilu", 14, 1, 2, "upper:int", GS_NUMBERS | GS_ONLY(GS_BOOL), GS_OP_COPIES, run_trilu, NULL,
           gs_from_first_moved),
     {0},
 };

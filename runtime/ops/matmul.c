@@ -141,9 +141,9 @@ static void from_row_and_column(gs_query *query) {
   (GS_FLOATS | GS_ONLY(GS_INT32) | GS_ONLY(GS_UINT32) | GS_ONLY(GS_INT64) | GS_ONLY(GS_UINT64))
 
 const gs_op gs_ops_matmul[] = {
-    GS_OP("MatMul", 1, 2, 2, MULTIPLIABLE, GS_OP_WIDENS | GS_OP_ONE_TYPE, run_product, GS_NO,
+    GS_OP("MatMul", 1, 2, 2, "", MULTIPLIABLE, GS_OP_WIDENS | GS_OP_ONE_TYPE, run_product, GS_NO,
           from_row_and_column),
-    GS_OP("Gemm", 1, 2, 3, MULTIPLIABLE, GS_OP_WIDENS | GS_OP_ONE_TYPE, run_product, GS_YES,
-          from_row_and_column),
+    GS_OP("Gemm", 1, 2, 3, "alpha:float beta:float transA:int transB:int broadcast<7:int C<11!:in2 C@11:in2",
+          MULTIPLIABLE, GS_OP_WIDENS | GS_OP_ONE_TYPE, run_product, GS_YES, from_row_and_column),
     {0},
 };

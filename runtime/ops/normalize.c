@@ -46,8 +46,9 @@ static float epsilon_of(const gs_call *call) { return gs_attribute_float(call->n
 static gs_tensor *standardize(gs_call *call, gs_tensor *x, size_t first_axis, standardizing how) {
   static gs_row_kernel *const kernels[] = GS_FOR_FLOATS(standardize);
   how.epsilon = epsilon_of(call);
-  return gs_map_rows(call, x, gs_axes_between(first_axis, x->shape.rank), kernels[x->dtype == GS_FLOAT64],
-                     &how);
+  gs_tensor *wide = gs_in_precision(call, x, "stash_type");
+  gs_axes axes = gs_axes_between(first_axis, x->shape.rank);
+  return gs_as(call, gs_map_rows(call, wide, axes, kernels[wide->dtype == GS_FLOAT64], &how), x->dtype);
 }
 
 static gs_tensor *scale_and_shift(gs_call *call, gs_tensor *x, gs_tensor *scale, gs_tensor *bias) {
@@ -82,17 +83,19 @@ static gs_status run_layer_normalization(gs_call *call) {
   gs_tensor *x = call->inputs[0], *scale = call->inputs[1], *bias = gs_input(call, 2);
   size_t axis = gs_argument_axis(call, -1, x->shape.rank);
   standardizing how = {.centred = *(const bool *)call->op->detail};
-  if (is_one_row(scale, x, axis) && is_one_row(bias, x, axis)) how.scale = scale->data, how.bias = bias->data;
+  gs_tensor *wide = gs_in_precision(call, x, "stash_type");
+  if (is_one_row(scale, wide, axis) && is_one_row(bias, wide, axis))
+    how.scale = scale->data, how.bias = bias->data;
   gs_tensor *y = standardize(call, x, axis, how);
   GS_TRY(gs_give(call, 0, how.scale ? y : scale_and_shift(call, y, scale, bias)));
   if (!how.centred || call->output_count == 1) return GS_OK;
 
   gs_axes axes = gs_axes_between(axis, x->shape.rank);
-  gs_tensor *mean = mean_over(call, x, axes);
+  gs_tensor *mean = mean_over(call, wide, axes);
   call->results[1] = call->results[2] = gs_argument_dtype(call, "stash_type", GS_FLOAT32, GS_FLOATS);
   GS_TRY(gs_give(call, 1, mean));
   return gs_give(call, 2,
-                 gs_do(call, "Reciprocal", deviation_from(call, variance_over(call, x, mean, axes))));
+                 gs_do(call, "Reciprocal", deviation_from(call, variance_over(call, wide, mean, axes))));
 }
 
 // Aligns an input with axis 1 of `x`, and the axes after it.
@@ -129,13 +132,19 @@ static gs_status give_running_average(gs_call *call, size_t output, size_t input
 }
 
 static bool is_training(const gs_call *call) {
-  return gs_flag(call, "training_mode", call->node->opset < 14 && call->output_count > 1);
+  if (call->node->opset >= 14) return gs_flag(call, "training_mode", false);
+  return !gs_flag(call, "is_test", call->output_count == 1);
+}
+
+static gs_axes batch_axes(const gs_call *call) {
+  gs_axes axes = gs_axes_between(0, call->inputs[0]->shape.rank);
+  return axes & (gs_flag(call, "spatial", true) ? ~2u : 1u);
 }
 
 static gs_status run_batch_normalization(gs_call *call) {
   gs_tensor *x = call->inputs[0], *mean = per_channel(call, 3, x), *variance = per_channel(call, 4, x);
   if (is_training(call)) {
-    gs_axes axes = gs_axes_between(0, x->shape.rank) & ~2u;
+    gs_axes axes = batch_axes(call);
     mean = mean_over(call, x, axes);
     variance = variance_over(call, x, mean, axes);
     GS_TRY(give_running_average(call, 1, 3, mean));
@@ -224,14 +233,19 @@ static void from_channel_group(gs_query *query) {
 
 static void from_batch(gs_query *query) {
   gs_call *call = query->call;
-  gs_axes others = gs_axes_between(0, call->inputs[0]->shape.rank) & ~2u;
+  gs_axes others = batch_axes(call);
   if (query->output) {
     gs_source_add_reduced(query, others);
     if (query->output <= 2) gs_source_add(query, 2 + query->output, query->offset);
     return;
   }
   add_own_group(query, is_training(call) ? others : 0);
-  for (size_t i = 1; i <= (is_training(call) ? 2 : 4); i++) gs_source_add_channel(query, i);
+  for (size_t i = 1; i <= (is_training(call) ? 2 : 4); i++) {
+    if (gs_flag(call, "spatial", true))
+      gs_source_add_channel(query, i);
+    else
+      gs_source_add(query, i, query->offset % call->inputs[i]->count);
+  }
 }
 
 static void from_neighbours(gs_query *query) {
@@ -242,22 +256,29 @@ static void from_neighbours(gs_query *query) {
     gs_source_add_at(query, 0, query->index);
 }
 
-#define NORMALIZE(name, since, min_inputs, max_inputs, ...) \
-  GS_OP(name, since, min_inputs, max_inputs, GS_FLOATS, GS_OP_WIDENS, __VA_ARGS__)
+#define NORMALIZE(name, since, min_inputs, max_inputs, signature, ...) \
+  GS_OP(name, since, min_inputs, max_inputs, signature, GS_FLOATS, GS_OP_WIDENS, __VA_ARGS__)
 
 const gs_op gs_ops_normalize[] = {
-    NORMALIZE("Softmax", 1, 1, 1, run_softmax, GS_NO, from_softmax),
-    NORMALIZE("LogSoftmax", 1, 1, 1, run_softmax, GS_YES, from_softmax),
-    NORMALIZE("Hardmax", 1, 1, 1, run_hardmax, NULL, from_softmax),
+    NORMALIZE("Softmax", 1, 1, 1, "axis:int", run_softmax, GS_NO, from_softmax),
+    NORMALIZE("LogSoftmax", 1, 1, 1, "axis:int", run_softmax, GS_YES, from_softmax),
+    NORMALIZE("Hardmax", 1, 1, 1, "axis:int", run_hardmax, NULL, from_softmax),
     // onnxruntime's optimiser writes LayerNormalization into models of any opset.
-    NORMALIZE("LayerNormalization", 1, 2, 3, run_layer_normalization, GS_YES, from_layer),
-    NORMALIZE("RMSNormalization", 23, 2, 2, run_layer_normalization, GS_NO, from_layer),
-    NORMALIZE("InstanceNormalization", 1, 3, 3, run_group_normalization, GS_YES, from_channel_group),
-    NORMALIZE("GroupNormalization", 18, 3, 3, run_group_normalization, GS_NO, from_channel_group),
-    NORMALIZE("BatchNormalization", 1, 5, 5, run_batch_normalization, NULL, from_batch),
-    NORMALIZE("MeanVarianceNormalization", 9, 1, 1, run_mean_variance_normalization, NULL,
+    NORMALIZE("LayerNormalization", 1, 2, 3, "axis:int epsilon:float stash_type:int", run_layer_normalization,
+              GS_YES, from_layer),
+    NORMALIZE("RMSNormalization", 23, 2, 2, "axis:int epsilon:float stash_type:int", run_layer_normalization,
+              GS_NO, from_layer),
+    NORMALIZE("InstanceNormalization", 1, 3, 3, "epsilon:float", run_group_normalization, GS_YES,
+              from_channel_group),
+    NORMALIZE("GroupNormalization", 18, 3, 3, "num_groups!:int epsilon:float stash_type@21:int",
+              run_group_normalization, GS_NO, from_channel_group),
+    NORMALIZE("BatchNormalization", 1, 5, 5,
+              "epsilon:float momentum:float is_test<7:int spatial<9:int training_mode@14:int "
+              "saved_mean<14:out3 saved_var<14:out4",
+              run_batch_normalization, NULL, from_batch),
+    NORMALIZE("MeanVarianceNormalization", 9, 1, 1, "axes:ints", run_mean_variance_normalization, NULL,
               from_mean_variance),
-    NORMALIZE("LpNormalization", 1, 1, 1, run_lp_normalization, NULL, from_norm),
-    NORMALIZE("LRN", 1, 1, 1, run_lrn, NULL, from_neighbours),
+    NORMALIZE("LpNormalization", 1, 1, 1, "axis:int p:int", run_lp_normalization, NULL, from_norm),
+    NORMALIZE("LRN", 1, 1, 1, "size!:int alpha:float beta:float bias:float", run_lrn, NULL, from_neighbours),
     {0},
 };

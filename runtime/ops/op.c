@@ -17,12 +17,15 @@ static gs_status check_input(const gs_call *call, size_t index) {
   return GS_OK;
 }
 
+gs_status gs_op_check_input_count(const gs_op *op, size_t count, gs_error *err) {
+  size_t min = (size_t)op->inputs.min, max = (size_t)op->inputs.max;
+  if (count >= min && count <= max) return GS_OK;
+  return gs_fail(err, GS_INVALID_ARGUMENT, "it has %zu inputs, and takes at %s %zu", count,
+                 count < min ? "least" : "most", count < min ? min : max);
+}
+
 static gs_status check_call(const gs_call *call) {
-  size_t min = (size_t)call->op->inputs.min, max = (size_t)call->op->inputs.max;
-  if (call->input_count < min || call->input_count > max)
-    return gs_fail(call->err, GS_INVALID_ARGUMENT, "it has %zu inputs, and takes at %s %zu",
-                   call->input_count, call->input_count < min ? "least" : "most",
-                   call->input_count < min ? min : max);
+  GS_TRY(gs_op_check_input_count(call->op, call->input_count, call->err));
   if (call->output_count == 0) return gs_fail(call->err, GS_INVALID_ARGUMENT, "it has no outputs");
   for (size_t i = 0; i < call->input_count; i++) GS_TRY(check_input(call, i));
   return GS_OK;

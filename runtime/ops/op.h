@@ -65,7 +65,8 @@ struct gs_op {
   struct {
     int min, max;
   } inputs;
-  gs_dtypes dtypes;  // of input 0
+  const char *signature;  // see signature.h; NULL if it takes anything
+  gs_dtypes dtypes;       // of input 0
   unsigned flags;
   gs_status (*run)(gs_call *call);
   const void *detail;                // for a kernel that serves several operators
@@ -76,6 +77,11 @@ enum { GS_NEWEST_OPSET = 27 };
 
 // The row for the node's domain, operator and opset, or for a function call; NULL if there is none.
 const gs_op *gs_op_find(const gs_node *node);
+
+// The newest opset of the row's domain that the table follows. A later one may have changed its meaning.
+int gs_op_newest_opset(const gs_op *op);
+
+gs_status gs_op_check_input_count(const gs_op *op, size_t count, gs_error *err);
 
 // Every row, for `index` from 0 until it gives NULL.
 const gs_op *gs_op_at(size_t index);

@@ -163,13 +163,24 @@ static void from_plane(gs_query *query) {
 }
 
 const gs_op gs_ops_pooling[] = {
-    GS_OP("MaxPool", 1, 1, 1, GS_FLOATS | GS_ONLY(GS_INT8) | GS_ONLY(GS_UINT8), 0, run_max_pool, NULL,
-          from_window),
-    GS_OP("AveragePool", 1, 1, 1, GS_FLOATS, GS_OP_WIDENS, run_average_pool, NULL, from_window),
-    GS_OP("LpPool", 1, 1, 1, GS_FLOATS, GS_OP_WIDENS, run_lp_pool, NULL, from_window),
-    GS_OP("GlobalAveragePool", 1, 1, 1, GS_FLOATS, 0, run_global_pool, "ReduceMean", from_plane),
-    GS_OP("GlobalMaxPool", 1, 1, 1, GS_FLOATS, 0, run_global_pool, "ReduceMax", from_plane),
-    GS_OP("GlobalLpPool", 1, 1, 1, GS_FLOATS, GS_OP_WIDENS, run_global_lp_pool, NULL, from_plane),
-    GS_OP("MaxUnpool", 9, 2, 3, GS_FLOATS, GS_OP_COPIES, run_max_unpool, NULL, gs_from_first_moved),
+    GS_OP("MaxPool", 1, 1, 1,
+          GS_WINDOW_SIGNATURE
+          " kernel_shape!:ints dilations@10:ints ceil_mode@10:int storage_order@8:int Indices@8:out1",
+          GS_FLOATS | GS_ONLY(GS_INT8) | GS_ONLY(GS_UINT8), 0, run_max_pool, NULL, from_window),
+    GS_OP("AveragePool", 1, 1, 1,
+          GS_WINDOW_SIGNATURE
+          " kernel_shape!:ints dilations@19:ints ceil_mode@10:int count_include_pad@7:int",
+          GS_FLOATS, GS_OP_WIDENS, run_average_pool, NULL, from_window),
+    GS_OP("LpPool", 1, 1, 1,
+          GS_WINDOW_SIGNATURE
+          " kernel_shape<2:ints kernel_shape@2!:ints dilations@18:ints ceil_mode@18:int p<2:float "
+          "p@2:int",
+          GS_FLOATS, GS_OP_WIDENS, run_lp_pool, NULL, from_window),
+    GS_OP("GlobalAveragePool", 1, 1, 1, "", GS_FLOATS, 0, run_global_pool, "ReduceMean", from_plane),
+    GS_OP("GlobalMaxPool", 1, 1, 1, "", GS_FLOATS, 0, run_global_pool, "ReduceMax", from_plane),
+    GS_OP("GlobalLpPool", 1, 1, 1, "p<2:float p@2:int", GS_FLOATS, GS_OP_WIDENS, run_global_lp_pool, NULL,
+          from_plane),
+    GS_OP("MaxUnpool", 9, 2, 3, "kernel_shape!:ints strides:ints pads:ints", GS_FLOATS, GS_OP_COPIES,
+          run_max_unpool, NULL, gs_from_first_moved),
     {0},
 };

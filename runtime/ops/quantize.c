@@ -1,6 +1,6 @@
 // Linear quantisation. Products of quantised tensors are exact, in int32.
-#include "ops/kernel.h"
 #include "ops/table.h"
+#include "ops/window.h"
 
 // Shapes a scale or zero point so that it broadcasts along one axis of a tensor of `rank`.
 static gs_tensor *along(gs_call *call, gs_tensor *parameter, int64_t axis, size_t rank) {
@@ -43,12 +43,12 @@ static gs_tensor *quantized(gs_call *call, gs_tensor *steps, gs_tensor *zero, gs
 }
 
 static gs_status run_quantize(gs_call *call) {
-  gs_tensor *x = gs_as(call, call->inputs[0], GS_FLOAT32), *zero = spread(call, gs_input(call, 2), x);
+  gs_tensor *x = call->inputs[0], *zero = spread(call, gs_input(call, 2), x);
   gs_dtype dtype = gs_argument_dtype(call, "output_dtype", zero ? zero->dtype : GS_UINT8, GS_ELEMENTS);
-  return gs_give(
-      call, 0,
-      quantized(call, gs_do(call, "Div", x, gs_as(call, spread(call, call->inputs[1], x), GS_FLOAT32)), zero,
-                dtype));
+  gs_dtype precision = gs_argument_dtype(call, "precision", GS_FLOAT32, GS_FLOATS);
+  gs_tensor *steps =
+      gs_do(call, "Div", gs_as(call, x, precision), gs_as(call, spread(call, call->inputs[1], x), precision));
+  return gs_give(call, 0, quantized(call, gs_as(call, steps, gs_working_dtype(precision)), zero, dtype));
 }
 
 static gs_status run_dequantize(gs_call *call) {
@@ -148,13 +148,16 @@ static void from_scaled(gs_query *query) {
 #define BYTES (GS_ONLY(GS_INT8) | GS_ONLY(GS_UINT8))
 
 const gs_op gs_ops_quantize[] = {
-    GS_OP("QuantizeLinear", 10, 2, 3, GS_FLOATS | GS_ONLY(GS_INT32), 0, run_quantize, NULL, from_scaled),
-    GS_OP("DequantizeLinear", 10, 2, 3, GS_INTEGERS | GS_TINY_INTEGERS | GS_TINY_FLOATS, 0, run_dequantize,
-          NULL, from_scaled),
-    GS_OP("DynamicQuantizeLinear", 11, 1, 1, GS_ONLY(GS_FLOAT32), 0, run_dynamic_quantize, NULL),
-    GS_OP("MatMulInteger", 10, 2, 4, BYTES, 0, run_integer_product, &matmul),
-    GS_OP("ConvInteger", 10, 2, 4, BYTES, 0, run_integer_product, &conv),
-    GS_OP("QLinearMatMul", 10, 8, 8, BYTES | GS_TINY_FLOATS, GS_OP_WIDENS, run_quantized_product, &matmul),
-    GS_OP("QLinearConv", 10, 8, 9, BYTES, GS_OP_WIDENS, run_quantized_product, &conv),
+    GS_OP("QuantizeLinear", 10, 2, 3,
+          "axis@13:int saturate@19:int block_size@21:int output_dtype@21:int precision@23:int",
+          GS_FLOATS | GS_ONLY(GS_INT32), 0, run_quantize, NULL, from_scaled),
+    GS_OP("DequantizeLinear", 10, 2, 3, "axis@13:int block_size@21:int output_dtype@23:int",
+          GS_INTEGERS | GS_TINY_INTEGERS | GS_TINY_FLOATS, 0, run_dequantize, NULL, from_scaled),
+    GS_OP("DynamicQuantizeLinear", 11, 1, 1, "", GS_ONLY(GS_FLOAT32), 0, run_dynamic_quantize, NULL),
+    GS_OP("MatMulInteger", 10, 2, 4, "", BYTES, 0, run_integer_product, &matmul),
+    GS_OP("ConvInteger", 10, 2, 4, GS_CONV_SIGNATURE, BYTES, 0, run_integer_product, &conv),
+    GS_OP("QLinearMatMul", 10, 8, 8, "", BYTES | GS_TINY_FLOATS, GS_OP_WIDENS, run_quantized_product,
+          &matmul),
+    GS_OP("QLinearConv", 10, 8, 9, GS_CONV_SIGNATURE, BYTES, GS_OP_WIDENS, run_quantized_product, &conv),
     {0},
 };

@@ -46,10 +46,14 @@ static gs_status run_multinomial(gs_call *call) {
   return gs_give(call, 0, gs_do(call, "Transpose", samples));
 }
 
+static bool drops(gs_call *call) {
+  return gs_argument_integer(call, 2, NULL, 0) || !gs_flag(call, "is_test", true);
+}
+
 static gs_status run_dropout(gs_call *call) {
   gs_tensor *x = call->inputs[0];
   gs_dtype mask_dtype = call->node->opset < 10 ? x->dtype : GS_BOOL;
-  if (!gs_argument_integer(call, 2, NULL, 0)) {
+  if (!drops(call)) {
     GS_TRY(gs_give(call, 0, x));
     return gs_wants(call, 1) ? gs_give(call, 1, gs_full(call, mask_dtype, &x->shape, 1)) : GS_OK;
   }
@@ -65,16 +69,26 @@ static gs_status run_dropout(gs_call *call) {
 
 static void from_dropped(gs_query *query) {
   if (query->output == 0) gs_source_add(query, 0, query->offset);
-  query->sources->is_copy = !gs_argument_integer(query->call, 2, NULL, 0);
+  query->sources->is_copy = !drops(query->call);
 }
 
+#define NORMAL "mean:float scale:float dtype:int seed:float"
+#define UNIFORM "low:float high:float dtype:int seed:float"
+
 const gs_op gs_ops_random[] = {
-    GS_OP("RandomNormal", 1, 0, 0, 0, GS_OP_RANDOM, run_random, GS_YES, gs_from_nothing),
-    GS_OP("RandomNormalLike", 1, 1, 1, GS_ELEMENTS, GS_OP_RANDOM, run_random, GS_YES, gs_from_nothing),
-    GS_OP("RandomUniform", 1, 0, 0, 0, GS_OP_RANDOM, run_random, GS_NO, gs_from_nothing),
-    GS_OP("RandomUniformLike", 1, 1, 1, GS_ELEMENTS, GS_OP_RANDOM, run_random, GS_NO, gs_from_nothing),
-    GS_OP("Bernoulli", 15, 1, 1, GS_FLOATS, GS_OP_RANDOM, run_bernoulli, NULL, gs_from_operands),
-    GS_OP("Multinomial", 7, 1, 1, GS_FLOATS, GS_OP_RANDOM, run_multinomial, NULL),
-    GS_OP("Dropout", 1, 1, 3, GS_FLOATS | GS_TINY_FLOATS, GS_OP_RANDOM, run_dropout, NULL, from_dropped),
+    GS_OP("RandomNormal", 1, 0, 0, "shape!:ints " NORMAL, 0, GS_OP_RANDOM, run_random, GS_YES,
+          gs_from_nothing),
+    GS_OP("RandomNormalLike", 1, 1, 1, NORMAL, GS_ELEMENTS, GS_OP_RANDOM, run_random, GS_YES,
+          gs_from_nothing),
+    GS_OP("RandomUniform", 1, 0, 0, "shape!:ints " UNIFORM, 0, GS_OP_RANDOM, run_random, GS_NO,
+          gs_from_nothing),
+    GS_OP("RandomUniformLike", 1, 1, 1, UNIFORM, GS_ELEMENTS, GS_OP_RANDOM, run_random, GS_NO,
+          gs_from_nothing),
+    GS_OP("Bernoulli", 15, 1, 1, "dtype:int seed:float", GS_FLOATS, GS_OP_RANDOM, run_bernoulli, NULL,
+          gs_from_operands),
+    GS_OP("Multinomial", 7, 1, 1, "sample_size:int dtype:int seed:float", GS_FLOATS, GS_OP_RANDOM,
+          run_multinomial, NULL),
+    GS_OP("Dropout", 1, 1, 3, "is_test<7:int ratio<12:float ratio@12:in1 training_mode@12:in2 seed@12:int",
+          GS_FLOATS | GS_TINY_FLOATS, GS_OP_RANDOM, run_dropout, NULL, from_dropped),
     {0},
 };

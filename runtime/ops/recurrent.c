@@ -100,6 +100,9 @@ static void read_activations(gs_call *call, const cell *kind, direction *directi
   const gs_attribute *names = gs_attribute_find(call->node, "activations", GS_ATTRIBUTE_STRINGS);
   const gs_attribute *alphas = gs_attribute_find(call->node, "activation_alpha", GS_ATTRIBUTE_FLOATS);
   const gs_attribute *betas = gs_attribute_find(call->node, "activation_beta", GS_ATTRIBUTE_FLOATS);
+  if (names && names->count < count * kind->activation_count)
+    (void)gs_refuse(call, "activations has %zu names, and needs %zu", names->count,
+                    count * kind->activation_count);
   for (size_t i = 0, alpha = 0, beta = 0; i < count * kind->activation_count; i++) {
     const char *name =
         names && i < names->count ? names->strings[i] : kind->activations[i % kind->activation_count];
@@ -159,12 +162,14 @@ static gs_status run_recurrent(gs_call *call) {
   enum { FORWARD, REVERSE, BOTH };
   const cell *kind = call->op->detail;
   gs_tensor *x = call->inputs[X], *r = call->inputs[R], *results[3][2];
-  int way = gs_argument_choice(call, "direction", "forward|reverse|bidirectional");
+  int way = gs_argument_choice(call, "direction");
   int64_t count = way == BOTH ? 2 : 1, size = r->shape.rank == 3 ? r->shape.dims[2] : 0;
   bool batch_first = gs_flag(call, "layout", false);
   GS_REQUIRE_SHAPE(call, x, x->shape.rank == 3, "X", "have three axes");
   GS_REQUIRE_SHAPE(call, r, gs_shape_equal(&r->shape, GS_SHAPE(count, kind->gates * size, size)), "R",
                    "be [directions, gates * hidden size, hidden size]");
+  GS_REQUIRE(call, gs_attribute_int(call->node, "hidden_size", size) == size,
+             "hidden_size is not %" PRId64 ", as R has it", size);
   if (batch_first) x = gs_permute(call, x, GS_SHAPE(1, 0, 2));
   direction directions[2] = {{.call = call, .size = size}, {.call = call, .size = size}};
   read_activations(call, kind, directions, (size_t)count);
@@ -180,12 +185,15 @@ static gs_status run_recurrent(gs_call *call) {
   return GS_OK;
 }
 
-#define RECURRENT(name, max_inputs, ...) \
-  GS_OP(name, 1, 3, max_inputs, GS_FLOATS, GS_OP_WIDENS, run_recurrent, (&(const cell){__VA_ARGS__}))
+#define RECURRENT(name, max_inputs, own_signature, ...)                                                 \
+  GS_OP(name, 1, 3, max_inputs,                                                                         \
+        "hidden_size:int direction:forward|reverse|bidirectional layout@14:int output_sequence<7:int "  \
+        "activations:strings activation_alpha:floats activation_beta:floats clip:float " own_signature, \
+        GS_FLOATS, GS_OP_WIDENS, run_recurrent, (&(const cell){__VA_ARGS__}))
 
 const gs_op gs_ops_recurrent[] = {
-    RECURRENT("RNN", 6, 1, 1, {"Tanh"}, step_rnn),
-    RECURRENT("GRU", 6, 3, 2, {"Sigmoid", "Tanh"}, step_gru),
-    RECURRENT("LSTM", 8, 4, 3, {"Sigmoid", "Tanh", "Tanh"}, step_lstm),
+    RECURRENT("RNN", 6, "", 1, 1, {"Tanh"}, step_rnn),
+    RECURRENT("GRU", 6, "linear_before_reset@3:int", 3, 2, {"Sigmoid", "Tanh"}, step_gru),
+    RECURRENT("LSTM", 8, "input_forget:int", 4, 3, {"Sigmoid", "Tanh", "Tanh"}, step_lstm),
     {0},
 };

@@ -72,23 +72,29 @@ static void from_earlier(gs_query *query) {
     gs_source_add_at(query, 0, query->index);
 }
 
-#define REDUCE(name, dtypes, ...) \
-  GS_OP(name, 1, 1, 2, dtypes, 0, run_reduce, (&(const reducer){.kernels = __VA_ARGS__}), from_reduced)
+// The axes became an input in the opset `moved`.
+#define REDUCE(name, moved, dtypes, ...)                                                                     \
+  GS_OP(name, 1, 1, 2,                                                                                       \
+        "keepdims:int axes<" #moved ":ints axes@" #moved ":in1 noop_with_empty_axes@" #moved ":int", dtypes, \
+        0, run_reduce, (&(const reducer){.kernels = __VA_ARGS__}), from_reduced)
+#define SEARCH "axis:int keepdims:int select_last_index@12:int"
 
 const gs_op gs_ops_reduce[] = {
-    REDUCE("ReduceSum", GS_NUMBERS, GS_FOR_NUMBERS(sum)),
-    REDUCE("ReduceSumSquare", GS_NUMBERS, GS_FOR_NUMBERS(sum_of_squares)),
-    REDUCE("ReduceMean", GS_NUMBERS, GS_FOR_NUMBERS(mean)),
-    REDUCE("ReduceProd", GS_NUMBERS, GS_FOR_NUMBERS(product)),
-    REDUCE("ReduceL1", GS_NUMBERS, GS_FOR_NUMBERS(sum_of_magnitudes)),
-    REDUCE("ReduceL2", GS_NUMBERS, GS_FOR_FLOATS(norm)),
-    REDUCE("ReduceLogSum", GS_NUMBERS, GS_FOR_FLOATS(log_of_sum)),
-    REDUCE("ReduceLogSumExp", GS_NUMBERS, GS_FOR_FLOATS(log_sum_exp)),
-    REDUCE("ReduceMax", GS_NUMBERS | GS_ONLY(GS_BOOL), GS_FOR_NUMBERS(max), .extreme = -1),
-    REDUCE("ReduceMin", GS_NUMBERS | GS_ONLY(GS_BOOL), GS_FOR_NUMBERS(min), .extreme = 1),
-    GS_OP("ArgMax", 1, 1, 1, GS_NUMBERS, 0, run_search, GS_YES, from_searched),
-    GS_OP("ArgMin", 1, 1, 1, GS_NUMBERS, 0, run_search, GS_NO, from_searched),
-    GS_OP("CumSum", 11, 2, 2, GS_NUMBERS, 0, run_accumulate, GS_NO, from_earlier),
-    GS_OP("CumProd", 26, 2, 2, GS_NUMBERS, 0, run_accumulate, GS_YES, from_earlier),
+    REDUCE("ReduceSum", 13, GS_NUMBERS, GS_FOR_NUMBERS(sum)),
+    REDUCE("ReduceSumSquare", 18, GS_NUMBERS, GS_FOR_NUMBERS(sum_of_squares)),
+    REDUCE("ReduceMean", 18, GS_NUMBERS, GS_FOR_NUMBERS(mean)),
+    REDUCE("ReduceProd", 18, GS_NUMBERS, GS_FOR_NUMBERS(product)),
+    REDUCE("ReduceL1", 18, GS_NUMBERS, GS_FOR_NUMBERS(sum_of_magnitudes)),
+    REDUCE("ReduceL2", 18, GS_NUMBERS, GS_FOR_FLOATS(norm)),
+    REDUCE("ReduceLogSum", 18, GS_NUMBERS, GS_FOR_FLOATS(log_of_sum)),
+    REDUCE("ReduceLogSumExp", 18, GS_NUMBERS, GS_FOR_FLOATS(log_sum_exp)),
+    REDUCE("ReduceMax", 18, GS_NUMBERS | GS_ONLY(GS_BOOL), GS_FOR_NUMBERS(max), .extreme = -1),
+    REDUCE("ReduceMin", 18, GS_NUMBERS | GS_ONLY(GS_BOOL), GS_FOR_NUMBERS(min), .extreme = 1),
+    GS_OP("ArgMax", 1, 1, 1, SEARCH, GS_NUMBERS, 0, run_search, GS_YES, from_searched),
+    GS_OP("ArgMin", 1, 1, 1, SEARCH, GS_NUMBERS, 0, run_search, GS_NO, from_searched),
+    GS_OP("CumSum", 11, 2, 2, "exclusive:int reverse:int", GS_NUMBERS, 0, run_accumulate, GS_NO,
+          from_earlier),
+    GS_OP("CumProd", 26, 2, 2, "exclusive:int reverse:int", GS_NUMBERS, 0, run_accumulate, GS_YES,
+          from_earlier),
     {0},
 };

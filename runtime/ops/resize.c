@@ -30,15 +30,10 @@ static gs_status plan_resize(gs_call *call, resizing *plan) {
   enum { STRETCH, NOT_LARGER, NOT_SMALLER };
   const gs_shape *shape = &call->inputs[0]->shape;
   bool old = call->node->opset < 11;
-  plan->mode = gs_argument_choice(call, "mode", "nearest|linear|cubic");
-  plan->rounding =
-      old ? FLOOR
-          : gs_argument_choice(call, "nearest_mode", "round_prefer_floor|round_prefer_ceil|floor|ceil");
-  plan->coordinates = old ? ASYMMETRIC
-                          : gs_argument_choice(call, "coordinate_transformation_mode",
-                                               "half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_"
-                                               "corners|asymmetric|tf_crop_and_resize|tf_half_pixel_for_nn");
-  int policy = gs_argument_choice(call, "keep_aspect_ratio_policy", "stretch|not_larger|not_smaller");
+  plan->mode = gs_argument_choice(call, "mode");
+  plan->rounding = old ? FLOOR : gs_argument_choice(call, "nearest_mode");
+  plan->coordinates = old ? ASYMMETRIC : gs_argument_choice(call, "coordinate_transformation_mode");
+  int policy = gs_argument_choice(call, "keep_aspect_ratio_policy");
   const gs_tensor *sizes = given(call, 3), *asked = sizes ? sizes : scales_of(call),
                   *roi = plan->coordinates == CROP ? given(call, 1) : NULL;
   gs_integers named = gs_argument_integers(call, GS_NO_INPUT, "axes");
@@ -182,8 +177,17 @@ static void from_taps(gs_query *query) {
   query->sources->is_copy = plan.mode == NEAREST || !query->sources->elements.count;
 }
 
+#define RESIZE                                                                                          \
+  "scales<11!:in1 roi@11<13!:in1 scales@11<13!:in2 roi@13:in1 scales@13:in2 sizes@11:in3 "              \
+  "mode:nearest|linear|cubic nearest_mode@11:round_prefer_floor|round_prefer_ceil|floor|ceil "          \
+  "coordinate_transformation_mode@11:half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|" \
+  "asymmetric|tf_crop_and_resize|tf_half_pixel_for_nn "                                                 \
+  "cubic_coeff_a@11:float exclude_outside@11:int extrapolation_value@11:float "                         \
+  "axes@18:ints antialias@18:int keep_aspect_ratio_policy@18:stretch|not_larger|not_smaller"
+
 const gs_op gs_ops_resize[] = {
-    GS_OP("Resize", 10, 1, 4, GS_NUMBERS | GS_ONLY(GS_BOOL), 0, run_resize, NULL, from_taps),
-    GS_OP_IN(NULL, "Upsample", 7, 10, 1, 2, GS_NUMBERS | GS_ONLY(GS_BOOL), 0, run_resize, NULL, from_taps),
+    GS_OP("Resize", 10, 1, 4, RESIZE, GS_NUMBERS | GS_ONLY(GS_BOOL), 0, run_resize, NULL, from_taps),
+    GS_OP_IN(NULL, "Upsample", 7, 9, 1, 2, "mode:nearest|linear scales<9!:floats scales@9!:in1",
+             GS_NUMBERS | GS_ONLY(GS_BOOL), 0, run_resize, NULL, from_taps),
     {0},
 };

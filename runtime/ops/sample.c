@@ -45,10 +45,8 @@ static const double *doubles(gs_call *call, size_t input) {
 
 static gs_status run_grid_sample(gs_call *call) {
   const gs_tensor *x = call->inputs[0], *grid = call->inputs[1];
-  sampler s = {gs_spatial_shape(call, x),
-               gs_argument_choice(call, "mode", "linear|nearest|cubic|bilinear|nearest|bicubic") % 3,
-               gs_argument_choice(call, "padding_mode", "zeros|border|reflection"),
-               gs_flag(call, "align_corners", false)};
+  sampler s = {gs_spatial_shape(call, x), gs_argument_choice(call, "mode"),
+               gs_argument_choice(call, "padding_mode"), gs_flag(call, "align_corners", false)};
   size_t rank = s.image.rank, channels = (size_t)x->shape.dims[1];
   GS_REQUIRE_SHAPE(call, grid,
                    grid->shape.rank == rank + 2 && grid->shape.dims[0] == x->shape.dims[0] &&
@@ -104,9 +102,8 @@ typedef double region_pool(gs_call *call, const sampler *s, const double *pixels
 
 static double align_cell(gs_call *call, const sampler *s, const double *pixels, const double *box,
                          const int64_t *cell, const int64_t *cells) {
-  bool shifted = call->node->opset >= 16 &&
-                 !gs_argument_choice(call, "coordinate_transformation_mode", "half_pixel|output_half_pixel");
-  bool takes_max = gs_argument_choice(call, "mode", "avg|max");
+  bool shifted = call->node->opset >= 16 && !gs_argument_choice(call, "coordinate_transformation_mode");
+  bool takes_max = gs_argument_choice(call, "mode");
   int64_t ratio = gs_attribute_int(call->node, "sampling_ratio", 0), samples[2];
   double start[2], size[2], result = takes_max ? -INFINITY : 0;
   for (size_t axis = 0; axis < 2; axis++) {
@@ -235,10 +232,19 @@ static gs_status run_deform_conv(gs_call *call) {
 }
 
 const gs_op gs_ops_sample[] = {
-    GS_OP("GridSample", 16, 2, 2, GS_NUMBERS, 0, run_grid_sample, NULL),
-    GS_OP("AffineGrid", 20, 2, 2, GS_FLOATS, 0, run_affine_grid, NULL),
-    GS_OP("RoiAlign", 10, 3, 3, GS_FLOATS, 0, run_roi_align, NULL),
-    GS_OP("MaxRoiPool", 1, 2, 2, GS_FLOATS, 0, run_max_roi_pool, NULL),
-    GS_OP("DeformConv", 19, 3, 5, GS_FLOATS, GS_OP_WIDENS, run_deform_conv, NULL),
+    GS_OP("GridSample", 16, 2, 2,
+          "mode<20:bilinear|nearest|bicubic mode@20:linear|nearest|cubic "
+          "padding_mode:zeros|border|reflection align_corners:int",
+          GS_NUMBERS, 0, run_grid_sample, NULL),
+    GS_OP("AffineGrid", 20, 2, 2, "align_corners:int", GS_FLOATS, 0, run_affine_grid, NULL),
+    GS_OP("RoiAlign", 10, 3, 3,
+          "mode:avg|max output_height:int output_width:int sampling_ratio:int spatial_scale:float "
+          "coordinate_transformation_mode@16:half_pixel|output_half_pixel",
+          GS_FLOATS, 0, run_roi_align, NULL),
+    GS_OP("MaxRoiPool", 1, 2, 2, "pooled_shape!:ints spatial_scale:float", GS_FLOATS, 0, run_max_roi_pool,
+          NULL),
+    GS_OP("DeformConv", 19, 3, 5,
+          "kernel_shape:ints strides:ints dilations:ints pads:ints group:int offset_group:int", GS_FLOATS,
+          GS_OP_WIDENS, run_deform_conv, NULL),
     {0},
 };

@@ -84,16 +84,17 @@ static gs_status run_get_element(gs_call *call) {
 #define SEQUENCES GS_ONLY(GS_SEQUENCE)
 
 const gs_op gs_ops_sequence[] = {
-    GS_OP("SequenceEmpty", 11, 0, 0, 0, 0, run_construct, NULL),
-    GS_OP("SequenceConstruct", 11, 1, GS_VARIADIC, GS_ELEMENTS, GS_OP_ONE_TYPE, run_construct, NULL),
-    GS_OP("SequenceInsert", 11, 2, 3, SEQUENCES, 0, run_insert, NULL),
-    GS_OP("SequenceErase", 11, 1, 2, SEQUENCES, 0, run_erase, NULL),
-    GS_OP("SequenceAt", 11, 2, 2, SEQUENCES, 0, run_at, NULL),
-    GS_OP("SequenceLength", 11, 1, 1, SEQUENCES, 0, run_length, NULL),
-    GS_OP("ConcatFromSequence", 11, 1, 1, SEQUENCES, 0, run_concat, NULL),
-    GS_OP("SplitToSequence", 11, 1, 2, GS_ELEMENTS, 0, run_split, NULL),
-    GS_OP("Optional", 15, 0, 1, GS_ANYTHING, 0, run_optional, NULL),
-    GS_OP("OptionalHasElement", 15, 0, 1, GS_ANYTHING, 0, run_has_element, NULL),
-    GS_OP("OptionalGetElement", 15, 1, 1, GS_ANYTHING, 0, run_get_element, NULL),
+    GS_OP("SequenceEmpty", 11, 0, 0, "dtype:int", 0, 0, run_construct, NULL),
+    GS_OP("SequenceConstruct", 11, 1, GS_VARIADIC, "", GS_ELEMENTS, GS_OP_ONE_TYPE, run_construct, NULL),
+    GS_OP("SequenceInsert", 11, 2, 3, "", SEQUENCES, 0, run_insert, NULL),
+    GS_OP("SequenceErase", 11, 1, 2, "", SEQUENCES, 0, run_erase, NULL),
+    GS_OP("SequenceAt", 11, 2, 2, "", SEQUENCES, 0, run_at, NULL),
+    GS_OP("SequenceLength", 11, 1, 1, "", SEQUENCES, 0, run_length, NULL),
+    GS_OP("ConcatFromSequence", 11, 1, 1, "axis!:int new_axis:int", SEQUENCES, 0, run_concat, NULL),
+    GS_OP("SplitToSequence", 11, 1, 2, "axis:int keepdims:int", GS_ELEMENTS, 0, run_split, NULL),
+    GS_OP("Optional", 15, 0, 1, "type:type", GS_ANYTHING, 0, run_optional, NULL),
+    GS_OP("OptionalHasElement", 15, 0, 1, "input<18!:in0 input@18:in0", GS_ANYTHING, 0, run_has_element,
+          NULL),
+    GS_OP("OptionalGetElement", 15, 1, 1, "", GS_ANYTHING, 0, run_get_element, NULL),
     {0},
 };

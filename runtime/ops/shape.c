@@ -83,12 +83,15 @@ static gs_status run_size(gs_call *call) {
 #define VIEW (GS_OP_COPIES | GS_OP_PERMUTES)
 
 const gs_op gs_ops_shape[] = {
-    GS_OP("Identity", 1, 1, 1, GS_ANYTHING, VIEW, run_identity, NULL, gs_from_same_place),
-    GS_OP("Reshape", 1, 1, 2, GS_ELEMENTS, VIEW, run_reshape, NULL, gs_from_same_place),
-    GS_OP("Flatten", 1, 1, 1, GS_ELEMENTS, VIEW, run_flatten, NULL, gs_from_same_place),
-    GS_OP("Squeeze", 1, 1, 2, GS_ELEMENTS, VIEW, run_squeeze, NULL, gs_from_same_place),
-    GS_OP("Unsqueeze", 1, 1, 2, GS_ELEMENTS, VIEW, run_unsqueeze, NULL, gs_from_same_place),
-    GS_OP("Shape", 1, 1, 1, GS_ELEMENTS, 0, run_shape, NULL, gs_from_nothing),
-    GS_OP("Size", 1, 1, 1, GS_ELEMENTS, 0, run_size, NULL, gs_from_nothing),
+    GS_OP("Identity", 1, 1, 1, "", GS_ANYTHING, VIEW, run_identity, NULL, gs_from_same_place),
+    GS_OP("Reshape", 1, 1, 2, "shape<5:ints shape@5!:in1 allowzero@14:int", GS_ELEMENTS, VIEW, run_reshape,
+          NULL, gs_from_same_place),
+    GS_OP("Flatten", 1, 1, 1, "axis:int", GS_ELEMENTS, VIEW, run_flatten, NULL, gs_from_same_place),
+    GS_OP("Squeeze", 1, 1, 2, "axes<13:ints axes@13:in1", GS_ELEMENTS, VIEW, run_squeeze, NULL,
+          gs_from_same_place),
+    GS_OP("Unsqueeze", 1, 1, 2, "axes<13!:ints axes@13!:in1", GS_ELEMENTS, VIEW, run_unsqueeze, NULL,
+          gs_from_same_place),
+    GS_OP("Shape", 1, 1, 1, "start@15:int end@15:int", GS_ELEMENTS, 0, run_shape, NULL, gs_from_nothing),
+    GS_OP("Size", 1, 1, 1, "", GS_ELEMENTS, 0, run_size, NULL, gs_from_nothing),
     {0},
 };

@@ -125,14 +125,16 @@ static gs_status run_mel_weight_matrix(gs_call *call) {
   return GS_OK;
 }
 
-#define WINDOW(name, ...) GS_OP(name, 17, 1, 1, GS_INTEGERS, 0, run_window, ((const double[]){__VA_ARGS__}))
+#define WINDOW(name, ...)                                                               \
+  GS_OP(name, 17, 1, 1, "periodic:int output_datatype:int", GS_INTEGERS, 0, run_window, \
+        ((const double[]){__VA_ARGS__}))
 
 const gs_op gs_ops_signal[] = {
-    GS_OP("DFT", 17, 1, 3, GS_FLOATS, 0, run_dft, NULL),
-    GS_OP("STFT", 17, 2, 4, GS_FLOATS, 0, run_stft, NULL),
+    GS_OP("DFT", 17, 1, 3, "inverse:int onesided:int axis<20:int axis@20:in2", GS_FLOATS, 0, run_dft, NULL),
+    GS_OP("STFT", 17, 2, 4, "onesided:int", GS_FLOATS, 0, run_stft, NULL),
     WINDOW("HannWindow", 0.5, 0.5, 0),
     WINDOW("HammingWindow", 25.0 / 46, 21.0 / 46, 0),
     WINDOW("BlackmanWindow", 0.42, 0.5, 0.08),
-    GS_OP("MelWeightMatrix", 17, 5, 5, GS_INTEGERS, 0, run_mel_weight_matrix, NULL),
+    GS_OP("MelWeightMatrix", 17, 5, 5, "output_datatype:int", GS_INTEGERS, 0, run_mel_weight_matrix, NULL),
     {0},
 };

@@ -142,8 +142,10 @@ static void from_sorted_row(gs_query *query) {
 }
 
 const gs_op gs_ops_sort[] = {
-    GS_OP("TopK", 1, 1, 2, GS_NUMBERS, 0, run_top_k, NULL, from_sorted_row),
-    GS_OP("Unique", 11, 1, 1, GS_ELEMENTS, 0, run_unique, NULL),
-    GS_OP("NonMaxSuppression", 10, 2, 5, GS_ONLY(GS_FLOAT32), 0, run_non_max_suppression, NULL),
+    GS_OP("TopK", 1, 1, 2, "axis:int k<10!:int k@10!:in1 largest@11:int sorted@11:int", GS_NUMBERS, 0,
+          run_top_k, NULL, from_sorted_row),
+    GS_OP("Unique", 11, 1, 1, "axis:int sorted:int", GS_ELEMENTS, 0, run_unique, NULL),
+    GS_OP("NonMaxSuppression", 10, 2, 5, "center_point_box:int", GS_ONLY(GS_FLOAT32), 0,
+          run_non_max_suppression, NULL),
     {0},
 };

@@ -41,6 +41,8 @@ const gs_op *gs_op_find(const gs_node *node) {
   return NULL;
 }
 
+int gs_op_newest_opset(const gs_op *op) { return op->domain ? 1 : GS_NEWEST_OPSET; }
+
 const gs_op *gs_op_at(size_t index) {
   for (size_t family = 0; family < GS_COUNT(families); family++)
     for (const gs_op *op = families[family]; op->name; op++)

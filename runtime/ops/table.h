@@ -5,12 +5,13 @@
 
 #include "ops/sources.h"
 
+// The counts of inputs hold for all opsets together, and the signature has the rest; see signature.h.
 // After the kernel come its detail and, if they are known, the sources.
-#define GS_OP_IN(in, called, first, last, min_inputs, max_inputs, types, traits, kernel, ...)      \
-  {                                                                                                \
-    .name = (called), .domain = (in), .since = (first), .until = (last),                           \
-    .inputs = {(min_inputs), (max_inputs)}, .dtypes = (types), .flags = (traits), .run = (kernel), \
-    .detail = __VA_ARGS__                                                                          \
+#define GS_OP_IN(in, called, first, last, min_inputs, max_inputs, parameters, types, traits, kernel, ...)    \
+  {                                                                                                          \
+    .name = (called), .domain = (in), .since = (first), .until = (last),                                     \
+    .inputs = {(min_inputs), (max_inputs)}, .signature = (parameters), .dtypes = (types), .flags = (traits), \
+    .run = (kernel), .detail = __VA_ARGS__                                                                   \
   }
 #define GS_OP(name, since, ...) GS_OP_IN(NULL, name, since, 0, __VA_ARGS__)
 

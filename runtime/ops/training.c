@@ -8,7 +8,7 @@ static gs_tensor *total(gs_call *call, gs_tensor *x) {
 
 static gs_status give_likelihood_loss(gs_call *call, gs_tensor *log_chances) {
   enum { MEAN, SUM, NONE };
-  int reduction = gs_argument_choice(call, "reduction", "mean|sum|none");
+  int reduction = gs_argument_choice(call, "reduction");
   gs_tensor *labels = gs_as(call, call->inputs[1], GS_INT64), *zero = gs_scalar(call, log_chances->dtype, 0);
   gs_tensor *ignored = gs_full(call, GS_BOOL, &labels->shape, 0);
   if (gs_attribute_find(call->node, "ignore_index", GS_ATTRIBUTE_INTS))
@@ -65,8 +65,7 @@ static void momentum(update *u) {
   float alpha = setting(u, "alpha", 0);
   gs_tensor *direction = u->values[1] =
       mix(u->call, alpha, u->values[1], u->step > 0 ? setting(u, "beta", 1) : 1, u->gradient);
-  if (gs_argument_choice(u->call, "mode", "standard|nesterov"))
-    direction = mix(u->call, 1, u->gradient, alpha, direction);
+  if (gs_argument_choice(u->call, "mode")) direction = mix(u->call, 1, u->gradient, alpha, direction);
   u->values[0] = mix(u->call, 1, u->values[0], -u->rate, direction);
 }
 
@@ -118,15 +117,18 @@ static void from_update(gs_query *query) {
       gs_source_add_broadcast(query, 2 + k * count + query->output % count, NULL);
 }
 
-#define OPTIMIZER(name, states, apply)                                                                     \
-  GS_OP_IN("ai.onnx.preview.training", name, 1, 0, 4 + (states), GS_VARIADIC, GS_FLOATS, 0, run_optimizer, \
-           (&(const optimizer){states, apply}), from_update)
+#define LOSS "reduction:mean|sum|none ignore_index:int"
+#define OPTIMIZER(name, states, apply, signature)                                                      \
+  GS_OP_IN("ai.onnx.preview.training", name, 1, 0, 4 + (states), GS_VARIADIC, signature, GS_FLOATS, 0, \
+           run_optimizer, (&(const optimizer){states, apply}), from_update)
 
 const gs_op gs_ops_training[] = {
-    GS_OP("NegativeLogLikelihoodLoss", 12, 2, 3, GS_FLOATS, GS_OP_WIDENS, run_likelihood_loss, NULL),
-    GS_OP("SoftmaxCrossEntropyLoss", 12, 2, 3, GS_FLOATS, GS_OP_WIDENS, run_cross_entropy_loss, NULL),
-    OPTIMIZER("Momentum", 1, momentum),
-    OPTIMIZER("Adagrad", 1, adagrad),
-    OPTIMIZER("Adam", 2, adam),
+    GS_OP("NegativeLogLikelihoodLoss", 12, 2, 3, LOSS, GS_FLOATS, GS_OP_WIDENS, run_likelihood_loss, NULL),
+    GS_OP("SoftmaxCrossEntropyLoss", 12, 2, 3, LOSS, GS_FLOATS, GS_OP_WIDENS, run_cross_entropy_loss, NULL),
+    OPTIMIZER("Momentum", 1, momentum,
+              "norm_coefficient!:float alpha!:float beta!:float mode!:standard|nesterov"),
+    OPTIMIZER("Adagrad", 1, adagrad, "norm_coefficient:float epsilon:float decay_factor:float"),
+    OPTIMIZER("Adam", 2, adam,
+              "norm_coefficient:float norm_coefficient_post:float alpha:float beta:float epsilon:float"),
     {0},
 };

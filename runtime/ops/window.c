@@ -32,7 +32,7 @@ static gs_status read_window(gs_call *call, size_t rank, const gs_shape *kernel,
                              int *out_padding) {
   int64_t pads[2 * GS_MAX_RANK];
   *window = (gs_window){.image.rank = rank, .kernel = *kernel, .positions.rank = rank};
-  *out_padding = gs_argument_choice(call, "auto_pad", "NOTSET|SAME_UPPER|SAME_LOWER|VALID");
+  *out_padding = gs_argument_choice(call, "auto_pad");
   read_list(call, "strides", rank, 1, window->strides);
   read_list(call, "dilations", rank, 1, window->dilations);
   read_list(call, "pads", 2 * rank, 0, pads);
@@ -43,6 +43,11 @@ static gs_status read_window(gs_call *call, size_t rank, const gs_shape *kernel,
   }
   GS_REQUIRE(call, fits, "a kernel of shape %s does not suit %zu spatial axes", gs_shape_format(kernel).text,
              rank);
+  gs_integers stated = gs_argument_integers(call, GS_NO_INPUT, "kernel_shape");
+  GS_REQUIRE(
+      call,
+      !stated.count || (stated.count == rank && !memcmp(stated.items, kernel->dims, rank * sizeof(int64_t))),
+      "kernel_shape is not %s, as the weights have it", gs_shape_format(kernel).text);
   return gs_shape_count(kernel, &(size_t){0}, call->err);
 }
 

@@ -5,6 +5,9 @@
 
 #include "ops/kernel.h"
 
+#define GS_WINDOW_SIGNATURE "auto_pad:NOTSET|SAME_UPPER|SAME_LOWER|VALID pads:ints strides:ints"
+#define GS_CONV_SIGNATURE GS_WINDOW_SIGNATURE " kernel_shape:ints dilations:ints group:int"
+
 // Along each spatial axis, tap t of position p lies at p * stride + t * dilation - before in the image.
 typedef struct gs_window {
   gs_shape image, kernel, positions;  // spatial axes only

@@ -124,6 +124,14 @@ static gs_status read_options(gs_invocation *call, gs_diff_options *options, gs_
   return GS_OK;
 }
 
+static bool give_first(gs_invocation *call, const char *name) {
+  gs_given_flag flag = {"input", gs_arena_format(&call->arena, "%s=%s", name, call->operands.items[1])};
+  if (!flag.value || !gs_vector_push(&call->flags, flag)) return false;
+  memmove(call->flags.items + 1, call->flags.items, (call->flags.count - 1) * sizeof flag);
+  call->flags.items[0] = flag;
+  return true;
+}
+
 // The inputs that an .npz holds are used as if they had been given first, so that --input overrides them.
 static gs_status borrow_inputs(gs_invocation *call, const gs_reference *reference, gs_error *err) {
   gs_program *program;
@@ -133,14 +141,13 @@ static gs_status borrow_inputs(gs_invocation *call, const gs_reference *referenc
     gs_ids inputs = root->graph->blocks.items[0].inputs;
     for (size_t i = 0; ok && i < inputs.count; i++) {
       const char *name = root->graph->values.items[inputs.items[i]].name;
-      if (root->feeds[i].source != GS_FEED_MISSING || root->feeds[i].follows ||
-          !gs_reference_holds(reference, name))
-        continue;
-      gs_given_flag flag = {"input", gs_arena_format(&call->arena, "%s=%s", name, call->operands.items[1])};
-      if (!(ok = flag.value && gs_vector_push(&call->flags, flag))) break;
-      memmove(call->flags.items + 1, call->flags.items, (call->flags.count - 1) * sizeof flag);
-      call->flags.items[0] = flag;
+      if (root->feeds[i].source == GS_FEED_MISSING && !root->feeds[i].follows &&
+          gs_reference_holds(reference, name))
+        ok = give_first(call, name);
     }
+    GS_EACH (value, root->graph->values)
+      if (ok && value->input_type && !value->updated && gs_reference_holds(reference, value->name))
+        ok = give_first(call, value->name);
   }
   gs_program_destroy(program);
   return ok ? GS_OK : gs_out_of_memory(err);

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "cmd/commands.h"
 #include "cmd/report.h"
 #include "exec/program.h"
@@ -69,6 +70,10 @@ static void show_root(const gs_program_root *root, const parameters *p, const js
   add_rows(&table, "input", graph, graph->blocks.items[0].inputs);
   add_rows(&table, "output", graph, graph->blocks.items[0].outputs);
   gs_table_print(&table);
+  char defaults[200] = "";
+  GS_EACH (value, graph->values)
+    if (value->input_type) gs_append_item(defaults, sizeof defaults, value->name);
+  if (*defaults) gs_line(GS_PLAIN, "  inputs with a default: %s", defaults);
   for (size_t i = 0; i < json_array_size(unsupported); i++)
     gs_line(GS_ALARM, "  unsupported: %s", json_string_value(json_array_get(unsupported, i)));
 }
@@ -77,21 +82,39 @@ static void note_unsupported(void *list, const char *what) {
   json_array_append_new(list, gs_json_text(what));
 }
 
+static json_t *json_of_defaults(const gs_graph *graph) {
+  json_t *names = json_array();
+  GS_EACH (value, graph->values)
+    if (value->input_type) json_array_append_new(names, gs_json_text(value->name));
+  return names;
+}
+
+static void warn_if_too_new(const gs_invocation *call, const gs_graph *graph) {
+  gs_error what, reason;
+  GS_EACH (node, graph->nodes) {
+    if (!gs_is_too_new(NULL, node, &what, &reason)) continue;
+    gs_show_unchecked(gs_format_of(call), &GS_PB(unchecked, .what = what.message, .reason = reason.message));
+    return;
+  }
+}
+
 static gs_status report_root(const gs_invocation *call, const gs_program_root *root, gs_error *err) {
   const gs_graph *graph = root->graph;
   parameters p = count_parameters(graph);
   json_t *unsupported = json_array();
   bool listed = unsupported && gs_each_unsupported(graph, note_unsupported, unsupported);
   if (listed && call->json)
-    gs_emit("root", "s:o s:o s:I s:I s:I s:I s:b s:o s:o s:O", "name", gs_json_text(graph->name), "model",
+    gs_emit("root", "s:o s:o s:I s:I s:I s:I s:b s:o s:o s:o s:O", "name", gs_json_text(graph->name), "model",
             gs_json_text(root->path), "nodes", GS_JSON_INT(graph->nodes.count), "parameters",
             GS_JSON_INT(p.count), "parameter_elements", GS_JSON_INT(p.elements), "every",
             GS_JSON_INT(root->every), "once", root->once, "inputs",
             json_of_values(graph, graph->blocks.items[0].inputs), "outputs",
-            json_of_values(graph, graph->blocks.items[0].outputs), "unsupported", unsupported);
+            json_of_values(graph, graph->blocks.items[0].outputs), "defaults", json_of_defaults(graph),
+            "unsupported", unsupported);
   else if (listed)
     show_root(root, &p, unsupported);
   json_decref(unsupported);
+  warn_if_too_new(call, graph);
   return listed ? GS_OK : gs_out_of_memory(err);
 }
 

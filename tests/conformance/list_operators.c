@@ -1,9 +1,10 @@
-// Prints the operator table as the Markdown that docs/operators.md ends with.
+// Prints the operator table as the Markdown that docs/operators.md ends with. With --signatures it prints
+// instead a line of JSON for each operator in each of its opsets.
 #include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "ops/op.h"
+#include "ops/signature.h"
 
 static int by_name(const void *left, const void *right) {
   const gs_op *a = *(const gs_op *const *)left, *b = *(const gs_op *const *)right;
@@ -35,7 +36,24 @@ static void print_dtypes(gs_dtypes dtypes) {
   printf(" %s |", *text ? text : "none");
 }
 
-int main(void) {
+static void print_signature(const gs_op *op, int opset) {
+  printf("{\"domain\": \"%s\", \"name\": \"%s\", \"opset\": %d, \"inputs\": [%d, %d], \"formals\": [",
+         op->domain ? op->domain : "", op->name, opset, op->inputs.min, op->inputs.max);
+  gs_formal p;
+  for (const char *rest = op->signature, *comma = ""; gs_signature_next(&rest, &p); comma = ", ")
+    printf("%s[\"%.*s\", \"%.*s\", %d, %d]", comma, p.name_length, p.name, p.type_length, p.type,
+           p.is_required, gs_formal_exists_in(&p, opset));
+  puts("]}");
+}
+
+static void print_signatures(void) {
+  const gs_op *op;
+  for (size_t i = 0; (op = gs_op_at(i)); i++)
+    for (int opset = op->since; opset <= (op->until ? op->until : gs_op_newest_opset(op)); opset++)
+      print_signature(op, opset);
+}
+
+static void print_table(void) {
   static const gs_op *rows[1024];
   size_t count = 0;
   while (count < GS_COUNT(rows) && (rows[count] = gs_op_at(count))) count++;
@@ -51,5 +69,12 @@ int main(void) {
     print_dtypes(op->dtypes);
     puts(op->sources ? " exact |" : op->flags & GS_OP_BODIES ? " its body's |" : " approximate |");
   }
+}
+
+int main(int argc, char **argv) {
+  if (argc > 1 && !strcmp(argv[1], "--signatures"))
+    print_signatures();
+  else
+    print_table();
   return 0;
 }

@@ -417,7 +417,7 @@ IMAGE = np.ones((1, 2, 3, 3), f32)
         ("Transpose", [ONES], {"perm": [0, 0]}, "axis 0 is given twice"),
         ("Conv", [IMAGE, IMAGE], {"strides": [0, 1]}, "strides cannot hold 0"),
         ("MaxPool", [IMAGE], {"kernel_shape": [4, 1]}, "a window of 4 does not fit an axis of 3"),
-        ("Gelu", [ONES], {"approximate": "fast"}, "approximate is 'fast', and must be one of none|tanh"),
+        ("Gelu", [ONES], {"approximate": "fast"}, "attribute 'approximate' cannot be 'fast'"),
     ],
 )
 def test_bad_calls_say_why(tmp_path, op, arrays, attributes, message):
@@ -428,3 +428,48 @@ def test_bad_calls_say_why(tmp_path, op, arrays, attributes, message):
 def test_the_harness_notices_a_wrong_value(tmp_path):
     folder = write_node(tmp_path / "case", "Neg", ONES, expected=[ONES])
     assert run_cases([folder]) == {"case": ("failed", "element 0 is -1, expected 1")}
+
+
+# ---- Attributes that onnxruntime cannot judge here. Expected values are worked from the specification.
+
+
+def test_attributes_that_change_how_a_result_is_worked(tmp_path):
+    def case(name, op, *arrays, expected, **more):
+        return write_node(tmp_path / name, op, *arrays, expected=[expected], **more)
+
+    x = np.float32([[[1, 2]], [[3, 8]]])
+    one, zero = np.ones(1, "f"), np.zeros(1, "f")
+    ones, zeros = np.ones((1, 2), "f"), np.zeros((1, 2), "f")
+    old = {"opset": 6, "epsilon": 0.0, "is_test": 0}
+    # 2.5009 is 2.5 in float16, which then rounds to the even number.
+    steps = np.float32([2.5009])
+    folders = [
+        case(
+            "batch", "BatchNormalization", x, one, zero, zero, one, expected=(x - x.mean()) / x.std(), **old
+        ),
+        case(
+            "apart",
+            "BatchNormalization",
+            x,
+            ones,
+            zeros,
+            zeros,
+            ones,
+            expected=(x - x.mean(0)) / x.std(0),
+            spatial=0,
+            **old,
+        ),
+        case("plain", "QuantizeLinear", steps, np.float32(1), expected=np.uint8([3]), opset=23),
+        case("half", "QuantizeLinear", steps, np.float32(1), expected=np.uint8([2]), opset=23, precision=10),
+        # The squares overflow float32.
+        case(
+            "stash",
+            "RMSNormalization",
+            np.float32([3e30, -3e30]),
+            np.ones(2, "f"),
+            expected=np.float32([1, -1]),
+            opset=23,
+            stash_type=11,
+        ),
+    ]
+    assert set(run_cases(folders).values()) == {("passed", "")}

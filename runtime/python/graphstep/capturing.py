@@ -41,7 +41,7 @@ def _named_inputs(graph: Any, given: Mapping[str, Any] | Sequence[Any]) -> dict[
     weights = {each.name for each in graph.initializer}
     names = [each.name for each in graph.input if each.name not in weights]
     if isinstance(given, Mapping) and set(names) <= set(given):
-        return {name: given[name] for name in names}
+        return {each.name: given[each.name] for each in graph.input if each.name in given}
     if len(given) != len(names):
         raise ValueError(f"the ONNX model takes {', '.join(names)}, but {len(given)} inputs were given")
     return dict(zip(names, given.values() if isinstance(given, Mapping) else given, strict=True))

@@ -158,3 +158,34 @@ def test_a_tensor_on_a_device_is_printed(served):
     with attached(served, "device"):
         served.text("continue")
         assert values(served, "first.out") == [0, 2, 3]
+
+
+def calls(*arguments):
+    command = [BUILD / "tests/runtime/api/calls", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+
+
+def test_eager_calls_are_held_to_their_signatures():
+    assert calls() == [
+        "-0.5 2",
+        "LeakyRelu: attribute 'alhpa' is unknown; did you mean 'alpha'?",
+        "LeakyRelu: attribute 'alpha' is given as int, and must be float",
+        "ReduceSum: attribute 'axes' is gone since opset 13, and this is opset 27, where it is input 1",
+        "1",
+        "ReduceSum: input 1, 'axes', is new in opset 13, and this is opset 11, where it is an attribute",
+        "Cast: attribute 'to' is missing",
+        "unchecked: what operators mean in opset 99",
+        "0 2",
+    ]
+
+
+def test_a_host_overrides_a_default_for_one_run(rig):
+    text = "g (float[2] x, float[n] a) => (float[2] y) { y = Add(x, a) }"
+    assert calls(rig.folder / write(rig, "m.onnx", text, a=np.float32([1, 1]))) == [
+        "0 3",
+        "hit: a",
+        "4 7",
+        "0 3",
+        "input 'a' is int64[1], but the model expects float32[n]",
+        "root 'm' takes 1 inputs, not 0",
+    ]

@@ -2,7 +2,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from graphs import events, f32, given, outputs, parse, write
+from graphs import events, f32, given, outputs, parse, write, write_program
+from harness import only
 from onnx import helper, numpy_helper
 
 SCALE = "g (float[3] x) => (float[3] y) { y = Mul(x, w) }"
@@ -152,3 +153,49 @@ def test_training_info_is_a_program(rig):
     model.training_info.append(helper.make_training_info(step, [("w", "next")], start, [("w", "first")]))
     result = outputs(rig, save(rig, model), "--input", "x=ones", "--steps", 3)
     assert result["m:y"].tolist() == [8, 16, 24] and result["training:y"].tolist() == [4, 8, 12]
+
+
+def test_external_data_of_length_zero(rig):
+    """An empty tensor needs no file, and onnx reads any other as if no length were given."""
+    text = "g (float[3] x) => (float[3] y) { a = Mul(x, w) y = Concat<axis=0>(none, a) }"
+    model = parse(text, w=f32(0, 0, 0), none=f32([]))
+    (rig.folder / "w.data").write_bytes(f32(1, 2, 3).tobytes())
+    for tensor in model.graph.initializer:
+        onnx.external_data_helper.set_external_data(tensor, f"{tensor.name}.data", 0, 0)
+        tensor.ClearField("raw_data")
+    assert outputs(rig, save(rig, model), "--input", "x=ones")["y"].tolist() == [1, 2, 3]
+
+
+# ---- Inputs that have an initializer
+
+
+@pytest.fixture
+def with_default(rig):
+    return write(rig, "m.onnx", "g (float[2] x, float[n] a) => (float[2] y) { y = Add(x, a) }", a=f32(1, 1))
+
+
+def test_a_given_value_takes_the_place_of_a_default(rig, with_default):
+    def y(*arguments):
+        return outputs(rig, *arguments)["y"].tolist()
+
+    np.save(rig.folder / "x.npy", f32(1, 2))
+    np.save(rig.folder / "a.npy", f32([7]))
+    assert y(with_default, "--input", "x.npy") == [2, 3]
+    assert y(with_default, "--input", "*=zeros") == [1, 1]
+    assert y(with_default, *given(rig, x=f32(1, 2), a=f32(5, 5))) == [6, 7]
+    assert y(with_default, "--input", "x.npy", "--input", "m:a=a.npy") == [8, 9]
+    root = {"model": with_default, "inputs": {"x": {"file": "x.npy"}, "a": {"value": 3}}}
+    assert y(write_program(rig, roots=[root], dims={"n": 2})) == [4, 5]
+    assert only(rig.json("info", with_default), "root")["defaults"] == ["a"]
+
+
+def test_a_dimension_of_a_default_is_set_on_the_command_line(rig, with_default):
+    run = rig.start("run", with_default, "--input", "x=ones", "--input", "a=zeros", "--dim", "n=2").finish()
+    assert "input a is generated (zeros) as float32[2]" in run.err
+
+
+def test_an_updated_parameter_cannot_be_given(rig, with_default):
+    program = write_program(rig, roots=[{"model": with_default, "updates": {"a": "y"}}])
+    assert "'a' is a parameter that is updated" in rig.error(
+        "run", program, *given(rig, x=f32(1, 2), a=f32(5, 5))
+    )
