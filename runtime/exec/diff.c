@@ -20,7 +20,8 @@ typedef struct session {
   gs_debugger *debugger;
   const gs_diff_options *options;
   gs_replica replica;
-  root_state *roots;  // as in the report
+  root_state *roots;     // as in the report
+  gs_key_use *key_uses;  // by the array of an .npz
   bool has_compared;
   gs_diff *report;
   gs_arena arena;
@@ -69,6 +70,12 @@ static void hand_down(const gs_comparison *c) {
   }
 }
 
+static void note_key_uses(session *s, const gs_comparison *c) {
+  for (gs_id key = 0; key < c->theirs->values.count; key++)
+    if (c->claims[key] != GS_NONE) s->key_uses[key] = GS_KEY_COMPARED;
+  GS_EACH (finding, c->findings) s->key_uses[finding->partner] = GS_KEY_COMPARED;
+}
+
 static gs_status write_down(session *s, size_t index, gs_comparison *c) {
   if (c->findings.count) qsort(c->findings.items, c->findings.count, sizeof *c->findings.items, by_time);
   GS_EACH (finding, c->findings) {
@@ -78,15 +85,31 @@ static gs_status write_down(session *s, size_t index, gs_comparison *c) {
       return gs_out_of_memory(s->err);
     *reported = true;
   }
+  // After any other divergence, it is no news that the outputs differ.
+  if (c->drift.output != GS_NONE && !s->report->divergences.count) {
+    gs_divergence drift;
+    GS_TRY(gs_explain_drift(c, &drift));
+    if (!gs_vector_push(&s->report->divergences, drift)) return gs_out_of_memory(s->err);
+  }
   gs_diff_coverage *best = &s->report->roots.items[index],
-                   coverage = {best->root, best->other_root, .runs = best->runs};
+                   coverage = {best->root, best->other_root, .runs = best->runs, .outputs = best->outputs};
   GS_TRY(gs_count_coverage(c, &coverage));
+  if (!is_done(s)) gs_report_unchecked(c);
   double output_error = fmax(best->output_error, c->output_error);
+  size_t compared_outputs = GS_MAX(best->compared_outputs, coverage.compared_outputs);
   if (!best->runs || paired(&coverage) > paired(best)) *best = coverage;
   best->runs++;
   best->output_error = output_error;
+  best->compared_outputs = compared_outputs;
+  if (c->is_archive) note_key_uses(s, c);
   hand_down(c);
   return s->report->arena.failed ? gs_out_of_memory(s->err) : GS_OK;
+}
+
+static void report_unchecked(session *s, const char *what, const char *root, const char *reason) {
+  gs_error kind;
+  gs_error_set(&kind, "%s '%s'", what, root);
+  gs_unchecked_add(&s->report->unchecked, &(gs_unchecked){.what = kind.message, .reason = reason});
 }
 
 static gs_status compare(session *s, size_t index, const gs_tape *run, const gs_specimens *specimens) {
@@ -99,7 +122,9 @@ static gs_status compare(session *s, size_t index, const gs_tape *run, const gs_
                      .is_archive = !s->replica.reference->program,
                      .follows_a_run = s->has_compared,
                      .heirs = s->roots[index].heirs,
+                     .drift.output = GS_NONE,
                      .report_arena = &s->report->arena,
+                     .unchecked = &s->report->unchecked,
                      .err = s->err};
   size_t values = c.ours->values.count, nodes = c.ours->nodes.count;
   c.pairs = GS_ARENA_NEW(&c.arena, gs_pair, values);
@@ -130,6 +155,9 @@ static gs_status compare_run(session *s, size_t index, int64_t step, bool exactl
     status = gs_replica_run(&s->replica, s->roots[index].theirs, run, &specimens, s->err);
     if (status == GS_OK) status = compare(s, index, run, &specimens);
   }
+  if (!exactly && run->run > 0)
+    report_unchecked(s, "the earlier runs of root", run->root->name,
+                     "an .npz is compared with the last run alone");
   gs_specimens_free(&specimens);
   gs_tape_destroy(run);
   return status;
@@ -149,12 +177,53 @@ static gs_status add_roots(session *s) {
                                  !root->theirs                                        ? NULL
                                  : program && count == 1 && program->roots.count == 1 ? program->name
                                                                                       : root->theirs->name,
-                                 .runs = 0};
+                                 .outputs = roots[i]->blocks.items[0].outputs.count};
     if (!root->heirs || !root->reported || !gs_vector_push(&s->report->roots, coverage))
       return gs_out_of_memory(s->err);
     memset(root->heirs, 0xff, roots[i]->values.count * sizeof *root->heirs);
+    if (program && root->theirs)
+      GS_TRY(gs_reference_take_inputs(s->replica.reference, root->theirs, roots[i], s->err));
   }
   return GS_OK;
+}
+
+static void report_roots_left_out(session *s) {
+  GS_EACH (root, s->report->roots)
+    if (!root->runs)
+      report_unchecked(s, "root", root->root->name,
+                       root->other_root ? "it has not run" : "the reference has no root of this name");
+  if (!s->replica.reference->program) return;
+  GS_EACH (theirs, s->replica.reference->program->roots) {
+    bool is_paired = false;
+    for (size_t i = 0; i < s->report->roots.count; i++) is_paired |= s->roots[i].theirs == theirs->graph;
+    if (!is_paired)
+      report_unchecked(s, "the reference's root", theirs->graph->name,
+                       "the program has no root of this name");
+  }
+}
+
+static void report_new_opsets(session *s, const gs_graph *theirs) {
+  gs_error what, reason;
+  GS_EACH (node, theirs->nodes) {
+    if (!gs_is_too_new(NULL, node, &what, &reason)) continue;
+    gs_error_prefix(&what, "the reference");
+    gs_unchecked_add(&s->report->unchecked, &(gs_unchecked){.what = what.message, .reason = reason.message});
+  }
+}
+
+static gs_status conclude(session *s) {
+  const gs_reference *reference = s->replica.reference;
+  if (!is_done(s)) report_roots_left_out(s);
+  gs_error unused = {""};
+  gs_status status = reference->archive ? gs_account_for_keys(reference->archive, s->key_uses, !is_done(s),
+                                                              s->report, &unused)
+                                        : GS_OK;
+  bool has_paired = s->report->divergences.count;
+  GS_EACH (root, s->report->roots) has_paired |= paired(root) || root->compared_outputs;
+  if (has_paired) return status == GS_OK ? GS_OK : gs_fail(s->err, status, "%s", unused.message);
+  return gs_fail(s->err, GS_FAILED_PRECONDITION,
+                 "nothing in %s could be paired with what has run, by name, structure or value%s%s",
+                 reference->path, status == GS_OK ? "" : ": ", unused.message);
 }
 
 static gs_status compare_all(session *s) {
@@ -162,6 +231,11 @@ static gs_status compare_all(session *s) {
   const gs_reference *reference = s->replica.reference;
   if (!gs_debugger_position(s->debugger)->root)
     return gs_fail(s->err, GS_FAILED_PRECONDITION, "nothing has run yet");
+  if (reference->archive &&
+      !(s->key_uses = GS_ARENA_NEW(&s->arena, gs_key_use, reference->archive->values.count)))
+    return gs_out_of_memory(s->err);
+  if (reference->program)
+    GS_EACH (root, reference->program->roots) report_new_opsets(s, root->graph);
   int64_t last = gs_debugger_position(s->debugger)->step;
   for (int64_t step = reference->program ? 0 : last; step <= last && !is_done(s); step++) {
     if (last && reference->program)
@@ -169,11 +243,7 @@ static gs_status compare_all(session *s) {
     for (size_t i = 0; i < s->report->roots.count && !is_done(s); i++)
       if (s->roots[i].theirs) GS_TRY(compare_run(s, i, step, reference->program != NULL));
   }
-  GS_EACH (root, s->report->roots)
-    if (paired(root) || s->report->divergences.count) return GS_OK;
-  return gs_fail(s->err, GS_FAILED_PRECONDITION,
-                 "nothing in %s could be paired with what has run, by name, structure or value",
-                 reference->path);
+  return conclude(s);
 }
 
 gs_status gs_diff_run(gs_debugger *debugger, const gs_reference *reference, const gs_diff_options *options,
@@ -190,4 +260,10 @@ void gs_diff_free(gs_diff *report) {
   gs_vector_free(&report->divergences);
   gs_vector_free(&report->roots);
   gs_arena_free(&report->arena);
+}
+
+bool gs_diff_covers_outputs(const gs_diff *report) {
+  GS_EACH (root, report->roots)
+    if (root->compared_outputs < root->outputs) return false;
+  return true;
 }

@@ -4,6 +4,7 @@
 #define GS_EXEC_DIFF_H
 
 #include "debug/debugger.h"
+#include "debug/unchecked.h"
 #include "exec/options.h"
 
 typedef struct gs_reference gs_reference;
@@ -33,6 +34,8 @@ typedef enum gs_divergence_kind {
   GS_DIVERGES_IN_WEIGHT,  // `tensor` is a weight, though this input does not bring the difference out
   GS_DIVERGES_IN_BRANCH,
   GS_DIVERGES_IN_TRIPS,
+  GS_DIVERGES_IN_OUTPUT,  // no node does, but an output is beyond its tolerance; it is placed where the error
+                          // starts
   GS_DIVERGENCE_KIND_LIMIT
 } gs_divergence_kind;
 
@@ -58,6 +61,9 @@ typedef struct gs_divergence {
   gs_shape element;                   // the index of the worst, which holds these two
   double value, other_value;
   int64_t axis, channel;  // -1 unless a channel is lost
+  // "" unless an output diverges, whose error and tolerance are then those above. The second is a node, or
+  // "".
+  const char *output, *amplifier;
 } gs_divergence;
 
 // Of one root, in the run in which most was paired. Nodes that only make constants count as weights.
@@ -68,12 +74,14 @@ typedef struct gs_diff_coverage {
   size_t nodes, paired_by_name, paired_by_structure, paired_by_value;
   size_t in_regions;  // unpaired, but checked as part of a stretch that ends in a pair
   size_t weights, paired_weights;
+  size_t outputs, compared_outputs;
   double output_error;  // the largest in any output of any run, with all that it inherited
 } gs_diff_coverage;
 
 typedef struct gs_diff {
   GS_VECTOR(gs_divergence) divergences;  // in the order in which they ran; each node at most once
   GS_VECTOR(gs_diff_coverage) roots;
+  gs_unchecked_list unchecked;  // it points into itself, so a report is not copied
   gs_arena arena;
 } gs_diff;
 
@@ -83,5 +91,8 @@ typedef struct gs_diff {
 gs_status gs_diff_run(gs_debugger *debugger, const gs_reference *reference, const gs_diff_options *options,
                       gs_diff *out_report, gs_error *err);
 void gs_diff_free(gs_diff *report);
+
+// Whether each output of each root was compared in some run.
+bool gs_diff_covers_outputs(const gs_diff *report);
 
 #endif

@@ -9,6 +9,8 @@
 
 enum { TELLING_COUNT = 8 };  // fewer integers than this agree by chance
 
+static const double MOST_NOISE = 0.01;  // of an output's magnitude
+
 // One value of ours against one of theirs.
 typedef struct trial {
   const gs_specimen *specimen;
@@ -206,26 +208,50 @@ static bool are_below_float16(const gs_grain *a, const gs_grain *b) {
   return gs_coarser(a->coarsest, b->coarsest) == GS_FLOAT16 && fmax(a->magnitude, b->magnitude) < 0x1p-14;
 }
 
+// Small integers are shapes and axes, which can say one thing in several ways.
+static bool is_data(const gs_grain *weight) { return weight->coarsest || weight->count > GS_MAX_RANK; }
+
+// An operand that is left out is the same as zeros, unless it is a bound, or an attribute of an older opset.
+static bool says_more_than_none(const gs_node *node, const gs_node *twin, const gs_grain *weight) {
+  if (node->opset != twin->opset && weight->count <= GS_MAX_RANK) return false;
+  return is_data(weight) && (weight->magnitude > 0 || gs_node_is(node, "Clip"));
+}
+
+static bool has_odd_weights(const gs_comparison *c, const gs_node *node, const gs_node *twin) {
+  for (size_t i = 0; i < GS_MAX(node->inputs.count, twin->inputs.count); i++) {
+    gs_id ours = i < node->inputs.count ? node->inputs.items[i] : GS_NONE,
+          theirs = gs_twin_input(c, node, twin, i);
+    const gs_grain *a = ours != GS_NONE && c->constants[ours] ? &c->grains[ours] : NULL,
+                   *b = theirs != GS_NONE && c->specimens->constants[theirs] ? &c->specimens->grains[theirs]
+                                                                             : NULL;
+    // One number that stands for many has had its effect on each.
+    if (a && b ? a->count != b->count && GS_MIN(a->count, b->count) > 1 && is_data(a)
+               : (a || b) && says_more_than_none(node, twin, a ? a : b))
+      return true;
+  }
+  return false;
+}
+
 // Weights are compared even where this input does not bring their difference out.
 static gs_status check_weights(gs_comparison *c, const gs_position *position, gs_id id) {
-  const gs_pair *pair = &c->pairs[id];
+  gs_pair *pair = &c->pairs[id];
   const gs_node *node = gs_producer_of(c->ours, id), *twin = gs_producer_of(c->theirs, pair->partner);
   if (!c->is_archive && (!gs_are_twins(c, node, twin) ||
                          gs_attribute_int(node, "transB", 0) != gs_attribute_int(twin, "transB", 0)))
     return GS_OK;
+  pair->has_odd_weights = !c->is_archive && has_odd_weights(c, node, twin);
   for (size_t i = 0; i < node->inputs.count; i++) {
     gs_id input = node->inputs.items[i];
     const gs_pair *weight = input == GS_NONE ? NULL : &c->pairs[input];
     if (!weight || !weight->weight) continue;
     gs_id theirs = c->is_archive ? weight->partner : gs_twin_input(c, node, twin, i);
     bool is_elsewhere = !c->is_archive && pair->by != GS_BY_NAME && !weight->is_loose;
-    // Small integers are shapes and axes, which can say one thing in several ways.
-    bool is_data = c->grains[input].coarsest || weight->weight->count > GS_MAX_RANK;
-    if (is_elsewhere || !is_data || (theirs == weight->partner && !weight->is_loose)) continue;
+    if (is_elsewhere || !is_data(&c->grains[input]) || (theirs == weight->partner && !weight->is_loose))
+      continue;
     gs_allowance allowance;
     gs_gap gap = gs_weight_gap(c, input, theirs, &allowance);
     const gs_specimen *specimen = gap.agrees ? NULL : c->specimens->latest[theirs];
-    if (specimen && gs_shape_equal(&weight->weight->shape, &specimen->tensor->shape) &&
+    if (specimen && !differ_but_for_ones(&weight->weight->shape, &specimen->tensor->shape) &&
         !are_below_float16(&c->grains[input], &specimen->grain))
       return gs_find_gap(c, position, input, weight->weight, specimen, gap, allowance.tolerance);
   }
@@ -262,6 +288,7 @@ static gs_status judge_output(gs_comparison *c, const gs_position *position, gs_
     if (c->is_archive) GS_TRY(check_weights(c, position, id));
     return loosen(c, id);
   }
+  pair->local_error = fmax(pair->local_error, t.gap.error);
   if (!t.gap.agrees && !pair->is_tainted) {
     if (t.gap.axis < 0) GS_TRY(gs_gap_seek_channel(&t.gap, *tensor, t.specimen->tensor, t.allowance, c->err));
     GS_TRY(gs_find_gap(c, position, id, *tensor, t.specimen, t.gap, t.allowance.tolerance));
@@ -299,27 +326,32 @@ static gs_status judge_source(gs_comparison *c, gs_id id, gs_tensor **tensor) {
   return settle(c, id, tensor, &t);
 }
 
+static void note_grain(gs_comparison *c, gs_id id, gs_tensor *tensor) {
+  const gs_node *node = gs_producer_of(c->ours, id);
+  gs_grain *grain = &c->grains[id];
+  *grain = node ? gs_grain_after(node, c->grains, tensor, false) : gs_grain_of(tensor);
+  if (!node || !grain->coarsest) return;
+  GS_EACH (body, node->bodies)
+    GS_EACH (output, c->ours->blocks.items[*body].outputs)
+      grain->coarsest = gs_coarser(grain->coarsest, c->grains[*output].coarsest);
+}
+
 static gs_status judge(void *context, const gs_position *at, gs_id id, gs_tensor **tensor, gs_error *err) {
   gs_comparison *c = context;
   if (!*tensor) return GS_OK;
   gs_position position = *at;
   position.node = gs_producer_of(c->ours, id);
   c->pairs[id].is_seen = true;
-  c->grains[id] =
-      position.node ? gs_grain_after(position.node, c->grains, *tensor, false) : gs_grain_of(*tensor);
+  note_grain(c, id, *tensor);
   if (gs_is_body_input(&c->ours->values.items[id])) return loosen(c, id);
   if (!position.node) return judge_source(c, id, tensor);
   GS_TRY(gs_debugger_progress(c->debugger, "comparing nodes", position.node->id,
                               (int64_t)c->ours->nodes.count, err));
-  GS_EACH (body, position.node->bodies)
-    GS_EACH (output, c->ours->blocks.items[*body].outputs)
-      if (c->grains[id].coarsest)
-        c->grains[id].coarsest = gs_coarser(c->grains[id].coarsest, c->grains[*output].coarsest);
   bool is_weight = c->constants[id] && !(c->is_archive && c->pairs[id].by == GS_BY_NAME);
   return is_weight ? judge_weight(c, id, *tensor, gs_lap_of(at)) : judge_output(c, &position, id, tensor);
 }
 
-static gs_status replay(gs_comparison *c, const gs_variation *variation) {
+gs_status gs_replay_with(gs_comparison *c, const gs_variation *variation) {
   gs_tape *tape;
   GS_TRY(gs_debugger_record(c->debugger, c->ours, c->run->step, variation, 1, &tape, c->err));
   gs_tape_destroy(tape);
@@ -328,11 +360,45 @@ static gs_status replay(gs_comparison *c, const gs_variation *variation) {
 
 gs_status gs_judge_nodes(gs_comparison *c) {
   for (size_t i = 0; i < c->theirs->values.count; i++) c->claims[i] = GS_NONE;
-  for (size_t i = 0; i < c->ours->values.count; i++)
-    c->pairs[i].is_seen = c->pairs[i].is_loose = c->pairs[i].is_tainted = false;
+  for (gs_pair *pair = c->pairs; pair < c->pairs + c->ours->values.count; pair++) {
+    pair->is_seen = pair->is_loose = pair->is_tainted = pair->has_odd_weights = false;
+    pair->local_error = 0;
+  }
   memset(c->finding_places, 0, c->ours->nodes.count * sizeof *c->finding_places);
   c->loosened.count = c->findings.count = 0;
-  return replay(c, &(gs_variation){NULL, judge, c});
+  return gs_replay_with(c, &(gs_variation){NULL, judge, c});
+}
+
+// ---- The plain replay
+
+// An output that merely equals the partner of an earlier value, such as its own input, has none of its own.
+static bool stands_for_output(const gs_comparison *c, gs_id id, const gs_specimen *specimen) {
+  const gs_pair *pair = &c->pairs[id];
+  if (!pair->is_fixed && pair->is_loose) return false;
+  if (gs_is_output(c->theirs, specimen->value))
+    return pair->is_fixed || gs_is_output(c->ours, id) || !is_claimed(c, id, specimen);
+  return gs_is_output(c->ours, id) &&
+         (pair->is_fixed || !is_claimed(c, id, specimen) ||
+          (c->is_archive && c->pairs[c->claims[specimen->value]].by == GS_BY_VALUE));
+}
+
+// An output is allowed what the whole root would be as one region. In a narrow type, sums that cancel are a
+// fault of the conversion, so their noise excuses little.
+static void judge_whole_output(gs_comparison *c, gs_id id, gs_tensor *tensor, const gs_specimen *specimen) {
+  const gs_grain *grain = &c->grains[id];
+  gs_allowance allowance =
+      gs_allowance_for(c->options, grain->coarsest, fmax(grain->noise, specimen->grain.noise));
+  if (!grain->coarsest) allowance.noise = 0;
+  bool is_narrow = gs_coarser(GS_FLOAT32, grain->coarsest) != GS_FLOAT32;
+  if (is_narrow) allowance.noise = fmin(allowance.noise, MOST_NOISE * specimen->grain.magnitude);
+  gs_gap gap = gs_gap_measure(tensor, specimen->tensor, allowance);
+  c->pairs[id].is_compared = true;
+  c->pairs[id].is_all_noise = gap.agrees && !is_narrow && gap.error > allowance.tolerance + MOST_NOISE;
+  c->output_error = fmax(c->output_error, gap.error);
+  if (gap.agrees || (c->drift.output != GS_NONE && gap.error <= c->drift.error)) return;
+  c->drift.output = id;
+  c->drift.error = gap.error;
+  c->drift.tolerance = allowance.tolerance;
 }
 
 static gs_status observe(void *context, const gs_position *at, gs_id id, gs_tensor **tensor, gs_error *err) {
@@ -343,7 +409,13 @@ static gs_status observe(void *context, const gs_position *at, gs_id id, gs_tens
   int64_t course = gs_follow_course(c->courses, at, id);
   uint64_t lap = gs_lap_of(at);
   const gs_specimen *specimen = gs_specimen_of(c->specimens, c->pairs[id].partner, lap);
-  if (!*tensor || !position.node || !specimen) return GS_OK;
+  if (!*tensor) return GS_OK;
+  note_grain(c, id, *tensor);
+  if (!specimen) return GS_OK;
+  if (c->grains[id].coarsest && (c->pairs[id].is_fixed || !c->pairs[id].is_loose))
+    c->grains[id].coarsest = gs_coarser(c->grains[id].coarsest, specimen->grain.coarsest);
+  if (stands_for_output(c, id, specimen)) judge_whole_output(c, id, *tensor, specimen);
+  if (!position.node) return GS_OK;
 
   const gs_node *theirs = gs_producer_of(c->theirs, specimen->value);
   bool parts_ways = theirs && course != specimen->course && gs_node_is(position.node, "If Loop Scan") &&
@@ -355,16 +427,14 @@ static gs_status observe(void *context, const gs_position *at, gs_id id, gs_tens
 
   size_t place = c->finding_places[position.node->id];
   gs_finding *finding = place ? &c->findings.items[place - 1] : NULL;
-  bool is_found = finding && finding->value == id && finding->lap == lap, is_output = false;
-  GS_EACH (output, c->ours->blocks.items[0].outputs) is_output |= *output == id;
-  if (!is_found && !is_output) return GS_OK;
+  if (!finding || finding->value != id || finding->lap != lap ||
+      finding->divergence.kind == GS_DIVERGES_IN_SHAPE)
+    return GS_OK;
   gs_gap gap = gs_gap_measure(*tensor, specimen->tensor, (gs_allowance){0});
-  if (is_output) c->output_error = fmax(c->output_error, gap.error);
-  if (!is_found || finding->divergence.kind == GS_DIVERGES_IN_SHAPE) return GS_OK;
   if (finding->divergence.kind == GS_DIVERGES_IN_CHANNEL)
     GS_TRY(gs_gap_seek_channel(&gap, *tensor, specimen->tensor, (gs_allowance){0}, c->err));
   finding->divergence.total_error = gap.error;
   return GS_OK;
 }
 
-gs_status gs_judge_whole(gs_comparison *c) { return replay(c, &(gs_variation){NULL, observe, c}); }
+gs_status gs_judge_whole(gs_comparison *c) { return gs_replay_with(c, &(gs_variation){NULL, observe, c}); }

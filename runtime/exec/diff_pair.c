@@ -15,12 +15,6 @@ static void set_partner(gs_comparison *c, gs_id ours, gs_id theirs, gs_paired_by
 
 // ---- Names
 
-static bool is_among(gs_ids ids, gs_id id) {
-  GS_EACH (item, ids)
-    if (*item == id) return true;
-  return false;
-}
-
 static void fix(gs_comparison *c, gs_id ours, gs_id theirs) {
   if (c->pairs[ours].partner != theirs) set_partner(c, ours, theirs, GS_BY_STRUCTURE);
   c->pairs[ours].is_fixed = true;
@@ -32,10 +26,11 @@ static void pair_outputs(gs_comparison *c) {
   size_t next = 0;
   GS_EACH (id, ours) {
     gs_id namesake = c->pairs[*id].partner;
-    if (is_among(theirs, namesake) || (namesake != GS_NONE && ours.count != theirs.count)) {
+    if (gs_is_output(c->theirs, namesake) || (namesake != GS_NONE && ours.count != theirs.count)) {
       fix(c, *id, namesake);
     } else if (ours.count == theirs.count) {
-      while (next < theirs.count && is_among(ours, gs_namesake(c->ours, c->theirs, theirs.items[next])))
+      while (next < theirs.count &&
+             gs_is_output(c->ours, gs_namesake(c->ours, c->theirs, theirs.items[next])))
         next++;
       if (next < theirs.count) fix(c, *id, theirs.items[next++]);
     }
@@ -44,12 +39,14 @@ static void pair_outputs(gs_comparison *c) {
 
 void gs_pair_by_name(gs_comparison *c) {
   for (gs_id id = 0; id < c->ours->values.count; id++) {
-    bool is_left_out = c->is_archive && c->ours->values.items[id].block;  // it could be of any iteration
-    set_partner(c, id, is_left_out ? GS_NONE : gs_namesake(c->theirs, c->ours, id), GS_BY_NAME);
+    set_partner(c, id, gs_namesake(c->theirs, c->ours, id), GS_BY_NAME);
     if (c->heirs[id] != GS_NONE && c->heirs[id] != c->pairs[id].partner)
       set_partner(c, id, c->heirs[id], GS_BY_VALUE);
   }
-  if (c->is_archive) return;
+  if (c->is_archive) {
+    GS_EACH (id, c->ours->blocks.items[0].outputs) c->pairs[*id].is_fixed = c->pairs[*id].by == GS_BY_NAME;
+    return;
+  }
   pair_outputs(c);
   gs_ids inputs = c->theirs->blocks.items[0].inputs;
   for (size_t i = 0; i < inputs.count; i++) fix(c, gs_feeder_of(c->ours, c->theirs, i), inputs.items[i]);
@@ -250,7 +247,8 @@ gs_status gs_walk_back(gs_comparison *c, gs_id from, gs_id_list *list) {
 
 // In a run that has not ended, what has yet to be read stands in for the outputs.
 static bool is_result(const gs_comparison *c, gs_id id) {
-  if (c->pairs[id].is_fixed) return true;
+  if (c->pairs[id].is_fixed || (gs_is_output(c->theirs, c->pairs[id].partner) && gs_is_output(c->ours, id)))
+    return true;
   GS_EACH (consumer, c->ours->values.items[id].consumers) {
     gs_ids outputs = c->ours->nodes.items[*consumer].outputs;
     if (!c->run->complete && outputs.count && outputs.items[0] != GS_NONE &&

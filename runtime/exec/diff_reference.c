@@ -77,6 +77,24 @@ const gs_graph *gs_reference_root(const gs_reference *reference, const gs_graph 
   return NULL;
 }
 
+static size_t index_of(const gs_program *program, const gs_graph *graph) {
+  size_t index = 0;
+  while (program->roots.items[index].graph != graph) index++;
+  return index;
+}
+
+gs_status gs_reference_take_inputs(const gs_reference *reference, const gs_graph *theirs,
+                                   const gs_graph *root, gs_error *err) {
+  gs_graph *graph = reference->program->roots.items[index_of(reference->program, theirs)].graph;
+  GS_EACH (input, root->blocks.items[0].inputs) {
+    gs_id initializer = gs_graph_find_default(graph, root->values.items[*input].name);
+    gs_status status = initializer == GS_NONE ? GS_OK : gs_graph_make_input(graph, initializer, err);
+    if (status != GS_OK) gs_error_prefix(err, "%s", reference->path);
+    GS_TRY(status);
+  }
+  return GS_OK;
+}
+
 gs_id gs_namesake(const gs_graph *theirs, const gs_graph *root, gs_id value) {
   const char *name = root->values.items[value].name;
   gs_error qualified;
@@ -219,8 +237,7 @@ static gs_status start(gs_replica *replica, gs_error *err) {
 
 static gs_status run_program(gs_replica *replica, const gs_tape *ours, gs_specimens *s, gs_error *err) {
   const gs_program *program = replica->reference->program;
-  size_t index = 0, count = s->graph->blocks.items[0].inputs.count;
-  while (program->roots.items[index].graph != s->graph) index++;
+  size_t index = index_of(program, s->graph), count = s->graph->blocks.items[0].inputs.count;
   // Random operators draw on the root's name, and a lone root's is only its file's.
   program->roots.items[index].graph->name = ours->root->name;
   if (!replica->engine) GS_TRY(start(replica, err));

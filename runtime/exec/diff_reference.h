@@ -71,6 +71,10 @@ typedef struct gs_replica {
 // The reference's graph for one of the target's roots: the one of that name, or a lone root's only one.
 const gs_graph *gs_reference_root(const gs_reference *reference, const gs_graph *root, bool is_lone);
 
+// Has `theirs` take as inputs those of the root's for which it has only a default. It comes before any run.
+gs_status gs_reference_take_inputs(const gs_reference *reference, const gs_graph *theirs,
+                                   const gs_graph *root, gs_error *err);
+
 // The value of `theirs` that has the name of one of `root`'s, or GS_NONE.
 gs_id gs_namesake(const gs_graph *theirs, const gs_graph *root, gs_id value);
 

@@ -6,7 +6,8 @@
 #include "exec/diff_state.h"
 #include "tensor/convert.h"
 
-const char *const gs_divergence_kind_names[] = {"values", "channel", "shape", "weight", "branch", "trips"};
+const char *const gs_divergence_kind_names[] = {"values", "channel", "shape", "weight",
+                                                "branch", "trips",   "output"};
 
 static gs_status begin_finding(gs_comparison *c, const gs_position *position, gs_id value, gs_id partner,
                                gs_divergence **out) {
@@ -24,6 +25,8 @@ static gs_status begin_finding(gs_comparison *c, const gs_position *position, gs
                                        .other_tensor = c->theirs->values.items[partner].name,
                                        .weight = "",
                                        .other_weight = "",
+                                       .output = "",
+                                       .amplifier = "",
                                        .axis = -1,
                                        .channel = -1}};
   finding.divergence.position.frames =
@@ -215,5 +218,6 @@ gs_status gs_count_coverage(gs_comparison *c, gs_diff_coverage *coverage) {
   }
   gs_vector_free(&list);
   GS_EACH (node, c->ours->nodes) count_node(c, node, coverage);
+  GS_EACH (id, c->ours->blocks.items[0].outputs) coverage->compared_outputs += c->pairs[*id].is_compared;
   return status;
 }

@@ -22,9 +22,15 @@ typedef struct gs_pair {
 
   // Of the latest replay.
   bool is_seen;
-  bool is_loose;    // at some time it was left as it was, with nothing that it agreed with
-  bool is_tainted;  // it has a divergence in it that could not be replaced
-  uint64_t mark;    // for walks
+  bool is_loose;         // at some time it was left as it was, with nothing that it agreed with
+  bool is_tainted;       // it has a divergence in it that could not be replaced
+  bool has_odd_weights;  // its node's do not line up with its twin's
+  double local_error;
+  uint64_t mark;  // for walks
+
+  // Of the plain replay, for an output of either side.
+  bool is_compared;
+  bool is_all_noise;  // it differs much, but no more than rounding could make it
 } gs_pair;
 
 typedef struct gs_finding {
@@ -58,13 +64,24 @@ typedef struct gs_comparison {
   size_t *finding_places;  // by node, counted from 1
   bool has_reopened;       // since the latest replay
   double output_error;
+  struct {
+    gs_id output;  // of those that are beyond their tolerance, the furthest off; or GS_NONE
+    double error, tolerance;
+  } drift;
 
   gs_arena arena;
   gs_arena *report_arena;
+  gs_unchecked_list *unchecked;
   gs_error *err;
 } gs_comparison;
 
 static inline bool gs_pair_is_settled(const gs_pair *pair) { return pair->is_seen && !pair->is_loose; }
+
+static inline bool gs_is_output(const gs_graph *graph, gs_id value) {
+  for (size_t i = 0; graph->blocks.count && i < graph->blocks.items[0].outputs.count; i++)
+    if (graph->blocks.items[0].outputs.items[i] == value) return true;
+  return false;
+}
 
 // ---- diff_pair.c
 
@@ -86,11 +103,13 @@ gs_status gs_walk_back(gs_comparison *c, gs_id from, gs_id_list *list);
 // ---- diff_judge.c
 
 // Both replay the run. The first makes the findings anew. The second leaves every value alone, and adds the
-// total errors, and the branches and trip counts that differ.
+// total errors, the branches and trip counts that differ, and how far off the outputs are.
 gs_status gs_judge_nodes(gs_comparison *c);
 gs_status gs_judge_whole(gs_comparison *c);
 
-// Agrees if either is not there.
+gs_status gs_replay_with(gs_comparison *c, const gs_variation *variation);
+
+// Agrees if either is not there, so that only a difference which was seen is named.
 gs_gap gs_weight_gap(const gs_comparison *c, gs_id ours, gs_id theirs, gs_allowance *out_allowance);
 
 // ---- diff_report.c
@@ -105,5 +124,22 @@ gs_status gs_find_course(gs_comparison *c, const gs_position *position, gs_id va
 gs_status gs_complete_finding(gs_comparison *c, gs_finding *finding);
 
 gs_status gs_count_coverage(gs_comparison *c, gs_diff_coverage *coverage);
+
+// ---- diff_drift.c
+
+// For a comparison that has a `drift`. It replays the run.
+gs_status gs_explain_drift(gs_comparison *c, gs_divergence *out_divergence);
+
+// ---- diff_unchecked.c
+
+// Follows gs_count_coverage, whose marks it reads.
+void gs_report_unchecked(gs_comparison *c);
+
+typedef enum gs_key_use { GS_KEY_UNUSED, GS_KEY_NAMED, GS_KEY_COMPARED } gs_key_use;
+
+// `uses` has one for each array. One that is unused is an error, unless there is a divergence. Without
+// `is_whole`, the comparison ended at that.
+gs_status gs_account_for_keys(const gs_graph *archive, gs_key_use *uses, bool is_whole, gs_diff *diff,
+                              gs_error *err);
 
 #endif

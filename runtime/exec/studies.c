@@ -9,10 +9,20 @@ static gs_status respond(gs_payloads *responses, const void *message, const gs_a
   return !arena->failed && gs_payloads_add(responses, message) ? GS_OK : gs_out_of_memory(err);
 }
 
+static gs_pb_unchecked **encode_unchecked(const gs_unchecked_list *list, gs_arena *arena) {
+  gs_pb_unchecked **out = gs_message_list(GS_PB_TYPE(unchecked), list->count, arena);
+  for (size_t i = 0; out && i < list->count; i++) {
+    const gs_unchecked *each = &list->items[i];
+    *out[i] = GS_PB(unchecked, .what = (char *)each->what, .reason = (char *)each->reason,
+                    .position = each->position.root ? gs_position_copy(&each->position, 0, arena) : NULL);
+  }
+  return out;
+}
+
 static gs_pb_root_precision encode_root_precision(const gs_root_precision *root, gs_arena *arena) {
   gs_pb_root_precision out =
       GS_PB(root_precision, .root = (char *)root->root->name, .error = root->error,
-            .error_with_kept = root->error_with_kept,
+            .error_with_kept = root->error_with_kept, .runs = root->runs, .worst_step = root->worst_step,
             .nodes = gs_message_list(GS_PB_TYPE(headroom), root->nodes.count, arena),
             .constants = gs_message_list(GS_PB_TYPE(lost_constant), root->constants.count, arena));
   if (arena->failed) return out;
@@ -37,6 +47,8 @@ static gs_status study_precision(gs_debugger *debugger, const gs_pb_precision_re
   if (status == GS_OK) {
     gs_pb_precision_report out =
         GS_PB(precision_report, .dtype = request->dtype, .tolerance = report.options.tolerance,
+              .n_unchecked = report.unchecked.count,
+              .unchecked = encode_unchecked(&report.unchecked, &report.arena),
               .roots = gs_message_list(GS_PB_TYPE(root_precision), report.roots.count, &report.arena));
     for (; out.roots && out.n_roots < report.roots.count; out.n_roots++)
       *out.roots[out.n_roots] = encode_root_precision(&report.roots.items[out.n_roots], &report.arena);
@@ -56,7 +68,8 @@ static gs_pb_divergence encode_divergence(const gs_divergence *d, gs_arena *aren
                .n_other_region = d->other_region.count, .other_region = (char **)d->other_region.items,
                .weight = (char *)d->weight, .other_weight = (char *)d->other_weight,
                .n_element = d->element.rank, .element = (int64_t *)d->element.dims, .value = d->value,
-               .other_value = d->other_value, .axis = d->axis, .channel = d->channel);
+               .other_value = d->other_value, .axis = d->axis, .channel = d->channel,
+               .output = (char *)d->output, .amplifier = (char *)d->amplifier);
 }
 
 static gs_pb_diff_coverage encode_coverage(const gs_diff_coverage *c) {
@@ -64,14 +77,16 @@ static gs_pb_diff_coverage encode_coverage(const gs_diff_coverage *c) {
                .runs = c->runs, .nodes = c->nodes, .paired_by_name = c->paired_by_name,
                .paired_by_structure = c->paired_by_structure, .paired_by_value = c->paired_by_value,
                .in_regions = c->in_regions, .weights = c->weights, .paired_weights = c->paired_weights,
-               .output_error = c->output_error);
+               .output_error = c->output_error, .outputs = c->outputs,
+               .compared_outputs = c->compared_outputs);
 }
 
 static gs_status respond_with_diff(gs_diff *report, gs_payloads *responses, gs_error *err) {
   gs_arena *arena = &report->arena;
   gs_pb_diff_report out = GS_PB(
       diff_report, .divergences = gs_message_list(GS_PB_TYPE(divergence), report->divergences.count, arena),
-      .roots = gs_message_list(GS_PB_TYPE(diff_coverage), report->roots.count, arena));
+      .roots = gs_message_list(GS_PB_TYPE(diff_coverage), report->roots.count, arena),
+      .n_unchecked = report->unchecked.count, .unchecked = encode_unchecked(&report->unchecked, arena));
   if (!out.divergences || !out.roots) return gs_out_of_memory(err);
   GS_EACH (found, report->divergences)
     *out.divergences[out.n_divergences++] = encode_divergence(found, arena);

@@ -15,6 +15,11 @@ static json_t *text_or_null(const char *text) { return text && *text ? gs_json_t
 // Takes the event, and gives it back with the fields that only some kinds have.
 static json_t *with_details(const gs_divergence *d, json_t *event) {
   if (d->kind == GS_DIVERGES_IN_SHAPE) return event;
+  if (d->kind == GS_DIVERGES_IN_OUTPUT) {
+    json_object_set_new(event, "output", gs_json_text(d->output));
+    if (*d->amplifier) json_object_set_new(event, "amplifier", gs_json_text(d->amplifier));
+    return event;
+  }
   json_object_set_new(event, "value", gs_json_number(d->value));
   json_object_set_new(event, "other_value", gs_json_number(d->other_value));
   if (d->kind < GS_DIVERGES_IN_BRANCH)
@@ -40,12 +45,13 @@ static void emit(const gs_diff *report) {
     gs_json_print(with_details(d, event));
   }
   GS_EACH (root, report->roots)
-    gs_emit("pairing", "s:s s:o s:I s:I s:I s:I s:I s:I s:I s:I s:o", "root", root->root->name, "other_root",
-            text_or_null(root->other_root), "runs", GS_JSON_INT(root->runs), "nodes",
+    gs_emit("pairing", "s:s s:o s:I s:I s:I s:I s:I s:I s:I s:I s:I s:I s:o", "root", root->root->name,
+            "other_root", text_or_null(root->other_root), "runs", GS_JSON_INT(root->runs), "nodes",
             GS_JSON_INT(root->nodes), "by_name", GS_JSON_INT(root->paired_by_name), "by_structure",
             GS_JSON_INT(root->paired_by_structure), "by_value", GS_JSON_INT(root->paired_by_value),
             "in_regions", GS_JSON_INT(root->in_regions), "weights", GS_JSON_INT(root->weights),
-            "paired_weights", GS_JSON_INT(root->paired_weights), "output_error",
+            "paired_weights", GS_JSON_INT(root->paired_weights), "outputs", GS_JSON_INT(root->outputs),
+            "compared_outputs", GS_JSON_INT(root->compared_outputs), "output_error",
             gs_json_number(root->output_error));
 }
 
@@ -95,13 +101,27 @@ static void show_coverage(const gs_diff_coverage *root) {
   if (root->in_regions) gs_line(GS_PLAIN, "  %zu more compared inside regions", root->in_regions);
   if (paired + root->in_regions < root->nodes)
     gs_line(GS_WARNING, "  %zu not compared", root->nodes - paired - root->in_regions);
-  gs_line(GS_PLAIN, "  in %s, outputs are off by at most %.2g of their largest magnitude",
-          gs_amount((uint64_t)root->runs, "run").text, root->output_error);
+  if (root->compared_outputs < root->outputs)
+    gs_line(GS_WARNING, "  %zu of %s compared", root->compared_outputs,
+            gs_amount(root->outputs, "output").text);
+  if (root->compared_outputs)
+    gs_line(GS_PLAIN, "  in %s, outputs are off by at most %.2g of their largest magnitude",
+            gs_amount((uint64_t)root->runs, "run").text, root->output_error);
+}
+
+static void show_verdict(const gs_diff *report) {
+  if (!gs_diff_covers_outputs(report))
+    gs_line(GS_WARNING, "Inconclusive: not every output was compared");
+  else if (report->unchecked.count)
+    gs_line(GS_WARNING, "No divergence in what was compared; %s unchecked",
+            gs_amount(report->unchecked.count, "thing").text);
+  else
+    gs_line(GS_GOOD, "No divergence");
 }
 
 static void show(const gs_diff *report, bool all) {
   GS_EACH (d, report->divergences) show_divergence(d);
-  if (!report->divergences.count) gs_line(GS_GOOD, "No divergence");
+  if (!report->divergences.count) show_verdict(report);
   GS_EACH (root, report->roots) show_coverage(root);
   if (report->divergences.count && !all)
     gs_line(GS_FAINT, "That is the first divergence; --all lists every independent one");
@@ -175,7 +195,7 @@ static gs_status run_against(gs_invocation *call, const gs_reference *reference,
     status = gs_execution_study(&execution, compare, &(comparison){reference, options, &report}, err);
   if (status == GS_OK && call->json) emit(&report);
   if (status == GS_OK && !call->json) show(&report, options->all);
-  if (status == GS_OK && report.divergences.count) call->exit_status = GS_EXIT_HIT;
+  if (status == GS_OK) gs_execution_conclude_study(&execution, &report.unchecked, report.divergences.count);
   gs_diff_free(&report);
   gs_execution_free(&execution);
   return status;

@@ -3,6 +3,7 @@
 #define GS_CMD_EXECUTION_H
 
 #include "cmd/command.h"
+#include "debug/unchecked.h"
 #include "exec/runner.h"
 #include "exec/studies.h"
 #include "link/link.h"
@@ -39,6 +40,10 @@ gs_status gs_execution_attach(gs_execution *execution, const char *server, const
 
 // The exit status when nothing was found: 0, unless --strict was given and something went unchecked.
 int gs_execution_clean_status(const gs_execution *execution);
+
+// Shows what a study left unchecked, and sets the invocation's exit status.
+void gs_execution_conclude_study(const gs_execution *execution, const gs_unchecked_list *unchecked,
+                                 bool has_finding);
 
 // Runs it, prints what happens, writes --output, and sets the invocation's exit status.
 gs_status gs_execution_run(gs_execution *execution, gs_error *err);

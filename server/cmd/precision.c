@@ -1,6 +1,7 @@
 #include "exec/precision.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,10 +32,11 @@ static void emit_root(const gs_precision_options *options, const gs_root_precisi
             GS_JSON_INT(lost->vanishing), "example", gs_json_number(lost->example));
   GS_EACH (node, root->nodes)
     if (node->kept) gs_emit("keep", "s:o", "*", position_of(node));
-  gs_emit("precision", "s:s s:s s:o s:o s:o s:I", "root", root->root->name, "dtype",
+  gs_emit("precision", "s:s s:s s:o s:o s:o s:I s:I s:I", "root", root->root->name, "dtype",
           gs_dtype_name(options->dtype), "tolerance", gs_json_number(options->tolerance), "error",
           gs_json_number(root->error), "error_with_kept", gs_json_number(root->error_with_kept), "kept",
-          GS_JSON_INT(root->kept));
+          GS_JSON_INT(root->kept), "runs", GS_JSON_INT(root->runs), "worst_step",
+          GS_JSON_INT(root->worst_step));
 }
 
 static int by_headroom(const void *left, const void *right) {
@@ -43,7 +45,7 @@ static int by_headroom(const void *left, const void *right) {
   return a->position.node->id < b->position.node->id ? -1 : 1;
 }
 
-static void add_node_row(gs_table *table, const gs_headroom *node) {
+static void add_node_row(gs_table *table, const gs_headroom *node, bool with_step) {
   gs_cell(table, GS_NAME, "  %s", node->position.node->name);
   gs_cell(table, GS_PLAIN, "%s", node->position.node->op);
   gs_cell(table, GS_PLAIN, "%s", gs_phrase_number(node->absmax).text);
@@ -52,14 +54,15 @@ static void add_node_row(gs_table *table, const gs_headroom *node) {
           : node->headroom < 2 ? GS_WARNING
                                : GS_PLAIN,
           "%.3gx", node->headroom);
+  if (with_step) gs_cell(table, GS_PLAIN, "%" PRId64, node->position.step);
   gs_end_row(table);
 }
 
-static void show_nodes(const gs_headroom *nodes, size_t count, bool only_kept) {
+static void show_nodes(const gs_root_precision *root, size_t count, bool only_kept) {
   gs_table table = {0};
-  gs_headings(&table, "  NODE|OP|LARGEST|HEADROOM");
-  for (size_t i = 0; i < count; i++)
-    if (nodes[i].kept || !only_kept) add_node_row(&table, &nodes[i]);
+  gs_headings(&table, root->runs > 1 ? "  NODE|OP|LARGEST|HEADROOM|AT STEP" : "  NODE|OP|LARGEST|HEADROOM");
+  for (const gs_headroom *node = root->nodes.items; node < root->nodes.items + count; node++)
+    if (node->kept || !only_kept) add_node_row(&table, node, root->runs > 1);
   gs_table_print(&table);
 }
 
@@ -99,11 +102,16 @@ static void show_error(const char *subject, double error, double tolerance) {
 static void show_root(const gs_precision_options *options, gs_root_precision *root, bool all) {
   gs_line(GS_BOLD, "%s in %s", root->root->name, gs_dtype_name(options->dtype));
   show_error("With every node converted", root->error, options->tolerance);
+  if (root->runs > 1)
+    gs_line(GS_PLAIN, "Of %s, the worst is that of step %" PRId64,
+            gs_amount((uint64_t)root->runs, "run").text, root->worst_step);
   show_constants(root, all);
   gs_newline();
-  if (root->kept) {
+  if (root->error_with_kept > options->tolerance) {
+    gs_line(GS_ALARM, "No list of nodes to keep brings the error within %.3g%%", 100 * options->tolerance);
+  } else if (root->kept) {
     gs_line(GS_BOLD, "Keep %s in float32", gs_amount(root->kept, "node").text);
-    show_nodes(root->nodes.items, root->nodes.count, true);
+    show_nodes(root, root->nodes.count, true);
     show_error("With those kept", root->error_with_kept, options->tolerance);
   } else {
     gs_line(GS_BOLD, "No node needs to stay in float32");
@@ -112,7 +120,7 @@ static void show_root(const gs_precision_options *options, gs_root_precision *ro
   gs_newline();
   gs_line(GS_BOLD, all ? "Headroom" : "Least headroom");
   if (!all) qsort(root->nodes.items, root->nodes.count, sizeof *root->nodes.items, by_headroom);
-  show_nodes(root->nodes.items, all ? root->nodes.count : GS_MIN(root->nodes.count, SHOWN_NODES), false);
+  show_nodes(root, all ? root->nodes.count : GS_MIN(root->nodes.count, SHOWN_NODES), false);
 }
 
 // A list of names, or with several roots an object that has a list for each.
@@ -158,7 +166,10 @@ static gs_status run(gs_invocation *call, gs_error *err) {
       gs_execution_prepare(&execution, call, (gs_debugger_options){.on_hit = GS_ON_HIT_EXIT}, err);
   if (status == GS_OK) status = gs_execution_study(&execution, study, &report, err);
   const char *path = gs_flag_text(call, "keep-list", NULL);
-  gs_status written = status == GS_OK && path
+  bool is_met = gs_precision_is_met(&report);
+  if (status == GS_OK && path && !is_met)
+    gs_warn("the error stays above the tolerance, so %s was not written", path);
+  gs_status written = status == GS_OK && path && is_met
                           ? write_keep_list(&report, execution.program->roots.count > 1, path, err)
                           : GS_OK;
   for (size_t i = 0; status == GS_OK && i < report.roots.count; i++) {
@@ -168,6 +179,8 @@ static gs_status run(gs_invocation *call, gs_error *err) {
     else
       show_root(&report.options, &report.roots.items[i], gs_flag_given(call, "all"));
   }
+  if (status == GS_OK && written == GS_OK)
+    gs_execution_conclude_study(&execution, &report.unchecked, !is_met);
   gs_precision_free(&report);
   gs_execution_free(&execution);
   return status == GS_OK ? written : status;

@@ -10,7 +10,9 @@ from runtimes import MODELS, command, image, sentence, session
 def diff(folder, ours, theirs, inputs, status):
     """The divergences, and how much was paired."""
     np.savez(folder / "inputs.npz", **inputs)
-    *found, pairing = command("diff", ours, theirs, "--input", folder / "inputs.npz", "--all", status=status)
+    *found, pairing = command(
+        "diff", ours, theirs, "--input", folder / "inputs.npz", "--all", "--strict", status=status
+    )
     return found, pairing
 
 

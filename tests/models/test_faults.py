@@ -144,7 +144,9 @@ def test_flan_t5_overflows_in_float16_and_the_keep_list_mends_it(tmp_path):
     (expected,) = session(original).run(None, inputs)
     np.savez(tmp_path / "inputs.npz", **inputs)
     given = ("--input", tmp_path / "inputs.npz")
-    events = command("precision", original, *given, "--to", "float16", "--keep-list", tmp_path / "keep.json")
+    events = command(
+        "precision", original, *given, "--to", "float16", "--strict", "--keep-list", tmp_path / "keep.json"
+    )
     names = json.loads((tmp_path / "keep.json").read_text())
     headroom = {event["node"]: event["headroom"] for event in events if event["event"] == "headroom"}
     assert 0 < len(names) < len(headroom) / 3

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
+from graphs import f32, given, write, write_program
 from harness import node, only, reference, save_model, value
 from onnx import TensorProto, helper
 from pytest import approx
@@ -49,7 +50,7 @@ class Bench:
         return [event for event in self.events if event["event"] == "divergence"]
 
     def agree(self, ours, theirs, *flags):
-        assert self.diff(ours, theirs, "--all", *flags, status=0) == []
+        assert self.diff(ours, theirs, "--all", "--strict", *flags, status=0) == []
         return only(self.events, "pairing")
 
 
@@ -436,3 +437,178 @@ def test_refusals(bench):
     assert "nothing has run" in rig.error("diff", model, model, "--steps", 0, *given)
     for text in ("-1", "much", "half=1", "float16="):
         assert "--tolerance" in rig.error("diff", model, model, "--tolerance", text, status=2)
+
+
+# ---- Nothing passes unchecked
+
+
+def model(rig, name, body, inputs="float[64] x", outputs="float[64] y", **weights):
+    return write(rig, f"{name}.onnx", f"g ({inputs}) => ({outputs}) {{ {body} }}", **weights)
+
+
+def unchecked(rig, *arguments):
+    """What a comparison that finds nothing leaves out, as lines. It checks the exit statuses on the way."""
+    rig.text("diff", *arguments)
+    events = rig.json("diff", *arguments, "--strict", status=4)
+    return [f"{event['what']}: {event['reason']}" for event in events if event["event"] == "unchecked"]
+
+
+def divergence(rig, *arguments):
+    return only(rig.json("diff", *arguments, "--strict", status=3), "divergence")
+
+
+def test_a_small_error_that_is_amplified(rig):
+    body = "r = Neg(x) h = Mul(r, k) p = Mul(h, w) s = Sin(p) y = Abs(s)"
+    ours, theirs = (
+        model(rig, name, body, k=f32(k), w=f32(1e5)) for name, k in (("ours", 1.00001), ("theirs", 1))
+    )
+    x = normal(0, 64)
+    expected, right = (reference(rig.folder / path, "y", {"x": x}) for path in (ours, theirs))
+    np.savez(rig.folder / "all.npz", x=x, h=-x, p=-x * f32(1e5), s=np.sin(-x * f32(1e5)), y=right)
+    for other in (theirs, "all.npz"):
+        found = divergence(rig, ours, other, *given(rig, x=x))
+        assert (found["kind"], found["node"], found["amplifier"], found["output"]) == (
+            "output",
+            "H",
+            "S",
+            "y",
+        )
+        assert found["local_error"] == approx(1e-5, rel=0.05)
+        assert found["total_error"] == approx(error_of(expected, right), rel=1e-3)
+    text = rig.text("diff", ours, theirs, *given(rig, x=x), status=3)
+    assert "starts at H (Mul), and is amplified at S (Sin)" in text
+
+
+def test_a_choice_that_rounding_turns(rig):
+    body = "h = Mul(x, k) y = ArgMax(h)"
+    ours, theirs = (
+        model(rig, name, body, "float[2] x", "int64[1] y", k=f32(1, k))
+        for name, k in (("ours", 1.00001), ("theirs", 1))
+    )
+    found = divergence(rig, ours, theirs, "--input", "x=ones")
+    assert (found["node"], found["amplifier"]) == ("H", "Y")
+
+
+def test_an_error_that_builds_up_over_steps(rig):
+    for name, k in ("ours", 1.000006), ("theirs", 1):
+        path = model(rig, name, "y = Mul(w, k)", inputs="", k=f32(k), w=np.ones(64, "f"))
+        program = write_program(rig, steps=9, roots=[{"model": path, "updates": {"w": "y"}}])
+        (rig.folder / program).rename(rig.folder / f"{name}.json")
+    found = divergence(rig, "ours.json", "theirs.json")
+    assert found["step"] == 3 and "built up in 'w'" in found["reason"]
+
+
+def test_sums_that_cancel_excuse_no_large_error(rig):
+    plain = model(rig, "plain", "y = Identity(x)")
+    body = "h = Cast<to={}>(x) t = Add(h, big) u = Sub(t, big) y = Cast<to=1>(u)"
+    half = model(rig, "half", body.format(10), big=np.float16(4096))
+    assert divergence(rig, half, plain, "--input", "x=normal")["total_error"] > 0.3
+    single = model(rig, "single", body.format(1), big=f32(2**24))
+    [line] = unchecked(rig, single, plain, "--input", "x=normal")
+    assert line.startswith("ill-conditioned outputs of root 'single'")
+
+
+def test_an_output_that_is_a_weight(rig):
+    ours, theirs = (
+        model(rig, f"m{i}", "y = Neg(x)", outputs="float[64] y, float w", w=f32(i)) for i in (1, 2)
+    )
+    assert divergence(rig, ours, theirs, "--input", "x=normal")["output"] == "w"
+
+
+def test_outputs_without_a_partner(rig):
+    one = model(rig, "one", "y = Neg(x)")
+    two = model(rig, "two", "y = Neg(x) z = Exp(y)", outputs="float[64] y, float[64] z")
+    flags = "--input", "x=normal"
+    [outputs, nodes] = unchecked(rig, two, one, *flags)
+    assert outputs.startswith("outputs of root 'two'") and outputs.endswith(": z") and nodes.endswith(": Z")
+    assert "No divergence" not in rig.text("diff", two, one, *flags)
+    [line] = unchecked(rig, one, two, *flags)
+    assert line.startswith("the reference's outputs") and line.endswith(": z")
+
+
+def test_a_renamed_output_among_more_outputs_is_still_judged(rig):
+    ours = model(rig, "ours", "h = Neg(x) y = LeakyRelu<alpha=0.5>(h)")
+    theirs = model(rig, "theirs", "h = Neg(x) out = LeakyRelu(h)", outputs="float[64] out, float[64] h")
+    assert divergence(rig, ours, theirs, "--input", "x=normal")["node"] == "Y"
+
+
+def test_roots_without_a_partner(rig):
+    path = model(rig, "m", "y = Neg(x)")
+    for name, other in ("ours", "eval"), ("theirs", "test"):
+        roots = [{"name": each, "model": path} for each in ("train", other)]
+        (rig.folder / f"{name}.json").write_text(json.dumps({"roots": roots}))
+    assert unchecked(rig, "ours.json", "theirs.json", "--input", "x=normal") == [
+        "root 'eval': the reference has no root of this name",
+        "the reference's root 'test': the program has no root of this name",
+    ]
+
+
+def test_weights_that_do_not_line_up(rig):
+    def lookup(rows):
+        return model(
+            rig, f"rows{rows}", "y = Gather(t, x)", "int64[2] x", "float[2] y", t=np.arange(rows, dtype="f")
+        )
+
+    [line] = unchecked(rig, lookup(9), lookup(10), "--input", "x=int:0:9")
+    assert line.startswith("weights of root 'rows9'") and line.endswith(": Y")
+    bounded = model(rig, "bounded", "y = Clip(x, low, high)", low=f32(0), high=f32(60))
+    unbounded = model(rig, "unbounded", "y = Clip(x, low)", low=f32(0))
+    assert unchecked(rig, bounded, unbounded, "--input", "x=normal")
+    assert unchecked(rig, unbounded, bounded, "--input", "x=normal")
+    zero_bias, no_bias = (
+        model(rig, name, f"y = Gemm({operands})", "float[2, 2] x", "float[2, 2] y", b=f32(0, 0))
+        for name, operands in (("zero", "x, x, b"), ("none", "x, x"))
+    )
+    rig.text("diff", zero_bias, no_bias, "--input", "x=normal", "--strict")
+
+
+def test_a_reference_of_a_newer_opset(rig):
+    theirs = write(rig, "theirs.onnx", "g (float[64] x) => (float[64] y) { y = Neg(x) }", opset=99)
+    [line] = unchecked(rig, model(rig, "ours", "y = Neg(x)"), theirs, "--input", "x=ones")
+    assert line.startswith("the reference: what operators mean in opset 99")
+
+
+def test_every_array_of_an_npz_is_accounted_for(rig):
+    path, x = model(rig, "m", "c = Cast<to=1>(x) h = Neg(c) y = Exp(h)"), normal(0, 64)
+
+    def archive(**arrays):
+        np.savez(rig.folder / "theirs.npz", x=x, **arrays)
+        return path, "theirs.npz"
+
+    line = rig.error("diff", *archive(output=2 * x))
+    assert "theirs.npz has 'output', which no value is named or equals; the outputs are y" in line
+    assert "'hh'" in rig.error("diff", *archive(y=np.exp(-x), hh=2 * x))
+    rig.text("diff", *archive(output=np.exp(-x), **{"folded(0)": 2 * x}), "--strict")
+    assert unchecked(rig, *archive(h=-x))[0].startswith("outputs of root 'm'")
+    assert "No divergence" not in rig.text("diff", *archive(h=-x))
+    [line] = unchecked(rig, *archive(y=np.exp(-x)), "--steps", 2)
+    assert line.startswith("the earlier runs of root 'm'")
+    assert divergence(rig, *archive(y=np.exp(-x).reshape(8, 8)))["kind"] == "shape"
+    events = rig.json("diff", *archive(h=x, output=2 * x), status=3)
+    assert "'output'" in only(events, "unchecked")["reason"]
+
+
+def test_an_output_that_equals_an_input_is_not_compared_by_that(rig):
+    np.savez(rig.folder / "theirs.npz", x=np.ones(64, "f"))
+    assert unchecked(rig, model(rig, "m", "y = Relu(x)"), "theirs.npz")[0].startswith("outputs of root 'm'")
+
+
+def test_bodies_against_an_npz(bench):
+    rig, model = bench.rig, branching(bench, 0.5)
+    np.savez(rig.folder / "branch.npz", x=bench.x, Cos=np.cos(bench.x) + 0.1, y=np.cos(bench.x))
+    assert divergence(rig, model, "branch.npz")["tensor"] == "Cos"
+    model = loop(bench, 2)
+    np.savez(rig.folder / "loop.npz", x=bench.x, scaled=bench.x, y=reference(model, "y", {"x": bench.x}))
+    [line] = unchecked(rig, model, "loop.npz")
+    assert line.startswith("arrays of loop.npz") and line.endswith("'scaled'")
+
+
+def test_both_sides_get_a_value_that_overrides_a_default(rig):
+    ours, theirs = (
+        model(rig, name, "y = Add(x, a)", "float[2] x, float[2] a", "float[2] y", a=f32(a, a))
+        for name, a in (("ours", 1), ("theirs", 2))
+    )
+    assert divergence(rig, ours, theirs, "--input", "x=ones")["weight"] == "a"
+    rig.text("diff", ours, theirs, *given(rig, x=f32(1, 2), a=f32(5, 5)), "--strict")
+    np.savez(rig.folder / "theirs.npz", x=f32(1, 2), a=f32(5, 5), y=f32(6, 7))
+    rig.text("diff", ours, "theirs.npz", "--strict")

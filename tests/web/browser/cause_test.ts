@@ -170,6 +170,7 @@ suite("causes and the past", {
     await button(page, "Precision in float16").click();
     const report = page.getByLabel("Precision", { exact: true });
     await shows(report, /error of ∞, .* 2 nodes kept .* shift 1 of 2 1e-9 .* square Mul 160000 0.409× keep/);
+    await shows(report, /Unchecked: the rest of a run of root .squares./);
     const list = await downloadBy(page, () => button(page, "Download the keep list").click());
     assert.deepEqual(JSON.parse(readFileSync(list, "utf8")), ["square", "size"]);
     await button(page, "square Mul").click();
@@ -192,6 +193,9 @@ suite("causes and the past", {
     await shows(page.getByLabel("Details"), /^Add shifted/);
     await page.getByLabel("Tolerances").fill("200%");
     await page.keyboard.press("Enter");
-    await shows(report, /No divergence/);
+    await shows(
+      report,
+      /No divergence in what was compared\. Unchecked: the rest of a run of root .squares.: it has not/,
+    );
   },
 });

@@ -1,11 +1,12 @@
 // Where the target departs from its reference, and how much of it could be compared.
 import { formatCount, formatError, formatIndex, formatNumber, plural } from "../../format";
-import type { DiffCoverage, Divergence } from "../../protocol";
+import type { DiffCoverage, DiffReport, Divergence } from "../../protocol";
 import { studyDiff } from "../../state/findings";
 import type { Finding } from "../../state/findings";
-import { select, selectComputed } from "../../state/selection";
+import { select, selectComputed, selectNamedNode } from "../../state/selection";
 import { can } from "../../state/session";
 import { SourceButton } from "../source";
+import { LeftOut } from "./left_out";
 import { Check, Pane } from "./pane";
 
 function DivergenceRow({ found }: { found: Divergence }) {
@@ -27,7 +28,7 @@ function DivergenceRow({ found }: { found: Divergence }) {
       <p class="summary">
         {Object.entries({
           "own error": found.localError,
-          "with inherited": found.totalError,
+          [found.output ? "in the output" : "with inherited"]: found.totalError,
           tolerance: found.tolerance,
         }).map(([name, error]) => (
           <span key={name}>
@@ -37,6 +38,14 @@ function DivergenceRow({ found }: { found: Divergence }) {
         {element.length > 0 && found.kind !== "values" && (
           <span>
             <i>{formatIndex(element)} is</i> {formatNumber(found.value)} <i>against</i> {formatNumber(found.otherValue)}
+          </span>
+        )}
+        {found.amplifier && (
+          <span>
+            <i>amplified at</i>{" "}
+            <button class="link" onClick={() => selectNamedNode(position.root, found.amplifier)}>
+              {found.amplifier}
+            </button>
           </span>
         )}
         {weight && (
@@ -61,6 +70,7 @@ function DivergenceRow({ found }: { found: Divergence }) {
 
 function describeCoverage(coverage: DiffCoverage): string {
   const { root, otherRoot, nodes, pairedByName, pairedByStructure, pairedByValue, inRegions } = coverage;
+  const { outputs, comparedOutputs } = coverage;
   if (!otherRoot) return `${root}: the reference has no such root.`;
   const ways = Object.entries({ name: pairedByName, structure: pairedByStructure, value: pairedByValue })
     .flatMap(([way, count]) => (count ? `${formatCount(count)} by ${way}` : []))
@@ -69,9 +79,17 @@ function describeCoverage(coverage: DiffCoverage): string {
     `${formatCount(pairedByName + pairedByStructure + pairedByValue)} of ${plural(nodes, "node")} paired${ways && ` (${ways})`}`,
     inRegions && `${formatCount(inRegions)} more compared in regions`,
     coverage.weights && `${formatCount(coverage.pairedWeights)} of ${plural(coverage.weights, "weight")} paired`,
-    `outputs differ by ${formatError(coverage.outputError)} over ${plural(coverage.runs, "run")}`,
+    comparedOutputs < outputs && `${formatCount(comparedOutputs)} of ${plural(outputs, "output")} compared`,
+    // A target of an earlier release counts no outputs.
+    (comparedOutputs > 0 || !outputs) &&
+      `outputs differ by ${formatError(coverage.outputError)} over ${plural(coverage.runs, "run")}`,
   ];
   return `${root}: ${parts.filter(Boolean).join("; ")}.`;
+}
+
+function verdictOf({ roots, unchecked }: DiffReport): string {
+  if (roots.some((root) => root.comparedOutputs < root.outputs)) return "Inconclusive: not every output was compared.";
+  return unchecked.length > 0 ? "No divergence in what was compared." : "No divergence.";
 }
 
 export function DiffPane({ report, asked }: Extract<Finding, { kind: "diff" }>) {
@@ -89,12 +107,13 @@ export function DiffPane({ report, asked }: Extract<Finding, { kind: "diff" }>) 
   return (
     <Pane title="Diff" tools={tools}>
       <div class="report">
-        {report.divergences.length === 0 && <p class="reason">No divergence in what was compared.</p>}
+        {report.divergences.length === 0 && <p class="reason">{verdictOf(report)}</p>}
         <ul>
           {report.divergences.map((found, i) => (
             <DivergenceRow key={i} found={found} />
           ))}
         </ul>
+        <LeftOut unchecked={report.unchecked} />
         {report.roots.map((coverage) => (
           <p key={coverage.root} class="muted">
             {describeCoverage(coverage)}

@@ -8,6 +8,7 @@ import type { Finding } from "../../state/findings";
 import { select, selectNamedNode } from "../../state/selection";
 import { can } from "../../state/session";
 import { IconButton, Path, Segments } from "../controls";
+import { LeftOut } from "./left_out";
 import { Check, Pane } from "./pane";
 
 export const NARROW_TYPES = ["float16", "bfloat16"] as const;
@@ -24,7 +25,7 @@ function saveKeepList({ roots }: PrecisionReport): void {
 }
 
 function RootReport({ study, dtype, tolerance }: { study: RootPrecision; dtype: string; tolerance: number }) {
-  const { root, nodes, constants, error, errorWithKept } = study;
+  const { root, nodes, constants, error, errorWithKept, runs, worstStep } = study;
   const [limit, setLimit] = useState(PAGE);
   const kept = keptNames(study).length;
   return (
@@ -33,7 +34,11 @@ function RootReport({ study, dtype, tolerance }: { study: RootPrecision; dtype: 
         <b>{root}</b> in {dtype} has an error of{" "}
         <b class={error > tolerance ? "error" : undefined}>{formatError(error)}</b>
         {kept > 0 && `, and of ${formatError(errorWithKept)} with ${plural(kept, "node")} kept in float32`}.
+        {runs > 1 && ` Of ${plural(runs, "run")}, the worst is that of step ${formatCount(worstStep)}.`}
       </p>
+      {errorWithKept > tolerance && (
+        <p class="error">No list of nodes to keep brings the error within {formatError(tolerance)}.</p>
+      )}
       <table>
         {constants.length > 0 && (
           <tbody>
@@ -118,12 +123,15 @@ export function PrecisionPane({ report, asked }: Extract<Finding, { kind: "preci
           />
         </label>
       </fieldset>
-      <IconButton icon="download" label="Download the keep list" onClick={() => saveKeepList(report)} />
+      {report.roots.every((study) => study.errorWithKept <= report.tolerance) && (
+        <IconButton icon="download" label="Download the keep list" onClick={() => saveKeepList(report)} />
+      )}
     </>
   );
   return (
     <Pane title="Precision" tools={tools}>
       <div class="report">
+        <LeftOut unchecked={report.unchecked} />
         {report.roots.map((study) => (
           <RootReport key={study.root} study={study} dtype={report.dtype} tolerance={report.tolerance} />
         ))}
