@@ -76,5 +76,5 @@ def c_api(terminal):
 
 
 def mindspore(terminal):
-    write_dump(terminal.rig.folder / "data/dump", [0, 0, 1] * 2, put(4, -1))
+    write_dump(terminal.rig.folder / "data/dump", [0, 0, 1] * 2, put(3, -1))
     terminal.serve("graphstep serve")

@@ -63,7 +63,7 @@ class Terminal:
         eventually(lambda: process.popen.poll() is not None or self.a_target_is_at_rest())
         assert process.popen.poll() is None, process.err
 
-    def type(self, command, exact=True):
+    def type(self, command, exact=True, status=0):
         line, shown = command.line.removesuffix(" &"), command.shown
         serves = re.match(r"graphstep (serve|debug|open(?!.*--(why|watch|json|server)))\b", line)
         if serves:
@@ -79,6 +79,6 @@ class Terminal:
             shown = [each for each in shown if not each.startswith(PROMPT)]
         process = self.start(line)
         report = f"{command.line}\n"
-        assert process.popen.wait(PATIENCE_S) in (0, 3), report + process.err
+        assert process.popen.wait(PATIENCE_S) == status, report + process.err
         assert "warning" not in process.err, report + process.err
         assert not shown or matches("\n".join(shown), process.out, exact), report + process.out

@@ -21,6 +21,8 @@ NOT_RUN = [
     ("diff", "graphstep diff wrong.onnx", "it needs PyTorch's exports; tests/models compares them"),
     ("mindspore", "ENABLE_MS_DEBUGGER|graphstep continue", "it needs a job; tests/mindspore simulates one"),
 ]
+# These have a hit or find a difference, and exit with 3. All others must exit with 0.
+FIND_SOMETHING = r"graphstep ((run|open) .*--why|diff )"
 # The demo really trains, so its numbers depend on the processor.
 SHOW_THE_DEMO = {"README", "hunt", "cli"}
 
@@ -40,7 +42,8 @@ def test_a_pages_commands_work_in_order(rig, name):
     if scene := getattr(scenes, name.replace("-", "_"), None):
         scene(terminal)
     for command in to_run(page):
-        terminal.type(command, exact=name not in SHOW_THE_DEMO)
+        status = 3 if re.match(FIND_SOMETHING, command.line) else 0
+        terminal.type(command, exact=name not in SHOW_THE_DEMO, status=status)
     for script in page.blocks("python"):
         rig.text("-c", script, program=sys.executable)
 

@@ -1,7 +1,7 @@
 // Loads and runs each program again and again, with its first allocation failing, then its second, and so on;
 // and again with every allocation failing from that one on. Each try must say that memory ran out, or give
 // the usual outputs. A fault's cause may be lost, but one that shows in the outputs must still hit. Prints
-// the number of tries for each program: 0 if it never runs.
+// the number of tries for each program. One that fails with all the memory that it asks for is a failure too.
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -60,7 +60,13 @@ int main(int count, char **paths) {
   bool sound = true;
   for (int i = 1; i < count; i++) {
     trial expected;
-    size_t total = try(paths[i], 0, 0, &expected, &(gs_error){0}) == GS_OK ? allocations : 0;
+    gs_error err;
+    if (try(paths[i], 0, 0, &expected, &err) != GS_OK) {
+      fprintf(stderr, "%s, with no allocation failing: %s\n", paths[i], err.message);
+      sound = false;
+      continue;
+    }
+    size_t total = allocations;
     for (size_t n = 1; n <= total; n++) {
       sound &= is_sound(paths[i], n, n, &expected);
       sound &= is_sound(paths[i], n, SIZE_MAX, &expected);

@@ -8,6 +8,18 @@ from fixtures import write_program
 from onnx_seeds import node_cases, unusual_models
 
 STARVE = os.environ.get("STARVE", "build/tests/fuzz/starve")
+UNSUPPORTED = [
+    "ArrayFeatureExtractor",
+    "Binarizer",
+    "ImageDecoder",
+    "LabelEncoder",
+    "RegexFullMatch",
+    "StringConcat",
+    "StringNormalizer",
+    "StringSplit",
+    "TfIdfVectorizer",
+    "TreeEnsemble",
+]
 
 
 def starve(*paths):
@@ -31,8 +43,10 @@ def test_each_way_of_storing_a_model(tmp_path):
 
 
 def test_a_case_of_each_operator(tmp_path):
-    models = {model.graph.node[0].op_type: model for _, model in node_cases() if len(model.graph.node) == 1}
-    for op, model in models.items():
-        onnx.save(model, tmp_path / f"{op}.onnx")
+    graphs = ((model, model.graph) for _, model in node_cases())
+    # An input that is left is a sequence or an optional, which cannot be stored in the model.
+    models = {g.node[0].op_type: model for model, g in graphs if len(g.node) == 1 and not g.input}
+    for op in models.keys() - UNSUPPORTED:
+        onnx.save(models[op], tmp_path / f"{op}.onnx")
     tries = starve(*tmp_path.glob("*.onnx"))
     assert sum(count > 50 for count in tries) > 150

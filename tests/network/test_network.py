@@ -63,8 +63,9 @@ def network(tmp_path):
             adding = subprocess.run(
                 [IP, "netns", "add", namespace(host)], capture_output=True, text=True, check=False
             )
-            if adding.returncode:
-                pytest.skip(f"network namespaces are not permitted here: {adding.stderr.strip()}")
+            if adding.returncode:  # a run that CI passes must have run these
+                give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+                give_up(f"network namespaces are not permitted here: {adding.stderr.strip()}")
             added.append(host)
         made.wire()
         yield made

@@ -82,7 +82,8 @@ def test_a_scale_that_collapses_is_a_fault(level):
         "forward",
         0.5,
     )  # 8, 4, 2, 1, and then below
-    assert "65,504" in hit["cause"]["reason"] or level == "module"
+    op, words = {"op": ("_to_copy", "65,504"), "module": ("Linear", "a step inside")}[level]
+    assert hit["cause"]["op"] == op and words in hit["cause"]["reason"]
 
 
 def test_overflowed_gradients_are_a_fault_if_they_are_applied(level):
@@ -132,7 +133,8 @@ def test_an_epsilon_that_float16_cannot_hold_is_found_in_the_optimizers_division
         marked("update"),
     )
     assert (hit["tensor"], hit["summary"]["nan"]) == ("weight", 1)
-    assert level == "module" or "zero over zero" in hit["cause"]["reason"] and "eps" in hit["cause"]["remedy"]
+    reason, remedy = {"op": ("zero over zero", "raise eps"), "module": ("a step inside", "--level op")}[level]
+    assert reason in hit["cause"]["reason"] and remedy in hit["cause"]["remedy"]
 
 
 class Neglected(nn.Module):

@@ -60,9 +60,7 @@ def test_a_bad_gradient_is_traced_on_its_own_rank_and_the_other_says_where_it_ca
     job = launch(rig, DDP, *flags, arguments=["gradient", 60], ranks=2).finish(1)
     causes = {event["rank"]: event for event in reversed(events_of(job)) if event["event"] == "cause"}
     assert causes[0]["from_other_rank"] and "from_other_rank" not in causes[1]
-    assert level == "module" or (causes[1]["op"], line_of(causes[1])) == (
-        "SqrtBackward0",
-        marked("root", DDP),
-    )
+    op, mark = {"op": ("SqrtBackward0", "root"), "module": ("LossBackward", "backward")}[level]
+    assert (causes[1]["op"], line_of(causes[1])) == (op, marked(mark, DDP))
     cause = only(rig.json("why"), "cause")
     assert (cause["rank"], cause["step"], cause["phase"]) == (1, 7, "backward")

@@ -25,6 +25,6 @@ for step in range(10):
         time.sleep(1)
         loss = loss.sqrt()
     optimizer.zero_grad()
-    loss.backward()
+    loss.backward()  # backward
     optimizer.step()
 dist.destroy_process_group()
