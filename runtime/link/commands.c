@@ -48,15 +48,8 @@ static gs_status set_rule(gs_link *link, const gs_pb_rule *rule, gs_error *err) 
   if (held && !rule->removed && gs_rule_equal(held, rule)) return GS_OK;
   remove_rule(link, rule);
   gs_status status = rule->removed ? GS_OK : add_rule(link, rule, err);
-  if (status == GS_OK) return GS_OK;
-  if (rule->sort_case == GS_RULE(WATCH))
-    gs_debugger_report_unchecked(link->debugger, err->message, "the watch '%s'", rule->watch->text);
-  else if (rule->sort_case == GS_RULE(BREAKPOINT))
-    gs_debugger_report_unchecked(link->debugger, err->message, "the breakpoint '%s'", rule->breakpoint->text);
-  else if (rule->sort_case == GS_RULE(PIN))
-    gs_debugger_report_unchecked(link->debugger, err->message, "the pin on '%s'", rule->pin->tensor);
-  else
-    gs_debugger_report_unchecked(link->debugger, err->message, "a rule of the server's");
+  if (status != GS_OK)
+    gs_debugger_report_unchecked(link->debugger, err->message, "%s", gs_rule_name_of(rule).text);
   return status;
 }
 
@@ -113,7 +106,7 @@ static gs_status perform(gs_link *link, const gs_pb_command *command, gs_error *
   case GS_COMMAND(RECHECK): return gs_debugger_recheck(link->debugger, command->recheck->watch_id, err);
   case GS_COMMAND(DETACH):
     gs_debugger_detach(link->debugger);
-    gs_link_record_end(link, false, true);
+    gs_link_record_detachment(link, gs_debugger_coverage(link->debugger));
     return GS_OK;
   default: return gs_fail(err, GS_UNIMPLEMENTED, "the target is older than the server, and cannot do that");
   }

@@ -51,6 +51,9 @@ static gs_payload *make_hello(gs_link *link) {
   while (hello.rules && hello.n_rules < link->rules.count)
     hello.rules[hello.n_rules++] = gs_map_next(&link->rules, &cursor);
   hello.waits = link->stop || (hello.waits && !link->stop_count);
+  hello.unchecked = link->unchecked.items;
+  hello.n_unchecked = link->unchecked.count;
+  hello.acknowledged_hits = link->outbox.acknowledged_hits;
   gs_payload *payload = gs_payload_pack(&GS_PB(report, .body_case = GS_REPORT(HELLO), .hello = &hello));
   free(hello.rules);
   return payload;
@@ -147,6 +150,7 @@ static void destroy(gs_link *link) {
   for (gs_pb_rule *rule; (rule = gs_map_next(&link->rules, &cursor));) gs_message_free(rule);
   gs_map_free(&link->rules);
   gs_outbox_free(&link->outbox);
+  gs_unchecked_set_free(&link->unchecked);
   gs_vector_free(&link->answers);
   GS_EACH (root, link->roots) gs_payloads_free(&root->reports);
   gs_vector_free(&link->roots);
@@ -210,7 +214,7 @@ gs_status gs_link_open(const gs_link_options *options, gs_debugger *debugger, gs
 
 // A server that is away gets one more try, begun after this call; or all the time, if there are hits for it.
 static void flush(gs_link *link, bool killed, int64_t timeout_ns) {
-  gs_link_record_end(link, killed, false);
+  gs_link_record_end(link, killed);
   int64_t until_ns = gs_monotonic_ns() + timeout_ns;
   pthread_mutex_lock(&link->lock);
   uint64_t hopeless = link->failed_dials + 1 + (link->stream != NULL);

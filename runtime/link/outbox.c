@@ -57,7 +57,8 @@ void gs_outbox_acknowledge(gs_outbox *outbox, uint64_t number) {
   gs_pb_target_event **events = outbox->events.items;
   size_t done = 0;
   for (; done < outbox->numbered && events[done]->number <= number; done++) {
-    outbox->hits -= events[done]->body_case == GS_TARGET_EVENT(HIT);
+    if (events[done]->body_case == GS_TARGET_EVENT(HIT))
+      outbox->hits--, outbox->acknowledged_hits += events[done]->hit->count;
     outbox->tensor_bytes -= tensor_bytes_of(events[done]);
     gs_message_free(events[done]);
   }

@@ -170,11 +170,15 @@ static void on_hit(void *context, const gs_hit *hit) {
   leave(link, hit->cause != NULL);  // the target may be about to crash
 }
 
+static void record_unchecked(gs_link *link, gs_pb_unchecked *unchecked) {
+  if (gs_unchecked_set_add(&link->unchecked, unchecked)) RECORD(link, 0, UNCHECKED, .unchecked = unchecked);
+}
+
 static void on_unchecked(void *context, const gs_unchecked *unchecked) {
   gs_link *link = context;
   if (!enter(link)) return;
   gs_unchecked_message room;
-  RECORD(link, 0, UNCHECKED, .unchecked = gs_unchecked_encode(unchecked, &room));
+  record_unchecked(link, gs_unchecked_encode(unchecked, &room));
   leave(link, true);
 }
 
@@ -185,15 +189,21 @@ static void on_sampled(void *context, const gs_sample *sample) {
   gs_pb_target_event *earlier = gs_outbox_find_repeat(&link->outbox, key);
   gs_trend trend = gs_trend_of(sample->step, &sample->summary);
   gs_trend_message room;
+  bool is_recorded;
   if (earlier) {
     gs_trend both = gs_trend_decode(earlier->sample->point);
     gs_trend_merge(&both, &trend);
     gs_pb_history_point *point = gs_message_clone(gs_trend_encode(&both, &room), NULL);
     if (point) gs_message_free(earlier->sample->point), earlier->sample->point = point;
+    is_recorded = point != NULL;
   } else {
-    RECORD(link, key, SAMPLE,
-           .sample = &GS_PB(sample, .pin = sample->pin_id, .point = gs_trend_encode(&trend, &room)));
+    is_recorded =
+        RECORD(link, key, SAMPLE,
+               .sample = &GS_PB(sample, .pin = sample->pin_id, .point = gs_trend_encode(&trend, &room)));
   }
+  if (!is_recorded)
+    record_unchecked(link, &GS_PB(unchecked, .what = "some steps of pinned tensors",
+                                  .reason = "the target had no room to queue their summaries"));
   leave(link, false);
 }
 
@@ -237,11 +247,18 @@ static void on_ended(void *context, const gs_end *end) {
   leave(link, true);
 }
 
-void gs_link_record_end(gs_link *link, bool killed, bool detached) {
+void gs_link_record_end(gs_link *link, bool killed) {
   if (!enter(link)) return;
-  bool completed_step = link->position.root && !killed && !detached;
-  record_end(link, GS_PB(end, .steps = link->position.step + completed_step, .killed = killed,
-                         .detached = detached));
+  bool completed_step = link->position.root && !killed;
+  record_end(link, GS_PB(end, .steps = link->position.step + completed_step, .killed = killed));
+  leave(link, true);
+}
+
+void gs_link_record_detachment(gs_link *link, gs_coverage coverage) {
+  if (!enter(link)) return;
+  gs_end_message room;
+  gs_end_encode(&(gs_end){link->position.step, "", false, coverage}, &room)->detached = true;
+  record_end(link, room.message);
   leave(link, true);
 }
 

@@ -13,6 +13,7 @@
 #include "link/link.h"
 #include "link/outbox.h"
 #include "rpc/client.h"
+#include "rpc/unchecked_set.h"
 
 typedef struct gs_linked_root {
   const gs_graph *graph;  // it may grow, so only the listener reads it
@@ -51,6 +52,7 @@ struct gs_link {
   int64_t batch_ns;   // as the server asks, in Command.batch_ms
   uint32_t crowding;  // as in Command, but at least 1
   gs_evidence evidence;
+  gs_unchecked_set unchecked;  // for each Hello
   uint64_t acknowledged, dropped_hits, collectives;
   GS_VECTOR(gs_linked_root) roots;
 
@@ -73,7 +75,8 @@ static inline bool gs_link_has_room(const gs_link *link) {
 
 // recorder.c
 gs_listener gs_link_listener(gs_link *link);
-void gs_link_record_end(gs_link *link, bool killed, bool detached);
+void gs_link_record_end(gs_link *link, bool killed);
+void gs_link_record_detachment(gs_link *link, gs_coverage coverage);
 void gs_link_record_reply(gs_link *link, const gs_pb_reply *reply, bool urgent);
 void gs_link_record_work_done(gs_link *link);
 void gs_link_record_stop_again(gs_link *link);  // with the lock held

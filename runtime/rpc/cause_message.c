@@ -54,8 +54,8 @@ gs_pb_cause *gs_cause_encode(const gs_cause *cause, gs_arena *arena) {
   if (!cause) return NULL;
   gs_pb_cause message = GS_PB(
       cause, .reason = (char *)cause->reason, .background = (char *)cause->background,
-      .remedy = (char *)cause->remedy, .intended = cause->intended, .unsure = cause->unsure,
-      .from_other_rank = cause->from_other_rank,
+      .remedy = cause->unsure ? "" : (char *)cause->remedy, .intended = cause->intended,
+      .unsure = cause->unsure, .from_other_rank = cause->from_other_rank,
       .run_up = gs_message_list(GS_PB_TYPE(run_up), cause->run_up_count, arena),
       .path = gs_message_list(GS_PB_TYPE(cause_link), GS_MIN(cause->path.count, GS_MAX_CAUSE_LINKS), arena));
   if (!message.path || !message.run_up) return NULL;

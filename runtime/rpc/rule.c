@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 uint64_t gs_rule_id(const gs_pb_rule *rule) {
   switch (rule->sort_case) {
   case GS_RULE(WATCH): return rule->watch->id;
@@ -23,4 +25,34 @@ bool gs_rule_equal(const gs_pb_rule *a, const gs_pb_rule *b) {
   case GS_RULE(PIN): return !strcmp(a->pin->root, b->pin->root) && !strcmp(a->pin->tensor, b->pin->tensor);
   default: return false;
   }
+}
+
+gs_rule_name gs_rule_name_of(const gs_pb_rule *rule) {
+  gs_rule_name name = {""};
+  char *text = name.text;
+  switch (rule->sort_case) {
+  case GS_RULE(WATCH): gs_append(text, sizeof name, "the watch '%s'", rule->watch->text); break;
+  case GS_RULE(BREAKPOINT):
+    gs_append(text, sizeof name, "the breakpoint '%s'", rule->breakpoint->text);
+    if (*rule->breakpoint->root) gs_append(text, sizeof name, " in root %s", rule->breakpoint->root);
+    if (*rule->breakpoint->condition) gs_append(text, sizeof name, " if %s", rule->breakpoint->condition);
+    break;
+  case GS_RULE(PIN): gs_append(text, sizeof name, "the pin on '%s'", rule->pin->tensor); break;
+  default: gs_append(text, sizeof name, "a rule from a newer server");
+  }
+  gs_utf8_mend(text, strlen(text));
+  return name;
+}
+
+const gs_pb_refusal *gs_rule_find_refusal(const gs_watch *watch, const gs_breakpoint *breakpoint,
+                                          gs_pb_refusal *const *refusals, size_t count) {
+  if (breakpoint) watch = breakpoint->condition;
+  for (size_t i = 0; i < count; i++) {
+    const char *what = refusals[i]->what;
+    bool asks = breakpoint && !strcmp(what, "breakpoint");
+    for (size_t k = 0; watch && k < watch->condition.test_count; k++)
+      asks |= !strcmp(gs_quantity_names[watch->condition.tests[k].quantity], what);
+    if (asks) return refusals[i];
+  }
+  return NULL;
 }

@@ -145,7 +145,7 @@ static void show_cause(const gs_pb_cause *cause, bool all) {
   show_path(cause, all);
   if (cause->n_run_up) gs_newline();
   for (size_t i = 0; i < cause->n_run_up; i++) show_run_up(cause->run_up[i], all);
-  if (*cause->remedy) gs_newline(), gs_paragraph("Try: ", GS_GOOD, cause->remedy);
+  if (*cause->remedy && !cause->unsure) gs_newline(), gs_paragraph("Try: ", GS_GOOD, cause->remedy);
 }
 
 static bool has_origin(const gs_pb_cause *cause) {
@@ -159,8 +159,10 @@ void gs_show_cause(gs_format format, const gs_pb_cause *cause) {
     gs_json_print(gs_json_cause(cause));
   else if (has_origin(cause))
     show_cause(cause, format.all);
+  else if (format.json && cause->unsure)
+    gs_emit("cause", "s:o s:b s:[]", "reason", gs_json_text(cause->reason), "unsure", true, "path");
   else if (format.json)
     gs_emit("healthy", "s:o", "reason", gs_json_text(cause->reason));
   else
-    gs_paragraph("", GS_PLAIN, cause->reason);
+    gs_paragraph(cause->unsure ? "Unsure: " : "", GS_PLAIN, cause->reason);
 }

@@ -26,7 +26,8 @@ static gs_status run_add(gs_invocation *call, gs_error *err) {
   GS_TRY(gs_flag_integer(call, "ignore", 0, INT64_MAX, &ignore, err));
   gs_pb_breakpoint *added,
       request = GS_PB(breakpoint, .text = (char *)call->operands.items[0], .ignore = (uint64_t)ignore,
-                      .condition = gs_flag_text(call, "if", ""), .root = gs_flag_text(call, "root", ""));
+                      .condition = gs_flag_text(call, "if", ""), .root = gs_flag_text(call, "root", ""),
+                      .confirm = true);
   GS_TRY(gs_ask(call, "AddBreakpoint", &request, &added, err));
   report(call, added);
   if (*added->warning) gs_warn("%s", added->warning);

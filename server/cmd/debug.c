@@ -22,8 +22,13 @@ static gs_status attach(gs_execution *execution, const gs_service *service, gs_e
 static gs_status debug(gs_invocation *call, gs_execution *execution, gs_service *service, gs_error *err) {
   GS_TRY(gs_execution_prepare(execution, call,
                               (gs_debugger_options){.on_hit = GS_ON_HIT_STOP, .stop_at_end = true}, err));
-  GS_TRY(gs_execution_check_watches(execution, false, err));
+  GS_EACH (text, execution->watches) {  // now, as a bad one should start no server
+    gs_watch *watch;
+    GS_TRY(gs_watch_parse(*text, &watch, NULL, err));
+    gs_watch_destroy(watch);
+  }
   GS_TRY(gs_service_start(service, call, err));
+  GS_TRY(gs_execution_check_watches(execution, false, err));
   GS_TRY(attach(execution, service, err));
   if (!gs_flag_given(call, "no-browser")) gs_service_open_browser(service);
   bool failed = gs_execution_run(execution, err) != GS_OK;
@@ -31,7 +36,9 @@ static gs_status debug(gs_invocation *call, gs_execution *execution, gs_service 
   if (failed) gs_note(GS_ALARM, "graphstep", "%s", err->message);
   if (!gs_interrupts_exit_status()) gs_note(GS_FAINT, "note", "the server goes on until Ctrl+C");
   gs_interrupts_await();
-  call->exit_status = failed ? GS_EXIT_ERROR : 0;
+  call->exit_status = failed                    ? GS_EXIT_ERROR
+                      : execution->printer.hits ? 0
+                                                : gs_execution_clean_status(execution);
   return GS_OK;
 }
 

@@ -127,19 +127,15 @@ gs_status gs_execution_check_watches(gs_execution *e, bool install, gs_error *er
   for (size_t i = 0; i < e->watches.count; i++) {
     gs_watch *watch;
     GS_TRY(gs_watch_parse(e->watches.items[i], &watch, NULL, err));
-    if (!install) {
-      if (!gs_watch_count_matches(watch, graphs, e->program->roots.count, err)) gs_warn("%s", err->message);
-      gs_watch_destroy(watch);
-      continue;
-    }
     gs_debugger_acquire(e->debugger);
-    gs_status status = gs_debugger_set_watch(e->debugger, GS_FIRST_LOCAL_ID + i, watch, err);
+    if (!gs_watch_count_matches(watch, graphs, e->program->roots.count, err))
+      gs_debugger_report_unchecked(e->debugger, err->message, "the watch '%s'", watch->text);
+    gs_status status =
+        install ? gs_debugger_set_watch(e->debugger, GS_FIRST_LOCAL_ID + i, watch, err) : GS_OK;
     gs_debugger_release(e->debugger);
+    if (!install) gs_watch_destroy(watch);
     GS_TRY(status);
   }
-  gs_debugger_acquire(e->debugger);
-  gs_debugger_report_idle_watches(e->debugger);
-  gs_debugger_release(e->debugger);
   return GS_OK;
 }
 

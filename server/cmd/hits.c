@@ -14,6 +14,7 @@ typedef struct listing {
   GS_VECTOR(group *) groups;
   gs_map by_key;
   uint64_t dropped, coalesced;
+  size_t unchecked;
 } listing;
 
 static gs_status add_to_group(gs_invocation *call, listing *list, const gs_pb_hit *hit, gs_error *err) {
@@ -41,6 +42,7 @@ static gs_status fetch(gs_invocation *call, listing *list, gs_error *err) {
     list->dropped = page->dropped;
     list->coalesced = page->coalesced;
     more = page->more;
+    if (!more) gs_report_unchecked(call, page->unchecked, list->unchecked = page->n_unchecked);
   }
   return GS_OK;
 }
@@ -55,7 +57,11 @@ static gs_status run(gs_invocation *call, gs_error *err) {
       gs_line(GS_FAINT, "  and %s with the same cause (--all shows them)",
               gs_amount((*place)->followers, "more hit").text);
   }
-  if (status == GS_OK && !call->json && !list.groups.count) gs_line(GS_FAINT, "No hits.");
+  if (status == GS_OK && !call->json && !list.groups.count)
+    gs_line(list.unchecked ? GS_WARNING : GS_FAINT, "%s",
+            list.dropped     ? "No hit was kept."
+            : list.unchecked ? "No hits in what was checked."
+                             : "No hits.");
   if (list.coalesced)
     gs_note(GS_FAINT, "note", "%s coalesced into the counts of others",
             gs_amount(list.coalesced, "repeated hit").text);

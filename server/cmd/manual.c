@@ -16,8 +16,9 @@ static const char opening[] =
     "Every command takes these flags:\n";
 
 static const char closing[] =
-    ".SH \"EXIT STATUS\"\n0 when done, 1 for an error, 2 for bad usage, and 3 if\n"
-    ".B run\nhad a hit or\n.B diff\nfound a difference.\n"
+    ".SH \"EXIT STATUS\"\n0 when done, 1 for an error, 2 for bad usage, 3 if\n"
+    ".B run\nhad a hit or\n.B diff\nfound a difference, and with\n"
+    ".B \\-\\-strict\n4 if nothing was found but something could not be checked.\n"
     ".SH ENVIRONMENT\n"
     ".TP\n.B GRAPHSTEP_SERVER\nThe server that clients call.\n"
     ".TP\n.B GRAPHSTEP_TOKEN\nThe token that every call needs, if not the one that the server makes.\n"

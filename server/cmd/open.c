@@ -25,6 +25,7 @@ typedef struct opening {
   bool is_served;
   gs_pb_hit *first;  // of all ranks so far
   uint64_t hits, unshown_hits, last_group;
+  gs_ms_coverage coverage;  // of all ranks so far
 } opening;
 
 static void show_hit(opening *o, const gs_pb_hit *hit) {
@@ -84,33 +85,39 @@ static gs_status check_watches(const opening *o, gs_error *err) {
     bool matches = false;
     gs_error warning;
     GS_EACH (rank, o->dump) {
-      gs_ms_rules rules = gs_ms_rank_rules(*rank);
+      gs_ms_rules rules = gs_ms_rank_rules(*rank, NULL);
       gs_status status = gs_ms_rules_add_local(&rules, *text, err);
       matches = matches || (status == GS_OK &&
                             gs_ms_require_match(*rank, rules.list.items[0]->watch, &warning) == GS_OK);
       gs_ms_rules_free(&rules);
       GS_TRY(status);
     }
-    if (!matches) gs_warn("%s", warning.message);
+    GS_EACH (rank, o->dump) {
+      if (!matches)
+        gs_ms_report_unchecked(&(*rank)->coverage, NULL, warning.message, "the watch '%s'", *text);
+    }
   }
   return GS_OK;
 }
 
-static void warn_of_files(const gs_ms_rank *rank) {
-  if (rank->unreadable.count)
-    gs_warn("%s could not be read, such as %s", gs_amount(rank->unreadable.count, "file").text,
-            rank->first_failure.message);
+static void add_coverage(void *context, const gs_ms_rank *rank) {
+  opening *o = context;
+  o->coverage.tensors += rank->coverage.tensors;
+  o->coverage.watches = GS_MAX(o->coverage.watches, rank->coverage.watches);
+  GS_EACH (unchecked, rank->coverage.unchecked) {
+    if (gs_unchecked_set_add(&o->coverage.unchecked, *unchecked)) gs_show_unchecked(o->format, *unchecked);
+  }
 }
 
 // ---- Checking, with or without a server
 
 static gs_status check_alone(opening *o, gs_ms_rank *rank, gs_ms_scan *scan, gs_error *err) {
-  gs_ms_rules rules = gs_ms_rank_rules(rank);
+  gs_ms_rules rules = gs_ms_rank_rules(rank, &rank->coverage);
   gs_status status = GS_OK;
   GS_EACH (text, o->watches) status = status ? status : gs_ms_rules_add_local(&rules, *text, err);
   if (status == GS_OK) status = gs_ms_scan_rank(rank, &rules, scan, err);
   gs_ms_rules_free(&rules);
-  warn_of_files(rank);
+  add_coverage(o, rank);
   return status;
 }
 
@@ -123,7 +130,8 @@ static gs_status check_ranks(opening *o, gs_ms_server server, gs_error *err) {
     gs_pb_member member = GS_PB(member, .job = job, .rank = (uint32_t)(*rank)->number,
                                 .ranks = (uint32_t)o->dump.items[o->dump.count - 1]->number + 1);
     gs_ms_archive_options options = {server,           o->name,          o->dump.count > 1 ? &member : NULL,
-                                     o->watches.items, o->watches.count, &scan};
+                                     o->watches.items, o->watches.count, &scan,
+                                     add_coverage};
     o->last_group = 0;
     GS_TRY(o->is_served ? gs_ms_archive_open(*rank, &options, &o->archives.items[o->archives.count], err)
                         : check_alone(o, *rank, &scan, err));
@@ -137,8 +145,10 @@ static void sum_up(opening *o) {
   size_t runs = 0;
   GS_EACH (rank, o->dump) steps = GS_MAX(steps, gs_ms_rank_steps(*rank)), runs += (*rank)->runs.count;
   if (o->first && !o->shows_all) show_hit(o, o->first);
+  gs_pb_coverage coverage = gs_ms_coverage_encode(&o->coverage);
+  gs_pb_end end = GS_PB(end, .steps = steps, .error = "", .coverage = &coverage);
   if (o->format.json) {
-    gs_show_end(o->format, &GS_PB(end, .steps = steps, .error = ""));
+    gs_show_end(o->format, &end);
   } else {
     if (o->unshown_hits)
       gs_line(GS_FAINT, "and %s with the same causes", gs_amount(o->unshown_hits, "more hit").text);
@@ -146,6 +156,9 @@ static void sum_up(opening *o) {
             gs_amount(runs, "run").text, gs_amount(o->dump.items[0]->roots.count, "root").text,
             gs_amount((uint64_t)steps, "step").text, o->dump.count > 1 ? " and " : "",
             o->dump.count > 1 ? gs_amount(o->dump.count, "rank").text : "");
+    if (o->first && !o->is_served && !o->shows_all)
+      end.steps = o->first->position->step;  // it read no further
+    gs_show_coverage(&end);
   }
   fflush(gs_terminal_output());
 }
@@ -163,7 +176,8 @@ static gs_status read_flags(opening *o, gs_error *err) {
   if (has_own_server && gs_flag_given(call, "server"))
     return gs_usage(call, err, "with --server, the addresses and the browser are that server's");
   o->is_served = has_own_server || gs_flag_given(call, "server") ||
-                 !(o->watches.count || o->format.why || call->json || gs_flag_given(call, "on-hit"));
+                 !(o->watches.count || o->format.why || call->json || gs_flag_given(call, "on-hit") ||
+                   gs_flag_given(call, "strict"));
   static const char *fallback[] = {DEFAULT_WATCH};
   if (!o->watches.count) o->watches = (gs_strings){fallback, 1, 1};
   char path[PATH_MAX];
@@ -190,7 +204,10 @@ static gs_status open_dump(opening *o, gs_error *err) {
   if ((call->exit_status = gs_interrupts_exit_status())) return GS_OK;
   sum_up(o);
   if (o->is_served) gs_note(GS_FAINT, "note", "the dump stays open until Ctrl+C"), gs_interrupts_await();
-  call->exit_status = o->first && !o->is_served ? GS_EXIT_HIT : 0;
+  if (o->first)
+    call->exit_status = o->is_served ? 0 : GS_EXIT_HIT;
+  else if (o->coverage.unchecked.count && gs_flag_given(call, "strict"))
+    call->exit_status = GS_EXIT_UNCHECKED;
   return GS_OK;
 }
 
@@ -201,6 +218,7 @@ static gs_status run(gs_invocation *call, gs_error *err) {
   gs_vector_free(&o.archives);
   gs_service_stop(&o.service);
   gs_message_free(o.first);
+  gs_unchecked_set_free(&o.coverage.unchecked);
   gs_ms_dump_free(&o.dump);
   return status;
 }
@@ -210,6 +228,7 @@ static const gs_flag flags[] = {
      "check it in every step, print the first hit and exit; may be repeated (default: " DEFAULT_WATCH ")"},
     {"why", NULL, "likewise, and explain the hit"},
     {"on-hit", "exit|continue", "print the first hit, or all (default: exit)"},
+    {"strict", NULL, "exit with 4 if something could not be checked, and nothing was found"},
     {"server", "HOST:PORT", "show it at a server that is running, until Ctrl+C"},
     {"name", "NAME", "the target's name (default: the folder's)"},
     {"browser", NULL, "serve it and open the browser, even with --watch, --why or --json"},

@@ -37,13 +37,20 @@ static void report_archive(const gs_invocation *call, const gs_pb_target *target
             target->end->steps, target->position->root);
 }
 
+void gs_report_unchecked(const gs_invocation *call, gs_pb_unchecked *const *list, size_t count) {
+  for (size_t i = 0; i < count; i++) gs_show_unchecked(gs_format_of(call), list[i]);
+}
+
 gs_status gs_report_outcome(const gs_invocation *call, const gs_pb_outcome *outcome, gs_error *err) {
   const gs_pb_target *target = outcome->target;
+  gs_report_unchecked(call, outcome->unchecked, outcome->n_unchecked);
   if (target->state == GS_STATE(LOST))
     return gs_fail(err, GS_UNAVAILABLE, "target '%s' is lost: it has crashed or is cut off", target->name);
   for (size_t i = 0; i < outcome->n_hits; i++) gs_report_hit(call, outcome->hits[i]);
   if (target->end) {
     report_archive(call, target);
+    gs_pb_coverage *coverage = target->end->coverage;  // which knows nothing of other ranks
+    if (coverage) coverage->unchecked = GS_MAX(coverage->unchecked, outcome->n_unchecked);
     gs_report_end(call, target->end);
   } else if (target->stop && outcome->n_hits && !call->json) {
     gs_show_stop_heading(target->stop);  // the hits have said where

@@ -14,7 +14,10 @@ gs_format gs_format_of(const gs_invocation *call);
 
 json_t *gs_json_target(const gs_pb_target *target);
 
-// Its stop or its end, with the hits that caused it, or else that it is running. Fails if it is lost.
+void gs_report_unchecked(const gs_invocation *call, gs_pb_unchecked *const *list, size_t count);
+
+// What went unchecked, and then its stop or its end, with the hits that caused it, or else that it is
+// running. Fails if it is lost.
 gs_status gs_report_outcome(const gs_invocation *call, const gs_pb_outcome *outcome, gs_error *err);
 
 const char *gs_state_name(const gs_pb_target *target);

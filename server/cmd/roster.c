@@ -29,6 +29,11 @@ static void emit_target(const gs_pb_target *t) {
       object, json_pack("{s:I s:I s:I s:I}", "hits", GS_JSON_INT(t->hits), "coalesced_hits",
                         GS_JSON_INT(t->coalesced_hits), "dropped_hits", GS_JSON_INT(t->dropped_hits),
                         "kept_tensors", GS_JSON_INT(t->kept_tensors)));
+  json_t *unchecked = json_array();
+  for (size_t i = 0; i < t->n_unchecked; i++)
+    json_array_append_new(unchecked, json_pack("{s:o s:o}", "what", gs_json_text(t->unchecked[i]->what),
+                                               "reason", gs_json_text(t->unchecked[i]->reason)));
+  json_object_set_new(object, "unchecked", unchecked);
   if (t->member)
     json_object_update_new(
         object, json_pack("{s:s s:I s:I s:b}", "job", t->member->job, "rank", GS_JSON_INT(t->member->rank),
@@ -64,6 +69,13 @@ static void add_row(gs_table *table, const gs_pb_target *target) {
             target->stop->reason);
   else if (at)
     gs_cell(table, GS_PLAIN, "step %" PRId64 "%s", at->step, target->waiting ? ", in a collective" : "");
+  else
+    gs_cell(table, GS_PLAIN, "%s", "");
+  if (target->n_unchecked == 1)
+    gs_cell(table, GS_WARNING, "unchecked: %s", target->unchecked[0]->what);
+  else if (target->n_unchecked)
+    gs_cell(table, GS_WARNING, "unchecked: %s and %zu more", target->unchecked[0]->what,
+            target->n_unchecked - 1);
   gs_end_row(table);
 }
 

@@ -13,9 +13,10 @@ static void emit(const gs_pb_watch *w) {
           *w->warning ? w->warning : NULL);
 }
 
-static gs_status put(gs_invocation *call, const char *method, const gs_pb_watch *request, uint64_t *out_id,
+static gs_status put(gs_invocation *call, const char *method, gs_pb_watch *request, uint64_t *out_id,
                      gs_error *err) {
   gs_pb_watch *watch;
+  request->confirm = true;
   GS_TRY(gs_ask(call, method, request, &watch, err));
   *out_id = watch->id;
   if (call->json) {
@@ -37,7 +38,9 @@ static gs_status recheck(gs_invocation *call, uint64_t id, gs_error *err) {
                 &list, err));
   for (size_t i = 0; i < list->n_hits; i++) gs_report_hit(call, list->hits[i]);
   if (list->more) gs_note(GS_FAINT, "note", "'graphstep hits' has the rest");
-  if (!list->n_hits && !call->json) gs_line(GS_GOOD, "No new hit in this run so far.");
+  gs_report_unchecked(call, list->unchecked, list->n_unchecked);
+  if (!list->n_hits && !call->json)
+    gs_line(list->n_unchecked ? GS_PLAIN : GS_GOOD, "No new hit in this run so far.");
   return GS_OK;
 }
 

@@ -86,6 +86,11 @@ static void take_hit(gs_target *target, gs_pb_hit *hit, bool stops) {
   gs_hits_record(target, hit, stops);
 }
 
+static void take_unchecked(gs_target *target, gs_pb_unchecked *unchecked) {
+  mark_rank(target, unchecked->position);
+  gs_unchecked_take(target, unchecked);
+}
+
 static void move_to(gs_target *target, gs_pb_position *position) {
   if (!position) return;
   mark_rank(target, position);
@@ -123,7 +128,10 @@ static void take_end(gs_target *target, const gs_pb_end *end) {
   if (target->shown.stop) target->stopping_hits.count = 0;  // they caused that, and not this
   clear_stop(target);
   set_work(target, NULL);
+  gs_rules_note_idle(target);
+  gs_message_free(target->shown.end);  // an archive's comes again, as its coverage grows
   target->shown.end = gs_message_clone(end, NULL);
+  gs_unchecked_show(target);
   gs_target_set_state(target, GS_STATE(ENDED));
   if (!target->is_archive) gs_relay_abandon(target);
 }
@@ -140,12 +148,11 @@ static void take_rewind(gs_target *target, int64_t step) {
 }
 
 static void take_event(gs_target *target, gs_pb_target_event *event) {
-  bool changes_state = event->body_case == GS_TARGET_EVENT(STOP) ||
-                       event->body_case == GS_TARGET_EVENT(RESUMED) ||
-                       event->body_case == GS_TARGET_EVENT(END);
-  if (target->shown.end && (changes_state || !target->is_archive)) return;
+  bool revives = event->body_case == GS_TARGET_EVENT(STOP) || event->body_case == GS_TARGET_EVENT(RESUMED);
+  if (target->shown.end && (revives || !target->is_archive)) return;
   switch (event->body_case) {
   case GS_TARGET_EVENT(HIT): take_hit(target, event->hit, event->stops); break;
+  case GS_TARGET_EVENT(UNCHECKED): take_unchecked(target, event->unchecked); break;
   case GS_TARGET_EVENT(KEPT): gs_kept_take(target, event->kept); break;
   case GS_TARGET_EVENT(STOP): take_stop(target, event->stop); break;
   case GS_TARGET_EVENT(RESUMED): take_resumption(target); break;
@@ -156,8 +163,10 @@ static void take_event(gs_target *target, gs_pb_target_event *event) {
   case GS_TARGET_EVENT(REPLY):
     gs_control_take_reply(target, event->reply);
     gs_relay_take_reply(target, event->reply);
+    gs_rules_take_reply(target, event->reply);
     break;
-  default: break;  // from a newer target
+  default:
+    gs_unchecked_note(target, "some of what the target reported", "the server is older than the target");
   }
 }
 
@@ -196,6 +205,7 @@ static gs_status take_report(gs_target *target, gs_payload *payload, gs_error *e
   if (!report) return gs_fail(err, GS_INVALID_ARGUMENT, "expected a Report");
   hub->round_bytes += gs_payload_size(payload);
   target->silent_ticks = 0;
+  target->heard_at = hub->sequence;
   if (report->body_case == GS_REPORT(PROGRESS)) take_progress(target, report->progress);
   return report->body_case == GS_REPORT(GRAPH) ? gs_target_take_graph_part(target, report->graph, err)
                                                : GS_OK;
@@ -265,23 +275,21 @@ static gs_status greet(gs_hub *hub, gs_call *call, const gs_pb_report *report, g
   if (hub->connected_targets >= GS_MAX_CONNECTED_TARGETS && !(target && target->link))
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server has %d targets, and takes no more",
                    GS_MAX_CONNECTED_TARGETS);
-  if (!target) {
-    GS_TRY(gs_target_create(hub, hello, NULL, &target, err));
-    if (!is_confined) gs_rules_adopt(hub, hello);
-    gs_pins_adopt(target, hello);
-  } else if (target->link) {
-    hang_up(target, GS_ABORTED, "the target has dialled again");
-  } else if (target->was_restored && !hub->keeper.options.keeps_rules) {
-    if (!is_confined) gs_rules_adopt(hub, hello);
-  }
-  target->was_restored = false;
+  bool is_new = !target;
+  if (is_new) GS_TRY(gs_target_create(hub, hello, NULL, &target, err));
+  if (target->link) hang_up(target, GS_ABORTED, "the target has dialled again");
   target->is_confined = is_confined;
+  for (size_t i = 0; i < hello->n_unchecked; i++) take_unchecked(target, hello->unchecked[i]);
+  gs_hits_count_missed(target, hello->acknowledged_hits);
+  if (is_new || (target->was_restored && !hub->keeper.options.keeps_rules)) gs_rules_adopt(target, hello);
+  if (is_new) gs_pins_adopt(target, hello);
+  target->was_restored = false;
   gs_pb_welcome welcome =
       GS_PB(welcome, .rules = gs_message_list(GS_PB_TYPE(rule),
                                               hub->watches.count + hub->breakpoints.count + hub->pins.count,
                                               &hub->scratch));
   if (!welcome.rules) return gs_out_of_memory(err);
-  gs_rules_add_to_welcome(hub, &welcome);
+  gs_rules_add_to_welcome(target, hello, &welcome);
   gs_pins_add_to_welcome(target, &welcome);
   call->handler = &handler;
   call->context = target;

@@ -80,12 +80,22 @@ static void order_job(gs_job *job, const gs_pb_command *command) {
     gs_job_dismiss(job, *command);
 }
 
+// A target that is in no job is its only rank.
+static gs_target *const *ranks_of(gs_target *const *target, size_t *out_count) {
+  const gs_job *job = (*target)->job;
+  *out_count = job ? job->ranks.count : 1;
+  return job ? job->ranks.items : target;
+}
+
 static void send_command(gs_waiter *waiter) {
   gs_job *job = waiter->target->job;
   waiter->halt_before = job ? job->halts : 0;
   waiter->command->id = ++waiter->hub->last_command;
   waiter->stop_before = waiter->target->last_stop;
   waiter->hit_before = waiter->hub->last_hit;
+  size_t rank_count;
+  gs_target *const *ranks = ranks_of(&waiter->target, &rank_count);
+  for (size_t i = 0; i < rank_count; i++) ranks[i]->unchecked_told = ranks[i]->unchecked_offered;
   gs_pb_command command = *waiter->command;
   if (is_for_whole_job(waiter->target, &command)) {
     command.id = 0;  // no rank's reply is the job's
@@ -146,6 +156,11 @@ static gs_status send_result(gs_waiter *waiter, gs_error *err) {
     target = gs_job_leader(target->job);
   gs_pb_outcome outcome = GS_PB(outcome, .target = &target->shown);
   outcome.hits = gs_hits_stopping(target, &outcome.n_hits);
+  size_t rank_count;
+  gs_target *const *ranks = ranks_of(&target, &rank_count);
+  outcome.unchecked =
+      gs_unchecked_describe(ranks, rank_count, gs_target_is_live(target), &outcome.n_unchecked);
+  for (size_t i = 0; i < rank_count; i++) ranks[i]->unchecked_offered = ranks[i]->unchecked.count;
   return gs_hub_reply(waiter->hub, waiter->call, &outcome, err);
 }
 

@@ -13,18 +13,39 @@ enum {
   MAX_STOPPING_HITS = 1000,
 };
 
+#define DROPPED "the details of some hits"
+
 void gs_hits_show_counts(gs_target *target) {
   const gs_hit_log *log = &target->hits;
   uint64_t hits = log->total + target->hits_dropped_there;
   target->moved |= hits != target->shown.hits;
   target->shown.hits = hits;
   target->shown.coalesced_hits = log->coalesced;
-  target->shown.dropped_hits = log->dropped + target->hits_dropped_there;
+  uint64_t dropped = log->dropped + target->hits_dropped_there;
+  if (dropped && !target->shown.dropped_hits)
+    gs_unchecked_note(target, DROPPED, "there were too many to keep, so they were only counted");
+  target->shown.dropped_hits = dropped;
+}
+
+static void count_unkept(gs_target *target, uint64_t count, const char *reason) {
+  gs_unchecked_note(target, DROPPED, reason);
+  target->hits.total += count;
+  target->hits.dropped += count;
+  gs_hits_show_counts(target);
+}
+
+void gs_hits_count_missed(gs_target *target, uint64_t acknowledged) {
+  if (acknowledged > target->hits.total)
+    count_unkept(target, acknowledged - target->hits.total,
+                 "they went to an earlier server, and are not in this one's state");
 }
 
 void gs_hits_record(gs_target *target, gs_pb_hit *hit, bool stops) {
   gs_hub *hub = target->hub;
-  if (!hit->position || !hit->summary) return;
+  if (!hit->position || !hit->summary) {
+    count_unkept(target, hit->count, "they came without a position or a summary");
+    return;
+  }
   hit->id = ++hub->last_hit;
   hit->target = target->shown.id;
   size_t share = HITS_KEPT_IN_ALL / GS_MAX(hub->connected_targets, 1);
@@ -64,6 +85,7 @@ gs_pb_hit_list gs_hits_after(gs_target *const *targets, size_t target_count, uin
     list.dropped += log->dropped + targets[i]->hits_dropped_there;
     list.coalesced += log->coalesced;
   }
+  list.unchecked = gs_unchecked_describe(targets, target_count, false, &list.n_unchecked);
   size_t count = GS_MIN(left, limit ? GS_MIN(limit, LARGEST_PAGE) : DEFAULT_PAGE);
   list.more = count < left;
   list.hits = GS_ARENA_NEW(&hub->scratch, gs_pb_hit *, count);

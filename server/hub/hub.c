@@ -143,6 +143,7 @@ void gs_hub_destroy(gs_hub *hub) {
   gs_batch_free(&hub->keeper.batch);
   gs_vector_free(&hub->waiters);
   gs_vector_free(&hub->relays);
+  gs_vector_free(&hub->confirmations);
   gs_vector_free(&hub->put_off);
   gs_arena_free(&hub->scratch);
   free(hub);

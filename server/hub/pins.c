@@ -5,6 +5,7 @@
 #include "debug/match.h"
 #include "hub/history.h"
 #include "hub/state.h"
+#include "rpc/rule.h"
 
 enum { MAX_PINS_PER_TARGET = 64, DEFAULT_POINTS = 1000 };
 
@@ -104,8 +105,10 @@ void gs_pins_adopt(gs_target *target, const gs_pb_hello *hello) {
   for (size_t i = 0; i < hello->n_rules; i++) {
     const gs_pb_rule *rule = hello->rules[i];
     gs_pin *pin;
-    if (rule->sort_case == GS_RULE(PIN))
-      create(target, rule->pin->root, rule->pin->tensor, &pin, &(gs_error){0});
+    gs_error err;
+    if (rule->sort_case == GS_RULE(PIN) &&
+        create(target, rule->pin->root, rule->pin->tensor, &pin, &err) != GS_OK)
+      gs_unchecked_note(target, gs_rule_name_of(rule).text, err.message);
   }
 }
 

@@ -21,7 +21,21 @@ typedef struct gs_rule {
   bool changed;               // since clients were last told
   bool is_saved, has_record;  // as it is now; in any form
   bool is_inherited;          // from an earlier server, and not added or changed since
+  bool has_matched;           // in any target, under this server
+  uint64_t since;             // the event that told of it in this form; 0 if it is an earlier server's
 } gs_rule;
+
+// A call that has put a rule, and waits until the live targets have said whether they could install it.
+typedef struct gs_confirmation {
+  gs_hub *hub;
+  gs_call *call;
+  const gs_rules *rules;
+  uint64_t rule, command;
+  size_t replies_left;
+  int64_t deadline_ns;
+} gs_confirmation;
+
+#define CONFIRM_TIMEOUT_NS GS_NS_PER_S
 
 static void free_rule(gs_rule *rule) {
   if (!rule) return;
@@ -53,30 +67,46 @@ static bool is_disabled(const gs_rule *rule) {
   return rule->watch ? rule->shown_watch.disabled : rule->shown_breakpoint.disabled;
 }
 
-// `watch` is NULL for a breakpoint.
-static bool is_refused(const gs_watch *watch, const gs_pb_refusal *refusal) {
-  for (size_t i = 0; watch && i < watch->condition.test_count; i++)
-    if (!strcmp(gs_quantity_names[watch->condition.tests[i].quantity], refusal->what)) return true;
-  return !watch && !strcmp(refusal->what, "breakpoint");
+static const gs_pb_refusal *refusal_of(const gs_target *target, const gs_rule *rule) {
+  const gs_pb_hello *hello = target->hello;
+  return gs_rule_find_refusal(rule->watch, rule->breakpoint, hello->refusals, hello->n_refusals);
 }
 
-static void warn_of_refusals(const gs_hub *hub, const gs_watch *watch, gs_error *warning) {
-  GS_EACH (target, hub->targets) {
-    const gs_pb_hello *hello = (*target)->hello;
-    for (size_t i = 0; i < hello->n_refusals && gs_target_answers(*target); i++)
-      if (is_refused(watch, hello->refusals[i]))
-        gs_error_set(warning, "target '%s' refuses '%s': %s", (*target)->shown.name, hello->refusals[i]->what,
-                     hello->refusals[i]->reason);
+static void note_unchecked(gs_target *target, const gs_pb_rule *rule, const char *reason) {
+  gs_unchecked_note(target, gs_rule_name_of(rule).text, reason);
+}
+
+// Names a target that refuses the rule, or has had to leave it unchecked.
+static void warn_of_targets(const gs_hub *hub, const gs_rule *rule, gs_error *warning) {
+  gs_rule_name name = {""};
+  GS_EACH (place, hub->targets) {
+    const gs_target *target = *place;
+    if (!gs_target_answers(target)) continue;
+    if (target->unchecked.count && !*name.text) name = gs_rule_name_of(&rule->wire);
+    const gs_pb_unchecked *known = gs_unchecked_set_find(&target->unchecked, name.text);
+    const gs_pb_refusal *refusal = refusal_of(target, rule);
+    if (refusal)
+      gs_error_set(warning, "target '%s' refuses '%s': %s", target->shown.name, refusal->what,
+                   refusal->reason);
+    else if (known && !*warning->message)
+      gs_error_set(warning, "target '%s' has left it unchecked: %s", target->shown.name, known->reason);
   }
+}
+
+static size_t count_matches(gs_rule *rule, const gs_graph *const *graphs, size_t graph_count,
+                            gs_error *warning) {
+  size_t matches = !graph_count ? 0
+                   : rule->watch
+                       ? gs_watch_count_matches(rule->watch, graphs, graph_count, warning)
+                       : gs_breakpoint_count_matches(rule->breakpoint, graphs, graph_count, warning);
+  rule->has_matched |= matches > 0;
+  return matches;
 }
 
 static void match(const gs_hub *hub, gs_rule *rule, const gs_graph *const *graphs, size_t graph_count) {
   gs_error warning = {""};
-  size_t matches = !graph_count ? 0
-                   : rule->watch
-                       ? gs_watch_count_matches(rule->watch, graphs, graph_count, &warning)
-                       : gs_breakpoint_count_matches(rule->breakpoint, graphs, graph_count, &warning);
-  warn_of_refusals(hub, rule->watch, &warning);
+  size_t matches = count_matches(rule, graphs, graph_count, &warning);
+  warn_of_targets(hub, rule, &warning);
   uint64_t *shown = rule->watch ? &rule->shown_watch.matches : &rule->shown_breakpoint.matches;
   if (*shown == matches && !strcmp(rule->warning ? rule->warning : "", warning.message)) return;
   *shown = matches;
@@ -94,12 +124,19 @@ static void announce(gs_hub *hub, gs_rule *rule) {
     GS_PUBLISH(hub, BREAKPOINT, .breakpoint = &rule->shown_breakpoint);
 }
 
-static void tell_targets(gs_hub *hub, const gs_rule *rule, bool removed) {
+// With a confirmation, the live targets are asked to reply.
+static void tell_targets(gs_hub *hub, const gs_rule *rule, bool removed, gs_confirmation *confirmation) {
   gs_pb_rule wire = rule->wire;
   wire.removed = removed;
-  GS_EACH (target, hub->targets) {
-    if (!(*target)->shown.end || (*target)->is_archive)
-      gs_target_command(*target, GS_PB(command, .body_case = GS_COMMAND(RULE), .rule = &wire));
+  GS_EACH (place, hub->targets) {
+    gs_target *target = *place;
+    if (!target->link || (target->shown.end && !target->is_archive)) continue;
+    const gs_pb_refusal *refusal = removed ? NULL : refusal_of(target, rule);
+    if (refusal) note_unchecked(target, &wire, refusal->reason);
+    bool replies = confirmation && !removed && !refusal && gs_target_is_live(target);
+    if (replies) confirmation->replies_left++;
+    gs_target_command(target, GS_PB(command, .id = replies ? confirmation->command : 0,
+                                    .body_case = GS_COMMAND(RULE), .rule = &wire));
   }
 }
 
@@ -137,8 +174,8 @@ static gs_rule **find_inherited(const gs_rules *rules, const gs_rule *wanted) {
 }
 
 // Replaces the rule at `place`, or adds one if that is NULL.
-static gs_status put(gs_hub *hub, const gs_pb_rule *given, gs_rule **place, gs_rule **out_rule,
-                     gs_error *err) {
+static gs_status put(gs_hub *hub, const gs_pb_rule *given, gs_rule **place, gs_confirmation *confirmation,
+                     gs_rule **out_rule, gs_error *err) {
   bool is_watch = given->sort_case == GS_RULE(WATCH);
   gs_rules *rules = is_watch ? &hub->watches : &hub->breakpoints;
   if (!place && rules->count >= GS_MAX_RULES)
@@ -155,32 +192,17 @@ static gs_status put(gs_hub *hub, const gs_pb_rule *given, gs_rule **place, gs_r
   if (old && is_watch && !strcmp(old->watch->text, rule->watch->text))
     rule->shown_watch.hits = old->shown_watch.hits;
   rule->has_record = old && old->has_record;
+  bool is_same = old && gs_rule_equal(&old->wire, &rule->wire) && !is_disabled(old);
+  rule->since = is_same ? old->since : hub->sequence + 1;
   if (place) *place = rule;
   free_rule(old);
   size_t graph_count;
   const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
   match(hub, rule, graphs, graph_count);
-  tell_targets(hub, rule, is_disabled(rule));
+  tell_targets(hub, rule, is_disabled(rule), confirmation);
   announce(hub, rule);
   *out_rule = rule;
   return GS_OK;
-}
-
-static gs_status put_watch(gs_hub *hub, gs_call *call, const gs_pb_watch *watch, gs_rule **place,
-                           gs_error *err) {
-  gs_rule *rule;
-  GS_TRY(
-      put(hub, &GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = (gs_pb_watch *)watch), place, &rule, err));
-  return gs_keeper_reply(hub, call, &rule->shown_watch, err);
-}
-
-static gs_status put_breakpoint(gs_hub *hub, gs_call *call, const gs_pb_breakpoint *breakpoint,
-                                gs_rule **place, gs_error *err) {
-  gs_rule *rule;
-  gs_pb_rule given =
-      GS_PB(rule, .sort_case = GS_RULE(BREAKPOINT), .breakpoint = (gs_pb_breakpoint *)breakpoint);
-  GS_TRY(put(hub, &given, place, &rule, err));
-  return gs_keeper_reply(hub, call, &rule->shown_breakpoint, err);
 }
 
 static gs_status remove_rule(gs_hub *hub, gs_call *call, gs_rules *rules, const gs_pb_id_request *request,
@@ -189,7 +211,7 @@ static gs_status remove_rule(gs_hub *hub, gs_call *call, gs_rules *rules, const 
   GS_TRY(require(hub, rules, request->id, &place, err));
   gs_rule *rule = *place;
   gs_vector_remove(rules, (size_t)(place - rules->items));
-  tell_targets(hub, rule, true);
+  tell_targets(hub, rule, true, NULL);
   if (rule->watch)
     GS_PUBLISH(hub, WATCH_REMOVED, .watch_removed = rule->id);
   else
@@ -241,23 +263,124 @@ void gs_rules_count_hit(gs_hub *hub, gs_pb_hit *hit) {
 }
 
 // So that a server that has started afresh does not take a running target's watches from it.
-void gs_rules_adopt(gs_hub *hub, const gs_pb_hello *hello) {
+void gs_rules_adopt(gs_target *target, const gs_pb_hello *hello) {
+  gs_hub *hub = target->hub;
   for (size_t i = 0; i < hello->n_rules; i++) {
     const gs_pb_rule *offered = hello->rules[i];
     bool known = offered->sort_case != GS_RULE(WATCH) && offered->sort_case != GS_RULE(BREAKPOINT);
     gs_rule *rule;
     for (size_t k = 0; !known && (rule = rule_at(hub, k)); k++) known = gs_rule_equal(&rule->wire, offered);
-    if (!known) put(hub, offered, NULL, &rule, &(gs_error){0});
+    gs_error why = {"the server is a new one, and takes no rules from a target with a token for targets"};
+    if (!known && (target->is_confined || put(hub, offered, NULL, NULL, &rule, &why) != GS_OK))
+      note_unchecked(target, offered, why.message);
   }
 }
 
-void gs_rules_add_to_welcome(gs_hub *hub, gs_pb_welcome *welcome) {
+static bool holds(const gs_pb_hello *hello, const gs_rule *rule) {
+  for (size_t i = 0; i < hello->n_rules; i++)
+    if (gs_rule_equal(hello->rules[i], &rule->wire)) return true;
+  return false;
+}
+
+void gs_rules_add_to_welcome(gs_target *target, const gs_pb_hello *hello, gs_pb_welcome *welcome) {
+  bool ran_alone = target->shown.state == GS_STATE(LOST) && !(target->shown.stop && hello->waits);
   gs_rule *rule;
-  for (size_t i = 0; (rule = rule_at(hub, i)); i++)
-    if (!is_disabled(rule)) *welcome->rules[welcome->n_rules++] = rule->wire;
+  for (size_t i = 0; (rule = rule_at(target->hub, i)); i++) {
+    if (is_disabled(rule)) continue;
+    *welcome->rules[welcome->n_rules++] = rule->wire;
+    const gs_pb_refusal *refusal = refusal_of(target, rule);
+    if (refusal) note_unchecked(target, &rule->wire, refusal->reason);
+    if (ran_alone && rule->since > target->heard_at && !holds(hello, rule))
+      note_unchecked(target, &rule->wire,
+                     "it was added while the target was cut off, which ran on without it until it was back");
+  }
+}
+
+// One that has matched in another target is taken to be meant for that one.
+void gs_rules_note_idle(gs_target *target) {
+  size_t all_count, own_count;
+  const gs_graph **all = gs_targets_graphs(target->hub, NULL, &all_count);
+  const gs_graph **own = gs_targets_graphs(target->hub, target, &own_count);
+  gs_rule *rule;
+  for (size_t i = 0; own_count && (rule = rule_at(target->hub, i)); i++) {
+    gs_error why;
+    if (target->unchecked.count == GS_UNCHECKED_SET_ROOM) return;
+    if (!is_disabled(rule) && !rule->has_matched && !count_matches(rule, own, own_count, &why) &&
+        !count_matches(rule, all, all_count, &(gs_error){0}))
+      note_unchecked(target, &rule->wire, why.message);
+  }
+}
+
+// ---- Answering whoever has put a rule
+
+static const void *shown_of(const gs_rule *rule) { return &rule->shown_watch; }  // or the breakpoint
+
+static void forget_confirmation(gs_confirmation *c) {
+  GS_REMOVE_ITEM(&c->hub->confirmations, c);
+  free(c);
+}
+
+static void on_cancelled(gs_call *call) { forget_confirmation(call->context); }
+
+static void conclude(gs_confirmation *c) {
+  gs_rule **place;
+  gs_error err;
+  rematch(c->hub);
+  gs_status status = require(c->hub, c->rules, c->rule, &place, &err);
+  if (status == GS_OK) status = gs_keeper_reply(c->hub, c->call, shown_of(*place), &err);
+  if (status != GS_OK) gs_call_finish(c->call, status, err.message);
+  forget_confirmation(c);
+}
+
+void gs_rules_take_reply(gs_target *target, const gs_pb_reply *reply) {
+  GS_EACH (place, target->hub->confirmations) {
+    if ((*place)->command != reply->command) continue;
+    if (!--(*place)->replies_left) conclude(*place);
+    return;
+  }
+}
+
+static gs_status put_and_reply(gs_hub *hub, gs_call *call, const gs_pb_rule *given, gs_rule **place,
+                               bool confirm, gs_error *err) {
+  static const gs_call_handler handler = {.cancelled = on_cancelled};
+  if (confirm && hub->confirmations.count >= GS_MAX_WAITING_CALLS)
+    return gs_fail(err, GS_RESOURCE_EXHAUSTED, "%d calls are already waiting for targets",
+                   GS_MAX_WAITING_CALLS);
+  gs_confirmation *c = confirm ? malloc(sizeof *c) : NULL;
+  if (confirm && (!c || !gs_vector_reserve(&hub->confirmations, 1))) return free(c), gs_out_of_memory(err);
+  if (c)
+    *c = (gs_confirmation){hub, call, .command = ++hub->last_command,
+                           .deadline_ns = hub->now_ns + CONFIRM_TIMEOUT_NS};
+  gs_rule *rule;
+  gs_status status = put(hub, given, place, c, &rule, err);
+  if (status != GS_OK || !c || !c->replies_left) {
+    free(c);
+    return status != GS_OK ? status : gs_keeper_reply(hub, call, shown_of(rule), err);
+  }
+  c->rules = rule->watch ? &hub->watches : &hub->breakpoints;
+  c->rule = rule->id;
+  hub->confirmations.items[hub->confirmations.count++] = c;
+  call->handler = &handler;
+  call->context = c;
+  return GS_OK;
+}
+
+static gs_status put_watch(gs_hub *hub, gs_call *call, const gs_pb_watch *watch, gs_rule **place,
+                           gs_error *err) {
+  gs_pb_rule given = GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = (gs_pb_watch *)watch);
+  return put_and_reply(hub, call, &given, place, watch->confirm, err);
+}
+
+static gs_status put_breakpoint(gs_hub *hub, gs_call *call, const gs_pb_breakpoint *breakpoint,
+                                gs_rule **place, gs_error *err) {
+  gs_pb_rule given =
+      GS_PB(rule, .sort_case = GS_RULE(BREAKPOINT), .breakpoint = (gs_pb_breakpoint *)breakpoint);
+  return put_and_reply(hub, call, &given, place, breakpoint->confirm, err);
 }
 
 void gs_rules_tick(gs_hub *hub) {
+  while (hub->confirmations.count && hub->confirmations.items[0]->deadline_ns <= hub->now_ns)
+    conclude(hub->confirmations.items[0]);
   rematch(hub);
   gs_rule *rule;
   for (size_t i = 0; (rule = rule_at(hub, i)); i++)
@@ -335,8 +458,10 @@ gs_status gs_check_watch(gs_hub *hub, gs_call *call, const void *message, gs_err
                                 .error_length = (uint32_t)where.length));
   size_t graph_count;
   const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
-  size_t matches = graph_count ? gs_watch_count_matches(watch, graphs, graph_count, &said) : 0;
-  warn_of_refusals(hub, watch, &said);
+  gs_rule trial = {.watch = watch,
+                   .wire = GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = (gs_pb_watch *)request)};
+  size_t matches = count_matches(&trial, graphs, graph_count, &said);
+  warn_of_targets(hub, &trial, &said);
   gs_watch_destroy(watch);
   return gs_hub_reply(hub, call, &GS_PB(watch_check, .matches = matches, .warning = said.message), err);
 }

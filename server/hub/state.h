@@ -10,7 +10,7 @@
 #include "hub/limits.h"
 #include "hub/timeline.h"
 #include "rpc/address.h"
-#include "rpc/messages.h"
+#include "rpc/unchecked_set.h"
 
 typedef struct gs_target_root {
   gs_graph *graph;
@@ -37,9 +37,14 @@ struct gs_target {
   int64_t silent_ticks;  // not time, which also passes while the server is suspended
   int64_t absent_ticks;  // without a link
   uint64_t last_event, acknowledged_event, last_stop;
-  uint64_t left_at;  // the event that told of its end or loss, which orders those that are gone
-  bool starting;     // a stop that it announced has yet to come
-  bool moved;        // since clients were last told
+  uint64_t left_at;   // the event that told of its end or loss, which orders those that are gone
+  uint64_t heard_at;  // the latest event when it last reported
+  bool starting;      // a stop that it announced has yet to come
+  bool moved;         // since clients were last told
+
+  gs_unchecked_set unchecked;
+  size_t unchecked_offered,
+      unchecked_told;  // the first so many were in an Outcome; in one to an earlier command
 
   gs_hit_log hits;
   uint64_t hits_dropped_there;
@@ -72,6 +77,7 @@ struct gs_hub {
   GS_VECTOR(struct gs_subscriber *) subscribers;
   GS_VECTOR(struct gs_waiter *) waiters;
   GS_VECTOR(struct gs_relay *) relays;
+  GS_VECTOR(struct gs_confirmation *) confirmations;
   uint64_t last_watch, last_breakpoint, last_pin, last_hit, last_command, sequence;
   GS_VECTOR(gs_target *) put_off;  // those with such a report, in their order
   size_t round_bytes;              // of the reports that this round has taken in
@@ -150,6 +156,14 @@ const gs_graph **gs_targets_graphs(gs_hub *hub, const gs_target *only,
 
 gs_handler gs_list_targets, gs_get_target, gs_get_graph, gs_get_timeline;
 
+// ---- unchecked.c
+
+void gs_unchecked_take(gs_target *target, const gs_pb_unchecked *unchecked);
+void gs_unchecked_note(gs_target *target, const char *what, const char *reason);  // of the server's own
+void gs_unchecked_show(gs_target *target);  // after its end has been set
+gs_pb_unchecked **gs_unchecked_describe(gs_target *const *targets, size_t target_count, bool only_news,
+                                        size_t *out_count);
+
 // ---- names.c
 
 // Gives the target, or its job, a name that no other has.
@@ -191,8 +205,10 @@ gs_pb_watch **gs_watches_describe(gs_hub *hub, size_t *out_count);
 gs_pb_breakpoint **gs_breakpoints_describe(gs_hub *hub, size_t *out_count);
 gs_status gs_watch_require(const gs_hub *hub, uint64_t id, gs_error *err);
 void gs_rules_count_hit(gs_hub *hub, gs_pb_hit *hit);
-void gs_rules_adopt(gs_hub *hub, const gs_pb_hello *hello);
-void gs_rules_add_to_welcome(gs_hub *hub, gs_pb_welcome *welcome);
+void gs_rules_adopt(gs_target *target, const gs_pb_hello *hello);
+void gs_rules_add_to_welcome(gs_target *target, const gs_pb_hello *hello, gs_pb_welcome *welcome);
+void gs_rules_take_reply(gs_target *target, const gs_pb_reply *reply);
+void gs_rules_note_idle(gs_target *target);
 void gs_rules_collect(gs_hub *hub);
 gs_status gs_rules_restore(gs_hub *hub, const gs_pb_rule *stored, gs_error *err);
 void gs_rules_tick(gs_hub *hub);
@@ -212,6 +228,7 @@ gs_hit_place gs_hits_first_bad(const gs_job *job);
 
 void gs_hits_trim(gs_target *target);
 void gs_hits_show_counts(gs_target *target);
+void gs_hits_count_missed(gs_target *target, uint64_t acknowledged);
 void gs_hits_record(gs_target *target, gs_pb_hit *hit, bool stops);
 gs_pb_hit_list gs_hits_after(gs_target *const *targets, size_t target_count, uint64_t after_id, size_t limit);
 gs_pb_hit **gs_hits_stopping(gs_target *target, size_t *out_count);

@@ -18,9 +18,9 @@ gs_target *gs_target_by_id(const gs_hub *hub, const char *id) {
 gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *given, const char *job_id, gs_target **out_target,
                            gs_error *err) {
   gs_target *target = malloc(sizeof *target);
-  gs_pb_hello without_rules = *given;
-  without_rules.n_rules = 0;
-  gs_pb_hello *hello = gs_message_clone(&without_rules, NULL);
+  gs_pb_hello lasting_part = *given;
+  lasting_part.n_rules = lasting_part.n_unchecked = 0;
+  gs_pb_hello *hello = gs_message_clone(&lasting_part, NULL);
   if (!target || !hello || !gs_vector_push(&hub->targets, target)) {
     gs_message_free(hello);
     free(target);
@@ -114,6 +114,7 @@ void gs_target_destroy(gs_target *target) {
   gs_vector_free(&target->graph_revisions);
   gs_vector_free(&target->stopping_hits);
   gs_hit_log_free(&target->hits);
+  gs_unchecked_set_free(&target->unchecked);
   gs_timeline_free(&target->timeline);
   gs_message_free(target->shown.position);
   gs_message_free(target->shown.stop);

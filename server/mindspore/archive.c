@@ -74,7 +74,7 @@ static bool search_on(void *context, const gs_ms_run *next, size_t done, size_t 
 
 static gs_status find_first(search *s, const char *watch, gs_error *err) {
   gs_ms_rank *rank = s->archive->rank;
-  gs_ms_rules rules = gs_ms_rank_rules(rank);
+  gs_ms_rules rules = gs_ms_rank_rules(rank, NULL);
   gs_status status = gs_ms_rules_add_local(&rules, watch, err);
   if (status == GS_OK) status = gs_ms_require_match(rank, rules.list.items[0]->watch, err);
   if (status == GS_OK)
@@ -105,6 +105,8 @@ static gs_status scan_new_rules(gs_ms_archive *a, gs_error *err) {
   a->hits = 0;
   gs_status status = gs_ms_scan_rank(a->rank, &a->rules, &a->scan, err);
   gs_ms_link_show_work(a->link, NULL);
+  gs_pb_coverage coverage = gs_ms_coverage_encode(&a->rank->coverage);
+  GS_MS_RECORD(a->link, END, .end = &GS_PB(end, .steps = gs_ms_rank_steps(a->rank), .coverage = &coverage));
   return status;
 }
 
@@ -176,7 +178,8 @@ static gs_status attach(gs_ms_archive *a, const gs_ms_archive_options *options, 
       GS_PB(hello, .name = (char *)options->name, .n_abilities = GS_COUNT(abilities), .abilities = abilities,
             .planned_steps = gs_ms_rank_steps(rank), .n_notes = rank->notes.count, .notes = rank->notes.items,
             .member = options->member, .n_refusals = rank->refusals.count, .refusals = rank->refusals.items);
-  GS_TRY(gs_ms_link_open(options->server, &hello, &rank->roots, &a->mailbox, &a->link, err));
+  GS_TRY(gs_ms_link_open(options->server, &hello, &rank->roots, &rank->coverage.unchecked, &a->mailbox,
+                         &a->link, err));
   GS_EACH (each, rank->runs) gs_ms_link_note_run(a->link, &each->run);
   if (rank->runs.count) move_to(a, rank->present, "");
   GS_MS_RECORD(a->link, END, .end = &GS_PB(end, .steps = gs_ms_rank_steps(rank)));
@@ -185,6 +188,7 @@ static gs_status attach(gs_ms_archive *a, const gs_ms_archive_options *options, 
   GS_TRY(scan_new_rules(a, err));
   a->observer = NULL;
   gs_ms_link_drain(a->link);
+  options->on_checked(options->observer->context, rank);
   a->running = true;
   if (!pthread_create(&a->thread, NULL, serve, a)) return GS_OK;
   a->running = false;
@@ -195,7 +199,7 @@ gs_status gs_ms_archive_open(gs_ms_rank *rank, const gs_ms_archive_options *opti
                              gs_ms_archive **out_archive, gs_error *err) {
   gs_ms_archive *a = malloc(sizeof *a);
   if (!a) return gs_out_of_memory(err);
-  *a = (gs_ms_archive){rank, GS_MS_MAILBOX, .rules = gs_ms_rank_rules(rank),
+  *a = (gs_ms_archive){rank, GS_MS_MAILBOX, .rules = gs_ms_rank_rules(rank, &rank->coverage),
                        .scan = {on_event, scan_on, a, options->observer->explains_all, 0},
                        .observer = options->observer};
   gs_status status = attach(a, options, err);

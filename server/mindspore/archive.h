@@ -14,6 +14,8 @@ typedef struct gs_ms_archive_options {
   const char *const *watches;  // beside the server's
   size_t watch_count;
   gs_ms_scan *observer;  // is told of the first scan too, and may end it
+  // Is called after that scan with the observer's context, while the rank is still the caller's.
+  void (*on_checked)(void *context, const gs_ms_rank *rank);
 } gs_ms_archive_options;
 
 // Attaches, and checks the watches. From then on a thread of its own has the rank, until it is closed.

@@ -119,6 +119,7 @@ typedef struct inspection {
   gs_ms_depth depth;
   gs_ms_sight sight;
   gs_tensor *previous;
+  bool is_counted;
 } inspection;
 
 static void look_closer(inspection *in) {
@@ -325,7 +326,11 @@ static bool check_site(inspection *in, const gs_ms_site *site) {
   }
   in->site = site;
   if (!in->sight.dtype) return true;
-  if (site->rule->watch) return check_watch(in, own, variable);
+  if (site->rule->watch) {
+    in->checker->tensors += !in->is_counted;
+    in->is_counted = true;
+    return check_watch(in, own, variable);
+  }
   own->held_serial = c->run_serial;
   if (variable) variable->settled_version = gs_ms_version(c, value->name) + 1;
   return take_sample(in);

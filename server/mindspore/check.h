@@ -4,14 +4,16 @@
 
 #include "mindspore/rules.h"
 
-// Set the first four fields, and zero the rest.
+// Set the first five fields, and zero the rest.
 typedef struct gs_ms_checker {
   const gs_ms_source *source;
   // Is told of a hit or a sample, which it borrows. False means that no more are wanted.
   bool (*tell)(void *context, gs_pb_target_event *event);
   void *context;
-  bool explains_all;  // the first hit of every group gets a cause, not only each watch's first
+  bool explains_all;         // the first hit of every group gets a cause, not only each watch's first
+  gs_ms_coverage *coverage;  // is told what cannot be checked; may be NULL
 
+  uint64_t tensors;  // that a watch has been asked of
   const gs_ms_run *run;
   uint64_t run_serial, groups;
   gs_map versions;                    // of parameters: how often each has been updated

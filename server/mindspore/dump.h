@@ -2,6 +2,7 @@
 #ifndef GS_MINDSPORE_DUMP_H
 #define GS_MINDSPORE_DUMP_H
 
+#include "mindspore/coverage.h"
 #include "mindspore/records.h"
 
 // What is known of a root beside its graph.
@@ -29,6 +30,7 @@ typedef struct gs_ms_rank {
   gs_arena arena;
 
   gs_ms_source source;
+  gs_ms_coverage coverage;
   size_t present;  // the run that a query means when it names no step
   struct gs_ms_listing *listings[2];
   gs_tensor *loaded;     // the latest, since a browser asks tile after tile

@@ -73,7 +73,8 @@ static void introduce(gs_job *job) {
   job->introduced = true;
   job->on_gpu = !strcmp(job->status->backend, "GPU");
   job->steps = GS_MAX(job->status->step, 0);
-  job->rules = (gs_ms_rules){.refusals = refusals, .refusal_count = job->on_gpu ? 1 : 2};
+  job->rules =
+      (gs_ms_rules){.refusals = refusals, .refusal_count = job->on_gpu ? 1 : 2, .coverage = &job->coverage};
   char about[200] = "";
   gs_append(about, sizeof about, "MindSpore%s%s on %s, device %.*s", *job->version ? " " : "", job->version,
             job->status->backend, (int)strcspn(job->status->device, ":"), job->status->device);
@@ -83,8 +84,8 @@ static void introduce(gs_job *job) {
             .n_notes = job->greeted ? 1 : 2, .notes = notes, .waits = job->greeted,
             .n_refusals = job->rules.refusal_count, .refusals = refusals);
   if (job->line->server.address)
-    job->detached = gs_ms_link_open(job->line->server, &hello, &job->roots, &job->line->mailbox, &job->link,
-                                    &(gs_error){0}) != GS_OK;
+    job->detached = gs_ms_link_open(job->line->server, &hello, &job->roots, &job->coverage.unchecked,
+                                    &job->line->mailbox, &job->link, &(gs_error){0}) != GS_OK;
 }
 
 // A GPU counts a run before it pauses at its end. It skips that pause when it is going by kernels.
@@ -97,6 +98,7 @@ static gs_job_pause classify(const gs_job *job, uint64_t kernel_hash) {
 
 static void finish_run(gs_job *job, bool outputs) {
   if (job->current) job->current->run.is_over = true, job->current->runs_done++;
+  if (job->current) job->coverage.tensors += job->current->watched_tensors;
   gs_job_check_reports(job, outputs, true);
   job->steps++;
   job->in_run = job->stepped_in_run = false;
@@ -219,7 +221,7 @@ static void take_pause(gs_job *job) {
 void gs_ms_job_serve(gs_ms_line *line) {
   gs_job *job = &(gs_job){.line = line};
   job->source = gs_job_source(job);
-  job->checker = (gs_ms_checker){&job->source, on_event, .context = job};
+  job->checker = (gs_ms_checker){&job->source, on_event, .context = job, .coverage = &job->coverage};
   while (await_pause(job, job->introduced ? GS_MS_COMMAND : 0)) take_pause(job);
   if (job->finished) gs_job_record_end(job, false, false);
   gs_ms_link_close(job->link);
@@ -227,6 +229,7 @@ void gs_ms_job_serve(gs_ms_line *line) {
   gs_job_free_watchpoints(job);
   gs_ms_rules_free(&job->rules);
   gs_ms_checker_free(&job->checker);
+  gs_unchecked_set_free(&job->coverage.unchecked);
   gs_job_free_roots(job);
   gs_ms_letter_free(job->answer);
   gs_message_free(job->status);

@@ -5,9 +5,10 @@
 #include "mindspore/job_state.h"
 
 void gs_job_record_end(gs_job *job, bool killed, bool detached) {
+  gs_pb_coverage coverage = gs_ms_coverage_encode(&job->coverage);
   GS_MS_RECORD(job->link, END,
                .end = &GS_PB(end, .steps = job->steps + (job->finished && job->in_run), .killed = killed,
-                             .detached = detached));
+                             .detached = detached, .coverage = &coverage));
   gs_ms_link_close(job->link);
   job->link = NULL;
 }

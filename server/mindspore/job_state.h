@@ -19,6 +19,7 @@ typedef struct gs_job_root {
   gs_ms_run run;  // its latest, or else its first
   int64_t runs_done;
   size_t part_count;
+  uint64_t watched_tensors;  // the job checks so many in each run, and reports only those that pass a filter
 } gs_job_root;
 
 // A kernel graph, as it came.
@@ -59,6 +60,7 @@ typedef struct gs_job {
   gs_ms_source source;
   gs_ms_rules rules;
   gs_ms_checker checker;
+  gs_ms_coverage coverage;
   gs_job_pause pause;
   uint64_t kernel_hash;           // of the latest pause's kernel
   bool stepping, stepped_in_run;  // by kernels: the latest order did, and one has stopped in this run

@@ -80,6 +80,20 @@ static void install(gs_job *job, gs_ms_rule *rule) {
   gs_arena_free(&arena);
 }
 
+static uint64_t count_watched(gs_job *job, const gs_ms_root *root) {
+  gs_ms_sites sites = {0};
+  gs_map values = {0};
+  GS_EACH (rule, job->rules.list) {
+    sites.count = 0;
+    if ((*rule)->watch) gs_ms_rule_sites(*rule, root, &sites);
+    GS_EACH (site, sites) gs_map_put_id(&values, site->value, job);
+  }
+  uint64_t count = values.count;
+  gs_map_free(&values);
+  gs_vector_free(&sites);
+  return count;
+}
+
 void gs_job_sync(gs_job *job) {
   while (job->strangers.count) remove_watchpoint(job, job->strangers.items[--job->strangers.count]);
   bool roots_changed = job->synced_roots != job->root_changes;
@@ -96,6 +110,7 @@ void gs_job_sync(gs_job *job) {
     if (roots_changed || (*rule)->is_new) install(job, *rule);
     (*rule)->is_new = false;
   }
+  GS_EACH (root, job->states) (*root)->watched_tensors = count_watched(job, (*root)->run.root);
 }
 
 // Those of an earlier server would pause the job for ever after.

@@ -24,6 +24,7 @@ struct gs_ms_link {
   gs_ms_server server;
   gs_pb_hello *hello;
   const gs_ms_roots *roots;
+  gs_unchecked_set *unchecked;
   gs_ms_mailbox *mailbox;
 
   gs_channel *control, *bulk;  // so that a command never queues behind a tensor
@@ -34,8 +35,8 @@ struct gs_ms_link {
   atomic_bool broken;
 
   GS_VECTOR(gs_pb_target_event *) events;  // not yet acknowledged
-  size_t sent;
-  uint64_t last_event, dropped_hits;
+  size_t sent, unchecked_recorded;
+  uint64_t last_event, dropped_hits, acknowledged_hits;
   GS_VECTOR(gs_pb_run_span *) spans;  // each root's latest
   gs_pb_position *position;
   gs_pb_work *work;
@@ -150,7 +151,11 @@ static gs_status dial(gs_ms_link *link, gs_error *err) {
   if (status == GS_OK) status = gs_stream_open(link->control, GS_LINK_SERVICE "Attach", &link->stream, err);
   if (status != GS_OK) return hang_up(link, err), status;
   gs_stream_limit(link->stream, WELCOME_TIMEOUT_NS);
-  SEND(link, HELLO, .hello = link->hello);
+  gs_pb_hello hello = *link->hello;
+  hello.unchecked = link->unchecked->items;
+  hello.n_unchecked = link->unchecked->count;
+  hello.acknowledged_hits = link->acknowledged_hits;
+  SEND(link, HELLO, .hello = &hello);
   if (!read_command(link)) {
     GS_TRY(hang_up(link, err));
     return gs_fail(err, GS_UNAVAILABLE, "the server at %s hung up", link->server.address);
@@ -168,14 +173,15 @@ static gs_status dial(gs_ms_link *link, gs_error *err) {
 }
 
 gs_status gs_ms_link_open(gs_ms_server server, const gs_pb_hello *hello, const gs_ms_roots *roots,
-                          gs_ms_mailbox *mailbox, gs_ms_link **out_link, gs_error *err) {
+                          gs_unchecked_set *unchecked, gs_ms_mailbox *mailbox, gs_ms_link **out_link,
+                          gs_error *err) {
   char id[ID_DIGITS + 1];
   GS_TRY(gs_random_hex(id, ID_DIGITS, err));
   gs_pb_hello named = *hello;
   named.id = id;
   gs_ms_link *link = malloc(sizeof *link);
   if (!link) return gs_out_of_memory(err);
-  *link = (gs_ms_link){server, gs_message_clone(&named, NULL), roots, .mailbox = mailbox};
+  *link = (gs_ms_link){server, gs_message_clone(&named, NULL), roots, unchecked, .mailbox = mailbox};
   gs_status status = link->hello ? dial(link, err) : gs_out_of_memory(err);
   if (status == GS_OK)
     *out_link = link;
@@ -223,15 +229,34 @@ void gs_ms_link_send_graph(gs_ms_link *link, const gs_ms_root *root) {
 static void forget_acknowledged(gs_ms_link *link) {
   gs_pb_target_event **events = link->events.items;
   size_t done = 0;
-  while (done < link->events.count && events[done]->number <= link->acknowledged)
-    gs_message_free(events[done++]);
+  for (; done < link->events.count && events[done]->number <= link->acknowledged; done++) {
+    if (events[done]->body_case == GS_TARGET_EVENT(HIT)) link->acknowledged_hits += events[done]->hit->count;
+    gs_message_free(events[done]);
+  }
   if (!done) return;
   memmove(events, events + done, (link->events.count -= done) * sizeof *events);
   link->sent -= GS_MIN(link->sent, done);
 }
 
+static bool enqueue(gs_ms_link *link, const gs_pb_target_event *event) {
+  gs_pb_target_event *copy = gs_vector_reserve(&link->events, 1) ? gs_message_clone(event, NULL) : NULL;
+  if (!copy) return false;
+  copy->number = ++link->last_event;
+  link->events.items[link->events.count++] = copy;
+  link->changed = true;
+  return true;
+}
+
+static void enqueue_unchecked(gs_ms_link *link) {
+  while (link->unchecked_recorded < link->unchecked->count &&
+         enqueue(link, &GS_PB(target_event, .body_case = GS_TARGET_EVENT(UNCHECKED),
+                              .unchecked = link->unchecked->items[link->unchecked_recorded])))
+    link->unchecked_recorded++;
+}
+
 void gs_ms_link_flush(gs_ms_link *link) {
   if (!link) return;
+  enqueue_unchecked(link);
   link->flushed_ns = gs_monotonic_ns();
   link->changed = false;
   forget_acknowledged(link);
@@ -256,12 +281,9 @@ void gs_ms_link_attend(gs_ms_link *link) {
 }
 
 void gs_ms_link_record(gs_ms_link *link, const gs_pb_target_event *event) {
-  gs_pb_target_event *copy =
-      link && gs_vector_reserve(&link->events, 1) ? gs_message_clone(event, NULL) : NULL;
-  if (!copy) return;
-  copy->number = ++link->last_event;
-  link->events.items[link->events.count++] = copy;
-  link->changed = true;
+  if (!link) return;
+  enqueue_unchecked(link);
+  if (!enqueue(link, event)) link->dropped_hits += event->body_case == GS_TARGET_EVENT(HIT);
 }
 
 void gs_ms_link_reply(gs_ms_link *link, uint64_t command, gs_status status, const gs_error *err) {

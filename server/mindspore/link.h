@@ -5,8 +5,8 @@
 #define GS_MINDSPORE_LINK_H
 
 #include "base/clock.h"
+#include "mindspore/coverage.h"
 #include "mindspore/mailbox.h"
-#include "mindspore/source.h"
 
 #define GS_MS_ATTEND_NS (GS_NS_PER_S / 10)
 
@@ -19,8 +19,10 @@ typedef struct gs_ms_server {
 } gs_ms_server;
 
 // Copies the hello and gives it an id, and borrows the rest. The Welcome is in the mailbox when it returns.
+// Whatever is added to `unchecked` goes out before the next event.
 gs_status gs_ms_link_open(gs_ms_server server, const gs_pb_hello *hello, const gs_ms_roots *roots,
-                          gs_ms_mailbox *mailbox, gs_ms_link **out_link, gs_error *err);
+                          gs_unchecked_set *unchecked, gs_ms_mailbox *mailbox, gs_ms_link **out_link,
+                          gs_error *err);
 
 // Both wait briefly until the server has every event. A target that has recorded no end is then lost.
 void gs_ms_link_drain(gs_ms_link *link);

@@ -22,13 +22,6 @@ static void remove_at(gs_ms_rules *rules, size_t index) {
   rules->changes++;
 }
 
-static bool asks_for(const gs_ms_rule *rule, const char *what) {
-  const gs_watch *watch = rule->breakpoint ? rule->breakpoint->condition : rule->watch;
-  for (size_t i = 0; watch && i < watch->condition.test_count; i++)
-    if (!strcmp(gs_quantity_names[watch->condition.tests[i].quantity], what)) return true;
-  return rule->breakpoint && !strcmp(what, "breakpoint");
-}
-
 static gs_status parse(const gs_ms_rules *rules, gs_ms_rule *rule, gs_error *err) {
   const gs_pb_rule *message = rule->message;
   if (!message) return gs_out_of_memory(err);
@@ -39,12 +32,11 @@ static gs_status parse(const gs_ms_rules *rules, gs_ms_rule *rule, gs_error *err
     GS_TRY(gs_breakpoint_parse(given->text, given->condition, given->root, given->ignore, &rule->breakpoint,
                                err));
   }
-  for (size_t i = 0; i < rules->refusal_count; i++) {
-    const gs_pb_refusal *refusal = rules->refusals[i];
-    if (asks_for(rule, refusal->what))
-      return gs_fail(err, GS_UNIMPLEMENTED, "'%s' cannot be checked: %s", refusal->what, refusal->reason);
-  }
-  return GS_OK;
+  const gs_pb_refusal *refusal =
+      gs_rule_find_refusal(rule->watch, rule->breakpoint, rules->refusals, rules->refusal_count);
+  return refusal
+             ? gs_fail(err, GS_UNIMPLEMENTED, "'%s' cannot be checked: %s", refusal->what, refusal->reason)
+             : GS_OK;
 }
 
 static bool is_same_rule(const gs_pb_rule *a, const gs_pb_rule *b) {
@@ -52,7 +44,7 @@ static bool is_same_rule(const gs_pb_rule *a, const gs_pb_rule *b) {
 }
 
 // One that has not changed is left alone, so that it keeps its counts.
-gs_status gs_ms_rules_set(gs_ms_rules *rules, const gs_pb_rule *message, gs_error *err) {
+static gs_status set(gs_ms_rules *rules, const gs_pb_rule *message, gs_error *err) {
   if (!message->sort_case) return gs_fail(err, GS_UNIMPLEMENTED, "unknown sort of rule");
   for (size_t i = rules->list.count; i--;) {
     const gs_pb_rule *held = rules->list.items[i]->message;
@@ -67,7 +59,15 @@ gs_status gs_ms_rules_set(gs_ms_rules *rules, const gs_pb_rule *message, gs_erro
       (gs_ms_rule){.message = gs_message_clone(message, NULL), .serial = ++rules->changes, .is_new = true};
   gs_status status = parse(rules, rule, err);
   if (status == GS_OK && !gs_vector_push(&rules->list, rule)) status = gs_out_of_memory(err);
-  if (status != GS_OK) destroy(rule);
+  if (status != GS_OK) return destroy(rule), status;
+  if (rules->coverage) rules->coverage->watches += rule->watch != NULL;
+  return GS_OK;
+}
+
+gs_status gs_ms_rules_set(gs_ms_rules *rules, const gs_pb_rule *message, gs_error *err) {
+  gs_status status = set(rules, message, err);
+  if (status != GS_OK)
+    gs_ms_report_unchecked(rules->coverage, NULL, err->message, "%s", gs_rule_name_of(message).text);
   return status;
 }
 

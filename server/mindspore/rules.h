@@ -3,7 +3,7 @@
 #ifndef GS_MINDSPORE_RULES_H
 #define GS_MINDSPORE_RULES_H
 
-#include "mindspore/source.h"
+#include "mindspore/coverage.h"
 
 typedef struct gs_ms_site {
   struct gs_ms_rule *rule;
@@ -37,10 +37,11 @@ typedef struct gs_ms_rules {
   GS_VECTOR(gs_ms_rule *) list;
   gs_pb_refusal *const *refusals;  // borrowed
   size_t refusal_count;
-  uint64_t changes;  // rises with each
+  gs_ms_coverage *coverage;  // borrowed; NULL if nobody is told what these leave unchecked
+  uint64_t changes;          // rises with each
 } gs_ms_rules;
 
-// Adds, replaces or removes a rule. It fails if that is refused.
+// Adds, replaces or removes a rule. A failure, such as a refusal, is also reported as unchecked.
 gs_status gs_ms_rules_set(gs_ms_rules *rules, const gs_pb_rule *message, gs_error *err);
 
 // Replaces all but those whose ids are GS_FIRST_LOCAL_ID and above.

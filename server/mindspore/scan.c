@@ -1,5 +1,6 @@
 #include "mindspore/scan.h"
 
+#include "base/terminal.h"
 #include "debug/match.h"
 
 gs_status gs_ms_rules_add_local(gs_ms_rules *rules, const char *watch, gs_error *err) {
@@ -27,8 +28,8 @@ gs_status gs_ms_scan_rank(gs_ms_rank *rank, gs_ms_rules *rules, gs_ms_scan *scan
   for (size_t i = 0; room && i < rank->roots.count; i++)
     gs_ms_sites_sort(&sites[i]), any |= sites[i].count > 0;
 
-  gs_ms_checker checker = {&rank->source, scan->tell, scan->context, scan->explains_all,
-                           .groups = scan->groups};
+  gs_ms_checker checker = {&rank->source,      scan->tell,      scan->context,
+                           scan->explains_all, rules->coverage, .groups = scan->groups};
   for (size_t done = 0; room && any && done < rank->runs.count; done++) {
     const gs_ms_run *run = &rank->runs.items[done].run;
     size_t at = 0;
@@ -38,6 +39,14 @@ gs_status gs_ms_scan_rank(gs_ms_rank *rank, gs_ms_rules *rules, gs_ms_scan *scan
       break;
   }
   scan->groups = checker.groups;
+  if (rules->coverage) rules->coverage->tensors += checker.tensors;
+  if (rank->unreadable.count) {
+    gs_error why;
+    gs_error_set(&why, "%s could not be read, such as %s", gs_amount(rank->unreadable.count, "file").text,
+                 rank->first_failure.message);
+    gs_ms_report_unchecked(rules->coverage, NULL, why.message, "some tensors of the dump");
+  }
+  if (!room) gs_ms_report_unchecked(rules->coverage, NULL, "out of memory", "the dump");
   gs_ms_checker_free(&checker);
   for (size_t i = 0; sites && i < rank->roots.count; i++) gs_vector_free(&sites[i]);
   free(sites);

@@ -17,9 +17,10 @@ typedef struct gs_ms_scan {
 // Takes the rules that are new, and leaves them old.
 gs_status gs_ms_scan_rank(gs_ms_rank *rank, gs_ms_rules *rules, gs_ms_scan *scan, gs_error *err);
 
-// Rules with the rank's refusals, and so far nothing else.
-static inline gs_ms_rules gs_ms_rank_rules(const gs_ms_rank *rank) {
-  return (gs_ms_rules){.refusals = rank->refusals.items, .refusal_count = rank->refusals.count};
+// Rules with the rank's refusals, and so far nothing else. `coverage` is the rank's, or NULL for a trial.
+static inline gs_ms_rules gs_ms_rank_rules(const gs_ms_rank *rank, gs_ms_coverage *coverage) {
+  return (gs_ms_rules){
+      .refusals = rank->refusals.items, .refusal_count = rank->refusals.count, .coverage = coverage};
 }
 
 // Fails, saying why, if the watch applies to nothing in the rank.

@@ -65,3 +65,31 @@ def test_ranks_and_who_waits(served, attach):
     assert [(each["rank"], each["tensor"]) for each in served.json("hits")] == [(1, "logged"), (0, "reduced")]
     assert "logged" in (text := served.text("hits")) and "reduced" in text
     assert only(served.json("hits", "--target", "train/0"), "hit")["tensor"] == "reduced"
+
+
+def test_a_job_is_not_clean_if_any_rank_left_something_unchecked(served, attach):
+    def ending(*whats):
+        bodies = [{"unchecked": {"what": what, "reason": "why"}} for what in whats]
+        bodies.append({"end": {"coverage": {"unchecked": len(whats)}}})
+        return [body | {"number": number} for number, body in enumerate(bodies, 1)]
+
+    ranks = attach(0), attach(1)
+    ranks[0](events=ending("both"))
+    ranks[1](events=ending("both", "one"))
+    eventually(lambda: [t["state"] for t in served.json("targets")] == ["ended", "ended"])
+    answers = {command: served.json(command) for command in ("where", "pause", "hits")}
+    for events in answers.values():
+        assert sorted(event["what"] for event in events if event["event"] == "unchecked") == ["both", "one"]
+    assert only(answers["where"], "end")["unchecked"] == only(answers["pause"], "end")["unchecked"] == 2
+
+
+@pytest.mark.parametrize("links", [0, 1])
+def test_an_unsure_cause_gives_no_advice(served, attach, links):
+    event = hit(1, 4, "logged")
+    link = {"role": "origin", "position": {"node": "log"}, "element": {"tensor": "logged"}}
+    event["hit"]["cause"] = {"path": [link] * links, "reason": "Lost.", "remedy": "Guess.", "unsure": True}
+    attach(0)(events=[event])
+    eventually(lambda: served.json("targets"))
+    cause = only(served.json("why"), "cause")
+    assert cause["unsure"] and "remedy" not in cause
+    assert (text := served.text("why")).startswith("Unsure: Lost.") and "Guess" not in text

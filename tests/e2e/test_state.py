@@ -187,7 +187,8 @@ def test_a_file_of_the_first_format_opens_whole(rig):
     rig.serve("--state", "state")
     assert [(watch["text"], watch["hits"]) for watch in rig.json("watch", "list")] == [("fault", 1)]
     assert only(rig.json("break", "list"), "break")["text"] == "never"
-    assert only(rig.json("where"), "end")["steps"] == 1
+    [end] = rig.json("where")
+    assert end["steps"] == 1 and "unchecked" not in end, "its target never said what it had checked"
     assert only(rig.json("why"), "cause")["node"] == "/layer/log"
     assert only(rig.json("history", "product"), "history")["samples"] == 1
     np.testing.assert_array_equal(rig.json("print", "product")[0]["values"], programs.X @ programs.W)
@@ -215,7 +216,8 @@ def test_a_live_target_is_trimmed_to_the_budget(rig):
     rig.launch(*noisy(rig.folder, 64), "--steps", 15000).finish(3)
     settle(rig)
     assert "target 'noisy' loses some" in rig.server.err
-    hits, target = rig.json("hits"), only(rig.json("targets"), "target")
+    (*hits, unchecked), target = rig.json("hits"), only(rig.json("targets"), "target")
+    assert unchecked["what"] == "the details of some hits"
     assert hits[0]["step"] == 0 and sum(hit["count"] for hit in hits) + target["dropped_hits"] == 15000
     stop(rig, signal.SIGTERM)
     assert (rig.folder / "state/state.db").stat().st_size <= MIB

@@ -50,7 +50,7 @@ static void ask(gs_ms_rank *rank, gs_pb_query query) {
 static void explore(gs_ms_rank *rank) {
   static const char *const watches[] = {"fault", "overflow or zeros > 0 for 2 steps", "change > 0"};
   gs_error err;
-  gs_ms_rules rules = gs_ms_rank_rules(rank);
+  gs_ms_rules rules = gs_ms_rank_rules(rank, &rank->coverage);
   for (size_t i = 0; i < GS_COUNT(watches); i++) gs_ms_rules_add_local(&rules, watches[i], &err);
   gs_ms_scan_rank(rank, &rules, &(gs_ms_scan){take_event, always, .explains_all = true}, &err);
   gs_ms_rules_free(&rules);

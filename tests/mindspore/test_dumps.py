@@ -49,10 +49,35 @@ def test_the_first_bad_node_is_found(rig, path, layout):
 
 def test_a_healthy_dump_and_one_ranks_folder(rig, path):
     assert (
-        rig.text("open", write_dump(path, TURNS) / "rank_0", "--why")
-        == "No hit in 9 runs of 2 roots, in 9 steps.\n"
+        rig.text("open", write_dump(path, TURNS) / "rank_0", "--why").splitlines()[0]
+        == "No hit in 9 runs of 2 roots, in 9 steps."
     )
-    assert "matches nothing" in rig.start("open", path, "--watch", "nan op Conv2D").finish().err
+    end = only(rig.json("open", path, "--strict", "--watch", "nan op Log"), "end")
+    assert (end["tensors"], end["watches"], end["unchecked"]) == (
+        2 * TURNS.count(0),
+        1,
+        0,
+    )  # input and output
+
+
+def test_what_a_dump_leaves_unchecked_is_named(served, path):
+    write_dump(path, TURNS)
+    idle = "--watch", "nan op Conv2D"
+    process = served.start("open", path, *idle).finish()
+    assert "matches nothing" in process.err and process.out.endswith("; 1 thing unchecked\n")
+    events = served.json("open", path, *idle, "--strict", status=4)
+    assert only(events, "unchecked")["what"] == "the watch 'nan op Conv2D'"
+    served.json("open", path, *idle, "--watch", "max > 0", "--strict", status=3)
+
+    next(path.rglob("Log*output*.npy")).write_bytes(b"junk")
+    assert "could not be read" in only(served.json("open", path, "--strict", status=4), "unchecked")["reason"]
+    show(served, path, "--server", served.grpc, "--watch", "nan op Log")
+    events = served.json("where")
+    assert "could not be read" in only(events, "unchecked")["reason"]
+    end = only(events, "end")
+    assert (end["tensors"], end["watches"], end["unchecked"]) == (2 * TURNS.count(0) - 1, 1, 1)
+    served.json("watch", "add", "inf op Tanh")
+    eventually(lambda: only(served.json("where"), "end")["watches"] == 2)
 
 
 def test_watches_are_checked_in_every_step(rig, path):

@@ -225,9 +225,26 @@ def test_what_a_job_cannot_do_is_refused_by_name(rig, start):
     ):
         process = rig.start(*command).finish()
         assert f"refuses '{name}'" in process.out + process.err
-    assert "only between runs" in only(rig.json("step"), "stop")["message"]
+    *unchecked, stop = rig.json("step")
+    assert [each["what"] for each in unchecked] == [
+        "the watch 'nan and iteration > 3'",
+        "the breakpoint '**'",
+    ]
+    assert "only between runs" in stop["message"]
     assert "cannot go back" in rig.error("back")
     assert not job.watchpoints
+
+
+def test_a_job_ends_with_what_it_checked(rig, start):
+    start()
+    for watch in "nan op Log", "inf op Log":
+        rig.json("watch", "add", watch)
+    end = only(rig.json("continue"), "end")
+    assert (end["tensors"], end["watches"], end["unchecked"]) == (
+        2 * TURNS.count(0),
+        2,
+        0,
+    )  # input and output
 
 
 def test_a_tensor_too_large_to_send_gives_its_statistics(rig, start):

@@ -36,7 +36,7 @@ export function askWhy(asked: Request<"why">): void {
   startJob("Following it back", async (target, abort) => {
     const cause = await server.call("why", { ...asked, target }, abort);
     const origin = cause.path[cause.origin];
-    if (!origin && !cause.remedy) return tell(cause.reason);
+    if (!origin && !cause.remedy && !cause.unsure) return tell(cause.reason);
     finding.value = { kind: "cause", asked, cause };
     if (origin) selectLink(origin);
   });

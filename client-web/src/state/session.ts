@@ -6,6 +6,7 @@ import { Target_State } from "../protocol";
 import type { Preset, Target } from "../protocol";
 import { formatAddress, parseAddress } from "./address";
 import type { Address } from "./address";
+import { gapsOf } from "./coverage";
 import { ranksOf } from "./ranks";
 import { EMPTY_STORE, applyEvent } from "./store";
 
@@ -52,6 +53,7 @@ export const target = computed(() => {
     all.find(({ member }) => member && String(member.rank) === rank) ?? all.find((each) => each.id === id) ?? all[0]
   );
 });
+export const gaps = computed(() => gapsOf(ranks.value));
 export const targetId = computed(() => target.value?.id ?? "");
 export const live = computed(() => isLive(target.value));
 export const running = computed(() => target.value?.state === Target_State.RUNNING);

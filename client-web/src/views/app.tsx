@@ -5,6 +5,7 @@ import { commands } from "../state/commands";
 import { finding } from "../state/findings";
 import { selected } from "../state/selection";
 import { link, loaded, pins, target } from "../state/session";
+import { Coverage } from "./coverage";
 import { CausePane } from "./findings/cause";
 import { DiffPane } from "./findings/diff";
 import { PrecisionPane } from "./findings/precision";
@@ -57,6 +58,7 @@ function Work() {
     <>
       <div class="centre">
         <Ranks />
+        <Coverage />
         <GraphPane />
         <Finding />
         {pins.value.length > 0 && <History />}

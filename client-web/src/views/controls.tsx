@@ -204,3 +204,11 @@ export function SummaryLine({ summary }: { summary: Summary }) {
     </p>
   );
 }
+
+export function Unsure() {
+  return (
+    <span class="badge unsure" title="The true origin may lie elsewhere.">
+      unsure
+    </span>
+  );
+}

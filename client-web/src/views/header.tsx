@@ -6,7 +6,19 @@ import { ONLOOKER, continueOrPause, control, resume, stepCount } from "../state/
 import { studyDiff, studyPrecision } from "../state/findings";
 import { jobName } from "../state/ranks";
 import { selectPosition } from "../state/selection";
-import { address, archived, can, link, live, readOnly, running, steerable, target, targets } from "../state/session";
+import {
+  address,
+  archived,
+  can,
+  gaps,
+  link,
+  live,
+  readOnly,
+  running,
+  steerable,
+  target,
+  targets,
+} from "../state/session";
 import { toggleTheme } from "../state/theme";
 import { canTravel, travel } from "../state/travel";
 import { Icon, IconButton, Menu, Select } from "./controls";
@@ -122,6 +134,7 @@ function Where({ shown }: { shown: Target }) {
       <span class={`state ${state.toLowerCase()}`} role="status">
         {state}
       </span>
+      {gaps.value.length > 0 && <span class="badge unchecked">{gaps.value.length} unchecked</span>}
       {end && !archived.value ? (
         <span class="muted">after {plural(end.steps, "step")}</span>
       ) : (

@@ -199,6 +199,104 @@ static void large_reports_take_turns_and_survive_a_crash(void **state) {
   for (size_t i = 0; i < GS_COUNT(links); i++) assert_int_equal(list->targets[i]->hits, 1);
 }
 
+static gs_pb_unchecked *an_unchecked(char *what) {
+  return gs_arena_copy(&arena, &GS_PB(unchecked, .what = what, .reason = "why"), 1, sizeof(gs_pb_unchecked));
+}
+
+static void what_is_unchecked_is_kept_once_and_bounded(void **state) {
+  (void)state;
+  gs_pb_unchecked *first = an_unchecked("first");
+  gs_call *link = greet(GS_PB(hello, .id = "a", .n_unchecked = 1, .unchecked = &first));
+  TELL(link, 1, UNCHECKED, .unchecked = first);
+  assert_int_equal(the_target()->n_unchecked, 1);
+  for (uint64_t n = 2; n < 500; n++)
+    TELL(link, n, UNCHECKED, .unchecked = an_unchecked(gs_arena_format(&arena, "%-300d", (int)n)));
+  const gs_pb_target *target = the_target();
+  assert_int_equal(target->n_unchecked, 80);
+  assert_string_equal(target->unchecked[0]->what, "first");
+  assert_int_equal(strlen(target->unchecked[1]->what), 255);
+  assert_string_equal(target->unchecked[79]->what, "more things");
+}
+
+static void an_outcome_has_the_news_and_the_last_has_all(void **state) {
+  (void)state;
+  gs_call *link = attach("a", true);
+  TELL(link, 1, UNCHECKED, .unchecked = an_unchecked("early"));
+  TELL(link, 2, STOP, .stop = &GS_PB(stop, .number = 1));
+  gs_call *one = ASK("Resume", resume_request, ), *other = ASK("Resume", resume_request, );
+  TELL(link, 3, STOP, .stop = &GS_PB(stop, .number = 2));
+  assert_int_equal(HEAR(one, outcome)->n_unchecked, 1);
+  assert_int_equal(HEAR(other, outcome)->n_unchecked, 1);
+
+  one = ASK("Resume", resume_request, );
+  TELL(link, 4, UNCHECKED, .unchecked = an_unchecked("late"));
+  TELL(link, 5, STOP, .stop = &GS_PB(stop, .number = 3));
+  const gs_pb_outcome *outcome = HEAR(one, outcome);
+  assert_int_equal(outcome->n_unchecked, 1);
+  assert_string_equal(outcome->unchecked[0]->what, "late");
+
+  one = ASK("Resume", resume_request, );
+  TELL(link, 6, END, .end = &GS_PB(end, ));
+  assert_int_equal(HEAR(one, outcome)->n_unchecked, 2);
+}
+
+static void a_confirmed_rule_waits_for_the_targets_but_not_for_ever(void **state) {
+  (void)state;
+  gs_call *links[] = {attach("a", false), attach("b", false)};
+  gs_call *add = ASK("AddWatch", watch, .text = "nan", .confirm = true);
+  TELL(links[0], 1, REPLY, .reply = &GS_PB(reply, .command = HEAR(links[0], command)->id));
+  assert_false(add->finished);
+  TELL(links[1], 1, UNCHECKED, .unchecked = an_unchecked("the watch 'nan'"));
+  TELL(links[1], 2, REPLY,
+       .reply = &GS_PB(reply, .command = HEAR(links[1], command)->id, .code = GS_INTERNAL));
+  assert_string_equal(HEAR(add, watch)->warning, "target 'net-2' has left it unchecked: why");
+
+  gs_call_close(ASK("AddWatch", watch, .text = "inf", .confirm = true));
+  add = ASK("AddBreakpoint", breakpoint, .text = "n", .confirm = true);
+  gs_hub_tick(hub, GS_NS_PER_S - 1);
+  assert_false(add->finished);
+  gs_hub_tick(hub, GS_NS_PER_S);
+  assert_int_equal(HEAR(add, breakpoint)->id, 1);
+}
+
+static void a_refused_rule_is_unchecked_whichever_came_first(void **state) {
+  (void)state;
+  ASK("AddWatch", watch, .text = "change > 1");
+  gs_pb_refusal *refusal = &GS_PB(refusal, .what = "absmax", .reason = "no elements");
+  ASK("AddWatch", watch, .text = "absmax > 1");
+  greet(GS_PB(hello, .id = "a", .name = "net", .n_refusals = 1, .refusals = &refusal));
+  gs_call *add = ASK("AddBreakpoint", breakpoint, .text = "n", .condition = "absmax > 2", .confirm = true);
+  assert_string_equal(HEAR(add, breakpoint)->warning, "target 'net' refuses 'absmax': no elements");
+  const gs_pb_target *target = the_target();
+  assert_int_equal(target->n_unchecked, 2);
+  assert_string_equal(target->unchecked[0]->what, "the watch 'absmax > 1'");
+  assert_string_equal(target->unchecked[1]->what, "the breakpoint 'n' if absmax > 2");
+}
+
+static void a_watch_that_a_target_ran_without_is_unchecked(void **state) {
+  (void)state;
+  ASK("AddWatch", watch, .text = "nan");
+  gs_call *link = attach("a", false);
+  ASK("AddWatch", watch, .text = "inf");  // into a connection that is already dead
+  gs_call_close(link);
+  attach("a", false);
+  const gs_pb_target *target = the_target();
+  assert_int_equal(target->n_unchecked, 1);
+  assert_string_equal(target->unchecked[0]->what, "the watch 'inf'");
+}
+
+static void what_the_server_cannot_take_in_is_unchecked(void **state) {
+  (void)state;
+  gs_call *link = attach("a", false);
+  TELL(link, 1, HIT, .hit = &GS_PB(hit, .count = 3));
+  tell(link, &GS_PB(target_event, .number = 2));  // of a sort that is yet to be invented
+  TELL(link, 3, END, .end = &GS_PB(end, .coverage = &GS_PB(coverage, )));
+  const gs_pb_target *target = the_target();
+  assert_true(target->hits == 3 && target->dropped_hits == 3);
+  assert_int_equal(target->n_unchecked, 2);
+  assert_int_equal(target->end->coverage->unchecked, 2);
+}
+
 static void assert_refused(const gs_call *call, const char *words) {
   assert_int_equal(call->status, GS_RESOURCE_EXHAUSTED);
   assert_non_null(strstr(call->message, words));
@@ -244,6 +342,12 @@ int main(void) {
       TEST(the_oldest_ended_targets_are_forgotten),
       TEST(an_archive_answers_while_it_is_connected),
       TEST(past_the_limit_on_hits_targets_fold_and_clients_get_snapshots),
+      TEST(what_is_unchecked_is_kept_once_and_bounded),
+      TEST(an_outcome_has_the_news_and_the_last_has_all),
+      TEST(a_confirmed_rule_waits_for_the_targets_but_not_for_ever),
+      TEST(a_refused_rule_is_unchecked_whichever_came_first),
+      TEST(a_watch_that_a_target_ran_without_is_unchecked),
+      TEST(what_the_server_cannot_take_in_is_unchecked),
       TEST(past_each_limit_comes_a_refusal),
       TEST(watches_are_limited),
       TEST(large_reports_take_turns_and_survive_a_crash),

@@ -50,6 +50,20 @@ suite("what has ended", {
     await shows(tensor(page), /only the tensors of its hits were kept/);
   },
 
+  async "shows what went unchecked from the start, and what was checked at the end"(rig) {
+    const page = await rig.attach(
+      model("faulty.json"),
+      "--watch",
+      "nan on <b>nowhere",
+      "--watch",
+      "nan on aside kind activation",
+    );
+    await shows(page.getByLabel("Unchecked"), /^Not checked the watch 'nan on <b>nowhere'.* matches nothing/);
+    await button(page, "Continue").click();
+    await shows(page.locator(".where"), /^Ended 1 unchecked after/);
+    await shows(page.getByLabel("Coverage"), /^Checked 10 tensors in 10 full steps with 2 watches; 1 thing unchecked$/);
+  },
+
   async "shows the server's notices until they are dismissed"(rig) {
     await rig.end(rig.server);
     await rig.serve("--disk-budget", "1M");

@@ -44,6 +44,14 @@ const why = (page) => page.getByLabel("Why", { exact: true });
 const tensor = (page) => page.getByLabel("Tensor", { exact: true });
 
 suite("a training job", {
+  async "shows an unsure cause as unsure, and gives no advice"(rig) {
+    attach(rig, WHOLE).stopAtHit(fault({ unsure: true, remedy: "Add an epsilon." }));
+    const page = await rig.open();
+    await shows(why(page).locator(".reason"), /^unsure log gives/);
+    await shows(page.getByLabel("Hits", { exact: true }), /unsure/);
+    assert.equal(await why(page).locator(".remedy").count(), 0);
+  },
+
   async "shows a fault at its origin, with its run-up, and the summaries of what is freed"(rig) {
     const job = attach(rig, WHOLE);
     job.answers.survey = () => ({ values: [2], dtypes: ["float32"], ranks: [0], summaries: [summary(-9)] });

@@ -7,7 +7,7 @@ import { extract, selectLink } from "../../state/findings";
 import type { Finding } from "../../state/findings";
 import { selectHit } from "../../state/selection";
 import { address, can, jobCauses, targetId } from "../../state/session";
-import { Path } from "../controls";
+import { Path, Unsure } from "../controls";
 import { SourceButton } from "../source";
 import { Check, Pane } from "./pane";
 import { RunUpChart } from "./run_up";
@@ -133,7 +133,8 @@ export function CausePane({ cause, asked }: Extract<Finding, { kind: "cause" }>)
       <div class="columns">
         <div class="answer">
           <p class="reason">
-            {cause.intended && <span class="badge">mask</span>} <Sentence text={cause.reason} />
+            {cause.unsure && <Unsure />} {cause.intended && <span class="badge">mask</span>}{" "}
+            <Sentence text={cause.reason} />
           </p>
           {position && (
             <p>
@@ -151,7 +152,7 @@ export function CausePane({ cause, asked }: Extract<Finding, { kind: "cause" }>)
               <Sentence text={shortenFiles(cause.background, cause)} />
             </p>
           )}
-          {cause.remedy && (
+          {cause.remedy && !cause.unsure && (
             <p class="remedy">
               <b>Try</b> {cause.remedy}
             </p>

@@ -6,7 +6,7 @@ import { MAX_SPREAD, hitsOf, tensorToShow } from "../../state/hits";
 import type { Cause } from "../../state/hits";
 import { selectHit, selectedHit } from "../../state/selection";
 import { jobCauses, ranks } from "../../state/session";
-import { Path, Select, Troubles } from "../controls";
+import { Path, Select, Troubles, Unsure } from "../controls";
 
 const COUNTS = /^(fault|nan|inf|nonfinite|overflow)$/;
 const FRACTIONS = /^(zeros|within)/;
@@ -48,6 +48,7 @@ function CauseRow({ cause }: { cause: Cause }) {
       <button title={`${node}\n${first.tensor}\n${first.watch}`} onClick={() => selectHit(first)}>
         <span class="row">
           <Path class="grow strong" name={stored ? first.tensor : node} />
+          {first.cause?.unsure && <Unsure />}
           <i>
             step {formatCount(step)}
             {lastStep > step && `–${formatCount(lastStep)}`}
@@ -111,7 +112,7 @@ function Counts() {
 export function Hits() {
   const [filter, setFilter] = useState("");
   const [limit, setLimit] = useState(PAGE);
-  if (jobCauses.value.length === 0) return null;
+  if (jobCauses.value.length === 0 && !ranks.value.some(({ droppedHits }) => droppedHits)) return null;
   const facets = [({ first }: Cause) => `watch ${first.watch}`, ({ first }: Cause) => `root ${first.position?.root}`];
   const choices = facets
     .map((facet) => [...new Set(jobCauses.value.map(facet))])
