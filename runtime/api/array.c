@@ -40,7 +40,7 @@ gs_view gs_view_of(const gs_tensor *tensor) {
                    gs_tensor_has_elements(tensor) ? tensor->data : NULL};
 }
 
-gs_array *gs_array_of(gs_operand operand) {
+gs_array *gs_array_of(gs_traced_tensor operand) {
   size_t name_size = operand.name ? strlen(operand.name) + 1 : 0;
   gs_array *array = malloc(sizeof *array + name_size);
   if (!array) {
@@ -54,7 +54,7 @@ gs_array *gs_array_of(gs_operand operand) {
 }
 
 gs_array *gs_array_create(const char *name, const char *kind, gs_view view) {
-  gs_operand operand = {.name = name};
+  gs_traced_tensor operand = {.name = name};
   if (gs_read_kind(kind, &operand.kind) != GS_OK || gs_tensor_of(view, false, &operand.tensor) != GS_OK)
     return NULL;
   gs_array *array = gs_array_of(operand);

@@ -5,7 +5,7 @@
 // An operation in the runtime's terms, for the length of one call.
 typedef struct translation {
   gs_traced traced;
-  gs_operand *inputs, *results;
+  gs_traced_tensor *inputs, *results;
   gs_source_line line;
   gs_arena arena;
 } translation;
@@ -28,9 +28,9 @@ static gs_status translate(gs_session *session, const gs_operation *o, size_t in
   if (!o->op) return gs_fail(err, GS_INVALID_ARGUMENT, "the operation names no operator");
   size_t output_count = GS_MAX(o->output_count, 1);
   gs_attribute *attributes = GS_ARENA_NEW(&t->arena, gs_attribute, o->attribute_count);
-  gs_operand *outputs = GS_ARENA_NEW(&t->arena, gs_operand, output_count);
-  t->inputs = GS_ARENA_NEW(&t->arena, gs_operand, input_count);
-  t->results = GS_ARENA_NEW(&t->arena, gs_operand, output_count);
+  gs_traced_tensor *outputs = GS_ARENA_NEW(&t->arena, gs_traced_tensor, output_count);
+  t->inputs = GS_ARENA_NEW(&t->arena, gs_traced_tensor, input_count);
+  t->results = GS_ARENA_NEW(&t->arena, gs_traced_tensor, output_count);
   if (t->arena.failed) return gs_out_of_memory(err);
   for (size_t i = 0; i < o->attribute_count; i++)
     GS_TRY(translate_setting(&o->attributes[i], &attributes[i]));
@@ -52,7 +52,7 @@ static gs_status translate(gs_session *session, const gs_operation *o, size_t in
   return gs_engine_trace(session->engine, o->root ? o->root : "eager", &session->trace, err);
 }
 
-static gs_status hand_over(const gs_operand *results, size_t count, gs_array **out_arrays) {
+static gs_status hand_over(const gs_traced_tensor *results, size_t count, gs_array **out_arrays) {
   bool complete = true;
   for (size_t i = 0; i < count; i++) {
     complete &= (out_arrays[i] = gs_array_of(results[i])) != NULL;
@@ -86,8 +86,8 @@ gs_result gs_session_call(gs_session *session, const gs_operation *operation, co
 static gs_status update(const gs_session *session, gs_array **parameter, const gs_array *value) {
   if (!session->trace)
     return gs_fail(gs_api_error(), GS_FAILED_PRECONDITION, "no operator has been called yet");
-  gs_operand old = (*parameter)->operand;
-  gs_array *fresh = gs_array_of((gs_operand){old.name, old.kind, value->operand.tensor, false});
+  gs_traced_tensor old = (*parameter)->operand;
+  gs_array *fresh = gs_array_of((gs_traced_tensor){old.name, old.kind, value->operand.tensor, false});
   gs_status status =
       fresh ? gs_trace_update(session->trace, &old, &value->operand, gs_api_error()) : GS_RESOURCE_EXHAUSTED;
   gs_array_free(status == GS_OK ? *parameter : fresh);
@@ -99,12 +99,12 @@ gs_result gs_session_update(gs_session *session, gs_array **parameter, const gs_
   return gs_session_leave(session, update(gs_session_enter(session), parameter, value));
 }
 
-static gs_status lend(gs_view view, gs_operand *operand) {
+static gs_status lend(gs_view view, gs_traced_tensor *operand) {
   operand->is_lent = true;
   return view.dtype ? gs_tensor_of(view, true, &operand->tensor) : GS_OK;
 }
 
-static void release_all(const gs_operand *operands, size_t count) {
+static void release_all(const gs_traced_tensor *operands, size_t count) {
   for (size_t i = 0; operands && i < count; i++) gs_tensor_release(operands[i].tensor);
 }
 
@@ -128,7 +128,8 @@ gs_result gs_session_before(gs_session *session, const gs_operation *operation,
   return gs_session_leave(session, status);
 }
 
-static gs_status after(const gs_session *session, const gs_view *views, size_t count, gs_operand *outputs) {
+static gs_status after(const gs_session *session, const gs_view *views, size_t count,
+                       gs_traced_tensor *outputs) {
   if (!outputs) return gs_out_of_memory(gs_api_error());
   if (!session->trace) return gs_fail(gs_api_error(), GS_FAILED_PRECONDITION, "no node has begun");
   for (size_t i = 0; i < count; i++) GS_TRY(lend(views[i], &outputs[i]));
@@ -136,7 +137,7 @@ static gs_status after(const gs_session *session, const gs_view *views, size_t c
 }
 
 gs_result gs_session_after(gs_session *session, const gs_view *views, size_t count) {
-  gs_operand *outputs = calloc(GS_MAX(count, 1), sizeof *outputs);
+  gs_traced_tensor *outputs = calloc(GS_MAX(count, 1), sizeof *outputs);
   gs_status status = after(gs_session_enter(session), views, count, outputs);
   if (status != GS_OK && session->trace) gs_trace_leave_node(session->trace);  // its inputs were only lent
   release_all(outputs, count);

@@ -134,7 +134,7 @@ gs_array *gs_root_output(gs_root *root, const char *name) {
                           gs_api_error()) != GS_OK)
     return NULL;
   gs_tensor *const *outputs = gs_plan_outputs(root->plan);
-  if (outputs) return gs_array_of((gs_operand){.name = name, .tensor = outputs[index]});
+  if (outputs) return gs_array_of((gs_traced_tensor){.name = name, .tensor = outputs[index]});
   gs_error_set(gs_api_error(), "root '%s' has not completed a run", root->graph->name);
   return NULL;
 }

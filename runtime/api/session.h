@@ -8,7 +8,7 @@
 #include "link/link.h"
 
 struct gs_array {
-  gs_operand operand;
+  gs_traced_tensor operand;
   char name[];
 };
 
@@ -42,7 +42,7 @@ gs_session *gs_session_enter(gs_session *session);
 gs_result gs_session_leave(gs_session *session, gs_status status);
 
 // Retains the tensor. NULL, with the error set, when memory runs out.
-gs_array *gs_array_of(gs_operand operand);
+gs_array *gs_array_of(gs_traced_tensor operand);
 gs_view gs_view_of(const gs_tensor *tensor);
 
 gs_status gs_read_kind(const char *name, gs_kind *out_kind);

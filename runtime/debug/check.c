@@ -1,7 +1,8 @@
 // Asking probes of tensors, as the run goes and afterwards.
 #include "base/clock.h"
 #include "debug/match.h"
-#include "debug/trail.h"
+#include "debug/state.h"
+#include "debug/why.h"
 #include "tensor/summary.h"
 
 typedef struct checker {
@@ -74,6 +75,13 @@ static void raise_hit(const checker *c, const gs_site *site, const gs_subject *s
   gs_cause_destroy(cause);
 }
 
+static void admit_unmeasured(gs_debugger *d, const gs_watch *watch, const gs_subject *subject) {
+  const gs_test *test = gs_condition_unmeasured(&watch->condition, subject);
+  if (test)
+    gs_debugger_report_unchecked(d, "only a summary of them was at hand", "'%s' of some tensors, in '%s'",
+                                 test->label, watch->text);
+}
+
 // Each watch of a tensor is asked in turn, and `fault` has counted every output of a node.
 static void count_checked(gs_debugger *d, const gs_site *site) {
   bool is_output = !gs_value_is_source(&d->root->graph->values.items[site->value]);
@@ -95,6 +103,7 @@ static bool check(const checker *c, const gs_site *site, const gs_subject *subje
   bool holds = gs_condition_holds(&watch->condition, subject);
   if (holds && !track->holding) track->since_step = subject->step;
   track->holding = holds;
+  if (!holds) admit_unmeasured(c->debugger, watch, subject);
   if (!holds) return !(watch->condition.quantities & GS_POSITION_QUANTITIES);
   if (subject->step - track->since_step + 1 < watch->for_steps) return false;
   if (site->probe->id == GS_GOAL_ID)
@@ -197,6 +206,7 @@ static bool breakpoint_holds(gs_debugger *d, const gs_watch *condition, gs_tenso
     if (inputs[i] && gs_watch_applies(condition, graph, node, &graph->values.items[node->inputs.items[i]]) &&
         gs_condition_holds(&condition->condition, &subject))
       return true;
+    if (inputs[i]) admit_unmeasured(d, condition, &subject);
   }
   return !node->inputs.count && gs_condition_holds(&condition->condition, &subject);
 }
@@ -244,9 +254,13 @@ static void recheck_readable(recheck *r) {
   GS_EACH (node, graph->nodes)
     GS_EACH (site, d->root->sites.items[node - graph->nodes.items]) {
       gs_observation seen = {.root = graph, .value = site->track ? &graph->values.items[site->value] : NULL};
-      if (!site->track || !is_asked(r, site->probe) ||
-          d->abilities.read(d->abilities.context, &seen, GS_NOW, &(gs_error){0}) != GS_OK)
+      gs_error err;
+      if (!site->track || !is_asked(r, site->probe)) continue;
+      if (d->abilities.read(d->abilities.context, &seen, GS_NOW, &err) != GS_OK) {
+        gs_debugger_report_unchecked(d, err.message, "tensors that were made before the watch '%s'",
+                                     site->probe->watch->text);
         continue;
+      }
       checker c = {d, &(gs_position){d->position.step, d->position.run, graph, node, NULL, 0, 0}, true};
       gs_subject subject = subject_at(&c, seen.tensor);
       if (!seen.stale && site->is_source) check_source(&c, site, seen.tensor);

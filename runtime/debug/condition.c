@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/vector.h"
 #include "tensor/convert.h"
 #include "tensor/summary.h"
 
@@ -43,29 +44,33 @@ static size_t load_block(const gs_tensor *tensor, size_t start, double block[BLO
 }
 
 // Of the elements, or of their differences from `minus`; those that are not finite are left out.
-static double mean_magnitude(const gs_tensor *tensor, const gs_tensor *minus) {
+static double mean_magnitude(gs_tensor *tensor, const gs_tensor *minus) {
   double x[BLOCK], y[BLOCK], sums[LANES] = {0}, counts[LANES] = {0};
-  for (size_t start = 0; start < tensor->count; start += BLOCK) {
-    size_t count = load_block(tensor, start, x);
-    if (minus)
-      for (size_t i = load_block(minus, start, y); i--;) x[i] -= y[i];
-    for (size_t i = 0; i < count; i += LANES)
-      for (size_t lane = 0; lane < LANES; lane++) {
-        double magnitude = fabs(x[i + lane]);
-        sums[lane] += magnitude < INFINITY ? magnitude : 0;
-        counts[lane] += magnitude < INFINITY;
-      }
-  }
+  GS_EACH (member, gs_tensor_members(&tensor))
+    for (size_t start = 0; start < (*member)->count; start += BLOCK) {
+      size_t count = load_block(*member, start, x);
+      if (minus)
+        for (size_t i = load_block(minus, start, y); i--;) x[i] -= y[i];
+      for (size_t i = 0; i < count; i += LANES)
+        for (size_t lane = 0; lane < LANES; lane++) {
+          double magnitude = fabs(x[i + lane]);
+          sums[lane] += magnitude < INFINITY ? magnitude : 0;
+          counts[lane] += magnitude < INFINITY;
+        }
+    }
   for (size_t lane = 1; lane < LANES; lane++) sums[0] += sums[lane], counts[0] += counts[lane];
   return sums[0] / counts[0];
 }
 
-static double fraction_within(const gs_tensor *tensor, double low, double high) {
+static double fraction_within(gs_tensor *tensor, double low, double high) {
   double x[BLOCK];
-  size_t inside = 0;
-  for (size_t start = 0; start < tensor->count; start += BLOCK)
-    for (size_t i = load_block(tensor, start, x); i--;) inside += (x[i] >= low) & (x[i] <= high);
-  return (double)inside / (double)tensor->count;
+  size_t inside = 0, total = 0;
+  GS_EACH (member, gs_tensor_members(&tensor)) {
+    total += (*member)->count;
+    for (size_t start = 0; start < (*member)->count; start += BLOCK)
+      for (size_t i = load_block(*member, start, x); i--;) inside += (x[i] >= low) & (x[i] <= high);
+  }
+  return (double)inside / (double)total;
 }
 
 static double relative_change(const gs_subject *s) {
@@ -108,7 +113,6 @@ static double measure(const gs_test *test, const gs_subject *s) {
   if (test->quantity <= GS_QUANTITY_OVERFLOW && gs_tensor_is_finite(s->tensor, s->pool)) return 0;
   if (test->quantity <= GS_QUANTITY_ZEROS) return from_summary(test->quantity, s);
   if (s->tensor->is_outline) return s->measure_outline ? s->measure_outline(test, s) : NAN;
-  if (!gs_tensor_has_elements(s->tensor)) return NAN;
   if (test->quantity == GS_QUANTITY_ABSMEAN) return mean_magnitude(s->tensor, NULL);
   return test->quantity == GS_QUANTITY_WITHIN ? fraction_within(s->tensor, test->low, test->high)
                                               : relative_change(s);
@@ -133,6 +137,24 @@ static truth evaluate(const gs_expression *e, const gs_subject *s) {
   if (left == (e->form == GS_AND ? NO : YES)) return left;
   truth right = evaluate(e->right, s);
   return e->form == GS_AND ? GS_MIN(left, right) : GS_MAX(left, right);
+}
+
+// It applies, but only a summary is at hand.
+static bool needs_elements(const gs_test *test, const gs_subject *s) {
+  if (test->quantity != GS_QUANTITY_ABSMEAN && test->quantity != GS_QUANTITY_WITHIN) return false;
+  if (s->tensor ? !s->tensor->is_outline : !s->summary) return false;
+  gs_summary summary = s->tensor ? gs_tensor_summary(s->tensor, NULL) : *s->summary;
+  return summary.count > gs_summary_nonfinite(&summary) && isnan(measure(test, s));
+}
+
+const gs_test *gs_condition_unmeasured(const gs_condition *condition, const gs_subject *subject) {
+  const uint32_t of_elements = 1u << GS_QUANTITY_ABSMEAN | 1u << GS_QUANTITY_WITHIN;
+  bool has_elements = subject->tensor && !subject->tensor->is_outline;
+  if (has_elements || !(condition->quantities & of_elements) || evaluate(condition->root, subject) != UNKNOWN)
+    return NULL;
+  for (size_t i = 0; i < condition->test_count; i++)
+    if (needs_elements(&condition->tests[i], subject)) return &condition->tests[i];
+  return NULL;
 }
 
 bool gs_condition_holds(const gs_condition *condition, const gs_subject *subject) {

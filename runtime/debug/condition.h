@@ -91,6 +91,9 @@ typedef struct gs_subject {
 // outside a loop) makes its test neither true nor false, so that `not` does not turn it into a hit.
 bool gs_condition_holds(const gs_condition *condition, const gs_subject *subject);
 
+// For a condition that does not hold: a test that might have made it, had the elements been at hand; or NULL.
+const gs_test *gs_condition_unmeasured(const gs_condition *condition, const gs_subject *subject);
+
 typedef struct gs_reading {
   const gs_test *test;
   double actual;  // NaN where the quantity does not apply

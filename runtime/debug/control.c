@@ -150,6 +150,7 @@ void gs_debugger_failed(gs_debugger *d, const gs_position *position, gs_tensor *
                         const char *message) {
   d->position = *position;
   gs_check_node(d, inputs, NULL);  // a bad input may be why
+  if (d->root->guard.is_on) gs_guard_judge_failure(d, inputs);
   d->hit_pending = false;
   if (d->options.stop_at_end) stop(d, (gs_stop){.reason = GS_STOP_ERROR, .message = message});
   d->position.depth = 0;

@@ -221,7 +221,8 @@ gs_status gs_debugger_add_root(gs_debugger *d, const gs_graph *graph, gs_error *
     free(root);
     return gs_out_of_memory(err);
   }
-  *root = (gs_root_state){.graph = graph, .index = d->roots.count, .survey.root = graph};
+  *root = (gs_root_state){
+      .graph = graph, .index = d->roots.count, .explains = d->abilities.explain, .survey.root = graph};
   d->roots.items[d->roots.count++] = root;
   d->graphs.items[d->graphs.count++] = graph;
   GS_TRY(catch_up(d, root, err));

@@ -7,6 +7,7 @@
 #ifndef GS_DEBUG_DEBUGGER_H
 #define GS_DEBUG_DEBUGGER_H
 
+#include "cause/cause.h"
 #include "debug/breakpoint.h"
 #include "debug/event.h"
 #include "debug/watch.h"
@@ -15,12 +16,20 @@ typedef struct gs_debugger gs_debugger;
 
 typedef enum gs_on_hit { GS_ON_HIT_STOP, GS_ON_HIT_CONTINUE, GS_ON_HIT_EXIT } gs_on_hit;
 
+// Bounds on finding causes. Zero gives the defaults.
+typedef struct gs_analysis_limits {
+  size_t tape_bytes;  // for all that is kept of replayed runs
+  size_t reruns;      // for judging one run
+  gs_walk_limits walk;
+} gs_analysis_limits;
+
 typedef struct gs_debugger_options {
   gs_on_hit on_hit;
   bool stop_at_start;       // before the first node
   bool stop_at_end;         // after the last node, or at one that fails, while tensors can still be read
   bool explain_hits;        // the first hit of every group gets a cause, not only each watch's first
   int64_t stop_timeout_ns;  // a stop ends by itself after this long; 0 for never
+  gs_analysis_limits limits;
 } gs_debugger_options;
 
 // ---- Any thread, not holding the debugger.

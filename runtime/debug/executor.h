@@ -6,38 +6,10 @@
 #ifndef GS_DEBUG_EXECUTOR_H
 #define GS_DEBUG_EXECUTOR_H
 
-#include "debug/cause.h"
-#include "debug/tape.h"
+#include "cause/cause.h"
+#include "debug/replay.h"
 #include "debug/travel.h"
 #include "graph/sources.h"
-
-// A node that has run. It borrows everything; tensors may be NULL.
-typedef struct gs_node_report {
-  gs_tensor *const *inputs, *const *outputs;  // as many as the node has
-  const char *backend;
-  float seconds;  // 0 unless GS_NEEDS_TIME asked
-} gs_node_report;
-
-// What a replay reports to. Each function may be NULL; a failure ends the replay with that status.
-typedef struct gs_observer {
-  gs_status (*source)(void *context, const gs_position *position, gs_id value, gs_tensor *tensor,
-                      gs_error *err);
-  void (*began)(void *context, const gs_position *position);
-  gs_status (*node)(void *context, const gs_position *position, const gs_node_report *report, gs_error *err);
-  // In a scan only. `values` has the run's sources and results, by number.
-  gs_status (*ended)(void *context, const gs_position *position, gs_tensor *const *values, gs_error *err);
-  void *context;
-} gs_observer;
-
-typedef struct gs_replay {
-  const gs_graph *root;
-  int64_t step,
-      run;  // its latest run at or before these, each -1 for any; the replay sets them to that run's
-  uint64_t last_event;  // 0 for as far as it has got
-  const gs_observer *observer;
-  const gs_variation *variation;
-  bool complete;  // set if it got to the end of the run
-} gs_replay;
 
 // A place in a step: at an event of a root's run, or after one of its own nodes.
 typedef struct gs_journey {

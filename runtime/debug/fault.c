@@ -1,41 +1,47 @@
-// The closer look that `fault` takes at a doubtful run. Every parameter's new value is also an output, so the
-// outputs are all the results that there are.
+// A run is faulty if a NaN or an unintended infinity reaches a result, if a NaN decides one, or if an
+// overflow makes one wrong. The results' worst elements are followed first, which finds most origins at once.
+// Every other suspect is then either ruled out by an experiment, or reported, or named as unchecked.
+#include "debug/fault.h"
+
 #include <math.h>
-#include <string.h>
 
-#include "debug/trail.h"
+#include "debug/overflow_path.h"
+#include "debug/state.h"
+#include "debug/suspects.h"
 #include "tensor/convert.h"
-#include "tensor/inspect.h"
 #include "tensor/summary.h"
-
-enum {
-  SAMPLES = 8,             // non-finite elements that are followed from each result
-  MOST_DECIDERS = 16,      // each costs a rerun
-  MOST_DECISIONS = 65536,  // elements of one that are examined
-};
+#include "tensor/summary_text.h"
 
 typedef struct inquiry {
-  gs_debugger *debugger;
-  const gs_tape *tape;
-  gs_verdicts *verdicts;
-  gs_status (*take)(void *context, const gs_cause *cause, gs_error *err);
-  void *context;
-  gs_map origins;  // by the address of the node or source
-  size_t known;    // trails that led to a fault that has been reported
-  gs_operand_spots operands;
+  const gs_fault_search *search;
+  gs_laboratory lab;
+  gs_tape_facts facts;
+  GS_VECTOR(gs_fact) results;  // one for each of the laboratory's, with no element chosen
+  gs_map origins;              // that have been taken, by the address of the node or source
+  bool is_poisoned;            // a trail led to a fault that an earlier run reported
+  gs_derivation derivation;
   gs_error *err;
 } inquiry;
 
-static gs_ids results_of(const inquiry *q) { return q->tape->root->blocks.items[0].outputs; }
-
-static gs_node_report report_of(const gs_tape_entry *entry) {
-  return (gs_node_report){.inputs = entry->inputs, .outputs = entry->outputs};
+static gs_fact element_of(const inquiry *q, size_t result, size_t offset) {
+  const gs_tensor *tensor = q->lab.results.items[result].tensor;
+  gs_fact fact = q->results.items[result];
+  fact.offset = offset;
+  fact.number = gs_element_get(tensor->dtype, tensor->data, offset);
+  return fact;
 }
+
+static gs_status derive(inquiry *q, const gs_fact *fact) {
+  gs_derivation_clear(&q->derivation);
+  return gs_tape_derive(&q->facts, fact, &q->derivation, q->err);
+}
+
+// ---- Causes
 
 gs_hit gs_hit_of_cause(const gs_cause *cause) {
   const gs_cause_link *origin = &cause->path.items[cause->origin];
   gs_hit hit = {
-      .position = origin->position, .cause = cause, .value = origin->element.value, .tensor = cause->tensor};
+      .position = origin->position, .cause = cause, .value = origin->fact.value, .tensor = cause->tensor};
   if (hit.position.node && hit.position.node->inputs.count == cause->operands.count)
     hit.operands = cause->operands.items;
   if (hit.position.node) return hit;
@@ -46,261 +52,258 @@ gs_hit gs_hit_of_cause(const gs_cause *cause) {
   return hit;
 }
 
-// Follows the spot on from what the cause already has, and takes the cause. `effect` may be NULL.
-static gs_status conclude(inquiry *q, gs_cause *cause, gs_spot spot, const char *effect) {
-  gs_status status =
-      cause ? gs_cause_follow(q->debugger, cause, spot, q->verdicts, q->err) : gs_out_of_memory(q->err);
-  if (status == GS_OK) q->known += cause->is_known;
-  if (status == GS_OK && !cause->intended && !cause->is_known) {
-    const gs_cause_link *origin = &cause->path.items[cause->origin];
-    uintptr_t key =
-        origin->position.node ? (uintptr_t)origin->position.node : (uintptr_t)origin->element.value;
-    if (effect) cause->reason = gs_arena_format(&cause->arena, "%s %s", cause->reason, effect);
-    if (!gs_map_get_id(&q->origins, key))
-      status = cause->reason && gs_map_put_id(&q->origins, key, q) ? q->take(q->context, cause, q->err)
-                                                                   : gs_out_of_memory(q->err);
-  }
+static const void *origin_of(const gs_cause *cause) {
+  const gs_cause_link *origin = &cause->path.items[cause->origin];
+  return cause->was_reported     ? NULL
+         : origin->position.node ? (const void *)origin->position.node
+                                 : origin->fact.value;
+}
+
+static gs_status create_cause(const inquiry *q, gs_cause **out_cause) {
+  return (*out_cause = gs_cause_create(&q->lab.debugger->options.limits.walk)) ? GS_OK
+                                                                               : gs_out_of_memory(q->err);
+}
+
+// Adds a link for a finite element, and moves on to the NaN that it was computed from.
+static gs_status step_to_nan(inquiry *q, gs_cause *cause, gs_fact *fact) {
+  GS_TRY(derive(q, fact));
+  GS_TRY(gs_cause_add_link(cause, GS_LINK_CARRIED, fact, &q->derivation, q->err));
+  for (size_t i = 0; i < q->derivation.operands.count; i++)
+    if (isnan(q->derivation.operands.items[i].number))
+      return *fact = gs_derivation_operand(&q->derivation, i), GS_OK;
+  return GS_OK;
+}
+
+// Of a cause that has been followed, if its origin is new. `effect` may be NULL.
+static gs_status hand_over(inquiry *q, gs_cause *cause, const char *effect) {
+  uintptr_t key = (uintptr_t)origin_of(cause);
+  q->is_poisoned |= cause->was_reported;
+  if (!key || cause->intended || gs_map_get_id(&q->origins, key)) return GS_OK;
+  if (!cause->tensor)
+    return gs_fail(q->err, GS_INTERNAL, "'%s' could not be followed", cause->path.items->fact.name);
+  if (effect) GS_TRY(gs_cause_remark(cause, effect, false, q->err));
+  if (cause->unsure)
+    gs_debugger_report_unchecked(q->lab.debugger, cause->reason, "the origin of a fault in root '%s'",
+                                 q->search->run->root->name);
+  return gs_map_put_id(&q->origins, key, q) ? q->search->take(q->search->context, cause, q->err)
+                                            : gs_out_of_memory(q->err);
+}
+
+// `*out_is_mask` may be NULL.
+static gs_status conclude_from(inquiry *q, gs_fact fact, const char *effect, bool *out_is_mask) {
+  gs_cause *cause;
+  GS_TRY(create_cause(q, &cause));
+  gs_status status = isfinite(fact.number) ? step_to_nan(q, cause, &fact) : GS_OK;
+  if (status == GS_OK)
+    status = isfinite(fact.number)
+                 ? gs_fail(q->err, GS_INTERNAL, "the NaN that decides '%s' was not found", fact.name)
+                 : gs_tape_follow(&q->facts, cause, &fact, q->err);
+  if (status == GS_OK) status = hand_over(q, cause, effect);
+  if (out_is_mask) *out_is_mask = cause->intended && !cause->unsure;
   gs_cause_destroy(cause);
   return status;
 }
 
-// ---- Results that are not finite
+// ---- Suspects
 
-static gs_status follow_result(inquiry *q, gs_id id) {
-  gs_spot spot;
-  if (!gs_spot_of_value(q->tape, id, 0, &spot) || !gs_worst_element(spot.tensor, &spot.offset)) return GS_OK;
-  size_t known = q->known;
-  GS_TRY(conclude(q, gs_cause_create(), spot, NULL));
-  if (q->known > known) return GS_OK;  // a run that is poisoned already should not be slow as well
-  // Other origins may show elsewhere in it.
-  size_t worst = spot.offset, count = spot.tensor->count;
-  for (size_t i = 0, next = 0; i < SAMPLES && next < count; i++, next = spot.offset + 1) {
-    size_t start = i + 1 == SAMPLES ? count - 1 : GS_MAX(next, count / SAMPLES * i);
-    if (!gs_tensor_find_nonfinite(spot.tensor, start, i + 1 == SAMPLES, &spot.offset) || spot.offset < next)
-      break;
-    if (spot.offset != worst) GS_TRY(conclude(q, gs_cause_create(), spot, NULL));
-  }
-  return GS_OK;
+static bool is_accounted_for(const inquiry *q, const gs_suspect *suspect) {
+  return gs_map_get_id(&q->origins, (uintptr_t)suspect->subject) ||
+         (suspect->is_followed &&
+          (!suspect->origin || gs_map_get_id(&q->origins, (uintptr_t)suspect->origin)));
 }
 
-// ---- Reruns
-
-static gs_status rerun(const inquiry *q, const gs_variation *variation, gs_tape **out_tape) {
-  gs_replay replay = {
-      .root = q->tape->root, .step = q->tape->step, .run = q->tape->run, .variation = variation};
-  *out_tape = NULL;
-  gs_status status = gs_tape_record(q->debugger, replay, 0, out_tape, q->err);
-  return status == GS_CANCELLED ? status : GS_OK;  // one that fails leaves no tape
-}
-
-static bool results_are_the_same(const inquiry *q, const gs_tape *other) {
-  GS_EACH (id, results_of(q)) {
-    const gs_tensor *a = gs_tape_find(q->tape, *id, NULL), *b = gs_tape_find(other, *id, NULL);
-    if (a && b && gs_tensor_has_elements(a) &&
-        (!gs_shape_equal(&a->shape, &b->shape) || memcmp(a->data, b->data, gs_tensor_bytes(a)) != 0))
-      return false;
-  }
-  return true;
-}
-
-// ---- NaNs that decide a result without showing in it
-
-typedef struct decisions {
-  gs_spot first, first_nan;
-  uint64_t event;  // of the node's end
-  GS_VECTOR(size_t) offsets;
-} decisions;
-
-static gs_status list_decisions(inquiry *q, gs_id entry, size_t output, decisions *out) {
-  gs_spot spot = gs_spot_of_output(q->tape, entry, output, 0);
-  const gs_tape_entry *e = &q->tape->entries.items[entry];
-  // Where each element has its own operand, only those beside a NaN need be asked.
-  const gs_tensor *beside =
-      e->position.node->inputs.count == 1 && e->inputs[0]->count == spot.tensor->count ? e->inputs[0] : NULL;
-  for (size_t asked = 0; spot.offset < spot.tensor->count && (asked < MOST_DECISIONS || !out->offsets.count);
-       spot.offset++) {
-    if (beside && !isnan(gs_element_get(beside->dtype, beside->data, spot.offset))) continue;
-    asked++;
-    GS_TRY(gs_spot_operands(q->debugger, &spot, &q->operands, q->err));
-    GS_EACH (operand, q->operands.spots) {
-      if (!isnan(gs_spot_number(operand))) continue;
-      if (!out->offsets.count) out->first = spot, out->first_nan = *operand;
-      if (!gs_vector_push(&out->offsets, spot.offset)) return gs_out_of_memory(q->err);
-      break;
-    }
-  }
-  return GS_OK;
-}
-
-static gs_status decide_otherwise(void *context, const gs_position *position, gs_id value, gs_tensor **tensor,
-                                  gs_error *err) {
-  const decisions *d = context;
-  if (value != d->first.value || position->event + 1 != d->event) return GS_OK;
-  gs_tensor *changed;
-  GS_TRY(gs_tensor_from((*tensor)->dtype, &(*tensor)->shape, (*tensor)->data, &changed, err));
-  GS_EACH (offset, d->offsets)
-    gs_element_set(changed->dtype, changed->data, *offset,
-                   gs_element_get(changed->dtype, changed->data, *offset) == 0);
-  gs_tensor_replace(tensor, changed);
-  return GS_OK;
-}
-
-// They are decided the other way, to see whether they count or are discarded.
-static gs_status try_decisions(inquiry *q, decisions *d) {
-  gs_tape *other;
-  GS_TRY(rerun(q, &(gs_variation){.alter = decide_otherwise, .context = d}, &other));
-  bool counts = !other || !results_are_the_same(q, other);
-  gs_tape_destroy(other);
-  if (!counts) return GS_OK;
-  gs_error effect;
-  gs_error_set(&effect, "The NaN then decides the result of %s without showing in it.",
-               gs_spot_node(&d->first)->name);
-  gs_cause *cause = gs_cause_create();
-  gs_status status =
-      cause ? gs_spot_operands(q->debugger, &d->first, &q->operands, q->err) : gs_out_of_memory(q->err);
-  if (status == GS_OK) status = gs_cause_add_link(cause, GS_ROLE_CARRIED, &d->first, &q->operands, q->err);
-  if (status == GS_OK) return conclude(q, cause, d->first_nan, effect.message);
-  gs_cause_destroy(cause);
-  return status;
-}
-
-static gs_status follow_deciders(inquiry *q) {
-  size_t deciders = 0;
-  GS_EACH (entry, q->tape->entries) {
-    gs_node_report report = report_of(entry);
-    if (!gs_node_may_hide_nan(entry->position.node, &report, NULL) || ++deciders > MOST_DECIDERS) continue;
-    for (size_t i = 0; i < entry->position.node->outputs.count; i++) {
-      if (!entry->outputs[i] || !gs_dtype_in(entry->outputs[i]->dtype, GS_INTEGERS | GS_ONLY(GS_BOOL)))
-        continue;
-      decisions d = {.event = entry->position.event};
-      gs_status status = list_decisions(q, (gs_id)(entry - q->tape->entries.items), i, &d);
-      if (status == GS_OK && d.offsets.count) status = try_decisions(q, &d);
-      gs_vector_free(&d.offsets);
-      GS_TRY(status);
-    }
-  }
-  return GS_OK;
-}
-
-// ---- Overflows that end as finite, wrong numbers
-
-static gs_dtype always_float64(void *context, const gs_node *node) {
-  (void)context, (void)node;
-  return GS_FLOAT64;
-}
-
-// The element that differs most, if that is by more than 5% of the largest magnitude and the type's epsilon.
-static bool find_difference(gs_spot *spot, gs_tensor *exact) {
-  if (!exact || !gs_tensor_has_elements(exact) || !gs_shape_equal(&exact->shape, &spot->tensor->shape))
-    return false;
-  gs_summary summary = gs_tensor_summary(exact, NULL);
-  double most = fmax(0.05 * gs_summary_absmax(&summary), gs_dtype_table[spot->tensor->dtype].epsilon);
-  size_t found = SIZE_MAX;
-  for (size_t i = 0; i < exact->count; i++) {
-    double difference = fabs(gs_element_get(spot->tensor->dtype, spot->tensor->data, i) -
-                             gs_element_get(exact->dtype, exact->data, i));
-    if (isfinite(difference) && difference > most) most = difference, found = i;
-  }
-  spot->offset = found;
-  return found != SIZE_MAX;
-}
-
-// How far an element is from the rerun's, against the size of its tensor there; infinite if it overflowed.
-static double error_of(const gs_spot *spot, const gs_tape *exact) {
-  const gs_tape_entry *entry =
-      spot->maker.entry < exact->entries.count ? &exact->entries.items[spot->maker.entry] : NULL;
-  gs_tensor *twin =
-      entry && entry->position.node == gs_spot_node(spot) ? entry->outputs[spot->maker.slot] : NULL;
-  if (!twin || twin->count != spot->tensor->count) return 0;
-  double ours = gs_spot_number(spot), theirs = gs_element_get(twin->dtype, twin->data, spot->offset);
-  if (!isfinite(theirs) || (ours == -INFINITY && fabs(theirs) >= gs_dtype_table[GS_BFLOAT16].highest))
-    return 0;  // a mask
-  gs_summary summary = gs_tensor_summary(twin, NULL);
-  return isfinite(ours) ? fabs(ours - theirs) / gs_summary_absmax(&summary) : INFINITY;
-}
-
-// Goes back along the operands that are most wrong. Leaves the spot finite if they lead to no overflow.
-static gs_status descend(inquiry *q, gs_cause *cause, const gs_tape *exact, gs_spot *spot) {
-  while (isfinite(gs_spot_number(spot))) {
-    GS_TRY(gs_spot_operands(q->debugger, spot, &q->operands, q->err));
-    GS_TRY(gs_cause_add_link(cause, GS_ROLE_CARRIED, spot, &q->operands, q->err));
-    double most = 0;
-    GS_EACH (operand, q->operands.spots) {
-      double error = error_of(operand, exact);
-      if (error > most) most = error, *spot = *operand;
-    }
-    if (most == 0) break;
-  }
-  return GS_OK;
-}
-
-static bool first_overflow(const inquiry *q, gs_spot *out_spot) {
-  GS_EACH (entry, q->tape->entries) {
-    gs_node_report report = report_of(entry);
-    if (!gs_node_may_have_overflowed(entry->position.node, &report, NULL)) continue;
-    for (size_t i = 0; i < entry->position.node->outputs.count; i++) {
-      *out_spot = gs_spot_of_output(q->tape, (gs_id)(entry - q->tape->entries.items), i, 0);
-      if (out_spot->tensor && gs_tensor_has_elements(out_spot->tensor) &&
-          gs_worst_element(out_spot->tensor, &out_spot->offset))
-        return true;
-    }
-  }
-  return false;
-}
-
-static gs_status follow_difference(inquiry *q, gs_id id, const gs_tape *exact, gs_spot overflow) {
-  gs_spot spot;
-  gs_tensor *twin = gs_tape_find(exact, id, NULL);
-  if (!gs_spot_of_value(q->tape, id, 0, &spot) || !find_difference(&spot, twin)) return GS_OK;
-  gs_error effect;
-  gs_error_set(&effect, "The result stays finite, but %s is %s where float64 gives %s.",
-               q->tape->root->values.items[id].name,
-               gs_number_format(spot.tensor->dtype, gs_spot_number(&spot)).text,
-               gs_number_format(GS_FLOAT32, gs_element_get(twin->dtype, twin->data, spot.offset)).text);
-  gs_cause *cause = gs_cause_create();
-  gs_status status = cause ? descend(q, cause, exact, &spot) : gs_out_of_memory(q->err);
-  if (status != GS_OK) {
+// One that only follows from a fault that is known needs no experiment.
+static gs_status settle_if_explained(inquiry *q, gs_suspect *suspect) {
+  if (!suspect->is_followed && !is_accounted_for(q, suspect) && (q->origins.count || q->is_poisoned)) {
+    gs_cause *cause;
+    gs_fact fact = suspect->first;
+    GS_TRY(create_cause(q, &cause));
+    gs_status status = isfinite(fact.number) ? step_to_nan(q, cause, &fact) : GS_OK;
+    if (status == GS_OK && !isfinite(fact.number)) status = gs_tape_follow(&q->facts, cause, &fact, q->err);
+    suspect->is_followed = status == GS_OK && !isfinite(fact.number);
+    if (suspect->is_followed) suspect->origin = origin_of(cause);
     gs_cause_destroy(cause);
-    return status;
+    GS_TRY(status);
   }
-  if (!isfinite(gs_spot_number(&spot))) return conclude(q, cause, spot, effect.message);
-  cause->path.count = 1;
-  cause->path.items->approximate = true;
-  return conclude(q, cause, overflow, effect.message);
+  suspect->is_settled |= is_accounted_for(q, suspect);
+  return GS_OK;
 }
 
-static gs_status follow_overflows(inquiry *q) {
-  gs_spot overflow;
-  gs_tape *exact;
-  if (!first_overflow(q, &overflow)) return GS_OK;
-  GS_TRY(rerun(q, &(gs_variation){.float_type = always_float64}, &exact));
-  gs_status status = GS_OK;
-  GS_EACH (id, results_of(q))
-    if (exact && status == GS_OK) status = follow_difference(q, *id, exact, overflow);
-  gs_tape_destroy(exact);
-  return status;
+// Gives the first that is left, or NULL.
+static gs_status settle_explained(inquiry *q, gs_suspect_sort sort, gs_suspect **out_open) {
+  *out_open = NULL;
+  GS_EACH (suspect, q->lab.suspects[sort].list) {
+    if (!suspect->is_settled) GS_TRY(settle_if_explained(q, suspect));
+    if (!suspect->is_settled && !*out_open) *out_open = suspect;
+  }
+  return GS_OK;
 }
 
-static gs_status inquire(inquiry *q) {
-  GS_EACH (id, results_of(q)) GS_TRY(follow_result(q, *id));
-  if (q->known) return GS_OK;
-  GS_TRY(follow_deciders(q));
-  return follow_overflows(q);
+static void leave_unchecked(const inquiry *q, gs_suspect_sort sort, gs_suspect *suspect, const char *why) {
+  static const char *const questions[][2] = {[GS_MAKER] = {"NaNs and infinities", "reach a result"},
+                                             [GS_DECIDER] = {"decisions made on NaNs", "change a result"},
+                                             [GS_OVERFLOW] = {"overflows", "make a result wrong"}};
+  gs_error reason;
+  gs_error_set(&reason, "it is not known whether those of '%s' %s: %s", suspect->name, questions[sort][1],
+               why);
+  gs_debugger_report_unchecked(q->lab.debugger, reason.message, "%s in root '%s'", questions[sort][0],
+                               q->search->run->root->name);
+  suspect->is_settled = true;
 }
 
-gs_status gs_find_faults(gs_debugger *d, const gs_position *position, gs_verdicts *verdicts,
-                         gs_status (*take)(void *context, const gs_cause *cause, gs_error *err),
-                         void *context, gs_error *err) {
-  gs_tape *tape;
-  GS_TRY(gs_tape_record(d, (gs_replay){.root = position->root, .step = position->step, .run = position->run},
-                        0, &tape, err));
-  inquiry q = {
-      .debugger = d, .tape = tape, .verdicts = verdicts, .take = take, .context = context, .err = err};
-  gs_status status = inquire(&q);
-  if (q.known || q.origins.count) verdicts->last_bad_step = position->step;
+// The element that was changed last, in the run as it was; if that went another way, the suspect's first.
+static gs_status find_pivot_in_run(inquiry *q, gs_suspect_sort sort, const struct gs_change *pivot,
+                                   gs_fact *out_fact) {
+  gs_tape *tape = q->lab.tape;
+  const gs_tape_entry *entry;
+  *out_fact = pivot->suspect->first;
+  GS_TRY(gs_tape_seek(tape, pivot->event, &entry, q->err));
+  if (!entry || entry->position.event != pivot->event || entry->position.node != pivot->suspect->subject)
+    return GS_OK;
+  gs_tensor *output = entry->outputs[pivot->slot];
+  size_t offset = pivot->offset;
+  if (offset >= output->count) return GS_OK;
+  GS_TRY(gs_next_suspect_element(q->lab.debugger, sort, entry->position.node,
+                                 &(gs_node_report){.inputs = entry->inputs, .outputs = entry->outputs},
+                                 pivot->slot, &offset, q->err));
+  if (offset == pivot->offset)
+    *out_fact = gs_tape_fact(tape, output, entry->position.node->outputs.items[pivot->slot], offset);
+  return GS_OK;
+}
+
+// The first result that differs from the control's, or SIZE_MAX if the results cannot be paired.
+static size_t find_difference(const inquiry *q, gs_suspect_sort sort, const gs_run_results *results,
+                              const gs_run_results *control, size_t *out_offset) {
+  const gs_run_results *usual = &q->lab.results;
+  for (size_t i = 0; results->count == usual->count && control->count == usual->count && i < usual->count;
+       i++) {
+    if (!gs_result_differs(sort, usual->items[i].tensor->dtype, results->items[i].tensor,
+                           control->items[i].tensor, out_offset))
+      continue;
+    if (!gs_shape_equal(&usual->items[i].tensor->shape, &control->items[i].tensor->shape))
+      *out_offset = SIZE_MAX;
+    return i;
+  }
+  return SIZE_MAX;
+}
+
+// The path from the wrong element counts only if it ends at the node that the experiment found.
+static gs_status report_overflow(inquiry *q, const gs_suspect *suspect, const gs_fact *pivot,
+                                 const gs_run_results *exact, size_t result, size_t offset) {
+  gs_error effect;
+  const char *name =
+      result == SIZE_MAX ? "a result" : q->search->run->root->values.items[exact->items[result].value].name;
+  if (offset == SIZE_MAX) {
+    gs_error_set(&effect, "The result stays finite, but %s has another shape in float64.", name);
+    return conclude_from(q, *pivot, effect.message, NULL);
+  }
+  gs_tensor *theirs = exact->items[result].tensor;
+  size_t worst;
+  if (gs_result_differs(GS_OVERFLOW, q->results.items[result].dtype, q->lab.results.items[result].tensor,
+                        theirs, &worst))
+    offset = worst;
+  gs_fact fact = element_of(q, result, offset);
+  gs_error_set(&effect, "The result stays finite, but %s is %s where float64 gives %s.", name,
+               gs_number_format(fact.dtype, fact.number).text,
+               gs_number_format(GS_FLOAT32, gs_element_get(theirs->dtype, theirs->data, offset)).text);
+  gs_cause *cause;
+  GS_TRY(create_cause(q, &cause));
+  gs_status status = gs_follow_errors(&q->facts, &q->lab.in_float64, cause, &fact, q->err);
+  if (status == GS_OK && !isfinite(fact.number)) status = gs_tape_follow(&q->facts, cause, &fact, q->err);
+  bool is_found = status == GS_OK && !isfinite(fact.number) && origin_of(cause) == suspect->subject;
+  if (is_found) status = hand_over(q, cause, effect.message);
+  gs_cause_destroy(cause);
+  return status != GS_OK || is_found ? status : conclude_from(q, *pivot, effect.message, NULL);
+}
+
+static gs_status report_pivot(inquiry *q, gs_suspect_sort sort, const gs_outcome *outcome,
+                              const gs_run_results *control) {
+  gs_suspect *suspect = outcome->last.suspect;
+  size_t offset = SIZE_MAX, result = find_difference(q, sort, &outcome->results, control, &offset);
+  bool is_mask = false;
+  if (sort == GS_MAKER && offset != SIZE_MAX && !isfinite(element_of(q, result, offset).number))
+    GS_TRY(conclude_from(q, element_of(q, result, offset), NULL, &is_mask));
+  if (is_mask || is_accounted_for(q, suspect)) return GS_OK;
+  gs_fact pivot;
+  gs_error effect;
+  GS_TRY(find_pivot_in_run(q, sort, &outcome->last, &pivot));
+  if (sort == GS_OVERFLOW) return report_overflow(q, suspect, &pivot, control, result, offset);
+  if (sort == GS_MAKER)
+    gs_error_set(&effect, "That reaches a result too, where another fault covers it.");
+  else
+    gs_error_set(&effect, "The NaN then decides the result of %s without showing in it.", suspect->name);
+  return conclude_from(q, pivot, effect.message, NULL);
+}
+
+static gs_status try_each(inquiry *q, gs_suspect_sort sort, const gs_run_results *control,
+                          gs_outcome *outcome) {
+  for (gs_suspect *suspect;; suspect->is_settled = true) {
+    GS_TRY(settle_explained(q, sort, &suspect));
+    GS_TRY(gs_find_pivot(&q->lab, sort, control, outcome, q->err));
+    if (!(suspect = outcome->last.suspect)) return GS_OK;
+    if (outcome->has_failed)
+      leave_unchecked(q, sort, suspect, outcome->why.message);
+    else if (suspect->is_saturated)
+      leave_unchecked(q, sort, suspect,
+                      "they are too large for float64 too, and the results depend on how large");
+    else
+      GS_TRY(report_pivot(q, sort, outcome, control));
+  }
+}
+
+// ---- The whole inquiry
+
+static gs_status examine(inquiry *q, gs_suspect_sort sort, gs_outcome *control, gs_outcome *outcome) {
+  gs_suspect *open;
+  GS_TRY(settle_explained(q, sort, &open));
+  if (!open) return GS_OK;
+  if (sort == GS_DECIDER) return try_each(q, sort, &q->lab.results, outcome);
+  GS_TRY(gs_run_control(&q->lab, sort, control, q->err));
+  if (control->has_failed) return leave_unchecked(q, sort, open, control->why.message), GS_OK;
+  if (sort == GS_OVERFLOW && control->results.count == q->lab.results.count &&
+      find_difference(q, sort, &q->lab.results, &control->results, &(size_t){0}) == SIZE_MAX)
+    return GS_OK;
+  size_t origins = q->origins.count;
+  GS_TRY(try_each(q, sort, &control->results, outcome));
+  if (sort == GS_OVERFLOW && q->lab.has_unlisted_infinities && q->origins.count == origins)
+    leave_unchecked(q, sort, open, "a result is otherwise in float64, and there were too many to try each");
+  return GS_OK;
+}
+
+static gs_status inquire(inquiry *q, gs_outcome *control, gs_outcome *outcome) {
+  GS_TRY(gs_laboratory_open(&q->lab, q->search->run, q->err));
+  q->facts.home = q->lab.tape;
+  GS_EACH (result, q->lab.results)
+    if (!gs_vector_push(&q->results, gs_tape_fact(q->lab.tape, result->tensor, result->value, 0)))
+      return gs_out_of_memory(q->err);
+
+  bool any_nonfinite = false;
+  for (size_t i = 0, offset; i < q->results.count; i++) {
+    if (q->results.items[i].is_mask || !gs_worst_element(q->lab.results.items[i].tensor, &offset)) continue;
+    any_nonfinite = true;
+    GS_TRY(conclude_from(q, element_of(q, i, offset), NULL, NULL));
+  }
+  for (gs_suspect_sort sort = any_nonfinite ? GS_MAKER : GS_DECIDER; sort < GS_SUSPECT_SORTS; sort++)
+    GS_TRY(examine(q, sort, control, outcome));
+  if (q->search->failed_node && !q->origins.count && !q->is_poisoned && q->lab.suspects[GS_MAKER].list.count)
+    leave_unchecked(q, GS_MAKER, q->lab.suspects[GS_MAKER].list.items, "the run failed first");
+  return GS_OK;
+}
+
+gs_status gs_find_faults(gs_debugger *d, const gs_fault_search *search, gs_error *err) {
+  gs_verdicts *verdicts = search->verdicts;
+  inquiry q = {search, {d, search->failed_node, .reruns = 0}, {d, verdicts, .home = NULL}, .err = err};
+  gs_outcome control = {0}, outcome = {0};
+  gs_status status = inquire(&q, &control, &outcome);
+  if (q.is_poisoned || q.origins.count) verdicts->last_bad_step = search->run->step;
   if (verdicts->first_bad_step < 0) verdicts->first_bad_step = verdicts->last_bad_step;
+  if (status != GS_OK) *verdicts = (gs_verdicts){search->run->step + 1, -1, -1};
+  gs_outcome_free(&control);
+  gs_outcome_free(&outcome);
+  gs_tape_facts_free(&q.facts);
+  gs_laboratory_close(&q.lab);
+  gs_vector_free(&q.results);
   gs_map_free(&q.origins);
-  gs_vector_free(&q.operands.spots);
-  gs_tape_destroy(tape);
+  gs_derivation_free(&q.derivation);
   return status;
 }

@@ -2,6 +2,7 @@
 // same watch on a tainted value joins its group. Parameters and fed inputs carry a group into later runs.
 // Running out of memory here only makes more groups.
 #include "debug/state.h"
+#include "graph/downstream.h"
 
 static gs_taint *taints_of(gs_probe *probe, const gs_root_state *root) {
   while (probe->taints.count <= root->index)
@@ -12,39 +13,20 @@ static gs_taint *taints_of(gs_probe *probe, const gs_root_state *root) {
   return taints->values.items;
 }
 
-typedef struct flood {
+typedef struct spreading {
   gs_taint *taints, taint;
-  GS_VECTOR(gs_id) front;
-} flood;
+} spreading;
 
-static void reach(flood *f, gs_ids values) {
-  GS_EACH (value, values) {
-    if (*value != GS_NONE && f->taints[*value].run_serial != f->taint.run_serial &&
-        gs_vector_push(&f->front, *value))
-      f->taints[*value] = f->taint;
-  }
-}
-
-static void pass_through(flood *f, const gs_graph *graph, gs_id id) {
-  const gs_node *node = &graph->nodes.items[id];
-  reach(f, node->outputs);
-  GS_EACH (body, node->bodies) reach(f, graph->blocks.items[*body].inputs);
+static bool taint_value(void *context, gs_id value) {
+  const spreading *s = context;
+  if (s->taints[value].run_serial == s->taint.run_serial) return false;
+  s->taints[value] = s->taint;
+  return true;
 }
 
 void gs_group_spread(gs_probe *probe, const gs_root_state *root, gs_id start, uint64_t group) {
-  const gs_graph *graph = root->graph;
-  flood f = {.taints = taints_of(probe, root), .taint = {root->run_serial, group}};
-  if (f.taints) reach(&f, (gs_ids){&start, 1});
-  while (f.front.count) {
-    gs_id id = f.front.items[--f.front.count];
-    const gs_value *value = &graph->values.items[id];
-    const gs_block *block = &graph->blocks.items[value->block];
-    GS_EACH (consumer, value->consumers) pass_through(&f, graph, *consumer);
-    if (value->block)
-      GS_EACH (output, block->outputs)
-        if (*output == id) pass_through(&f, graph, block->owner);
-  }
-  gs_vector_free(&f.front);
+  spreading s = {taints_of(probe, root), {root->run_serial, group}};
+  if (s.taints) gs_graph_visit_downstream(root->graph, start, taint_value, &s);
 }
 
 static uint64_t inherited_group(gs_probe *probe, const gs_root_state *root, gs_ids sources) {

@@ -1,7 +1,9 @@
 // `fault` on a live target: noting suspicions as the run goes, and judging it when its nodes are done.
 #include "base/clock.h"
 #include "debug/match.h"
-#include "debug/trail.h"
+#include "debug/state.h"
+#include "debug/suspicion.h"
+#include "debug/why.h"
 #include "tensor/summary.h"
 
 void gs_guards_update(gs_debugger *d, size_t first_root) {
@@ -28,7 +30,7 @@ void gs_guard_note(gs_debugger *d, const gs_node_report *report) {
   guard->suspicious = guard->suspicious || gs_node_is_suspicious(d->root->graph, node, report, pool);
   for (size_t i = 0; !guard->first_nan.tensor && i < node->outputs.count; i++) {
     gs_tensor *output = report->outputs[i];
-    if (output && !gs_tensor_is_finite(output, pool) && gs_tensor_summary(output, pool).nan)
+    if (!report->values && gs_tensor_has_nan(output, pool))
       guard->first_nan = (struct gs_first_nan){gs_tensor_retain(output), node->id, node->outputs.items[i]};
   }
 }
@@ -71,7 +73,7 @@ static gs_status raise_fault(gs_debugger *d, gs_hit hit, gs_error *err) {
   if (!is_new) return status;
   // One zero may be fatal at several nodes, as in a loss and in its gradient.
   const gs_cause_link *last = hit.cause ? &hit.cause->path.items[hit.cause->path.count - 1] : NULL;
-  const gs_value *zero = last && last->role == GS_ROLE_ZERO ? last->element.value : NULL;
+  const gs_value *zero = last && last->role == GS_LINK_ZERO ? last->fact.value : NULL;
   hit.inherited = zero && zero == guard->last_zero;
   guard->last_zero = zero;
   if (!hit.inherited) guard->last_group = ++d->group_count;
@@ -84,35 +86,65 @@ static gs_status take_cause(void *debugger, const gs_cause *cause, gs_error *err
   return raise_fault(debugger, gs_hit_of_cause(cause), err);
 }
 
-// So that a run too large to follow is not passed as sound for holding infinities alone.
-static void blame_first_nonfinite_result(gs_debugger *d, gs_tensor *const *values) {
+// A NaN in a result is a fault, wherever it came from.
+static void blame_result(gs_debugger *d, gs_id id, gs_tensor *tensor, const char *why) {
   const gs_graph *graph = d->root->graph;
-  GS_EACH (id, graph->blocks.items[0].outputs) {
-    gs_id node = graph->values.items[*id].producer;
-    if (d->root->guard.first_nan.tensor || node == GS_NONE || !values[*id]) continue;
-    if (!gs_tensor_is_finite(values[*id], d->abilities.pool))
-      d->root->guard.first_nan = (struct gs_first_nan){gs_tensor_retain(values[*id]), node, *id};
-  }
+  const gs_value *value = &graph->values.items[id];
+  gs_hit hit = {.position = {d->position.step, d->position.run, graph,
+                             value->producer == GS_NONE ? NULL : &graph->nodes.items[value->producer], NULL,
+                             0, d->position.event},
+                .value = value,
+                .tensor = tensor};
+  gs_cause *cause = gs_cause_not_found(&hit, why);
+  hit.cause = cause;
+  raise_fault(d, hit, &(gs_error){0});
+  gs_cause_destroy(cause);
 }
 
-// Where the cause cannot be followed, as in a root that its host runs, the run's first NaN stands for it.
-void gs_guard_judge(gs_debugger *d, gs_tensor *const *values) {
+// `results` are the tensors of `ids`: by number if `by_number`, and otherwise in order.
+static void judge(gs_debugger *d, const gs_node *failed_node, gs_ids ids, gs_tensor *const *results,
+                  bool by_number) {
   gs_guard *guard = &d->root->guard;
   const gs_graph *graph = d->root->graph;
-  gs_error err;
-  guard->earlier_origins = guard->origins.count;
-  gs_status status = values ? GS_OK : GS_UNIMPLEMENTED;
-  if (values && gs_results_are_doubtful(d, graph, values, guard->suspicious))
-    status = gs_find_faults(d, &d->position, &d->verdicts, take_cause, d, &err);
-  if (status == GS_RESOURCE_EXHAUSTED) blame_first_nonfinite_result(d, values);
-  if (status != GS_OK && guard->first_nan.tensor && guard->origins.count == guard->earlier_origins) {
-    gs_hit hit = {.position = {d->position.step, d->position.run, graph,
-                               &graph->nodes.items[guard->first_nan.node], NULL, 0, d->position.event},
-                  .value = &graph->values.items[guard->first_nan.value],
-                  .tensor = guard->first_nan.tensor};
-    raise_fault(d, hit, &err);
+  bool is_doubtful = guard->suspicious;
+  size_t nan_at = SIZE_MAX;
+  for (size_t i = 0; i < ids.count; i++) {
+    gs_tensor *result = results[by_number ? ids.items[i] : i];
+    is_doubtful |=
+        result && gs_result_is_doubtful(&graph->values.items[ids.items[i]], result, d->abilities.pool);
+    if (nan_at == SIZE_MAX && gs_tensor_has_nan(result, d->abilities.pool)) nan_at = i;
   }
+  gs_error err;
+  gs_fault_search search = {&d->position, failed_node, &d->verdicts, take_cause, d};
+  if (!is_doubtful || gs_find_faults(d, &search, &err) == GS_OK || atomic_load(&d->killed)) return;
+  gs_debugger_report_unchecked(d, err.message, "faults in root '%s'", graph->name);
+  if (nan_at != SIZE_MAX && guard->origins.count == guard->earlier_origins)
+    blame_result(d, ids.items[nan_at], results[by_number ? ids.items[nan_at] : nan_at], err.message);
+}
 
+static void forget_earlier_origins(gs_guard *guard) {
   while (guard->earlier_origins--) gs_vector_remove(&guard->origins, 0);
   gs_guard_reset(guard);
+}
+
+void gs_guard_judge(gs_debugger *d, gs_tensor *const *values) {
+  static const char no_replay[] = "its host runs it, so it cannot be computed again";
+  gs_guard *guard = &d->root->guard;
+  guard->earlier_origins = guard->origins.count;
+  if (values)
+    judge(d, NULL, d->root->graph->blocks.items[0].outputs, values, true);
+  else if (guard->first_nan.tensor)
+    blame_result(d, guard->first_nan.value, guard->first_nan.tensor, no_replay);
+  else if (guard->suspicious)
+    gs_debugger_report_unchecked(d, no_replay, "infinities in root '%s'", d->root->graph->name);
+  forget_earlier_origins(guard);
+}
+
+// A NaN that has become an index or a shape is a common cause of errors.
+void gs_guard_judge_failure(gs_debugger *d, gs_tensor *const *inputs) {
+  gs_guard *guard = &d->root->guard;
+  if (!d->position.event) return;  // its host runs it, and goes on
+  guard->earlier_origins = guard->origins.count;
+  judge(d, d->position.node, d->position.node->inputs, inputs, false);
+  forget_earlier_origins(guard);
 }

@@ -1,11 +1,11 @@
 #include "debug/match.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/glob.h"
 #include "base/text.h"
+#include "graph/traits.h"
 
 static const char *unrooted(const char *path) { return path + (*path == '/'); }
 
@@ -30,14 +30,9 @@ static bool admits(const gs_names *globs, const char *name) {
   return !globs->count;
 }
 
-// PyTorch's "relu", "relu_" and "_softmax", and MindSpore's "ReLU" and "ReLUV2", also answer to ONNX's
-// spelling, so that a watch serves for all.
+// PyTorch's and MindSpore's operators also answer to ONNX's spelling, so that a watch serves for all.
 bool gs_glob_matches_op(const char *glob, const char *op) {
-  if (gs_glob_match(glob, op)) return true;
-  op += *op == '_';
-  size_t length = strlen(glob);
-  return (islower((unsigned char)*op) || !strncmp(op, "ReLU", 4)) && !strncasecmp(glob, op, length) &&
-         (!op[length] || !strcmp(op + length, "_") || !strcmp(op + length, "V2"));
+  return gs_glob_match(glob, op) || gs_op_is_alias(op, glob);
 }
 
 static bool admits_op(const gs_names *globs, const gs_node *node) {

@@ -1,10 +1,9 @@
 // Adding and removing watches, breakpoints and pins, and binding them to their sites.
-#include <math.h>
 #include <string.h>
 
 #include "debug/match.h"
 #include "debug/state.h"
-#include "tensor/summary.h"
+#include "debug/suspicion.h"
 
 uint64_t gs_root_key(const gs_root_state *root, gs_id value) {
   const gs_variable_state *variable = root->variables.items[value];
@@ -40,15 +39,6 @@ typedef struct binder {
 
 static gs_sites *sites_at(gs_root_state *root, gs_id node) {
   return node == GS_NONE ? &root->update_sites : &root->sites.items[node];
-}
-
-bool gs_node_makes_from_inputs_alone(const gs_node *node) {
-  GS_EACH (attribute, node->attributes) {
-    if (attribute->type == GS_ATTRIBUTE_TENSOR && !gs_tensor_is_finite(attribute->tensor, NULL)) return false;
-    for (size_t i = 0; attribute->type == GS_ATTRIBUTE_FLOATS && i < attribute->count; i++)
-      if (!isfinite(attribute->floats[i])) return false;
-  }
-  return !node->bodies.count;
 }
 
 static gs_track *track_for(gs_probe *probe, uint64_t key) {

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "debug/match.h"
 #include "debug/state.h"
-#include "debug/trail.h"
+#include "debug/suspicion.h"
 #include "tensor/summary.h"
 
 typedef struct search {
@@ -90,10 +90,14 @@ static gs_status ask_of_updates(void *context, const gs_position *position, gs_t
   const gs_graph *graph = position->root;
   bool suspicious = s->suspicious;
   s->suspicious = false;
-  if (gs_watch_is_fault(s->watch))
-    return gs_results_are_doubtful(s->debugger, graph, values, suspicious)
-               ? gs_find_faults(s->debugger, position, &s->verdicts, take_fault, s, err)
-               : GS_OK;
+  if (gs_watch_is_fault(s->watch)) {
+    GS_EACH (id, graph->blocks.items[0].outputs)
+      suspicious |=
+          gs_result_is_doubtful(&graph->values.items[*id], values[*id], s->debugger->abilities.pool);
+    return suspicious ? gs_find_faults(s->debugger,
+                                       &(gs_fault_search){position, NULL, &s->verdicts, take_fault, s}, err)
+                      : GS_OK;
+  }
   GS_EACH (id, graph->updated) {
     gs_id update = graph->values.items[*id].update, maker = graph->values.items[update].producer;
     gs_position at = *position;

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "debug/executor.h"
+#include "debug/fault.h"
 #include "debug/unchecked.h"
 
 // A watch, breakpoint or pin. Each is bound to its sites when it or a root arrives, so a node pays only for
@@ -81,12 +82,6 @@ typedef struct gs_guard {
   uint64_t last_group;
 } gs_guard;
 
-// What `fault` has found of earlier runs, so that it need not follow their results back again.
-typedef struct gs_verdicts {
-  int64_t first_step;                     // every run from this step on has been judged
-  int64_t first_bad_step, last_bad_step;  // -1 while all were healthy
-} gs_verdicts;
-
 typedef struct gs_hit_place {
   int64_t step;
   size_t root;
@@ -96,6 +91,7 @@ typedef struct gs_hit_place {
 struct gs_root_state {
   const gs_graph *graph;
   size_t index;
+  bool explains;                             // its executor does, from summaries, and judges `fault` too
   GS_VECTOR(gs_sites) sites;                 // by node
   GS_VECTOR(gs_needs) needs;                 // by node
   gs_sites update_sites;                     // in order of value
@@ -190,18 +186,13 @@ gs_status gs_debugger_check_cancelled(const gs_debugger *debugger, gs_error *err
 // Fills in `root` and `value`.
 gs_status gs_debugger_locate(const gs_debugger *debugger, const char *root, const char *name,
                              gs_observation *out_observation, gs_error *err);
-// GS_UNIMPLEMENTED if the executor cannot.
-gs_status gs_debugger_replay(gs_debugger *debugger, gs_replay *replay, gs_error *err);
 void gs_debugger_note_hit(gs_debugger *debugger, const gs_position *position);
-
-// tape.c
-gs_status gs_tape_record(gs_debugger *debugger, gs_replay replay, size_t budget_bytes, gs_tape **out_tape,
-                         gs_error *err);
 
 // guard.c
 void gs_guards_update(gs_debugger *debugger, size_t first_root);
 void gs_guard_note(gs_debugger *debugger, const gs_node_report *report);
 void gs_guard_judge(gs_debugger *debugger, gs_tensor *const *values);
+void gs_guard_judge_failure(gs_debugger *debugger, gs_tensor *const *inputs);
 void gs_guard_reset(gs_guard *guard);
 
 // probe.c
@@ -211,9 +202,6 @@ void gs_probes_remove_below(gs_debugger *debugger, uint64_t id_limit);
 void gs_probes_free(gs_debugger *debugger);
 void gs_root_update_needs(gs_root_state *root, gs_id node);
 uint64_t gs_root_key(const gs_root_state *root, gs_id value);
-
-// Whether a node's inputs are all that its outputs are made from: it has no bodies, nor infinite attributes.
-bool gs_node_makes_from_inputs_alone(const gs_node *node);
 
 // check.c
 void gs_subject_place(gs_subject *subject, const gs_debugger *debugger, const gs_position *position);

@@ -1,59 +1,70 @@
-// One run computed again, with every node's tensors kept. It borrows the graph; one thread at a time uses it.
+// One run computed again, of which a window of nodes is kept with their tensors. Asking for a node outside
+// the window runs it once more, so every node can be had, whatever the budget.
+//
+// 1. `bytes` counts every entry, and every tensor that the tape has seen made and that is still alive.
+// 2. Such a tensor stays in `known`, which holds a reference, until no one else does. So an address there
+//    never stands for two tensors, and one that is only passed on, as by a loop, keeps its first maker.
+//
+// It borrows the graph. The caller holds the debugger.
 #ifndef GS_DEBUG_TAPE_H
 #define GS_DEBUG_TAPE_H
 
-#include "debug/debugger.h"
+#include "debug/replay.h"
 
-enum { GS_TAPE_BYTES = 1 << 30 };
-
-// Changes to a run, for one replay. Zero changes nothing.
-typedef struct gs_variation {
-  // The type in which a node computes: its float inputs are converted to that, its float outputs are rounded
-  // to it, and a cast to a float becomes a cast to it. GS_UNTYPED leaves the node alone.
-  gs_dtype (*float_type)(void *context, const gs_node *node);
-  // May put another tensor in place of a source (with a NULL node) or of an output, by gs_tensor_replace.
-  gs_status (*alter)(void *context, const gs_position *position, gs_id value, gs_tensor **tensor,
-                     gs_error *err);
-  void *context;
-} gs_variation;
-
-// Where a tensor on the tape was made. An entry of GS_NONE means a source, and `slot` is then its value;
-// both are GS_NONE for what an If, Loop or Scan made for its body, and for an input that is left out.
-typedef struct gs_made_by {
-  gs_id entry, slot;
-} gs_made_by;
-
-// One execution of a node. A node with bodies comes after their nodes.
+// One execution of a node. Its event is that of its end, so a node with bodies comes after their nodes.
 typedef struct gs_tape_entry {
   gs_position position;
-  gs_tensor **inputs, **outputs;  // as many as the node has; NULL if left out, or dropped to save memory
-  gs_made_by *makers;             // of its inputs
+  gs_tensor **inputs;  // followed by the node's captures; NULL where one is left out
+  gs_tensor **outputs;
 } gs_tape_entry;
 
-typedef struct gs_tape {
-  const gs_graph *root;
-  int64_t step, run;
-  GS_VECTOR(gs_tape_entry) entries;
-  gs_tensor **sources;  // by value: the inputs and parameters that the run began with; NULL for the rest
-  bool complete;        // the run got to its end
+// Where a tensor on the tape came from.
+typedef struct gs_tape_tensor {
+  gs_tensor *tensor;
+  enum { GS_TAPE_SOURCE, GS_TAPE_OUTPUT, GS_TAPE_BODY_INPUT } sort;
+  uint64_t event;  // of the node that made it or, for what a Loop or Scan made for its body, first used it
+  gs_id slot;      // among that node's outputs or inputs
+  gs_id value;
+  size_t member;     // its place, if that value is a sequence
+  gs_tensor *whole;  // what a Scan cut it from, or NULL
+  // What made its NaNs, and its infinities that are not masks: 0 for nothing, else the address of a node or
+  // source, or GS_SEVERAL_ORIGINS.
+  uintptr_t origin;
+  bool is_origin_known;
+} gs_tape_tensor;
 
-  gs_debugger *debugger;  // this and the rest are private
-  gs_map makers;          // by the tensor's address
-  size_t bytes, budget_bytes, next_to_drop;
-  gs_arena arena;
+#define GS_SEVERAL_ORIGINS ((uintptr_t)1)
+
+typedef struct gs_tape {
+  gs_replay replay;     // its root, step and run, and whether it was complete
+  gs_tensor **sources;  // by value: the inputs and parameters that the run began with; NULL for the rest
+  uint64_t last_event;
+  size_t budget_bytes;
+
+  // The rest is private.
+  gs_debugger *debugger;
+  const gs_observer *observer;
+  GS_VECTOR(gs_tape_entry *) entries;
+  GS_VECTOR(gs_tape_tensor *) tensors;
+  gs_map known;  // those, by their addresses
+  size_t bytes, limit_bytes;
+  uint64_t first_wanted, first_covered, last_covered;  // events
+  uintptr_t *origins;                                  // by value: of all the tensors that it has had
 } gs_tape;
 
-// Records the root's latest run at or before `step`, as far as that has got. Past `budget_bytes` (0 for
-// GS_TAPE_BYTES) the earliest nodes that are all finite lose their tensors. `variation` may be NULL.
-// The caller holds the debugger. If a varied run fails, so does this.
-gs_status gs_debugger_record(gs_debugger *debugger, const gs_graph *root, int64_t step,
-                             const gs_variation *variation, size_t budget_bytes, gs_tape **out_tape,
-                             gs_error *err);
+// The replay's observer, if any, hears of each node after the tape has, in this first replay alone, and may
+// already use `*out_tape`. The variation is borrowed. Two tapes, and an eighth of one more, keep to the
+// debugger's budget.
+gs_status gs_tape_record(gs_debugger *debugger, gs_replay replay, gs_tape **out_tape, gs_error *err);
 void gs_tape_destroy(gs_tape *tape);
 
-// The value's last tensor on the tape, borrowed; NULL if there is none. `out_maker` may be NULL.
-gs_tensor *gs_tape_find(const gs_tape *tape, gs_id value, gs_made_by *out_maker);
+// The last node that ended at or before the event, or NULL. Entries and tensors that were borrowed from the
+// tape before this call may be gone after it.
+gs_status gs_tape_seek(gs_tape *tape, uint64_t event, const gs_tape_entry **out_entry, gs_error *err);
 
-gs_made_by gs_tape_maker(const gs_tape *tape, const gs_tensor *tensor);
+// For a tensor of an entry, or one that the observer has retained since the last replay. Otherwise NULL.
+const gs_tape_tensor *gs_tape_look_up(gs_tape *tape, const gs_tensor *tensor);
+
+uintptr_t gs_merge_origins(uintptr_t a, uintptr_t b);
 
 #endif

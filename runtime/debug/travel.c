@@ -29,11 +29,6 @@ void gs_debugger_cancel(gs_debugger *d) { atomic_store(&d->cancelled, true); }
 
 // ---- Reading
 
-gs_status gs_debugger_replay(gs_debugger *d, gs_replay *replay, gs_error *err) {
-  if (!d->abilities.replay) return gs_fail(err, GS_UNIMPLEMENTED, "this target cannot replay its runs");
-  return d->abilities.replay(d->abilities.context, replay, err);
-}
-
 gs_status gs_debugger_locate(const gs_debugger *d, const char *root, const char *name, gs_observation *out,
                              gs_error *err) {
   size_t index;

@@ -48,32 +48,60 @@ gs_status gs_run_store(gs_run *run, gs_id value, gs_tensor *tensor, gs_error *er
   return status;
 }
 
-static gs_status retype(gs_call *call, gs_tensor **tensors, size_t count, gs_dtype dtype) {
-  for (size_t i = 0; i < count; i++) {
-    if (!tensors[i] || !gs_dtype_in(tensors[i]->dtype, GS_FLOATS)) continue;
+// With GS_UNTYPED, each gets its usual type.
+static gs_status retype(const gs_run *run, gs_call *call, gs_tensor **tensors, gs_ids values,
+                        gs_dtype dtype) {
+  const gs_dtype *usual = run->variation->usual_types;
+  for (size_t i = 0; i < values.count; i++) {
+    gs_dtype to = dtype ? dtype : tensors[i] ? usual[values.items[i]] : GS_UNTYPED;
+    if (!tensors[i] || !gs_dtype_in(tensors[i]->dtype, GS_FLOATS) || !to) continue;
     gs_tensor *converted;
     gs_device_fetch(tensors[i]);
-    GS_TRY(gs_tensor_cast(call->allocator, tensors[i], dtype, &converted, call->err));
+    gs_summary summary = usual && gs_dtype_size(to) < gs_dtype_size(tensors[i]->dtype)
+                             ? gs_tensor_summary(tensors[i], NULL)
+                             : (gs_summary){0};
+    if (gs_summary_absmax(&summary) > gs_dtype_table[to].highest)
+      return gs_fail(call->err, GS_OUT_OF_RANGE, "it computes only in %s, for which an operand is too large",
+                     gs_dtype_name(to));
+    GS_TRY(gs_tensor_cast(call->allocator, tensors[i], to, &converted, call->err));
     gs_tensor_replace(&tensors[i], converted);
   }
   return GS_OK;
 }
 
 // It takes a seat of its own, so that the node's stays as the live run needs it.
-static gs_status compute_in_type(gs_dispatcher *dispatcher, gs_call *call, gs_tensor **inputs,
-                                 gs_dtype dtype) {
+static gs_status compute_in_type(const gs_run *run, gs_call call, gs_dtype dtype) {
+  const gs_node *node = call.node;
+  gs_operands o;
+  GS_TRY(gs_operands_gather(run, node, &o, call.err));
+  call.inputs = o.inputs;
   gs_seat seat = {0};
-  gs_dtype cast_to = gs_dtype_from_onnx(gs_attribute_int(call->node, "to", 0));
-  for (size_t i = 0; i < call->input_count; i++) gs_tensor_retain(inputs[i]);
-  gs_status status = retype(call, inputs, call->input_count, dtype);
-  if (status == GS_OK && !strcmp(call->op->name, "Cast") && gs_dtype_in(cast_to, GS_FLOATS) &&
-      call->input_count && inputs[0] && call->output_count)
-    status = gs_tensor_cast(call->allocator, inputs[0], dtype, call->outputs, call->err);
+  gs_dtype cast_to = gs_dtype_from_onnx(gs_attribute_int(node, "to", 0));
+  for (size_t i = 0; i < call.input_count; i++) gs_tensor_retain(o.inputs[i]);
+  gs_status status = retype(run, &call, o.inputs, node->inputs, dtype);
+  if (status == GS_OK && dtype && !strcmp(call.op->name, "Cast") && gs_dtype_in(cast_to, GS_FLOATS) &&
+      call.input_count && o.inputs[0] && call.output_count)
+    status = gs_tensor_cast(call.allocator, o.inputs[0], dtype, call.outputs, call.err);
   else if (status == GS_OK)
-    status = gs_dispatch(dispatcher, &seat, call);
-  for (size_t i = 0; i < call->input_count; i++) gs_tensor_release(inputs[i]);
+    status = gs_dispatch(&run->plan->engine->dispatcher, &seat, &call);
+  for (size_t i = 0; i < call.input_count; i++) gs_tensor_release(o.inputs[i]);
+  gs_operands_free(&o);
   gs_seat_clear(&seat);
-  return status == GS_OK ? retype(call, call->outputs, call->output_count, dtype) : status;
+  if (status == GS_OK && dtype) status = retype(run, &call, call.outputs, node->outputs, dtype);
+  for (size_t i = 0; status != GS_OK && i < call.output_count; i++) gs_tensor_replace(&call.outputs[i], NULL);
+  return status;
+}
+
+// A host's operator would take any type, and misread it; and BitCast means something else in each.
+static gs_status compute_varied(const gs_run *run, const gs_call *call, gs_dtype dtype) {
+  if (!run->variation->usual_types || call->node->bodies.count) return compute_in_type(run, *call, dtype);
+  bool is_generic = call->op == gs_op_find(call->node) && strcmp(call->op->name, "BitCast") != 0;
+  const gs_dtype types[] = {dtype, GS_FLOAT32};
+  for (size_t i = 0; is_generic && i < GS_COUNT(types); i++) {
+    gs_status status = compute_in_type(run, *call, types[i]);
+    if (status != GS_UNIMPLEMENTED && status != GS_INVALID_ARGUMENT) return status;
+  }
+  return compute_in_type(run, *call, GS_UNTYPED);
 }
 
 // Works out what the debugger will ask, while the output is in this thread's cache.
@@ -120,8 +148,8 @@ gs_status gs_run_compute(gs_run *run, const gs_node *node, float *out_seconds, g
   gs_dtype varied = run->variation && run->variation->float_type
                         ? run->variation->float_type(run->variation->context, node)
                         : GS_UNTYPED;
-  gs_status status = varied ? compute_in_type(&engine->dispatcher, &call, o.inputs, varied)
-                            : gs_dispatch(&engine->dispatcher, &planned->seat, &call);
+  gs_status status =
+      varied ? compute_varied(run, &call, varied) : gs_dispatch(&engine->dispatcher, &planned->seat, &call);
   *out_seconds = start_ns ? (float)(gs_monotonic_ns() - start_ns) / GS_NS_PER_S : 0;
   if (node->bodies.count) run->position.node = node;
 

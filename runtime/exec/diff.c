@@ -94,7 +94,7 @@ static gs_status write_down(session *s, size_t index, gs_comparison *c) {
   gs_diff_coverage *best = &s->report->roots.items[index],
                    coverage = {best->root, best->other_root, .runs = best->runs, .outputs = best->outputs};
   GS_TRY(gs_count_coverage(c, &coverage));
-  if (!is_done(s)) gs_report_unchecked(c);
+  if (!is_done(s)) gs_diff_report_unchecked(c);
   double output_error = fmax(best->output_error, c->output_error);
   size_t compared_outputs = GS_MAX(best->compared_outputs, coverage.compared_outputs);
   if (!best->runs || paired(&coverage) > paired(best)) *best = coverage;
@@ -112,7 +112,8 @@ static void report_unchecked(session *s, const char *what, const char *root, con
   gs_unchecked_add(&s->report->unchecked, &(gs_unchecked){.what = kind.message, .reason = reason});
 }
 
-static gs_status compare(session *s, size_t index, const gs_tape *run, const gs_specimens *specimens) {
+static gs_status compare(session *s, size_t index, const gs_recorded_run *run,
+                         const gs_specimens *specimens) {
   gs_comparison c = {.debugger = s->debugger,
                      .options = s->options,
                      .run = run,
@@ -146,9 +147,9 @@ static gs_status compare(session *s, size_t index, const gs_tape *run, const gs_
 
 // With `exactly`, a root that was not due in the step is passed over.
 static gs_status compare_run(session *s, size_t index, int64_t step, bool exactly) {
-  gs_tape *run;
+  gs_recorded_run *run;
   gs_status status =
-      gs_debugger_record(s->debugger, s->report->roots.items[index].root, step, NULL, 1, &run, s->err);
+      gs_debugger_record(s->debugger, s->report->roots.items[index].root, step, NULL, &run, s->err);
   if (status != GS_OK) return status == GS_NOT_FOUND ? GS_OK : status;
   gs_specimens specimens = {0};
   if (run->step == step || !exactly) {
@@ -159,7 +160,7 @@ static gs_status compare_run(session *s, size_t index, int64_t step, bool exactl
     report_unchecked(s, "the earlier runs of root", run->root->name,
                      "an .npz is compared with the last run alone");
   gs_specimens_free(&specimens);
-  gs_tape_destroy(run);
+  gs_recorded_run_destroy(run);
   return status;
 }
 

@@ -93,7 +93,7 @@ gs_status gs_explain_drift(gs_comparison *c, gs_divergence *out) {
   size_t count = c->ours->values.count;
   tracing t = {c, GS_ARENA_NEW(&c->arena, trail, count), GS_ARENA_NEW(&c->arena, gs_position, count)};
   if (c->arena.failed) return gs_out_of_memory(c->err);
-  GS_TRY(gs_replay_with(c, &(gs_variation){NULL, follow, &t}));
+  GS_TRY(gs_replay_with(c, &(gs_variation){.alter = follow, .context = &t}));
 
   const trail *found = &t.trails[c->drift.output];
   gs_id start = found->start == GS_NONE ? c->drift.output : found->start, partner = c->pairs[start].partner;

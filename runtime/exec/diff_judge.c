@@ -352,9 +352,9 @@ static gs_status judge(void *context, const gs_position *at, gs_id id, gs_tensor
 }
 
 gs_status gs_replay_with(gs_comparison *c, const gs_variation *variation) {
-  gs_tape *tape;
-  GS_TRY(gs_debugger_record(c->debugger, c->ours, c->run->step, variation, 1, &tape, c->err));
-  gs_tape_destroy(tape);
+  gs_recorded_run *recorded;
+  GS_TRY(gs_debugger_record(c->debugger, c->ours, c->run->step, variation, &recorded, c->err));
+  gs_recorded_run_destroy(recorded);
   return GS_OK;
 }
 
@@ -366,7 +366,7 @@ gs_status gs_judge_nodes(gs_comparison *c) {
   }
   memset(c->finding_places, 0, c->ours->nodes.count * sizeof *c->finding_places);
   c->loosened.count = c->findings.count = 0;
-  return gs_replay_with(c, &(gs_variation){NULL, judge, c});
+  return gs_replay_with(c, &(gs_variation){.alter = judge, .context = c});
 }
 
 // ---- The plain replay
@@ -437,4 +437,6 @@ static gs_status observe(void *context, const gs_position *at, gs_id id, gs_tens
   return GS_OK;
 }
 
-gs_status gs_judge_whole(gs_comparison *c) { return gs_replay_with(c, &(gs_variation){NULL, observe, c}); }
+gs_status gs_judge_whole(gs_comparison *c) {
+  return gs_replay_with(c, &(gs_variation){.alter = observe, .context = c});
+}

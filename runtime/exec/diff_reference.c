@@ -207,7 +207,8 @@ gs_id gs_feeder_of(const gs_graph *root, const gs_graph *theirs, size_t input) {
   return GS_NONE;
 }
 
-static gs_status feed(const gs_graph *theirs, const gs_tape *ours, gs_tensor **inputs, gs_error *err) {
+static gs_status feed(const gs_graph *theirs, const gs_recorded_run *ours, gs_tensor **inputs,
+                      gs_error *err) {
   gs_ids declared = theirs->blocks.items[0].inputs;
   for (size_t i = 0; i < declared.count; i++) {
     const gs_value *input = &theirs->values.items[declared.items[i]];
@@ -235,7 +236,8 @@ static gs_status start(gs_replica *replica, gs_error *err) {
   return status;
 }
 
-static gs_status run_program(gs_replica *replica, const gs_tape *ours, gs_specimens *s, gs_error *err) {
+static gs_status run_program(gs_replica *replica, const gs_recorded_run *ours, gs_specimens *s,
+                             gs_error *err) {
   const gs_program *program = replica->reference->program;
   size_t index = index_of(program, s->graph), count = s->graph->blocks.items[0].inputs.count;
   // Random operators draw on the root's name, and a lone root's is only its file's.
@@ -243,21 +245,21 @@ static gs_status run_program(gs_replica *replica, const gs_tape *ours, gs_specim
   if (!replica->engine) GS_TRY(start(replica, err));
   gs_tensor **inputs = GS_ARENA_NEW(&s->arena, gs_tensor *, count);
   if (!inputs) return gs_out_of_memory(err);
-  gs_tape *tape = NULL;
+  gs_recorded_run *recorded = NULL;
   gs_debugger_acquire(replica->debugger);
   gs_status status = feed(s->graph, ours, inputs, err);
   if (status == GS_OK) status = gs_engine_run(replica->plans[index], ours->step, inputs, err);
   if (status == GS_OK)
-    status = gs_debugger_record(replica->debugger, s->graph, ours->step, &(gs_variation){NULL, collect, s}, 1,
-                                &tape, err);
+    status = gs_debugger_record(replica->debugger, s->graph, ours->step,
+                                &(gs_variation){.alter = collect, .context = s}, &recorded, err);
   gs_debugger_release(replica->debugger);
-  gs_tape_destroy(tape);
+  gs_recorded_run_destroy(recorded);
   for (size_t i = 0; i < count; i++) gs_tensor_release(inputs[i]);
   return status;
 }
 
-gs_status gs_replica_run(gs_replica *replica, const gs_graph *theirs, const gs_tape *ours, gs_specimens *s,
-                         gs_error *err) {
+gs_status gs_replica_run(gs_replica *replica, const gs_graph *theirs, const gs_recorded_run *ours,
+                         gs_specimens *s, gs_error *err) {
   *s = (gs_specimens){.graph = theirs};
   s->constants = GS_ARENA_NEW(&s->arena, bool, theirs->values.count);
   s->grains = GS_ARENA_NEW(&s->arena, gs_grain, theirs->values.count);

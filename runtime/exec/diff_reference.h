@@ -2,7 +2,7 @@
 #ifndef GS_EXEC_DIFF_REFERENCE_H
 #define GS_EXEC_DIFF_REFERENCE_H
 
-#include "debug/tape.h"
+#include "debug/replay.h"
 #include "exec/diff_measure.h"
 #include "exec/engine.h"
 #include "exec/program.h"
@@ -81,8 +81,8 @@ gs_id gs_namesake(const gs_graph *theirs, const gs_graph *root, gs_id value);
 // Of the root's inputs, the one that feeds one of the reference's: by name, or else in order. Or GS_NONE.
 gs_id gs_feeder_of(const gs_graph *root, const gs_graph *theirs, size_t input);
 
-// Runs `theirs` on the inputs of the tape. The caller frees the specimens, even if this fails.
-gs_status gs_replica_run(gs_replica *replica, const gs_graph *theirs, const gs_tape *ours,
+// Runs `theirs` on the inputs of the recorded. The caller frees the specimens, even if this fails.
+gs_status gs_replica_run(gs_replica *replica, const gs_graph *theirs, const gs_recorded_run *ours,
                          gs_specimens *out_specimens, gs_error *err);
 void gs_replica_free(gs_replica *replica);
 

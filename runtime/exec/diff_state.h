@@ -45,7 +45,7 @@ typedef GS_VECTOR(gs_id) gs_id_list;
 typedef struct gs_comparison {
   gs_debugger *debugger;
   const gs_diff_options *options;
-  const gs_tape *run;  // only its sources are kept
+  const gs_recorded_run *run;  // only its sources are kept
   const gs_graph *ours, *theirs;
   const gs_specimens *specimens;
   bool is_archive;
@@ -133,7 +133,7 @@ gs_status gs_explain_drift(gs_comparison *c, gs_divergence *out_divergence);
 // ---- diff_unchecked.c
 
 // Follows gs_count_coverage, whose marks it reads.
-void gs_report_unchecked(gs_comparison *c);
+void gs_diff_report_unchecked(gs_comparison *c);
 
 typedef enum gs_key_use { GS_KEY_UNUSED, GS_KEY_NAMED, GS_KEY_COMPARED } gs_key_use;
 

@@ -41,7 +41,7 @@ static void report_outputs(gs_comparison *c) {
   report(c, "the reference's outputs for", &theirs, "nothing pairs with these");
 }
 
-void gs_report_unchecked(gs_comparison *c) {
+void gs_diff_report_unchecked(gs_comparison *c) {
   report_outputs(c);
   gs_error nodes = {""}, weights = {""};
   GS_EACH (node, c->ours->nodes) {

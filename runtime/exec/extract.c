@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "debug/tape.h"
+#include "debug/replay.h"
 
 // The chosen executions are those of `node` by `at`, or else those on the cause's path.
 typedef struct request {
@@ -13,10 +13,13 @@ typedef struct request {
   gs_moment at;
   const gs_node *node;
   const gs_cause *cause;
+  int64_t run;  // of that path
 } request;
 
 typedef struct extraction {
-  const gs_tape *tape;
+  const request *request;
+  gs_map events;  // at which the chosen executions end
+  uint64_t last_event;
   gs_onnx_excerpt excerpt;
   gs_map names;  // by the tensor's address
   gs_map value_names, node_names;
@@ -31,11 +34,10 @@ static const char *fresh_name(extraction *x, gs_map *taken, const char *wanted) 
   return name && gs_map_put(taken, name, x) ? name : NULL;
 }
 
-// Gives GS_ABORTED if the tape has dropped the tensor.
 static gs_status enlist(extraction *x, gs_named_tensors *list, gs_id id, gs_tensor *tensor,
                         const char **out_name) {
-  const gs_value *value = &x->tape->root->values.items[id];
-  if (!tensor) return gs_fail(x->err, GS_ABORTED, "'%s' has no value in this run", value->name);
+  const gs_value *value = &x->request->root->values.items[id];
+  if (!tensor) return gs_fail(x->err, GS_FAILED_PRECONDITION, "'%s' has no value in this run", value->name);
   if (tensor->dtype == GS_ABSENT)
     return gs_fail(x->err, GS_UNIMPLEMENTED, "'%s' is an empty optional, which cannot be extracted",
                    value->name);
@@ -48,108 +50,95 @@ static gs_status enlist(extraction *x, gs_named_tensors *list, gs_id id, gs_tens
 
 static gs_status name_operand(extraction *x, gs_id id, gs_tensor *tensor, const char **out_name) {
   if ((*out_name = id == GS_NONE ? "" : gs_map_get_id(&x->names, (uintptr_t)tensor))) return GS_OK;
-  const gs_graph *root = x->tape->root;
+  const gs_graph *root = x->request->root;
   const gs_value *value = &root->values.items[id];
   bool is_constant = value->producer == GS_NONE ? value->kind == GS_PARAMETER
                                                 : !strcmp(root->nodes.items[value->producer].op, "Constant");
   return enlist(x, is_constant ? &x->excerpt.initializers : &x->excerpt.inputs, id, tensor, out_name);
 }
 
-// What a value from outside a node's bodies held when the node ran.
-static gs_tensor *captured(const gs_tape *tape, const gs_tape_entry *owner, gs_id value) {
-  for (const gs_tape_entry *entry = owner; !tape->sources[value] && entry-- > tape->entries.items;) {
-    const gs_node *node = entry->position.node;
-    for (size_t i = 0; i < node->outputs.count; i++)
-      if (node->outputs.items[i] == value) return entry->outputs[i];
-    for (size_t i = 0; i < node->inputs.count; i++)
-      if (node->inputs.items[i] == value) return entry->inputs[i];
-  }
-  return tape->sources[value];
-}
-
-static gs_status add_piece(extraction *x, const gs_tape_entry *entry) {
-  const gs_node *node = entry->position.node;
+static gs_status add_piece(void *context, const gs_position *at, const gs_node_report *report,
+                           gs_error *err) {
+  extraction *x = context;
+  const gs_node *node = at->node;
+  if (!gs_map_get_id(&x->events, at->event)) return GS_OK;
   gs_onnx_piece piece = {node, fresh_name(x, &x->node_names, node->name),
                          GS_ARENA_NEW(&x->arena, const char *, node->inputs.count),
                          GS_ARENA_NEW(&x->arena, const char *, node->outputs.count),
                          GS_ARENA_NEW(&x->arena, const char *, node->captures.count)};
   if (!piece.name || x->arena.failed || !gs_vector_push(&x->excerpt.pieces, piece))
-    return gs_out_of_memory(x->err);
+    return gs_out_of_memory(err);
   for (size_t i = 0; i < node->inputs.count; i++)
-    GS_TRY(name_operand(x, node->inputs.items[i], entry->inputs[i], &piece.inputs[i]));
+    GS_TRY(name_operand(x, node->inputs.items[i], report->inputs[i], &piece.inputs[i]));
   for (size_t i = 0; i < node->captures.count; i++) {
     gs_id id = node->captures.items[i];
-    GS_TRY(name_operand(x, id, captured(x->tape, entry, id), &piece.captures[i]));
+    GS_TRY(name_operand(x, id, report->values[id], &piece.captures[i]));
   }
   for (size_t i = 0; i < node->outputs.count; i++)
     if (node->outputs.items[i] != GS_NONE)
-      GS_TRY(enlist(x, &x->excerpt.outputs, node->outputs.items[i], entry->outputs[i], &piece.outputs[i]));
+      GS_TRY(enlist(x, &x->excerpt.outputs, node->outputs.items[i], report->outputs[i], &piece.outputs[i]));
   return GS_OK;
 }
 
-// An entry's event is that of its end, which for most nodes directly follows their beginning.
-static gs_status add_node(extraction *x, const request *r) {
-  const gs_tape_entry *last = NULL;
-  GS_EACH (entry, x->tape->entries)
-    if (entry->position.node == r->node &&
-        (!last || !r->at.event || entry->position.event <= r->at.event + 1))
-      last = entry;
-  if (!last)
+// The event is that of a node's end, which for most nodes directly follows their beginning.
+static gs_status note_execution(void *context, const gs_position *at, const gs_node_report *report,
+                                gs_error *err) {
+  (void)report, (void)err;
+  extraction *x = context;
+  const request *r = x->request;
+  if (at->node == r->node && (!x->last_event || !r->at.event || at->event <= r->at.event + 1))
+    x->last_event = at->event;
+  return GS_OK;
+}
+
+static gs_status choose_node(gs_debugger *debugger, extraction *x) {
+  const request *r = x->request;
+  gs_replay replay = {r->root, r->at.step, -1,
+                      .observer = &(gs_observer){.node = note_execution, .context = x}};
+  GS_TRY(gs_debugger_replay(debugger, &replay, x->err));
+  if (!x->last_event)
     return gs_fail(x->err, GS_FAILED_PRECONDITION, "node '%s' has not run in step %" PRId64, r->node->name,
-                   x->tape->step);
+                   replay.step);
   x->excerpt.description = gs_arena_format(&x->arena, "Node '%s' of '%s', at step %" PRId64 ".",
-                                           r->node->name, r->root->name, x->tape->step);
-  return add_piece(x, last);
+                                           r->node->name, r->root->name, replay.step);
+  return gs_map_put_id(&x->events, x->last_event, x) ? GS_OK : gs_out_of_memory(x->err);
 }
 
 // A node with bodies only hands the element on, and the nodes inside it are on the path themselves.
-static gs_status add_path(extraction *x, const gs_cause *cause) {
-  gs_map events = {0};
-  gs_status status = GS_OK;
-  GS_EACH (link, cause->path) {
+static gs_status choose_path(extraction *x) {
+  const request *r = x->request;
+  GS_EACH (link, r->cause->path) {
     const gs_position *at = &link->position;
-    if (at->node && at->root == x->tape->root && at->run == x->tape->run &&
-        (!at->node->bodies.count || link->role == GS_ROLE_ORIGIN) && !gs_map_put_id(&events, at->event, x))
-      status = gs_out_of_memory(x->err);
+    if (!at->node || at->root != r->root || at->run != r->run ||
+        (at->node->bodies.count && link->role != GS_LINK_ORIGIN))
+      continue;
+    if (!gs_map_put_id(&x->events, at->event, x)) return gs_out_of_memory(x->err);
+    x->last_event = GS_MAX(x->last_event, at->event);
   }
-  GS_EACH (entry, x->tape->entries)
-    if (status == GS_OK && gs_map_get_id(&events, entry->position.event)) status = add_piece(x, entry);
-  gs_map_free(&events);
-  x->excerpt.description = cause->reason;
-  if (status != GS_OK || x->excerpt.pieces.count) return status;
-  return gs_fail(x->err, GS_FAILED_PRECONDITION, "the run in which this cause was found is no longer there");
+  x->excerpt.description = r->cause->reason;
+  return GS_OK;
 }
 
-static gs_status cut_out(const gs_tape *tape, const request *r, gs_test_case *out_case, gs_error *err) {
-  extraction x = {.tape = tape, .excerpt.graph = tape->root, .err = err};
-  gs_status status = r->node ? add_node(&x, r) : add_path(&x, r->cause);
+static gs_status extract(gs_debugger *debugger, const request *r, gs_test_case *out_case, gs_error *err) {
+  extraction x = {.request = r, .excerpt.graph = r->root, .err = err};
+  gs_status status = r->node ? choose_node(debugger, &x) : choose_path(&x);
+  gs_replay replay = {r->root, r->at.step, r->node ? -1 : r->run, x.last_event,
+                      .observer = &(gs_observer){.node = add_piece, .context = &x}};
+  if (status == GS_OK) status = gs_debugger_replay(debugger, &replay, err);
+  if (status == GS_OK && !x.excerpt.pieces.count)
+    status = gs_fail(err, GS_FAILED_PRECONDITION, "the run in which this cause was found is no longer there");
   if (status == GS_OK) status = gs_onnx_write(&x.excerpt, &out_case->model, err);
   out_case->inputs = x.excerpt.inputs;
   out_case->outputs = x.excerpt.outputs;
   out_case->node_count = x.excerpt.pieces.count;
   gs_named_tensors_free(&x.excerpt.initializers);
   gs_vector_free(&x.excerpt.pieces);
+  gs_map_free(&x.events);
   gs_map_free(&x.names);
   gs_map_free(&x.value_names);
   gs_map_free(&x.node_names);
   gs_arena_free(&x.arena);
   return status;
-}
-
-static gs_status extract_within(gs_debugger *debugger, const request *r, size_t budget_bytes,
-                                gs_test_case *out_case, gs_error *err) {
-  gs_tape *tape;
-  GS_TRY(gs_debugger_record(debugger, r->root, r->at.step, NULL, budget_bytes, &tape, err));
-  gs_status status = cut_out(tape, r, out_case, err);
-  gs_tape_destroy(tape);
-  return status;
-}
-
-static gs_status extract(gs_debugger *debugger, const request *r, gs_test_case *out_case, gs_error *err) {
-  gs_status status = extract_within(debugger, r, 0, out_case, err);
-  if (status != GS_ABORTED) return status;
-  gs_test_case_free(out_case);
-  return extract_within(debugger, r, SIZE_MAX, out_case, err);
 }
 
 gs_status gs_extract_node(gs_debugger *debugger, const char *root, const char *node, gs_moment at,
@@ -189,8 +178,10 @@ gs_status gs_extract_cause(gs_debugger *debugger, const gs_cause *cause, gs_test
   while (!link->position.node && link > cause->path.items) link--;  // a source's run is that of its reader
   if (!link->position.node)
     return gs_fail(err, GS_FAILED_PRECONDITION, "there is no node on the path: %s", cause->reason);
-  return extract(debugger, &(request){link->position.root, {link->position.step, 0}, .cause = cause},
-                 out_case, err);
+  return extract(
+      debugger,
+      &(request){link->position.root, {link->position.step, 0}, .cause = cause, .run = link->position.run},
+      out_case, err);
 }
 
 void gs_test_case_free(gs_test_case *test_case) {

@@ -2,7 +2,7 @@
 #ifndef GS_EXEC_EXTRACT_H
 #define GS_EXEC_EXTRACT_H
 
-#include "debug/cause.h"
+#include "debug/debugger.h"
 #include "onnx/write.h"
 #include "tensor/npy.h"
 

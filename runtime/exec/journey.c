@@ -150,6 +150,7 @@ gs_status gs_engine_write(void *context, const gs_graph *root, gs_id value, gs_t
     gs_tensor_release(edit.tensor);
     return status;
   }
+  edit.tensor->is_edit = true;
   drop_edits_after(&engine->past, &edit, live ? live->events : 0);
   engine->past.edits.items[engine->past.edits.count++] = edit;
   gs_past_forget_from(engine, edit.ordinal);

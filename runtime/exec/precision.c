@@ -9,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "debug/tape.h"
+#include "debug/replay.h"
 #include "debug/travel.h"
 #include "graph/attribute.h"
 #include "graph/lookup.h"
@@ -257,19 +257,19 @@ static double error_of_outputs(const study *s) {
 
 // Of the root's latest run at or before `s->step`, which then is the run at hand.
 static gs_status rerun(study *s, const gs_variation *variation) {
-  gs_tape *tape;
-  GS_TRY(gs_debugger_record(s->debugger, s->graph, s->step, variation, 1, &tape, s->err));
-  s->step = tape->step;
-  s->run = tape->run;
-  s->is_whole = tape->complete;
-  gs_tape_destroy(tape);
+  gs_recorded_run *recorded;
+  GS_TRY(gs_debugger_record(s->debugger, s->graph, s->step, variation, &recorded, s->err));
+  s->step = recorded->step;
+  s->run = recorded->run;
+  s->is_whole = recorded->complete;
+  gs_recorded_run_destroy(recorded);
   return GS_OK;
 }
 
 static gs_status take_up(study *s, int64_t step) {
   s->step = step;
   GS_EACH (id, s->graph->blocks.items[0].outputs) gs_tensor_replace(&s->values[*id].expected, NULL);
-  GS_TRY(rerun(s, &(gs_variation){NULL, measure, s}));
+  GS_TRY(rerun(s, &(gs_variation){.alter = measure, .context = s}));
   if (!s->is_whole)
     report_unchecked(s->report, "the rest of a run of root", s->graph, "it has not got to its end");
   return GS_OK;
@@ -278,7 +278,7 @@ static gs_status take_up(study *s, int64_t step) {
 static gs_status try_kept(study *s, double *out_error) {
   GS_TRY(gs_debugger_progress(s->debugger, "trying lower precision", s->tries++, 0, s->err));
   GS_EACH (id, s->graph->blocks.items[0].outputs) gs_tensor_replace(&s->values[*id].actual, NULL);
-  gs_status status = rerun(s, &(gs_variation){type_for, observe, s});
+  gs_status status = rerun(s, &(gs_variation){.float_type = type_for, .alter = observe, .context = s});
   *out_error = status == GS_OK ? error_of_outputs(s) : INFINITY;
   return status == GS_INVALID_ARGUMENT ? GS_OK : status;
 }

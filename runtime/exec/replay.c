@@ -18,6 +18,7 @@ gs_status gs_run_apart(gs_run *run, const gs_record *record, gs_status (*then)(g
   run->values = calloc(plan->graph->values.count + 1, sizeof *run->values);
   run->block_keys = calloc(plan->graph->blocks.count, sizeof *run->block_keys);
   gs_status status = run->values && run->block_keys ? gs_run_root(run, record) : gs_out_of_memory(run->err);
+  if (run->reached_limit) status = GS_OK;
   if (status == GS_OK && then) status = then(run);
   if (run->values) gs_run_release_values(run);
   free(run->values);
@@ -25,14 +26,15 @@ gs_status gs_run_apart(gs_run *run, const gs_record *record, gs_status (*then)(g
   return status;
 }
 
-gs_status gs_replay_run(gs_run *run, const gs_record *record) {
+static gs_status replay_so_far(gs_run *run, const gs_record *record, gs_status (*then)(gs_run *run)) {
   const gs_run *live = live_run_of(record);
   uint64_t reached = live ? live->events : record->events;
   bool whole = live ? live->nodes_are_done : record->completed;
   if (!whole && (!run->last_event || run->last_event > reached)) run->last_event = GS_MAX(reached, 1);
-  gs_status status = gs_run_apart(run, record, NULL);
-  return run->reached_limit ? GS_OK : status;
+  return gs_run_apart(run, record, then);
 }
+
+gs_status gs_replay_run(gs_run *run, const gs_record *record) { return replay_so_far(run, record, NULL); }
 
 gs_status gs_replay_record(const gs_record *record, gs_replay *replay, gs_error *err) {
   gs_run run = {.err = err,
@@ -42,7 +44,7 @@ gs_status gs_replay_record(const gs_record *record, gs_replay *replay, gs_error 
                 .wanted = GS_NONE};
   replay->step = record->step;
   replay->run = record->run;
-  gs_status status = gs_replay_run(&run, record);
+  gs_status status = replay_so_far(&run, record, gs_run_observe_end);
   replay->complete = run.nodes_are_done;
   return status;
 }

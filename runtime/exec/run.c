@@ -71,7 +71,7 @@ static void blame(gs_run *run, const gs_node *node, gs_tensor *const *inputs) {
 }
 
 static gs_status compute_and_report(gs_run *run, const gs_node *node, gs_operands *o, bool flows) {
-  gs_node_report what = {o->inputs, o->outputs, NULL, 0};
+  gs_node_report what = {o->inputs, o->outputs, NULL, 0, run->values};
   gs_status status = flows ? gs_flow_complete(run->flow, node, &what.seconds)
                            : gs_run_compute(run, node, &what.seconds, run->err);
   if (status != GS_OK && status != GS_CANCELLED) blame(run, node, o->inputs);
@@ -168,7 +168,7 @@ gs_status gs_run_root(gs_run *run, const gs_record *record) {
     gs_id id = plan->sources.items[i];
     GS_TRY(gs_run_store(run, id, gs_tensor_retain(record->sources[i]), run->err));
     if (observer && observer->source)
-      GS_TRY(observer->source(observer->context, &run->position, id, run->values[id], run->err));
+      GS_TRY(observer->source(observer->context, &run->position, id, &run->values[id], run->err));
   }
   if (!run->is_replay) GS_TRY(begin_live_run(run));
   gs_status status = run_block(run, 0);

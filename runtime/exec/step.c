@@ -43,12 +43,17 @@ static gs_status check_updates(const gs_run *run) {
 static gs_status stamp(gs_run *run, gs_id id) {
   gs_tensor **result = &run->values[id], *own;
   if (run->plan->engine->dispatcher.has_devices) gs_device_fetch(*result);
+  gs_stamp mark = {run->plan->graph, run->position.step, run->position.run, id, 0};
+  for (; (*result)->dtype == GS_SEQUENCE && mark.member < (*result)->count; mark.member++) {
+    gs_tensor *member = gs_tensor_members(result).items[mark.member];
+    if (!member->stamp.root && member->allocator == run->plan->engine->recycler) member->stamp = mark;
+  }
   if ((*result)->stamp.root || !gs_tensor_has_elements(*result)) return GS_OK;
   if ((*result)->allocator != run->plan->engine->recycler) {
     GS_TRY(gs_tensor_reshape(*result, &(*result)->shape, &own, run->err));
     gs_tensor_replace(result, own);
   }
-  (*result)->stamp = (gs_stamp){run->plan->graph, run->position.step, run->position.run, id};
+  (*result)->stamp = mark;
   return GS_OK;
 }
 

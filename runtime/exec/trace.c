@@ -50,7 +50,7 @@ static void keep_to_budget(gs_trace *t) {
   }
 }
 
-static void keep(gs_trace *t, gs_id id, const gs_operand *operand) {
+static void keep(gs_trace *t, gs_id id, const gs_traced_tensor *operand) {
   kept *k = &t->values.items[id];
   if (t->graph->values.items[id].kind == GS_PARAMETER && k->tensor != operand->tensor) {
     set_kept(t, &k->previous, k->tensor);
@@ -107,7 +107,7 @@ void gs_trace_publish(gs_trace *t) {
 }
 
 static gs_status learn_value(gs_trace *t, const char *node_name, const char *role, size_t slot,
-                             const gs_operand *operand, gs_kind kind, gs_error *err) {
+                             const gs_traced_tensor *operand, gs_kind kind, gs_error *err) {
   char made_up[1024] = "";
   if (!operand->name)
     gs_append(made_up, sizeof made_up, slot ? "%.1000s.%s%zu" : "%.1000s.%s", node_name, role, slot);
@@ -125,7 +125,7 @@ static gs_status learn_operands(gs_trace *t, const char *name, const gs_traced *
   if (!gs_vector_reserve(&t->ids, count) || !gs_vector_reserve(&t->operands, count))
     return gs_out_of_memory(err);
   for (size_t i = 0; i < traced->input_count; i++) {
-    const gs_operand *input = &traced->inputs[i];
+    const gs_traced_tensor *input = &traced->inputs[i];
     t->operands.items[t->operands.count++] = gs_tensor_retain(input->tensor);
     if (input->tensor)  // one that no node has made is an input, whatever it was elsewhere
       GS_TRY(
@@ -134,7 +134,7 @@ static gs_status learn_operands(gs_trace *t, const char *name, const gs_traced *
       t->ids.items[t->ids.count++] = GS_NONE;
   }
   for (size_t i = 0; i < traced->output_count; i++) {
-    const gs_operand *output = &traced->outputs[i];
+    const gs_traced_tensor *output = &traced->outputs[i];
     t->operands.items[t->operands.count++] = NULL;
     GS_TRY(learn_value(t, name, "out", i, output, output->kind == GS_GRADIENT ? GS_GRADIENT : GS_ACTIVATION,
                        err));
@@ -247,7 +247,7 @@ gs_status gs_trace_before(gs_trace *t, int64_t step, const gs_traced *traced, gs
   return status;
 }
 
-static gs_status report(gs_trace *t, const gs_operand *outputs, const char *backend, gs_error *err) {
+static gs_status report(gs_trace *t, const gs_traced_tensor *outputs, const char *backend, gs_error *err) {
   float seconds = (float)(gs_monotonic_ns() - t->began_ns) / GS_NS_PER_S;
   const gs_node *node = t->position.node;
   gs_tensor **made = t->operands.items + node->inputs.count;
@@ -259,10 +259,10 @@ static gs_status report(gs_trace *t, const gs_operand *outputs, const char *back
     GS_TRY(gs_graph_learn_value(t->graph, t->graph->values.items[id].name, GS_ACTIVATION, made[i], &id, err));
   }
   return gs_debugger_after(t->engine->debugger, &t->position,
-                           &(gs_node_report){t->operands.items, made, backend, seconds});
+                           &(gs_node_report){t->operands.items, made, backend, seconds, NULL});
 }
 
-gs_status gs_trace_after(gs_trace *t, const gs_operand *outputs, size_t count, gs_error *err) {
+gs_status gs_trace_after(gs_trace *t, const gs_traced_tensor *outputs, size_t count, gs_error *err) {
   if (!t->in_node)
     return gs_fail(err, GS_FAILED_PRECONDITION, "no node of root '%s' has begun", t->graph->name);
   const gs_node *node = t->position.node;
@@ -276,7 +276,7 @@ gs_status gs_trace_after(gs_trace *t, const gs_operand *outputs, size_t count, g
 
 static gs_status run_nested(gs_call *nested) { return gs_dispatch_nested(nested->executor, nested); }
 
-static gs_status compute(gs_trace *t, const gs_op *op, gs_operand *out_outputs, gs_error *err) {
+static gs_status compute(gs_trace *t, const gs_op *op, gs_traced_tensor *out_outputs, gs_error *err) {
   static const gs_services services = {.run_nested = run_nested};
   gs_engine *engine = t->engine;
   const gs_node *node = t->position.node;
@@ -302,7 +302,7 @@ static gs_status compute(gs_trace *t, const gs_op *op, gs_operand *out_outputs, 
   }
   for (size_t i = 0; i < node->outputs.count; i++) {
     const gs_value *value = &t->graph->values.items[node->outputs.items[i]];
-    out_outputs[i] = (gs_operand){value->name, value->kind, call.outputs[i], false};
+    out_outputs[i] = (gs_traced_tensor){value->name, value->kind, call.outputs[i], false};
   }
   GS_TRY(report(t, out_outputs, seat->backend->name, err));
 
@@ -324,7 +324,7 @@ static gs_status check_signature(const gs_op *op, const gs_traced *traced, gs_er
   return status;
 }
 
-gs_status gs_trace_call(gs_trace *t, int64_t step, const gs_traced *traced, gs_operand *out_outputs,
+gs_status gs_trace_call(gs_trace *t, int64_t step, const gs_traced *traced, gs_traced_tensor *out_outputs,
                         gs_error *err) {
   const gs_node *node = &traced->node;
   const gs_op *op = gs_engine_find_op(t->engine, node);
@@ -339,7 +339,7 @@ gs_status gs_trace_call(gs_trace *t, int64_t step, const gs_traced *traced, gs_o
   return status;
 }
 
-gs_status gs_trace_update(gs_trace *t, const gs_operand *parameter, const gs_operand *replacement,
+gs_status gs_trace_update(gs_trace *t, const gs_traced_tensor *parameter, const gs_traced_tensor *replacement,
                           gs_error *err) {
   gs_id id = gs_graph_find_value(t->graph, parameter->name ? parameter->name : "");
   gs_id from = gs_graph_find_value(t->graph, replacement->name ? replacement->name : "");

@@ -51,6 +51,7 @@ typedef struct gs_value {
   // Set by gs_graph_finish.
   gs_id producer;    // GS_NONE for a parameter or a block's input
   gs_ids consumers;  // the nodes that have it as an input, in order
+  bool leaves_body;  // as an output of it
 } gs_value;
 
 typedef enum gs_attribute_type {

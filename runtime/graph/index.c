@@ -67,7 +67,10 @@ static void note_everything(gs_graph *graph) {
   }
   for (gs_id id = 1; id < graph->blocks.count; id++) {
     note(&graph->nodes.items[graph->blocks.items[id].owner].bodies, id);
-    GS_EACH (output, graph->blocks.items[id].outputs) note_use(graph, *output, id);
+    GS_EACH (output, graph->blocks.items[id].outputs) {
+      note_use(graph, *output, id);
+      graph->values.items[*output].leaves_body = true;
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "debug/match.h"
 #include "debug/travel.h"
+#include "debug/why.h"
 #include "rpc/cause_message.h"
 #include "rpc/event_message.h"
 

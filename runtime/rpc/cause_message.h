@@ -2,7 +2,7 @@
 #ifndef GS_RPC_CAUSE_MESSAGE_H
 #define GS_RPC_CAUSE_MESSAGE_H
 
-#include "debug/cause.h"
+#include "cause/cause.h"
 #include "rpc/messages.h"
 
 // A longer path loses its copies and then, if need be, the middle of its way to the origin.

@@ -8,6 +8,10 @@ gs_pb_summary gs_summary_encode(gs_summary s) {
                .zeros = s.zeros, .min = s.min, .max = s.max, .mean = s.mean, .std = s.std);
 }
 
+gs_summary gs_summary_decode(const gs_pb_summary *m) {
+  return (gs_summary){m->count, m->nan, m->posinf, m->neginf, m->zeros, m->min, m->max, m->mean, m->std};
+}
+
 gs_pb_source_line gs_source_line_encode(const gs_source_line *line) {
   return GS_PB(source_line, .file = (char *)line->file, .line = line->line,
                .function = (char *)line->function, .text = (char *)line->text);

@@ -47,6 +47,7 @@ gs_pb_end *gs_end_encode(const gs_end *end, gs_end_message *room);
 gs_pb_position *gs_position_copy(const gs_position *position, size_t most_lines, gs_arena *arena);
 
 gs_pb_summary gs_summary_encode(gs_summary summary);
+gs_summary gs_summary_decode(const gs_pb_summary *message);
 gs_pb_source_line gs_source_line_encode(const gs_source_line *line);
 
 // NULL is the present.

@@ -27,32 +27,14 @@ gs_phrase gs_phrase_type(const char *dtype, const int64_t *dims, size_t rank) {
   return phrase;
 }
 
-gs_phrase gs_phrase_nonfinite(const gs_pb_summary *s) {
-  gs_phrase phrase = {""};
-  const uint64_t counts[] = {s->nan, s->posinf, s->neginf};
-  const char *const names[] = {"NaN", "+Inf", "-Inf"};
-  for (size_t i = 0; i < GS_COUNT(counts); i++)
-    if (counts[i])
-      APPEND(phrase, "%s%s %s", *phrase.text ? ", " : "", gs_amount(counts[i], "").text, names[i]);
-  if (*phrase.text) APPEND(phrase, " of %s", gs_amount(s->count, "").text);
-  return phrase;
+gs_phrase gs_phrase_nonfinite(const gs_pb_summary *message) {
+  gs_summary summary = gs_summary_decode(message);
+  return gs_nonfinite_format(&summary);
 }
 
-gs_phrase gs_phrase_statistics(const gs_pb_summary *s) {
-  gs_phrase phrase = {""};
-  if (!s->count) APPEND(phrase, "no elements");
-  if (s->count == s->nan + s->posinf + s->neginf) return phrase;
-  if (s->min == s->max) {
-    APPEND(phrase, "%s%.6g",
-           s->count == 1                    ? "= "
-           : s->nan + s->posinf + s->neginf ? "the rest "
-                                            : "all ",
-           s->min);
-    return phrase;
-  }
-  APPEND(phrase, "min %.4g  max %.4g  mean %.4g  std %.4g", s->min, s->max, s->mean, s->std);
-  if (s->zeros) APPEND(phrase, "  zeros %.3g%%", 100.0 * (double)s->zeros / (double)s->count);
-  return phrase;
+gs_phrase gs_phrase_statistics(const gs_pb_summary *message) {
+  gs_summary summary = gs_summary_decode(message);
+  return gs_statistics_format(&summary);
 }
 
 gs_phrase gs_phrase_source(const gs_pb_source_line *line) {

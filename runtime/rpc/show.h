@@ -4,6 +4,7 @@
 
 #include "base/terminal.h"
 #include "rpc/json.h"
+#include "tensor/summary_text.h"
 
 typedef struct gs_format {
   bool json;
@@ -24,9 +25,6 @@ json_t *gs_json_hit(const gs_pb_hit *hit);
 json_t *gs_json_cause(const gs_pb_cause *cause);
 
 // Each text lasts to the end of the expression.
-typedef struct gs_phrase {
-  char text[512];
-} gs_phrase;
 gs_phrase gs_phrase_number(double number);
 gs_phrase gs_phrase_type(const char *dtype, const int64_t *dims, size_t rank);  // "float32[2, 3]"
 gs_phrase gs_phrase_nonfinite(const gs_pb_summary *summary);   // "2 NaN, 1 +Inf of 64", or ""

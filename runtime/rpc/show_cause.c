@@ -8,13 +8,14 @@
 // People are shown this many links from each end of the way to the origin, and this many runs of a run-up.
 enum { SHOWN_FROM_EACH_END = 6, SHOWN_RUNS = 6 };
 
+static bool has_index(const gs_pb_tensor_element *e) { return e->n_index || !e->summary; }
+
 // ---- JSON
 
 static json_t *json_of_element(const gs_pb_tensor_element *e) {
-  return json_pack("{s:o s:s s:o s:o}", "tensor", gs_json_text(e->tensor), "dtype", e->dtype,
-                   e->summary ? "summary" : "element",
-                   e->summary ? gs_json_summary(e->summary) : gs_json_integers(e->index, e->n_index), "value",
-                   gs_json_number(e->value));
+  return json_pack("{s:o s:s s:o* s:o* s:o}", "tensor", gs_json_text(e->tensor), "dtype", e->dtype, "element",
+                   has_index(e) ? gs_json_integers(e->index, e->n_index) : NULL, "summary",
+                   e->summary ? gs_json_summary(e->summary) : NULL, "value", gs_json_number(e->value));
 }
 
 // Its position, its element and its operands.
@@ -68,7 +69,7 @@ json_t *gs_json_cause(const gs_pb_cause *cause) {
 static gs_phrase phrase_element(const gs_pb_tensor_element *element) {
   gs_phrase whole = {""};
   gs_append(whole.text, sizeof whole.text, "%s", element->tensor);
-  return element->summary ? whole : gs_phrase_type(element->tensor, element->index, element->n_index);
+  return !has_index(element) ? whole : gs_phrase_type(element->tensor, element->index, element->n_index);
 }
 
 static bool is_worth_showing(const gs_pb_cause *cause, size_t at) {

@@ -27,7 +27,7 @@ static gs_status allocate(gs_allocator *allocator, gs_dtype dtype, const gs_shap
   tensor->shape = *shape;
   atomic_init(&tensor->references, 1);
   atomic_init(&tensor->known, 0);
-  tensor->is_outline = false;
+  tensor->is_outline = tensor->is_edit = false;
   tensor->attachment = NULL;
   tensor->stamp.root = NULL;
   tensor->base = NULL;

@@ -30,7 +30,7 @@ typedef struct gs_attachment {
 typedef struct gs_stamp {
   const struct gs_graph *root;  // NULL if none did
   int64_t step, run;
-  uint32_t value;
+  uint32_t value, member;  // `member` is its place, if the value is a sequence
 } gs_stamp;
 
 typedef struct gs_tensor {
@@ -39,6 +39,7 @@ typedef struct gs_tensor {
   void *data;  // aligned for its type at least; never NULL
   gs_shape shape;
   bool is_outline;            // it has a summary in place of its elements, and `data` is not to be read
+  bool is_edit;               // the user gave it
   gs_attachment *attachment;  // NULL at first; whoever sets it guards it
   gs_stamp stamp;             // set once, by the executor, and read while holding its debugger
 
@@ -86,6 +87,11 @@ void gs_tensor_release(gs_tensor *tensor);
 // Releases what `*place` holds, and moves the caller's reference to `tensor` there.
 void gs_tensor_replace(gs_tensor **place, gs_tensor *tensor);
 
+// Whether the caller's is the only reference.
+static inline bool gs_tensor_is_unshared(const gs_tensor *tensor) {
+  return atomic_load(&tensor->references) == 1;
+}
+
 static inline size_t gs_tensor_bytes(const gs_tensor *tensor) {
   return tensor->count * gs_dtype_size(tensor->dtype);
 }
@@ -93,6 +99,17 @@ static inline size_t gs_tensor_bytes(const gs_tensor *tensor) {
 // False for a sequence or an empty optional.
 static inline bool gs_tensor_has_elements(const gs_tensor *tensor) {
   return gs_dtype_in(tensor->dtype, GS_ELEMENTS);
+}
+
+typedef struct gs_members {
+  gs_tensor *const *items;
+  size_t count;
+} gs_members;
+
+// The tensors of a sequence; or else the tensor itself, unless it is NULL or an empty optional.
+static inline gs_members gs_tensor_members(gs_tensor *const *tensor) {
+  if (*tensor && (*tensor)->dtype == GS_SEQUENCE) return (gs_members){(*tensor)->data, (*tensor)->count};
+  return (gs_members){tensor, *tensor && gs_tensor_has_elements(*tensor)};
 }
 
 #endif

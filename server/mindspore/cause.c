@@ -107,25 +107,12 @@ static bool find_bad_update(const trail *t, place p, place *out) {
   return found;
 }
 
-static double worst_number(const gs_summary *s) {
-  return s->nan                        ? NAN
-         : s->posinf                   ? INFINITY
-         : s->neginf                   ? -INFINITY
-         : fabs(s->min) > fabs(s->max) ? s->min
-                                       : s->max;
-}
-
 // The element at `offset`, or with SIZE_MAX the whole tensor's summary.
-static gs_element element_of(trail *t, const gs_value *value, const gs_ms_sight *sight, size_t offset) {
-  gs_element element = {value, sight->dtype, .number = worst_number(&sight->summary)};
-  if (offset == SIZE_MAX) {
-    element.summary = gs_arena_copy(&t->cause->arena, &sight->summary, 1, sizeof sight->summary);
-    return element;
-  }
-  element.index.rank = sight->shape.rank;
-  gs_shape_unravel(&sight->shape, offset, element.index.dims);
-  element.number = gs_element_get(sight->dtype, sight->tensor->data, offset);
-  return element;
+static gs_fact element_of(const gs_value *value, const gs_ms_sight *sight, size_t offset) {
+  gs_fact fact = gs_fact_of_summary(value, sight->dtype, &sight->shape, &sight->summary);
+  if ((fact.offset = offset) != SIZE_MAX)
+    fact.number = gs_element_get(sight->dtype, sight->tensor->data, offset);
+  return fact;
 }
 
 static size_t worst_offset(const gs_ms_sight *sight) {
@@ -145,7 +132,7 @@ static bool add_link(trail *t, place p) {
   gs_ms_sight sight = gs_ms_glance_at_operand(t->source, p.run, GS_NONE, p.value, p.depth);
   gs_id maker = maker_of(p);
   gs_cause_link link = {.position = gs_ms_position(p.run, maker),
-                        .element = element_of(t, value_at(p), &sight, worst_offset(&sight))};
+                        .fact = element_of(value_at(p), &sight, worst_offset(&sight))};
   gs_tensor_release(sight.tensor);
   if (maker == GS_NONE) link.position.node = NULL, link.position.event = 0;
   bool updates = maker != value_at(p)->producer;
@@ -186,10 +173,12 @@ static const char *elementwise_name(const char *op) {
 }
 
 // SIZE_MAX if the operand does not broadcast to that index.
-static size_t broadcast_offset(const gs_ms_sight *operand, const gs_element *result) {
-  const gs_shape *shape = &operand->shape, *index = &result->index;
+static size_t broadcast_offset(const gs_ms_sight *operand, const gs_fact *result) {
+  gs_shape position = result->shape;
+  const gs_shape *shape = &operand->shape, *index = &position;
+  if (result->offset != SIZE_MAX) gs_shape_unravel(&result->shape, result->offset, position.dims);
   if (operand->tensor && operand->tensor->count == 1) return 0;
-  if (!operand->tensor || result->summary || shape->rank > index->rank) return SIZE_MAX;
+  if (!operand->tensor || result->offset == SIZE_MAX || shape->rank > index->rank) return SIZE_MAX;
   size_t offset = 0;
   for (size_t axis = 0; axis < shape->rank; axis++) {
     int64_t at = shape->dims[axis] == 1 ? 0 : index->dims[index->rank - shape->rank + axis];
@@ -200,9 +189,9 @@ static size_t broadcast_offset(const gs_ms_sight *operand, const gs_element *res
 }
 
 // Of one operand, an extreme is sure to be an element; so is the least one to be at fault in these.
-static bool choose_from_summary(const char *op, gs_element *operand, double result) {
+static bool choose_from_summary(const char *op, gs_fact *operand, double result) {
   bool wants_least = !strcmp(op, "Log") || !strcmp(op, "Sqrt");
-  operand->number = wants_least ? operand->summary->min : operand->summary->max;
+  operand->number = wants_least ? operand->summary.min : operand->summary.max;
   return isfinite(operand->number) &&
          (wants_least ? isnan(result) == (operand->number < 0) && operand->number <= 0 : !strcmp(op, "Exp"));
 }
@@ -210,11 +199,11 @@ static bool choose_from_summary(const char *op, gs_element *operand, double resu
 static void explain_in_general(trail *t, gs_cause_link *link) {
   const char *op = link->position.node->op;
   char operands[400] = "";
-  for (const gs_element *e = link->operands; e < link->operands + link->operand_count; e++) {
-    if (e->summary && isfinite(e->summary->min))
+  for (const gs_fact *e = link->operands; e < link->operands + link->operand_count; e++) {
+    if (e->offset == SIZE_MAX && isfinite(e->summary.min))
       gs_append(operands, sizeof operands, "%s%s to %s%s", *operands ? "; " : "",
-                gs_number_format(e->dtype, e->summary->min).text,
-                gs_number_format(e->dtype, e->summary->max).text, e->summary->zeros ? " with zeros" : "");
+                gs_number_format(e->dtype, e->summary.min).text,
+                gs_number_format(e->dtype, e->summary.max).text, e->summary.zeros ? " with zeros" : "");
   }
   t->cause->from_other_rank = !strncmp(op, "AllReduce", 9) || !strncmp(op, "AllGather", 9) ||
                               !strcmp(op, "ReduceScatter") || !strcmp(op, "Broadcast") ||
@@ -231,7 +220,7 @@ static void explain_in_general(trail *t, gs_cause_link *link) {
 }
 
 static void explain_elementwise(gs_cause *cause, gs_cause_link *link, const char *op) {
-  const gs_element *operands = link->operands, *result = &link->element;
+  const gs_fact *operands = link->operands, *result = &link->fact;
   gs_arithmetic facts = {.a = operands[0].number,
                          .b = link->operand_count > 1 ? operands[1].number : NAN,
                          .result = result->number,
@@ -243,7 +232,7 @@ static void explain_elementwise(gs_cause *cause, gs_cause_link *link, const char
     facts.zeros += operands[i].number == 0;
   }
   gs_explanation known = gs_explain_arithmetic(&(gs_node){.op = op, .domain = ""}, &facts);
-  gs_number_text number = gs_number_format(result->dtype, result->number);
+  gs_phrase number = gs_number_format(result->dtype, result->number);
   const char *actual = link->position.node->op;
   link->text = gs_arena_format(&cause->arena, "%s(%s) is %s", actual, numbers, number.text);
   cause->reason = gs_arena_format(&cause->arena, "%s(%s) gives %s: %s%s.", actual, numbers, number.text,
@@ -262,10 +251,10 @@ static void explain_node(trail *t, place p, gs_cause_link *link) {
                                                       op ? GS_MS_ELEMENTS : GS_MS_STATISTICS)
                             : (gs_ms_sight){0};
     if (!sight.dtype) continue;
-    gs_element *operand = &link->operands[link->operand_count++];
-    *operand = element_of(t, &p.run->root->graph->values.items[*input], &sight,
-                          op ? broadcast_offset(&sight, &link->element) : SIZE_MAX);
-    if (op && operand->summary && !choose_from_summary(op, operand, link->element.number)) op = NULL;
+    gs_fact *operand = &link->operands[link->operand_count++];
+    *operand = element_of(&p.run->root->graph->values.items[*input], &sight,
+                          op ? broadcast_offset(&sight, &link->fact) : SIZE_MAX);
+    if (op && operand->offset == SIZE_MAX && !choose_from_summary(op, operand, link->fact.number)) op = NULL;
     gs_tensor_release(sight.tensor);
   }
   if (op && link->operand_count && link->operand_count == node->inputs.count)
@@ -292,16 +281,16 @@ static void choose_origin(trail *t) {
   place last = t->places.items[t->places.count - 1];
   bool is_constant = last.run->root->addresses.items[last.value].is_constant;
   cause->origin = cause->path.count - 1;
-  if (isnan(cause->path.items[cause->origin].element.number) ||
+  if (isnan(cause->path.items[cause->origin].fact.number) ||
       (!is_constant && value_at(last)->kind != GS_INPUT))
     return;
   for (size_t i = cause->origin; i--;)
-    if (isnan(cause->path.items[i].element.number)) {
+    if (isnan(cause->path.items[i].fact.number)) {
       cause->path.count = (cause->origin = i) + 1;
       t->has_gap = false;
       return;
     }
-  cause->intended = is_constant && cause->path.items[0].element.value->kind != GS_PARAMETER;
+  cause->intended = is_constant && cause->path.items[0].fact.value->kind != GS_PARAMETER;
 }
 
 static gs_status follow(trail *t, place p, gs_error *err) {
@@ -315,7 +304,7 @@ static gs_status follow(trail *t, place p, gs_error *err) {
   }
   choose_origin(t);
   gs_cause_link *origin = &t->cause->path.items[t->cause->origin];
-  origin->role = GS_ROLE_ORIGIN;
+  origin->role = GS_LINK_ORIGIN;
   (origin->position.node ? explain_node(t, t->places.items[t->cause->origin], origin)
                          : explain_source(t, t->places.items[t->cause->origin], origin));
   return GS_OK;
@@ -326,7 +315,7 @@ gs_status gs_ms_find_cause(const gs_ms_source *source, const gs_ms_run *run, gs_
   gs_ms_sight sight;
   GS_TRY(source->look(source->context, run, value, depth, &sight, err));
   gs_tensor_release(sight.tensor);
-  trail t = {source, .cause = gs_cause_create()};
+  trail t = {source, .cause = gs_cause_create(NULL)};
   if (!t.cause) return gs_out_of_memory(err);
   place start = {run, value, depth};
   gs_status status = GS_OK;

@@ -6,6 +6,7 @@ import subprocess
 import onnx
 from fixtures import write_program
 from onnx_seeds import node_cases, unusual_models
+from planting import plant
 
 STARVE = os.environ.get("STARVE", "build/tests/fuzz/starve")
 UNSUPPORTED = [
@@ -22,11 +23,26 @@ UNSUPPORTED = [
 ]
 
 
+def report(*arguments):
+    """The words of the line for each program."""
+    done = subprocess.run([STARVE, *arguments], capture_output=True, text=True, timeout=600, check=False)
+    assert done.returncode == 0, done.stderr[-4000:]
+    return [line.split() for line in done.stdout.splitlines()]
+
+
 def starve(*paths):
     """The number of tries for each."""
-    done = subprocess.run([STARVE, *paths], capture_output=True, text=True, timeout=600, check=False)
-    assert done.returncode == 0, done.stderr[-4000:]
-    return [int(line) for line in done.stdout.split()]
+    return [int(words[0]) for words in report(*paths)]
+
+
+def test_a_planted_fault_is_found_or_unchecked_under_any_want(tmp_path):
+    planted = [plant(seed) for seed in range(108)]
+    paths = [tmp_path / f"{seed}.onnx" for seed in range(len(planted))]
+    for path, (model, _) in zip(paths, planted, strict=True):
+        onnx.save(model, path)
+    for seed, (tries, unchecked, *origins) in enumerate(report("--every", "5", *paths)):
+        assert (origins, unchecked) == (planted[seed][1], "0") and int(tries) > 50, seed
+    assert seed == len(planted) - 1
 
 
 def test_a_program(tmp_path):

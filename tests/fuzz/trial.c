@@ -5,8 +5,8 @@
 #include <semaphore.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "exec/runner.h"
-#include "tensor/summary.h"
 
 enum { MOST_STEPS = 3 };
 
@@ -63,12 +63,11 @@ static gs_status set_watch(gs_debugger *debugger, const char *text, gs_error *er
 static gs_status take_results(trial *t, const gs_runner *runner, gs_debugger *debugger, gs_error *err) {
   gs_debugger_acquire(debugger);
   t->hits = gs_debugger_hit_count(debugger);
+  t->unchecked = gs_debugger_coverage(debugger).unchecked;
   gs_debugger_release(debugger);
   gs_named_tensors outputs = {0};
   gs_status status = gs_runner_outputs(runner, &outputs, err);
   GS_EACH (output, outputs) {
-    gs_summary summary = gs_tensor_summary(output->tensor, NULL);
-    t->nonfinite += gs_summary_nonfinite(&summary);
     const uint8_t *bytes = output->tensor->data;
     for (size_t i = 0; gs_tensor_has_elements(output->tensor) && i < gs_tensor_bytes(output->tensor); i++)
       t->digest = t->digest * 31 + bytes[i];
@@ -77,12 +76,22 @@ static gs_status take_results(trial *t, const gs_runner *runner, gs_debugger *de
   return status;
 }
 
+static void note_origin(void *context, const gs_hit *hit) {
+  trial *t = context;
+  if (hit->cause && hit->cause->path.count && !hit->cause->unsure)
+    gs_append(t->origins, sizeof t->origins, " %s ",
+              gs_link_node(&hit->cause->path.items[hit->cause->origin]));
+}
+
 gs_status trial_run(trial *t, const gs_program *program, gs_error *err) {
   gs_debugger *debugger;
   gs_runner *runner = NULL;
-  GS_TRY(gs_debugger_create(&(gs_debugger_options){.on_hit = GS_ON_HIT_CONTINUE, .explain_hits = true},
-                            &debugger, err));
-  gs_status status = gs_runner_create(program, &(gs_engine_options){.threads = 1}, debugger, &runner, err);
+  gs_listener listener = {.hit = note_origin, .context = t};
+  gs_debugger_options options = {.on_hit = GS_ON_HIT_CONTINUE, .explain_hits = true, .limits = t->limits};
+  GS_TRY(gs_debugger_create(&options, &debugger, err));
+  gs_status status = gs_debugger_add_listener(debugger, &listener, err);
+  if (status == GS_OK)
+    status = gs_runner_create(program, &(gs_engine_options){.threads = 1}, debugger, &runner, err);
   if (status == GS_OK) status = set_watch(debugger, t->watch, err);
   if (status == GS_OK)
     status = run_with_patience(t, runner, debugger, GS_MIN(program->steps, MOST_STEPS), err);

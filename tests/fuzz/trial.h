@@ -2,13 +2,16 @@
 #ifndef GS_FUZZ_TRIAL_H
 #define GS_FUZZ_TRIAL_H
 
+#include "debug/debugger.h"
 #include "exec/program.h"
 
 typedef struct trial {
   const char *watch;
-  int64_t patience_ns;       // after which it is killed, since a Loop may fairly never end
-  uint64_t digest;           // of the outputs, added to what it held
-  uint64_t hits, nonfinite;  // the second counts elements of the outputs
+  int64_t patience_ns;  // after which it is killed, since a Loop may fairly never end
+  gs_analysis_limits limits;
+  uint64_t digest;    // of the outputs, added to what it held
+  char origins[512];  // of the hits whose causes are sure: " NODE " for each
+  uint64_t hits, unchecked;
 } trial;
 
 // Inputs that have no source are generated. The caller destroys the program, even after a failure.

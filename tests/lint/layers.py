@@ -8,6 +8,7 @@ RUNTIME = [
     "base",
     "tensor",
     "graph",
+    "cause",
     "debug",
     "rpc",
     "link",

@@ -152,3 +152,20 @@ def test_program_files(rig):
 
 def test_threads(rig):
     assert "from 1 to 1024" in refusal(rig, write(rig, "m.onnx", NEG), "--threads", 1025, status=2)
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer has memory of its own")
+@pytest.mark.parametrize("watch", ["fault", "nonfinite"])
+def test_a_cause_after_a_long_loop_keeps_to_the_budget(rig, watch):
+    body = "b (int64 i, bool c, float[4] a) => (bool d, float[4] t) { d = Identity(c) u = Neg(a) t = Abs(u) }"
+    text = f"g () => (float[4] y) {{ z = Loop(n, yes, x) <body = {body}> m = Neg(z) y = Sqrt(m) }}"
+    model = write(rig, "m.onnx", text, n=800_000, yes=True, x=np.ones(4, "f"))
+    done = subprocess.run(
+        [GRAPHSTEP, "run", model, "--watch", watch, "--why", "--json"],
+        cwd=rig.folder,
+        capture_output=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30)),
+        check=False,
+    )
+    _, cause, end = map(json.loads, done.stdout.splitlines())
+    assert (cause["node"], cause["unsure"], end["unchecked"]) == ("Y", False, 0)

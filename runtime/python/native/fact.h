@@ -3,7 +3,7 @@
 #ifndef GS_PYTHON_FACT_H
 #define GS_PYTHON_FACT_H
 
-#include "debug/cause.h"
+#include "cause/cause.h"
 #include "python/native/specimen.h"
 
 // The latest so many facts are kept, and older ones only while something refers to them.
@@ -13,31 +13,31 @@ enum { GS_RING_FACTS = 1 << 16 };
 // since.
 typedef uint64_t gs_tag;
 
-typedef struct gs_fact gs_fact;
+typedef struct gs_record gs_record;
 
 // An operand as an operator found it: perhaps only a part of what its fact describes.
-typedef struct gs_operand {
-  gs_fact *fact;  // may be NULL
+typedef struct gs_record_operand {
+  gs_record *fact;  // may be NULL
   gs_summary summary;
-} gs_operand;
+} gs_record_operand;
 
 // Of a fact that is not finite. It holds a reference to each fact that it points to.
 typedef struct gs_trouble {
-  gs_fact *from, *origin;  // both NULL at the origin
-  size_t distance;         // from the origin, in links that are kept
-  size_t omitted;          // links between this and `from`
-  bool is_mask;            // its infinities are there on purpose
-  bool is_guess;           // other operands were bad too, from other origins
+  gs_record *from, *origin;  // both NULL at the origin
+  size_t distance;           // from the origin, in links that are kept
+  size_t omitted;            // links between this and `from`
+  bool is_mask;              // its infinities are there on purpose
+  bool is_guess;             // other operands were bad too, from other origins
 
   // The rest is for an origin.
-  gs_operand operands[GS_SHOWN_OPERANDS];
+  gs_record_operand operands[GS_SHOWN_OPERANDS];
   size_t operand_count;
   gs_id first_consumer;  // of a source
   bool is_unseen;        // it was written where the debugger does not look
   bool from_other_rank, has_reached_loss, is_reported;
 } gs_trouble;
 
-struct gs_fact {
+struct gs_record {
   gs_tag tag;
   unsigned references;
   struct gs_root *root;
@@ -47,7 +47,7 @@ struct gs_fact {
   struct gs_variable *variable;  // the parameter or buffer that it is the content of, or NULL
   gs_tag previous;               // of that variable, or else of its value
   gs_trouble *trouble;           // NULL if it is finite
-  gs_fact *beneath;              // a bad fact that this one overwrote only a part of
+  gs_record *beneath;            // a bad fact that this one overwrote only a part of
   gs_reduction *reduction;       // NULL unless a device made the summary
   bool is_partial, is_summarised;
   gs_dtype dtype;
@@ -58,31 +58,32 @@ struct gs_fact {
 // Zero it to start.
 typedef struct gs_facts {
   gs_map by_tag;
-  gs_fact **ring;
+  gs_record **ring;
   size_t added;
 } gs_facts;
 
 // A copy of `model`, which the ring holds. NULL when memory runs out.
-gs_fact *gs_facts_add(gs_facts *facts, const gs_fact *model);
-gs_fact *gs_facts_find(const gs_facts *facts, gs_tag tag);
+gs_record *gs_facts_add(gs_facts *facts, const gs_record *model);
+gs_record *gs_facts_find(const gs_facts *facts, gs_tag tag);
 void gs_facts_free(gs_facts *facts);  // after all other references have gone
 
 // Both accept NULL.
-gs_fact *gs_fact_retain(gs_fact *fact);
-void gs_fact_release(gs_facts *facts, gs_fact *fact);
-void gs_fact_replace(gs_facts *facts, gs_fact **place, gs_fact *fact);  // retains it
+gs_record *gs_fact_retain(gs_record *fact);
+void gs_fact_release(gs_facts *facts, gs_record *fact);
+void gs_fact_replace(gs_facts *facts, gs_record **place, gs_record *fact);  // retains it
 
-static inline gs_fact *gs_fact_origin(gs_fact *bad) {
+static inline gs_record *gs_fact_origin(gs_record *bad) {
   return bad->trouble->origin ? bad->trouble->origin : bad;
 }
 
 // blame.c: each gives a fact that is not finite its trouble, or is false when memory runs out.
 // `asks_for_infinity` says that the operator was given one as a number.
-bool gs_blame_operands(gs_fact *result, const gs_operand *operands, size_t count, bool asks_for_infinity);
-bool gs_blame_source(gs_fact *source);
+bool gs_blame_operands(gs_record *result, const gs_record_operand *operands, size_t count,
+                       bool asks_for_infinity);
+bool gs_blame_source(gs_record *source);
 
 // Whether this is a bad value of the forward pass that did no harm there, and has now reached the backward
 // pass.
-bool gs_was_dormant(gs_fact *operand, const gs_fact *result);
+bool gs_was_dormant(gs_record *operand, const gs_record *result);
 
 #endif

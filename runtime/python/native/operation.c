@@ -2,8 +2,8 @@
 #include "python/native/state.h"
 #include "tensor/summary.h"
 
-static gs_status add_fact(gs_job *job, gs_fact model, const gs_specimen *specimen, bool must_read,
-                          gs_fact **out_fact, gs_error *err) {
+static gs_status add_fact(gs_job *job, gs_record model, const gs_specimen *specimen, bool must_read,
+                          gs_record **out_fact, gs_error *err) {
   model.step = job->step;
   model.dtype = specimen->dtype;
   model.shape = specimen->shape;
@@ -11,16 +11,16 @@ static gs_status add_fact(gs_job *job, gs_fact model, const gs_specimen *specime
   if (!model.is_summarised && model.dtype &&
       (must_read || specimen->is_reduced || gs_dtype_is_float(model.dtype)))
     model.summary = gs_specimen_summary(specimen), model.is_summarised = true;
-  gs_fact *fact = *out_fact = gs_facts_add(&job->facts, &model);
+  gs_record *fact = *out_fact = gs_facts_add(&job->facts, &model);
   if (!fact || (specimen->is_reduced && !(fact->reduction = malloc(sizeof *fact->reduction))))
     return gs_out_of_memory(err);
   if (fact->reduction) *fact->reduction = specimen->reduction;
   return GS_OK;
 }
 
-static void make_latest(gs_job *job, gs_fact *fact, const gs_layout *layout) {
+static void make_latest(gs_job *job, gs_record *fact, const gs_layout *layout) {
   gs_value_state *state = &fact->root->values.items[fact->value];
-  const gs_fact *previous = fact->variable ? fact->variable->latest : state->latest;
+  const gs_record *previous = fact->variable ? fact->variable->latest : state->latest;
   fact->previous = previous ? previous->tag : 0;
   state->layout = *layout;
   gs_fact_replace(&job->facts, &state->latest, fact);
@@ -28,10 +28,10 @@ static void make_latest(gs_job *job, gs_fact *fact, const gs_layout *layout) {
   gs_root_learn_type(fact->root, fact->value, fact);
 }
 
-static bool is_bad(const gs_fact *fact) { return gs_summary_nonfinite(&fact->summary); }
+static bool is_bad(const gs_record *fact) { return gs_summary_nonfinite(&fact->summary); }
 
 // A parameter must be finite. A buffer may be a mask.
-static void judge_variable(gs_job *job, gs_fact *fact) {
+static void judge_variable(gs_job *job, gs_record *fact) {
   if (fact && fact->variable && fact->trouble && !fact->trouble->is_mask) gs_job_accuse(job, fact);
 }
 
@@ -39,7 +39,7 @@ static void judge_variable(gs_job *job, gs_fact *fact) {
 
 static gs_status note(gs_job *job, const gs_source *source, gs_error *err) {
   gs_root *root = source->root;
-  gs_fact model = {.tag = source->tag, .root = root, .node = GS_NONE, .run = root->run}, *fact;
+  gs_record model = {.tag = source->tag, .root = root, .node = GS_NONE, .run = root->run}, *fact;
   size_t known_values = root->values.count;
   if (source->sort == GS_SOURCE_INPUT) {
     GS_TRY(gs_root_value(root, source->name, GS_INPUT, &model.value, err));
@@ -49,10 +49,11 @@ static gs_status note(gs_job *job, const gs_source *source, gs_error *err) {
   }
   if (root->values.count > known_values) GS_TRY(gs_debugger_add_root(job->debugger, root->graph, err));
   GS_TRY(add_fact(job, model, &source->specimen, true, &fact, err));
-  gs_fact *from = gs_facts_find(&job->facts, source->from);
+  gs_record *from = gs_facts_find(&job->facts, source->from);
   bool is_carried = from && from->trouble;
-  if (is_bad(fact) && !(is_carried ? gs_blame_operands(fact, &(gs_operand){from, from->summary}, 1, false)
-                                   : gs_blame_source(fact)))
+  if (is_bad(fact) &&
+      !(is_carried ? gs_blame_operands(fact, &(gs_record_operand){from, from->summary}, 1, false)
+                   : gs_blame_source(fact)))
     return gs_out_of_memory(err);
   make_latest(job, fact, &source->specimen.layout);
   if (!is_carried) return GS_OK;  // otherwise it is judged at its first consumer
@@ -83,16 +84,16 @@ static gs_status arrive(gs_job *job, const gs_operation *op, gs_position *out_po
 }
 
 // It is bad, and yet its fact was not: something wrote to it that the debugger does not see.
-static gs_status blame_the_unseen(gs_job *job, gs_operand *operand, const gs_specimen *specimen,
+static gs_status blame_the_unseen(gs_job *job, gs_record_operand *operand, const gs_specimen *specimen,
                                   const gs_position *at, bool was_shared, gs_error *err) {
-  const gs_fact *known = operand->fact;
-  gs_fact model = {.root = gs_job_root_of(job, at->root),
-                   .node = GS_NONE,
-                   .value = at->node->outputs.items[0],
-                   .run = at->run,
-                   .summary = operand->summary,
-                   .is_summarised = true},
-          *fact;
+  const gs_record *known = operand->fact;
+  gs_record model = {.root = gs_job_root_of(job, at->root),
+                     .node = GS_NONE,
+                     .value = at->node->outputs.items[0],
+                     .run = at->run,
+                     .summary = operand->summary,
+                     .is_summarised = true},
+            *fact;
   if (known)
     model.root = known->root, model.value = known->value, model.variable = known->variable,
     model.previous = known->tag;
@@ -114,7 +115,7 @@ static bool is_overwritten(const gs_operation *op, const gs_specimen *operand) {
 // An operator may have taken only a part of a tensor, so before anything is blamed, what it took is read.
 static gs_status examine_operands(gs_job *job, const gs_operation *op, const gs_position *at, gs_error *err) {
   for (size_t i = 0; i < job->operands.count; i++) {
-    gs_operand *operand = &job->operands.items[i];
+    gs_record_operand *operand = &job->operands.items[i];
     gs_specimen specimen;
     bool is_read = op->describe(op->context, i, &specimen) && gs_dtype_is_float(specimen.dtype) &&
                    !is_overwritten(op, &specimen);
@@ -134,7 +135,7 @@ static gs_status examine_operands(gs_job *job, const gs_operation *op, const gs_
 
 static void meet_sources(gs_job *job, const gs_slot *slot, const gs_node *node) {
   for (size_t i = 0; i < job->operands.count; i++) {
-    gs_fact *fact = job->operands.items[i].fact;
+    gs_record *fact = job->operands.items[i].fact;
     if (!fact) continue;
     if (fact->trouble && !fact->slot && fact->trouble->first_consumer == GS_NONE && fact->root == slot->root)
       fact->trouble->first_consumer = node->id;
@@ -150,16 +151,16 @@ static void meet_sources(gs_job *job, const gs_slot *slot, const gs_node *node) 
 // ---- Results
 
 static gs_status take_result(gs_job *job, const gs_operation *op, size_t index, const gs_position *at,
-                             bool is_watched, gs_fact **out_fact, gs_error *err) {
+                             bool is_watched, gs_record **out_fact, gs_error *err) {
   const gs_result *result = &op->results[index];
   const gs_shape *shape = &result->specimen.shape;
-  gs_fact model = {.tag = op->first_tag + 2 * index,
-                   .root = op->slot->root,
-                   .slot = op->slot,
-                   .node = at->node->id,
-                   .value = at->node->outputs.items[index],
-                   .run = op->run};
-  gs_fact *old = result->overwrites ? gs_facts_find(&job->facts, result->overwrites) : NULL;
+  gs_record model = {.tag = op->first_tag + 2 * index,
+                     .root = op->slot->root,
+                     .slot = op->slot,
+                     .node = at->node->id,
+                     .value = at->node->outputs.items[index],
+                     .run = op->run};
+  gs_record *old = result->overwrites ? gs_facts_find(&job->facts, result->overwrites) : NULL;
   if (old) {
     bool is_alike = !old->is_partial &&
                     gs_shape_span(shape, 0, shape->rank) == gs_shape_span(&old->shape, 0, old->shape.rank);
@@ -180,7 +181,7 @@ static gs_status take_results(gs_job *job, const gs_operation *op, const gs_posi
                               gs_error *err) {
   bool is_examined = false;
   for (size_t i = 0; i < at->node->outputs.count; i++) {
-    gs_fact *fact;
+    gs_record *fact;
     GS_TRY(take_result(job, op, i, at, is_watched, &fact, err));
     if (!is_bad(fact)) continue;
     if (!is_examined) GS_TRY(examine_operands(job, op, at, err));
@@ -192,7 +193,7 @@ static gs_status take_results(gs_job *job, const gs_operation *op, const gs_posi
   return GS_OK;
 }
 
-static gs_fact *result_at(const gs_operation *op, size_t index) {
+static gs_record *result_at(const gs_operation *op, size_t index) {
   return op->slot->root->values.items[op->slot->model.outputs.items[index]].latest;
 }
 
@@ -253,7 +254,7 @@ static gs_status show_node(gs_job *job, const gs_operation *op, const gs_positio
 }
 
 static gs_status show_update(gs_job *job, const gs_operation *op, gs_error *err) {
-  gs_fact *fact = result_at(op, 0);
+  gs_record *fact = result_at(op, 0);
   gs_id parameter;
   if (!fact->variable || !fact->is_summarised) return GS_OK;
   GS_TRY(gs_root_value_of_variable(fact->root, fact->variable, &parameter, err));
@@ -275,7 +276,7 @@ static gs_status after(gs_job *job, const gs_operation *op, gs_error *err) {
   GS_TRY(take_results(job, op, &at, is_watched, err));
   meet_sources(job, op->slot, at.node);
   for (size_t i = 0; i < at.node->outputs.count; i++) {
-    gs_fact *fact = result_at(op, i);
+    gs_record *fact = result_at(op, i);
     if (fact->trouble && (op->flags & GS_IS_JUDGED || (fact->variable && !fact->variable->is_buffer)))
       gs_job_accuse(job, fact);
     judge_variable(job, fact);
@@ -296,7 +297,7 @@ gs_status gs_job_judge(gs_job *job, const gs_tag *tags, size_t count) {
   bool is_any_bad = false;
   gs_job_enter(job);
   for (size_t i = 0; i < count; i++) {
-    gs_fact *fact = gs_facts_find(&job->facts, tags[i]);
+    gs_record *fact = gs_facts_find(&job->facts, tags[i]);
     if (fact && fact->trouble) gs_job_accuse(job, fact), is_any_bad = true;
   }
   return gs_job_leave(job, is_any_bad ? gs_debugger_end_run(job->debugger) : GS_OK);

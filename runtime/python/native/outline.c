@@ -5,7 +5,7 @@
 #include "python/native/state.h"
 #include "tensor/summary.h"
 
-gs_tensor *gs_fact_outline(const gs_fact *fact) {
+gs_tensor *gs_fact_outline(const gs_record *fact) {
   gs_tensor *outline = NULL;
   if (fact && fact->is_summarised)
     gs_tensor_outline(fact->dtype, &fact->shape, &fact->summary, &outline, &(gs_error){0});
@@ -19,7 +19,7 @@ static bool look(const gs_sight *sight, size_t operand, gs_specimen *out_specime
 }
 
 gs_tensor *gs_sight_outline(gs_sight *sight) {
-  gs_fact fact = *sight->fact;
+  gs_record fact = *sight->fact;
   gs_specimen now;
   if (!sight->result && fact.is_partial && look(sight, sight->operand, &now))
     fact.shape = now.shape, fact.summary = gs_specimen_summary(&now);
@@ -42,7 +42,7 @@ static double measure(const gs_test *test, const gs_subject *subject) {
                              is_update && look(sight, op->operand_count - 1, &other) ? &other : NULL, test);
 }
 
-const gs_fact *gs_root_latest(const gs_root *root, gs_id value) {
+const gs_record *gs_root_latest(const gs_root *root, gs_id value) {
   const gs_value_state *state = &root->values.items[value];
   return state->variable ? state->variable->latest : state->latest;
 }
@@ -52,9 +52,9 @@ static gs_tensor *recall(void *job, const gs_graph *graph, gs_id value) {
 }
 
 static gs_status find(const gs_job *job, const gs_graph *graph, gs_id value, gs_whereabouts *out,
-                      const gs_fact **out_fact, gs_error *err) {
+                      const gs_record **out_fact, gs_error *err) {
   const gs_root *root = gs_job_root_of(job, graph);
-  const gs_fact *fact = *out_fact = gs_root_latest(root, value);
+  const gs_record *fact = *out_fact = gs_root_latest(root, value);
   if (!fact)
     return gs_fail(err, GS_FAILED_PRECONDITION, "'%s' has not been computed yet",
                    graph->values.items[value].name);
@@ -73,7 +73,7 @@ static gs_status read_value(void *context, gs_observation *seen, gs_moment at, g
   gs_job *job = context;
   const gs_host *host = &job->options.host;
   gs_whereabouts where;
-  const gs_fact *fact;
+  const gs_record *fact;
   GS_TRY(find(job, seen->root, (gs_id)(seen->value - seen->root->values.items), &where, &fact, err));
   bool is_variable = seen->value->kind == GS_PARAMETER;
   seen->step = is_variable ? job->step : fact->step;
@@ -98,7 +98,7 @@ static gs_status write_value(void *context, const gs_graph *graph, gs_id value, 
                              bool *out_restarts, gs_error *err) {
   gs_job *job = context;
   gs_whereabouts where;
-  const gs_fact *fact;
+  const gs_record *fact;
   gs_tensor *content;
   *out_restarts = false;
   GS_TRY(find(job, graph, value, &where, &fact, err));

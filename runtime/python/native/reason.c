@@ -50,16 +50,18 @@ static const char *family_of(const char *kernel) {
 static bool is_any(const char *family, const char *families) { return *family && strstr(families, family); }
 
 // The operand that is most likely to have been fatal, and the worst that it held.
-static const gs_operand *find_fatal(const gs_fact *origin, const char *family, gs_arithmetic *facts) {
+static const gs_record_operand *find_fatal(const gs_record *origin, const char *family,
+                                           gs_arithmetic *facts) {
   const gs_trouble *trouble = origin->trouble;
-  const gs_operand *first = trouble->operands, *last = first + trouble->operand_count - 1, *largest = NULL;
+  const gs_record_operand *first = trouble->operands, *last = first + trouble->operand_count - 1,
+                          *largest = NULL;
   *facts = (gs_arithmetic){.a = NAN, .b = NAN, .result = origin->summary.nan ? NAN : INFINITY, .count = 1};
   if (!trouble->operand_count) return NULL;
-  for (const gs_operand *operand = first; operand <= last; operand++) {
+  for (const gs_record_operand *operand = first; operand <= last; operand++) {
     if (!gs_summary_nonfinite(&operand->summary)) continue;
     facts->infinite = !operand->summary.nan;
     facts->minus_infinite = operand->summary.neginf > 0;
-    for (const gs_operand *other = first; other <= last; other++)
+    for (const gs_record_operand *other = first; other <= last; other++)
       facts->zeros += other != operand && other->summary.zeros;
     return operand;
   }
@@ -73,21 +75,21 @@ static const gs_operand *find_fatal(const gs_fact *origin, const char *family, g
     facts->a = origin->summary.nan ? first->summary.min : first->summary.zeros ? 0 : NAN;
     return first;
   }
-  for (const gs_operand *operand = first; operand <= last; operand++)
+  for (const gs_record_operand *operand = first; operand <= last; operand++)
     if (gs_dtype_is_float(operand->fact->dtype) &&
         (!largest || gs_summary_absmax(&operand->summary) > gs_summary_absmax(&largest->summary)))
       largest = operand;
   return largest;
 }
 
-static const char *place_of(gs_cause *cause, const gs_fact *fact) {
+static const char *place_of(gs_cause *cause, const gs_record *fact) {
   const gs_node *node = fact->slot ? &fact->slot->model : NULL;
   if (!node) return SAY(cause, "the %s %s", fact->variable ? "parameter" : "input", gs_fact_name(fact));
   if (!node->source.count) return SAY(cause, "%s (%s)", node->op, node->name);
   return SAY(cause, "%s at %s:%" PRIu32, node->op, node->source.items->file, node->source.items->line);
 }
 
-static void explain_source(gs_cause *cause, const gs_fact *origin, const char *badness) {
+static void explain_source(gs_cause *cause, const gs_record *origin, const char *badness) {
   const gs_trouble *trouble = origin->trouble;
   const char *name = gs_fact_name(origin), *what = !origin->variable             ? "input"
                                                    : origin->variable->is_buffer ? "buffer"
@@ -113,7 +115,8 @@ static void explain_source(gs_cause *cause, const gs_fact *origin, const char *b
   }
 }
 
-static gs_explanation explain_otherwise(gs_cause *cause, const gs_fact *origin, const gs_operand *fatal) {
+static gs_explanation explain_otherwise(gs_cause *cause, const gs_record *origin,
+                                        const gs_record_operand *fatal) {
   if (fatal && gs_summary_nonfinite(&fatal->summary)) return (gs_explanation){"an operand is not finite", ""};
   if (origin->summary.nan) return (gs_explanation){"a step inside it overflowed, or had no value", ""};
   bool is_half = origin->dtype == GS_FLOAT16;
@@ -125,8 +128,9 @@ static gs_explanation explain_otherwise(gs_cause *cause, const gs_fact *origin, 
                                     "learning rate, clip the gradients, or normalise."};
 }
 
-static void explain_background(gs_cause *cause, gs_fact *origin, const gs_operand *fatal, bool is_zero) {
-  gs_fact *fact = fatal->fact;
+static void explain_background(gs_cause *cause, gs_record *origin, const gs_record_operand *fatal,
+                               bool is_zero) {
+  gs_record *fact = fatal->fact;
   const char *name = gs_fact_name(fact), *held = gs_describe_badness(cause, &fatal->summary);
   if (fact->trouble && gs_was_dormant(fact, origin) && !fact->trouble->is_mask) {
     cause->background = SAY(cause,
@@ -145,7 +149,7 @@ static void explain_background(gs_cause *cause, gs_fact *origin, const gs_operan
   }
 }
 
-const gs_operand *gs_explain_origin(gs_cause *cause, gs_fact *origin) {
+const gs_record_operand *gs_explain_origin(gs_cause *cause, gs_record *origin) {
   const char *badness = gs_describe_badness(cause, &origin->summary);
   const gs_slot *slot = origin->slot;
   if (!slot) return explain_source(cause, origin, badness), NULL;
@@ -154,7 +158,7 @@ const gs_operand *gs_explain_origin(gs_cause *cause, gs_fact *origin) {
       strcmp(op, slot->kernel) != 0 && *slot->kernel ? SAY(cause, "%s in %s", slot->kernel, op) : op;
   if (!*slot->kernel && !strcmp(op, "Loss")) who = "The code between the last module and the loss";
   gs_arithmetic facts;
-  const gs_operand *fatal = find_fatal(origin, family, &facts);
+  const gs_record_operand *fatal = find_fatal(origin, family, &facts);
   gs_explanation e = gs_explain_arithmetic(&(gs_node){.op = family, .domain = ""}, &facts);
   bool is_zero = facts.b == 0 || facts.a == 0;
   if (is_zero && (gs_glob_match("Sqrt*", op) || gs_glob_match("Pow*", op)))
@@ -176,7 +180,7 @@ const gs_operand *gs_explain_origin(gs_cause *cause, gs_fact *origin) {
 }
 
 void gs_explain_idleness(gs_cause *cause, const char *name, const gs_training *training,
-                         const gs_fact *gradient) {
+                         const gs_record *gradient) {
   if (training->is_frozen) {
     cause->reason = SAY(cause, "%s does not train: it is frozen, with requires_grad off.", name);
   } else if (!training->has_had_backward) {

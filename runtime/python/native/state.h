@@ -14,12 +14,12 @@ typedef struct gs_variable {
   const char *full_name;  // in roots of other families
   gs_root *home;          // where it was first met
   bool is_buffer, is_shared;
-  gs_fact *latest;
+  gs_record *latest;
   gs_tag checked;  // the fact that watches last saw
 } gs_variable;
 
 typedef struct gs_value_state {
-  gs_fact *latest;
+  gs_record *latest;
   gs_layout layout;       // of that
   gs_variable *variable;  // that it stands for, or NULL
   int64_t faulty_until;   // the last step in which a fault from here is still the one that was reported
@@ -65,7 +65,7 @@ struct gs_job {
   int64_t steps_to_bad_loss;  // up to and including the last step that had one
 
   // Of the operation in hand.
-  GS_VECTOR(gs_operand) operands;
+  GS_VECTOR(gs_record_operand) operands;
   GS_VECTOR(gs_id) inputs;
 };
 
@@ -79,7 +79,7 @@ gs_status gs_root_value(gs_root *root, const char *name, gs_kind kind, gs_id *ou
 gs_status gs_job_variable(gs_job *job, const gs_source *source, gs_variable **out_variable, gs_error *err);
 gs_status gs_root_value_of_variable(gs_root *root, gs_variable *variable, gs_id *out_id, gs_error *err);
 // Gives a value the type of its first fact.
-void gs_root_learn_type(gs_root *root, gs_id value, const gs_fact *fact);
+void gs_root_learn_type(gs_root *root, gs_id value, const gs_record *fact);
 // Finds or adds the slot's node for the job's `operands`, and sets its `inputs`.
 gs_status gs_job_wire(gs_job *job, gs_slot *slot, const gs_node **out_node, gs_error *err);
 gs_status gs_job_learn_update(gs_job *job, gs_root *root, gs_id parameter, gs_id new_value, gs_error *err);
@@ -88,28 +88,28 @@ void gs_job_publish(gs_job *job, bool must);
 void gs_root_destroy(gs_job *job, gs_root *root);
 
 // outline.c. An outline may have the operation look at an operand, or a result, for as long as that lasts.
-gs_tensor *gs_fact_outline(const gs_fact *fact);  // NULL when memory runs out
+gs_tensor *gs_fact_outline(const gs_record *fact);  // NULL when memory runs out
 typedef struct gs_sight {
   gs_attachment attachment;
-  const gs_fact *fact;
+  const gs_record *fact;
   const gs_operation *operation;
   const gs_specimen *result;  // NULL for an operand
   size_t operand;
 } gs_sight;
 gs_tensor *gs_sight_outline(gs_sight *sight);
 gs_abilities gs_job_abilities(gs_job *job);
-const gs_fact *gs_root_latest(const gs_root *root, gs_id value);
+const gs_record *gs_root_latest(const gs_root *root, gs_id value);
 
 // verdict.c
-void gs_job_accuse(gs_job *job, gs_fact *victim);
+void gs_job_accuse(gs_job *job, gs_record *victim);
 gs_status gs_job_explain(void *job, const gs_graph *graph, gs_id value, gs_cause *cause, gs_error *err);
 
 // reason.c: these write into the cause, where running out of memory shows.
-const char *gs_fact_name(const gs_fact *fact);
+const char *gs_fact_name(const gs_record *fact);
 const char *gs_describe_badness(gs_cause *cause, const gs_summary *summary);
 // Gives the operand that was fatal, or NULL.
-const gs_operand *gs_explain_origin(gs_cause *cause, gs_fact *origin);
+const gs_record_operand *gs_explain_origin(gs_cause *cause, gs_record *origin);
 void gs_explain_idleness(gs_cause *cause, const char *name, const gs_training *training,
-                         const gs_fact *gradient);
+                         const gs_record *gradient);
 
 #endif

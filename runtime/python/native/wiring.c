@@ -58,7 +58,7 @@ gs_status gs_root_value(gs_root *root, const char *name, gs_kind kind, gs_id *ou
   return GS_OK;
 }
 
-void gs_root_learn_type(gs_root *root, gs_id value, const gs_fact *fact) {
+void gs_root_learn_type(gs_root *root, gs_id value, const gs_record *fact) {
   gs_type *type = &root->graph->values.items[value].type;
   if (type->dtype || !fact || !fact->dtype) return;
   const int64_t *dims = gs_arena_copy(&root->graph->arena, fact->shape.dims, fact->shape.rank, sizeof *dims);
@@ -106,7 +106,8 @@ gs_status gs_root_value_of_variable(gs_root *root, gs_variable *variable, gs_id 
 }
 
 // What another root made is an input here, or stays a gradient.
-static gs_status value_of_foreigner(gs_job *job, gs_root *root, gs_fact *fact, gs_id *out_id, gs_error *err) {
+static gs_status value_of_foreigner(gs_job *job, gs_root *root, gs_record *fact, gs_id *out_id,
+                                    gs_error *err) {
   const gs_graph *home = fact->root->graph;
   const gs_value *value = &home->values.items[fact->value];
   if ((*out_id = stand_in(root, value->name)) == GS_NONE) {
@@ -121,7 +122,7 @@ static gs_status value_of_foreigner(gs_job *job, gs_root *root, gs_fact *fact, g
 }
 
 // What an earlier step left, such as an optimizer's state, gets no edge, which would close a circle.
-static gs_status value_of(gs_job *job, gs_root *root, gs_fact *fact, gs_id *out_id, gs_error *err) {
+static gs_status value_of(gs_job *job, gs_root *root, gs_record *fact, gs_id *out_id, gs_error *err) {
   *out_id = GS_NONE;
   if (fact && fact->variable) return gs_root_value_of_variable(root, fact->variable, out_id, err);
   if (!fact || (fact->step != job->step && fact->slot)) return GS_OK;

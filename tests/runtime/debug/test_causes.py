@@ -201,3 +201,174 @@ def test_a_mask_that_is_carried_from_step_to_step(rig):
     np.save(rig.folder / "x.npy", f32([0, -INF]))
     root = {"model": "m.onnx", "inputs": {"x": {"file": "x.npy"}}, "updates": {"best": "next"}}
     assert causes(rig, write_program(rig, steps=3000, roots=[root])) == []
+
+
+# ---- Where a check could give up
+
+
+OVERFLOW = "s = Mul(x, x) n = Sqrt(s) d = Div(x, n)"
+
+
+def checked(rig, *flags):
+    """The causes and the unchecked events of one run."""
+    found = causes(rig, *flags)
+    return found, [event for event in rig.processes[-1].events if event["event"] == "unchecked"]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "f = Cast<to=1>(x) q, scale, z = DynamicQuantizeLinear(f) y = Cast<to=1>(d)",  # beside it
+        "f = Cast<to=1>(d) q, scale, z = DynamicQuantizeLinear(f) y = DequantizeLinear(q, scale, z)",
+        "l = SequenceConstruct(x) m = SequenceInsert(l, d) e = SequenceAt(m, one) y = Cast<to=1>(e)",
+        "k = ArgMax(d) y = Cast<to=1>(k)",
+        "k = NonZero(d) y = Cast<to=1>(k)",
+        "f = Cast<to=1>(d) y = Add(f, mask)",  # whose size must not set the scale
+    ],
+)
+def test_an_overflow_is_found_whatever_follows_it(rig, rest):
+    flags = model(rig, f"{OVERFLOW} {rest}", f16(-2, -300, -3), out="float", one=1, mask=f32(0, 0, LOWEST))
+    [found], unchecked = checked(rig, *flags)
+    assert (found["node"], found["unsure"], unchecked) == ("S", False, [])
+
+
+def test_rounding_beside_a_harmless_overflow_is_no_fault(rig):
+    nodes = "e = Exp(x) i = Reciprocal(e) a = Add(i, big) b = Add(a, small) y = Sub(b, big)"
+    assert checked(rig, *model(rig, nodes, f16(20), big=f16(4096), small=f16(1))) == ([], [])
+
+
+def test_an_overflow_of_float64_is_harmless_or_unchecked(rig):
+    sigmoid = model(rig, "e = Exp(x) s = Add(one, e) y = Div(one, s)", f32(1000), one=f32(1))
+    assert checked(rig, *sigmoid) == ([], [])
+    flags = model(rig, f"{OVERFLOW} y = Identity(d)", np.float64([1e155]))
+    found, [unchecked] = checked(rig, *flags)
+    assert not found and unchecked["what"] == "overflows in root 'm'" and "'S'" in unchecked["reason"]
+    assert "1 thing unchecked" in rig.text("run", *flags, "--why", "--strict", status=4)
+
+
+def test_an_underflow_before_a_division_that_is_clipped(rig):
+    nodes = "s = Mul(x, x) q = Div(tiny, s) y = Min(q, top)"
+    found = cause(rig, *model(rig, nodes, f16(1e-4), tiny=f16(1e-6), top=f16(1000)))
+    assert found["node"] == "Q" and "float64 gives 101" in found["reason"]
+
+
+def test_the_one_decider_that_counts_among_many(rig):
+    harmless = " ".join(f"g{i} = Greater(l, zero) o{i} = Gather(g{i}, first)" for i in range(40))
+    kept = "".join(f"bool o{i}, " for i in range(40))
+    text = f"g (float[3] x) => ({kept}int64[1] a) {{ l = Log(x) {harmless} a = ArgMax(l) }}"
+    flags = write(rig, "m.onnx", text, zero=f32(0), first=0), *given(rig, x=f32(1, -1, 5))
+    [found], unchecked = checked(rig, *flags)
+    assert (found["node"], path(found)[0], unchecked) == ("L", "A", [])
+
+
+def test_decisions_that_would_cancel(rig):
+    nodes = (
+        "l = Log(x) a = Greater(l, zero) b = Less(l, zero) p = Cast<to=1>(a) n = Cast<to=1>(b) y = Sub(p, n)"
+    )
+    assert cause(rig, *model(rig, nodes, f32(2, -1), zero=f32(0)))["node"] == "L"
+
+
+def test_the_decision_that_counts_is_the_one_followed(rig):
+    nodes = """a = Sqrt(x) b = Log(x) c = Concat<axis=0>(a, b) g = Greater(c, zero) k = Gather(g, last)
+        y = Cast<to=1>(k)"""
+    found = cause(rig, *model(rig, nodes, -np.ones(70000, "f"), zero=f32(0), last=-1))
+    assert (found["node"], found["element"]) == ("B", [69999])
+
+
+def test_a_decision_that_cannot_be_tried_is_unchecked(rig):
+    flags = model(rig, "l = Log(x) k = ArgMax<axis=0>(l) y = Gather(table, k)", f32([-1]), table=f32([5]))
+    found, [unchecked] = checked(rig, *flags)
+    assert not found and unchecked["what"] == "decisions made on NaNs in root 'm'"
+
+
+@pytest.mark.parametrize("decider", ["y = Hardmax(r)", "q = QuantizeLinear(r, one) y = Cast<to=1>(q)"])
+def test_other_nodes_that_hide_a_nan(rig, decider):
+    assert cause(rig, *model(rig, f"r = Sqrt(x) {decider}", f32(4, -1, 9), one=f32(1)))["node"] == "R"
+
+
+def test_a_nan_that_keeps_a_loop_from_going_on(rig):
+    body = """b (int64 i, bool c, float n) => (bool d, float m)
+        { m = Add(n, one) d = Greater(r, one) }"""
+    nodes = f'r = Sqrt(x) y = Loop("", yes, one) <body = {body}>'
+    assert cause(rig, *model(rig, nodes, f32(-1), one=f32(1), yes=True))["node"] == "R"
+
+
+@pytest.mark.parametrize(
+    "nodes, origin",
+    [
+        ("l = Log(x) y = Add(l, mask)", "L"),
+        ("m = Add(x, mask) l = Sub(m, one) y = Mul(l, factor)", "Y"),
+        ("a = Unsqueeze(factor, first) b = Unsqueeze(big, second) y = Gemm(b, a, mask)", "Y"),
+    ],
+)
+def test_one_new_infinity_among_many_masks(rig, nodes, origin):
+    x, mask, factor = np.ones(100, "f") / 2, np.full(100, -INF, "f"), np.ones(100, "f")
+    x[37], mask[37], factor[37] = 0, 0, 3e38
+    if "Mul" in nodes:
+        x[37] = -5
+    flags = model(rig, nodes, x, mask=mask, factor=factor, one=f32(1), big=f32([-4]), first=[0], second=[1])
+    [found], unchecked = checked(rig, *flags)
+    assert (found["node"], found["element"][-1], found["intended"], unchecked) == (origin, 37, False, [])
+
+
+def test_a_large_activation_is_no_mask(rig):
+    found = cause(rig, *model(rig, "h = Mul(x, two) y = Add(h, x)", f16(32600, 1), two=f16(2)))
+    assert found["node"] == "Y" and "65,504" in found["reason"]
+
+
+def test_a_fault_in_a_row_of_masks_is_told_from_them(rig):
+    x, mask = np.ones(9, "f"), np.full(9, -INF, "f")
+    x[4] = mask[4] = 0
+    assert cause(rig, *model(rig, "l = Log(x) s = Add(l, mask) y = Softmax(s)", x, mask=mask))["node"] == "L"
+
+
+def test_a_fault_that_another_covers(rig):
+    found = causes(rig, *model(rig, "a = Sqrt(x) b = Log(x) y = Add(a, b)", f32(-1, 1)))
+    assert sorted(each["node"] for each in found) == ["A", "B"]
+
+
+def test_a_hidden_fault_in_a_poisoned_run(rig):
+    text = f"g (float16[1] x) => (float16[1] next, float16[1] d) {{ next = Sqrt(w) {OVERFLOW} }}"
+    write(rig, "m.onnx", text, w=f16([-1]))
+    np.save(rig.folder / "x.npy", f16(1, 1, 1, 300))
+    root = {"model": "m.onnx", "inputs": {"x": {"file": "x.npy", "batch": 1}}, "updates": {"w": "next"}}
+    found = causes(rig, write_program(rig, steps=4, roots=[root]))
+    assert [(each["node"], each["step"]) for each in found] == [("NEXT", 0), ("S", 3)]
+
+
+def test_a_sequence_as_an_output(rig):
+    text = "g (float[2, 2] x) => (seq(float[1, 2]) y) { l = Log(x) y = SplitToSequence(l) }"
+    flags = write(rig, "m.onnx", text), *given(rig, x=f32([[1, 2], [3, -4]]))
+    assert [cause(rig, *flags)[key] for key in ("node", "element")] == ["L", [1, 1]]
+    assert events(rig, "hit", *flags, "--watch", "absmean > 0.1 on y")
+
+
+def test_a_run_that_fails_is_judged(rig):
+    flags = model(rig, "r = Sqrt(x) k = Cast<to=7>(r) y = Gather(x, k)", f32(1, -1))
+    found = only(rig.json("run", *flags, "--why", status=1), "cause")
+    assert (found["node"], found["element"]) == ("R", [1])
+
+
+def test_an_edit_is_its_own_cause(served):
+    served.attach(*model(served, "h = Relu(x) y = Neg(h)", f32(1, 2)), "--why")
+    served.text("step")
+    served.text("set", "h", "nan")
+    found = only(served.json("why", "--hit", only(served.json("continue"), "hit")["id"]), "cause")
+    assert (found["node"], found["remedy"]) == ("H", "") and "graphstep set" in found["reason"]
+
+
+@pytest.mark.parametrize(
+    "nodes, says, remedy",
+    [
+        ("r = Relu(x) y = Log(r)", "logarithm of zero", "inside the logarithm"),
+        ("p = Sigmoid(x) y = Log(p)", "logarithm of zero", "from the logits"),
+        ("s = ReduceSum(keep, columns) y = Div(x, s)", "Row 1 of keep is empty", "nothing to count"),
+        ("y = Mul(x, big)", "lowest float32", "Scale its operands down"),
+    ],
+)
+def test_advice_fits_the_evidence(rig, nodes, says, remedy):
+    flags = model(
+        rig, nodes, f32([[1, 1], [1, -200]]), keep=f32([[1, 0], [0, 0]]), columns=[1], big=f32(1e37)
+    )
+    found = cause(rig, *flags)
+    assert says in found["reason"] + found["background"] and remedy in found["remedy"]
