@@ -1,4 +1,4 @@
-// Does what the server asks, on the keeper's thread.
+// Does what the server asks, on the link's thread.
 #include "debug/travel.h"
 #include "link/state.h"
 #include "rpc/kept.h"
@@ -101,7 +101,7 @@ static gs_status perform(gs_link *link, const gs_pb_command *command, gs_error *
     return GS_OK;
   case GS_COMMAND(TRAVEL): return travel(link->debugger, command->travel, err);
   case GS_COMMAND(WRITE): return write_value(link->debugger, command->write, err);
-  case GS_COMMAND(CANCEL):  // a journey, which stops where it has got to
+  case GS_COMMAND(CANCEL):  // a Travel, which stops where it has got to
   case GS_COMMAND(PAUSE): gs_debugger_pause(link->debugger); return GS_OK;
   case GS_COMMAND(RECHECK): return gs_debugger_recheck(link->debugger, command->recheck->watch_id, err);
   case GS_COMMAND(DETACH):

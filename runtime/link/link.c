@@ -136,7 +136,7 @@ static bool redial(gs_link *link) {
   }
 }
 
-static void *keep(void *link) {
+static void *stay_connected(void *link) {
   do converse(link);
   while (redial(link));
   return NULL;
@@ -201,7 +201,7 @@ gs_status gs_link_open(const gs_link_options *options, gs_debugger *debugger, gs
                     .changed = PTHREAD_COND_INITIALIZER};
   gs_status status = listen_to_debugger(link, options, err);
   if (status == GS_OK) status = dial(link, err);
-  if (status == GS_OK && pthread_create(&link->keeper, NULL, keep, link)) {
+  if (status == GS_OK && pthread_create(&link->thread, NULL, stay_connected, link)) {
     hang_up(link, err);
     status = gs_fail(err, GS_RESOURCE_EXHAUSTED, "cannot start a thread");
   }
@@ -231,7 +231,7 @@ static void flush(gs_link *link, bool killed, int64_t timeout_ns) {
 void gs_link_close(gs_link *link) {
   if (!link || gs_link_is_inherited(link)) return;  // the child has the memory, but none of the threads
   flush(link, false, CLOSE_TIMEOUT_NS);
-  pthread_join(link->keeper, NULL);
+  pthread_join(link->thread, NULL);
   if (!is_delivered(link) && link->outbox.hits)
     gs_warn("the server at %s is away, so it may lack the last hits of this run", link->server);
   destroy(link);

@@ -1,6 +1,6 @@
 // What the parts of a link share. Private to runtime/link.
 //
-// The keeper thread dials, and obeys commands (link.c, commands.c). For each connection it starts a sender
+// The link's thread dials, and obeys commands (link.c, commands.c). For each connection it starts a sender
 // (sender.c), and for each query a thread that answers it (answers.c). The debugger's listener (recorder.c)
 // fills the outbox. Whoever needs both takes the debugger first and `lock` second.
 #ifndef GS_LINK_STATE_H
@@ -32,9 +32,9 @@ struct gs_link {
   const char *server, *token;
   gs_pb_hello *hello;
   gs_arena arena;
-  pthread_t keeper;
+  pthread_t thread;
 
-  // The keeper's own. The channels change only while no other thread runs.
+  // That thread's own. The channels change only while no other thread runs.
   gs_channel *control, *bulk;  // two connections, so that a command never queues behind a tensor
   gs_map rules;                // gs_pb_rule: the server's, as they are in the debugger
   GS_VECTOR(struct gs_answer *) answers;
@@ -44,7 +44,7 @@ struct gs_link {
   pthread_cond_t changed;   // wakes whoever waits for anything else
   gs_stream *stream;        // NULL between connections
   bool connected;           // from the welcome until the stream fails
-  bool is_new;              // the keeper has yet to take up the first connection
+  bool is_new;              // the link's thread has yet to take up the first connection
   bool closing, urgent;
   uint64_t failed_dials;
 

@@ -10,13 +10,13 @@
 
 typedef struct gs_call gs_call;
 
-enum { GS_SEAL_DIGITS = 32 };
-typedef enum gs_role { GS_OWNER, GS_ONLOOKER, GS_TARGET } gs_role;
+enum { GS_SIGNATURE_DIGITS = 32 };
+typedef enum gs_caller_role { GS_ROLE_OWNER, GS_ROLE_READ_ONLY, GS_ROLE_TARGET } gs_caller_role;
 
 // What a call's token says of whoever made it.
 typedef struct gs_caller {
-  gs_role role;
-  char key[GS_SEAL_DIGITS + 1];  // a secret of the server's, one for each token; "" for the owner
+  gs_caller_role role;
+  char key[GS_SIGNATURE_DIGITS + 1];  // a secret of the server's, one for each token; "" for the owner
 } gs_caller;
 
 // The last two may be NULL.

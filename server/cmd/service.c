@@ -158,8 +158,9 @@ gs_status gs_service_start(gs_service *service, gs_invocation *call, gs_error *e
   service->front.token = &service->token;
   GS_TRY(listen_for_browsers(service, call, err));
   GS_TRY(listen_for_clients(service, err));
-  gs_keeping keeping = {.keeps_rules = !service->has_own_rules, .wake = wake, .wake_context = service->web};
-  GS_TRY(gs_state_folder_open(call, service->front.hub, keeping, &service->state, err));
+  gs_persistence_options persistence = {
+      .persists_rules = !service->has_own_rules, .wake = wake, .wake_context = service->web};
+  GS_TRY(gs_state_folder_open(call, service->front.hub, persistence, &service->state, err));
   gs_hub_set_address(service->front.hub, server_address(service).text);
   if (!(service->running = !pthread_create(&service->thread, NULL, serve, service)))
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "cannot start a thread");
@@ -183,7 +184,7 @@ void gs_service_stop(gs_service *service) {
   if (service->grpc && *service->token.path) gs_token_withdraw(service->for_clients.bound.port);
   if (*service->redirect.text) unlink(service->redirect.text);
   gs_rpc_server_destroy(service->grpc);
-  gs_hub_hush(service->front.hub);
+  gs_hub_clear_wake_callback(service->front.hub);
   gs_web_destroy(service->web);
   gs_hub_destroy(service->front.hub);
 }

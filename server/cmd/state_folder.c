@@ -32,13 +32,13 @@ static gs_status open_usual_folder(size_t budget_bytes, gs_path *folder, gs_data
 
 // What was set yesterday stops today's targets, so it must not come as a surprise.
 static void tell_of_rules(const gs_hub *hub) {
-  gs_hub_census census = gs_hub_count(hub);
+  gs_rule_counts counts = gs_hub_count_rules(hub);
   char rules[128] = "";
-  if (census.watches)
-    gs_append(rules, sizeof rules, "%zu watch%s", census.watches, census.watches > 1 ? "es" : "");
-  if (census.breakpoints)
+  if (counts.watches)
+    gs_append(rules, sizeof rules, "%zu watch%s", counts.watches, counts.watches > 1 ? "es" : "");
+  if (counts.breakpoints)
     gs_append(rules, sizeof rules, "%s%s", *rules ? " and " : "",
-              gs_amount(census.breakpoints, "breakpoint").text);
+              gs_amount(counts.breakpoints, "breakpoint").text);
   if (*rules)
     gs_note(GS_WARNING, "note",
             "still in force from before: %s (see 'graphstep watch list' and 'graphstep break list')", rules);
@@ -46,20 +46,20 @@ static void tell_of_rules(const gs_hub *hub) {
 
 static void warn(const char *text) { gs_warn("%s", text); }
 
-gs_status gs_state_folder_open(gs_invocation *call, gs_hub *hub, gs_keeping options, gs_path *out_folder,
-                               gs_error *err) {
+gs_status gs_state_folder_open(gs_invocation *call, gs_hub *hub, gs_persistence_options options,
+                               gs_path *out_folder, gs_error *err) {
   options.budget_bytes = DEFAULT_BUDGET_BYTES;
   GS_TRY(gs_flag_size(call, "disk-budget", &options.budget_bytes, err));
   if (options.budget_bytes < LEAST_BUDGET_BYTES) return gs_usage(call, err, "--disk-budget is at least 1M");
   signal(SIGXFSZ, SIG_IGN);  // so that a limit on the size of files is only a full disk
-  gs_hub_set_warner(hub, warn);
+  gs_hub_set_warn_callback(hub, warn);
   const char *given = gs_flag_text(call, "state", NULL);
   *out_folder = (gs_path){""};
   if (given) gs_append(out_folder->text, sizeof out_folder->text, "%s", given);
   gs_database *database;
   gs_status status = given ? open_folder(given, options.budget_bytes, &database, err)
                            : open_usual_folder(options.budget_bytes, out_folder, &database, err);
-  if (status == GS_OK) status = gs_hub_keep(hub, database, &options, err);
+  if (status == GS_OK) status = gs_hub_persist(hub, database, &options, err);
   if (status == GS_OK) tell_of_rules(hub);
   if (status == GS_UNAVAILABLE) {
     *out_folder->text = '\0';

@@ -7,7 +7,7 @@
 #include "hub/hub.h"
 
 // Fills in the budget. A disk that takes nothing costs a warning, and is no failure; the folder is then "".
-gs_status gs_state_folder_open(gs_invocation *call, gs_hub *hub, gs_keeping options, gs_path *out_folder,
-                               gs_error *err);
+gs_status gs_state_folder_open(gs_invocation *call, gs_hub *hub, gs_persistence_options options,
+                               gs_path *out_folder, gs_error *err);
 
 #endif

@@ -20,7 +20,7 @@ static gs_status run(gs_invocation *call, gs_error *err) {
     return gs_fail(err, GS_NOT_FOUND,
                    "you have no server on port %d; start one, or set GRAPHSTEP_TOKEN to its token",
                    server.port);
-  GS_TRY(gs_access_issue(&own, is_for_targets ? GS_TARGET : GS_ONLOOKER, &issued, err));
+  GS_TRY(gs_access_issue(&own, is_for_targets ? GS_ROLE_TARGET : GS_ROLE_READ_ONLY, &issued, err));
   if (call->json)
     gs_emit("token", "s:s s:s", "role", role, "token", issued.text);
   else

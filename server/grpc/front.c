@@ -26,7 +26,7 @@ void gs_grpc_accept(void *context, gs_call *call, const char *method, const char
     gs_call_finish(call, GS_UNAUTHENTICATED, "every call needs the metadata 'authorization: Bearer TOKEN'");
     return;
   }
-  for (size_t i = 0; i < GS_COUNT(standard_methods) && call->caller.role != GS_TARGET; i++)
+  for (size_t i = 0; i < GS_COUNT(standard_methods) && call->caller.role != GS_ROLE_TARGET; i++)
     if (!strcmp(method, standard_methods[i].method)) call->handler = standard_methods[i].handler;
   if (call->handler)
     gs_call_read(call);

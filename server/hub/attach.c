@@ -14,19 +14,20 @@ enum { SAVE_EVERY_EVENTS = 512, MAX_COMMAND_BACKLOG_BYTES = 64 * GS_CHUNK_BYTES 
 void gs_target_command(gs_target *target, gs_pb_command command) {
   if (!target->link) return;
   command.acknowledged = target->acknowledged_event =
-      GS_MAX(target->acknowledged_event, gs_keeper_safe_event(target));
+      GS_MAX(target->acknowledged_event, gs_persistence_safe_event(target));
   command.batch_ms = target->batch_ms;
-  command.crowding = target->crowding = gs_flood_crowding(target->hub);
+  command.crowding = target->crowding = gs_throttle_crowding(target->hub);
   command.known_stop = target->last_stop;
   gs_call_send(target->link, &command);
 }
 
 void gs_target_acknowledge(gs_target *target) {
-  if (target->acknowledged_event < gs_keeper_safe_event(target)) gs_target_command(target, GS_PB(command, ));
+  if (target->acknowledged_event < gs_persistence_safe_event(target))
+    gs_target_command(target, GS_PB(command, ));
 }
 
 static void set_work(gs_target *target, const gs_pb_work *work) {
-  target->moved |= work || target->shown.work;
+  target->needs_publish |= work || target->shown.work;
   gs_message_free(target->shown.work);
   target->shown.work = work ? gs_message_clone(work, NULL) : NULL;
 }
@@ -38,15 +39,15 @@ static void lose(gs_target *target) {
   if (gs_target_is_live(target)) gs_target_set_state(target, GS_STATE(LOST));
 }
 
-static gs_payload *take_put_off(gs_target *target) {
-  gs_payload *report = target->put_off;
-  if (report) GS_REMOVE_ITEM(&target->hub->put_off, target);
-  target->put_off = NULL;
+static gs_payload *take_deferred_report(gs_target *target) {
+  gs_payload *report = target->deferred_report;
+  if (report) GS_REMOVE_ITEM(&target->hub->deferring, target);
+  target->deferred_report = NULL;
   return report;
 }
 
 static void disconnect(gs_target *target) {
-  gs_payload_free(take_put_off(target));
+  gs_payload_free(take_deferred_report(target));
   target->link = NULL;
   target->hub->connected_targets--;
   gs_target_root_free(&target->arriving);
@@ -69,7 +70,7 @@ void gs_attach_tick(gs_hub *hub) {
       hang_up(target, GS_ABORTED, "the target has been silent for too long");
     if (target->link && target->link->backlog_bytes > MAX_COMMAND_BACKLOG_BYTES)
       hang_up(target, GS_RESOURCE_EXHAUSTED, "the target does not read its commands");
-    if (target->job && target == target->job->ranks.items[0]) gs_job_steer(target->job);
+    if (target->job && target == target->job->ranks.items[0]) gs_job_reconcile(target->job);
   }
 }
 
@@ -96,7 +97,7 @@ static void move_to(gs_target *target, gs_pb_position *position) {
   mark_rank(target, position);
   gs_message_free(target->shown.position);
   target->shown.position = gs_message_clone(position, NULL);
-  target->moved = true;
+  target->needs_publish = true;
 }
 
 static void clear_stop(gs_target *target) {
@@ -187,16 +188,16 @@ static void take_progress(gs_target *target, const gs_pb_progress *progress) {
     hit_events += event->body_case == GS_TARGET_EVENT(HIT) || event->body_case == GS_TARGET_EVENT(KEPT);
     take_event(target, event);
   }
-  gs_flood_take_report(target, hit_events, target->hits.total - hits_before);
+  gs_throttle_take_report(target, hit_events, target->hits.total - hits_before);
   if (target->shown.state == GS_STATE(RUNNING)) move_to(target, progress->position);
   for (size_t i = 0; i < progress->n_spans; i++) take_span(target, progress->spans[i]);
   if (target->last_event - target->acknowledged_event >= (target->shown.end ? 1 : SAVE_EVERY_EVENTS)) {
-    target->hub->keeper.is_wanted = true;
+    target->hub->persistence.is_wanted = true;
     gs_target_acknowledge(target);
   }
   if (!target->job) return;
-  gs_job_steer(target->job);
-  gs_control_settle(target->hub);
+  gs_job_reconcile(target->job);
+  gs_control_poll_waiters(target->hub);
 }
 
 static gs_status take_report(gs_target *target, gs_payload *payload, gs_error *err) {
@@ -225,28 +226,28 @@ static void on_report(gs_call *call, gs_payload *payload) {
   gs_target *target = call->context;
   gs_hub *hub = target->hub;
   bool must_wait = payload && gs_payload_size(payload) > SMALL_REPORT_BYTES &&
-                   (hub->round_bytes >= ROUND_BYTES || hub->put_off.count);
-  if (must_wait && gs_vector_push(&hub->put_off, target))
-    target->put_off = gs_payload_copy(payload);
+                   (hub->round_bytes >= ROUND_BYTES || hub->deferring.count);
+  if (must_wait && gs_vector_push(&hub->deferring, target))
+    target->deferred_report = gs_payload_copy(payload);
   else
     take_and_read_on(target, payload);
 }
 
 bool gs_attach_end_round(gs_hub *hub) {
-  while (hub->put_off.count && hub->round_bytes < ROUND_BYTES) {
-    gs_target *target = hub->put_off.items[0];
-    gs_payload *report = take_put_off(target);
+  while (hub->deferring.count && hub->round_bytes < ROUND_BYTES) {
+    gs_target *target = hub->deferring.items[0];
+    gs_payload *report = take_deferred_report(target);
     take_and_read_on(target, report);
     gs_payload_free(report);
   }
   hub->round_bytes = 0;
-  return hub->put_off.count > 0;
+  return hub->deferring.count > 0;
 }
 
-// A report that was put off may be the last words of a target that has crashed.
+// A report that was deferred may be the last words of a target that has crashed.
 static void on_cancelled(gs_call *call) {
   gs_target *target = call->context;
-  gs_payload *report = take_put_off(target);
+  gs_payload *report = take_deferred_report(target);
   target->link = NULL;
   if (report) take_report(target, report, &(gs_error){0});
   gs_payload_free(report);
@@ -262,14 +263,14 @@ static gs_status confine(gs_hub *hub, const gs_caller *caller, gs_pb_hello *hell
   return !hello->id || (hello->member && !hello->member->job) ? gs_out_of_memory(err) : GS_OK;
 }
 
-static gs_status greet(gs_hub *hub, gs_call *call, const gs_pb_report *report, gs_error *err) {
+static gs_status take_hello(gs_hub *hub, gs_call *call, const gs_pb_report *report, gs_error *err) {
   static const gs_call_handler handler = {.received = on_report, .cancelled = on_cancelled};
   if (!report || report->body_case != GS_REPORT(HELLO) || !*report->hello->id)
     return gs_fail(err, GS_INVALID_ARGUMENT, "a link opens with a Hello that has an id");
   gs_pb_hello *hello = report->hello;
   if (hello->member && (!*hello->member->job || hello->member->rank >= hello->member->ranks))
     return gs_fail(err, GS_INVALID_ARGUMENT, "a Member names its job, and has a rank below `ranks`");
-  bool is_confined = call->caller.role == GS_TARGET;
+  bool is_confined = call->caller.role == GS_ROLE_TARGET;
   if (is_confined) GS_TRY(confine(hub, &call->caller, hello, err));
   gs_target *target = gs_target_by_id(hub, hello->id);
   if (hub->connected_targets >= GS_MAX_CONNECTED_TARGETS && !(target && target->link))
@@ -281,7 +282,8 @@ static gs_status greet(gs_hub *hub, gs_call *call, const gs_pb_report *report, g
   target->is_confined = is_confined;
   for (size_t i = 0; i < hello->n_unchecked; i++) take_unchecked(target, hello->unchecked[i]);
   gs_hits_count_missed(target, hello->acknowledged_hits);
-  if (is_new || (target->was_restored && !hub->keeper.options.keeps_rules)) gs_rules_adopt(target, hello);
+  if (is_new || (target->was_restored && !hub->persistence.options.persists_rules))
+    gs_rules_adopt(target, hello);
   if (is_new) gs_pins_adopt(target, hello);
   target->was_restored = false;
   gs_pb_welcome welcome =
@@ -306,8 +308,8 @@ static gs_status greet(gs_hub *hub, gs_call *call, const gs_pb_report *report, g
 static void on_hello(gs_call *call, gs_payload *payload) {
   gs_hub *hub = call->context;
   gs_error err;
-  gs_status status =
-      greet(hub, call, payload ? gs_payload_unpack(payload, GS_PB_TYPE(report), &hub->scratch) : NULL, &err);
+  gs_status status = take_hello(
+      hub, call, payload ? gs_payload_unpack(payload, GS_PB_TYPE(report), &hub->scratch) : NULL, &err);
   if (status != GS_OK) gs_call_finish(call, status, err.message);
   gs_arena_free(&hub->scratch);
 }

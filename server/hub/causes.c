@@ -18,9 +18,9 @@ static gs_pb_hit *unpack(const gs_target *target, size_t at) {
 static gs_status locate(gs_hub *hub, const gs_pb_why_request *request, found_hit *out, gs_error *err) {
   if (!request->hit) {
     GS_TRY(gs_target_select(hub, request->target, &out->target, err));
-    const gs_job *job = gs_job_meant(out->target, request->target);
-    gs_hit_place place =
-        job ? gs_hits_first_bad(job) : (gs_hit_place){out->target, out->target->hits.hits.count - 1};
+    const gs_job *job = gs_job_selected(out->target, request->target);
+    gs_hit_ref place =
+        job ? gs_hits_first_bad(job) : (gs_hit_ref){out->target, out->target->hits.hits.count - 1};
     if (!place.target || !place.target->hits.hits.count)
       return gs_fail(err, GS_NOT_FOUND, "target '%s' has had no hit; name a tensor",
                      job ? job->name : out->target->shown.name);

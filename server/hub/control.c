@@ -64,9 +64,9 @@ static gs_status await_target(gs_waiter *waiter, gs_error *err) {
       command->body_case == GS_COMMAND(TRAVEL) ? command->travel->target : command->resume->target;
   gs_target *target;
   gs_status status = gs_target_select(waiter->hub, name, &target, err);
-  bool patient = waiter->hub->now_ns < waiter->attach_deadline_ns;
-  if (status != GS_OK) return status == GS_NOT_FOUND && patient ? GS_OK : status;
-  if (can_obey(target, command) || !patient || (target->shown.end && !strcmp(name, target->shown.id)))
+  bool may_wait = waiter->hub->now_ns < waiter->attach_deadline_ns;
+  if (status != GS_OK) return status == GS_NOT_FOUND && may_wait ? GS_OK : status;
+  if (can_obey(target, command) || !may_wait || (target->shown.end && !strcmp(name, target->shown.id)))
     waiter->target = target;
   return GS_OK;
 }
@@ -77,7 +77,7 @@ static void order_job(gs_job *job, const gs_pb_command *command) {
   else if (command->body_case == GS_COMMAND(PAUSE))
     gs_job_pause(job);
   else
-    gs_job_dismiss(job, *command);
+    gs_job_kill_or_detach(job, *command);
 }
 
 // A target that is in no job is its only rank.
@@ -170,7 +170,7 @@ static gs_status await_start(const gs_waiter *waiter, bool *out_ready, gs_error 
   bool is_resume = waiter->command->body_case == GS_COMMAND(RESUME);
   size_t missing = is_resume && target->job ? gs_job_missing_ranks(target->job) : 0;
   *out_ready = !missing && !(target->starting && gs_target_is_live(target) &&
-                             (is_resume || gs_command_is_journey(waiter->command)));
+                             (is_resume || gs_command_is_travel(waiter->command)));
   if (!missing || waiter->hub->now_ns < waiter->attach_deadline_ns + RANKS_TIMEOUT_NS) return GS_OK;
   return gs_fail(err, GS_DEADLINE_EXCEEDED, "job '%s' still lacks %zu of its %" PRIu32 " ranks",
                  target->job->name, missing, target->shown.member->ranks);
@@ -184,14 +184,14 @@ static gs_status advance(gs_waiter *waiter, gs_error *err) {
     bool ready;
     GS_TRY(await_start(waiter, &ready, err));
     if (ready) send_command(waiter);
-  } else if (!command->id && gs_command_is_journey(command)) {
+  } else if (!command->id && gs_command_is_travel(command)) {
     return gs_target_require_live(waiter->target, err);
   }
   return has_result(waiter) ? send_result(waiter, err) : GS_OK;
 }
 
 // True if the waiter is gone.
-static bool settle(gs_waiter *waiter) {
+static bool poll_waiter(gs_waiter *waiter) {
   gs_error err;
   gs_status status = advance(waiter, &err);
   if (status != GS_OK) gs_call_finish(waiter->call, status, err.message);
@@ -200,8 +200,8 @@ static bool settle(gs_waiter *waiter) {
   return true;
 }
 
-void gs_control_settle(gs_hub *hub) {
-  for (size_t i = 0; i < hub->waiters.count;) i += !settle(hub->waiters.items[i]);
+void gs_control_poll_waiters(gs_hub *hub) {
+  for (size_t i = 0; i < hub->waiters.count;) i += !poll_waiter(hub->waiters.items[i]);
 }
 
 void gs_control_take_reply(gs_target *target, const gs_pb_reply *reply) {
@@ -210,7 +210,7 @@ void gs_control_take_reply(gs_target *target, const gs_pb_reply *reply) {
     if (waiter->target != target || waiter->command->id != reply->command) continue;
     waiter->replied = true;
     if (reply->code == GS_OK) {
-      settle(waiter);
+      poll_waiter(waiter);
     } else {
       gs_job_note_refusal(target, waiter->command);
       gs_call_finish(waiter->call, (gs_status)reply->code, reply->message);
@@ -235,11 +235,11 @@ static gs_status start_waiting(gs_waiter plan, const gs_pb_command *command, gs_
   *waiter = plan;
   waiter->call->handler = &handler;
   waiter->call->context = waiter;
-  settle(waiter);
+  poll_waiter(waiter);
   return GS_OK;
 }
 
-static gs_waiter patient_waiter(gs_hub *hub, gs_call *call, double timeout_s) {
+static gs_waiter waiter_with_timeout(gs_hub *hub, gs_call *call, double timeout_s) {
   timeout_s = fmin(fmax(timeout_s, 0), LONGEST_ATTACH_TIMEOUT_S);
   return (gs_waiter){
       .hub = hub, .call = call, .attach_deadline_ns = hub->now_ns + (int64_t)(timeout_s * GS_NS_PER_S)};
@@ -252,7 +252,7 @@ gs_status gs_resume_target(gs_hub *hub, gs_call *call, const void *message, gs_e
   if (request->mode == GS_MODE(STEPS) && request->steps < 1)
     return gs_fail(err, GS_INVALID_ARGUMENT, "the number of steps must be at least 1");
   return start_waiting(
-      patient_waiter(hub, call, request->attach_timeout_s),
+      waiter_with_timeout(hub, call, request->attach_timeout_s),
       &GS_PB(command, .body_case = GS_COMMAND(RESUME), .resume = (gs_pb_resume_request *)request), err);
 }
 
@@ -261,7 +261,7 @@ gs_status gs_travel_target(gs_hub *hub, gs_call *call, const void *message, gs_e
   if ((unsigned)request->mode > GS_TRAVEL_MODE(WRITE))
     return gs_fail(err, GS_INVALID_ARGUMENT, "unknown mode %d", request->mode);
   if (request->step < 0) return gs_fail(err, GS_OUT_OF_RANGE, "steps count from 0");
-  return start_waiting(patient_waiter(hub, call, request->attach_timeout_s),
+  return start_waiting(waiter_with_timeout(hub, call, request->attach_timeout_s),
                        &GS_PB(command, .body_case = GS_COMMAND(TRAVEL), .travel = request), err);
 }
 

@@ -25,7 +25,7 @@ static void forget_snapshot(gs_hub *hub) {
 
 static void send_snapshot(gs_subscriber *subscriber) {
   gs_hub *hub = subscriber->hub;
-  bool read_only = subscriber->call->caller.role == GS_ONLOOKER;
+  bool read_only = subscriber->call->caller.role == GS_ROLE_READ_ONLY;
   gs_payload **packed = &hub->snapshots[read_only];
   if (!*packed) {
     gs_pb_snapshot snapshot = GS_PB(snapshot, .grpc_address = hub->address.text, .read_only = read_only,
@@ -59,7 +59,7 @@ static void on_cancelled(gs_call *call) {
 gs_status gs_subscribe(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
   (void)message;
   static const gs_call_handler handler = {.drained = on_drained, .cancelled = on_cancelled};
-  if (hub->subscribers.count >= (size_t)gs_share_of(call, GS_MAX_SUBSCRIBERS))
+  if (hub->subscribers.count >= (size_t)gs_limit_for(call, GS_MAX_SUBSCRIBERS))
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server has %zu subscribed clients, and takes no more",
                    hub->subscribers.count);
   gs_subscriber *subscriber = malloc(sizeof *subscriber);
@@ -91,7 +91,7 @@ void gs_hub_publish(gs_hub *hub, gs_pb_event event) {
 void gs_hub_offer_hit(gs_hub *hub, gs_pb_hit *hit) {
   size_t clients = hub->subscribers.count;
   hub->hits_offered = GS_MIN(hub->hits_offered + clients, GS_MAX_SENT_HIT_BURST);
-  if (!hub->flood.is_on && !hub->catch_up_ns && hub->hits_offered < GS_MAX_SENT_HIT_BURST) {
+  if (!hub->throttle.is_on && !hub->catch_up_ns && hub->hits_offered < GS_MAX_SENT_HIT_BURST) {
     GS_PUBLISH(hub, HIT, .hit = hit);
     return;
   }

@@ -16,13 +16,13 @@ void gs_history_add(gs_history *history, const gs_trend *trend) {
   size_t count = history->points.count;
   if (count && !(history->points.items[count - 1].samples >> history->halvings)) {
     gs_trend_merge(&history->points.items[count - 1], trend);
-    gs_pages_touch(&history->pages, count - 1);
+    gs_dirty_pages_mark(&history->pages, count - 1);
     return;
   }
   if (count == GS_MAX_HISTORY_POINTS) {
     for (size_t i = 0; i < count / 2; i++) history->points.items[i] = merged(history, 2 * i, 2);
     history->points.count /= 2;
-    gs_pages_touch(&history->pages, 0);
+    gs_dirty_pages_mark(&history->pages, 0);
     history->halvings += history->halvings < 63;
   }
   (void)gs_vector_push(&history->points, *trend);
@@ -37,7 +37,7 @@ void gs_history_rewind(gs_history *history, int64_t step) {
 void gs_history_forget_hidden(gs_history *history) {
   history->points.count -= history->hidden;
   history->hidden = 0;
-  gs_pages_touch(&history->pages, history->points.count);
+  gs_dirty_pages_mark(&history->pages, history->points.count);
 }
 
 gs_pb_history_point **gs_history_describe(const gs_history *history, size_t limit, gs_arena *arena,

@@ -14,7 +14,7 @@ typedef struct gs_history {
   GS_VECTOR(gs_trend) points;
   unsigned halvings;  // a point is full with 2^halvings samples
   size_t hidden;      // the last so many points lie in the target's future
-  gs_pages pages;
+  gs_dirty_pages pages;
 } gs_history;
 
 void gs_history_free(gs_history *history);

@@ -48,10 +48,10 @@ void gs_hit_log_add(gs_hit_log *log, const gs_pb_hit *hit, size_t limit) {
                           .group = hit->group,
                           .step = hit->position ? hit->position->step : 0,
                           .watch = hit->watch ? gs_hash(hit->watch, strlen(hit->watch)) : 0,
-                          .blame = !hit->cause                   ? GS_UNEXPLAINED
-                                   : hit->cause->from_other_rank ? GS_FROM_OTHER_RANK
-                                   : hit->cause->unsure          ? GS_UNEXPLAINED
-                                                                 : GS_EXPLAINED,
+                          .cause_rank = !hit->cause                   ? GS_UNEXPLAINED
+                                        : hit->cause->from_other_rank ? GS_FROM_OTHER_RANK
+                                        : hit->cause->unsure          ? GS_UNEXPLAINED
+                                                                      : GS_EXPLAINED,
                           .leads = hit->group > log->last_group,
                           .size = protobuf_c_message_get_packed_size(&hit->base)};
   log->total += hit->count;

@@ -9,9 +9,9 @@
 typedef struct gs_logged_hit {
   uint64_t id, count, group;
   int64_t step;
-  uint64_t watch;                                                   // a hash of its text
-  bool leads;                                                       // it is the first of its group
-  enum { GS_FROM_OTHER_RANK, GS_UNEXPLAINED, GS_EXPLAINED } blame;  // the higher, the more it tells
+  uint64_t watch;                                                        // a hash of its text
+  bool leads;                                                            // it is the first of its group
+  enum { GS_FROM_OTHER_RANK, GS_UNEXPLAINED, GS_EXPLAINED } cause_rank;  // the higher, the more it tells
   size_t size;
   uint8_t *bytes;
 } gs_logged_hit;
@@ -31,7 +31,7 @@ typedef struct gs_hit_log {
 
 void gs_hit_log_free(gs_hit_log *log);
 
-// At `limit`, hits from the middle are dropped: the first quarter shows how the trouble began, and the
+// At `limit`, hits from the middle are dropped: the first quarter shows how the fault began, and the
 // latest show how things stand. Those that lead a group go last.
 void gs_hit_log_add(gs_hit_log *log, const gs_pb_hit *hit, size_t limit);
 

@@ -18,7 +18,7 @@ enum {
 void gs_hits_show_counts(gs_target *target) {
   const gs_hit_log *log = &target->hits;
   uint64_t hits = log->total + target->hits_dropped_there;
-  target->moved |= hits != target->shown.hits;
+  target->needs_publish |= hits != target->shown.hits;
   target->shown.hits = hits;
   target->shown.coalesced_hits = log->coalesced;
   uint64_t dropped = log->dropped + target->hits_dropped_there;
@@ -65,7 +65,7 @@ void gs_hits_record(gs_target *target, gs_pb_hit *hit, bool stops) {
 void gs_hits_trim(gs_target *target) {
   gs_hit_log_thin(&target->hits, target->hits.hits.count);
   gs_hits_show_counts(target);
-  target->moved = true;
+  target->needs_publish = true;
 }
 
 static void append(gs_hub *hub, gs_pb_hit **list, size_t *count, const gs_logged_hit *hit) {
@@ -103,7 +103,7 @@ gs_pb_hit_list gs_hits_after(gs_target *const *targets, size_t target_count, uin
   return list;
 }
 
-static const gs_logged_hit *hit_at(gs_hit_place place) { return &place.target->hits.hits.items[place.at]; }
+static const gs_logged_hit *hit_at(gs_hit_ref place) { return &place.target->hits.hits.items[place.at]; }
 
 // The step since which the watch of that hit has held, on one rank or another, without a break.
 static int64_t onset(const gs_job *job, const gs_logged_hit *latest) {
@@ -124,23 +124,23 @@ static int64_t onset(const gs_job *job, const gs_logged_hit *latest) {
 }
 
 static bool tells_more(const gs_logged_hit *hit, const gs_logged_hit *other) {
-  if ((hit->blame == GS_FROM_OTHER_RANK) != (other->blame == GS_FROM_OTHER_RANK))
-    return hit->blame > other->blame;
+  if ((hit->cause_rank == GS_FROM_OTHER_RANK) != (other->cause_rank == GS_FROM_OTHER_RANK))
+    return hit->cause_rank > other->cause_rank;
   if (hit->step != other->step) return hit->step < other->step;
-  return hit->blame != other->blame ? hit->blame > other->blame : hit->id < other->id;
+  return hit->cause_rank != other->cause_rank ? hit->cause_rank > other->cause_rank : hit->id < other->id;
 }
 
-gs_hit_place gs_hits_first_bad(const gs_job *job) {
-  gs_hit_place best = {0};
+gs_hit_ref gs_hits_first_bad(const gs_job *job) {
+  gs_hit_ref best = {0};
   GS_EACH (rank, job->ranks) {
-    gs_hit_place last = {*rank, (*rank)->hits.hits.count - 1};
+    gs_hit_ref last = {*rank, (*rank)->hits.hits.count - 1};
     if ((*rank)->hits.hits.count && (!best.target || hit_at(last)->id > hit_at(best)->id)) best = last;
   }
   if (!best.target) return best;
   const gs_logged_hit *latest = hit_at(best);
   int64_t first_step = onset(job, latest);
   GS_EACH (rank, job->ranks) {
-    for (gs_hit_place place = {*rank, (*rank)->hits.hits.count};
+    for (gs_hit_ref place = {*rank, (*rank)->hits.hits.count};
          place.at-- && hit_at(place)->step >= first_step;)
       if (hit_at(place)->watch == latest->watch && tells_more(hit_at(place), hit_at(best))) best = place;
   }
@@ -186,7 +186,7 @@ gs_status gs_list_hits(gs_hub *hub, gs_call *call, const void *message, gs_error
   const gs_pb_list_hits_request *request = message;
   gs_target *target;
   GS_TRY(gs_target_select(hub, request->target, &target, err));
-  const gs_job *job = gs_job_meant(target, request->target);
+  const gs_job *job = gs_job_selected(target, request->target);
   gs_pb_hit_list list = gs_hits_after(job ? job->ranks.items : &target, job ? job->ranks.count : 1,
                                       request->after_id, request->limit);
   list.target = job ? job->id : target->shown.id;

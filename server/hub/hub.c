@@ -72,12 +72,12 @@ static const method *find_method(const char *path) {
   return NULL;
 }
 
-static gs_status authorise(gs_role role, const char *path, gs_error *err) {
+static gs_status authorise(gs_caller_role role, const char *path, gs_error *err) {
   const method *chosen = find_method(path);
   bool is_link = !strncmp(path, GS_LINK_SERVICE, strlen(GS_LINK_SERVICE));
-  if (role == GS_TARGET && !is_link)
+  if (role == GS_ROLE_TARGET && !is_link)
     return gs_fail(err, GS_PERMISSION_DENIED, "this token is for targets, and can only attach one");
-  if (role == GS_ONLOOKER && (is_link || (chosen && chosen->effect != LOOKS)))
+  if (role == GS_ROLE_READ_ONLY && (is_link || (chosen && chosen->effect != LOOKS)))
     return gs_fail(err, GS_PERMISSION_DENIED, "this token is read-only, and does not allow %s",
                    chosen ? chosen->name : "attaching a target");
   return GS_OK;
@@ -105,20 +105,20 @@ void gs_hub_accept(gs_hub *hub, gs_call *call, const char *path) {
 
 bool gs_hub_dispatch(gs_hub *hub) {
   bool has_more = gs_attach_end_round(hub);
-  gs_keeper_dispatch(hub);
+  gs_persistence_dispatch(hub);
   return has_more;
 }
 
 void gs_hub_tick(gs_hub *hub, int64_t now_ns) {
   hub->now_ns = now_ns;
   gs_attach_tick(hub);
-  gs_control_settle(hub);
+  gs_control_poll_waiters(hub);
   gs_targets_tick(hub);
   gs_rules_tick(hub);
-  gs_forget_tick(hub);
-  gs_flood_tick(hub);
+  gs_eviction_tick(hub);
+  gs_throttle_tick(hub);
   gs_events_tick(hub);
-  gs_keeper_tick(hub);
+  gs_persistence_tick(hub);
   gs_arena_free(&hub->scratch);
 }
 
@@ -130,21 +130,21 @@ void gs_hub_set_address(gs_hub *hub, const char *grpc_address) {
   snprintf(hub->address.text, sizeof hub->address.text, "%s", grpc_address);
 }
 
-void gs_hub_set_warner(gs_hub *hub, void (*warn)(const char *text)) { hub->warn = warn; }
+void gs_hub_set_warn_callback(gs_hub *hub, void (*warn)(const char *text)) { hub->warn = warn; }
 
 void gs_hub_destroy(gs_hub *hub) {
   if (!hub) return;
-  gs_keeper_close(hub);
+  gs_persistence_close(hub);
   while (hub->targets.count) gs_target_destroy(hub->targets.items[0]);
   gs_rules_free(hub);
   gs_vector_free(&hub->targets);
   gs_vector_free(&hub->pins);
   gs_events_free(hub);
-  gs_batch_free(&hub->keeper.batch);
+  gs_batch_free(&hub->persistence.batch);
   gs_vector_free(&hub->waiters);
   gs_vector_free(&hub->relays);
   gs_vector_free(&hub->confirmations);
-  gs_vector_free(&hub->put_off);
+  gs_vector_free(&hub->deferring);
   gs_arena_free(&hub->scratch);
   free(hub);
 }

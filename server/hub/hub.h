@@ -16,33 +16,34 @@ gs_status gs_hub_create(gs_hub **out_hub, gs_error *err);
 // The transports have closed every call by then. Accepts NULL.
 void gs_hub_destroy(gs_hub *hub);
 
-typedef struct gs_keeping {
+typedef struct gs_persistence_options {
   size_t budget_bytes;
-  bool keeps_rules;             // otherwise the stored watches and breakpoints are neither used nor changed
+  bool persists_rules;          // otherwise the stored watches and breakpoints are neither used nor changed
   void (*wake)(void *context);  // called from another thread, to have gs_hub_dispatch called
   void *wake_context;
-} gs_keeping;
+} gs_persistence_options;
 
 // Restores a new hub's state from the database, and keeps it there from now on. Takes the database, even if
 // it fails. It is the one call, besides gs_hub_destroy, that waits for the disk.
-gs_status gs_hub_keep(gs_hub *hub, gs_database *database, const gs_keeping *options, gs_error *err);
+gs_status gs_hub_persist(gs_hub *hub, gs_database *database, const gs_persistence_options *options,
+                         gs_error *err);
 
-// Ends a round of calls: takes up work that was put off, and what the disk has done. True if there is more,
+// Ends a round of calls: takes up work that was deferred, and what the disk has done. True if there is more,
 // and the next round should not wait.
 bool gs_hub_dispatch(gs_hub *hub);
 
 // After this, `wake` is not called again. Accepts NULL.
-void gs_hub_hush(gs_hub *hub);
+void gs_hub_clear_wake_callback(gs_hub *hub);
 
 // Tells the user of something about the server itself: clients, now and later, and `warn`.
 void gs_hub_notify(gs_hub *hub, const char *format, ...) GS_PRINTF(2, 3);
-void gs_hub_set_warner(gs_hub *hub, void (*warn)(const char *text));
+void gs_hub_set_warn_callback(gs_hub *hub, void (*warn)(const char *text));
 
-typedef struct gs_hub_census {
+typedef struct gs_rule_counts {
   size_t watches, breakpoints;  // those that are not disabled
-} gs_hub_census;
+} gs_rule_counts;
 
-gs_hub_census gs_hub_count(const gs_hub *hub);
+gs_rule_counts gs_hub_count_rules(const gs_hub *hub);
 
 // Where targets dial, for clients to show. The text is copied.
 void gs_hub_set_address(gs_hub *hub, const char *grpc_address);

@@ -45,7 +45,7 @@ static gs_job *find_or_create(const gs_target *target, const char *id) {
   return job;
 }
 
-bool gs_job_enlist(gs_target *target, const char *id) {
+bool gs_job_add_rank(gs_target *target, const char *id) {
   if (!target->hello->member) return true;
   gs_job *job = find_or_create(target, id);
   if (!job || !job->id || !job->name || !gs_vector_push(&job->ranks, target)) {
@@ -62,12 +62,12 @@ bool gs_job_enlist(gs_target *target, const char *id) {
   return true;
 }
 
-void gs_job_discharge(gs_target *target) {
+void gs_job_remove_rank(gs_target *target) {
   gs_job *job = target->job;
   if (!job) return;
   GS_REMOVE_ITEM(&job->ranks, target);
-  if (job->alarmed == target) job->alarmed = NULL;
-  if (job->stepped == target) job->stepped = NULL, job->order = GS_JOB_AT_EASE;
+  if (job->halted_by == target) job->halted_by = NULL;
+  if (job->stepped == target) job->stepped = NULL, job->order = GS_JOB_IDLE;
   if (!job->ranks.count) destroy(job);
 }
 
@@ -96,9 +96,9 @@ bool gs_job_is_live(const gs_job *job) {
 }
 
 // Of a job that is over: the rank that went bad first, else the first to crash or fail, else the lowest.
-static gs_target *most_telling(const gs_job *job) {
+static gs_target *first_to_fail(const gs_job *job) {
   gs_target *lowest = NULL, *failed = NULL;
-  gs_hit_place first_bad = gs_hits_first_bad(job);
+  gs_hit_ref first_bad = gs_hits_first_bad(job);
   if (first_bad.target) return first_bad.target;
   GS_EACH (place, job->ranks) {
     gs_target *rank = *place;
@@ -111,12 +111,12 @@ static gs_target *most_telling(const gs_job *job) {
 }
 
 gs_target *gs_job_leader(const gs_job *job) {
-  if (job->alarmed && gs_target_is_live(job->alarmed)) return job->alarmed;
+  if (job->halted_by && gs_target_is_live(job->halted_by)) return job->halted_by;
   if (job->stepped && gs_target_is_live(job->stepped)) return job->stepped;
   GS_EACH (rank, job->ranks) {
     if (gs_target_is_live(*rank)) return *rank;
   }
-  return most_telling(job);
+  return first_to_fail(job);
 }
 
 size_t gs_job_missing_ranks(const gs_job *job) {
@@ -163,16 +163,16 @@ static void order_to_go(gs_job *job, int64_t steps) {
 
 void gs_job_go(gs_job *job, int64_t steps) {
   order_to_go(job, steps);
-  gs_job_steer(job);
+  gs_job_reconcile(job);
 }
 
 void gs_job_pause(gs_job *job) {
   halt(job);
-  gs_job_steer(job);
+  gs_job_reconcile(job);
 }
 
-void gs_job_dismiss(gs_job *job, gs_pb_command kill_or_detach) {
-  job->order = GS_JOB_AT_EASE;
+void gs_job_kill_or_detach(gs_job *job, gs_pb_command kill_or_detach) {
+  job->order = GS_JOB_IDLE;
   GS_EACH (rank, job->ranks) {
     if ((*rank)->shown.end) continue;
     (*rank)->rank.told = GS_TOLD_TO_GO;
@@ -183,18 +183,18 @@ void gs_job_dismiss(gs_job *job, gs_pb_command kill_or_detach) {
 // ---- News of its ranks
 
 static bool moves(const gs_pb_command *command) {
-  return command->body_case == GS_COMMAND(RESUME) || gs_command_is_journey(command);
+  return command->body_case == GS_COMMAND(RESUME) || gs_command_is_travel(command);
 }
 
 void gs_job_note_command(gs_target *target, const gs_pb_command *command) {
   gs_job *job = target->job;
   if (!job || !gs_target_is_live(target) || !moves(command)) return;
-  target->rank.told = gs_command_is_journey(command) ? GS_TOLD_TO_TRAVEL : GS_TOLD_TO_GO;
-  if (gs_command_is_journey(command)) return;
+  target->rank.told = gs_command_is_travel(command) ? GS_TOLD_TO_TRAVEL : GS_TOLD_TO_GO;
+  if (gs_command_is_travel(command)) return;
   job->order = GS_JOB_STEP;
   job->stepped = target;
   job->since_ns = now_of(job);
-  gs_job_steer(job);
+  gs_job_reconcile(job);
 }
 
 void gs_job_note_refusal(gs_target *target, const gs_pb_command *command) {
@@ -207,7 +207,7 @@ void gs_job_note_stop(gs_target *target) {
   target->rank.told = GS_TOLD_NOTHING;
   const char *reason = target->shown.stop->reason;
   if (strcmp(reason, "hit") != 0 && strcmp(reason, "breakpoint") != 0 && strcmp(reason, "error") != 0) return;
-  if (job->order != GS_JOB_HOLD || !job->alarmed) job->alarmed = target;
+  if (job->order != GS_JOB_HOLD || !job->halted_by) job->halted_by = target;
   halt(job);
 }
 
@@ -219,15 +219,15 @@ void gs_job_note_resumption(gs_target *target) {
   const gs_target *leader = gs_job_leader(job);
   bool is_held = leader != target && (is_stopped(leader) || job->order == GS_JOB_STEP);
   if (target->rank.told == GS_TOLD_NOTHING && job->order != GS_JOB_GO && !is_held) order_to_go(job, 0);
-  if (job->alarmed == target && target->rank.told != GS_TOLD_TO_TRAVEL) job->alarmed = NULL;
+  if (job->halted_by == target && target->rank.told != GS_TOLD_TO_TRAVEL) job->halted_by = NULL;
 }
 
 void gs_job_note_loss(gs_target *target) {
   target->rank.told = GS_TOLD_NOTHING;  // it may not have heard
-  target->rank.heeded = 0;
+  target->rank.last_order = 0;
 }
 
-// ---- Steering
+// ---- Reconciling
 
 static void tell_to_resume(gs_target *target, int64_t steps) {
   gs_pb_resume_request request =
@@ -244,9 +244,9 @@ static void tell_to_pause(gs_target *target) {
 
 // A resume does not pass a stop that it crossed. If that was only one of our own, the rank is told again.
 static void drive(gs_job *job, gs_target *target) {
-  bool has_heard = target->rank.heeded == job->orders_to_go;
+  bool has_heard = target->rank.last_order == job->orders_to_go;
   if (target->starting || (has_heard && (!is_resting(target) || is_stopped_for(target, "end")))) return;
-  target->rank.heeded = job->orders_to_go;
+  target->rank.last_order = job->orders_to_go;
   if (step_of(target) >= job->until_step) {
     tell_to_pause(target);
     return;
@@ -297,11 +297,11 @@ static void show_who_waits(const gs_job *job) {
     bool waiting = target->shown.state == GS_STATE(RUNNING) && target->rank.collectives > fewest;
     if (waiting == !!target->shown.waiting) continue;
     target->shown.waiting = waiting;
-    gs_target_announce(target);
+    gs_target_publish(target);
   }
 }
 
-void gs_job_steer(gs_job *job) {
+void gs_job_reconcile(gs_job *job) {
   if (!job) return;
   GS_EACH (rank, job->ranks) {
     if (job->order == GS_JOB_GO && gs_target_is_live(*rank)) drive(job, *rank);

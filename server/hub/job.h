@@ -1,6 +1,6 @@
 // The ranks of one job, which stop and go on together. Private to server/hub.
 //
-// A job has a standing order. Whenever a rank reports, and at every tick, gs_job_steer tells each rank
+// A job has a standing order. Whenever a rank reports, and at every tick, gs_job_reconcile tells each rank
 // whatever it takes to bring it into line, so commands and stops may cross in any way.
 #ifndef GS_HUB_JOB_H
 #define GS_HUB_JOB_H
@@ -14,7 +14,7 @@ typedef struct gs_target gs_target;
 typedef struct gs_rank {
   gs_pb_member shown;
   uint64_t collectives;
-  uint64_t heeded;  // the number of the last order to go that it was told of
+  uint64_t last_order;  // the number of the last order to go that it was told of
   enum {
     GS_TOLD_NOTHING,  // since its last stop
     GS_TOLD_TO_GO,
@@ -28,17 +28,17 @@ typedef struct gs_rank {
 typedef struct gs_job {
   char *id, *name;
   GS_VECTOR(gs_target *) ranks;  // by rising rank
-  enum { GS_JOB_AT_EASE, GS_JOB_HOLD, GS_JOB_GO, GS_JOB_STEP } order;
-  uint64_t orders_to_go, halts;  // so far
-  int64_t until_step;            // with GS_JOB_GO
-  int64_t since_ns;              // when it was halted, or a rank began to be in the way
-  gs_target *alarmed, *stepped;  // whose stop halted it, while that lasts; who was last stepped
+  enum { GS_JOB_IDLE, GS_JOB_HOLD, GS_JOB_GO, GS_JOB_STEP } order;
+  uint64_t orders_to_go, halts;    // so far
+  int64_t until_step;              // with GS_JOB_GO
+  int64_t since_ns;                // when it was halted, or a rank began to be in the way
+  gs_target *halted_by, *stepped;  // whose stop halted it, while that lasts; who was last stepped
 } gs_job;
 
 // The job is made for its first rank, and goes with its last. A target without a Member has none.
 // `id` is that of the job that it was in under an earlier server, or NULL.
-bool gs_job_enlist(gs_target *target, const char *id);
-void gs_job_discharge(gs_target *target);
+bool gs_job_add_rank(gs_target *target, const char *id);
+void gs_job_remove_rank(gs_target *target);
 
 bool gs_job_is_live(const gs_job *job);
 
@@ -55,7 +55,7 @@ bool gs_job_is_under_way(const gs_job *job);
 // Orders. `steps` is 0 to continue.
 void gs_job_go(gs_job *job, int64_t steps);
 void gs_job_pause(gs_job *job);
-void gs_job_dismiss(gs_job *job, gs_pb_command kill_or_detach);
+void gs_job_kill_or_detach(gs_job *job, gs_pb_command kill_or_detach);
 
 // What has happened to a rank. Each does nothing for a target that is in no job.
 void gs_job_note_command(gs_target *target, const gs_pb_command *command);  // one that a client gave it
@@ -65,6 +65,6 @@ void gs_job_note_resumption(gs_target *target);  // before its stop is cleared
 void gs_job_note_loss(gs_target *target);
 
 // Accepts NULL.
-void gs_job_steer(gs_job *job);
+void gs_job_reconcile(gs_job *job);
 
 #endif

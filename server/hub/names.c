@@ -50,7 +50,7 @@ void gs_target_claim_name(gs_target *target) {
   GS_EACH (rank, job->ranks) {
     if (!lasting && *rank != target) continue;
     rename_to(*rank, gs_arena_format(scratch, "%s/%" PRIu32, job->name, (*rank)->shown.member->rank));
-    if (*rank != target) gs_target_announce(*rank);
+    if (*rank != target) gs_target_publish(*rank);
   }
 }
 
@@ -65,7 +65,7 @@ static bool is_own_name(const gs_target *target, const char *name) {
   return !strcmp(target->shown.name, name) || !strcmp(target->shown.id, name);
 }
 
-gs_job *gs_job_meant(const gs_target *target, const char *name) {
+gs_job *gs_job_selected(const gs_target *target, const char *name) {
   return is_own_name(target, name) ? NULL : target->job;
 }
 
@@ -95,7 +95,7 @@ gs_status gs_target_select(const gs_hub *hub, const char *name, gs_target **out_
     if (gs_target_is_hidden(target) || !goes_by(target, name)) continue;
     if (!gs_target_is_live(target)) {
       if (!gone || is_likelier_meant(target, gone)) gone = target;
-    } else if (!gs_job_meant(target, name) || stands_for_job(target)) {
+    } else if (!gs_job_selected(target, name) || stands_for_job(target)) {
       live = target;
       live_count++;
       gs_append_item(live_names, sizeof live_names, family_name(target));
@@ -105,7 +105,7 @@ gs_status gs_target_select(const gs_hub *hub, const char *name, gs_target **out_
     return gs_fail(err, GS_FAILED_PRECONDITION, "%zu targets are live (%s); choose one with --target",
                    live_count, live_names);
   if ((*out_target = live ? live : gone)) {
-    if (gs_job_meant(*out_target, name)) *out_target = gs_job_leader((*out_target)->job);
+    if (gs_job_selected(*out_target, name)) *out_target = gs_job_leader((*out_target)->job);
     return GS_OK;
   }
   if (!*name)

@@ -68,7 +68,8 @@ static gs_status create(gs_target *target, const char *root, const char *tensor,
 
 static void erase_pages(const gs_pin *pin, size_t first) {
   uint64_t base = pin->shown->id * GS_PAGES_APART;
-  gs_keeper_erase(pin->target->hub, pin->target, GS_RECORD_HISTORY, base + first, base + GS_PAGES_APART - 1);
+  gs_persistence_erase(pin->target->hub, pin->target, GS_RECORD_HISTORY, base + first,
+                       base + GS_PAGES_APART - 1);
 }
 
 static void destroy(gs_pin *pin) {
@@ -139,11 +140,11 @@ static void collect(gs_pin *pin) {
   gs_hub *hub = pin->target->hub;
   gs_history *history = &pin->history;
   size_t page;
-  bool changed = gs_pages_take(&history->pages, history->points.count, &page);
+  bool changed = gs_dirty_pages_take(&history->pages, history->points.count, &page);
   if (!changed && pin->is_saved && pin->saved_hidden == history->hidden) return;
   pin->is_saved = true;
   pin->saved_hidden = history->hidden;
-  gs_keeper_put(
+  gs_persistence_put(
       hub, pin->target, GS_RECORD_PIN, pin->shown->id,
       &GS_PB(stored_pin, .pin = pin->shown, .halvings = history->halvings, .hidden = history->hidden));
   erase_pages(pin, page);
@@ -152,13 +153,13 @@ static void collect(gs_pin *pin) {
     gs_pb_history part = GS_PB(history, .points = (gs_pb_history_point *[GS_PAGE_ITEMS]){0});
     for (; part.n_points < GS_PAGE_ITEMS && at < history->points.count; part.n_points++)
       part.points[part.n_points] = gs_trend_encode(&history->points.items[at++], &rooms[part.n_points]);
-    gs_keeper_put(hub, pin->target, GS_RECORD_HISTORY, pin->shown->id * GS_PAGES_APART + page, &part);
+    gs_persistence_put(hub, pin->target, GS_RECORD_HISTORY, pin->shown->id * GS_PAGES_APART + page, &part);
   }
 }
 
 void gs_pins_collect(gs_hub *hub) {
   GS_EACH (pin, hub->pins) {
-    if ((*pin)->target->ledger.owner) collect(*pin);
+    if ((*pin)->target->records.owner) collect(*pin);
   }
 }
 
@@ -179,7 +180,7 @@ gs_status gs_pins_restore_page(gs_target *target, uint64_t id, const gs_pb_histo
   for (size_t i = 0; i < page->n_points; i++)
     if (!gs_vector_push(&history->points, gs_trend_decode(page->points[i]))) return gs_out_of_memory(err);
   history->hidden = GS_MIN(pin->saved_hidden, history->points.count);
-  history->pages = (gs_pages){history->points.count, history->points.count};
+  history->pages = (gs_dirty_pages){history->points.count, history->points.count};
   return GS_OK;
 }
 
@@ -207,7 +208,7 @@ gs_status gs_add_pin(gs_hub *hub, gs_call *call, const void *message, gs_error *
   }
   gs_pin *pin;
   GS_TRY(create(target, root, value->name, &pin, err));
-  return gs_keeper_reply(hub, call, pin->shown, err);
+  return gs_persistence_reply(hub, call, pin->shown, err);
 }
 
 gs_status gs_remove_pin(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
@@ -216,11 +217,11 @@ gs_status gs_remove_pin(gs_hub *hub, gs_call *call, const void *message, gs_erro
   GS_TRY(require(hub, request->id, &pin, err));
   tell_target(pin, true);
   if (pin->is_saved) {
-    gs_keeper_erase(hub, pin->target, GS_RECORD_PIN, request->id, request->id);
+    gs_persistence_erase(hub, pin->target, GS_RECORD_PIN, request->id, request->id);
     erase_pages(pin, 0);
   }
   destroy(pin);
-  return gs_keeper_reply(hub, call, &GS_PB(empty, ), err);
+  return gs_persistence_reply(hub, call, &GS_PB(empty, ), err);
 }
 
 gs_status gs_list_pins(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {

@@ -9,12 +9,12 @@ static void collect_graphs(gs_target *target) {
   GS_EACH (root, target->roots) {
     if (root->is_saved) continue;
     root->is_saved = true;
-    gs_record_key key = {target->ledger.owner, GS_RECORD_GRAPH,
+    gs_record_key key = {target->records.owner, GS_RECORD_GRAPH,
                          (root - target->roots.items) * GS_PAGES_APART};
-    gs_keeper_erase(target->hub, target, GS_RECORD_GRAPH, (uint64_t)key.number,
-                    (uint64_t)key.number + GS_PAGES_APART - 1);
+    gs_persistence_erase(target->hub, target, GS_RECORD_GRAPH, (uint64_t)key.number,
+                         (uint64_t)key.number + GS_PAGES_APART - 1);
     GS_EACH (part, root->parts) {
-      gs_batch_put(&target->hub->keeper.batch, key, gs_payload_copy(*part), false);
+      gs_batch_put(&target->hub->persistence.batch, key, gs_payload_copy(*part), false);
       key.number++;
     }
   }
@@ -22,12 +22,12 @@ static void collect_graphs(gs_target *target) {
 
 static void collect_hits(gs_target *target) {
   gs_hit_log *log = &target->hits;
-  GS_EACH (gap, log->gaps) gs_keeper_erase(target->hub, target, GS_RECORD_HIT, gap->first, gap->last);
+  GS_EACH (gap, log->gaps) gs_persistence_erase(target->hub, target, GS_RECORD_HIT, gap->first, gap->last);
   gs_vector_free(&log->gaps);
   for (size_t i = gs_hit_log_after(log, log->last_saved); i < log->hits.count; i++) {
     const gs_logged_hit *hit = &log->hits.items[i];
-    gs_batch_put(&target->hub->keeper.batch,
-                 (gs_record_key){target->ledger.owner, GS_RECORD_HIT, (int64_t)hit->id},
+    gs_batch_put(&target->hub->persistence.batch,
+                 (gs_record_key){target->records.owner, GS_RECORD_HIT, (int64_t)hit->id},
                  gs_payload_from(hit->bytes, hit->size), false);
     log->last_saved = hit->id;
   }
@@ -37,39 +37,39 @@ static void collect_timeline(gs_target *target) {
   gs_hub *hub = target->hub;
   gs_timeline *timeline = &target->timeline;
   size_t page;
-  if (gs_pages_take(&timeline->span_pages, timeline->spans.count, &page)) {
-    gs_keeper_erase(hub, target, GS_RECORD_SPANS, page, INT64_MAX);
+  if (gs_dirty_pages_take(&timeline->span_pages, timeline->spans.count, &page)) {
+    gs_persistence_erase(hub, target, GS_RECORD_SPANS, page, INT64_MAX);
     for (size_t at = page * GS_PAGE_ITEMS; at < timeline->spans.count; page++) {
       gs_pb_timeline part = GS_PB(timeline, .spans = (gs_pb_run_span *[GS_PAGE_ITEMS]){0});
       while (part.n_spans < GS_PAGE_ITEMS && at < timeline->spans.count)
         part.spans[part.n_spans++] = &timeline->spans.items[at++];
-      gs_keeper_put(hub, target, GS_RECORD_SPANS, page, &part);
+      gs_persistence_put(hub, target, GS_RECORD_SPANS, page, &part);
     }
   }
-  if (gs_pages_take(&timeline->mark_pages, timeline->marks.count, &page)) {
-    gs_keeper_erase(hub, target, GS_RECORD_MARKS, page, INT64_MAX);
+  if (gs_dirty_pages_take(&timeline->mark_pages, timeline->marks.count, &page)) {
+    gs_persistence_erase(hub, target, GS_RECORD_MARKS, page, INT64_MAX);
     for (size_t at = page * GS_PAGE_ITEMS; at < timeline->marks.count; page++) {
       gs_pb_timeline part = GS_PB(timeline, .marks = (gs_pb_timeline__mark *[GS_PAGE_ITEMS]){0});
       while (part.n_marks < GS_PAGE_ITEMS && at < timeline->marks.count)
         part.marks[part.n_marks++] = &timeline->marks.items[at++];
-      gs_keeper_put(hub, target, GS_RECORD_MARKS, page, &part);
+      gs_persistence_put(hub, target, GS_RECORD_MARKS, page, &part);
     }
   }
 }
 
 static void collect_target(gs_target *target) {
-  gs_ledger *ledger = &target->ledger;
-  if (!ledger->owner) ledger->owner = ++target->hub->keeper.last_owner;
-  if (ledger->changed || ledger->saving_event != target->last_event)
-    gs_keeper_put(
+  gs_target_records *records = &target->records;
+  if (!records->owner) records->owner = ++target->hub->persistence.last_owner;
+  if (records->changed || records->saving_event != target->last_event)
+    gs_persistence_put(
         target->hub, target, GS_RECORD_TARGET, 0,
         &GS_PB(stored_target, .hello = target->hello, .shown = &target->shown,
                .last_event = target->last_event, .last_stop = target->last_stop, .left_at = target->left_at,
                .n_stopping_hits = target->stopping_hits.count, .stopping_hits = target->stopping_hits.items,
                .hits_dropped_there = target->hits_dropped_there, .last_group = target->hits.last_group,
                .mark_shift = target->timeline.mark_shift));
-  ledger->changed = false;
-  ledger->saving_event = target->last_event;
+  records->changed = false;
+  records->saving_event = target->last_event;
   collect_graphs(target);
   collect_hits(target);
   collect_timeline(target);
@@ -77,29 +77,31 @@ static void collect_target(gs_target *target) {
 }
 
 void gs_records_collect(gs_hub *hub) {
-  gs_keeper *keeper = &hub->keeper;
+  gs_persistence *persistence = &hub->persistence;
   GS_EACH (target, hub->targets) {
     if (!gs_target_is_hidden(*target)) collect_target(*target);
   }
   gs_pins_collect(hub);
-  if (keeper->options.keeps_rules) {
+  if (persistence->options.persists_rules) {
     gs_rules_collect(hub);
-    keeper->last_watch = hub->last_watch;
-    keeper->last_breakpoint = hub->last_breakpoint;
+    persistence->last_watch = hub->last_watch;
+    persistence->last_breakpoint = hub->last_breakpoint;
   }
-  if (!keeper->batch.changes.count && !hub->notices_changed && !keeper->promises.count) return;
+  if (!persistence->batch.changes.count && !hub->notices_changed && !persistence->deferred_replies.count)
+    return;
   hub->notices_changed = false;
-  gs_keeper_put(hub, NULL, GS_RECORD_SERVER, 0,
-                &GS_PB(stored_server, .starts = keeper->starts, .sequence = hub->sequence,
-                       .last_watch = keeper->last_watch, .last_breakpoint = keeper->last_breakpoint,
-                       .last_pin = hub->last_pin, .last_hit = hub->last_hit, .n_notices = hub->notices.count,
-                       .notices = hub->notices.items));
+  gs_persistence_put(
+      hub, NULL, GS_RECORD_SERVER, 0,
+      &GS_PB(stored_server, .starts = persistence->starts, .sequence = hub->sequence,
+             .last_watch = persistence->last_watch, .last_breakpoint = persistence->last_breakpoint,
+             .last_pin = hub->last_pin, .last_hit = hub->last_hit, .n_notices = hub->notices.count,
+             .notices = hub->notices.items));
 }
 
 void gs_records_erase_target(gs_target *target) {
-  int64_t owner = target->ledger.owner;
+  int64_t owner = target->records.owner;
   if (owner)
-    gs_batch_erase(&target->hub->keeper.batch, (gs_record_key){owner, 0, INT64_MIN},
+    gs_batch_erase(&target->hub->persistence.batch, (gs_record_key){owner, 0, INT64_MIN},
                    (gs_record_key){owner, GS_RECORD_TENSOR, INT64_MAX});
 }
 
@@ -112,13 +114,13 @@ typedef struct restoration {
 } restoration;
 
 static gs_status restore_server(gs_hub *hub, const gs_pb_stored_server *stored) {
-  hub->keeper.starts = stored->starts;
+  hub->persistence.starts = stored->starts;
   hub->sequence = stored->sequence;
   hub->last_pin = stored->last_pin;
   hub->last_hit = stored->last_hit;
-  hub->keeper.last_watch = stored->last_watch;
-  hub->keeper.last_breakpoint = stored->last_breakpoint;
-  if (hub->keeper.options.keeps_rules)
+  hub->persistence.last_watch = stored->last_watch;
+  hub->persistence.last_breakpoint = stored->last_breakpoint;
+  if (hub->persistence.options.persists_rules)
     hub->last_watch = stored->last_watch, hub->last_breakpoint = stored->last_breakpoint;
   for (size_t i = 0; i < stored->n_notices; i++) gs_hub_remember_notice(hub, stored->notices[i]);
   return GS_OK;
@@ -132,9 +134,9 @@ static gs_status begin_target(restoration *r, int64_t owner, const gs_pb_stored_
   if (!stored->hello || !shown) return gs_fail(err, GS_INVALID_ARGUMENT, "a target's record is incomplete");
   GS_TRY(gs_target_create(r->hub, stored->hello, shown->member ? shown->member->job : NULL, &r->target, err));
   gs_target *target = r->target;
-  r->hub->keeper.last_owner = owner;
-  target->ledger =
-      (gs_ledger){.owner = owner, .saving_event = stored->last_event, .durable_event = stored->last_event};
+  r->hub->persistence.last_owner = owner;
+  target->records = (gs_target_records){
+      .owner = owner, .saving_event = stored->last_event, .durable_event = stored->last_event};
   target->last_event = stored->last_event;
   target->last_stop = stored->last_stop;
   target->hits_dropped_there = stored->hits_dropped_there;
@@ -166,12 +168,12 @@ static void end_target(restoration *r) {
     target->graph_revisions.items[i] = shown->graph_revisions[i];
   GS_EACH (root, target->roots) root->is_saved = true;
   gs_timeline *timeline = &target->timeline;
-  timeline->span_pages = (gs_pages){timeline->spans.count, timeline->spans.count};
-  timeline->mark_pages = (gs_pages){timeline->marks.count, timeline->marks.count};
+  timeline->span_pages = (gs_dirty_pages){timeline->spans.count, timeline->spans.count};
+  timeline->mark_pages = (gs_dirty_pages){timeline->marks.count, timeline->marks.count};
   target->shown.state = shown->end ? GS_STATE(ENDED) : GS_STATE(LOST);
   target->left_at = r->stored->left_at ? r->stored->left_at : ++r->hub->sequence;
-  target->ledger.changed = !r->stored->left_at;
-  target->moved = false;
+  target->records.changed = !r->stored->left_at;
+  target->needs_publish = false;
   target->was_restored = true;
   gs_message_free(r->stored);
   *r = (restoration){.hub = r->hub};
@@ -195,8 +197,8 @@ static gs_status restore_timeline(gs_target *target, gs_pb_timeline *page, gs_er
   return whole ? GS_OK : gs_out_of_memory(err);
 }
 
-static const gs_message_type *type_of(gs_record_sort sort) {
-  switch (sort) {
+static const gs_message_type *type_of(gs_record_kind kind) {
+  switch (kind) {
   case GS_RECORD_SERVER: return GS_PB_TYPE(stored_server);
   case GS_RECORD_WATCH:
   case GS_RECORD_BREAKPOINT: return GS_PB_TYPE(rule);
@@ -207,7 +209,7 @@ static const gs_message_type *type_of(gs_record_sort sort) {
   case GS_RECORD_MARKS: return GS_PB_TYPE(timeline);
   case GS_RECORD_PIN: return GS_PB_TYPE(stored_pin);
   case GS_RECORD_HISTORY: return GS_PB_TYPE(history);
-  case GS_RECORD_LABEL: return GS_PB_TYPE(stored_tensor);
+  case GS_RECORD_TENSOR_INFO: return GS_PB_TYPE(stored_tensor);
   default: return NULL;
   }
 }
@@ -217,17 +219,17 @@ static gs_status restore_record(void *context, gs_record_key key, const void *by
   restoration *r = context;
   gs_hub *hub = r->hub;
   gs_arena_free(&hub->scratch);
-  if (r->target && r->target->ledger.owner != key.owner) end_target(r);
-  const gs_message_type *type = type_of((gs_record_sort)key.sort);
+  if (r->target && r->target->records.owner != key.owner) end_target(r);
+  const gs_message_type *type = type_of((gs_record_kind)key.kind);
   void *body = type ? gs_message_unpack(bytes, size, type, &hub->scratch) : NULL;
   if (hub->scratch.failed) return gs_out_of_memory(err);
-  if (!body || (key.sort > GS_RECORD_TARGET) != (r->target != NULL))
+  if (!body || (key.kind > GS_RECORD_TARGET) != (r->target != NULL))
     return gs_fail(err, GS_INVALID_ARGUMENT, "a record makes no sense");
-  switch ((gs_record_sort)key.sort) {
+  switch ((gs_record_kind)key.kind) {
   case GS_RECORD_SERVER: return restore_server(hub, body);
   case GS_RECORD_WATCH:
   case GS_RECORD_BREAKPOINT:
-    return hub->keeper.options.keeps_rules ? gs_rules_restore(hub, body, err) : GS_OK;
+    return hub->persistence.options.persists_rules ? gs_rules_restore(hub, body, err) : GS_OK;
   case GS_RECORD_TARGET: return begin_target(r, key.owner, body, err);
   case GS_RECORD_GRAPH: return gs_target_take_graph_part(r->target, body, err);
   case GS_RECORD_HIT: return restore_hit(r->target, body, err);

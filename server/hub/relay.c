@@ -76,7 +76,7 @@ static void on_opening(gs_call *call, gs_payload *payload) {
   const gs_pb_opening *opening =
       payload ? gs_payload_unpack(payload, GS_PB_TYPE(opening), &hub->scratch) : NULL;
   gs_relay *relay = opening ? find_unanswered(hub, opening->reply) : NULL;
-  if (!relay || (call->caller.role == GS_TARGET && !relay->is_confined)) {
+  if (!relay || (call->caller.role == GS_ROLE_TARGET && !relay->is_confined)) {
     gs_call_finish(call, GS_CANCELLED, "nobody is waiting for this answer");
   } else {
     call->handler = &handler;
@@ -118,7 +118,7 @@ gs_status gs_relay_ask(gs_hub *hub, gs_call *call, const char *target_name, gs_p
   gs_target *target;
   GS_TRY(gs_target_select(hub, target_name, &target, err));
   if (!gs_target_answers(target) && target->kept.tensors.count && gs_query_tensor(&query))
-    return gs_kept_ask(target, call, &query, err);
+    return gs_kept_query_start(target, call, &query, err);
   if (!gs_target_answers(target)) {
     gs_target_require_live(target, err);
     gs_error_prefix(err, "tensors stay in the target");
@@ -126,7 +126,7 @@ gs_status gs_relay_ask(gs_hub *hub, gs_call *call, const char *target_name, gs_p
   }
   size_t in_flight = 0;
   GS_EACH (relay, hub->relays) in_flight += (*relay)->target == target;
-  if (in_flight >= (size_t)gs_share_of(call, MAX_RELAYS_PER_TARGET))
+  if (in_flight >= (size_t)gs_limit_for(call, MAX_RELAYS_PER_TARGET))
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "target '%s' is already answering %zu reads",
                    target->shown.name, in_flight);
   uint64_t command = ++hub->last_command;

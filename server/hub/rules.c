@@ -116,7 +116,7 @@ static void match(const gs_hub *hub, gs_rule *rule, const gs_graph *const *graph
   rule->changed = true;
 }
 
-static void announce(gs_hub *hub, gs_rule *rule) {
+static void publish(gs_hub *hub, gs_rule *rule) {
   rule->changed = false;
   if (rule->watch)
     GS_PUBLISH(hub, WATCH, .watch = &rule->shown_watch);
@@ -161,7 +161,7 @@ gs_status gs_watch_require(const gs_hub *hub, uint64_t id, gs_error *err) {
   return require(hub, &hub->watches, id, &place, err);
 }
 
-static gs_record_sort record_sort_of(const gs_rule *rule) {
+static gs_record_kind record_kind_of(const gs_rule *rule) {
   return rule->watch ? GS_RECORD_WATCH : GS_RECORD_BREAKPOINT;
 }
 
@@ -200,7 +200,7 @@ static gs_status put(gs_hub *hub, const gs_pb_rule *given, gs_rule **place, gs_c
   const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
   match(hub, rule, graphs, graph_count);
   tell_targets(hub, rule, is_disabled(rule), confirmation);
-  announce(hub, rule);
+  publish(hub, rule);
   *out_rule = rule;
   return GS_OK;
 }
@@ -216,9 +216,9 @@ static gs_status remove_rule(gs_hub *hub, gs_call *call, gs_rules *rules, const 
     GS_PUBLISH(hub, WATCH_REMOVED, .watch_removed = rule->id);
   else
     GS_PUBLISH(hub, BREAKPOINT_REMOVED, .breakpoint_removed = rule->id);
-  if (rule->has_record) gs_keeper_erase(hub, NULL, record_sort_of(rule), rule->id, rule->id);
+  if (rule->has_record) gs_persistence_erase(hub, NULL, record_kind_of(rule), rule->id, rule->id);
   free_rule(rule);
-  return gs_keeper_reply(hub, call, &GS_PB(empty, ), err);
+  return gs_persistence_reply(hub, call, &GS_PB(empty, ), err);
 }
 
 // Visits the watches, then the breakpoints.
@@ -228,7 +228,7 @@ static gs_rule *rule_at(const gs_hub *hub, size_t index) {
   return index < hub->breakpoints.count ? hub->breakpoints.items[index] : NULL;
 }
 
-// Put off until it is needed, since targets come and go by the hundred.
+// Deferred until it is needed, since targets come and go by the hundred.
 static void rematch(gs_hub *hub) {
   if (!hub->matches_are_stale) return;
   hub->matches_are_stale = false;
@@ -327,7 +327,7 @@ static void conclude(gs_confirmation *c) {
   gs_error err;
   rematch(c->hub);
   gs_status status = require(c->hub, c->rules, c->rule, &place, &err);
-  if (status == GS_OK) status = gs_keeper_reply(c->hub, c->call, shown_of(*place), &err);
+  if (status == GS_OK) status = gs_persistence_reply(c->hub, c->call, shown_of(*place), &err);
   if (status != GS_OK) gs_call_finish(c->call, status, err.message);
   forget_confirmation(c);
 }
@@ -355,7 +355,7 @@ static gs_status put_and_reply(gs_hub *hub, gs_call *call, const gs_pb_rule *giv
   gs_status status = put(hub, given, place, c, &rule, err);
   if (status != GS_OK || !c || !c->replies_left) {
     free(c);
-    return status != GS_OK ? status : gs_keeper_reply(hub, call, shown_of(rule), err);
+    return status != GS_OK ? status : gs_persistence_reply(hub, call, shown_of(rule), err);
   }
   c->rules = rule->watch ? &hub->watches : &hub->breakpoints;
   c->rule = rule->id;
@@ -384,13 +384,13 @@ void gs_rules_tick(gs_hub *hub) {
   rematch(hub);
   gs_rule *rule;
   for (size_t i = 0; (rule = rule_at(hub, i)); i++)
-    if (rule->changed) announce(hub, rule);
+    if (rule->changed) publish(hub, rule);
 }
 
 void gs_rules_collect(gs_hub *hub) {
   gs_rule *rule;
   for (size_t i = 0; (rule = rule_at(hub, i)); i++) {
-    if (!rule->is_saved) gs_keeper_put(hub, NULL, record_sort_of(rule), rule->id, &rule->wire);
+    if (!rule->is_saved) gs_persistence_put(hub, NULL, record_kind_of(rule), rule->id, &rule->wire);
     rule->is_saved = rule->has_record = true;
   }
 }
@@ -410,12 +410,12 @@ gs_status gs_rules_restore(gs_hub *hub, const gs_pb_rule *stored, gs_error *err)
   return GS_OK;
 }
 
-gs_hub_census gs_hub_count(const gs_hub *hub) {
-  gs_hub_census census = {0};
+gs_rule_counts gs_hub_count_rules(const gs_hub *hub) {
+  gs_rule_counts counts = {0};
   gs_rule *rule;
   for (size_t i = 0; (rule = rule_at(hub, i)); i++)
-    *(rule->watch ? &census.watches : &census.breakpoints) += !is_disabled(rule);
-  return census;
+    *(rule->watch ? &counts.watches : &counts.breakpoints) += !is_disabled(rule);
+  return counts;
 }
 
 void gs_rules_free(gs_hub *hub) {

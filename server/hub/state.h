@@ -32,15 +32,15 @@ struct gs_target {
   gs_target_root arriving;
   size_t graph_bytes;  // packed
 
-  gs_call *link;         // NULL while it is not connected
-  gs_payload *put_off;   // a report that waits for a later round
-  int64_t silent_ticks;  // not time, which also passes while the server is suspended
-  int64_t absent_ticks;  // without a link
+  gs_call *link;                // NULL while it is not connected
+  gs_payload *deferred_report;  // a report that waits for a later round
+  int64_t silent_ticks;         // not time, which also passes while the server is suspended
+  int64_t absent_ticks;         // without a link
   uint64_t last_event, acknowledged_event, last_stop;
-  uint64_t left_at;   // the event that told of its end or loss, which orders those that are gone
-  uint64_t heard_at;  // the latest event when it last reported
-  bool starting;      // a stop that it announced has yet to come
-  bool moved;         // since clients were last told
+  uint64_t left_at;    // the event that told of its end or loss, which orders those that are gone
+  uint64_t heard_at;   // the latest event when it last reported
+  bool starting;       // a stop that it announced has yet to come
+  bool needs_publish;  // since clients were last told
 
   gs_unchecked_set unchecked;
   size_t unchecked_offered,
@@ -51,7 +51,7 @@ struct gs_target {
   GS_VECTOR(uint64_t) stopping_hits;
   gs_timeline timeline;
   gs_kept kept;
-  gs_ledger ledger;
+  gs_target_records records;
   uint32_t batch_ms, crowding;  // as in Command
   uint64_t debt_ms;  // how long it would take at its share of the limit to send the hits that it has
 
@@ -64,11 +64,11 @@ struct gs_target {
 
 typedef GS_VECTOR(struct gs_rule *) gs_rules;
 
-typedef struct gs_flood {
+typedef struct gs_throttle {
   uint64_t level;  // hits beyond the steady limit
   size_t sharers;  // the targets that have been told to fold
   bool is_on;
-} gs_flood;
+} gs_throttle;
 
 struct gs_hub {
   GS_VECTOR(gs_target *) targets;
@@ -79,11 +79,11 @@ struct gs_hub {
   GS_VECTOR(struct gs_relay *) relays;
   GS_VECTOR(struct gs_confirmation *) confirmations;
   uint64_t last_watch, last_breakpoint, last_pin, last_hit, last_command, sequence;
-  GS_VECTOR(gs_target *) put_off;  // those with such a report, in their order
-  size_t round_bytes;              // of the reports that this round has taken in
+  GS_VECTOR(gs_target *) deferring;  // those with such a report, in their order
+  size_t round_bytes;                // of the reports that this round has taken in
   size_t connected_targets;
   bool matches_are_stale, has_inherited_rules;
-  size_t next_to_announce;  // among the targets
+  size_t next_to_publish;  // among the targets
 
   GS_VECTOR(gs_pb_notice *) notices;
   bool notices_changed;  // since they were saved
@@ -93,10 +93,10 @@ struct gs_hub {
   size_t snapshot_bytes;     // of the latest
   uint64_t skipped_events;
   size_t hits_offered;  // to each client, beyond the steady limit
-  gs_flood flood;
+  gs_throttle throttle;
 
-  gs_keeper keeper;
-  size_t unsaved_tensor_bytes, recalls, recalled_bytes;
+  gs_persistence persistence;
+  size_t unsaved_tensor_bytes, kept_queries, kept_query_bytes;
 
   int64_t now_ns;
   gs_address_text address;
@@ -112,9 +112,9 @@ static inline gs_status gs_hub_reply(gs_hub *hub, gs_call *call, const void *res
   return hub->scratch.failed ? gs_out_of_memory(err) : gs_call_reply(call, response);
 }
 
-// Onlookers may fill only half of any room, so that they cannot shut the owner out.
-static inline int gs_share_of(const gs_call *call, int limit) {
-  return call->caller.role == GS_ONLOOKER ? limit / 2 : limit;
+// Read-only clients may fill only half of any room, so that they cannot shut the owner out.
+static inline int gs_limit_for(const gs_call *call, int limit) {
+  return call->caller.role == GS_ROLE_READ_ONLY ? limit / 2 : limit;
 }
 
 // ---- targets.c
@@ -133,7 +133,7 @@ static inline bool gs_target_answers(const gs_target *target) {
 }
 
 gs_target *gs_target_by_id(const gs_hub *hub, const char *id);
-// `job_id` is as for gs_job_enlist.
+// `job_id` is as for gs_job_add_rank.
 gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *hello, const char *job_id, gs_target **out_target,
                            gs_error *err);
 void gs_target_root_free(gs_target_root *root);
@@ -144,7 +144,7 @@ char *gs_target_root_name(const gs_target *target, const char *name);
 void gs_target_destroy(gs_target *target);
 void gs_target_set_state(gs_target *target, Graphstep__V1__Target__State state);
 void gs_target_set_connected(gs_target *target, bool connected);
-void gs_target_announce(gs_target *target);
+void gs_target_publish(gs_target *target);
 void gs_targets_tick(gs_hub *hub);
 
 gs_status gs_target_require_live(const gs_target *target, gs_error *err);
@@ -175,7 +175,7 @@ void gs_target_restore_name(gs_target *target, const char *name);
 gs_status gs_target_select(const gs_hub *hub, const char *name, gs_target **out_target, gs_error *err);
 
 // The job of a selected target, unless `name` asked for that rank alone.
-gs_job *gs_job_meant(const gs_target *target, const char *name);
+gs_job *gs_job_selected(const gs_target *target, const char *name);
 
 // ---- attach.c
 
@@ -189,12 +189,12 @@ void gs_target_acknowledge(gs_target *target);  // if there is more to acknowled
 
 // ---- control.c
 
-static inline bool gs_command_is_journey(const gs_pb_command *command) {
+static inline bool gs_command_is_travel(const gs_pb_command *command) {
   return command->body_case == GS_COMMAND(TRAVEL) || command->body_case == GS_COMMAND(WRITE);
 }
 
 // Answers the calls that were waiting for what has just happened.
-void gs_control_settle(gs_hub *hub);
+void gs_control_poll_waiters(gs_hub *hub);
 void gs_control_take_reply(gs_target *target, const gs_pb_reply *reply);
 gs_handler gs_resume_target, gs_pause_target, gs_kill_target, gs_detach_target, gs_recheck;
 gs_handler gs_travel_target, gs_write_tensor;
@@ -218,13 +218,13 @@ gs_handler gs_add_breakpoint, gs_update_breakpoint, gs_remove_breakpoint, gs_lis
 
 // ---- hits.c
 
-typedef struct gs_hit_place {
+typedef struct gs_hit_ref {
   gs_target *target;  // NULL if there is no such hit
   size_t at;          // in its log
-} gs_hit_place;
+} gs_hit_ref;
 
-// The hit with which the job's latest trouble began.
-gs_hit_place gs_hits_first_bad(const gs_job *job);
+// The hit with which the job's latest fault began.
+gs_hit_ref gs_hits_first_bad(const gs_job *job);
 
 void gs_hits_trim(gs_target *target);
 void gs_hits_show_counts(gs_target *target);
@@ -262,17 +262,17 @@ void gs_relay_abandon(gs_target *target);
 gs_handler gs_read_tensor, gs_read_tile, gs_read_histogram, gs_find_nonfinite, gs_survey_root;
 gs_handler gs_search_past, gs_study_precision, gs_study_diff;
 
-// ---- forget.c
+// ---- eviction.c
 
-void gs_forget_tick(gs_hub *hub);
-void gs_forget_for_budget(gs_hub *hub, size_t size_bytes);
+void gs_eviction_tick(gs_hub *hub);
+void gs_eviction_fit_budget(gs_hub *hub, size_t size_bytes);
 
-// ---- flood.c
+// ---- throttle.c
 
 // `hits` counts the repeats that were folded into the events.
-void gs_flood_take_report(gs_target *target, uint64_t events, uint64_t hits);
-void gs_flood_tick(gs_hub *hub);
-uint32_t gs_flood_crowding(const gs_hub *hub);
+void gs_throttle_take_report(gs_target *target, uint64_t events, uint64_t hits);
+void gs_throttle_tick(gs_hub *hub);
+uint32_t gs_throttle_crowding(const gs_hub *hub);
 
 // ---- events.c
 

@@ -32,7 +32,7 @@ gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *given, const char *jo
                                        .n_abilities = hello->n_abilities, .abilities = hello->abilities,
                                        .planned_steps = hello->planned_steps, .n_notes = hello->n_notes,
                                        .notes = hello->notes)};
-  if (!gs_job_enlist(target, job_id)) return gs_target_destroy(target), gs_out_of_memory(err);
+  if (!gs_job_add_rank(target, job_id)) return gs_target_destroy(target), gs_out_of_memory(err);
   gs_target_set_connected(target, false);
   *out_target = target;
   return GS_OK;
@@ -51,9 +51,9 @@ void gs_target_set_connected(gs_target *target, bool connected) {
   target->shown.n_abilities = count - !connected;
   if (!target->shown.end) return;
   if (connected) gs_target_claim_name(target);
-  gs_target_announce(target);
+  gs_target_publish(target);
   target->hub->matches_are_stale = true;
-  gs_control_settle(target->hub);
+  gs_control_poll_waiters(target->hub);
 }
 
 void gs_target_root_free(gs_target_root *root) {
@@ -90,7 +90,7 @@ gs_status gs_target_take_graph_part(gs_target *target, const gs_pb_graph_part *p
   target->roots.items[at] = *root;
   target->graph_revisions.items[at]++;
   *root = (gs_target_root){0};
-  gs_target_announce(target);
+  gs_target_publish(target);
   if (gs_target_answers(target)) target->hub->matches_are_stale = true;
   return GS_OK;
 }
@@ -105,7 +105,7 @@ char *gs_target_root_name(const gs_target *target, const char *name) {
 void gs_target_destroy(gs_target *target) {
   gs_kept_free(target);
   gs_pins_forget(target);
-  gs_job_discharge(target);
+  gs_job_remove_rank(target);
   GS_REMOVE_ITEM(&target->hub->targets, target);
   GS_EACH (root, target->roots) gs_target_root_free(root);
   gs_target_root_free(&target->arriving);
@@ -125,9 +125,9 @@ void gs_target_destroy(gs_target *target) {
   free(target);
 }
 
-void gs_target_announce(gs_target *target) {
-  target->moved = false;
-  target->ledger.changed = true;
+void gs_target_publish(gs_target *target) {
+  target->needs_publish = false;
+  target->records.changed = true;
   if (!gs_target_is_hidden(target)) GS_PUBLISH(target->hub, TARGET, .target = &target->shown);
 }
 
@@ -137,18 +137,18 @@ void gs_target_set_state(gs_target *target, Graphstep__V1__Target__State state) 
   if (live && !was_live) gs_target_claim_name(target);
   target->shown.state = state;
   target->shown.waiting &= state == GS_STATE(RUNNING);
-  gs_target_announce(target);
+  gs_target_publish(target);
   target->left_at = live ? 0 : target->hub->sequence;
   if (live != was_live) target->hub->matches_are_stale = true;
-  gs_control_settle(target->hub);
+  gs_control_poll_waiters(target->hub);
 }
 
 void gs_targets_tick(gs_hub *hub) {
   size_t sent = 0;
   for (size_t i = 0; i < hub->targets.count && sent < MOVES_SENT_PER_TICK; i++) {
-    gs_target *target = hub->targets.items[hub->next_to_announce++ % hub->targets.count];
-    if (!target->moved) continue;
-    gs_target_announce(target);
+    gs_target *target = hub->targets.items[hub->next_to_publish++ % hub->targets.count];
+    if (!target->needs_publish) continue;
+    gs_target_publish(target);
     sent += hub->subscribers.count;
   }
 }

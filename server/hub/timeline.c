@@ -26,7 +26,7 @@ static void coarsen_spans(gs_timeline *timeline) {
       timeline->spans.items[kept++] = span;
   }
   timeline->spans.count = kept;
-  gs_pages_touch(&timeline->span_pages, 0);
+  gs_dirty_pages_mark(&timeline->span_pages, 0);
 }
 
 void gs_timeline_add_span(gs_timeline *timeline, char *root, const gs_pb_run_span *given) {
@@ -38,7 +38,7 @@ void gs_timeline_add_span(gs_timeline *timeline, char *root, const gs_pb_run_spa
     if (known->root != root || known->first > span.first) continue;
     if (known->first == span.first && known->last < span.last) {
       *known = span;
-      gs_pages_touch(&timeline->span_pages, i);
+      gs_dirty_pages_mark(&timeline->span_pages, i);
     }
     if (known->last >= span.first) return;
     break;
@@ -55,7 +55,7 @@ static bool merge_mark(gs_timeline *timeline, size_t count, const gs_pb_timeline
     if (earlier->root != mark->root) continue;
     earlier->last_step = GS_MAX(earlier->last_step, mark->last_step);
     earlier->hits += mark->hits;
-    gs_pages_touch(&timeline->mark_pages, count);
+    gs_dirty_pages_mark(&timeline->mark_pages, count);
     return true;
   }
   return false;
@@ -68,7 +68,7 @@ void gs_timeline_add_hit(gs_timeline *timeline, char *root, const gs_pb_hit *hit
   if (merge_mark(timeline, timeline->marks.count, &mark) || !gs_vector_push(&timeline->marks, mark)) return;
   while (timeline->marks.count > GS_MAX_MARKS && timeline->mark_shift < 63) {
     timeline->mark_shift++;
-    gs_pages_touch(&timeline->mark_pages, 0);
+    gs_dirty_pages_mark(&timeline->mark_pages, 0);
     size_t kept = 0;
     GS_EACH (old, timeline->marks) {
       if (!merge_mark(timeline, kept, old)) timeline->marks.items[kept++] = *old;
@@ -89,8 +89,8 @@ void gs_timeline_rewind(gs_timeline *timeline, int64_t step) {
   }
   timeline->spans.count = spans;
   timeline->marks.count = marks;
-  gs_pages_touch(&timeline->span_pages, 0);
-  gs_pages_touch(&timeline->mark_pages, 0);
+  gs_dirty_pages_mark(&timeline->span_pages, 0);
+  gs_dirty_pages_mark(&timeline->mark_pages, 0);
 }
 
 gs_pb_timeline gs_timeline_describe(gs_timeline *timeline, gs_arena *arena) {

@@ -14,7 +14,7 @@ typedef struct gs_timeline {
   GS_VECTOR(gs_pb_run_span) spans;
   GS_VECTOR(gs_pb_timeline__mark) marks;
   unsigned mark_shift;  // a mark covers steps that are equal but for so many low bits
-  gs_pages span_pages, mark_pages;
+  gs_dirty_pages span_pages, mark_pages;
 } gs_timeline;
 
 void gs_timeline_free(gs_timeline *timeline);

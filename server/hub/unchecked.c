@@ -13,7 +13,7 @@ void gs_unchecked_show(gs_target *target) {
 void gs_unchecked_take(gs_target *target, const gs_pb_unchecked *unchecked) {
   if (!gs_unchecked_set_add(&target->unchecked, unchecked)) return;
   gs_unchecked_show(target);
-  target->moved = target->ledger.changed = true;
+  target->needs_publish = target->records.changed = true;
   target->hub->matches_are_stale = true;  // it may be about a rule, which then gets a warning
 }
 

@@ -107,7 +107,7 @@ static gs_status look(const gs_ms_source *source, const gs_pb_query *query, gs_r
   if (!sight.tensor) return respond_without_elements(source, query, &seen, &sight, out, err);
   if (seen.value->shared && s.depth == GS_MS_ELEMENTS &&
       (ref->version || query->request_case == GS_QUERY(TENSOR)))
-    seen.previous = gs_ms_glance(source, s.run, s.value, GS_MS_PREVIOUS).tensor;
+    seen.previous = gs_ms_try_read_tensor(source, s.run, s.value, GS_MS_PREVIOUS).tensor;
   gs_status status = gs_respond_about_tensor(query, &seen, NULL, out, err);
   gs_tensor_release(seen.tensor);
   gs_tensor_release(seen.previous);

@@ -121,12 +121,12 @@ static gs_status perform(gs_ms_archive *a, const gs_pb_command *command, gs_erro
   return a->running ? scan_new_rules(a, err) : GS_OK;
 }
 
-// False if no letter came.
+// False if no message came.
 static bool obey_next(gs_ms_archive *a, unsigned sorts, int64_t timeout_ns) {
-  gs_ms_letter *letter = gs_ms_mailbox_take(&a->mailbox, sorts, timeout_ns);
+  gs_ms_message *message = gs_ms_mailbox_take(&a->mailbox, sorts, timeout_ns);
   gs_pb_command *command =
-      letter ? gs_payload_unpack(letter->payloads.items[0], GS_PB_TYPE(command), NULL) : NULL;
-  gs_ms_letter_free(letter);
+      message ? gs_payload_unpack(message->payloads.items[0], GS_PB_TYPE(command), NULL) : NULL;
+  gs_ms_message_free(message);
   if (!command) return false;
   gs_error err;
   if (command->body_case == GS_COMMAND(QUERY)) {

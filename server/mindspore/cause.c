@@ -48,7 +48,7 @@ typedef enum health { UNKNOWN, FINITE, INFINITE, HAS_NAN } health;
 
 static health health_of(const trail *t, place p) {
   if (p.run->root->addresses.items[p.value].is_infinite) return INFINITE;
-  gs_ms_sight sight = gs_ms_glance(t->source, p.run, p.value, p.depth);
+  gs_ms_sight sight = gs_ms_try_read_tensor(t->source, p.run, p.value, p.depth);
   gs_tensor_release(sight.tensor);
   return !sight.dtype                           ? UNKNOWN
          : sight.summary.nan                    ? HAS_NAN
@@ -129,7 +129,7 @@ static gs_phrase phrase_of(const gs_summary *summary) {
 }
 
 static bool add_link(trail *t, place p) {
-  gs_ms_sight sight = gs_ms_glance_at_operand(t->source, p.run, GS_NONE, p.value, p.depth);
+  gs_ms_sight sight = gs_ms_try_read_operand(t->source, p.run, GS_NONE, p.value, p.depth);
   gs_id maker = maker_of(p);
   gs_cause_link link = {.position = gs_ms_position(p.run, maker),
                         .fact = element_of(value_at(p), &sight, worst_offset(&sight))};
@@ -247,8 +247,8 @@ static void explain_node(trail *t, place p, gs_cause_link *link) {
   GS_EACH (input, node->inputs) {
     link->operand_total += *input != GS_NONE;
     gs_ms_sight sight = link->operand_count < GS_SHOWN_OPERANDS
-                            ? gs_ms_glance_at_operand(t->source, p.run, node->id, *input,
-                                                      op ? GS_MS_ELEMENTS : GS_MS_STATISTICS)
+                            ? gs_ms_try_read_operand(t->source, p.run, node->id, *input,
+                                                     op ? GS_MS_ELEMENTS : GS_MS_STATISTICS)
                             : (gs_ms_sight){0};
     if (!sight.dtype) continue;
     gs_fact *operand = &link->operands[link->operand_count++];

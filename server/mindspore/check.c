@@ -124,8 +124,8 @@ typedef struct inspection {
 
 static void look_closer(inspection *in) {
   if (in->depth != GS_MS_STATISTICS || in->sight.tensor) return;
-  gs_ms_sight closer =
-      gs_ms_glance(in->checker->source, in->checker->run, in->site->value, in->depth = GS_MS_ELEMENTS);
+  gs_ms_sight closer = gs_ms_try_read_tensor(in->checker->source, in->checker->run, in->site->value,
+                                             in->depth = GS_MS_ELEMENTS);
   if (closer.dtype) in->sight = closer;
 }
 
@@ -134,7 +134,7 @@ static bool operands_are_finite(const inspection *in) {
   if (in->site->stage != GS_MS_OUTPUT) return false;
   GS_EACH (input, run->root->graph->nodes.items[in->site->node].inputs) {
     gs_ms_sight operand =
-        gs_ms_glance_at_operand(in->checker->source, run, in->site->node, *input, GS_MS_STATISTICS);
+        gs_ms_try_read_operand(in->checker->source, run, in->site->node, *input, GS_MS_STATISTICS);
     gs_tensor_release(operand.tensor);
     if (gs_summary_nonfinite(&operand.summary)) return false;
   }
@@ -159,7 +159,7 @@ static bool holds(inspection *in, gs_reading *readings) {
   for (size_t i = 0; !in->sight.tensor && i < condition->test_count; i++)
     if (isnan(readings[i].actual)) look_closer(in);
   if (asks_change && !in->previous)
-    in->previous = gs_ms_glance(c->source, c->run, in->site->value, GS_MS_PREVIOUS).tensor;
+    in->previous = gs_ms_try_read_tensor(c->source, c->run, in->site->value, GS_MS_PREVIOUS).tensor;
   gs_summary summary = in->sight.summary;
   subject = subject_of(c->run, &in->sight);
   subject.previous = asks_change ? in->previous : NULL;
@@ -212,7 +212,7 @@ static bool tell_fault(inspection *in, gs_hit hit, const gs_ms_cause *cause) {
     node = cause->depth == GS_MS_AS_USED ? GS_NONE : gs_ms_updater(cause->run->root->graph, cause->value);
   if (node == GS_NONE && hit.value->consumers.count) node = hit.value->consumers.items[0];
   hit.position = gs_ms_position(cause->run, node);
-  gs_ms_sight sight = gs_ms_glance(c->source, cause->run, cause->value, cause->depth);
+  gs_ms_sight sight = gs_ms_try_read_tensor(c->source, cause->run, cause->value, cause->depth);
   gs_tensor_release(sight.tensor);
   return tell_hit(c, hit, &sight, cause->message);
 }
@@ -293,7 +293,7 @@ static void check_breakpoint(gs_ms_checker *c, const gs_ms_site *site) {
   GS_EACH (input, node->inputs) {
     if (met || *input == GS_NONE || !gs_watch_applies(condition, graph, node, value_of(c->run, *input)))
       continue;
-    gs_ms_sight sight = gs_ms_glance_at_operand(c->source, c->run, site->node, *input, GS_MS_ELEMENTS);
+    gs_ms_sight sight = gs_ms_try_read_operand(c->source, c->run, site->node, *input, GS_MS_ELEMENTS);
     gs_subject subject = subject_of(c->run, &sight);
     met = sight.dtype && gs_condition_holds(&condition->condition, &subject);
     gs_tensor_release(sight.tensor);
@@ -321,8 +321,9 @@ static bool check_site(inspection *in, const gs_ms_site *site) {
     return true;
   if (!in->site || in->site->value != site->value || in->site->stage != site->stage) {
     put_down(in);
-    in->sight = gs_ms_glance(c->source, c->run, site->value,
-                             in->depth = is_initial && c->run->is_over ? GS_MS_AS_USED : GS_MS_STATISTICS);
+    in->sight =
+        gs_ms_try_read_tensor(c->source, c->run, site->value,
+                              in->depth = is_initial && c->run->is_over ? GS_MS_AS_USED : GS_MS_STATISTICS);
   }
   in->site = site;
   if (!in->sight.dtype) return true;

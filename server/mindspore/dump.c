@@ -237,10 +237,11 @@ void gs_ms_dump_free(gs_ms_dump *dump) {
     gs_ms_rank *rank = *each;
     gs_ms_rank_forget_listings(rank);
     gs_tensor_release(rank->loaded);
-    GS_EACH (shelf, rank->shelves) gs_map_free(&(*shelf)->owners), gs_ms_records_free(&(*shelf)->constants);
+    GS_EACH (dump_root, rank->dump_roots)
+      gs_map_free(&(*dump_root)->owners), gs_ms_records_free(&(*dump_root)->constants);
     GS_EACH (root, rank->roots) gs_ms_root_destroy(*root);
     gs_vector_free(&rank->roots);
-    gs_vector_free(&rank->shelves);
+    gs_vector_free(&rank->dump_roots);
     gs_vector_free(&rank->runs);
     gs_vector_free(&rank->notes);
     gs_vector_free(&rank->refusals);

@@ -6,16 +6,16 @@
 #include "mindspore/records.h"
 
 // What is known of a root beside its graph.
-typedef struct gs_ms_shelf {
+typedef struct gs_ms_dump_root {
   gs_ms_root *root;
   const char *folder;
   gs_map owners;  // by the keys of records
   gs_ms_records constants;
-} gs_ms_shelf;
+} gs_ms_dump_root;
 
 typedef struct gs_ms_dumped_run {
   gs_ms_run run;  // first, so that one pointer serves for both
-  gs_ms_shelf *shelf;
+  gs_ms_dump_root *dump_root;
   int64_t iteration, time;
   size_t part, parts;  // where MindSpore has put several runs in one folder
 } gs_ms_dumped_run;
@@ -23,7 +23,7 @@ typedef struct gs_ms_dumped_run {
 typedef struct gs_ms_rank {
   int64_t number;
   gs_ms_roots roots;
-  GS_VECTOR(gs_ms_shelf *) shelves;
+  GS_VECTOR(gs_ms_dump_root *) dump_roots;
   GS_VECTOR(gs_ms_dumped_run) runs;  // in the order in which they ran
   GS_VECTOR(char *) notes;           // on what is missing
   GS_VECTOR(gs_pb_refusal *) refusals;

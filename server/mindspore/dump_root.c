@@ -16,7 +16,7 @@ typedef struct sighting {
 
 typedef struct census {
   gs_ms_rank *rank;
-  gs_ms_shelf *shelf;
+  gs_ms_dump_root *dump_root;
   char name[32];
   gs_map sightings;  // by key
   GS_VECTOR(sighting *) in_order;
@@ -80,7 +80,7 @@ static void try_files(census *c, const char *folder, const gs_ms_records *record
 
 static gs_status add_runs_of_folder(census *c, int64_t iteration, bool is_last, gs_error *err) {
   gs_ms_records records = {0};
-  const char *folder = gs_arena_format(&c->arena, "%s/%" PRId64, c->shelf->folder, iteration);
+  const char *folder = gs_arena_format(&c->arena, "%s/%" PRId64, c->dump_root->folder, iteration);
   gs_status status = folder ? gs_ms_records_read(folder, &records, err) : gs_out_of_memory(err);
   if (status == GS_NOT_FOUND) gs_ms_rank_note(c->rank, "%s", err->message), status = GS_OK;
   size_t parts = 0, most = 0;
@@ -96,7 +96,7 @@ static gs_status add_runs_of_folder(census *c, int64_t iteration, bool is_last, 
   for (size_t part = 0; status == GS_OK && part < parts; part++, next = next ? next->next : NULL) {
     gs_ms_dumped_run run = {
         {.run = next ? next->run : (int64_t)GS_MAX(c->tensors.count, c->history.count), .is_over = true},
-        c->shelf,
+        c->dump_root,
         iteration,
         INT64_MAX,
         part,
@@ -178,9 +178,9 @@ static const gs_ms_pb_graph *invent_graph(census *c) {
 // A record has an owner's whole name, or only its last part, which serves if no other owner shares it.
 static gs_status index_owners(census *c, gs_error *err) {
   static char ambiguous[] = "";
-  gs_map *owners = &c->shelf->owners;
+  gs_map *owners = &c->dump_root->owners;
   for (int whole = 0; whole < 2; whole++)
-    GS_EACH (address, c->shelf->root->addresses) {
+    GS_EACH (address, c->dump_root->root->addresses) {
       const char *name = whole ? address->owner : gs_path_last_part(address->owner);
       const char *data = address->is_constant && !whole ? strstr(name, "data-") : NULL;
       const char *key = gs_ms_flatten(&c->rank->arena, data ? data : name),
@@ -218,7 +218,7 @@ static void add_numbered(census *c, const char *name, const char *owner, numbere
 // MindSpore 2.10 numbers a later root's kernels anew after it has written their graph: "Log-op0" there is
 // "Log-op1" in the files. Those of one scope and operator keep their order, and are paired by it.
 static void pair_renumbered(census *c) {
-  const gs_ms_root *root = c->shelf->root;
+  const gs_ms_root *root = c->dump_root->root;
   numbered *list = GS_ARENA_NEW(&c->arena, numbered, root->graph->nodes.count + c->in_order.count);
   if (!list) return;
   size_t count = 0;
@@ -233,7 +233,7 @@ static void pair_renumbered(census *c) {
     for (end = first; end < count && !compare_stems(&list[first], &list[end]); end++)
       kernels += list[end].owner != NULL;
     for (size_t i = first; end - first == 2 * kernels && i < first + kernels; i++)
-      gs_map_put(&c->shelf->owners, list[i + kernels].key, (char *)list[i].owner);
+      gs_map_put(&c->dump_root->owners, list[i + kernels].key, (char *)list[i].owner);
   }
 }
 
@@ -253,7 +253,7 @@ static void note_statistics(const census *c) {
 static void note_gaps(census *c) {
   gs_ms_rank *rank = c->rank;
   size_t runs = c->tensors.count, most = 0, short_runs = 0, unseen = 0, unknown = 0;
-  const gs_graph *graph = c->shelf->root->graph;
+  const gs_graph *graph = c->dump_root->root->graph;
   const gs_ms_dumped_run *first_short = NULL;
   GS_EACH (count, c->tensors) most = GS_MAX(most, *count);
   for (size_t i = 0; i < runs; i++)
@@ -262,12 +262,12 @@ static void note_gaps(census *c) {
   gs_map seen = {0};
   GS_EACH (s, c->in_order) {
     const char *key = gs_ms_flatten(&c->arena, (*s)->name),
-               *owner = key ? gs_map_get(&c->shelf->owners, key) : NULL;
+               *owner = key ? gs_map_get(&c->dump_root->owners, key) : NULL;
     unknown += !owner || !*owner;
     if (owner) gs_map_put(&seen, owner, c);
   }
   GS_EACH (node, graph->nodes)
-    unseen += !gs_map_get(&seen, c->shelf->root->addresses.items[node->outputs.items[0]].owner);
+    unseen += !gs_map_get(&seen, c->dump_root->root->addresses.items[node->outputs.items[0]].owner);
   gs_map_free(&seen);
   if (!runs) gs_ms_rank_note(rank, "no run of %s is in the dump", c->name);
   if (runs && runs < c->history.count)
@@ -296,11 +296,11 @@ static void note_gaps(census *c) {
 static gs_status add_root(census *c, const char *rank_folder, int64_t id, const gs_ms_pb_graph *const *parts,
                           size_t part_count, gs_map *order, bool *is_disorderly, gs_error *err) {
   gs_ms_rank *rank = c->rank;
-  gs_ms_shelf *shelf = c->shelf;
+  gs_ms_dump_root *dump_root = c->dump_root;
   const char *lists = gs_arena_format(&c->arena, "%s/execution_order", rank_folder);
   if (!lists || !gs_vector_reserve(&rank->roots, 1)) return gs_out_of_memory(err);
   read_history(c, lists, id, is_disorderly);
-  gs_ms_numbers iterations = gs_ms_list_numbered(shelf->folder, "", "", &c->arena);
+  gs_ms_numbers iterations = gs_ms_list_numbered(dump_root->folder, "", "", &c->arena);
   for (size_t i = 0; i < iterations.count; i++)
     GS_TRY(add_runs_of_folder(c, iterations.items[i], i + 1 == iterations.count, err));
   read_order(c, lists, id, parts, part_count, order);
@@ -308,13 +308,14 @@ static gs_status add_root(census *c, const char *rank_folder, int64_t id, const 
   if (!part_count && !invented) return gs_out_of_memory(err);
   if (invented)
     gs_ms_rank_note(rank, "the graph of %s is missing, so its nodes have no edges or source lines", c->name);
-  GS_TRY(gs_ms_root_build(id, invented ? &invented : parts, invented ? 1 : part_count, order, &shelf->root,
-                          err));
-  rank->roots.items[rank->roots.count++] = shelf->root;
+  GS_TRY(gs_ms_root_build(id, invented ? &invented : parts, invented ? 1 : part_count, order,
+                          &dump_root->root, err));
+  rank->roots.items[rank->roots.count++] = dump_root->root;
   for (size_t i = 1; i <= c->tensors.count; i++)
-    rank->runs.items[rank->runs.count - i].run.root = shelf->root;
-  const char *constants = shelf->folder ? gs_arena_format(&c->arena, "%s/constants", shelf->folder) : NULL;
-  if (constants) gs_ms_records_read(constants, &shelf->constants, err);
+    rank->runs.items[rank->runs.count - i].run.root = dump_root->root;
+  const char *constants =
+      dump_root->folder ? gs_arena_format(&c->arena, "%s/constants", dump_root->folder) : NULL;
+  if (constants) gs_ms_records_read(constants, &dump_root->constants, err);
   GS_TRY(index_owners(c, err));
   pair_renumbered(c);
   note_gaps(c);
@@ -324,9 +325,9 @@ static gs_status add_root(census *c, const char *rank_folder, int64_t id, const 
 gs_status gs_ms_rank_add_root(gs_ms_rank *rank, const char *rank_folder, int64_t id, const char *folder,
                               const gs_ms_pb_graph *const *parts, size_t part_count, bool *is_disorderly,
                               gs_error *err) {
-  census c = {rank, .shelf = GS_ARENA_NEW(&rank->arena, gs_ms_shelf, 1)};
-  if (!c.shelf || !gs_vector_push(&rank->shelves, c.shelf)) return gs_out_of_memory(err);
-  c.shelf->folder = folder;
+  census c = {rank, .dump_root = GS_ARENA_NEW(&rank->arena, gs_ms_dump_root, 1)};
+  if (!c.dump_root || !gs_vector_push(&rank->dump_roots, c.dump_root)) return gs_out_of_memory(err);
+  c.dump_root->folder = folder;
   gs_append(c.name, sizeof c.name, "graph_%" PRId64, id);
   gs_map order = {0};
   gs_status status = add_root(&c, rank_folder, id, parts, part_count, &order, is_disorderly, err);

@@ -28,9 +28,9 @@ const gs_ms_record *gs_ms_next_tensor(const gs_ms_records *records, size_t *at, 
 // An input is known by its node's first output.
 static uint64_t place_of(gs_id value, int64_t input) { return (uint64_t)(input + 1) << 32 | value; }
 
-static gs_id value_of(const gs_ms_shelf *shelf, const gs_ms_record *record) {
-  const char *owner = gs_map_get(&shelf->owners, record->key);
-  return owner ? gs_ms_root_find(shelf->root, owner, record->is_input ? 0 : record->slot) : GS_NONE;
+static gs_id value_of(const gs_ms_dump_root *dump_root, const gs_ms_record *record) {
+  const char *owner = gs_map_get(&dump_root->owners, record->key);
+  return owner ? gs_ms_root_find(dump_root->root, owner, record->is_input ? 0 : record->slot) : GS_NONE;
 }
 
 static void free_listing(listing *l) {
@@ -49,11 +49,11 @@ static listing *read_listing(const gs_ms_dumped_run *run) {
   listing *l = calloc(1, sizeof *l);
   if (!l) return NULL;
   l->run = run;
-  l->folder = gs_arena_format(&l->records.arena, "%s/%" PRId64, run->shelf->folder, run->iteration);
+  l->folder = gs_arena_format(&l->records.arena, "%s/%" PRId64, run->dump_root->folder, run->iteration);
   if (l->folder) gs_ms_records_read(l->folder, &l->records, &(gs_error){0});
   for (size_t at = 0; at < l->records.list.count;) {  // a file comes after its row, and replaces it
     const gs_ms_record *record = gs_ms_next_tensor(&l->records, &at, run->part, run->parts);
-    gs_id value = record ? value_of(run->shelf, record) : GS_NONE;
+    gs_id value = record ? value_of(run->dump_root, record) : GS_NONE;
     if (value != GS_NONE)
       gs_map_put_id(&l->by_place, place_of(value, record->is_input ? record->slot : -1), (void *)record);
   }
@@ -141,16 +141,16 @@ static gs_status look(void *context, const gs_ms_run *run, gs_id id, gs_ms_depth
   if (!record && before) return look_earlier(rank, run, value, out, err);
   if (!record) record = find_as_input(l, id, updater == GS_NONE ? 0 : updater, GS_NONE);
   if (record) return load(rank, l->folder, "", record, out, err);
-  const gs_ms_shelf *shelf = l->run->shelf;
-  for (size_t i = 0; run->root->addresses.items[id].is_constant && i < shelf->constants.list.count; i++)
-    if (value_of(shelf, record = &shelf->constants.list.items[i]) == id)
-      return load(rank, shelf->folder, "constants/", record, out, err);
+  const gs_ms_dump_root *dump_root = l->run->dump_root;
+  for (size_t i = 0; run->root->addresses.items[id].is_constant && i < dump_root->constants.list.count; i++)
+    if (value_of(dump_root, record = &dump_root->constants.list.items[i]) == id)
+      return load(rank, dump_root->folder, "constants/", record, out, err);
   return gs_fail(err, GS_NOT_FOUND, "the dump does not have %s in step %" PRId64, value->name, run->step);
 }
 
 static void survey(void *context, const gs_ms_run *run, struct gs_surveyed_value *values) {
   for (gs_id id = 0; id < run->root->graph->values.count; id++) {
-    gs_ms_sight sight = gs_ms_glance(&((gs_ms_rank *)context)->source, run, id, GS_MS_STATISTICS);
+    gs_ms_sight sight = gs_ms_try_read_tensor(&((gs_ms_rank *)context)->source, run, id, GS_MS_STATISTICS);
     values[id] = (struct gs_surveyed_value){sight.dtype, sight.shape, sight.summary};
     gs_tensor_release(sight.tensor);
   }

@@ -9,15 +9,16 @@
 
 static gs_pb_refusal *refusals[] = {
     &GS_PB(refusal, .what = "iteration", .reason = "MindSpore shows only the first iteration of a loop"),
-    &GS_PB(refusal, .what = "breakpoint", .reason = GS_JOB_NO_NODE_STOPS),
+    &GS_PB(refusal, .what = "breakpoint", .reason = GS_MS_JOB_NO_NODE_STOPS),
 };
 
 // ---- The job's calls
 
-static void take_status(gs_job *job, const gs_ms_letter *letter) {
-  gs_ms_pb_status *status =
-      letter->payloads.count ? gs_payload_unpack(letter->payloads.items[0], GS_MS_TYPE(status), NULL) : NULL;
-  if (status && letter->sort == GS_MS_WAIT) {
+static void take_status(gs_ms_job *job, const gs_ms_message *message) {
+  gs_ms_pb_status *status = message->payloads.count
+                                ? gs_payload_unpack(message->payloads.items[0], GS_MS_TYPE(status), NULL)
+                                : NULL;
+  if (status && message->sort == GS_MS_WAIT) {
     gs_message_free(job->status);
     job->status = status;
     return;
@@ -28,31 +29,31 @@ static void take_status(gs_job *job, const gs_ms_letter *letter) {
   gs_message_free(status);
 }
 
-// Takes the next letter of these sorts, if one comes soon, and gives its sort.
-static gs_ms_sort attend(gs_job *job, unsigned sorts) {
+// Takes the next message of these sorts, if one comes soon, and gives its sort.
+static gs_ms_sort attend(gs_ms_job *job, unsigned sorts) {
   gs_ms_link_attend(job->link);
-  gs_ms_letter *letter = gs_ms_mailbox_take(&job->line->mailbox, sorts, GS_MS_ATTEND_NS);
-  job->is_gone |= !letter && gs_ms_mailbox_is_closed(&job->line->mailbox) &&
-                  !(letter = gs_ms_mailbox_take(&job->line->mailbox, sorts, 0));
-  gs_ms_sort sort = letter ? letter->sort : 0;
-  if (sort & (GS_MS_COMMAND | GS_MS_QUERY)) gs_job_obey(job, letter);
-  if (sort & (GS_MS_STATUS | GS_MS_WAIT)) take_status(job, letter);
-  if (sort & GS_MS_GRAPH) gs_job_take_graphs(job, letter);
-  if (sort & GS_MS_HITS) gs_job_take_hits(job, letter);
+  gs_ms_message *message = gs_ms_mailbox_take(&job->line->mailbox, sorts, GS_MS_ATTEND_NS);
+  job->is_gone |= !message && gs_ms_mailbox_is_closed(&job->line->mailbox) &&
+                  !(message = gs_ms_mailbox_take(&job->line->mailbox, sorts, 0));
+  gs_ms_sort sort = message ? message->sort : 0;
+  if (sort & (GS_MS_COMMAND | GS_MS_QUERY)) gs_ms_job_obey(job, message);
+  if (sort & (GS_MS_STATUS | GS_MS_WAIT)) take_status(job, message);
+  if (sort & GS_MS_GRAPH) gs_ms_job_take_graphs(job, message);
+  if (sort & GS_MS_HITS) gs_ms_job_take_hits(job, message);
   bool is_answer = sort & (GS_MS_TENSORS | GS_MS_LAYOUTS | GS_MS_DESCRIBED);
-  gs_ms_letter_free(is_answer ? job->answer : letter);
-  if (is_answer) job->answer = letter;
+  gs_ms_message_free(is_answer ? job->answer : message);
+  if (is_answer) job->answer = message;
   return sort;
 }
 
-static bool await_pause(gs_job *job, unsigned sorts) {
+static bool await_pause(gs_ms_job *job, unsigned sorts) {
   while (!job->is_gone && (attend(job, GS_MS_CALLS | sorts) != GS_MS_WAIT || !job->status)) continue;
   return !job->is_gone;
 }
 
 // Commands wait meanwhile, since they could take away the rule that is being checked.
-bool gs_job_order(gs_job *job, const gs_ms_pb_reply *order) {
-  gs_ms_letter_free(job->answer);
+bool gs_ms_job_order(gs_ms_job *job, const gs_ms_pb_reply *order) {
+  gs_ms_message_free(job->answer);
   job->answer = NULL;
   if (!job->is_gone) job->line->reply(job->line, order);
   return await_pause(job, 0);
@@ -61,7 +62,7 @@ bool gs_job_order(gs_job *job, const gs_ms_pb_reply *order) {
 // ---- Pauses
 
 static bool on_event(void *context, gs_pb_target_event *event) {
-  gs_job *job = context;
+  gs_ms_job *job = context;
   event->stops = event->body_case == GS_TARGET_EVENT(HIT) && !job->rechecking;
   job->has_hit |= event->stops;
   gs_ms_link_record(job->link, event);
@@ -69,7 +70,7 @@ static bool on_event(void *context, gs_pb_target_event *event) {
 }
 
 // If that fails, the job runs on as if it had been let go.
-static void introduce(gs_job *job) {
+static void introduce(gs_ms_job *job) {
   job->introduced = true;
   job->on_gpu = !strcmp(job->status->backend, "GPU");
   job->steps = GS_MAX(job->status->step, 0);
@@ -89,22 +90,22 @@ static void introduce(gs_job *job) {
 }
 
 // A GPU counts a run before it pauses at its end. It skips that pause when it is going by kernels.
-static gs_job_pause classify(const gs_job *job, uint64_t kernel_hash) {
-  if (job->has_upload) return GS_JOB_BEFORE_ROOT;
-  if (!job->on_gpu) return GS_JOB_AFTER_RUN;
+static gs_ms_job_pause classify(const gs_ms_job *job, uint64_t kernel_hash) {
+  if (job->has_upload) return GS_MS_JOB_BEFORE_ROOT;
+  if (!job->on_gpu) return GS_MS_JOB_AFTER_RUN;
   bool skipped = job->stepping && (job->stepped_in_run || kernel_hash != job->kernel_hash);
-  return job->status->step <= job->steps || skipped ? GS_JOB_AFTER_KERNEL : GS_JOB_AFTER_RUN;
+  return job->status->step <= job->steps || skipped ? GS_MS_JOB_AFTER_KERNEL : GS_MS_JOB_AFTER_RUN;
 }
 
-static void finish_run(gs_job *job, bool outputs) {
+static void finish_run(gs_ms_job *job, bool outputs) {
   if (job->current) job->current->run.is_over = true, job->current->runs_done++;
   if (job->current) job->coverage.tensors += job->current->watched_tensors;
-  gs_job_check_reports(job, outputs, true);
+  gs_ms_job_check_reports(job, outputs, true);
   job->steps++;
   job->in_run = job->stepped_in_run = false;
 }
 
-static void begin_run(gs_job *job, gs_job_root *root) {
+static void begin_run(gs_ms_job *job, gs_ms_job_root *root) {
   job->current = root;
   job->in_run = true;
   if (!root) return;
@@ -113,69 +114,69 @@ static void begin_run(gs_job *job, gs_job_root *root) {
   gs_ms_link_note_run(job->link, &root->run);
 }
 
-static gs_position position_of(const gs_job *job) {
+static gs_position position_of(const gs_ms_job *job) {
   if (!job->current) return (gs_position){.step = job->steps};
   const gs_ms_run *run = &job->current->run;
   gs_id output =
-      job->pause == GS_JOB_AFTER_KERNEL ? gs_ms_root_find(run->root, job->status->kernel, 0) : GS_NONE;
+      job->pause == GS_MS_JOB_AFTER_KERNEL ? gs_ms_root_find(run->root, job->status->kernel, 0) : GS_NONE;
   gs_position position =
-      gs_ms_position(run, job->pause == GS_JOB_BEFORE_ROOT ? 0
-                          : output == GS_NONE              ? GS_NONE
-                                                           : run->root->graph->values.items[output].producer);
-  if (job->pause == GS_JOB_BEFORE_ROOT) position.event = 1;
-  if (job->pause == GS_JOB_AFTER_KERNEL && output == GS_NONE) position.node = NULL;
+      gs_ms_position(run, job->pause == GS_MS_JOB_BEFORE_ROOT ? 0
+                          : output == GS_NONE                 ? GS_NONE
+                                              : run->root->graph->values.items[output].producer);
+  if (job->pause == GS_MS_JOB_BEFORE_ROOT) position.event = 1;
+  if (job->pause == GS_MS_JOB_AFTER_KERNEL && output == GS_NONE) position.node = NULL;
   return position;
 }
 
-static void arrive(gs_job *job) {
+static void arrive(gs_ms_job *job) {
   uint64_t kernel_hash = gs_hash(job->status->kernel, strlen(job->status->kernel));
   int64_t counted = GS_MAX(job->status->step, 0),
           root_id = GS_MAX(gs_ms_final_number(job->status->device), 0);
   job->pause = classify(job, kernel_hash);
   job->kernel_hash = kernel_hash;
-  if (job->in_run && job->pause != GS_JOB_AFTER_RUN && counted > job->steps) finish_run(job, false);
-  if (job->on_gpu) job->steps = counted - (job->pause == GS_JOB_AFTER_RUN);
-  gs_job_forget_fetched(job);  // since the roots may be built again
-  gs_job_root *root = gs_job_find_root(job, root_id);
+  if (job->in_run && job->pause != GS_MS_JOB_AFTER_RUN && counted > job->steps) finish_run(job, false);
+  if (job->on_gpu) job->steps = counted - (job->pause == GS_MS_JOB_AFTER_RUN);
+  gs_ms_job_forget_fetched(job);  // since the roots may be built again
+  gs_ms_job_root *root = gs_ms_job_find_root(job, root_id);
   job->has_upload = false;
-  job->has_begun = job->pause != GS_JOB_BEFORE_ROOT;
+  job->has_begun = job->pause != GS_MS_JOB_BEFORE_ROOT;
   if (!job->in_run || root != job->current) begin_run(job, root);
   gs_position position = position_of(job);
   gs_ms_link_move(job->link, &position);
-  job->stepped_in_run |= job->stepping && job->pause == GS_JOB_AFTER_KERNEL;
-  if (job->pause == GS_JOB_AFTER_KERNEL) gs_job_check_reports(job, true, false);
-  if (job->pause == GS_JOB_AFTER_RUN) finish_run(job, true), gs_job_forget_reports(job);
+  job->stepped_in_run |= job->stepping && job->pause == GS_MS_JOB_AFTER_KERNEL;
+  if (job->pause == GS_MS_JOB_AFTER_KERNEL) gs_ms_job_check_reports(job, true, false);
+  if (job->pause == GS_MS_JOB_AFTER_RUN) finish_run(job, true), gs_ms_job_forget_reports(job);
 }
 
-static bool has_arrived(const gs_job *job) {
+static bool has_arrived(const gs_ms_job *job) {
   switch (job->mode) {
   case GS_RESUME_OVER:
-  case GS_RESUME_INTO: return job->pause != GS_JOB_BEFORE_ROOT;
+  case GS_RESUME_INTO: return job->pause != GS_MS_JOB_BEFORE_ROOT;
   case GS_RESUME_OUT:
-  case GS_RESUME_ROOT: return job->pause == GS_JOB_AFTER_RUN;
+  case GS_RESUME_ROOT: return job->pause == GS_MS_JOB_AFTER_RUN;
   case GS_RESUME_STEPS: return job->steps >= job->last_step;
   default: return false;
   }
 }
 
 // Returns when the user has said to go on.
-static void stop(gs_job *job, gs_stop_reason reason, uint64_t breakpoint) {
+static void stop(gs_ms_job *job, gs_stop_reason reason, uint64_t breakpoint) {
   bool by_kernels = job->mode == GS_RESUME_OVER || job->mode == GS_RESUME_INTO;
   gs_stop what = {
-      position_of(job), reason, job->pause != GS_JOB_BEFORE_ROOT, breakpoint,
-      !*job->trouble.message && by_kernels && !job->on_gpu ? GS_JOB_NO_NODE_STOPS : job->trouble.message};
+      position_of(job), reason, job->pause != GS_MS_JOB_BEFORE_ROOT, breakpoint,
+      !*job->trouble.message && by_kernels && !job->on_gpu ? GS_MS_JOB_NO_NODE_STOPS : job->trouble.message};
   gs_stop_message room;
   gs_stop_encode(&what, &room)->number = ++job->stops;
   GS_MS_RECORD(job->link, STOP, .stop = &room.message);
   gs_ms_link_flush(job->link);
   *job->trouble.message = '\0';
-  gs_job_set_destination(job, "", "", &(gs_error){0});
+  gs_ms_job_set_destination(job, "", "", &(gs_error){0});
   job->mode = GS_RESUME_CONTINUE;
   job->has_hit = job->pause_wanted = false;
   for (job->stopped = true; job->stopped && !job->is_gone;) attend(job, GS_MS_COMMAND | GS_MS_QUERY);
 }
 
-static void stop_if_due(gs_job *job, bool is_first) {
+static void stop_if_due(gs_ms_job *job, bool is_first) {
   uint64_t breakpoint = job->checker.stopping ? gs_rule_id(job->checker.stopping->message) : 0;
   job->checker.stopping = NULL;
   if (job->detached || job->kill_wanted) return;
@@ -183,30 +184,30 @@ static void stop_if_due(gs_job *job, bool is_first) {
     stop(job, GS_STOP_START, 0);
   else if (job->has_hit)
     stop(job, GS_STOP_HIT, 0);
-  else if (breakpoint && breakpoint != GS_JOB_DESTINATION_ID)
+  else if (breakpoint && breakpoint != GS_MS_JOB_DESTINATION_ID)
     stop(job, GS_STOP_BREAKPOINT, breakpoint);
   else if (job->pause_wanted || breakpoint || has_arrived(job))
     stop(job, job->pause_wanted ? GS_STOP_PAUSE : GS_STOP_STEP, 0);
   job->checker.stopping = NULL;  // a recheck stops nothing
 }
 
-static void take_pause(gs_job *job) {
+static void take_pause(gs_ms_job *job) {
   bool is_first = !job->introduced;
   if (is_first) introduce(job);
   arrive(job);
   stop_if_due(job, is_first);
   // What has come by now is seen to, and no more, so that clients cannot keep the job from running.
   for (int left = 256; left--;) {
-    gs_ms_letter *letter = gs_ms_mailbox_take(&job->line->mailbox, GS_MS_COMMAND | GS_MS_QUERY, 0);
-    if (!letter) break;
-    gs_job_obey(job, letter);
-    gs_ms_letter_free(letter);
+    gs_ms_message *message = gs_ms_mailbox_take(&job->line->mailbox, GS_MS_COMMAND | GS_MS_QUERY, 0);
+    if (!message) break;
+    gs_ms_job_obey(job, message);
+    gs_ms_message_free(message);
   }
-  while (job->pause == GS_JOB_BEFORE_ROOT && !job->is_gone && !job->kill_wanted &&
-         (gs_job_check_weights(job), job->has_hit))
+  while (job->pause == GS_MS_JOB_BEFORE_ROOT && !job->is_gone && !job->kill_wanted &&
+         (gs_ms_job_check_weights(job), job->has_hit))
     stop(job, GS_STOP_HIT, 0);
-  gs_job_forget_fetched(job);
-  if (!job->kill_wanted) gs_job_sync(job);
+  gs_ms_job_forget_fetched(job);
+  if (!job->kill_wanted) gs_ms_job_sync(job);
   if (job->is_gone) return;
   job->stepping = job->on_gpu && (job->mode == GS_RESUME_OVER || job->mode == GS_RESUME_INTO);
   gs_ms_pb_run run =
@@ -215,22 +216,22 @@ static void take_pause(gs_job *job) {
           : GS_MS_PB(run, .level = "step", .extent_case = MINDSPORE__RUN__EXTENT_STEPS, .steps = 1);
   job->line->reply(job->line,
                    job->kill_wanted ? &GS_MS_REPLY(EXIT, .exit = true) : &GS_MS_REPLY(RUN, .run = &run));
-  if (job->kill_wanted) gs_job_record_end(job, true, false), job->detached = true;
+  if (job->kill_wanted) gs_ms_job_record_end(job, true, false), job->detached = true;
 }
 
 void gs_ms_job_serve(gs_ms_line *line) {
-  gs_job *job = &(gs_job){.line = line};
-  job->source = gs_job_source(job);
+  gs_ms_job *job = &(gs_ms_job){.line = line};
+  job->source = gs_ms_job_source(job);
   job->checker = (gs_ms_checker){&job->source, on_event, .context = job, .coverage = &job->coverage};
   while (await_pause(job, job->introduced ? GS_MS_COMMAND : 0)) take_pause(job);
-  if (job->finished) gs_job_record_end(job, false, false);
+  if (job->finished) gs_ms_job_record_end(job, false, false);
   gs_ms_link_close(job->link);
-  gs_job_free_weights(job);
-  gs_job_free_watchpoints(job);
+  gs_ms_job_free_weights(job);
+  gs_ms_job_free_watchpoints(job);
   gs_ms_rules_free(&job->rules);
   gs_ms_checker_free(&job->checker);
   gs_unchecked_set_free(&job->coverage.unchecked);
-  gs_job_free_roots(job);
-  gs_ms_letter_free(job->answer);
+  gs_ms_job_free_roots(job);
+  gs_ms_message_free(job->answer);
   gs_message_free(job->status);
 }

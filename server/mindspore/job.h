@@ -4,7 +4,7 @@
 
 #include "mindspore/link.h"
 
-// The job's connection. Its calls come as letters, and all but WaitCMD have been answered.
+// The job's connection. Its calls come as messages, and all but WaitCMD have been answered.
 typedef struct gs_ms_line {
   gs_ms_mailbox mailbox;
   void (*reply)(struct gs_ms_line *line, const gs_ms_pb_reply *reply);  // to the WaitCMD that is open

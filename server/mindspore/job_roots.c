@@ -5,14 +5,14 @@
 
 enum { MAX_PARTS = 4096 };
 
-static void take_graph(gs_job *job, const uint8_t *bytes, size_t size) {
+static void take_graph(gs_ms_job *job, const uint8_t *bytes, size_t size) {
   const gs_ms_pb_graph *graph =
       job->parts.count < MAX_PARTS ? gs_ms_unpack(bytes, size, GS_MS_TYPE(graph), &job->arena) : NULL;
   if (!graph) {
     gs_error_set(&job->trouble, "the job sent a graph that is damaged, or one too many");
     return;
   }
-  gs_job_part part = {graph, GS_MAX(gs_ms_final_number(graph->name), 0), -1};
+  gs_ms_job_part part = {graph, GS_MAX(gs_ms_final_number(graph->name), 0), -1};
   GS_EACH (known, job->parts) {
     if (known->id == part.id) return;  // early releases send them again
   }
@@ -20,16 +20,16 @@ static void take_graph(gs_job *job, const uint8_t *bytes, size_t size) {
 }
 
 // A lone graph has no mark at its end.
-void gs_job_take_graphs(gs_job *job, const gs_ms_letter *letter) {
+void gs_ms_job_take_graphs(gs_ms_job *job, const gs_ms_message *message) {
   GS_VECTOR(uint8_t) bytes = {0};
-  GS_EACH (payload, letter->payloads) {
+  GS_EACH (payload, message->payloads) {
     gs_ms_pb_chunk *chunk = gs_payload_unpack(*payload, GS_MS_TYPE(chunk), NULL);
     if (chunk && chunk->data.len && gs_vector_reserve(&bytes, chunk->data.len)) {
       memcpy(bytes.items + bytes.count, chunk->data.data, chunk->data.len);
       bytes.count += chunk->data.len;
     }
     bool ends =
-        (chunk && chunk->ends_graph) || payload + 1 == letter->payloads.items + letter->payloads.count;
+        (chunk && chunk->ends_graph) || payload + 1 == message->payloads.items + message->payloads.count;
     if (ends && bytes.count) take_graph(job, bytes.items, bytes.count), bytes.count = 0;
     gs_message_free(chunk);
   }
@@ -38,7 +38,7 @@ void gs_job_take_graphs(gs_job *job, const gs_ms_letter *letter) {
 }
 
 // A sunk graph names its root. Any other names itself, but a root's graphs are numbered on from its own.
-static int64_t root_of(const gs_job *job, const gs_job_part *part) {
+static int64_t root_of(const gs_ms_job *job, const gs_ms_job_part *part) {
   int64_t named = gs_ms_final_number(part->graph->root), before = -1, after = INT64_MAX;
   if (!job->on_gpu && named >= 0) return named;
   GS_EACH (id, job->running_ids) {
@@ -48,25 +48,25 @@ static int64_t root_of(const gs_job *job, const gs_job_part *part) {
   return before >= 0 ? before : after;
 }
 
-static gs_job_root *state_of(const gs_job *job, int64_t id, size_t *out_index) {
+static gs_ms_job_root *state_of(const gs_ms_job *job, int64_t id, size_t *out_index) {
   for (*out_index = 0; *out_index < job->roots.count; ++*out_index)
     if (job->roots.items[*out_index]->id == id) return job->states.items[*out_index];
   return NULL;
 }
 
-static void build_root(gs_job *job, int64_t id, const gs_ms_pb_graph **parts) {
+static void build_root(gs_ms_job *job, int64_t id, const gs_ms_pb_graph **parts) {
   size_t count = 0, index;
   GS_EACH (part, job->parts) {
     if (part->root == id) parts[count++] = part->graph;
   }
-  gs_job_root *state = state_of(job, id, &index);
+  gs_ms_job_root *state = state_of(job, id, &index);
   gs_ms_root *root;
   if ((state && state->part_count == count) ||
       gs_ms_root_build(id, parts, count, NULL, &root, &job->trouble) != GS_OK)
     return;
   if (state) {
     gs_ms_root_destroy(job->roots.items[index]);
-  } else if (gs_vector_reserve(&job->roots, 1) && (state = GS_ARENA_NEW(&job->arena, gs_job_root, 1)) &&
+  } else if (gs_vector_reserve(&job->roots, 1) && (state = GS_ARENA_NEW(&job->arena, gs_ms_job_root, 1)) &&
              gs_vector_push(&job->states, state)) {
     job->roots.count++;
   } else {
@@ -79,7 +79,7 @@ static void build_root(gs_job *job, int64_t id, const gs_ms_pb_graph **parts) {
   gs_ms_link_send_graph(job->link, root);
 }
 
-static void rebuild(gs_job *job) {
+static void rebuild(gs_ms_job *job) {
   const gs_ms_pb_graph **parts = calloc(job->parts.count + 1, sizeof *parts);
   GS_EACH (part, job->parts) part->root = root_of(job, part);
   gs_map built = {0};
@@ -92,7 +92,7 @@ static void rebuild(gs_job *job) {
   free(parts);
 }
 
-gs_job_root *gs_job_find_root(gs_job *job, int64_t id) {
+gs_ms_job_root *gs_ms_job_find_root(gs_ms_job *job, int64_t id) {
   bool is_new = job->running_ids.count < MAX_PARTS;
   GS_EACH (known, job->running_ids) is_new &= *known != id;
   if (is_new && !gs_vector_push(&job->running_ids, id)) return NULL;
@@ -104,7 +104,7 @@ gs_job_root *gs_job_find_root(gs_job *job, int64_t id) {
   return state_of(job, id, &(size_t){0});
 }
 
-void gs_job_free_roots(gs_job *job) {
+void gs_ms_job_free_roots(gs_ms_job *job) {
   GS_EACH (root, job->roots) gs_ms_root_destroy(*root);
   gs_vector_free(&job->roots);
   gs_vector_free(&job->states);

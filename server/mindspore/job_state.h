@@ -9,59 +9,63 @@
 #include "mindspore/job.h"
 
 // A breakpoint of our own, for running to a node.
-#define GS_JOB_DESTINATION_ID GS_FIRST_LOCAL_ID
-#define GS_JOB_NO_NODE_STOPS "an Ascend job stops only between runs"
+#define GS_MS_JOB_DESTINATION_ID GS_FIRST_LOCAL_ID
+#define GS_MS_JOB_NO_NODE_STOPS "an Ascend job stops only between runs"
 
 // A job does not say why it has paused, so that is inferred.
-typedef enum gs_job_pause { GS_JOB_BEFORE_ROOT, GS_JOB_AFTER_KERNEL, GS_JOB_AFTER_RUN } gs_job_pause;
+typedef enum gs_ms_job_pause {
+  GS_MS_JOB_BEFORE_ROOT,
+  GS_MS_JOB_AFTER_KERNEL,
+  GS_MS_JOB_AFTER_RUN
+} gs_ms_job_pause;
 
-typedef struct gs_job_root {
+typedef struct gs_ms_job_root {
   gs_ms_run run;  // its latest, or else its first
   int64_t runs_done;
   size_t part_count;
   uint64_t watched_tensors;  // the job checks so many in each run, and reports only those that pass a filter
-} gs_job_root;
+} gs_ms_job_root;
 
 // A kernel graph, as it came.
-typedef struct gs_job_part {
+typedef struct gs_ms_job_part {
   const gs_ms_pb_graph *graph;
   int64_t id, root;
-} gs_job_part;
+} gs_ms_job_part;
 
 // The job has said that a filter passed a tensor.
-typedef struct gs_job_report {
+typedef struct gs_ms_job_report {
   int32_t watchpoint;
   int64_t slot;
   char *owner;
-} gs_job_report;
+} gs_ms_job_report;
 
-typedef struct gs_job {
+typedef struct gs_ms_job {
   gs_ms_line *line;
   gs_ms_link *link;         // NULL before its first pause, and once it is let go
   gs_ms_pb_status *status;  // of the latest pause
-  gs_ms_letter *answer;     // to the latest view
+  gs_ms_message *answer;    // to the latest view
   char version[32];
   bool greeted, is_gone, finished, on_gpu;
 
   // job_roots.c
   gs_arena arena;
-  GS_VECTOR(gs_job_part) parts;
+  GS_VECTOR(gs_ms_job_part) parts;
   GS_VECTOR(int64_t) running_ids;  // the roots that pauses have named
-  GS_VECTOR(gs_job_root *) states;
+  GS_VECTOR(gs_ms_job_root *) states;
   gs_ms_roots roots;  // in the same order
   uint64_t root_changes;
   bool has_upload;   // since the last pause
   gs_error trouble;  // with a graph; for the next stop to tell
 
   // job.c
-  gs_job_root *current;
+  gs_ms_job_root *current;
   bool in_run, has_begun;  // the second once a kernel of it has run
   int64_t steps;           // completed
   gs_ms_source source;
   gs_ms_rules rules;
   gs_ms_checker checker;
   gs_ms_coverage coverage;
-  gs_job_pause pause;
+  gs_ms_job_pause pause;
   uint64_t kernel_hash;           // of the latest pause's kernel
   bool stepping, stepped_in_run;  // by kernels: the latest order did, and one has stopped in this run
   bool introduced, has_hit;
@@ -77,47 +81,47 @@ typedef struct gs_job {
   int32_t last_watchpoint;
   uint64_t synced_changes, synced_roots;
   GS_VECTOR(int32_t) strangers;  // watchpoints that the job has, and should not
-  GS_VECTOR(gs_job_report) reports;
+  GS_VECTOR(gs_ms_job_report) reports;
 
   // job_view.c
   gs_map weights;  // copies, by name
-  struct gs_job_fetched {
+  struct gs_ms_job_fetched {
     const gs_ms_address *address;
     gs_tensor *tensor;
   } fetched[2];  // the latest in this pause, and the latest previous value: a browser asks tile after tile
-} gs_job;
+} gs_ms_job;
 
 // job.c: gives the paused job an order that leaves it paused, and waits until it is done. False if it is
 // gone.
-bool gs_job_order(gs_job *job, const gs_ms_pb_reply *order);
+bool gs_ms_job_order(gs_ms_job *job, const gs_ms_pb_reply *order);
 
 // job_command.c
-void gs_job_obey(gs_job *job, const gs_ms_letter *letter);
+void gs_ms_job_obey(gs_ms_job *job, const gs_ms_message *message);
 // An empty `node` takes the destination away.
-gs_status gs_job_set_destination(gs_job *job, const char *root, const char *node, gs_error *err);
+gs_status gs_ms_job_set_destination(gs_ms_job *job, const char *root, const char *node, gs_error *err);
 // It is a target no more after this.
-void gs_job_record_end(gs_job *job, bool killed, bool detached);
+void gs_ms_job_record_end(gs_ms_job *job, bool killed, bool detached);
 
 // job_roots.c
-void gs_job_take_graphs(gs_job *job, const gs_ms_letter *letter);
+void gs_ms_job_take_graphs(gs_ms_job *job, const gs_ms_message *message);
 // Brings the roots up to date, and gives the one that the pause names. NULL if there is none.
-gs_job_root *gs_job_find_root(gs_job *job, int64_t id);
-void gs_job_free_roots(gs_job *job);
+gs_ms_job_root *gs_ms_job_find_root(gs_ms_job *job, int64_t id);
+void gs_ms_job_free_roots(gs_ms_job *job);
 
 // job_watch.c
-void gs_job_take_hits(gs_job *job, const gs_ms_letter *letter);
+void gs_ms_job_take_hits(gs_ms_job *job, const gs_ms_message *message);
 // Makes the job's watchpoints those that the rules need.
-void gs_job_sync(gs_job *job);
+void gs_ms_job_sync(gs_ms_job *job);
 // Checks what has been reported of the current run. What is left out waits for a later time.
-void gs_job_check_reports(gs_job *job, bool outputs, bool updates);
+void gs_ms_job_check_reports(gs_ms_job *job, bool outputs, bool updates);
 // Checks the weights that a root is about to start with.
-void gs_job_check_weights(gs_job *job);
-void gs_job_forget_reports(gs_job *job);
-void gs_job_free_watchpoints(gs_job *job);
+void gs_ms_job_check_weights(gs_ms_job *job);
+void gs_ms_job_forget_reports(gs_ms_job *job);
+void gs_ms_job_free_watchpoints(gs_ms_job *job);
 
 // job_view.c
-gs_ms_source gs_job_source(gs_job *job);
-void gs_job_free_weights(gs_job *job);
-void gs_job_forget_fetched(gs_job *job);
+gs_ms_source gs_ms_job_source(gs_ms_job *job);
+void gs_ms_job_free_weights(gs_ms_job *job);
+void gs_ms_job_forget_fetched(gs_ms_job *job);
 
 #endif

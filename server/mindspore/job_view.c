@@ -33,22 +33,22 @@ static gs_ms_pb_tensor *name_tensor(const gs_ms_address *address, bool previous,
 }
 
 // The answer lasts until the next order. It has no payloads if none came.
-static const gs_ms_letter *view(gs_job *job, Mindspore__View__Level level, gs_ms_pb_tensor **tensors,
-                                size_t count) {
-  static const gs_ms_letter none = {0};
-  bool answered = gs_job_order(
+static const gs_ms_message *view(gs_ms_job *job, Mindspore__View__Level level, gs_ms_pb_tensor **tensors,
+                                 size_t count) {
+  static const gs_ms_message none = {0};
+  bool answered = gs_ms_job_order(
       job,
       &GS_MS_REPLY(VIEW, .view = &GS_MS_PB(view, .level = level, .tensors = tensors, .n_tensors = count)));
   return answered && job->answer ? job->answer : &none;
 }
 
-// Joins the pieces of one tensor, from the `*next`th of the letter on. NULL if they do not make one.
-static gs_tensor *assemble(const gs_ms_letter *letter, size_t *next) {
+// Joins the pieces of one tensor, from the `*next`th of the message on. NULL if they do not make one.
+static gs_tensor *assemble(const gs_ms_message *message, size_t *next) {
   gs_tensor *tensor = NULL;
   size_t filled = 0;
   bool sound = true, last = false;
-  while (!last && letter->sort == GS_MS_TENSORS && *next < letter->payloads.count) {
-    gs_ms_pb_tensor *piece = gs_payload_unpack(letter->payloads.items[(*next)++], GS_MS_TYPE(tensor), NULL);
+  while (!last && message->sort == GS_MS_TENSORS && *next < message->payloads.count) {
+    gs_ms_pb_tensor *piece = gs_payload_unpack(message->payloads.items[(*next)++], GS_MS_TYPE(tensor), NULL);
     gs_shape shape;
     size_t count;
     gs_error err;
@@ -56,7 +56,7 @@ static gs_tensor *assemble(const gs_ms_letter *letter, size_t *next) {
     if (sound && !tensor)
       sound = dtype && gs_shape_init(&shape, piece->shape, piece->n_shape, &err) == GS_OK &&
               gs_shape_count(&shape, &count, &err) == GS_OK &&
-              count * gs_dtype_size(dtype) <= letter->size_bytes &&
+              count * gs_dtype_size(dtype) <= message->size_bytes &&
               gs_tensor_create(NULL, dtype, &shape, &tensor, &err) == GS_OK;
     sound = sound && piece && piece->data.len <= gs_tensor_bytes(tensor) - filled;
     if (sound && piece->data.len)
@@ -82,13 +82,13 @@ static bool read_layout(const gs_ms_pb_layout *layout, gs_ms_sight *out) {
 }
 
 // The next of the answers to a view of statistics. A job older than those sends elements.
-static gs_ms_sight read_statistics(const gs_ms_letter *letter, size_t *next) {
+static gs_ms_sight read_statistics(const gs_ms_message *message, size_t *next) {
   gs_ms_sight sight = {0};
-  gs_tensor *tensor = assemble(letter, next);
+  gs_tensor *tensor = assemble(message, next);
   if (tensor) return gs_ms_sight_of(tensor);
-  if (letter->sort != GS_MS_DESCRIBED || *next >= letter->payloads.count) return sight;
+  if (message->sort != GS_MS_DESCRIBED || *next >= message->payloads.count) return sight;
   gs_ms_pb_described *described =
-      gs_payload_unpack(letter->payloads.items[(*next)++], GS_MS_TYPE(described), NULL);
+      gs_payload_unpack(message->payloads.items[(*next)++], GS_MS_TYPE(described), NULL);
   const gs_ms_pb_statistics *s = described ? described->statistics : NULL;
   if (s && read_layout(described->layout, &sight))
     sight.summary =
@@ -107,11 +107,11 @@ static bool is_declared_small(const gs_type *type) {
 }
 
 // The size is asked first. A weight that another root last used has none, and yet has elements.
-static gs_tensor *fetch(gs_job *job, const gs_value *value, gs_ms_pb_tensor *name) {
-  const gs_ms_letter *letter = view(job, LEVEL(LAYOUT), &name, 1);
-  if (letter->sort == GS_MS_TENSORS) return assemble(letter, &(size_t){0});
-  gs_ms_pb_layout *layout = letter->sort == GS_MS_LAYOUTS && letter->payloads.count
-                                ? gs_payload_unpack(letter->payloads.items[0], GS_MS_TYPE(layout), NULL)
+static gs_tensor *fetch(gs_ms_job *job, const gs_value *value, gs_ms_pb_tensor *name) {
+  const gs_ms_message *message = view(job, LEVEL(LAYOUT), &name, 1);
+  if (message->sort == GS_MS_TENSORS) return assemble(message, &(size_t){0});
+  gs_ms_pb_layout *layout = message->sort == GS_MS_LAYOUTS && message->payloads.count
+                                ? gs_payload_unpack(message->payloads.items[0], GS_MS_TYPE(layout), NULL)
                                 : NULL;
   int64_t bytes = layout ? layout->bytes : 0;
   gs_message_free(layout);
@@ -119,8 +119,8 @@ static gs_tensor *fetch(gs_job *job, const gs_value *value, gs_ms_pb_tensor *nam
   return is_safe ? assemble(view(job, LEVEL(ELEMENTS), &name, 1), &(size_t){0}) : NULL;
 }
 
-static gs_tensor *fetch_once(gs_job *job, const gs_ms_root *root, gs_id id, gs_ms_pb_tensor *name) {
-  struct gs_job_fetched *latest = &job->fetched[*name->generation != '\0'];
+static gs_tensor *fetch_once(gs_ms_job *job, const gs_ms_root *root, gs_id id, gs_ms_pb_tensor *name) {
+  struct gs_ms_job_fetched *latest = &job->fetched[*name->generation != '\0'];
   if (latest->address != &root->addresses.items[id]) {
     latest->address = &root->addresses.items[id];
     gs_tensor_replace(&latest->tensor, fetch(job, &root->graph->values.items[id], name));
@@ -128,17 +128,17 @@ static gs_tensor *fetch_once(gs_job *job, const gs_ms_root *root, gs_id id, gs_m
   return gs_tensor_retain(latest->tensor);
 }
 
-void gs_job_forget_fetched(gs_job *job) {
+void gs_ms_job_forget_fetched(gs_ms_job *job) {
   for (size_t i = 0; i < GS_COUNT(job->fetched); i++) {
     gs_tensor_release(job->fetched[i].tensor);
-    job->fetched[i] = (struct gs_job_fetched){0};
+    job->fetched[i] = (struct gs_ms_job_fetched){0};
   }
 }
 
-static void keep_weight(gs_job *job, const char *name, uint64_t version, gs_tensor *tensor) {
+static void keep_weight(gs_ms_job *job, const char *name, uint64_t version, gs_tensor *tensor) {
   bool is_wanted = false;
   GS_EACH (rule, job->rules.list) is_wanted |= (*rule)->watch && gs_watch_asks_change((*rule)->watch);
-  if (!is_wanted) gs_job_free_weights(job);
+  if (!is_wanted) gs_ms_job_free_weights(job);
   weight *kept = gs_map_get(&job->weights, name);
   if (!kept && is_wanted && (kept = calloc(1, sizeof *kept + strlen(name) + 1))) {
     memcpy(kept->name, name, strlen(name) + 1);
@@ -151,7 +151,7 @@ static void keep_weight(gs_job *job, const char *name, uint64_t version, gs_tens
   kept->version = version;
 }
 
-void gs_job_free_weights(gs_job *job) {
+void gs_ms_job_free_weights(gs_ms_job *job) {
   gs_map_cursor cursor = {0};
   for (weight *kept; (kept = gs_map_next(&job->weights, &cursor)); free(kept)) {
     gs_tensor_release(kept->latest);
@@ -160,7 +160,7 @@ void gs_job_free_weights(gs_job *job) {
   gs_map_free(&job->weights);
 }
 
-static gs_status explain_absence(const gs_job *job, const gs_ms_run *run, const gs_value *value,
+static gs_status explain_absence(const gs_ms_job *job, const gs_ms_run *run, const gs_value *value,
                                  gs_error *err) {
   if (job->is_gone) return gs_fail(err, GS_UNAVAILABLE, "the job has gone");
   return gs_fail(err, GS_NOT_FOUND, "the job does not have %s: %s", value->name,
@@ -171,7 +171,7 @@ static gs_status explain_absence(const gs_job *job, const gs_ms_run *run, const 
 
 static gs_status look(void *context, const gs_ms_run *run, gs_id id, gs_ms_depth depth, gs_ms_sight *out,
                       gs_error *err) {
-  gs_job *job = context;
+  gs_ms_job *job = context;
   const gs_value *value = &run->root->graph->values.items[id];
   bool previous = depth == GS_MS_PREVIOUS || (depth == GS_MS_AS_USED && run->is_over);
   if (run != &job->current->run && !value->shared) return explain_absence(job, run, value, err);
@@ -197,18 +197,18 @@ static gs_status look(void *context, const gs_ms_run *run, gs_id id, gs_ms_depth
 }
 
 static void survey(void *context, const gs_ms_run *run, struct gs_surveyed_value *values) {
-  gs_job *job = context;
+  gs_ms_job *job = context;
   request rooms[VIEW_TENSORS];
   gs_ms_pb_tensor *names[VIEW_TENSORS];
   size_t total = run == &job->current->run ? run->root->addresses.count : 0;
   for (size_t first = 0, count; (count = GS_MIN(total - first, VIEW_TENSORS)); first += count) {
     for (size_t i = 0; i < count; i++)
       names[i] = name_tensor(&run->root->addresses.items[first + i], false, &rooms[i]);
-    const gs_ms_letter *letter = view(job, LEVEL(STATISTICS), names, count);
-    if (letter->sort == GS_MS_DESCRIBED && letter->payloads.count != count)
+    const gs_ms_message *message = view(job, LEVEL(STATISTICS), names, count);
+    if (message->sort == GS_MS_DESCRIBED && message->payloads.count != count)
       continue;  // they cannot be told apart
     for (size_t i = 0, next = 0; i < count; i++) {
-      gs_ms_sight sight = read_statistics(letter, &next);
+      gs_ms_sight sight = read_statistics(message, &next);
       values[first + i] = (struct gs_surveyed_value){sight.dtype, sight.shape, sight.summary};
       gs_tensor_release(sight.tensor);
     }
@@ -217,7 +217,7 @@ static void survey(void *context, const gs_ms_run *run, struct gs_surveyed_value
 
 static gs_status find_run(void *context, const gs_ms_root *root, int64_t step, const gs_ms_run **out_run,
                           gs_error *err) {
-  const gs_job *job = context;
+  const gs_ms_job *job = context;
   if (!job->current)
     return gs_fail(err, GS_FAILED_PRECONDITION, "the job has not sent the graph that it is running");
   *out_run = &job->current->run;
@@ -230,7 +230,7 @@ static gs_status find_run(void *context, const gs_ms_root *root, int64_t step, c
   return GS_OK;
 }
 
-gs_ms_source gs_job_source(gs_job *job) {
+gs_ms_source gs_ms_job_source(gs_ms_job *job) {
   return (gs_ms_source){
       look, survey, find_run, NULL, job, &job->roots, "a job cannot safely send more than 1 GiB"};
 }

@@ -18,18 +18,19 @@ typedef struct watchpoint {
   uint64_t rule_serial;
 } watchpoint;
 
-static gs_ms_rule *rule_of(const gs_job *job, const watchpoint *point) {
+static gs_ms_rule *rule_of(const gs_ms_job *job, const watchpoint *point) {
   GS_EACH (rule, job->rules.list) {
     if (point && (*rule)->serial == point->rule_serial) return *rule;
   }
   return NULL;
 }
 
-static void remove_watchpoint(gs_job *job, int32_t id) {
-  gs_job_order(job, &GS_MS_REPLY(WATCHPOINT, .watchpoint = &GS_MS_PB(watchpoint, .id = id, .removed = true)));
+static void remove_watchpoint(gs_ms_job *job, int32_t id) {
+  gs_ms_job_order(job,
+                  &GS_MS_REPLY(WATCHPOINT, .watchpoint = &GS_MS_PB(watchpoint, .id = id, .removed = true)));
 }
 
-static void add_watchpoints(gs_job *job, const gs_ms_rule *rule, gs_ms_pb_watchpoint__subject **subjects,
+static void add_watchpoints(gs_ms_job *job, const gs_ms_rule *rule, gs_ms_pb_watchpoint__subject **subjects,
                             size_t count) {
   gs_ms_filters filters = gs_ms_filters_for(
       rule->watch ? &rule->watch->condition : NULL,
@@ -42,14 +43,14 @@ static void add_watchpoints(gs_job *job, const gs_ms_rule *rule, gs_ms_pb_watchp
       return;
     }
     gs_ms_condition_message room;
-    gs_job_order(job, &GS_MS_REPLY(WATCHPOINT,
-                                   .watchpoint = &GS_MS_PB(watchpoint, .id = point->id, .n_subjects = count,
-                                                           .subjects = subjects,
-                                                           .condition = gs_ms_filter_encode(filter, &room))));
+    gs_ms_job_order(job, &GS_MS_REPLY(WATCHPOINT, .watchpoint = &GS_MS_PB(
+                                                      watchpoint, .id = point->id, .n_subjects = count,
+                                                      .subjects = subjects,
+                                                      .condition = gs_ms_filter_encode(filter, &room))));
   }
 }
 
-static void install(gs_job *job, gs_ms_rule *rule) {
+static void install(gs_ms_job *job, gs_ms_rule *rule) {
   gs_arena arena = {0};
   gs_map listed = {0};
   gs_ms_sites sites = {0};
@@ -80,7 +81,7 @@ static void install(gs_job *job, gs_ms_rule *rule) {
   gs_arena_free(&arena);
 }
 
-static uint64_t count_watched(gs_job *job, const gs_ms_root *root) {
+static uint64_t count_watched(gs_ms_job *job, const gs_ms_root *root) {
   gs_ms_sites sites = {0};
   gs_map values = {0};
   GS_EACH (rule, job->rules.list) {
@@ -94,7 +95,7 @@ static uint64_t count_watched(gs_job *job, const gs_ms_root *root) {
   return count;
 }
 
-void gs_job_sync(gs_job *job) {
+void gs_ms_job_sync(gs_ms_job *job) {
   while (job->strangers.count) remove_watchpoint(job, job->strangers.items[--job->strangers.count]);
   bool roots_changed = job->synced_roots != job->root_changes;
   if (!roots_changed && job->synced_changes == job->rules.changes) return;
@@ -114,26 +115,26 @@ void gs_job_sync(gs_job *job) {
 }
 
 // Those of an earlier server would pause the job for ever after.
-static void note_stranger(gs_job *job, int32_t id) {
+static void note_stranger(gs_ms_job *job, int32_t id) {
   bool is_new = id >= 0 && job->strangers.count < MAX_STRANGERS;
   GS_EACH (known, job->strangers) is_new &= *known != id;
   if (is_new) (void)gs_vector_push(&job->strangers, id);
 }
 
-void gs_job_take_hits(gs_job *job, const gs_ms_letter *letter) {
-  GS_EACH (payload, letter->payloads) {
+void gs_ms_job_take_hits(gs_ms_job *job, const gs_ms_message *message) {
+  GS_EACH (payload, message->payloads) {
     gs_ms_pb_hit *hit = gs_payload_unpack(*payload, GS_MS_TYPE(hit), NULL);
     if (hit && !gs_map_get_id(&job->watchpoints, (uint64_t)hit->id)) {
       note_stranger(job, hit->id);
     } else if (hit && hit->tensor && job->reports.count < MAX_REPORTS) {
-      gs_job_report report = {hit->id, gs_ms_final_number(hit->tensor->slot), strdup(hit->tensor->owner)};
+      gs_ms_job_report report = {hit->id, gs_ms_final_number(hit->tensor->slot), strdup(hit->tensor->owner)};
       if (!report.owner || !gs_vector_push(&job->reports, report)) free(report.owner);
     }
     gs_message_free(hit);
   }
 }
 
-static gs_id reported_value(const gs_ms_root *root, const gs_job_report *report) {
+static gs_id reported_value(const gs_ms_root *root, const gs_ms_job_report *report) {
   gs_id id = gs_ms_root_find(root, report->owner, report->slot);
   bool has_prefix = !strncmp(report->owner, PARAMETER_PREFIX, strlen(PARAMETER_PREFIX));
   return id == GS_NONE && has_prefix
@@ -142,12 +143,12 @@ static gs_id reported_value(const gs_ms_root *root, const gs_job_report *report)
 }
 
 // Watchpoints know nothing of roots, so a report counts only where the rule has a site.
-void gs_job_check_reports(gs_job *job, bool outputs, bool updates) {
+void gs_ms_job_check_reports(gs_ms_job *job, bool outputs, bool updates) {
   if (!job->current) return;
   const gs_ms_root *root = job->current->run.root;
   gs_ms_sites chosen = {0};
   size_t waiting = 0, count = job->reports.count;
-  gs_job_report *reports = job->reports.items;
+  gs_ms_job_report *reports = job->reports.items;
   for (size_t i = 0; i < count; i++) {
     gs_ms_site site = {rule_of(job, gs_map_get_id(&job->watchpoints, (uint64_t)reports[i].watchpoint)),
                        .value = reported_value(root, &reports[i])};
@@ -172,7 +173,7 @@ void gs_job_check_reports(gs_job *job, bool outputs, bool updates) {
 }
 
 // The job has one condition for this, and only before its very first run. Statistics serve for every root.
-void gs_job_check_weights(gs_job *job) {
+void gs_ms_job_check_weights(gs_ms_job *job) {
   if (!job->current) return;
   const gs_ms_root *root = job->current->run.root;
   gs_ms_sites sites = {0};
@@ -182,7 +183,8 @@ void gs_job_check_weights(gs_job *job) {
   size_t kept = 0;
   GS_EACH (site, sites) {
     if (site->stage == GS_MS_UPDATE && gs_watch_asks_change(site->rule->watch))  // so that a copy is kept
-      gs_tensor_release(gs_ms_glance(&job->source, &job->current->run, site->value, GS_MS_ELEMENTS).tensor);
+      gs_tensor_release(
+          gs_ms_try_read_tensor(&job->source, &job->current->run, site->value, GS_MS_ELEMENTS).tensor);
     if (site->stage == GS_MS_USE && root->graph->values.items[site->value].shared)
       sites.items[kept++] = *site;
   }
@@ -192,15 +194,15 @@ void gs_job_check_weights(gs_job *job) {
   gs_vector_free(&sites);
 }
 
-void gs_job_forget_reports(gs_job *job) {
+void gs_ms_job_forget_reports(gs_ms_job *job) {
   GS_EACH (report, job->reports) free(report->owner);
   gs_vector_free(&job->reports);
 }
 
-void gs_job_free_watchpoints(gs_job *job) {
+void gs_ms_job_free_watchpoints(gs_ms_job *job) {
   gs_map_cursor cursor = {0};
   for (watchpoint *point; (point = gs_map_next(&job->watchpoints, &cursor));) free(point);
   gs_map_free(&job->watchpoints);
   gs_vector_free(&job->strangers);
-  gs_job_forget_reports(job);
+  gs_ms_job_forget_reports(job);
 }

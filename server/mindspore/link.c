@@ -102,12 +102,12 @@ bool gs_ms_link_is_cancelled(const gs_ms_link *link, uint64_t command) {
 static bool read_command(gs_ms_link *link) {
   gs_payload *payload = gs_stream_receive(link->stream);
   gs_pb_command *command = payload ? gs_payload_unpack(payload, GS_PB_TYPE(command), NULL) : NULL;
-  gs_payloads letter = {0};
+  gs_payloads message = {0};
   bool is_cancel = command && command->body_case == GS_COMMAND(CANCEL);
   if (is_cancel) link->cancelled = command->cancel;
-  if (command && command->body_case && !is_cancel && gs_vector_push(&letter, payload))
+  if (command && command->body_case && !is_cancel && gs_vector_push(&message, payload))
     gs_ms_mailbox_post(link->mailbox, command->body_case == GS_COMMAND(QUERY) ? GS_MS_QUERY : GS_MS_COMMAND,
-                       &letter);
+                       &message);
   else
     gs_payload_free(payload);
   if (!command) return false;

@@ -6,38 +6,38 @@
 enum { LETTER_BYTES = 256 << 10 };  // far above the truth, which keeps the list short
 
 bool gs_ms_mailbox_post(gs_ms_mailbox *mailbox, gs_ms_sort sort, gs_payloads *payloads) {
-  gs_ms_letter *letter = malloc(sizeof *letter), **end = &mailbox->oldest;
-  if (!letter) return gs_payloads_free(payloads), false;
-  *letter = (gs_ms_letter){sort, *payloads, LETTER_BYTES, NULL};
+  gs_ms_message *message = malloc(sizeof *message), **end = &mailbox->oldest;
+  if (!message) return gs_payloads_free(payloads), false;
+  *message = (gs_ms_message){sort, *payloads, LETTER_BYTES, NULL};
   *payloads = (gs_payloads){0};
-  GS_EACH (payload, letter->payloads) letter->size_bytes += gs_ms_weight(*payload);
+  GS_EACH (payload, message->payloads) message->size_bytes += gs_ms_weight(*payload);
   pthread_mutex_lock(&mailbox->lock);
   bool posted =
-      !mailbox->closed && (sort < GS_MS_STATUS || mailbox->size_bytes + letter->size_bytes <= MAX_BYTES);
+      !mailbox->closed && (sort < GS_MS_STATUS || mailbox->size_bytes + message->size_bytes <= MAX_BYTES);
   if (posted) {
     while (*end) end = &(*end)->next;
-    *end = letter;
-    mailbox->size_bytes += letter->size_bytes;
+    *end = message;
+    mailbox->size_bytes += message->size_bytes;
     pthread_cond_signal(&mailbox->changed);
   }
   pthread_mutex_unlock(&mailbox->lock);
-  if (!posted) gs_ms_letter_free(letter);
+  if (!posted) gs_ms_message_free(message);
   return posted;
 }
 
-gs_ms_letter *gs_ms_mailbox_take(gs_ms_mailbox *mailbox, unsigned sorts, int64_t timeout_ns) {
+gs_ms_message *gs_ms_mailbox_take(gs_ms_mailbox *mailbox, unsigned sorts, int64_t timeout_ns) {
   struct timespec until = gs_timespec(gs_monotonic_ns() + timeout_ns);
   pthread_mutex_lock(&mailbox->lock);
-  gs_ms_letter **place;
+  gs_ms_message **place;
   do
     for (place = &mailbox->oldest; *place && !((*place)->sort & sorts);) place = &(*place)->next;
   while (!*place && !mailbox->closed &&
          !pthread_cond_clockwait(&mailbox->changed, &mailbox->lock, CLOCK_MONOTONIC, &until));
-  gs_ms_letter *letter = *place;
-  if (letter && !(letter->sort & sorts)) letter = NULL;  // it came as the time ran out
-  if (letter) *place = letter->next, mailbox->size_bytes -= letter->size_bytes;
+  gs_ms_message *message = *place;
+  if (message && !(message->sort & sorts)) message = NULL;  // it came as the time ran out
+  if (message) *place = message->next, mailbox->size_bytes -= message->size_bytes;
   pthread_mutex_unlock(&mailbox->lock);
-  return letter;
+  return message;
 }
 
 void gs_ms_mailbox_close(gs_ms_mailbox *mailbox) {
@@ -55,11 +55,11 @@ bool gs_ms_mailbox_is_closed(gs_ms_mailbox *mailbox) {
 }
 
 void gs_ms_mailbox_free(gs_ms_mailbox *mailbox) {
-  for (gs_ms_letter *letter; (letter = mailbox->oldest); gs_ms_letter_free(letter))
-    mailbox->oldest = letter->next;
+  for (gs_ms_message *message; (message = mailbox->oldest); gs_ms_message_free(message))
+    mailbox->oldest = message->next;
 }
 
-void gs_ms_letter_free(gs_ms_letter *letter) {
-  if (letter) gs_payloads_free(&letter->payloads);
-  free(letter);
+void gs_ms_message_free(gs_ms_message *message) {
+  if (message) gs_payloads_free(&message->payloads);
+  free(message);
 }

@@ -21,17 +21,17 @@ typedef enum gs_ms_sort {
   GS_MS_CALLS = (1 << 9) - GS_MS_STATUS,
 } gs_ms_sort;
 
-typedef struct gs_ms_letter {
+typedef struct gs_ms_message {
   gs_ms_sort sort;
   gs_payloads payloads;
   size_t size_bytes;
-  struct gs_ms_letter *next;
-} gs_ms_letter;
+  struct gs_ms_message *next;
+} gs_ms_message;
 
 typedef struct gs_ms_mailbox {
   pthread_mutex_t lock;  // guards the rest
   pthread_cond_t changed;
-  gs_ms_letter *oldest;
+  gs_ms_message *oldest;
   size_t size_bytes;
   bool closed;
 } gs_ms_mailbox;
@@ -42,8 +42,8 @@ typedef struct gs_ms_mailbox {
 // Takes the payloads. False if it is closed, or full.
 bool gs_ms_mailbox_post(gs_ms_mailbox *mailbox, gs_ms_sort sort, gs_payloads *payloads);
 
-// The oldest letter of any of these sorts. NULL if none comes in time, or there is none and it is closed.
-gs_ms_letter *gs_ms_mailbox_take(gs_ms_mailbox *mailbox, unsigned sorts, int64_t timeout_ns);
+// The oldest message of any of these sorts. NULL if none comes in time, or there is none and it is closed.
+gs_ms_message *gs_ms_mailbox_take(gs_ms_mailbox *mailbox, unsigned sorts, int64_t timeout_ns);
 
 // Nothing more will come.
 void gs_ms_mailbox_close(gs_ms_mailbox *mailbox);
@@ -51,7 +51,7 @@ bool gs_ms_mailbox_is_closed(gs_ms_mailbox *mailbox);
 void gs_ms_mailbox_free(gs_ms_mailbox *mailbox);
 
 // Accepts NULL.
-void gs_ms_letter_free(gs_ms_letter *letter);
+void gs_ms_message_free(gs_ms_message *message);
 
 // What a payload takes in memory, about.
 static inline size_t gs_ms_weight(gs_payload *payload) { return gs_payload_size(payload) + 512; }

@@ -132,7 +132,7 @@ static bool parse_shape(const char *cell, gs_shape *shape, size_t *out_count) {
 
 // Without counts, the extremes still show that there is at least one.
 static bool parse_row(char *const cells[COLUMN_LIMIT], gs_ms_record *out) {
-  for (char *letter = cells[DTYPE]; *letter; letter++) *letter = (char)tolower((unsigned char)*letter);
+  for (char *message = cells[DTYPE]; *message; message++) *message = (char)tolower((unsigned char)*message);
   gs_ms_sight *sight = out->sight;
   size_t count;
   sight->dtype = gs_dtype_from_name(cells[DTYPE]);

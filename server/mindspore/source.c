@@ -24,21 +24,22 @@ gs_summary gs_ms_trusted(gs_summary summary, gs_dtype dtype) {
   return summary;
 }
 
-gs_ms_sight gs_ms_glance(const gs_ms_source *source, const gs_ms_run *run, gs_id value, gs_ms_depth depth) {
+gs_ms_sight gs_ms_try_read_tensor(const gs_ms_source *source, const gs_ms_run *run, gs_id value,
+                                  gs_ms_depth depth) {
   gs_ms_sight sight;
   gs_status status = source->look(source->context, run, value, depth, &sight, &(gs_error){0});
   return status == GS_OK ? sight : (gs_ms_sight){0};
 }
 
-gs_ms_sight gs_ms_glance_at_operand(const gs_ms_source *source, const gs_ms_run *run, gs_id node, gs_id value,
-                                    gs_ms_depth depth) {
+gs_ms_sight gs_ms_try_read_operand(const gs_ms_source *source, const gs_ms_run *run, gs_id node, gs_id value,
+                                   gs_ms_depth depth) {
   if (value == GS_NONE) return (gs_ms_sight){0};
   if (run->root->addresses.items[value].is_infinite)
     return (gs_ms_sight){
         GS_FLOAT32, .summary = {.count = 1, .neginf = 1, .min = NAN, .max = NAN, .mean = NAN, .std = NAN}};
   gs_id updater = gs_ms_updater(run->root->graph, value);
-  return gs_ms_glance(source, run, value,
-                      run->is_over && updater != GS_NONE && node <= updater ? GS_MS_AS_USED : depth);
+  return gs_ms_try_read_tensor(source, run, value,
+                               run->is_over && updater != GS_NONE && node <= updater ? GS_MS_AS_USED : depth);
 }
 
 gs_position gs_ms_position(const gs_ms_run *run, gs_id node) {

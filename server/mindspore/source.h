@@ -51,11 +51,12 @@ gs_ms_sight gs_ms_sight_of(gs_tensor *tensor);
 gs_summary gs_ms_trusted(gs_summary summary, gs_dtype dtype);
 
 // Its dtype is GS_UNTYPED if there is nothing.
-gs_ms_sight gs_ms_glance(const gs_ms_source *source, const gs_ms_run *run, gs_id value, gs_ms_depth depth);
+gs_ms_sight gs_ms_try_read_tensor(const gs_ms_source *source, const gs_ms_run *run, gs_id value,
+                                  gs_ms_depth depth);
 
 // An operand as the node had it.
-gs_ms_sight gs_ms_glance_at_operand(const gs_ms_source *source, const gs_ms_run *run, gs_id node, gs_id value,
-                                    gs_ms_depth depth);
+gs_ms_sight gs_ms_try_read_operand(const gs_ms_source *source, const gs_ms_run *run, gs_id node, gs_id value,
+                                   gs_ms_depth depth);
 
 // Just after the node, or with GS_NONE at the end of the run.
 gs_position gs_ms_position(const gs_ms_run *run, gs_id node);

@@ -1,8 +1,7 @@
 #include "store/batch.h"
 
-void gs_batch_put(gs_batch *batch, gs_record_key key, gs_payload *body, bool dispensable) {
-  if (gs_vector_push(&batch->changes, (gs_change){.key = key, .body = body, .dispensable = dispensable}))
-    return;
+void gs_batch_put(gs_batch *batch, gs_record_key key, gs_payload *body, bool optional) {
+  if (gs_vector_push(&batch->changes, (gs_change){.key = key, .body = body, .optional = optional})) return;
   gs_payload_free(body);
   batch->failed = true;
 }

@@ -7,14 +7,14 @@
 
 typedef struct gs_record_key {
   int64_t owner;
-  int sort;
+  int kind;  // the column `sort`
   int64_t number;
 } gs_record_key;
 
 typedef struct gs_change {
   gs_record_key key, last;  // an erasure goes from one to the other, inclusive
   gs_payload *body;         // NULL for an erasure
-  bool dispensable;         // it is left out, if the batch fails with it
+  bool optional;            // it is left out, if the batch fails with it
 } gs_change;
 
 typedef struct gs_batch {
@@ -23,7 +23,7 @@ typedef struct gs_batch {
 } gs_batch;
 
 // Takes the body, which replaces any that the key has.
-void gs_batch_put(gs_batch *batch, gs_record_key key, gs_payload *body, bool dispensable);
+void gs_batch_put(gs_batch *batch, gs_record_key key, gs_payload *body, bool optional);
 void gs_batch_erase(gs_batch *batch, gs_record_key first, gs_record_key last);
 
 // Leaves the batch empty and ready for use.

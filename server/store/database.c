@@ -205,7 +205,7 @@ void gs_database_close(gs_database *database) {
 
 static void bind_key(sqlite3_stmt *statement, int first, gs_record_key key) {
   sqlite3_bind_int64(statement, first, key.owner);
-  sqlite3_bind_int(statement, first + 1, key.sort);
+  sqlite3_bind_int(statement, first + 1, key.kind);
   sqlite3_bind_int64(statement, first + 2, key.number);
 }
 
@@ -227,9 +227,9 @@ static gs_status visit_rows(gs_database *database, sqlite3_stmt *rows, gs_record
   return status;
 }
 
-gs_status gs_database_scan(gs_database *database, int sort_limit, gs_record_visitor *visit, void *context,
+gs_status gs_database_scan(gs_database *database, int kind_limit, gs_record_visitor *visit, void *context,
                            gs_error *err) {
-  sqlite3_bind_int(database->statements[SCAN], 1, sort_limit);
+  sqlite3_bind_int(database->statements[SCAN], 1, kind_limit);
   gs_status status = visit_rows(database, database->statements[SCAN], visit, context, &(size_t){0}, err);
   return status == GS_INVALID_ARGUMENT ? damaged(database, err->message, err) : status;
 }
@@ -260,13 +260,11 @@ static gs_status make_change(gs_database *database, const gs_change *change, gs_
   return status;
 }
 
-gs_status gs_database_write(gs_database *database, const gs_batch *batch, bool with_dispensable,
-                            gs_error *err) {
+gs_status gs_database_write(gs_database *database, const gs_batch *batch, bool with_optional, gs_error *err) {
   sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
   gs_status status = execute(database, "BEGIN", err);
   GS_EACH (change, batch->changes) {
-    if (status == GS_OK && (with_dispensable || !change->dispensable))
-      status = make_change(database, change, err);
+    if (status == GS_OK && (with_optional || !change->optional)) status = make_change(database, change, err);
   }
   return end_transaction(database, status, err);
 }

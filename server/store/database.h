@@ -22,9 +22,9 @@ void gs_database_close(gs_database *database);
 typedef gs_status gs_record_visitor(void *context, gs_record_key key, const void *bytes, size_t size,
                                     gs_error *err);
 
-// Visits every record whose sort is below `sort_limit`, in the order of their keys. If the visitor gives
+// Visits every record whose kind is below `kind_limit`, in the order of their keys. If the visitor gives
 // GS_INVALID_ARGUMENT, the file is refused as damaged.
-gs_status gs_database_scan(gs_database *database, int sort_limit, gs_record_visitor *visit, void *context,
+gs_status gs_database_scan(gs_database *database, int kind_limit, gs_record_visitor *visit, void *context,
                            gs_error *err);
 
 // GS_NOT_FOUND if there is no such record.
@@ -32,8 +32,7 @@ gs_status gs_database_read(gs_database *database, gs_record_key key, gs_record_v
                            gs_error *err);
 
 // On success the batch has reached the disk itself.
-gs_status gs_database_write(gs_database *database, const gs_batch *batch, bool with_dispensable,
-                            gs_error *err);
+gs_status gs_database_write(gs_database *database, const gs_batch *batch, bool with_optional, gs_error *err);
 
 // What the file takes, with room for its log.
 size_t gs_database_size(gs_database *database);

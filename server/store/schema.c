@@ -6,7 +6,7 @@
 static const char *const steps[] = {
     "CREATE TABLE records ("
     "  owner INTEGER NOT NULL,"   // 0 for the server, or else a target
-    "  sort INTEGER NOT NULL,"    // as in hub/keeper.h
+    "  sort INTEGER NOT NULL,"    // as in hub/persistence.h
     "  number INTEGER NOT NULL,"  //
     "  sum INTEGER NOT NULL,"     // SQLite itself does not notice a damaged blob
     "  body BLOB NOT NULL,"       // a protobuf message

@@ -39,9 +39,9 @@ static gs_store_task *dequeue(task_queue *queue) {
   return task;
 }
 
-static bool has_dispensable(const gs_batch *batch) {
+static bool has_optional(const gs_batch *batch) {
   GS_EACH (change, batch->changes) {
-    if (change->dispensable) return true;
+    if (change->optional) return true;
   }
   return false;
 }
@@ -50,9 +50,9 @@ static bool has_dispensable(const gs_batch *batch) {
 static void attempt(gs_store *store) {
   gs_store_state state = store->state;
   pthread_mutex_unlock(&store->lock);
-  gs_status status = gs_database_write(store->database, &store->batch, !state.shed, &state.error);
-  if (status != GS_OK && !state.shed && has_dispensable(&store->batch)) {
-    state.shed = true;
+  gs_status status = gs_database_write(store->database, &store->batch, !state.dropped_optional, &state.error);
+  if (status != GS_OK && !state.dropped_optional && has_optional(&store->batch)) {
+    state.dropped_optional = true;
     status = gs_database_write(store->database, &store->batch, false, &state.error);
   }
   if (!(state.busy = state.failing = status != GS_OK)) {
@@ -116,7 +116,7 @@ static void tell_worker(gs_store *store) {
   pthread_mutex_unlock(&store->lock);
 }
 
-void gs_store_hush(gs_store *store) {
+void gs_store_clear_wake_callback(gs_store *store) {
   pthread_mutex_lock(&store->lock);
   store->wake = NULL;
   pthread_mutex_unlock(&store->lock);
@@ -138,7 +138,7 @@ void gs_store_commit(gs_store *store, gs_batch *batch) {
   store->batch = *batch;
   *batch = (gs_batch){0};
   store->state.busy = true;
-  store->state.shed = false;
+  store->state.dropped_optional = false;
   store->attempt_due_ns = 0;
   tell_worker(store);
 }

@@ -12,21 +12,21 @@ gs_status gs_store_create(gs_database *database, void (*wake)(void *context), vo
                           gs_store **out_store, gs_error *err);
 
 // After this, `wake` is not called again.
-void gs_store_hush(gs_store *store);
+void gs_store_clear_wake_callback(gs_store *store);
 
 // Every task has been collected by then. Accepts NULL.
 void gs_store_destroy(gs_store *store);
 
 // Takes the batch's changes. Only while the store is not busy. A batch that fails is tried without what is
-// dispensable, and then again and again until the disk takes it.
+// optional, and then again and again until the disk takes it.
 void gs_store_commit(gs_store *store, gs_batch *batch);
 
 typedef struct gs_store_state {
-  bool busy;          // with a batch
-  bool failing;       // that batch has failed at least once
-  bool shed;          // the latest batch lost what was dispensable
-  size_t size_bytes;  // on disk, after the latest batch that was written
-  gs_error error;     // with `failing` or `shed`
+  bool busy;              // with a batch
+  bool failing;           // that batch has failed at least once
+  bool dropped_optional;  // the latest batch lost what was optional
+  size_t size_bytes;      // on disk, after the latest batch that was written
+  gs_error error;         // with `failing` or `dropped_optional`
 } gs_store_state;
 
 void gs_store_poll(gs_store *store, gs_store_state *out_state);

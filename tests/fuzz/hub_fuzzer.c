@@ -126,7 +126,8 @@ static void play(const ProtobufCMessage *script, bool keeps) {
   gs_database *database;
   bool failed = gs_hub_create(&s.hub, &err) ||
                 (keeps && (gs_database_open(".", &gs_state_schema, 1 << 30, &database, &err) ||
-                           gs_hub_keep(s.hub, database, &(gs_keeping){1 << 30, true, wake, NULL}, &err)));
+                           gs_hub_persist(s.hub, database,
+                                          &(gs_persistence_options){1 << 30, true, wake, NULL}, &err)));
   if (failed) fprintf(stderr, "%s\n", err.message);
   assert(!failed);
   for (size_t i = 0; i < script->n_unknown_fields; i++) act(&s, &script->unknown_fields[i]);

@@ -1,4 +1,4 @@
-// A MindSpore job's calls, with a server's commands among them. An input is a series of letters: a byte for
+// A MindSpore job's calls, with a server's commands among them. An input is a series of messages: a byte for
 // the sort, and then messages, each after two bytes of length, up to a length of 0xFFFF.
 #include <assert.h>
 #include <string.h>
@@ -63,15 +63,15 @@ static void check_reply(gs_ms_line *line, const gs_ms_pb_reply *reply) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   gs_ms_line line = {GS_MS_MAILBOX, .reply = check_reply};
   message messages[MAX_MESSAGES];
-  gs_payloads letter = {0};
+  gs_payloads message = {0};
   for (size_t count = split(data, size, messages), i = 0; i < count; i++) {
     gs_ms_sort sort = 1 << messages[i].sort;
     ProtobufCBinaryData bytes = {messages[i].size, (uint8_t *)data + messages[i].start};
     gs_payload *payload = sort == GS_MS_GRAPH
                               ? gs_payload_pack(&GS_MS_PB(chunk, .data = bytes, .ends_graph = true))
                               : gs_payload_from(bytes.data, bytes.len);
-    if (!gs_vector_push(&letter, payload)) gs_payload_free(payload);
-    if (i + 1 == count || messages[i + 1].begins_letter) gs_ms_mailbox_post(&line.mailbox, sort, &letter);
+    if (!gs_vector_push(&message, payload)) gs_payload_free(payload);
+    if (i + 1 == count || messages[i + 1].begins_letter) gs_ms_mailbox_post(&line.mailbox, sort, &message);
   }
   gs_ms_mailbox_close(&line.mailbox);
   gs_ms_job_serve(&line);

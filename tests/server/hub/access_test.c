@@ -6,9 +6,9 @@
 #include "hub/limits.h"
 #include "stage.h"
 
-static const gs_caller owner = {.role = GS_OWNER};
+static const gs_caller owner = {.role = GS_ROLE_OWNER};
 
-static gs_caller new_caller(gs_role role) {
+static gs_caller new_caller(gs_caller_role role) {
   static const gs_token own = {.text = "the server's"};
   gs_token issued;
   gs_caller identified;
@@ -29,12 +29,12 @@ static gs_pb_target_list *targets(void) {
 static void cannot_take_the_place_of_another(void **state) {
   (void)state;
   gs_call *of_owner = attach("a", false);
-  caller = new_caller(GS_TARGET);
+  caller = new_caller(GS_ROLE_TARGET);
   gs_call *sibling = attach("secret", false);
   gs_pb_target_list *seen = targets();
   for (size_t i = 0; i < seen->n_targets; i++) attach(seen->targets[i]->id, false);
   gs_caller first = caller;
-  caller = new_caller(GS_TARGET);
+  caller = new_caller(GS_ROLE_TARGET);
   attach("secret", false);
   assert_false(of_owner->finished || sibling->finished);
   assert_int_equal(targets()->n_targets, 5);
@@ -48,7 +48,7 @@ static void cannot_take_the_place_of_another(void **state) {
 static void cannot_go_by_the_id_of_another(void **state) {
   (void)state;
   attach("a", false);
-  caller = new_caller(GS_TARGET);
+  caller = new_caller(GS_ROLE_TARGET);
   greet(GS_PB(hello, .id = "b", .name = "a"));
   caller = owner;
   assert_string_equal(HEAR(ASK("GetTarget", target_request, .target = "a"), target)->id, "a");
@@ -58,7 +58,7 @@ static void cannot_bring_rules(void **state) {
   (void)state;
   gs_pb_rule *rule =
       &GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = &GS_PB(watch, .id = 1, .text = "nan"));
-  caller = new_caller(GS_TARGET);
+  caller = new_caller(GS_ROLE_TARGET);
   greet(GS_PB(hello, .id = "a", .n_rules = 1, .rules = &rule));
   caller = owner;
   assert_int_equal(HEAR(ASK("ListWatches", empty, ), watch_list)->n_watches, 0);
@@ -75,11 +75,11 @@ static char *join(char *id, char *job, uint32_t rank) {
 static void joins_only_jobs_of_its_own_token(void **state) {
   (void)state;
   char *of_owner = join("a", "job", 0);
-  caller = new_caller(GS_TARGET);
+  caller = new_caller(GS_ROLE_TARGET);
   char *own = join("b", "job", 1);
   assert_string_not_equal(own, of_owner);
   assert_string_equal(join("c", "job", 2), own);
-  caller = new_caller(GS_TARGET);
+  caller = new_caller(GS_ROLE_TARGET);
   assert_string_not_equal(join("d", "job", 3), own);
   assert_string_not_equal(join("e", own, 4), own);
 }
@@ -91,7 +91,7 @@ static void answer(uint64_t command) {
 
 static void answers_only_what_it_was_asked(void **state) {
   (void)state;
-  gs_caller confined = new_caller(GS_TARGET);
+  gs_caller confined = new_caller(GS_ROLE_TARGET);
   attach("a", false);
   caller = confined;
   gs_call *link = attach("b", false);
@@ -105,9 +105,9 @@ static void answers_only_what_it_was_asked(void **state) {
   assert_int_equal(of_sibling->status, GS_NOT_FOUND);
 }
 
-static void onlookers_leave_room_for_the_owner(void **state) {
+static void read_only_clients_leave_room_for_the_owner(void **state) {
   (void)state;
-  caller = new_caller(GS_ONLOOKER);
+  caller = new_caller(GS_ROLE_READ_ONLY);
   for (int i = 0; i < GS_MAX_SUBSCRIBERS; i++)
     assert_int_equal(ASK("Subscribe", empty, )->finished, i >= GS_MAX_SUBSCRIBERS / 2);
   caller = owner;
@@ -145,7 +145,7 @@ int main(void) {
       TEST(cannot_bring_rules),
       TEST(joins_only_jobs_of_its_own_token),
       TEST(answers_only_what_it_was_asked),
-      TEST(onlookers_leave_room_for_the_owner),
+      TEST(read_only_clients_leave_room_for_the_owner),
       TEST(a_stop_may_last_hours_but_silence_may_not),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

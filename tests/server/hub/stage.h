@@ -18,7 +18,7 @@ static GS_VECTOR(gs_call *) calls;
 
 static inline int start(void **state) {
   (void)state;
-  caller = (gs_caller){.role = GS_OWNER};
+  caller = (gs_caller){.role = GS_ROLE_OWNER};
   return gs_hub_create(&hub, &(gs_error){0});
 }
 

@@ -16,13 +16,13 @@ static bool may_go(const gs_target *target) {
   return !target->job || !gs_job_is_live(target->job);
 }
 
-typedef struct census {
+typedef struct tally {
   gs_target *oldest;
   size_t count, bytes;
-} census;
+} tally;
 
-static census count_gone(const gs_hub *hub) {
-  census gone = {0};
+static tally count_gone(const gs_hub *hub) {
+  tally gone = {0};
   GS_EACH (target, hub->targets) {
     if (!may_go(*target)) continue;
     gone.count++;
@@ -33,7 +33,7 @@ static census count_gone(const gs_hub *hub) {
 }
 
 // Adds its name to the list.
-static void forget(gs_target *target, gs_error *names) {
+static void evict(gs_target *target, gs_error *names) {
   if (!gs_target_is_hidden(target)) {
     gs_append_item(names->message, 200, target->shown.name);
     GS_PUBLISH(target->hub, TARGET_REMOVED, .target_removed = target->shown.id);
@@ -42,10 +42,10 @@ static void forget(gs_target *target, gs_error *names) {
   gs_target_destroy(target);
 }
 
-void gs_forget_tick(gs_hub *hub) {
+void gs_eviction_tick(gs_hub *hub) {
   GS_EACH (target, hub->targets) (*target)->absent_ticks = (*target)->link ? 0 : (*target)->absent_ticks + 1;
   gs_error names = {""};
-  for (census gone; (gone = count_gone(hub)).count > 1; forget(gone.oldest, &names))
+  for (tally gone; (gone = count_gone(hub)).count > 1; evict(gone.oldest, &names))
     if (gone.count <= GS_MAX_GONE_TARGETS && gone.bytes <= GS_MAX_GONE_BYTES) break;
   if (*names.message)
     gs_hub_notify(hub, "forgot %s, as at most %d ended targets are kept, with %d MiB of graphs and hits",
@@ -56,7 +56,7 @@ static size_t spare_hit_bytes(const gs_target *target) {
   return target->hits.hits.count > FEWEST_HITS ? target->hits.bytes : 0;
 }
 
-// Takes from the largest hoard of tensors or of hits. Gives the bytes that this frees.
+// Takes from the largest stock of tensors or of hits. Gives the bytes that this frees.
 static size_t trim(gs_hub *hub) {
   gs_target *by_tensors = NULL, *by_hits = NULL;
   GS_EACH (target, hub->targets) {
@@ -71,26 +71,26 @@ static size_t trim(gs_hub *hub) {
     gs_hits_trim(target);
   else
     gs_kept_trim(target);
-  if (!target->ledger.was_trimmed)
+  if (!target->records.was_trimmed)
     gs_hub_notify(hub, "target '%s' loses some of its hits or their tensors, to stay within --disk-budget",
                   target->shown.name);
-  target->ledger.was_trimmed = true;
+  target->records.was_trimmed = true;
   return before - disk_of(target);
 }
 
 // What a target takes on disk is only estimated, so the next save looks again.
-void gs_forget_for_budget(gs_hub *hub, size_t size_bytes) {
-  gs_keeper *keeper = &hub->keeper;
+void gs_eviction_fit_budget(gs_hub *hub, size_t size_bytes) {
+  gs_persistence *persistence = &hub->persistence;
   gs_error names = {""};
-  for (size_t freed = 0, more; freed + keeper->options.budget_bytes < size_bytes; freed += more) {
+  for (size_t freed = 0, more; freed + persistence->options.budget_bytes < size_bytes; freed += more) {
     gs_target *oldest = hub->targets.count > 1 ? count_gone(hub).oldest : NULL;
     more = oldest ? disk_of(oldest) + 1 : trim(hub);
-    if (oldest) forget(oldest, &names);
-    keeper->is_wanted |= more > 0;
+    if (oldest) evict(oldest, &names);
+    persistence->is_wanted |= more > 0;
     if (more) continue;
-    if (!freed && !keeper->has_warned_of_budget) {
+    if (!freed && !persistence->has_warned_of_budget) {
       gs_hub_notify(hub, "the graphs, watches and histories in use need more than --disk-budget, and get it");
-      keeper->has_warned_of_budget = true;
+      persistence->has_warned_of_budget = true;
     }
     break;
   }

@@ -8,9 +8,9 @@
 #include "rpc/kept.h"
 #include "rpc/responses.h"
 
-enum { MAX_RECALLS = 64, MAX_RECALLED_BYTES = 64 << 20, MOST_LISTED = 8 };
+enum { MAX_KEPT_QUERIES = 64, MAX_KEPT_QUERY_BYTES = 64 << 20, MOST_LISTED = 8 };
 
-typedef struct recall {
+typedef struct kept_query {
   gs_store_task task;  // first, so that one pointer serves for both
   gs_hub *hub;
   gs_call *call;      // NULL once it is over
@@ -24,11 +24,11 @@ typedef struct recall {
   gs_responses responses;
   gs_status status;
   gs_error error;
-} recall;
+} kept_query;
 
 // ---- On the store's thread
 
-static gs_status respond(recall *r, gs_pb_kept_tensor *kept, gs_error *err) {
+static gs_status respond(kept_query *r, gs_pb_kept_tensor *kept, gs_error *err) {
   gs_observation seen = {0};
   gs_status status = kept ? gs_kept_decode(kept, &seen.tensor, err) : gs_out_of_memory(err);
   if (status == GS_OK) {
@@ -51,18 +51,18 @@ static gs_status respond_from_record(void *context, gs_record_key key, const voi
 }
 
 static void run(gs_store_task *task, gs_database *database) {
-  recall *r = (recall *)task;
+  kept_query *r = (kept_query *)task;
   r->status = r->unsaved ? respond(r, gs_payload_unpack(r->unsaved, GS_PB_TYPE(kept_tensor), NULL), &r->error)
                          : gs_database_read(database, r->key, respond_from_record, r, &r->error);
 }
 
 // ---- On the hub's
 
-static void release(recall *r) {
+static void release(kept_query *r) {
   r->call = NULL;
   if (r->is_working) return;
-  r->hub->recalls--;
-  r->hub->recalled_bytes -= r->held_bytes;
+  r->hub->kept_queries--;
+  r->hub->kept_query_bytes -= r->held_bytes;
   gs_payload_free(r->unsaved);
   gs_message_free(r->query);
   gs_responses_free(&r->responses);
@@ -76,7 +76,7 @@ static void on_drained(gs_call *call) {
   release(call->context);
 }
 
-static void send_responses(recall *r) {
+static void send_responses(kept_query *r) {
   for (size_t i = 0; i < gs_responses_count(&r->responses); i++) {
     gs_payload *response = gs_responses_get(&r->responses, i);
     gs_pb_tensor_chunk *first = !i && r->query->request_case == GS_QUERY(TENSOR)
@@ -91,8 +91,8 @@ static void send_responses(recall *r) {
   }
 }
 
-void gs_kept_deliver(gs_store_task *task) {
-  recall *r = (recall *)task;
+void gs_kept_query_finish(gs_store_task *task) {
+  kept_query *r = (kept_query *)task;
   r->is_working = false;
   if (r->call && r->status == GS_OK) {
     send_responses(r);
@@ -149,30 +149,30 @@ static gs_status find(gs_target *target, const gs_pb_tensor_ref *ref, const gs_k
   return GS_FAILED_PRECONDITION;
 }
 
-gs_status gs_kept_ask(gs_target *target, gs_call *call, const gs_pb_query *query, gs_error *err) {
+gs_status gs_kept_query_start(gs_target *target, gs_call *call, const gs_pb_query *query, gs_error *err) {
   static const gs_call_handler handler = {.drained = on_drained, .cancelled = on_cancelled};
   gs_hub *hub = target->hub;
   const gs_kept_tensor *tensor;
   GS_TRY(find(target, gs_query_tensor(query), &tensor, err));
   size_t held_bytes = query->request_case == GS_QUERY(TENSOR) && !query->tensor->info_only ? tensor->size : 0;
-  if (hub->recalls >= MAX_RECALLS || held_bytes > MAX_RECALLED_BYTES - hub->recalled_bytes)
+  if (hub->kept_queries >= MAX_KEPT_QUERIES || held_bytes > MAX_KEPT_QUERY_BYTES - hub->kept_query_bytes)
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server reads at most %d kept tensors, or %d MiB, at once",
-                   MAX_RECALLS, MAX_RECALLED_BYTES >> 20);
-  recall *r = malloc(sizeof *r);
+                   MAX_KEPT_QUERIES, MAX_KEPT_QUERY_BYTES >> 20);
+  kept_query *r = malloc(sizeof *r);
   gs_pb_query *copy = gs_message_clone(query, NULL);
   if (!r || !copy) return free(r), gs_message_free(copy), gs_out_of_memory(err);
-  *r = (recall){.task.run = run,
-                .hub = hub,
-                .call = call,
-                .held_bytes = held_bytes,
-                .is_working = true,
-                .key = {target->ledger.owner, GS_RECORD_TENSOR, (int64_t)tensor->number},
-                .unsaved = tensor->unsaved ? gs_payload_copy(tensor->unsaved) : NULL,
-                .query = copy};
-  hub->recalls++;
-  hub->recalled_bytes += held_bytes;
+  *r = (kept_query){.task.run = run,
+                    .hub = hub,
+                    .call = call,
+                    .held_bytes = held_bytes,
+                    .is_working = true,
+                    .key = {target->records.owner, GS_RECORD_TENSOR, (int64_t)tensor->number},
+                    .unsaved = tensor->unsaved ? gs_payload_copy(tensor->unsaved) : NULL,
+                    .query = copy};
+  hub->kept_queries++;
+  hub->kept_query_bytes += held_bytes;
   call->handler = &handler;
   call->context = r;
-  gs_store_submit(hub->keeper.store, &r->task);
+  gs_store_submit(hub->persistence.store, &r->task);
   return GS_OK;
 }
