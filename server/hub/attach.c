@@ -1,30 +1,28 @@
-// The server's end of a target's link.
+#include "hub/attach.h"
+
 #include <string.h>
 
 #include "hub/access.h"
-#include "hub/state.h"
+#include "hub/commands.h"
+#include "hub/control.h"
+#include "hub/events.h"
+#include "hub/hits.h"
+#include "hub/job.h"
+#include "hub/kept.h"
+#include "hub/lifecycle.h"
+#include "hub/pins.h"
+#include "hub/relay.h"
+#include "hub/rule_calls.h"
+#include "hub/rules.h"
+#include "hub/target.h"
+#include "hub/throttle.h"
+#include "hub/unchecked.h"
 
-// A round of the hub takes in only so much of large reports, so that a client's call never waits long.
 enum { ROUND_BYTES = 32 << 10, SMALL_REPORT_BYTES = 1 << 10 };
 enum { SAVE_EVERY_EVENTS = 512, MAX_COMMAND_BACKLOG_BYTES = 64 * GS_CHUNK_BYTES };
 #define LOST_AFTER_NS (15 * GS_NS_PER_S)
 // A host that has vanished never closes its link. A target that was only suspended dials again.
 #define HANG_UP_AFTER_NS (600 * GS_NS_PER_S)
-
-void gs_target_command(gs_target *target, gs_pb_command command) {
-  if (!target->link) return;
-  command.acknowledged = target->acknowledged_event =
-      GS_MAX(target->acknowledged_event, gs_persistence_safe_event(target));
-  command.batch_ms = target->batch_ms;
-  command.crowding = target->crowding = gs_throttle_crowding(target->hub);
-  command.known_stop = target->last_stop;
-  gs_call_send(target->link, &command);
-}
-
-void gs_target_acknowledge(gs_target *target) {
-  if (target->acknowledged_event < gs_persistence_safe_event(target))
-    gs_target_command(target, GS_PB(command, ));
-}
 
 static void set_work(gs_target *target, const gs_pb_work *work) {
   target->needs_publish |= work || target->shown.work;
@@ -164,7 +162,7 @@ static void take_event(gs_target *target, gs_pb_target_event *event) {
   case GS_TARGET_EVENT(REPLY):
     gs_control_take_reply(target, event->reply);
     gs_relay_take_reply(target, event->reply);
-    gs_rules_take_reply(target, event->reply);
+    gs_rule_calls_take_reply(target, event->reply);
     break;
   default:
     gs_unchecked_note(target, "some of what the target reported", "the server is older than the target");

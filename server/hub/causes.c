@@ -1,8 +1,11 @@
-// Finds the cause of a hit: among those that are kept, or else by asking the target.
+#include "hub/causes.h"
+
 #include <inttypes.h>
 #include <math.h>
 
-#include "hub/state.h"
+#include "hub/hits.h"
+#include "hub/names.h"
+#include "hub/relay.h"
 
 typedef struct found_hit {
   gs_target *target;

@@ -1,13 +1,16 @@
-// Calls that tell a target to do something, and wait for the result.
-//
-// A waiter goes through three phases: it has no target yet (a Resume or a Travel may wait for one to
-// attach); it has sent its command; it has the reply, and waits for a stop or the end. Of a job, most
-// commands are orders to all its ranks, which hub/job.h sees through.
+#include "hub/control.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-#include "hub/state.h"
+#include "hub/commands.h"
+#include "hub/hits.h"
+#include "hub/job.h"
+#include "hub/names.h"
+#include "hub/rules.h"
+#include "hub/target.h"
+#include "hub/unchecked.h"
 #include "rpc/graph_message.h"
 
 #define LONGEST_ATTACH_TIMEOUT_S 86400.0
@@ -298,7 +301,7 @@ gs_status gs_detach_target(gs_hub *hub, gs_call *call, const void *message, gs_e
 gs_status gs_recheck(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
   const gs_pb_recheck_request *request = message;
   gs_waiter plan = {.hub = hub, .call = call};
-  if (request->watch_id) GS_TRY(gs_watch_require(hub, request->watch_id, err));
+  if (request->watch_id) GS_TRY(gs_rules_find(hub, &hub->watches, request->watch_id, &(gs_rule **){0}, err));
   GS_TRY(gs_target_select(hub, request->target, &plan.target, err));
   return start_waiting(
       plan, &GS_PB(command, .body_case = GS_COMMAND(RECHECK), .recheck = (gs_pb_recheck_request *)request),

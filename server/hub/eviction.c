@@ -1,7 +1,14 @@
-// Makes room, in memory and on disk. Targets that are gone go first, the oldest first, but never the only
-// one.
+#include "hub/eviction.h"
+
+#include <string.h>
+
 #include "base/text.h"
-#include "hub/state.h"
+#include "hub/events.h"
+#include "hub/hits.h"
+#include "hub/job.h"
+#include "hub/kept.h"
+#include "hub/lifecycle.h"
+#include "hub/records.h"
 
 // A lost target may be back soon, as all are after a restart of the server.
 #define GRACE_NS (60 * GS_NS_PER_S)

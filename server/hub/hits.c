@@ -1,7 +1,9 @@
-// Takes in hits, and lists them.
-#include <string.h>
+#include "hub/hits.h"
 
-#include "hub/state.h"
+#include "hub/events.h"
+#include "hub/rules.h"
+#include "hub/target.h"
+#include "hub/unchecked.h"
 
 enum {
   HITS_KEPT_IN_ALL = 200000,
@@ -180,15 +182,4 @@ gs_pb_hit **gs_hits_recent(gs_hub *hub, size_t *out_count) {
   }
   if (list) qsort(list, *out_count, sizeof *list, compare_ids);
   return list;
-}
-
-gs_status gs_list_hits(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
-  const gs_pb_list_hits_request *request = message;
-  gs_target *target;
-  GS_TRY(gs_target_select(hub, request->target, &target, err));
-  const gs_job *job = gs_job_selected(target, request->target);
-  gs_pb_hit_list list = gs_hits_after(job ? job->ranks.items : &target, job ? job->ranks.count : 1,
-                                      request->after_id, request->limit);
-  list.target = job ? job->id : target->shown.id;
-  return gs_hub_reply(hub, call, &list, err);
 }

@@ -1,8 +1,24 @@
-// Finds the handler for a call.
+// Finds the handler for a call, and gives each module its tick.
+#include "hub/hub.h"
+
 #include <stdio.h>
 #include <string.h>
 
-#include "hub/state.h"
+#include "hub/attach.h"
+#include "hub/causes.h"
+#include "hub/control.h"
+#include "hub/events.h"
+#include "hub/eviction.h"
+#include "hub/lifecycle.h"
+#include "hub/pins.h"
+#include "hub/queries.h"
+#include "hub/relay.h"
+#include "hub/rule_calls.h"
+#include "hub/rules.h"
+#include "hub/saver.h"
+#include "hub/subscriptions.h"
+#include "hub/target.h"
+#include "hub/throttle.h"
 
 typedef struct method {
   const char *name;
@@ -105,7 +121,7 @@ void gs_hub_accept(gs_hub *hub, gs_call *call, const char *path) {
 
 bool gs_hub_dispatch(gs_hub *hub) {
   bool has_more = gs_attach_end_round(hub);
-  gs_persistence_dispatch(hub);
+  gs_saver_dispatch(hub);
   return has_more;
 }
 
@@ -114,11 +130,12 @@ void gs_hub_tick(gs_hub *hub, int64_t now_ns) {
   gs_attach_tick(hub);
   gs_control_poll_waiters(hub);
   gs_targets_tick(hub);
+  gs_rule_calls_tick(hub);
   gs_rules_tick(hub);
   gs_eviction_tick(hub);
   gs_throttle_tick(hub);
-  gs_events_tick(hub);
-  gs_persistence_tick(hub);
+  gs_subscriptions_tick(hub);
+  gs_saver_tick(hub);
   gs_arena_free(&hub->scratch);
 }
 
@@ -134,7 +151,7 @@ void gs_hub_set_warn_callback(gs_hub *hub, void (*warn)(const char *text)) { hub
 
 void gs_hub_destroy(gs_hub *hub) {
   if (!hub) return;
-  gs_persistence_close(hub);
+  gs_saver_close(hub);
   while (hub->targets.count) gs_target_destroy(hub->targets.items[0]);
   gs_rules_free(hub);
   gs_vector_free(&hub->targets);

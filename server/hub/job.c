@@ -1,6 +1,10 @@
+#include "hub/job.h"
+
 #include <string.h>
 
-#include "hub/state.h"
+#include "hub/commands.h"
+#include "hub/hits.h"
+#include "hub/target.h"
 
 // Only some collectives are counted, so a rank that is slow to stop may be waiting in one of the others.
 #define MAKE_WAY_AFTER_NS (3 * GS_NS_PER_S)

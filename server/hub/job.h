@@ -1,39 +1,11 @@
-// The ranks of one job, which stop and go on together. Private to server/hub.
+// The ranks of one job, which stop and go on together.
 //
 // A job has a standing order. Whenever a rank reports, and at every tick, gs_job_reconcile tells each rank
 // whatever it takes to bring it into line, so commands and stops may cross in any way.
 #ifndef GS_HUB_JOB_H
 #define GS_HUB_JOB_H
 
-#include "base/vector.h"
-#include "rpc/messages.h"
-
-typedef struct gs_target gs_target;
-
-// What a job knows of one of its ranks.
-typedef struct gs_rank {
-  gs_pb_member shown;
-  uint64_t collectives;
-  uint64_t last_order;  // the number of the last order to go that it was told of
-  enum {
-    GS_TOLD_NOTHING,  // since its last stop
-    GS_TOLD_TO_GO,
-    GS_TOLD_TO_JOIN,
-    GS_TOLD_TO_MAKE_WAY,  // to run until the ranks that were told to go have stopped
-    GS_TOLD_TO_PAUSE,
-    GS_TOLD_TO_TRAVEL,  // or to write; it stops again by itself
-  } told;
-} gs_rank;
-
-typedef struct gs_job {
-  char *id, *name;
-  GS_VECTOR(gs_target *) ranks;  // by rising rank
-  enum { GS_JOB_IDLE, GS_JOB_HOLD, GS_JOB_GO, GS_JOB_STEP } order;
-  uint64_t orders_to_go, halts;    // so far
-  int64_t until_step;              // with GS_JOB_GO
-  int64_t since_ns;                // when it was halted, or a rank began to be in the way
-  gs_target *halted_by, *stepped;  // whose stop halted it, while that lasts; who was last stepped
-} gs_job;
+#include "hub/state.h"
 
 // The job is made for its first rank, and goes with its last. A target without a Member has none.
 // `id` is that of the job that it was in under an earlier server, or NULL.

@@ -1,6 +1,9 @@
+#include "hub/kept.h"
+
 #include <string.h>
 
-#include "hub/state.h"
+#include "hub/persistence.h"
+#include "hub/target.h"
 
 enum {
   KEPT_IN_ALL = 65536,

@@ -1,10 +1,12 @@
-// Answers a query about a target that is gone, from the tensors that were kept of its hits.
+#include "hub/kept_query.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "debug/match.h"
-#include "hub/state.h"
+#include "hub/persistence.h"
+#include "hub/target.h"
 #include "rpc/kept.h"
 #include "rpc/responses.h"
 

@@ -1,10 +1,12 @@
-// What targets are called, and which one a request means.
+#include "hub/names.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/map.h"
 #include "base/text.h"
-#include "hub/state.h"
+#include "hub/job.h"
+#include "hub/target.h"
 
 // The ranks of a job go by its name as well as by their own.
 static const char *family_name(const gs_target *target) {

@@ -1,10 +1,16 @@
-// Pinned tensors. A pin belongs to one target, and its history lasts as long as that is remembered.
+#include "hub/pins.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "debug/match.h"
+#include "hub/commands.h"
+#include "hub/events.h"
 #include "hub/history.h"
-#include "hub/state.h"
+#include "hub/names.h"
+#include "hub/persistence.h"
+#include "hub/target.h"
+#include "hub/unchecked.h"
 #include "rpc/rule.h"
 
 enum { MAX_PINS_PER_TARGET = 64, DEFAULT_POINTS = 1000 };

@@ -1,7 +1,15 @@
-// The hub's state as records, and back.
-#include <string.h>
+#include "hub/records.h"
 
-#include "hub/state.h"
+#include "hub/events.h"
+#include "hub/hits.h"
+#include "hub/kept.h"
+#include "hub/lifecycle.h"
+#include "hub/names.h"
+#include "hub/persistence.h"
+#include "hub/pins.h"
+#include "hub/rules.h"
+#include "hub/target.h"
+#include "hub/unchecked.h"
 
 // ---- Collecting
 

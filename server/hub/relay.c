@@ -1,8 +1,11 @@
-// Passes a client's query to a target, and the answer back without reading or copying it. The next
-// response is read only when the client has taken the last, so a slow client slows its own stream alone.
+#include "hub/relay.h"
+
 #include <unistd.h>
 
-#include "hub/state.h"
+#include "hub/commands.h"
+#include "hub/kept_query.h"
+#include "hub/names.h"
+#include "hub/target.h"
 #include "rpc/responses.h"
 
 enum { MAX_RELAYS_PER_TARGET = 64 };

@@ -1,41 +1,15 @@
-// Watches and breakpoints. They belong to the server, and every connected target is told of each change.
+#include "hub/rules.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "debug/match.h"
-#include "debug/presets.h"
-#include "hub/state.h"
+#include "hub/commands.h"
+#include "hub/events.h"
+#include "hub/persistence.h"
+#include "hub/target.h"
+#include "hub/unchecked.h"
 #include "rpc/rule.h"
-
-// One of `watch` and `breakpoint` is set, as `wire` has it.
-typedef struct gs_rule {
-  uint64_t id;
-  gs_pb_rule wire;  // it borrows the message below
-  union {
-    gs_pb_watch shown_watch;
-    gs_pb_breakpoint shown_breakpoint;
-  };
-  gs_watch *watch;
-  gs_breakpoint *breakpoint;
-  char *warning;
-  bool changed;               // since clients were last told
-  bool is_saved, has_record;  // as it is now; in any form
-  bool is_inherited;          // from an earlier server, and not added or changed since
-  bool has_matched;           // in any target, under this server
-  uint64_t since;             // the event that told of it in this form; 0 if it is an earlier server's
-} gs_rule;
-
-// A call that has put a rule, and waits until the live targets have said whether they could install it.
-typedef struct gs_confirmation {
-  gs_hub *hub;
-  gs_call *call;
-  const gs_rules *rules;
-  uint64_t rule, command;
-  size_t replies_left;
-  int64_t deadline_ns;
-} gs_confirmation;
-
-#define CONFIRM_TIMEOUT_NS GS_NS_PER_S
 
 static void free_rule(gs_rule *rule) {
   if (!rule) return;
@@ -116,6 +90,16 @@ static void match(const gs_hub *hub, gs_rule *rule, const gs_graph *const *graph
   rule->changed = true;
 }
 
+size_t gs_rules_try_watch(gs_hub *hub, const gs_pb_watch *request, gs_watch *watch, gs_error *out_warning) {
+  size_t graph_count;
+  const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
+  gs_rule trial = {.watch = watch,
+                   .wire = GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = (gs_pb_watch *)request)};
+  size_t matches = count_matches(&trial, graphs, graph_count, out_warning);
+  warn_of_targets(hub, &trial, out_warning);
+  return matches;
+}
+
 static void publish(gs_hub *hub, gs_rule *rule) {
   rule->changed = false;
   if (rule->watch)
@@ -149,16 +133,11 @@ static gs_rule **find(const gs_rules *rules, uint64_t id) {
   return rules->count ? bsearch(&id, rules->items, rules->count, sizeof *rules->items, compare_id) : NULL;
 }
 
-static gs_status require(const gs_hub *hub, const gs_rules *rules, uint64_t id, gs_rule ***out_place,
-                         gs_error *err) {
+gs_status gs_rules_find(const gs_hub *hub, const gs_rules *rules, uint64_t id, gs_rule ***out_place,
+                        gs_error *err) {
   if ((*out_place = find(rules, id))) return GS_OK;
   return gs_fail(err, GS_NOT_FOUND, "there is no %s %" PRIu64,
                  rules == &hub->watches ? "watch" : "breakpoint", id);
-}
-
-gs_status gs_watch_require(const gs_hub *hub, uint64_t id, gs_error *err) {
-  gs_rule **place;
-  return require(hub, &hub->watches, id, &place, err);
 }
 
 static gs_record_kind record_kind_of(const gs_rule *rule) {
@@ -173,9 +152,8 @@ static gs_rule **find_inherited(const gs_rules *rules, const gs_rule *wanted) {
   return NULL;
 }
 
-// Replaces the rule at `place`, or adds one if that is NULL.
-static gs_status put(gs_hub *hub, const gs_pb_rule *given, gs_rule **place, gs_confirmation *confirmation,
-                     gs_rule **out_rule, gs_error *err) {
+gs_status gs_rules_put(gs_hub *hub, const gs_pb_rule *given, gs_rule **place, gs_confirmation *confirmation,
+                       gs_rule **out_rule, gs_error *err) {
   bool is_watch = given->sort_case == GS_RULE(WATCH);
   gs_rules *rules = is_watch ? &hub->watches : &hub->breakpoints;
   if (!place && rules->count >= GS_MAX_RULES)
@@ -205,10 +183,7 @@ static gs_status put(gs_hub *hub, const gs_pb_rule *given, gs_rule **place, gs_c
   return GS_OK;
 }
 
-static gs_status remove_rule(gs_hub *hub, gs_call *call, gs_rules *rules, const gs_pb_id_request *request,
-                             gs_error *err) {
-  gs_rule **place;
-  GS_TRY(require(hub, rules, request->id, &place, err));
+void gs_rules_remove(gs_hub *hub, gs_rules *rules, gs_rule **place) {
   gs_rule *rule = *place;
   gs_vector_remove(rules, (size_t)(place - rules->items));
   tell_targets(hub, rule, true, NULL);
@@ -218,7 +193,6 @@ static gs_status remove_rule(gs_hub *hub, gs_call *call, gs_rules *rules, const 
     GS_PUBLISH(hub, BREAKPOINT_REMOVED, .breakpoint_removed = rule->id);
   if (rule->has_record) gs_persistence_erase(hub, NULL, record_kind_of(rule), rule->id, rule->id);
   free_rule(rule);
-  return gs_persistence_reply(hub, call, &GS_PB(empty, ), err);
 }
 
 // Visits the watches, then the breakpoints.
@@ -228,8 +202,7 @@ static gs_rule *rule_at(const gs_hub *hub, size_t index) {
   return index < hub->breakpoints.count ? hub->breakpoints.items[index] : NULL;
 }
 
-// Deferred until it is needed, since targets come and go by the hundred.
-static void rematch(gs_hub *hub) {
+void gs_rules_rematch(gs_hub *hub) {
   if (!hub->matches_are_stale) return;
   hub->matches_are_stale = false;
   size_t graph_count;
@@ -239,7 +212,7 @@ static void rematch(gs_hub *hub) {
 }
 
 static void *describe(gs_hub *hub, const gs_rules *rules, size_t *out_count) {
-  rematch(hub);
+  gs_rules_rematch(hub);
   void **list = GS_ARENA_NEW(&hub->scratch, void *, rules->count);
   *out_count = list ? rules->count : 0;
   for (size_t i = 0; i < *out_count; i++) list[i] = &rules->items[i]->shown_watch;  // or the breakpoint
@@ -271,7 +244,7 @@ void gs_rules_adopt(gs_target *target, const gs_pb_hello *hello) {
     gs_rule *rule;
     for (size_t k = 0; !known && (rule = rule_at(hub, k)); k++) known = gs_rule_equal(&rule->wire, offered);
     gs_error why = {"the server is a new one, and takes no rules from a target with a token for targets"};
-    if (!known && (target->is_confined || put(hub, offered, NULL, NULL, &rule, &why) != GS_OK))
+    if (!known && (target->is_confined || gs_rules_put(hub, offered, NULL, NULL, &rule, &why) != GS_OK))
       note_unchecked(target, offered, why.message);
   }
 }
@@ -311,77 +284,8 @@ void gs_rules_note_idle(gs_target *target) {
   }
 }
 
-// ---- Answering whoever has put a rule
-
-static const void *shown_of(const gs_rule *rule) { return &rule->shown_watch; }  // or the breakpoint
-
-static void forget_confirmation(gs_confirmation *c) {
-  GS_REMOVE_ITEM(&c->hub->confirmations, c);
-  free(c);
-}
-
-static void on_cancelled(gs_call *call) { forget_confirmation(call->context); }
-
-static void conclude(gs_confirmation *c) {
-  gs_rule **place;
-  gs_error err;
-  rematch(c->hub);
-  gs_status status = require(c->hub, c->rules, c->rule, &place, &err);
-  if (status == GS_OK) status = gs_persistence_reply(c->hub, c->call, shown_of(*place), &err);
-  if (status != GS_OK) gs_call_finish(c->call, status, err.message);
-  forget_confirmation(c);
-}
-
-void gs_rules_take_reply(gs_target *target, const gs_pb_reply *reply) {
-  GS_EACH (place, target->hub->confirmations) {
-    if ((*place)->command != reply->command) continue;
-    if (!--(*place)->replies_left) conclude(*place);
-    return;
-  }
-}
-
-static gs_status put_and_reply(gs_hub *hub, gs_call *call, const gs_pb_rule *given, gs_rule **place,
-                               bool confirm, gs_error *err) {
-  static const gs_call_handler handler = {.cancelled = on_cancelled};
-  if (confirm && hub->confirmations.count >= GS_MAX_WAITING_CALLS)
-    return gs_fail(err, GS_RESOURCE_EXHAUSTED, "%d calls are already waiting for targets",
-                   GS_MAX_WAITING_CALLS);
-  gs_confirmation *c = confirm ? malloc(sizeof *c) : NULL;
-  if (confirm && (!c || !gs_vector_reserve(&hub->confirmations, 1))) return free(c), gs_out_of_memory(err);
-  if (c)
-    *c = (gs_confirmation){hub, call, .command = ++hub->last_command,
-                           .deadline_ns = hub->now_ns + CONFIRM_TIMEOUT_NS};
-  gs_rule *rule;
-  gs_status status = put(hub, given, place, c, &rule, err);
-  if (status != GS_OK || !c || !c->replies_left) {
-    free(c);
-    return status != GS_OK ? status : gs_persistence_reply(hub, call, shown_of(rule), err);
-  }
-  c->rules = rule->watch ? &hub->watches : &hub->breakpoints;
-  c->rule = rule->id;
-  hub->confirmations.items[hub->confirmations.count++] = c;
-  call->handler = &handler;
-  call->context = c;
-  return GS_OK;
-}
-
-static gs_status put_watch(gs_hub *hub, gs_call *call, const gs_pb_watch *watch, gs_rule **place,
-                           gs_error *err) {
-  gs_pb_rule given = GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = (gs_pb_watch *)watch);
-  return put_and_reply(hub, call, &given, place, watch->confirm, err);
-}
-
-static gs_status put_breakpoint(gs_hub *hub, gs_call *call, const gs_pb_breakpoint *breakpoint,
-                                gs_rule **place, gs_error *err) {
-  gs_pb_rule given =
-      GS_PB(rule, .sort_case = GS_RULE(BREAKPOINT), .breakpoint = (gs_pb_breakpoint *)breakpoint);
-  return put_and_reply(hub, call, &given, place, breakpoint->confirm, err);
-}
-
 void gs_rules_tick(gs_hub *hub) {
-  while (hub->confirmations.count && hub->confirmations.items[0]->deadline_ns <= hub->now_ns)
-    conclude(hub->confirmations.items[0]);
-  rematch(hub);
+  gs_rules_rematch(hub);
   gs_rule *rule;
   for (size_t i = 0; (rule = rule_at(hub, i)); i++)
     if (rule->changed) publish(hub, rule);
@@ -423,78 +327,4 @@ void gs_rules_free(gs_hub *hub) {
   for (size_t i = 0; (rule = rule_at(hub, i)); i++) free_rule(rule);
   gs_vector_free(&hub->watches);
   gs_vector_free(&hub->breakpoints);
-}
-
-gs_status gs_add_watch(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
-  return put_watch(hub, call, message, NULL, err);
-}
-
-gs_status gs_update_watch(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
-  const gs_pb_watch *watch = message;
-  gs_rule **place;
-  GS_TRY(require(hub, &hub->watches, watch->id, &place, err));
-  return put_watch(hub, call, watch, place, err);
-}
-
-gs_status gs_remove_watch(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
-  return remove_rule(hub, call, &hub->watches, message, err);
-}
-
-gs_status gs_list_watches(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
-  (void)message;
-  gs_pb_watch_list list = GS_PB(watch_list, );
-  list.watches = gs_watches_describe(hub, &list.n_watches);
-  return gs_hub_reply(hub, call, &list, err);
-}
-
-gs_status gs_check_watch(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
-  const gs_pb_watch *request = message;
-  gs_watch *watch;
-  gs_span where = {0};
-  gs_error said = {""};
-  if (gs_watch_parse(request->text, &watch, &where, &said) != GS_OK)
-    return gs_call_reply(call,
-                         &GS_PB(watch_check, .error = said.message, .error_offset = (uint32_t)where.offset,
-                                .error_length = (uint32_t)where.length));
-  size_t graph_count;
-  const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
-  gs_rule trial = {.watch = watch,
-                   .wire = GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = (gs_pb_watch *)request)};
-  size_t matches = count_matches(&trial, graphs, graph_count, &said);
-  warn_of_targets(hub, &trial, &said);
-  gs_watch_destroy(watch);
-  return gs_hub_reply(hub, call, &GS_PB(watch_check, .matches = matches, .warning = said.message), err);
-}
-
-gs_status gs_list_presets(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
-  (void)message;
-  gs_pb_preset **list = gs_message_list(GS_PB_TYPE(preset), gs_preset_count, &hub->scratch);
-  for (size_t i = 0; list && i < gs_preset_count; i++) {
-    const gs_preset *p = &gs_presets[i];
-    *list[i] = GS_PB(preset, .name = (char *)p->name, .title = (char *)p->title, .text = (char *)p->text,
-                     .advice = (char *)p->advice, .recommended = p->recommended);
-  }
-  return gs_hub_reply(hub, call, &GS_PB(preset_list, .n_presets = gs_preset_count, .presets = list), err);
-}
-
-gs_status gs_add_breakpoint(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
-  return put_breakpoint(hub, call, message, NULL, err);
-}
-
-gs_status gs_update_breakpoint(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
-  const gs_pb_breakpoint *breakpoint = message;
-  gs_rule **place;
-  GS_TRY(require(hub, &hub->breakpoints, breakpoint->id, &place, err));
-  return put_breakpoint(hub, call, breakpoint, place, err);
-}
-
-gs_status gs_remove_breakpoint(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
-  return remove_rule(hub, call, &hub->breakpoints, message, err);
-}
-
-gs_status gs_list_breakpoints(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
-  (void)message;
-  gs_pb_breakpoint_list list = GS_PB(breakpoint_list, );
-  list.breakpoints = gs_breakpoints_describe(hub, &list.n_breakpoints);
-  return gs_hub_reply(hub, call, &list, err);
 }

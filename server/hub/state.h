@@ -1,16 +1,96 @@
-// What the parts of the hub share. Private to server/hub.
+// The hub's data: the hub itself, its targets and their jobs. Private to server/hub, as are all its headers
+// but hub.h, access.h and embed.h. Each module has a header of its own, and calls only those above it here:
+//
+//   history, hit_log, timeline, pages   bounded lists, which know nothing of the hub
+//   events, persistence, commands       the three ways out: to clients, to the disk and to targets
+//   target, unchecked, throttle, kept   what is known of one target
+//   rules, rule_calls, hits             watches and breakpoints, and what they find
+//   job, names                          ranks that act as one; which target a request means
+//   control, pins, queries,             the clients' calls about a target
+//     kept_query, relay, causes
+//   lifecycle, attach                   a target's states, and the link that drives them
+//   subscriptions, records,             all of it at once: as a snapshot, and on disk
+//     eviction, saver
+//   hub                                 the table of methods, and the tick
+//
+// 1. One thread does everything, and nothing waits: a call that cannot be answered yet is put in a list.
+// 2. A list of messages that a function gives lies in `scratch`, and is empty if that has failed.
 #ifndef GS_HUB_STATE_H
 #define GS_HUB_STATE_H
 
 #include "graph/graph.h"
 #include "hub/hit_log.h"
 #include "hub/hub.h"
-#include "hub/job.h"
-#include "hub/kept.h"
 #include "hub/limits.h"
 #include "hub/timeline.h"
 #include "rpc/address.h"
 #include "rpc/unchecked_set.h"
+#include "store/store.h"
+
+typedef struct gs_target gs_target;
+
+// What a job knows of one of its ranks.
+typedef struct gs_rank {
+  gs_pb_member shown;
+  uint64_t collectives;
+  uint64_t last_order;  // the number of the last order to go that it was told of
+  enum {
+    GS_TOLD_NOTHING,  // since its last stop
+    GS_TOLD_TO_GO,
+    GS_TOLD_TO_JOIN,
+    GS_TOLD_TO_MAKE_WAY,  // to run until the ranks that were told to go have stopped
+    GS_TOLD_TO_PAUSE,
+    GS_TOLD_TO_TRAVEL,  // or to write; it stops again by itself
+  } told;
+} gs_rank;
+
+typedef struct gs_job {
+  char *id, *name;
+  GS_VECTOR(gs_target *) ranks;  // by rising rank
+  enum { GS_JOB_IDLE, GS_JOB_HOLD, GS_JOB_GO, GS_JOB_STEP } order;
+  uint64_t orders_to_go, halts;    // so far
+  int64_t until_step;              // with GS_JOB_GO
+  int64_t since_ns;                // when it was halted, or a rank began to be in the way
+  gs_target *halted_by, *stepped;  // whose stop halted it, while that lasts; who was last stepped
+} gs_job;
+
+typedef struct gs_kept_tensor {
+  uint64_t number;
+  const char *root;  // the target's own string
+  char *name;
+  int64_t step;
+  size_t size;
+  gs_payload *unsaved;  // its record, until that is on disk
+  bool is_collected;
+} gs_kept_tensor;
+
+// Zero it to start.
+typedef struct gs_kept {
+  GS_VECTOR(gs_kept_tensor) tensors;  // oldest first
+  size_t bytes;
+} gs_kept;
+
+typedef struct gs_persistence {
+  gs_persistence_options options;
+  gs_store *store;  // NULL if nothing is kept
+  gs_batch batch;   // the next one; until it is collected, it has only erasures
+  uint64_t starts, saves_begun;
+  uint64_t last_watch, last_breakpoint;  // as they are stored
+  int64_t last_owner;
+  int64_t began_ns;  // the latest save
+  bool is_saving;
+  bool is_wanted;  // a save, as soon as may be
+  bool has_given_up, has_warned_of_dropping, has_warned_of_budget;
+  GS_VECTOR(struct gs_deferred_reply *) deferred_replies;
+} gs_persistence;
+
+// What the saver knows of a target.
+typedef struct gs_target_records {
+  int64_t owner;                         // of its records; 0 until it has some
+  uint64_t saving_event, durable_event;  // the last in the batch under way, and on disk
+  bool changed;
+  bool was_trimmed;  // and the user was told
+} gs_target_records;
 
 typedef struct gs_target_root {
   gs_graph *graph;
@@ -43,8 +123,8 @@ struct gs_target {
   bool needs_publish;  // since clients were last told
 
   gs_unchecked_set unchecked;
-  size_t unchecked_offered,
-      unchecked_told;  // the first so many were in an Outcome; in one to an earlier command
+  size_t unchecked_offered;  // the first so many have been in an Outcome
+  size_t unchecked_told;     // and so many in that of a command before the latest
 
   gs_hit_log hits;
   uint64_t hits_dropped_there;
@@ -117,8 +197,6 @@ static inline int gs_limit_for(const gs_call *call, int limit) {
   return call->caller.role == GS_ROLE_READ_ONLY ? limit / 2 : limit;
 }
 
-// ---- targets.c
-
 static inline bool gs_target_is_live(const gs_target *target) {
   return target->shown.state == GS_STATE(RUNNING) || target->shown.state == GS_STATE(STOPPED);
 }
@@ -131,160 +209,6 @@ static inline bool gs_target_is_hidden(const gs_target *target) {
 static inline bool gs_target_answers(const gs_target *target) {
   return gs_target_is_live(target) || (target->is_archive && target->shown.end);
 }
-
-gs_target *gs_target_by_id(const gs_hub *hub, const char *id);
-// `job_id` is as for gs_job_add_rank.
-gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *hello, const char *job_id, gs_target **out_target,
-                           gs_error *err);
-void gs_target_root_free(gs_target_root *root);
-gs_status gs_target_take_graph_part(gs_target *target, const gs_pb_graph_part *part, gs_error *err);
-// The target's own copy of the name, by whose address timelines tell roots apart. NULL if it has no such
-// root.
-char *gs_target_root_name(const gs_target *target, const char *name);
-void gs_target_destroy(gs_target *target);
-void gs_target_set_state(gs_target *target, Graphstep__V1__Target__State state);
-void gs_target_set_connected(gs_target *target, bool connected);
-void gs_target_publish(gs_target *target);
-void gs_targets_tick(gs_hub *hub);
-
-gs_status gs_target_require_live(const gs_target *target, gs_error *err);
-
-// Lists like these two lie in the scratch arena, and are empty if that fails.
-gs_pb_target **gs_targets_describe(gs_hub *hub, size_t *out_count);
-const gs_graph **gs_targets_graphs(gs_hub *hub, const gs_target *only,
-                                   size_t *out_count);  // NULL: all that answer
-
-gs_handler gs_list_targets, gs_get_target, gs_get_graph, gs_get_timeline;
-
-// ---- unchecked.c
-
-void gs_unchecked_take(gs_target *target, const gs_pb_unchecked *unchecked);
-void gs_unchecked_note(gs_target *target, const char *what, const char *reason);  // of the server's own
-void gs_unchecked_show(gs_target *target);  // after its end has been set
-gs_pb_unchecked **gs_unchecked_describe(gs_target *const *targets, size_t target_count, bool only_news,
-                                        size_t *out_count);
-
-// ---- names.c
-
-// Gives the target, or its job, a name that no other has.
-void gs_target_claim_name(gs_target *target);
-void gs_target_restore_name(gs_target *target, const char *name);
-
-// By the name or id of a target or job; with "", the only live one, else the last that ended. A job gives
-// its leading rank. GS_NOT_FOUND if there is none.
-gs_status gs_target_select(const gs_hub *hub, const char *name, gs_target **out_target, gs_error *err);
-
-// The job of a selected target, unless `name` asked for that rank alone.
-gs_job *gs_job_selected(const gs_target *target, const char *name);
-
-// ---- attach.c
-
-void gs_attach_accept(gs_hub *hub, gs_call *call);
-void gs_attach_tick(gs_hub *hub);
-bool gs_attach_end_round(gs_hub *hub);  // true if reports are still waiting
-
-// Fills in the acknowledgement and the known stop. Does nothing if the target is not connected.
-void gs_target_command(gs_target *target, gs_pb_command command);
-void gs_target_acknowledge(gs_target *target);  // if there is more to acknowledge
-
-// ---- control.c
-
-static inline bool gs_command_is_travel(const gs_pb_command *command) {
-  return command->body_case == GS_COMMAND(TRAVEL) || command->body_case == GS_COMMAND(WRITE);
-}
-
-// Answers the calls that were waiting for what has just happened.
-void gs_control_poll_waiters(gs_hub *hub);
-void gs_control_take_reply(gs_target *target, const gs_pb_reply *reply);
-gs_handler gs_resume_target, gs_pause_target, gs_kill_target, gs_detach_target, gs_recheck;
-gs_handler gs_travel_target, gs_write_tensor;
-
-// ---- rules.c
-
-gs_pb_watch **gs_watches_describe(gs_hub *hub, size_t *out_count);
-gs_pb_breakpoint **gs_breakpoints_describe(gs_hub *hub, size_t *out_count);
-gs_status gs_watch_require(const gs_hub *hub, uint64_t id, gs_error *err);
-void gs_rules_count_hit(gs_hub *hub, gs_pb_hit *hit);
-void gs_rules_adopt(gs_target *target, const gs_pb_hello *hello);
-void gs_rules_add_to_welcome(gs_target *target, const gs_pb_hello *hello, gs_pb_welcome *welcome);
-void gs_rules_take_reply(gs_target *target, const gs_pb_reply *reply);
-void gs_rules_note_idle(gs_target *target);
-void gs_rules_collect(gs_hub *hub);
-gs_status gs_rules_restore(gs_hub *hub, const gs_pb_rule *stored, gs_error *err);
-void gs_rules_tick(gs_hub *hub);
-void gs_rules_free(gs_hub *hub);
-gs_handler gs_add_watch, gs_update_watch, gs_remove_watch, gs_list_watches, gs_check_watch, gs_list_presets;
-gs_handler gs_add_breakpoint, gs_update_breakpoint, gs_remove_breakpoint, gs_list_breakpoints;
-
-// ---- hits.c
-
-typedef struct gs_hit_ref {
-  gs_target *target;  // NULL if there is no such hit
-  size_t at;          // in its log
-} gs_hit_ref;
-
-// The hit with which the job's latest fault began.
-gs_hit_ref gs_hits_first_bad(const gs_job *job);
-
-void gs_hits_trim(gs_target *target);
-void gs_hits_show_counts(gs_target *target);
-void gs_hits_count_missed(gs_target *target, uint64_t acknowledged);
-void gs_hits_record(gs_target *target, gs_pb_hit *hit, bool stops);
-gs_pb_hit_list gs_hits_after(gs_target *const *targets, size_t target_count, uint64_t after_id, size_t limit);
-gs_pb_hit **gs_hits_stopping(gs_target *target, size_t *out_count);
-gs_pb_hit **gs_hits_recent(gs_hub *hub, size_t *out_count);
-gs_handler gs_list_hits;
-
-// ---- causes.c
-
-gs_handler gs_why, gs_extract;
-
-// ---- pins.c
-
-gs_pb_pin **gs_pins_describe(gs_hub *hub, const gs_target *only, size_t *out_count);  // NULL: all
-void gs_pins_take_sample(gs_target *target, const gs_pb_sample *sample);
-void gs_pins_adopt(gs_target *target, const gs_pb_hello *hello);
-void gs_pins_add_to_welcome(gs_target *target, gs_pb_welcome *welcome);
-void gs_pins_rewind(gs_target *target, int64_t step);
-void gs_pins_forget_future(gs_target *target);
-void gs_pins_forget(gs_target *target);
-void gs_pins_collect(gs_hub *hub);
-gs_status gs_pins_restore(gs_target *target, const gs_pb_stored_pin *stored, gs_error *err);
-gs_status gs_pins_restore_page(gs_target *target, uint64_t pin, const gs_pb_history *page, gs_error *err);
-gs_handler gs_add_pin, gs_remove_pin, gs_list_pins, gs_get_history;
-
-// ---- relay.c
-
-void gs_relay_accept(gs_hub *hub, gs_call *call);
-void gs_relay_take_reply(gs_target *target, const gs_pb_reply *reply);
-gs_status gs_relay_ask(gs_hub *hub, gs_call *call, const char *target_name, gs_pb_query query, gs_error *err);
-void gs_relay_abandon(gs_target *target);
-gs_handler gs_read_tensor, gs_read_tile, gs_read_histogram, gs_find_nonfinite, gs_survey_root;
-gs_handler gs_search_past, gs_study_precision, gs_study_diff;
-
-// ---- eviction.c
-
-void gs_eviction_tick(gs_hub *hub);
-void gs_eviction_fit_budget(gs_hub *hub, size_t size_bytes);
-
-// ---- throttle.c
-
-// `hits` counts the repeats that were folded into the events.
-void gs_throttle_take_report(gs_target *target, uint64_t events, uint64_t hits);
-void gs_throttle_tick(gs_hub *hub);
-uint32_t gs_throttle_crowding(const gs_hub *hub);
-
-// ---- events.c
-
-// For a hit that may be withheld when there are too many. Clients then soon get a snapshot.
-void gs_hub_offer_hit(gs_hub *hub, gs_pb_hit *hit);
-void gs_hub_remember_notice(gs_hub *hub, const gs_pb_notice *notice);
-void gs_events_tick(gs_hub *hub);
-void gs_events_free(gs_hub *hub);
-void gs_hub_publish(gs_hub *hub, gs_pb_event event);
-#define GS_PUBLISH(hub, NAME, ...) \
-  gs_hub_publish((hub), GS_PB(event, .body_case = GS_EVENT(NAME), __VA_ARGS__))
-gs_handler gs_subscribe;
 
 // Takes a pointer out of a vector that holds it once.
 #define GS_REMOVE_ITEM(vector, item)                  \

@@ -1,15 +1,8 @@
-// Past the limit on hits per second, targets are told to fold their repeats, and to report less often the
-// more they have to say. No hit goes uncounted, and no target is slowed.
-#include "hub/state.h"
+#include "hub/throttle.h"
 
-enum { TICK_MS = GS_HUB_TICK_NS / 1000000, LONGEST_BATCH_MS = 10000, TARGETS_PER_SHARE = 4 };
+#include "hub/commands.h"
 
-// A power of two, so that it seldom changes.
-uint32_t gs_throttle_crowding(const gs_hub *hub) {
-  uint32_t crowding = 1;
-  while (2 * (size_t)crowding * TARGETS_PER_SHARE <= hub->connected_targets) crowding *= 2;
-  return crowding;
-}
+enum { TICK_MS = GS_HUB_TICK_NS / 1000000, LONGEST_BATCH_MS = 10000 };
 
 void gs_throttle_take_report(gs_target *target, uint64_t events, uint64_t hits) {
   gs_throttle *throttle = &target->hub->throttle;
@@ -32,7 +25,7 @@ void gs_throttle_tick(gs_hub *hub) {
   throttle->level -= GS_MIN(throttle->level, GS_MAX_HITS_PER_S * TICK_MS / 1000);
   throttle->is_on &= throttle->level > 0;
   throttle->sharers = 0;
-  uint32_t crowding = gs_throttle_crowding(hub);
+  uint32_t crowding = gs_hub_crowding(hub);
   GS_EACH (place, hub->targets) {
     gs_target *target = *place;
     target->debt_ms -= GS_MIN(target->debt_ms, TICK_MS);

@@ -1,6 +1,6 @@
-// What each target has left unchecked: what it says itself, and what only the server can know.
+#include "hub/unchecked.h"
+
 #include "base/map.h"
-#include "hub/state.h"
 
 void gs_unchecked_show(gs_target *target) {
   gs_pb_target *shown = &target->shown;

@@ -1,0 +1,68 @@
+#include "hub/subscriptions.h"
+
+#include "hub/events.h"
+#include "hub/hits.h"
+#include "hub/pins.h"
+#include "hub/rules.h"
+#include "hub/target.h"
+
+static void send_snapshot(gs_subscriber *subscriber) {
+  gs_hub *hub = subscriber->hub;
+  bool read_only = subscriber->call->caller.role == GS_ROLE_READ_ONLY;
+  gs_payload **packed = &hub->snapshots[read_only];
+  if (!*packed) {
+    gs_pb_snapshot snapshot = GS_PB(snapshot, .grpc_address = hub->address.text, .read_only = read_only,
+                                    .n_notices = hub->notices.count, .notices = hub->notices.items);
+    snapshot.targets = gs_targets_describe(hub, &snapshot.n_targets);
+    snapshot.watches = gs_watches_describe(hub, &snapshot.n_watches);
+    snapshot.breakpoints = gs_breakpoints_describe(hub, &snapshot.n_breakpoints);
+    snapshot.pins = gs_pins_describe(hub, NULL, &snapshot.n_pins);
+    snapshot.hits = gs_hits_recent(hub, &snapshot.n_hits);
+    *packed = gs_payload_pack(
+        &GS_PB(event, .sequence = hub->sequence, .body_case = GS_EVENT(SNAPSHOT), .snapshot = &snapshot));
+    hub->snapshot_bytes = gs_payload_size(*packed);
+  }
+  subscriber->behind = false;
+  gs_call_send_payload(subscriber->call, gs_payload_copy(*packed));
+}
+
+static void on_drained(gs_call *call) {
+  gs_subscriber *subscriber = call->context;
+  if (!subscriber->behind) return;
+  send_snapshot(subscriber);
+  gs_arena_free(&subscriber->hub->scratch);
+}
+
+static void on_cancelled(gs_call *call) {
+  gs_subscriber *subscriber = call->context;
+  GS_REMOVE_ITEM(&subscriber->hub->subscribers, subscriber);
+  free(subscriber);
+}
+
+gs_status gs_subscribe(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+  (void)message;
+  static const gs_call_handler handler = {.drained = on_drained, .cancelled = on_cancelled};
+  if (hub->subscribers.count >= (size_t)gs_limit_for(call, GS_MAX_SUBSCRIBERS))
+    return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server has %zu subscribed clients, and takes no more",
+                   hub->subscribers.count);
+  gs_subscriber *subscriber = malloc(sizeof *subscriber);
+  if (!subscriber || !gs_vector_push(&hub->subscribers, subscriber))
+    return free(subscriber), gs_out_of_memory(err);
+  *subscriber = (gs_subscriber){.hub = hub, .call = call};
+  call->handler = &handler;
+  call->context = subscriber;
+  send_snapshot(subscriber);
+  return GS_OK;
+}
+
+void gs_subscriptions_tick(gs_hub *hub) {
+  // While hits are withheld, the first after each snapshot should be too.
+  if (!hub->catch_up_ns)
+    hub->hits_offered -= GS_MIN(hub->hits_offered, GS_MAX_SENT_HITS_PER_S * GS_HUB_TICK_NS / GS_NS_PER_S);
+  gs_events_forget_snapshot(hub);
+  if (!hub->catch_up_ns || hub->now_ns < hub->catch_up_ns) return;
+  hub->catch_up_ns = 0;
+  GS_EACH (subscriber, hub->subscribers) {
+    if (!((*subscriber)->behind = (*subscriber)->call->backlog_bytes > 0)) send_snapshot(*subscriber);
+  }
+}
