@@ -72,8 +72,8 @@ static gs_status put_breakpoint(gs_hub *hub, gs_call *call, const gs_pb_breakpoi
 }
 
 void gs_rule_calls_tick(gs_hub *hub) {
-  while (hub->confirmations.count && hub->confirmations.items[0]->deadline_ns <= hub->now_ns)
-    conclude(hub->confirmations.items[0]);
+  for (size_t i = hub->confirmations.count; i--;)
+    if (hub->confirmations.items[i]->deadline_ns <= hub->now_ns) conclude(hub->confirmations.items[i]);
 }
 
 static gs_status remove_rule(gs_hub *hub, gs_call *call, gs_rules *rules, const gs_pb_id_request *request,

@@ -240,9 +240,11 @@ void gs_rules_adopt(gs_target *target, const gs_pb_hello *hello) {
   gs_hub *hub = target->hub;
   for (size_t i = 0; i < hello->n_rules; i++) {
     const gs_pb_rule *offered = hello->rules[i];
-    bool known = offered->sort_case != GS_RULE(WATCH) && offered->sort_case != GS_RULE(BREAKPOINT);
+    bool is_watch = offered->sort_case == GS_RULE(WATCH);
+    bool known = !is_watch && offered->sort_case != GS_RULE(BREAKPOINT);
+    const gs_rules *own = is_watch ? &hub->watches : &hub->breakpoints;
+    for (size_t k = 0; !known && k < own->count; k++) known = gs_rule_equal(&own->items[k]->wire, offered);
     gs_rule *rule;
-    for (size_t k = 0; !known && (rule = rule_at(hub, k)); k++) known = gs_rule_equal(&rule->wire, offered);
     gs_error why = {"the server is a new one, and takes no rules from a target with a token for targets"};
     if (!known && (target->is_confined || gs_rules_put(hub, offered, NULL, NULL, &rule, &why) != GS_OK))
       note_unchecked(target, offered, why.message);

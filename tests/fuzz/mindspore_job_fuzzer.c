@@ -1,4 +1,4 @@
-// A MindSpore job's calls, with a server's commands among them. An input is a series of messages: a byte for
+// A MindSpore job's calls, with a server's commands among them. An input is a series of calls: a byte for
 // the sort, and then messages, each after two bytes of length, up to a length of 0xFFFF.
 #include <assert.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 #include "fuzz/fuzz.h"
 #include "mindspore/job.h"
 
-enum { END_OF_LETTER = 0xFFFF, SORTS = 9, MAX_MESSAGES = 512, MAX_REPLY_BYTES = 4 << 20 };
+enum { END_OF_CALL = 0xFFFF, SORTS = 9, MAX_MESSAGES = 512, MAX_REPLY_BYTES = 4 << 20 };
 
 static const gs_message_type *const types[SORTS] = {
     GS_PB_TYPE(command), GS_PB_TYPE(command), GS_MS_TYPE(status),    GS_MS_TYPE(status), GS_MS_TYPE(graph),
@@ -15,7 +15,7 @@ static const gs_message_type *const types[SORTS] = {
 typedef struct message {
   size_t start, size;
   unsigned sort;
-  bool begins_letter;
+  bool begins_call;
 } message;
 
 static size_t split(const uint8_t *data, size_t size, message messages[MAX_MESSAGES]) {
@@ -24,7 +24,7 @@ static size_t split(const uint8_t *data, size_t size, message messages[MAX_MESSA
     for (unsigned sort = data[at++] % SORTS, first = true; at + 2 <= size; first = false) {
       size_t length = (size_t)data[at] << 8 | data[at + 1];
       at += 2;
-      if (length == END_OF_LETTER) break;
+      if (length == END_OF_CALL) break;
       if (length > size - at || count == MAX_MESSAGES) return count;
       messages[count++] = (message){at, length, sort, first};
       at += length;
@@ -33,7 +33,7 @@ static size_t split(const uint8_t *data, size_t size, message messages[MAX_MESSA
 }
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
-  static uint8_t copy[END_OF_LETTER - 1];
+  static uint8_t copy[END_OF_CALL - 1];
   message messages[MAX_MESSAGES];
   size_t count = split(data, size, messages);
   if (!count || seed % 8 == 0 || size > max_size) return LLVMFuzzerMutate(data, size, max_size);
@@ -63,15 +63,15 @@ static void check_reply(gs_ms_line *line, const gs_ms_pb_reply *reply) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   gs_ms_line line = {GS_MS_MAILBOX, .reply = check_reply};
   message messages[MAX_MESSAGES];
-  gs_payloads message = {0};
+  gs_payloads payloads = {0};
   for (size_t count = split(data, size, messages), i = 0; i < count; i++) {
     gs_ms_sort sort = 1 << messages[i].sort;
     ProtobufCBinaryData bytes = {messages[i].size, (uint8_t *)data + messages[i].start};
     gs_payload *payload = sort == GS_MS_GRAPH
                               ? gs_payload_pack(&GS_MS_PB(chunk, .data = bytes, .ends_graph = true))
                               : gs_payload_from(bytes.data, bytes.len);
-    if (!gs_vector_push(&message, payload)) gs_payload_free(payload);
-    if (i + 1 == count || messages[i + 1].begins_letter) gs_ms_mailbox_post(&line.mailbox, sort, &message);
+    if (!gs_vector_push(&payloads, payload)) gs_payload_free(payload);
+    if (i + 1 == count || messages[i + 1].begins_call) gs_ms_mailbox_post(&line.mailbox, sort, &payloads);
   }
   gs_ms_mailbox_close(&line.mailbox);
   gs_ms_job_serve(&line);
