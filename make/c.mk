@@ -10,9 +10,9 @@ SERVER_LIBS := -lwebsockets -lsqlite3 -lssl -lcrypto
 
 PROTOS := $(shell find proto -name '*.proto')
 GENERATED := $(PROTOS:proto/%.proto=$(BUILD)/gen/%.pb-c.c)
-RUNTIME_SOURCES := $(wildcard runtime/*/*.c)
+RUNTIME_SOURCES := $(filter-out runtime/python/%,$(wildcard runtime/*/*.c runtime/*/*/*.c))
 SERVER_SOURCES := $(filter-out server/cmd/%,$(wildcard server/*/*.c))
-COMMAND_SOURCES := $(wildcard server/cmd/*.c)
+COMMAND_SOURCES := $(wildcard server/cmd/*.c server/cmd/*/*.c)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 $(BUILD)/gen/%.pb-c.c: proto/%.proto

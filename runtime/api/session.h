@@ -2,8 +2,8 @@
 #ifndef GS_API_SESSION_H
 #define GS_API_SESSION_H
 
+#include "analysis/studies.h"
 #include "api/graphstep.h"
-#include "exec/studies.h"
 #include "exec/trace.h"
 #include "link/link.h"
 

@@ -1,8 +1,8 @@
 // Asking probes of tensors, as the run goes and afterwards.
 #include "base/clock.h"
+#include "debug/fault/why.h"
 #include "debug/match.h"
 #include "debug/state.h"
-#include "debug/why.h"
 #include "tensor/summary.h"
 
 typedef struct checker {

@@ -1,9 +1,9 @@
 // `fault` on a live target: noting suspicions as the run goes, and judging it when its nodes are done.
 #include "base/clock.h"
+#include "debug/fault/suspicion.h"
+#include "debug/fault/why.h"
 #include "debug/match.h"
 #include "debug/state.h"
-#include "debug/suspicion.h"
-#include "debug/why.h"
 #include "tensor/summary.h"
 
 void gs_guards_update(gs_debugger *d, size_t first_root) {

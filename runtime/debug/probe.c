@@ -1,9 +1,9 @@
 // Adding and removing watches, breakpoints and pins, and binding them to their sites.
 #include <string.h>
 
+#include "debug/fault/suspicion.h"
 #include "debug/match.h"
 #include "debug/state.h"
-#include "debug/suspicion.h"
 
 uint64_t gs_root_key(const gs_root_state *root, gs_id value) {
   const gs_variable_state *variable = root->variables.items[value];

@@ -1,8 +1,8 @@
 // A watch asked of the past.
 #include "base/clock.h"
+#include "debug/fault/suspicion.h"
 #include "debug/match.h"
 #include "debug/state.h"
-#include "debug/suspicion.h"
 #include "tensor/summary.h"
 
 typedef struct search {

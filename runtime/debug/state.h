@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 #include "debug/executor.h"
-#include "debug/fault.h"
+#include "debug/fault/fault.h"
 #include "debug/unchecked.h"
 
 // A watch, breakpoint or pin. Each is bound to its sites when it or a root arrives, so a node pays only for

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
+#include "debug/fault/why.h"
 #include "debug/match.h"
 #include "debug/travel.h"
-#include "debug/why.h"
 #include "rpc/cause_message.h"
 #include "rpc/event_message.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cmd/commands.h"
+#include "cmd/commands/commands.h"
 
 #define ADDRESS_OF(name) &gs_command_##name,
 const gs_command *const gs_commands[] = {GS_COMMANDS(ADDRESS_OF) NULL};

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cmd/client/report.h"
 #include "cmd/interrupt.h"
-#include "cmd/report.h"
 #include "cmd/ticker.h"
 #include "debug/match.h"
 #include "rpc/event_message.h"

@@ -2,12 +2,12 @@
 #ifndef GS_CMD_EXECUTION_H
 #define GS_CMD_EXECUTION_H
 
+#include "analysis/studies.h"
 #include "cmd/command.h"
 #include "debug/unchecked.h"
-#include "exec/runner.h"
-#include "exec/studies.h"
 #include "link/link.h"
-#include "rpc/printer.h"
+#include "program/runner.h"
+#include "report/printer.h"
 
 extern const gs_flag gs_input_flags[], gs_execution_flags[];  // a study takes the first alone
 

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "cmd/catalogue.h"
 #include "cmd/help.h"
-#include "rpc/json.h"
+#include "report/json.h"
 
 static gs_status show_version(bool json) {
   if (json)

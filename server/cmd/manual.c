@@ -1,7 +1,7 @@
 // The manual page, in roff.
 #include "cmd/catalogue.h"
-#include "cmd/commands.h"
-#include "rpc/json.h"
+#include "cmd/commands/commands.h"
+#include "report/json.h"
 
 static const char opening[] =
     ".TH GRAPHSTEP 1 \"\" \"graphstep " GS_VERSION

@@ -8,9 +8,9 @@
 
 #include "base/text.h"
 #include "debug/arithmetic.h"
+#include "report/show.h"
 #include "rpc/cause_message.h"
 #include "rpc/event_message.h"
-#include "rpc/show.h"
 #include "tensor/convert.h"
 #include "tensor/summary.h"
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "debug/why.h"
+#include "debug/fault/why.h"
 #include "exec/engine.h"
 #include "link/link.h"
 #include "onnx/onnx.h"

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "exec/runner.h"
+#include "program/runner.h"
 
 enum { MOST_STEPS = 3 };
 

@@ -3,7 +3,7 @@
 #define GS_FUZZ_TRIAL_H
 
 #include "debug/debugger.h"
-#include "exec/program.h"
+#include "program/program.h"
 
 typedef struct trial {
   const char *watch;

@@ -12,14 +12,17 @@ RUNTIME = [
     "debug",
     "rpc",
     "link",
+    "report",
     "onnx",
     "ops",
     "backends",
     "exec",
+    "program",
+    "analysis",
     "api",
     "python",
 ]
-SHARED = RUNTIME[: RUNTIME.index("rpc") + 1]  # all that the server may use, but in cmd
+SHARED = RUNTIME[: RUNTIME.index("report") + 1]  # all that the server may use, but in cmd
 TRANSPORTS = ["grpc", "web", "mindspore"]
 
 ALLOWED = (

@@ -8,7 +8,7 @@
 
 #include "link/link.h"
 #include "python/native/fact.h"
-#include "rpc/show.h"
+#include "report/show.h"
 
 typedef struct gs_job gs_job;
 typedef struct gs_root gs_root;

@@ -6,7 +6,7 @@
 
 #include "debug/executor.h"
 #include "python/native/job.h"
-#include "rpc/printer.h"
+#include "report/printer.h"
 
 // A parameter or a buffer.
 typedef struct gs_variable {

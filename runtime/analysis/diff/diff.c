@@ -1,0 +1,270 @@
+// Goes through a target's runs, and compares each with the reference's.
+#include "analysis/diff/diff.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "analysis/diff/state.h"
+#include "debug/travel.h"
+
+// Replays after the first divergence is known only add to how much was paired.
+enum { REPLAYS_FOR_COVERAGE = 3 };
+
+typedef struct root_state {
+  const gs_graph *theirs;
+  gs_id *heirs;
+  bool *reported;  // by node
+} root_state;
+
+typedef struct session {
+  gs_debugger *debugger;
+  const gs_diff_options *options;
+  gs_replica replica;
+  root_state *roots;     // as in the report
+  gs_key_use *key_uses;  // by the array of an .npz
+  bool has_compared;
+  gs_diff *report;
+  gs_arena arena;
+  gs_error *err;
+} session;
+
+static size_t paired(const gs_diff_coverage *coverage) {
+  return coverage->paired_by_name + coverage->paired_by_structure + coverage->paired_by_value;
+}
+
+static bool is_done(const session *s) { return !s->options->all && s->report->divergences.count; }
+
+static gs_status judge(gs_comparison *c) {
+  gs_mark_constants(c->ours, c->constants);
+  gs_pair_by_name(c);
+  bool has_more = true;
+  for (size_t spare = REPLAYS_FOR_COVERAGE; has_more;) {
+    GS_TRY(gs_judge_nodes(c));
+    if (!c->options->all && c->findings.count && !spare--) break;
+    GS_TRY(gs_pair_by_structure(c, &has_more));
+  }
+  return gs_judge_whole(c);
+}
+
+// Findings about control flow were made last, and belong after those inside their nodes.
+static int by_time(const void *left, const void *right) {
+  const gs_position *a = &((const gs_finding *)left)->divergence.position,
+                    *b = &((const gs_finding *)right)->divergence.position;
+  const gs_node *outer_a = a->depth ? a->frames->node : a->node,
+                *outer_b = b->depth ? b->frames->node : b->node;
+  if (outer_a != outer_b) return outer_a->id < outer_b->id ? -1 : 1;
+  if (!a->depth != !b->depth) return a->depth ? -1 : 1;
+  return (a->event > b->event) - (a->event < b->event);
+}
+
+// An updated parameter whose first value differs is known by the output that is assigned to it.
+static void hand_down(const gs_comparison *c) {
+  for (gs_id id = 0; id < c->ours->values.count; id++) {
+    const gs_value *value = &c->ours->values.items[id];
+    if (!value->updated || c->heirs[id] != GS_NONE) continue;
+    c->heirs[id] = c->pairs[id].partner;
+    GS_EACH (theirs, c->theirs->updated)
+      if (value->update != GS_NONE &&
+          c->theirs->values.items[*theirs].update == c->pairs[value->update].partner)
+        c->heirs[id] = *theirs;
+  }
+}
+
+static void note_key_uses(session *s, const gs_comparison *c) {
+  for (gs_id key = 0; key < c->theirs->values.count; key++)
+    if (c->claims[key] != GS_NONE) s->key_uses[key] = GS_KEY_COMPARED;
+  GS_EACH (finding, c->findings) s->key_uses[finding->partner] = GS_KEY_COMPARED;
+}
+
+static gs_status write_down(session *s, size_t index, gs_comparison *c) {
+  if (c->findings.count) qsort(c->findings.items, c->findings.count, sizeof *c->findings.items, by_time);
+  GS_EACH (finding, c->findings) {
+    bool *reported = &s->roots[index].reported[finding->divergence.position.node->id];
+    GS_TRY(gs_complete_finding(c, finding));
+    if (!*reported && !is_done(s) && !gs_vector_push(&s->report->divergences, finding->divergence))
+      return gs_out_of_memory(s->err);
+    *reported = true;
+  }
+  // After any other divergence, it is no news that the outputs differ.
+  if (c->drift.output != GS_NONE && !s->report->divergences.count) {
+    gs_divergence drift;
+    GS_TRY(gs_explain_drift(c, &drift));
+    if (!gs_vector_push(&s->report->divergences, drift)) return gs_out_of_memory(s->err);
+  }
+  gs_diff_coverage *best = &s->report->roots.items[index],
+                   coverage = {best->root, best->other_root, .runs = best->runs, .outputs = best->outputs};
+  GS_TRY(gs_count_coverage(c, &coverage));
+  if (!is_done(s)) gs_diff_report_unchecked(c);
+  double output_error = fmax(best->output_error, c->output_error);
+  size_t compared_outputs = GS_MAX(best->compared_outputs, coverage.compared_outputs);
+  if (!best->runs || paired(&coverage) > paired(best)) *best = coverage;
+  best->runs++;
+  best->output_error = output_error;
+  best->compared_outputs = compared_outputs;
+  if (c->is_archive) note_key_uses(s, c);
+  hand_down(c);
+  return s->report->arena.failed ? gs_out_of_memory(s->err) : GS_OK;
+}
+
+static void report_unchecked(session *s, const char *what, const char *root, const char *reason) {
+  gs_error kind;
+  gs_error_set(&kind, "%s '%s'", what, root);
+  gs_unchecked_add(&s->report->unchecked, &(gs_unchecked){.what = kind.message, .reason = reason});
+}
+
+static gs_status compare(session *s, size_t index, const gs_recorded_run *run,
+                         const gs_specimens *specimens) {
+  gs_comparison c = {.debugger = s->debugger,
+                     .options = s->options,
+                     .run = run,
+                     .ours = run->root,
+                     .theirs = specimens->graph,
+                     .specimens = specimens,
+                     .is_archive = !s->replica.reference->program,
+                     .follows_a_run = s->has_compared,
+                     .heirs = s->roots[index].heirs,
+                     .drift.output = GS_NONE,
+                     .report_arena = &s->report->arena,
+                     .unchecked = &s->report->unchecked,
+                     .err = s->err};
+  size_t values = c.ours->values.count, nodes = c.ours->nodes.count;
+  c.pairs = GS_ARENA_NEW(&c.arena, gs_pair, values);
+  c.constants = GS_ARENA_NEW(&c.arena, bool, values);
+  c.grains = GS_ARENA_NEW(&c.arena, gs_grain, values);
+  c.courses = GS_ARENA_NEW(&c.arena, int64_t, nodes);
+  c.finding_places = GS_ARENA_NEW(&c.arena, size_t, nodes);
+  c.claims = GS_ARENA_NEW(&c.arena, gs_id, c.theirs->values.count);
+  c.their_marks = GS_ARENA_NEW(&c.arena, uint64_t, c.theirs->values.count);
+  gs_status status = c.arena.failed ? gs_out_of_memory(s->err) : judge(&c);
+  if (status == GS_OK) status = write_down(s, index, &c);
+  for (size_t i = 0; c.pairs && i < values; i++) gs_tensor_release(c.pairs[i].weight);
+  gs_vector_free(&c.loosened);
+  gs_vector_free(&c.findings);
+  gs_arena_free(&c.arena);
+  s->has_compared = true;
+  return status;
+}
+
+// With `exactly`, a root that was not due in the step is passed over.
+static gs_status compare_run(session *s, size_t index, int64_t step, bool exactly) {
+  gs_recorded_run *run;
+  gs_status status =
+      gs_debugger_record(s->debugger, s->report->roots.items[index].root, step, NULL, &run, s->err);
+  if (status != GS_OK) return status == GS_NOT_FOUND ? GS_OK : status;
+  gs_specimens specimens = {0};
+  if (run->step == step || !exactly) {
+    status = gs_replica_run(&s->replica, s->roots[index].theirs, run, &specimens, s->err);
+    if (status == GS_OK) status = compare(s, index, run, &specimens);
+  }
+  if (!exactly && run->run > 0)
+    report_unchecked(s, "the earlier runs of root", run->root->name,
+                     "an .npz is compared with the last run alone");
+  gs_specimens_free(&specimens);
+  gs_recorded_run_destroy(run);
+  return status;
+}
+
+static gs_status add_roots(session *s) {
+  size_t count;
+  const gs_graph *const *roots = gs_debugger_roots(s->debugger, &count);
+  if (!(s->roots = GS_ARENA_NEW(&s->arena, root_state, count))) return gs_out_of_memory(s->err);
+  for (size_t i = 0; i < count; i++) {
+    root_state *root = &s->roots[i];
+    *root = (root_state){gs_reference_root(s->replica.reference, roots[i], count == 1),
+                         GS_ARENA_NEW(&s->arena, gs_id, roots[i]->values.count),
+                         GS_ARENA_NEW(&s->arena, bool, roots[i]->nodes.count)};
+    const gs_program *program = s->replica.reference->program;
+    gs_diff_coverage coverage = {roots[i],
+                                 !root->theirs                                        ? NULL
+                                 : program && count == 1 && program->roots.count == 1 ? program->name
+                                                                                      : root->theirs->name,
+                                 .outputs = roots[i]->blocks.items[0].outputs.count};
+    if (!root->heirs || !root->reported || !gs_vector_push(&s->report->roots, coverage))
+      return gs_out_of_memory(s->err);
+    memset(root->heirs, 0xff, roots[i]->values.count * sizeof *root->heirs);
+    if (program && root->theirs)
+      GS_TRY(gs_reference_take_inputs(s->replica.reference, root->theirs, roots[i], s->err));
+  }
+  return GS_OK;
+}
+
+static void report_roots_left_out(session *s) {
+  GS_EACH (root, s->report->roots)
+    if (!root->runs)
+      report_unchecked(s, "root", root->root->name,
+                       root->other_root ? "it has not run" : "the reference has no root of this name");
+  if (!s->replica.reference->program) return;
+  GS_EACH (theirs, s->replica.reference->program->roots) {
+    bool is_paired = false;
+    for (size_t i = 0; i < s->report->roots.count; i++) is_paired |= s->roots[i].theirs == theirs->graph;
+    if (!is_paired)
+      report_unchecked(s, "the reference's root", theirs->graph->name,
+                       "the program has no root of this name");
+  }
+}
+
+static void report_new_opsets(session *s, const gs_graph *theirs) {
+  gs_error what, reason;
+  GS_EACH (node, theirs->nodes) {
+    if (!gs_is_too_new(NULL, node, &what, &reason)) continue;
+    gs_error_prefix(&what, "the reference");
+    gs_unchecked_add(&s->report->unchecked, &(gs_unchecked){.what = what.message, .reason = reason.message});
+  }
+}
+
+static gs_status conclude(session *s) {
+  const gs_reference *reference = s->replica.reference;
+  if (!is_done(s)) report_roots_left_out(s);
+  gs_error unused = {""};
+  gs_status status = reference->archive ? gs_account_for_keys(reference->archive, s->key_uses, !is_done(s),
+                                                              s->report, &unused)
+                                        : GS_OK;
+  bool has_paired = s->report->divergences.count;
+  GS_EACH (root, s->report->roots) has_paired |= paired(root) || root->compared_outputs;
+  if (has_paired) return status == GS_OK ? GS_OK : gs_fail(s->err, status, "%s", unused.message);
+  return gs_fail(s->err, GS_FAILED_PRECONDITION,
+                 "nothing in %s could be paired with what has run, by name, structure or value%s%s",
+                 reference->path, status == GS_OK ? "" : ": ", unused.message);
+}
+
+static gs_status compare_all(session *s) {
+  GS_TRY(add_roots(s));
+  const gs_reference *reference = s->replica.reference;
+  if (!gs_debugger_position(s->debugger)->root)
+    return gs_fail(s->err, GS_FAILED_PRECONDITION, "nothing has run yet");
+  if (reference->archive &&
+      !(s->key_uses = GS_ARENA_NEW(&s->arena, gs_key_use, reference->archive->values.count)))
+    return gs_out_of_memory(s->err);
+  if (reference->program)
+    GS_EACH (root, reference->program->roots) report_new_opsets(s, root->graph);
+  int64_t last = gs_debugger_position(s->debugger)->step;
+  for (int64_t step = reference->program ? 0 : last; step <= last && !is_done(s); step++) {
+    if (last && reference->program)
+      GS_TRY(gs_debugger_progress(s->debugger, "comparing steps", step, last + 1, s->err));
+    for (size_t i = 0; i < s->report->roots.count && !is_done(s); i++)
+      if (s->roots[i].theirs) GS_TRY(compare_run(s, i, step, reference->program != NULL));
+  }
+  return conclude(s);
+}
+
+gs_status gs_diff_run(gs_debugger *debugger, const gs_reference *reference, const gs_diff_options *options,
+                      gs_diff *out_report, gs_error *err) {
+  *out_report = (gs_diff){0};
+  session s = {debugger, options, {.reference = reference}, .report = out_report, .err = err};
+  gs_status status = compare_all(&s);
+  gs_replica_free(&s.replica);
+  gs_arena_free(&s.arena);
+  return status;
+}
+
+void gs_diff_free(gs_diff *report) {
+  gs_vector_free(&report->divergences);
+  gs_vector_free(&report->roots);
+  gs_arena_free(&report->arena);
+}
+
+bool gs_diff_covers_outputs(const gs_diff *report) {
+  GS_EACH (root, report->roots)
+    if (root->compared_outputs < root->outputs) return false;
+  return true;
+}

@@ -1,0 +1,442 @@
+// The replays in which values are compared.
+#include <math.h>
+#include <string.h>
+
+#include "analysis/diff/state.h"
+#include "debug/travel.h"
+#include "tensor/convert.h"
+#include "tensor/summary.h"
+
+enum { TELLING_COUNT = 8 };  // fewer integers than this agree by chance
+
+static const double MOST_NOISE = 0.01;  // of an output's magnitude
+
+// One value of ours against one of theirs.
+typedef struct trial {
+  const gs_specimen *specimen;
+  gs_allowance allowance;
+  gs_gap gap;
+} trial;
+
+gs_gap gs_weight_gap(const gs_comparison *c, gs_id ours, gs_id theirs, gs_allowance *out_allowance) {
+  const gs_specimen *specimen = theirs == GS_NONE ? NULL : c->specimens->latest[theirs];
+  gs_tensor *weight = c->pairs[ours].weight;
+  if (!weight || !specimen ||
+      (!c->is_archive && c->theirs->values.items[theirs].kind != GS_PARAMETER &&
+       !c->specimens->constants[theirs]))
+    return (gs_gap){.agrees = true};
+  *out_allowance =
+      gs_allowance_for(c->options, gs_coarser(c->grains[ours].coarsest, specimen->grain.coarsest), 0);
+  return gs_gap_measure(weight, specimen->tensor, *out_allowance);
+}
+
+// A twin had the same operands, so what those had been through is no excuse.
+static gs_allowance allowance_against(const gs_comparison *c, gs_id id, const gs_specimen *specimen) {
+  const gs_grain *ours = &c->grains[id];
+  const gs_node *twin = gs_producer_of(c->theirs, specimen->value);
+  if (!ours->coarsest) return gs_allowance_for(c->options, GS_UNTYPED, 0);
+  if (!gs_are_twins(c, gs_producer_of(c->ours, id), twin) || twin->bodies.count)
+    return gs_allowance_for(c->options, gs_coarser(ours->coarsest, specimen->grain.coarsest),
+                            fmax(ours->noise, specimen->grain.noise));
+  gs_dtype coarsest = gs_coarser(ours->coarsest, gs_grain_of(specimen->tensor).coarsest);
+  GS_EACH (input, twin->inputs)
+    if (*input != GS_NONE && c->specimens->constants[*input])
+      coarsest = gs_coarser(coarsest, c->specimens->grains[*input].coarsest);
+  return gs_allowance_for(c->options, coarsest, ours->noise);
+}
+
+static bool dequantises(const gs_comparison *c, gs_id id) {
+  const gs_node *node = gs_producer_of(c->ours, id);
+  return node && !c->constants[id] && gs_node_is(node, "DequantizeLinear");
+}
+
+static bool differ_but_for_ones(const gs_shape *a, const gs_shape *b) {
+  for (size_t i = 0, j = 0;; i++, j++) {
+    while (i < a->rank && a->dims[i] == 1) i++;
+    while (j < b->rank && b->dims[j] == 1) j++;
+    if (i == a->rank || j == b->rank) return i < a->rank || j < b->rank;
+    if (a->dims[i] != b->dims[j]) return true;
+  }
+}
+
+static gs_status try_against(const gs_comparison *c, gs_id id, gs_tensor *tensor, const gs_specimen *specimen,
+                             trial *out) {
+  *out = (trial){.specimen = specimen};
+  if (!specimen) return GS_OK;
+  out->allowance = allowance_against(c, id, specimen);
+  out->gap = gs_gap_measure(tensor, specimen->tensor, out->allowance);
+  if (c->pairs[id].is_fixed && differ_but_for_ones(&tensor->shape, &specimen->tensor->shape))
+    out->gap = (gs_gap){.shapes_differ = true, .error = INFINITY, .axis = -1, .channel = -1};
+  bool is_quantised = gs_dtype_in(out->allowance.dtype, GS_INTEGERS | GS_TINY_INTEGERS),
+       is_direct = dequantises(c, id) || out->allowance.dtype == GS_FLOAT32;
+  if (!is_quantised && !is_direct) return GS_OK;
+  gs_gap closer = out->gap;
+  GS_TRY(gs_gap_seek_channel(&closer, tensor, specimen->tensor, out->allowance, c->err));
+  // Further from the quantising, a small result may well be far off; only one that is gone is a loss.
+  if (closer.axis >= 0 &&
+      (is_direct || gs_element_get(tensor->dtype, tensor->data, closer.worst) == 0 ||
+       gs_element_get(specimen->tensor->dtype, specimen->tensor->data, closer.worst) == 0))
+    out->gap = closer;
+  return GS_OK;
+}
+
+static bool is_claimed(const gs_comparison *c, gs_id id, const gs_specimen *specimen) {
+  return c->claims[specimen->value] != GS_NONE && c->claims[specimen->value] != id;
+}
+
+// ---- Pairing by value
+
+static int kinship(const gs_comparison *c, gs_id id, const gs_specimen *specimen) {
+  const gs_node *ours = gs_producer_of(c->ours, id), *theirs = gs_producer_of(c->theirs, specimen->value);
+  return 4 * gs_are_twins(c, ours, theirs) + 2 * !is_claimed(c, id, specimen) +
+         (ours && theirs && !strcmp(ours->op, theirs->op));
+}
+
+// The closest of all that agree; of equals, the most akin, and then the earliest.
+static gs_status search(gs_comparison *c, gs_id id, gs_tensor *tensor, uint64_t lap, trial *best) {
+  size_t agreeing = 0;
+  *best = (trial){0};
+  for (const gs_specimen *s = gs_specimens_alike(c->specimens, tensor->count, lap); s; s = s->next_alike) {
+    if (gs_dtype_is_float(tensor->dtype) != gs_dtype_is_float(s->tensor->dtype) ||
+        (!c->is_archive && c->constants[id] != c->specimens->constants[s->value]))
+      continue;
+    gs_allowance widest = gs_allowance_for(c->options, gs_coarser(c->grains[id].coarsest, s->grain.coarsest),
+                                           fmax(c->grains[id].noise, s->grain.noise));
+    if (!gs_gap_may_close(tensor, s->tensor, widest) ||
+        (!c->grains[id].coarsest && !c->constants[id] && tensor->count < TELLING_COUNT &&
+         !(kinship(c, id, s) & 1)))
+      continue;
+    trial next;
+    GS_TRY(try_against(c, id, tensor, s, &next));
+    if (!next.gap.agrees) continue;
+    agreeing++;
+    if (!best->specimen || next.gap.error < best->gap.error ||
+        (next.gap.error == best->gap.error && kinship(c, id, s) >= kinship(c, id, best->specimen)))
+      *best = next;
+  }
+  c->pairs[id].is_unique = c->constants[id] && agreeing == 1 && tensor->count > 1 && c->grains[id].coarsest;
+  return GS_OK;
+}
+
+// ---- Judging
+
+static bool feed_the_same_ops(const gs_comparison *c, gs_id ours, gs_id theirs) {
+  gs_ids a = c->ours->values.items[ours].consumers, b = c->theirs->values.items[theirs].consumers;
+  for (size_t i = 0; a.count == b.count && i < a.count; i++)
+    if (strcmp(c->ours->nodes.items[a.items[i]].op, c->theirs->nodes.items[b.items[i]].op) != 0) return false;
+  return a.count == b.count;
+}
+
+// Namesakes in like surroundings are one value, so a difference counts even if it never reaches an output.
+// That does not hold of the parts of a sum or product, which can be taken in another order.
+static bool is_trusted(const gs_comparison *c, gs_id id) {
+  const gs_pair *pair = &c->pairs[id];
+  const gs_node *node = gs_producer_of(c->ours, id);
+  if (pair->by != GS_BY_NAME || c->is_archive) return pair->by == GS_BY_NAME;
+  const gs_node *twin = gs_producer_of(c->theirs, pair->partner);
+  const gs_op *op = gs_op_find(node);
+  if (c->constants[id] || !op || op->flags & (GS_OP_COPIES | GS_OP_PERMUTES | GS_OP_BODIES) ||
+      !gs_are_twins(c, node, twin) || !feed_the_same_ops(c, id, pair->partner))
+    return false;
+  if (!gs_node_is(node, "Add Sum Mul ReduceSum")) return true;
+  for (size_t i = 0; i < node->inputs.count; i++) {
+    gs_id input = node->inputs.items[i];
+    if (input != GS_NONE && c->constants[input] && c->grains[input].coarsest && c->grains[input].count > 1 &&
+        c->pairs[input].by == GS_BY_NAME && c->pairs[input].partner == gs_twin_input(c, node, twin, i))
+      return true;
+  }
+  return false;
+}
+
+// The partner of what a quantise pair was given, or GS_NONE.
+static gs_id before_quantising(const gs_comparison *c, gs_id id) {
+  const gs_node *quantiser =
+      dequantises(c, id) ? gs_producer_of(c->ours, gs_producer_of(c->ours, id)->inputs.items[0]) : NULL;
+  if (!quantiser || !gs_node_is(quantiser, "QuantizeLinear DynamicQuantizeLinear")) return GS_NONE;
+  const gs_pair *given = &c->pairs[quantiser->inputs.items[0]];
+  return gs_pair_is_settled(given) ? given->partner : GS_NONE;
+}
+
+// Leaves `*out_done` false if ours has no room for it, in shape or in range.
+static gs_status replace(gs_comparison *c, gs_tensor **tensor, gs_tensor *theirs, bool *out_done) {
+  gs_tensor *converted = NULL, *shaped = NULL;
+  gs_status status = GS_OK;
+  if (!gs_tensor_has_elements(*tensor) || !gs_tensor_has_elements(theirs)) {
+    if ((*tensor)->dtype == theirs->dtype && gs_grain_of(*tensor).dtype == gs_grain_of(theirs).dtype &&
+        (*tensor)->count == theirs->count)
+      shaped = gs_tensor_retain(theirs);
+  } else if ((*tensor)->count == theirs->count) {
+    GS_TRY(gs_tensor_cast(NULL, theirs, (*tensor)->dtype, &converted, c->err));
+    gs_summary before = gs_tensor_summary(theirs, NULL), after = gs_tensor_summary(converted, NULL);
+    if (gs_summary_nonfinite(&before) == gs_summary_nonfinite(&after))
+      status = gs_tensor_reshape(converted, &(*tensor)->shape, &shaped, c->err);
+  }
+  gs_tensor_release(converted);
+  if ((*out_done = shaped != NULL)) gs_tensor_replace(tensor, shaped);
+  return status;
+}
+
+static gs_status loosen(gs_comparison *c, gs_id id) {
+  if (c->pairs[id].is_loose) return GS_OK;
+  c->pairs[id].is_loose = true;
+  return gs_vector_push(&c->loosened, id) ? GS_OK : gs_out_of_memory(c->err);
+}
+
+static void claim(gs_comparison *c, gs_id id, const gs_specimen *specimen) {
+  gs_pair *pair = &c->pairs[id];
+  if (pair->partner != specimen->value) pair->by = GS_BY_VALUE;
+  pair->partner = specimen->value;
+  if (c->claims[specimen->value] == GS_NONE) c->claims[specimen->value] = id;
+}
+
+// A value that merely comes close to another's partner, as x + epsilon does, keeps what it has.
+static gs_status settle(gs_comparison *c, gs_id id, gs_tensor **tensor, const trial *t) {
+  gs_pair *pair = &c->pairs[id];
+  claim(c, id, t->specimen);
+  bool is_replaced = false;
+  if (pair->by != GS_BY_VALUE || pair->is_confirmed || !is_claimed(c, id, t->specimen))
+    GS_TRY(replace(c, tensor, t->specimen->tensor, &is_replaced));
+  if (is_replaced) c->grains[id] = gs_grain_of(*tensor);
+  if (is_replaced && c->grains[id].coarsest && c->is_archive)
+    c->grains[id].coarsest = gs_coarser(c->grains[id].coarsest, t->specimen->grain.coarsest);
+  pair->is_tainted = !is_replaced && !t->gap.agrees;
+  return GS_OK;
+}
+
+// Such as an epsilon that a converter has raised to the least that float16 holds.
+static bool are_below_float16(const gs_grain *a, const gs_grain *b) {
+  return gs_coarser(a->coarsest, b->coarsest) == GS_FLOAT16 && fmax(a->magnitude, b->magnitude) < 0x1p-14;
+}
+
+// Small integers are shapes and axes, which can say one thing in several ways.
+static bool is_data(const gs_grain *weight) { return weight->coarsest || weight->count > GS_MAX_RANK; }
+
+// An operand that is left out is the same as zeros, unless it is a bound, or an attribute of an older opset.
+static bool says_more_than_none(const gs_node *node, const gs_node *twin, const gs_grain *weight) {
+  if (node->opset != twin->opset && weight->count <= GS_MAX_RANK) return false;
+  return is_data(weight) && (weight->magnitude > 0 || gs_node_is(node, "Clip"));
+}
+
+static bool has_odd_weights(const gs_comparison *c, const gs_node *node, const gs_node *twin) {
+  for (size_t i = 0; i < GS_MAX(node->inputs.count, twin->inputs.count); i++) {
+    gs_id ours = i < node->inputs.count ? node->inputs.items[i] : GS_NONE,
+          theirs = gs_twin_input(c, node, twin, i);
+    const gs_grain *a = ours != GS_NONE && c->constants[ours] ? &c->grains[ours] : NULL,
+                   *b = theirs != GS_NONE && c->specimens->constants[theirs] ? &c->specimens->grains[theirs]
+                                                                             : NULL;
+    // One number that stands for many has had its effect on each.
+    if (a && b ? a->count != b->count && GS_MIN(a->count, b->count) > 1 && is_data(a)
+               : (a || b) && says_more_than_none(node, twin, a ? a : b))
+      return true;
+  }
+  return false;
+}
+
+// Weights are compared even where this input does not bring their difference out.
+static gs_status check_weights(gs_comparison *c, const gs_position *position, gs_id id) {
+  gs_pair *pair = &c->pairs[id];
+  const gs_node *node = gs_producer_of(c->ours, id), *twin = gs_producer_of(c->theirs, pair->partner);
+  if (!c->is_archive && (!gs_are_twins(c, node, twin) ||
+                         gs_attribute_int(node, "transB", 0) != gs_attribute_int(twin, "transB", 0)))
+    return GS_OK;
+  pair->has_odd_weights = !c->is_archive && has_odd_weights(c, node, twin);
+  for (size_t i = 0; i < node->inputs.count; i++) {
+    gs_id input = node->inputs.items[i];
+    const gs_pair *weight = input == GS_NONE ? NULL : &c->pairs[input];
+    if (!weight || !weight->weight) continue;
+    gs_id theirs = c->is_archive ? weight->partner : gs_twin_input(c, node, twin, i);
+    bool is_elsewhere = !c->is_archive && pair->by != GS_BY_NAME && !weight->is_loose;
+    if (is_elsewhere || !is_data(&c->grains[input]) || (theirs == weight->partner && !weight->is_loose))
+      continue;
+    gs_allowance allowance;
+    gs_gap gap = gs_weight_gap(c, input, theirs, &allowance);
+    const gs_specimen *specimen = gap.agrees ? NULL : c->specimens->latest[theirs];
+    if (specimen && !differ_but_for_ones(&weight->weight->shape, &specimen->tensor->shape) &&
+        !are_below_float16(&c->grains[input], &specimen->grain))
+      return gs_find_gap(c, position, input, weight->weight, specimen, gap, allowance.tolerance);
+  }
+  return GS_OK;
+}
+
+// Tries the partner that it has, then every other value, then what a quantise pair should give back.
+static gs_status find_partner(gs_comparison *c, gs_id id, gs_tensor *tensor, uint64_t lap, trial *t) {
+  gs_pair *pair = &c->pairs[id];
+  GS_TRY(try_against(c, id, tensor, gs_specimen_of(c->specimens, pair->partner, lap), t));
+  if (t->gap.agrees || pair->is_confirmed || (t->specimen && (pair->is_confirmed = is_trusted(c, id))))
+    return GS_OK;
+  trial other = {0};
+  if (!pair->is_fixed) GS_TRY(search(c, id, tensor, lap, &other));
+  if (other.specimen && (!t->specimen || !is_claimed(c, id, other.specimen) || dequantises(c, id))) {
+    *t = other;
+  } else if (before_quantising(c, id) != GS_NONE) {
+    if (!pair->is_fixed)
+      GS_TRY(try_against(c, id, tensor, gs_specimen_of(c->specimens, before_quantising(c, id), lap), t));
+    pair->is_confirmed = t->specimen && (!pair->is_fixed || t->specimen->value == before_quantising(c, id));
+  }
+  return GS_OK;
+}
+
+static gs_status judge_output(gs_comparison *c, const gs_position *position, gs_id id, gs_tensor **tensor) {
+  gs_pair *pair = &c->pairs[id];
+  pair->is_tainted = false;
+  GS_EACH (input, position->node->inputs)
+    pair->is_tainted |= *input != GS_NONE && c->pairs[*input].is_tainted;
+  GS_EACH (input, position->node->captures) pair->is_tainted |= c->pairs[*input].is_tainted;
+  trial t;
+  GS_TRY(find_partner(c, id, *tensor, gs_lap_of(position), &t));
+  if (!t.specimen || (!t.gap.agrees && !pair->is_confirmed)) {
+    if (c->is_archive) GS_TRY(check_weights(c, position, id));
+    return loosen(c, id);
+  }
+  pair->local_error = fmax(pair->local_error, t.gap.error);
+  if (!t.gap.agrees && !pair->is_tainted) {
+    if (t.gap.axis < 0) GS_TRY(gs_gap_seek_channel(&t.gap, *tensor, t.specimen->tensor, t.allowance, c->err));
+    GS_TRY(gs_find_gap(c, position, id, *tensor, t.specimen, t.gap, t.allowance.tolerance));
+  }
+  GS_TRY(settle(c, id, tensor, &t));
+  return t.gap.agrees ? check_weights(c, position, id) : GS_OK;
+}
+
+// Weights are left as they are, so that a wrong one shows in the node that reads it. They never change, so
+// one search is enough.
+static gs_status judge_weight(gs_comparison *c, gs_id id, gs_tensor *tensor, uint64_t lap) {
+  gs_pair *pair = &c->pairs[id];
+  if (!pair->weight) {
+    pair->weight = gs_tensor_retain(tensor);
+    trial t;
+    GS_TRY(try_against(c, id, tensor, gs_specimen_of(c->specimens, pair->partner, lap), &t));
+    if (!t.gap.agrees && !(c->is_archive && pair->by)) GS_TRY(search(c, id, tensor, lap, &t));
+    if ((pair->is_confirmed = t.gap.agrees)) claim(c, id, t.specimen);
+  }
+  return pair->is_confirmed ? GS_OK : loosen(c, id);
+}
+
+// Once a parameter has been updated, a difference in it is inherited from an earlier run.
+static gs_status judge_source(gs_comparison *c, gs_id id, gs_tensor **tensor) {
+  const gs_value *value = &c->ours->values.items[id];
+  const gs_specimen *specimen = gs_specimen_of(c->specimens, c->pairs[id].partner, 0);
+  bool has_changed = value->updated && (c->run->run > 0 || (value->shared && c->follows_a_run));
+  if (value->kind == GS_PARAMETER && (!has_changed || c->is_archive)) return judge_weight(c, id, *tensor, 0);
+  if (!specimen) return loosen(c, id);
+  trial t;
+  GS_TRY(try_against(c, id, *tensor, specimen, &t));
+  if (c->is_archive && !t.gap.agrees)
+    return gs_fail(c->err, GS_FAILED_PRECONDITION, "%s was made from another '%s' than this run's input",
+                   c->theirs->name, value->name);
+  return settle(c, id, tensor, &t);
+}
+
+static void note_grain(gs_comparison *c, gs_id id, gs_tensor *tensor) {
+  const gs_node *node = gs_producer_of(c->ours, id);
+  gs_grain *grain = &c->grains[id];
+  *grain = node ? gs_grain_after(node, c->grains, tensor, false) : gs_grain_of(tensor);
+  if (!node || !grain->coarsest) return;
+  GS_EACH (body, node->bodies)
+    GS_EACH (output, c->ours->blocks.items[*body].outputs)
+      grain->coarsest = gs_coarser(grain->coarsest, c->grains[*output].coarsest);
+}
+
+static gs_status judge(void *context, const gs_position *at, gs_id id, gs_tensor **tensor, gs_error *err) {
+  gs_comparison *c = context;
+  if (!*tensor) return GS_OK;
+  gs_position position = *at;
+  position.node = gs_producer_of(c->ours, id);
+  c->pairs[id].is_seen = true;
+  note_grain(c, id, *tensor);
+  if (gs_is_body_input(&c->ours->values.items[id])) return loosen(c, id);
+  if (!position.node) return judge_source(c, id, tensor);
+  GS_TRY(gs_debugger_progress(c->debugger, "comparing nodes", position.node->id,
+                              (int64_t)c->ours->nodes.count, err));
+  bool is_weight = c->constants[id] && !(c->is_archive && c->pairs[id].by == GS_BY_NAME);
+  return is_weight ? judge_weight(c, id, *tensor, gs_lap_of(at)) : judge_output(c, &position, id, tensor);
+}
+
+gs_status gs_replay_with(gs_comparison *c, const gs_variation *variation) {
+  gs_recorded_run *recorded;
+  GS_TRY(gs_debugger_record(c->debugger, c->ours, c->run->step, variation, &recorded, c->err));
+  gs_recorded_run_destroy(recorded);
+  return GS_OK;
+}
+
+gs_status gs_judge_nodes(gs_comparison *c) {
+  for (size_t i = 0; i < c->theirs->values.count; i++) c->claims[i] = GS_NONE;
+  for (gs_pair *pair = c->pairs; pair < c->pairs + c->ours->values.count; pair++) {
+    pair->is_seen = pair->is_loose = pair->is_tainted = pair->has_odd_weights = false;
+    pair->local_error = 0;
+  }
+  memset(c->finding_places, 0, c->ours->nodes.count * sizeof *c->finding_places);
+  c->loosened.count = c->findings.count = 0;
+  return gs_replay_with(c, &(gs_variation){.alter = judge, .context = c});
+}
+
+// ---- The plain replay
+
+// An output that merely equals the partner of an earlier value, such as its own input, has none of its own.
+static bool stands_for_output(const gs_comparison *c, gs_id id, const gs_specimen *specimen) {
+  const gs_pair *pair = &c->pairs[id];
+  if (!pair->is_fixed && pair->is_loose) return false;
+  if (gs_is_output(c->theirs, specimen->value))
+    return pair->is_fixed || gs_is_output(c->ours, id) || !is_claimed(c, id, specimen);
+  return gs_is_output(c->ours, id) &&
+         (pair->is_fixed || !is_claimed(c, id, specimen) ||
+          (c->is_archive && c->pairs[c->claims[specimen->value]].by == GS_BY_VALUE));
+}
+
+// An output is allowed what the whole root would be as one region. In a narrow type, sums that cancel are a
+// fault of the conversion, so their noise excuses little.
+static void judge_whole_output(gs_comparison *c, gs_id id, gs_tensor *tensor, const gs_specimen *specimen) {
+  const gs_grain *grain = &c->grains[id];
+  gs_allowance allowance =
+      gs_allowance_for(c->options, grain->coarsest, fmax(grain->noise, specimen->grain.noise));
+  if (!grain->coarsest) allowance.noise = 0;
+  bool is_narrow = gs_coarser(GS_FLOAT32, grain->coarsest) != GS_FLOAT32;
+  if (is_narrow) allowance.noise = fmin(allowance.noise, MOST_NOISE * specimen->grain.magnitude);
+  gs_gap gap = gs_gap_measure(tensor, specimen->tensor, allowance);
+  c->pairs[id].is_compared = true;
+  c->pairs[id].is_all_noise = gap.agrees && !is_narrow && gap.error > allowance.tolerance + MOST_NOISE;
+  c->output_error = fmax(c->output_error, gap.error);
+  if (gap.agrees || (c->drift.output != GS_NONE && gap.error <= c->drift.error)) return;
+  c->drift.output = id;
+  c->drift.error = gap.error;
+  c->drift.tolerance = allowance.tolerance;
+}
+
+static gs_status observe(void *context, const gs_position *at, gs_id id, gs_tensor **tensor, gs_error *err) {
+  (void)err;
+  gs_comparison *c = context;
+  gs_position position = *at;
+  position.node = gs_producer_of(c->ours, id);
+  int64_t course = gs_follow_course(c->courses, at, id);
+  uint64_t lap = gs_lap_of(at);
+  const gs_specimen *specimen = gs_specimen_of(c->specimens, c->pairs[id].partner, lap);
+  if (!*tensor) return GS_OK;
+  note_grain(c, id, *tensor);
+  if (!specimen) return GS_OK;
+  if (c->grains[id].coarsest && (c->pairs[id].is_fixed || !c->pairs[id].is_loose))
+    c->grains[id].coarsest = gs_coarser(c->grains[id].coarsest, specimen->grain.coarsest);
+  if (stands_for_output(c, id, specimen)) judge_whole_output(c, id, *tensor, specimen);
+  if (!position.node) return GS_OK;
+
+  const gs_node *theirs = gs_producer_of(c->theirs, specimen->value);
+  bool parts_ways = theirs && course != specimen->course && gs_node_is(position.node, "If Loop Scan") &&
+                    !strcmp(position.node->op, theirs->op);
+  // A condition may be turned round, and its branches with it.
+  if (parts_ways && (c->pairs[id].by == GS_BY_NAME ||
+                     !gs_gap_measure(*tensor, specimen->tensor, allowance_against(c, id, specimen)).agrees))
+    GS_TRY(gs_find_course(c, &position, id, course, specimen));
+
+  size_t place = c->finding_places[position.node->id];
+  gs_finding *finding = place ? &c->findings.items[place - 1] : NULL;
+  if (!finding || finding->value != id || finding->lap != lap ||
+      finding->divergence.kind == GS_DIVERGES_IN_SHAPE)
+    return GS_OK;
+  gs_gap gap = gs_gap_measure(*tensor, specimen->tensor, (gs_allowance){0});
+  if (finding->divergence.kind == GS_DIVERGES_IN_CHANNEL)
+    GS_TRY(gs_gap_seek_channel(&gap, *tensor, specimen->tensor, (gs_allowance){0}, c->err));
+  finding->divergence.total_error = gap.error;
+  return GS_OK;
+}
+
+gs_status gs_judge_whole(gs_comparison *c) {
+  return gs_replay_with(c, &(gs_variation){.alter = observe, .context = c});
+}

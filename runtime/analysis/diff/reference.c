@@ -1,0 +1,286 @@
+#include "analysis/diff/reference.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/random.h"
+
+// ---- Opening
+
+static gs_status add_to_archive(gs_graph *archive, const gs_named_tensor *named, gs_error *err) {
+  gs_value value = {.name = gs_arena_string(&archive->arena, named->name),
+                    .initial = named->tensor,
+                    .update = GS_NONE,
+                    .producer = GS_NONE};
+  if (!value.name) return gs_out_of_memory(err);
+  GS_TRY(gs_graph_keep(archive, gs_tensor_retain(named->tensor), err));
+  GS_TRY(gs_graph_add_value(archive, &value, err));
+  archive->values.items[archive->values.count - 1].producer = GS_NONE;
+  return GS_OK;
+}
+
+static gs_status open_archive(gs_reference *reference, gs_error *err) {
+  gs_named_tensors tensors = {0};
+  GS_TRY(gs_npz_load(reference->path, &tensors, err));
+  gs_status status = gs_graph_create(reference->path, &reference->archive, err);
+  GS_EACH (named, tensors)
+    if (status == GS_OK) status = add_to_archive(reference->archive, named, err);
+  gs_named_tensors_free(&tensors);
+  return status;
+}
+
+static gs_status open_program(gs_reference *reference, gs_error *err) {
+  GS_TRY(gs_program_load(reference->path, &reference->program, err));
+  GS_EACH (root, reference->program->roots) {
+    gs_status status = gs_refuse_unsupported(NULL, (const gs_graph *[]){root->graph}, 1, err);
+    if (status != GS_OK) gs_error_prefix(err, "%s", root->path);
+    GS_TRY(status);
+  }
+  return GS_OK;
+}
+
+gs_status gs_reference_open(const char *path, const gs_engine_options *options, gs_reference **out_reference,
+                            gs_error *err) {
+  gs_reference *reference = calloc(1, sizeof *reference);
+  if (!reference) return gs_out_of_memory(err);
+  reference->options =
+      (gs_engine_options){.threads = options->threads, .seed = options->seed, .history_bytes = 1};
+  reference->path = gs_arena_copy(&reference->arena, path, strlen(path) + 1, 1);
+  const char *ending = strrchr(path, '.');
+  gs_status status = !reference->path                        ? gs_out_of_memory(err)
+                     : ending && !strcasecmp(ending, ".npz") ? open_archive(reference, err)
+                                                             : open_program(reference, err);
+  if (status == GS_OK)
+    *out_reference = reference;
+  else
+    gs_reference_close(reference);
+  return status;
+}
+
+void gs_reference_close(gs_reference *reference) {
+  if (!reference) return;
+  gs_program_destroy(reference->program);
+  gs_graph_destroy(reference->archive);
+  gs_arena_free(&reference->arena);
+  free(reference);
+}
+
+bool gs_reference_holds(const gs_reference *reference, const char *name) {
+  return reference->archive && gs_graph_find_value(reference->archive, name) != GS_NONE;
+}
+
+const gs_graph *gs_reference_root(const gs_reference *reference, const gs_graph *root, bool is_lone) {
+  if (reference->archive) return reference->archive;
+  GS_EACH (theirs, reference->program->roots)
+    if (!strcmp(theirs->graph->name, root->name) || (is_lone && reference->program->roots.count == 1))
+      return theirs->graph;
+  return NULL;
+}
+
+static size_t index_of(const gs_program *program, const gs_graph *graph) {
+  size_t index = 0;
+  while (program->roots.items[index].graph != graph) index++;
+  return index;
+}
+
+gs_status gs_reference_take_inputs(const gs_reference *reference, const gs_graph *theirs,
+                                   const gs_graph *root, gs_error *err) {
+  gs_graph *graph = reference->program->roots.items[index_of(reference->program, theirs)].graph;
+  GS_EACH (input, root->blocks.items[0].inputs) {
+    gs_id initializer = gs_graph_find_default(graph, root->values.items[*input].name);
+    gs_status status = initializer == GS_NONE ? GS_OK : gs_graph_make_input(graph, initializer, err);
+    if (status != GS_OK) gs_error_prefix(err, "%s", reference->path);
+    GS_TRY(status);
+  }
+  return GS_OK;
+}
+
+gs_id gs_namesake(const gs_graph *theirs, const gs_graph *root, gs_id value) {
+  const char *name = root->values.items[value].name;
+  gs_error qualified;
+  gs_error_set(&qualified, "%s:%s", root->name, name);
+  gs_id id = gs_graph_find_value(theirs, qualified.message);
+  return id != GS_NONE ? id : gs_graph_find_value(theirs, name);
+}
+
+// ---- Following a run
+
+uint64_t gs_lap_of(const gs_position *position) {
+  uint64_t lap = 0;
+  for (size_t i = 0; i < position->depth; i++)
+    if (position->frames[i].iteration >= 0) lap = gs_mix(lap + (uint64_t)position->frames[i].iteration + 1);
+  return lap;
+}
+
+// A body with no nodes stores nothing, so a course that was never set is that of an empty body.
+int64_t gs_follow_course(int64_t *courses, const gs_position *position, gs_id value) {
+  if (position->depth) {
+    const gs_frame *frame = &position->frames[position->depth - 1];
+    courses[frame->node->id] = frame->branch ? 1 + !strcmp(frame->branch, "then") : frame->iteration + 1;
+  }
+  const gs_node *node = gs_producer_of(position->root, value);
+  if (!node || !node->bodies.count) return 0;
+  int64_t course = courses[node->id];
+  if (value == node->outputs.items[node->outputs.count - 1]) courses[node->id] = 0;
+  if (!gs_node_is(node, "If")) return course;
+  if (course) return course - 1;
+  GS_EACH (id, node->bodies) {
+    const gs_block *body = &position->root->blocks.items[*id];
+    if (!body->nodes.count) return !strcmp(body->label, "then");
+  }
+  return 0;
+}
+
+void gs_mark_constants(const gs_graph *graph, bool *constants) {
+  for (size_t i = 0; i < graph->values.count; i++)
+    constants[i] = graph->values.items[i].initial && !graph->values.items[i].updated;
+  GS_EACH (node, graph->nodes) {
+    const gs_op *op = gs_op_find(node);
+    bool is_constant = op && !node->bodies.count && !(op->flags & GS_OP_RANDOM);
+    GS_EACH (id, node->inputs) is_constant &= *id == GS_NONE || constants[*id];
+    GS_EACH (id, node->outputs)
+      if (*id != GS_NONE) constants[*id] = is_constant;
+  }
+  GS_EACH (id, graph->blocks.items[0].outputs) constants[*id] = false;
+}
+
+// ---- Specimens
+
+static uint64_t key_of(size_t number, uint64_t lap) { return gs_mix(lap) + number; }
+
+const gs_specimen *gs_specimen_of(const gs_specimens *specimens, gs_id value, uint64_t lap) {
+  if (value == GS_NONE) return NULL;
+  return specimens->constants[value] ? specimens->latest[value]
+                                     : gs_map_get_id(&specimens->by_value, key_of(value, lap));
+}
+
+const gs_specimen *gs_specimens_alike(const gs_specimens *specimens, size_t count, uint64_t lap) {
+  return gs_map_get_id(&specimens->by_count, key_of(count, lap));
+}
+
+static gs_status add_specimen(gs_specimens *s, gs_specimen made, uint64_t lap, gs_error *err) {
+  made.next_alike = gs_map_get_id(&s->by_count, key_of(made.tensor->count, lap));
+  gs_specimen *specimen = gs_arena_copy(&s->arena, &made, 1, sizeof made);
+  if (!specimen || !gs_vector_push(&s->all, specimen)) return gs_out_of_memory(err);
+  gs_tensor_retain(made.tensor);
+  s->latest[made.value] = specimen;
+  return gs_map_put_id(&s->by_value, key_of(made.value, lap), specimen) &&
+                 gs_map_put_id(&s->by_count, key_of(made.tensor->count, lap), specimen)
+             ? GS_OK
+             : gs_out_of_memory(err);
+}
+
+static gs_status collect(void *context, const gs_position *position, gs_id id, gs_tensor **tensor,
+                         gs_error *err) {
+  gs_specimens *s = context;
+  int64_t course = gs_follow_course(s->courses, position, id);
+  if (!*tensor) return GS_OK;
+  const gs_node *node = gs_producer_of(s->graph, id);
+  s->grains[id] = node ? gs_grain_after(node, s->grains, *tensor, true) : gs_grain_of(*tensor);
+  if (gs_is_body_input(&s->graph->values.items[id])) return GS_OK;
+  return add_specimen(s, (gs_specimen){id, *tensor, s->grains[id], course, NULL}, gs_lap_of(position), err);
+}
+
+void gs_specimens_free(gs_specimens *s) {
+  GS_EACH (specimen, s->all) gs_tensor_release((*specimen)->tensor);
+  gs_vector_free(&s->all);
+  gs_map_free(&s->by_value);
+  gs_map_free(&s->by_count);
+  gs_arena_free(&s->arena);
+}
+
+// ---- Running
+
+static bool has_input_named(const gs_graph *graph, const char *name) {
+  gs_id id = gs_graph_find_value(graph, name);
+  return id != GS_NONE && graph->values.items[id].producer == GS_NONE && !graph->values.items[id].block;
+}
+
+gs_id gs_feeder_of(const gs_graph *root, const gs_graph *theirs, size_t input) {
+  const gs_id *inputs = theirs->blocks.items[0].inputs.items;
+  const char *name = theirs->values.items[inputs[input]].name;
+  if (has_input_named(root, name)) return gs_graph_find_value(root, name);
+  size_t before = 0;
+  for (size_t i = 0; i < input; i++) before += !has_input_named(root, theirs->values.items[inputs[i]].name);
+  GS_EACH (id, root->blocks.items[0].inputs)
+    if (!has_input_named(theirs, root->values.items[*id].name) && !before--) return *id;
+  return GS_NONE;
+}
+
+static gs_status feed(const gs_graph *theirs, const gs_recorded_run *ours, gs_tensor **inputs,
+                      gs_error *err) {
+  gs_ids declared = theirs->blocks.items[0].inputs;
+  for (size_t i = 0; i < declared.count; i++) {
+    const gs_value *input = &theirs->values.items[declared.items[i]];
+    gs_id feeder = gs_feeder_of(ours->root, theirs, i);
+    gs_tensor *given = feeder == GS_NONE ? NULL : ours->sources[feeder];
+    if (!given)
+      return gs_fail(err, GS_FAILED_PRECONDITION, "its input '%s' is not one that '%s' has", input->name,
+                     ours->root->name);
+    bool converts = gs_tensor_has_elements(given) && input->type.dtype;
+    GS_TRY(gs_tensor_cast(NULL, given, converts ? input->type.dtype : given->dtype, &inputs[i], err));
+  }
+  return GS_OK;
+}
+
+static gs_status start(gs_replica *replica, gs_error *err) {
+  const gs_program *program = replica->reference->program;
+  if (!(replica->plans = calloc(program->roots.count, sizeof *replica->plans))) return gs_out_of_memory(err);
+  GS_TRY(gs_debugger_create(&(gs_debugger_options){.on_hit = GS_ON_HIT_CONTINUE}, &replica->debugger, err));
+  GS_TRY(gs_engine_create(&replica->reference->options, false, replica->debugger, &replica->engine, err));
+  gs_status status = GS_OK;
+  gs_debugger_acquire(replica->debugger);
+  for (size_t i = 0; status == GS_OK && i < program->roots.count; i++)
+    status = gs_engine_add_root(replica->engine, program->roots.items[i].graph, &replica->plans[i], err);
+  gs_debugger_release(replica->debugger);
+  return status;
+}
+
+static gs_status run_program(gs_replica *replica, const gs_recorded_run *ours, gs_specimens *s,
+                             gs_error *err) {
+  const gs_program *program = replica->reference->program;
+  size_t index = index_of(program, s->graph), count = s->graph->blocks.items[0].inputs.count;
+  // Random operators draw on the root's name, and a lone root's is only its file's.
+  program->roots.items[index].graph->name = ours->root->name;
+  if (!replica->engine) GS_TRY(start(replica, err));
+  gs_tensor **inputs = GS_ARENA_NEW(&s->arena, gs_tensor *, count);
+  if (!inputs) return gs_out_of_memory(err);
+  gs_recorded_run *recorded = NULL;
+  gs_debugger_acquire(replica->debugger);
+  gs_status status = feed(s->graph, ours, inputs, err);
+  if (status == GS_OK) status = gs_engine_run(replica->plans[index], ours->step, inputs, err);
+  if (status == GS_OK)
+    status = gs_debugger_record(replica->debugger, s->graph, ours->step,
+                                &(gs_variation){.alter = collect, .context = s}, &recorded, err);
+  gs_debugger_release(replica->debugger);
+  gs_recorded_run_destroy(recorded);
+  for (size_t i = 0; i < count; i++) gs_tensor_release(inputs[i]);
+  return status;
+}
+
+gs_status gs_replica_run(gs_replica *replica, const gs_graph *theirs, const gs_recorded_run *ours,
+                         gs_specimens *s, gs_error *err) {
+  *s = (gs_specimens){.graph = theirs};
+  s->constants = GS_ARENA_NEW(&s->arena, bool, theirs->values.count);
+  s->grains = GS_ARENA_NEW(&s->arena, gs_grain, theirs->values.count);
+  s->latest = GS_ARENA_NEW(&s->arena, const gs_specimen *, theirs->values.count);
+  s->courses = GS_ARENA_NEW(&s->arena, int64_t, theirs->nodes.count);
+  if (s->arena.failed) return gs_out_of_memory(err);
+  if (replica->reference->program) {
+    gs_mark_constants(theirs, s->constants);
+    gs_status status = run_program(replica, ours, s, err);
+    if (status != GS_OK) gs_error_prefix(err, "%s", replica->reference->path);
+    return status;
+  }
+  for (gs_id id = 0; id < theirs->values.count; id++) {
+    gs_tensor *tensor = theirs->values.items[id].initial;
+    GS_TRY(add_specimen(s, (gs_specimen){id, tensor, gs_grain_of(tensor), 0, NULL}, 0, err));
+  }
+  return GS_OK;
+}
+
+void gs_replica_free(gs_replica *replica) {
+  gs_engine_destroy(replica->engine);
+  gs_debugger_destroy(replica->debugger);
+  free(replica->plans);
+}

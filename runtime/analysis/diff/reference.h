@@ -1,0 +1,89 @@
+// The reference's side of a comparison: running it, and finding its tensors. Private to diff.
+#ifndef GS_ANALYSIS_DIFF_REFERENCE_H
+#define GS_ANALYSIS_DIFF_REFERENCE_H
+
+#include "analysis/diff/measure.h"
+#include "debug/replay.h"
+#include "exec/engine.h"
+#include "program/program.h"
+#include "tensor/npy.h"
+
+struct gs_reference {
+  const char *path;
+  gs_engine_options options;
+  gs_program *program;  // NULL for an .npz, which is a graph that has values and nothing else
+  gs_graph *archive;
+  gs_arena arena;
+};
+
+// Tells the iterations of loops apart, and is 0 outside them. Branches and calls do not count.
+uint64_t gs_lap_of(const gs_position *position);
+
+// A Loop's or Scan's trips, or whether an If took "then". `courses` has one for each node. This is called for
+// every value that is stored, and gives the course of the node that made it.
+int64_t gs_follow_course(int64_t *courses, const gs_position *position, gs_id value);
+
+static inline const gs_node *gs_producer_of(const gs_graph *graph, gs_id value) {
+  gs_id node = value == GS_NONE ? GS_NONE : graph->values.items[value].producer;
+  return node == GS_NONE ? NULL : &graph->nodes.items[node];
+}
+
+static inline bool gs_is_body_input(const gs_value *value) {
+  return value->block && value->producer == GS_NONE && !value->initial;
+}
+
+// Marks the values that no input or updated parameter has a part in. An output is never one.
+void gs_mark_constants(const gs_graph *graph, bool *constants);
+
+// One tensor that the reference made.
+typedef struct gs_specimen {
+  gs_id value;
+  gs_tensor *tensor;
+  gs_grain grain;
+  int64_t course;
+  struct gs_specimen *next_alike;  // in the same lap and with as many elements; the latest comes first
+} gs_specimen;
+
+// One run of the reference. The lists are by value.
+typedef struct gs_specimens {
+  const gs_graph *graph;
+  bool *constants;
+  gs_grain *grains;
+  const gs_specimen **latest;
+  int64_t *courses;
+  GS_VECTOR(gs_specimen *) all;
+  gs_map by_value, by_count;
+  gs_arena arena;
+} gs_specimens;
+
+const gs_specimen *gs_specimen_of(const gs_specimens *specimens, gs_id value, uint64_t lap);
+const gs_specimen *gs_specimens_alike(const gs_specimens *specimens, size_t count, uint64_t lap);
+void gs_specimens_free(gs_specimens *specimens);
+
+// The reference as it runs beside a target. Zero it, then set `reference`.
+typedef struct gs_replica {
+  const gs_reference *reference;
+  gs_debugger *debugger;
+  gs_engine *engine;
+  gs_plan **plans;
+} gs_replica;
+
+// The reference's graph for one of the target's roots: the one of that name, or a lone root's only one.
+const gs_graph *gs_reference_root(const gs_reference *reference, const gs_graph *root, bool is_lone);
+
+// Has `theirs` take as inputs those of the root's for which it has only a default. It comes before any run.
+gs_status gs_reference_take_inputs(const gs_reference *reference, const gs_graph *theirs,
+                                   const gs_graph *root, gs_error *err);
+
+// The value of `theirs` that has the name of one of `root`'s, or GS_NONE.
+gs_id gs_namesake(const gs_graph *theirs, const gs_graph *root, gs_id value);
+
+// Of the root's inputs, the one that feeds one of the reference's: by name, or else in order. Or GS_NONE.
+gs_id gs_feeder_of(const gs_graph *root, const gs_graph *theirs, size_t input);
+
+// Runs `theirs` on the inputs of the recorded. The caller frees the specimens, even if this fails.
+gs_status gs_replica_run(gs_replica *replica, const gs_graph *theirs, const gs_recorded_run *ours,
+                         gs_specimens *out_specimens, gs_error *err);
+void gs_replica_free(gs_replica *replica);
+
+#endif

@@ -1,0 +1,223 @@
+// What a comparison found, put into words and figures.
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "analysis/diff/state.h"
+#include "tensor/convert.h"
+
+const char *const gs_divergence_kind_names[] = {"values", "channel", "shape", "weight",
+                                                "branch", "trips",   "output"};
+
+static gs_status begin_finding(gs_comparison *c, const gs_position *position, gs_id value, gs_id partner,
+                               gs_divergence **out) {
+  gs_id made = c->pairs[value].weight ? position->node->outputs.items[0] : value;
+  const gs_node *theirs = gs_producer_of(c->theirs, made == value     ? partner
+                                                    : made == GS_NONE ? GS_NONE
+                                                                      : c->pairs[made].partner);
+  gs_finding finding = {.value = value,
+                        .partner = partner,
+                        .lap = gs_lap_of(position),
+                        .divergence = {.position = *position,
+                                       .tensor = c->ours->values.items[value].name,
+                                       .other_node = theirs ? theirs->name : "",
+                                       .other_op = theirs ? theirs->op : "",
+                                       .other_tensor = c->theirs->values.items[partner].name,
+                                       .weight = "",
+                                       .other_weight = "",
+                                       .output = "",
+                                       .amplifier = "",
+                                       .axis = -1,
+                                       .channel = -1}};
+  finding.divergence.position.frames =
+      gs_arena_copy(c->report_arena, position->frames, position->depth, sizeof(gs_frame));
+  size_t *place = &c->finding_places[position->node->id];
+  if (!*place && !gs_vector_push(&c->findings, finding)) return gs_out_of_memory(c->err);
+  if (!*place) *place = c->findings.count;
+  c->findings.items[*place - 1] = finding;
+  *out = &c->findings.items[*place - 1].divergence;
+  return GS_OK;
+}
+
+static const char *describe_elements(gs_arena *arena, const gs_divergence *d, const gs_tensor *ours,
+                                     const gs_tensor *theirs, size_t worst) {
+  const char *element =
+      gs_arena_format(arena, "element %s is %s, and the reference's is %s", gs_shape_format(&d->element).text,
+                      gs_element_format(ours->dtype, ours->data, worst).text,
+                      gs_element_format(theirs->dtype, theirs->data, worst).text);
+  if (!element || d->kind == GS_DIVERGES_IN_VALUES) return element;
+  if (d->kind == GS_DIVERGES_IN_WEIGHT)
+    return gs_arena_format(arena, "a weight differs, though this input hides it: %s", element);
+  return gs_arena_format(arena, "channel %" PRId64 " of axis %" PRId64 " is lost beside larger ones: %s",
+                         d->channel, d->axis, element);
+}
+
+gs_status gs_find_gap(gs_comparison *c, const gs_position *position, gs_id value, const gs_tensor *tensor,
+                      const gs_specimen *specimen, gs_gap gap, double tolerance) {
+  size_t place = c->finding_places[position->node->id];
+  bool is_weight = c->pairs[value].weight != NULL;
+  if (place && (is_weight || c->findings.items[place - 1].divergence.kind != GS_DIVERGES_IN_WEIGHT))
+    return GS_OK;
+  gs_divergence *d;
+  GS_TRY(begin_finding(c, position, value, specimen->value, &d));
+  const gs_tensor *theirs = specimen->tensor;
+  d->kind = is_weight           ? GS_DIVERGES_IN_WEIGHT
+            : gap.shapes_differ ? GS_DIVERGES_IN_SHAPE
+            : gap.axis >= 0     ? GS_DIVERGES_IN_CHANNEL
+                                : GS_DIVERGES_IN_VALUES;
+  d->local_error = d->total_error = gap.error;
+  d->tolerance = tolerance;
+  d->axis = gap.axis;
+  d->channel = gap.channel;
+  if (!gs_tensor_has_elements(tensor) || !gs_tensor_has_elements(theirs)) {
+    d->reason =
+        gap.shapes_differ ? "the sequences differ in length or shape" : "a tensor in the sequence differs";
+  } else if (gap.shapes_differ) {
+    d->reason = gs_arena_format(c->report_arena, "its shape is %s, and the reference's is %s",
+                                gs_shape_format(&tensor->shape).text, gs_shape_format(&theirs->shape).text);
+  } else {
+    d->element.rank = tensor->shape.rank;
+    gs_shape_unravel(&tensor->shape, gap.worst, d->element.dims);
+    d->value = gs_element_get(tensor->dtype, tensor->data, gap.worst);
+    d->other_value = gs_element_get(theirs->dtype, theirs->data, gap.worst);
+    d->reason = describe_elements(c->report_arena, d, tensor, theirs, gap.worst);
+  }
+  return GS_OK;
+}
+
+// It takes the place of a finding about the node's values, whose own error it keeps.
+gs_status gs_find_course(gs_comparison *c, const gs_position *position, gs_id value, int64_t course,
+                         const gs_specimen *specimen) {
+  size_t place = c->finding_places[position->node->id];
+  gs_finding before = place ? c->findings.items[place - 1] : (gs_finding){0};
+  if (before.divergence.kind >= GS_DIVERGES_IN_BRANCH) return GS_OK;
+  gs_divergence *d;
+  GS_TRY(begin_finding(c, position, value, specimen->value, &d));
+  if (before.divergence.kind != GS_DIVERGES_IN_WEIGHT) d->local_error = before.divergence.local_error;
+  d->tolerance = before.divergence.tolerance;
+  d->value = (double)course;
+  d->other_value = (double)specimen->course;
+  d->kind = gs_node_is(position->node, "If") ? GS_DIVERGES_IN_BRANCH : GS_DIVERGES_IN_TRIPS;
+  d->reason =
+      d->kind == GS_DIVERGES_IN_BRANCH
+          ? gs_arena_format(c->report_arena, "it takes the '%s' branch, and the reference takes '%s'",
+                            course ? "then" : "else", course ? "else" : "then")
+          : gs_arena_format(c->report_arena, "its trip count is %" PRId64 ", and the reference's is %" PRId64,
+                            course, specimen->course);
+  return GS_OK;
+}
+
+// ---- Regions
+
+static int ascending(const void *a, const void *b) {
+  return (*(const gs_id *)a > *(const gs_id *)b) - (*(const gs_id *)a < *(const gs_id *)b);
+}
+
+// Turns a list of values into one of the nodes that made them, and names those.
+static gs_region name_makers(gs_arena *arena, const gs_graph *graph, gs_id_list *list) {
+  gs_region names = {GS_ARENA_NEW(arena, const char *, list->count), 0};
+  GS_EACH (id, *list) *id = graph->values.items[*id].producer;
+  qsort(list->items, list->count, sizeof *list->items, ascending);
+  GS_EACH (id, *list)
+    if (names.items && *id != GS_NONE && (id == list->items || *id != id[-1]))
+      names.items[names.count++] = graph->nodes.items[*id].name;
+  return names;
+}
+
+static gs_status list_their_region(gs_comparison *c, gs_id last, gs_id_list *list) {
+  if (!gs_vector_push(list, last)) return gs_out_of_memory(c->err);
+  for (size_t i = 0; i < list->count; i++) {
+    const gs_node *node = gs_producer_of(c->theirs, list->items[i]);
+    if (!node) continue;
+    GS_EACH (id, node->inputs) {
+      if (*id == GS_NONE || c->specimens->constants[*id] || c->their_marks[*id] == c->walk ||
+          (c->claims[*id] != GS_NONE && !c->pairs[c->claims[*id]].is_loose))
+        continue;
+      c->their_marks[*id] = c->walk;
+      if (!gs_vector_push(list, *id)) return gs_out_of_memory(c->err);
+    }
+  }
+  return GS_OK;
+}
+
+static void name_weight(const gs_comparison *c, const gs_node *node, const gs_node *other, gs_divergence *d) {
+  bool are_twins = gs_are_twins(c, node, other);
+  for (size_t i = 0; !*d->weight && i < node->inputs.count; i++) {
+    gs_id id = node->inputs.items[i];
+    if (id == GS_NONE) continue;
+    gs_id theirs = are_twins ? gs_twin_input(c, node, other, i) : c->pairs[id].partner;
+    if (gs_weight_gap(c, id, theirs, &(gs_allowance){0}).agrees) continue;
+    d->weight = c->ours->values.items[id].name;
+    d->other_weight = c->theirs->values.items[theirs].name;
+  }
+}
+
+static gs_status add_regions(gs_comparison *c, gs_finding *finding, gs_id_list *list) {
+  gs_divergence *d = &finding->divergence;
+  c->walk++;
+  if (!gs_vector_push(list, finding->value)) return gs_out_of_memory(c->err);
+  if (!d->position.node->bodies.count) GS_TRY(gs_walk_back(c, finding->value, list));
+  d->region = name_makers(c->report_arena, c->ours, list);
+  name_weight(c, d->position.node, gs_producer_of(c->theirs, finding->partner), d);
+  GS_EACH (node, *list)
+    if (*node != GS_NONE) name_weight(c, &c->ours->nodes.items[*node], NULL, d);
+  list->count = 0;
+  GS_TRY(list_their_region(c, finding->partner, list));
+  d->other_region = name_makers(c->report_arena, c->theirs, list);
+  return GS_OK;
+}
+
+gs_status gs_complete_finding(gs_comparison *c, gs_finding *finding) {
+  gs_divergence *d = &finding->divergence;
+  if (d->kind == GS_DIVERGES_IN_WEIGHT) {
+    d->weight = d->tensor;
+    d->other_weight = d->other_tensor;
+    return GS_OK;
+  }
+  gs_id_list list = {0};
+  gs_status status = add_regions(c, finding, &list);
+  gs_vector_free(&list);
+  return status;
+}
+
+// ---- Coverage
+
+static void count_node(const gs_comparison *c, const gs_node *node, gs_diff_coverage *coverage) {
+  const gs_pair *paired = NULL;
+  bool has_run = false, is_in_region = false;
+  GS_EACH (id, node->outputs) {
+    const gs_pair *pair = *id == GS_NONE || c->constants[*id] ? NULL : &c->pairs[*id];
+    if (!pair || !pair->is_seen) continue;
+    has_run = true;
+    is_in_region |= pair->mark == c->walk;
+    if (!pair->is_loose) paired = pair;
+  }
+  coverage->nodes += has_run;
+  if (!paired)
+    coverage->in_regions += is_in_region;
+  else if (paired->by == GS_BY_NAME)
+    coverage->paired_by_name++;
+  else if (paired->by == GS_BY_STRUCTURE || gs_are_twins(c, node, gs_producer_of(c->theirs, paired->partner)))
+    coverage->paired_by_structure++;
+  else
+    coverage->paired_by_value++;
+}
+
+gs_status gs_count_coverage(gs_comparison *c, gs_diff_coverage *coverage) {
+  gs_id_list list = {0};
+  gs_status status = GS_OK;
+  c->walk++;
+  for (gs_id id = 0; status == GS_OK && id < c->ours->values.count; id++) {
+    const gs_pair *pair = &c->pairs[id];
+    if (gs_pair_is_settled(pair)) status = gs_walk_back(c, id, &list);
+    if (c->ours->values.items[id].kind != GS_PARAMETER || !c->grains[id].coarsest) continue;
+    bool is_paired = pair->by;
+    GS_EACH (finding, c->findings) is_paired |= finding->divergence.weight == c->ours->values.items[id].name;
+    coverage->weights++;
+    coverage->paired_weights += is_paired;
+  }
+  gs_vector_free(&list);
+  GS_EACH (node, c->ours->nodes) count_node(c, node, coverage);
+  GS_EACH (id, c->ours->blocks.items[0].outputs) coverage->compared_outputs += c->pairs[*id].is_compared;
+  return status;
+}

@@ -1,0 +1,145 @@
+// One run of one root, as it is compared with the reference's. Private to diff.
+//
+// The run is replayed, and each value that has a partner is compared with it and then replaced by it, so what
+// differs next is that node's or stretch's own doing. A value that differs may only be the inside of a
+// stretch that is built another way. It is confirmed as a divergence once its difference is seen to reach an
+// output, and the next replay then replaces it too.
+#ifndef GS_ANALYSIS_DIFF_STATE_H
+#define GS_ANALYSIS_DIFF_STATE_H
+
+#include "analysis/diff/reference.h"
+
+typedef enum gs_paired_by { GS_UNPAIRED, GS_BY_NAME, GS_BY_STRUCTURE, GS_BY_VALUE } gs_paired_by;
+
+typedef struct gs_pair {
+  gs_id partner;
+  gs_paired_by by;
+  bool is_fixed;      // an input or output, which can have no other partner
+  bool is_confirmed;  // if it differs, that is a divergence
+  bool is_reopened;   // it equalled an earlier value, but its place says that it stands for another
+  bool is_unique;     // a weight that equals just one of the reference's
+  gs_tensor *weight;  // a constant's
+
+  // Of the latest replay.
+  bool is_seen;
+  bool is_loose;         // at some time it was left as it was, with nothing that it agreed with
+  bool is_tainted;       // it has a divergence in it that could not be replaced
+  bool has_odd_weights;  // its node's do not line up with its twin's
+  double local_error;
+  uint64_t mark;  // for walks
+
+  // Of the plain replay, for an output of either side.
+  bool is_compared;
+  bool is_all_noise;  // it differs much, but no more than rounding could make it
+} gs_pair;
+
+typedef struct gs_finding {
+  gs_divergence divergence;
+  gs_id value, partner;
+  uint64_t lap;
+} gs_finding;
+
+typedef GS_VECTOR(gs_id) gs_id_list;
+
+// "Ours" is the target's. Lists are by value or by node.
+typedef struct gs_comparison {
+  gs_debugger *debugger;
+  const gs_diff_options *options;
+  const gs_recorded_run *run;  // only its sources are kept
+  const gs_graph *ours, *theirs;
+  const gs_specimens *specimens;
+  bool is_archive;
+  bool follows_a_run;  // of any root, which may have updated what is shared
+
+  gs_pair *pairs;
+  gs_id *heirs;  // the partners of updated parameters, which last from run to run
+  bool *constants;
+  gs_grain *grains;
+  gs_id *claims;          // by the reference's value: the first of ours that was paired with it
+  uint64_t *their_marks;  // for walks
+  uint64_t walk;
+  int64_t *courses;
+  gs_id_list loosened;  // in the order in which they first were
+  GS_VECTOR(gs_finding) findings;
+  size_t *finding_places;  // by node, counted from 1
+  bool has_reopened;       // since the latest replay
+  double output_error;
+  struct {
+    gs_id output;  // of those that are beyond their tolerance, the furthest off; or GS_NONE
+    double error, tolerance;
+  } drift;
+
+  gs_arena arena;
+  gs_arena *report_arena;
+  gs_unchecked_list *unchecked;
+  gs_error *err;
+} gs_comparison;
+
+static inline bool gs_pair_is_settled(const gs_pair *pair) { return pair->is_seen && !pair->is_loose; }
+
+static inline bool gs_is_output(const gs_graph *graph, gs_id value) {
+  for (size_t i = 0; graph->blocks.count && i < graph->blocks.items[0].outputs.count; i++)
+    if (graph->blocks.items[0].outputs.items[i] == value) return true;
+  return false;
+}
+
+// ---- diff_pair.c
+
+void gs_pair_by_name(gs_comparison *c);
+
+// After a replay: gives partners to the values that are loose, and confirms the first of them on each way to
+// a wrong output. Sets `*out_has_more` if another replay would then show more.
+gs_status gs_pair_by_structure(gs_comparison *c, bool *out_has_more);
+
+// Whether the two apply one operator to partners, or else to constants.
+bool gs_are_twins(const gs_comparison *c, const gs_node *ours, const gs_node *theirs);
+
+// The input of a twin that stands where one of ours does.
+gs_id gs_twin_input(const gs_comparison *c, const gs_node *ours, const gs_node *theirs, size_t index);
+
+// Marks the loose values from which a value was computed, and adds them to the list.
+gs_status gs_walk_back(gs_comparison *c, gs_id from, gs_id_list *list);
+
+// ---- diff_judge.c
+
+// Both replay the run. The first makes the findings anew. The second leaves every value alone, and adds the
+// total errors, the branches and trip counts that differ, and how far off the outputs are.
+gs_status gs_judge_nodes(gs_comparison *c);
+gs_status gs_judge_whole(gs_comparison *c);
+
+gs_status gs_replay_with(gs_comparison *c, const gs_variation *variation);
+
+// Agrees if either is not there, so that only a difference which was seen is named.
+gs_gap gs_weight_gap(const gs_comparison *c, gs_id ours, gs_id theirs, gs_allowance *out_allowance);
+
+// ---- diff_report.c
+
+// Each does nothing if the node has a finding that says as much.
+gs_status gs_find_gap(gs_comparison *c, const gs_position *position, gs_id value, const gs_tensor *tensor,
+                      const gs_specimen *specimen, gs_gap gap, double tolerance);
+gs_status gs_find_course(gs_comparison *c, const gs_position *position, gs_id value, int64_t course,
+                         const gs_specimen *specimen);
+
+// Adds the regions and the weights.
+gs_status gs_complete_finding(gs_comparison *c, gs_finding *finding);
+
+gs_status gs_count_coverage(gs_comparison *c, gs_diff_coverage *coverage);
+
+// ---- diff_drift.c
+
+// For a comparison that has a `drift`. It replays the run.
+gs_status gs_explain_drift(gs_comparison *c, gs_divergence *out_divergence);
+
+// ---- diff_unchecked.c
+
+// Follows gs_count_coverage, whose marks it reads.
+void gs_diff_report_unchecked(gs_comparison *c);
+
+typedef enum gs_key_use { GS_KEY_UNUSED, GS_KEY_NAMED, GS_KEY_COMPARED } gs_key_use;
+
+// `uses` has one for each array. One that is unused is an error, unless there is a divergence. Without
+// `is_whole`, the comparison ended at that.
+gs_status gs_account_for_keys(const gs_graph *archive, gs_key_use *uses, bool is_whole, gs_diff *diff,
+                              gs_error *err);
+
+#endif

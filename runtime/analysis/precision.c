@@ -1,0 +1,461 @@
+// A sweep goes through all of a root's runs, each in float32 and then in the narrow type, and finds the
+// worst. If that one is wrong, the nodes that touch a value which does not fit are kept, or all of them if
+// that is not enough. Then ever smaller groups are let go, for as long as its outputs stay right. What
+// remains is kept for good, and the next sweep looks for a run that needs more. So the list only grows, and
+// the last has been tried on every run.
+#include "analysis/precision.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "debug/replay.h"
+#include "debug/travel.h"
+#include "graph/attribute.h"
+#include "graph/lookup.h"
+#include "tensor/convert.h"
+#include "tensor/summary.h"
+
+enum { BLOCK = 512 };
+
+typedef struct value_facts {
+  bool is_float32, is_output;
+  bool misfits;                  // it overflows, or all of it vanishes
+  size_t lost_place;             // among the report's constants, counted from 1
+  gs_tensor *expected, *actual;  // of an output, in the run at hand
+} value_facts;
+
+typedef struct node_facts {
+  size_t place;  // in the report, counted from 1
+  bool kept;
+  bool is_needed;  // an earlier search kept it
+} node_facts;
+
+typedef struct study {
+  gs_debugger *debugger;
+  const gs_graph *graph;
+  gs_precision *report;
+  gs_root_precision *result;
+  value_facts *values;
+  node_facts *nodes;
+  gs_id *candidates;
+  int64_t tries;
+  bool has_measured;  // the first sweep is over
+  bool has_output;
+
+  // The run at hand.
+  int64_t step, run;
+  bool is_whole;
+  gs_error *err;
+} study;
+
+static double smallest_of(gs_dtype dtype) { return dtype == GS_FLOAT16 ? 0x1p-24 : 0x1p-133; }
+
+static bool vanishes(gs_dtype dtype, double x) { return x != 0 && fabs(x) <= smallest_of(dtype) / 2; }
+
+// From half a step above the largest number, a value rounds to infinity.
+static bool overflows(gs_dtype dtype, double x) {
+  const gs_dtype_traits *traits = &gs_dtype_table[dtype];
+  return isfinite(x) && fabs(x) >= traits->highest * (1 + traits->epsilon / (4 - 2 * traits->epsilon));
+}
+
+static bool makes_constant(const gs_node *node) {
+  return !*node->domain && (strcmp(node->op, "Constant") == 0 || strcmp(node->op, "ConstantOfShape") == 0);
+}
+
+static bool is_constant(const gs_graph *graph, gs_id id) {
+  const gs_value *value = &graph->values.items[id];
+  return value->producer == GS_NONE ? value->initial != NULL
+                                    : makes_constant(&graph->nodes.items[value->producer]);
+}
+
+// ---- The run in float32
+
+static gs_status note_constant(study *s, gs_id id, const gs_tensor *tensor) {
+  gs_dtype dtype = s->report->options.dtype;
+  gs_lost_constant lost = {.value = &s->graph->values.items[id], .count = tensor->count};
+  for (const float *x = tensor->data, *end = x + tensor->count; x < end; x++) {
+    if (overflows(dtype, *x) ? !lost.overflowing++
+                             : vanishes(dtype, *x) && !lost.vanishing++ && !lost.overflowing)
+      lost.example = *x;
+  }
+  if (!lost.overflowing && !lost.vanishing) return GS_OK;
+  size_t *place = &s->values[id].lost_place;
+  if (!*place && !gs_vector_push(&s->result->constants, lost)) return gs_out_of_memory(s->err);
+  if (!*place) *place = s->result->constants.count;
+  gs_lost_constant *worst = &s->result->constants.items[*place - 1];
+  if (lost.overflowing != worst->overflowing ? lost.overflowing > worst->overflowing
+                                             : lost.vanishing > worst->vanishing)
+    *worst = lost;
+  return GS_OK;
+}
+
+// Sweeps go backwards, so of equals an earlier step takes the place of a later.
+static gs_status note_headroom(study *s, const gs_position *position, double absmax) {
+  size_t *place = &s->nodes[position->node->id].place;
+  if (!*place) {
+    gs_headroom first = {.position.frames = GS_ARENA_NEW(&s->report->arena, gs_frame, position->depth),
+                         .absmax = -1};
+    if (s->report->arena.failed || !gs_vector_push(&s->result->nodes, first)) return gs_out_of_memory(s->err);
+    *place = s->result->nodes.count;
+  }
+  gs_headroom *node = &s->result->nodes.items[*place - 1];
+  if (absmax < node->absmax || (absmax == node->absmax && position->step == node->position.step))
+    return GS_OK;
+  gs_frame *frames = (gs_frame *)node->position.frames;
+  for (size_t i = 0; i < position->depth; i++) frames[i] = position->frames[i];
+  node->position = *position;
+  node->position.frames = frames;
+  node->absmax = absmax;
+  node->headroom = gs_dtype_table[s->report->options.dtype].highest / absmax;
+  return GS_OK;
+}
+
+static void report_unchecked(gs_precision *report, const char *what, const gs_graph *root,
+                             const char *reason) {
+  gs_error kind;
+  gs_error_set(&kind, "%s '%s'", what, root->name);
+  gs_unchecked_add(&report->unchecked, &(gs_unchecked){.what = kind.message, .reason = reason});
+}
+
+// A sequence stands for its members.
+static gs_tensor *const *members_of(gs_tensor *const *tensor, size_t *out_count) {
+  *out_count = (*tensor)->dtype == GS_SEQUENCE ? (*tensor)->count : gs_tensor_has_elements(*tensor);
+  return (*tensor)->dtype == GS_SEQUENCE ? (*tensor)->data : tensor;
+}
+
+static gs_status measure_floats(study *s, const gs_position *position, gs_id id, gs_tensor *tensor) {
+  value_facts *value = &s->values[id];
+  bool is_news = !value->is_float32 || s->graph->values.items[id].updated;
+  if (is_news && is_constant(s->graph, id)) GS_TRY(note_constant(s, id, tensor));
+  value->is_float32 = true;
+  gs_summary summary = gs_tensor_summary(tensor, gs_debugger_pool(s->debugger));
+  double absmax = fmax(gs_summary_absmax(&summary), 0);
+  value->misfits |= overflows(s->report->options.dtype, absmax) || vanishes(s->report->options.dtype, absmax);
+  if (value->is_output && summary.nan) {
+    gs_error reason;
+    gs_error_set(&reason,
+                 "'%s' holds NaN in float32 already, at step %" PRId64
+                 "; `graphstep run --why` finds the cause",
+                 s->graph->values.items[id].name, position->step);
+    report_unchecked(s->report, "outputs that are NaN in root", s->graph, reason.message);
+  }
+  return position->node ? note_headroom(s, position, absmax) : GS_OK;
+}
+
+static gs_status measure(void *context, const gs_position *position, gs_id id, gs_tensor **tensor,
+                         gs_error *err) {
+  (void)err;
+  study *s = context;
+  if (!*tensor) return GS_OK;
+  if (s->values[id].is_output) gs_tensor_replace(&s->values[id].expected, gs_tensor_retain(*tensor));
+  s->has_output |= s->values[id].is_output;
+  if (s->has_measured) return GS_OK;
+  gs_position made = *position;
+  gs_id producer = s->graph->values.items[id].producer;
+  made.node = producer == GS_NONE ? NULL : &s->graph->nodes.items[producer];
+  size_t count;
+  gs_tensor *const *members = members_of(tensor, &count);
+  for (size_t i = 0; i < count; i++)
+    if (members[i]->dtype == GS_FLOAT32) GS_TRY(measure_floats(s, &made, id, members[i]));
+  return GS_OK;
+}
+
+// ---- Runs in the narrow type
+
+// A constant stays as it is until a node reads it, so one that is kept sees all of it. A cast to another
+// float type leads into a part that is not float32, which is left alone.
+static bool is_narrowed(const study *s, const gs_node *node) {
+  if (makes_constant(node))
+    return node->outputs.count && *node->outputs.items != GS_NONE &&
+           s->values[*node->outputs.items].is_output;
+  gs_dtype cast_to =
+      gs_node_is(node, "Cast") ? gs_dtype_from_onnx(gs_attribute_int(node, "to", 0)) : GS_UNTYPED;
+  return !node->bodies.count && (cast_to == GS_FLOAT32 || !gs_dtype_in(cast_to, GS_FLOATS));
+}
+
+static gs_dtype type_for(void *context, const gs_node *node) {
+  const study *s = context;
+  if (!is_narrowed(s, node)) return GS_UNTYPED;
+  bool has_float32 = s->nodes[node->id].place;
+  GS_EACH (input, node->inputs) has_float32 |= *input != GS_NONE && s->values[*input].is_float32;
+  return !has_float32 ? GS_UNTYPED : s->nodes[node->id].kept ? GS_FLOAT32 : s->report->options.dtype;
+}
+
+static bool feeds_kept_node(const study *s, gs_id value) {
+  GS_EACH (consumer, s->graph->values.items[value].consumers)
+    if (s->nodes[*consumer].kept) return true;
+  return false;
+}
+
+static gs_status clamp(gs_dtype dtype, gs_tensor **tensor, gs_error *err) {
+  gs_tensor *clamped;
+  GS_TRY(gs_tensor_from(GS_FLOAT32, &(*tensor)->shape, (*tensor)->data, &clamped, err));
+  for (float *x = clamped->data, *end = x + clamped->count; x < end; x++) {
+    if (overflows(dtype, *x)) *x = copysignf((float)gs_dtype_table[dtype].highest, *x);
+    if (vanishes(dtype, *x)) *x = copysignf((float)smallest_of(dtype), *x);
+  }
+  gs_tensor_replace(tensor, clamped);
+  return GS_OK;
+}
+
+static gs_status observe(void *context, const gs_position *position, gs_id id, gs_tensor **tensor,
+                         gs_error *err) {
+  (void)position;
+  study *s = context;
+  if (!*tensor) return GS_OK;
+  value_facts *value = &s->values[id];
+  gs_dtype dtype = s->report->options.dtype;
+  gs_id producer = s->graph->values.items[id].producer;
+  bool is_converted = (*tensor)->dtype == GS_FLOAT32 && !feeds_kept_node(s, id) &&
+                      (producer == GS_NONE || !s->nodes[producer].kept);
+  if (is_converted && s->report->options.clamps && value->lost_place) GS_TRY(clamp(dtype, tensor, err));
+  if (!value->is_output) return GS_OK;
+  // No node has rounded an output that is an input or a parameter.
+  if (!is_converted || producer != GS_NONE) dtype = (*tensor)->dtype;
+  gs_tensor_replace(&value->actual, NULL);
+  return gs_tensor_cast(NULL, *tensor, dtype, &value->actual, err);
+}
+
+static double error_between(gs_tensor *actual, gs_tensor *expected) {
+  if (!gs_shape_equal(&actual->shape, &expected->shape)) return INFINITY;
+  // An index or a token is right or wrong, however near its number.
+  if (!gs_dtype_is_float(expected->dtype))
+    return memcmp(actual->data, expected->data, gs_tensor_bytes(expected)) != 0;
+  double worst = 0, got[BLOCK], wanted[BLOCK];
+  for (size_t first = 0; first < expected->count; first += BLOCK) {
+    size_t count = GS_MIN(BLOCK, expected->count - first);
+    gs_convert(GS_FLOAT64, got, actual->dtype,
+               (const char *)actual->data + first * gs_dtype_size(actual->dtype), count);
+    gs_convert(GS_FLOAT64, wanted, expected->dtype,
+               (const char *)expected->data + first * gs_dtype_size(expected->dtype), count);
+    for (size_t i = 0; i < count; i++) {
+      if (got[i] == wanted[i] || (isnan(got[i]) && isnan(wanted[i]))) continue;
+      if (!isfinite(got[i] - wanted[i])) return INFINITY;
+      worst = fmax(worst, fabs(got[i] - wanted[i]));
+    }
+  }
+  gs_summary summary = gs_tensor_summary(expected, NULL);
+  double largest = gs_summary_absmax(&summary);
+  return worst == 0 ? 0 : worst / (largest > 0 ? largest : 1);
+}
+
+static double error_of_outputs(const study *s) {
+  double error = 0;
+  GS_EACH (id, s->graph->blocks.items[0].outputs) {
+    const value_facts *output = &s->values[*id];
+    if (!output->expected) continue;
+    if (!output->actual) return INFINITY;
+    size_t count, actual_count;
+    gs_tensor *const *expected = members_of(&output->expected, &count), *const *actual = members_of(
+                                                                            &output->actual, &actual_count);
+    if (actual_count != count) return INFINITY;
+    for (size_t i = 0; i < count; i++) error = fmax(error, error_between(actual[i], expected[i]));
+  }
+  return error;
+}
+
+// Of the root's latest run at or before `s->step`, which then is the run at hand.
+static gs_status rerun(study *s, const gs_variation *variation) {
+  gs_recorded_run *recorded;
+  GS_TRY(gs_debugger_record(s->debugger, s->graph, s->step, variation, &recorded, s->err));
+  s->step = recorded->step;
+  s->run = recorded->run;
+  s->is_whole = recorded->complete;
+  gs_recorded_run_destroy(recorded);
+  return GS_OK;
+}
+
+static gs_status take_up(study *s, int64_t step) {
+  s->step = step;
+  GS_EACH (id, s->graph->blocks.items[0].outputs) gs_tensor_replace(&s->values[*id].expected, NULL);
+  GS_TRY(rerun(s, &(gs_variation){.alter = measure, .context = s}));
+  if (!s->is_whole)
+    report_unchecked(s->report, "the rest of a run of root", s->graph, "it has not got to its end");
+  return GS_OK;
+}
+
+static gs_status try_kept(study *s, double *out_error) {
+  GS_TRY(gs_debugger_progress(s->debugger, "trying lower precision", s->tries++, 0, s->err));
+  GS_EACH (id, s->graph->blocks.items[0].outputs) gs_tensor_replace(&s->values[*id].actual, NULL);
+  gs_status status = rerun(s, &(gs_variation){.float_type = type_for, .alter = observe, .context = s});
+  *out_error = status == GS_OK ? error_of_outputs(s) : INFINITY;
+  return status == GS_INVALID_ARGUMENT ? GS_OK : status;
+}
+
+// It goes backwards, since finding one step of the past leaves those before it at hand.
+static gs_status sweep(study *s, double *out_error, int64_t *out_worst_step) {
+  int64_t runs = 0, all_runs = 0;
+  *out_error = 0;
+  for (int64_t step = gs_debugger_position(s->debugger)->step; step >= 0;
+       step = s->run ? s->step - 1 : -1, runs++) {
+    gs_status status = take_up(s, step);
+    if (runs && (status == GS_NOT_FOUND || status == GS_OUT_OF_RANGE)) break;
+    GS_TRY(status);
+    if (!runs) all_runs = s->run + 1;
+    double error;
+    GS_TRY(try_kept(s, &error));
+    if (error >= *out_error) *out_error = error, *out_worst_step = s->step;
+  }
+  if (runs < all_runs)
+    report_unchecked(s->report, "earlier runs of root", s->graph,
+                     "only the last run of each step is studied, and only while it is in the history");
+  s->result->runs = runs;
+  s->has_measured = true;
+  return GS_OK;
+}
+
+// ---- The search
+
+static bool touches_misfit(const study *s, const gs_node *node) {
+  for (size_t side = 0; side < 2; side++) {
+    gs_ids ids = side ? node->outputs : node->inputs;
+    GS_EACH (id, ids)
+      if (*id != GS_NONE && s->values[*id].misfits) return true;
+  }
+  return false;
+}
+
+static size_t keep_candidates(study *s, bool all) {
+  size_t count = 0;
+  GS_EACH (node, s->graph->nodes) {
+    node_facts *facts = &s->nodes[node->id];
+    if (!facts->is_needed && (facts->kept = type_for(s, node) && (all || touches_misfit(s, node))))
+      s->candidates[count++] = node->id;
+  }
+  return count;
+}
+
+static gs_status let_go(study *s, const gs_id *nodes, size_t count, double limit) {
+  double error;
+  for (size_t i = 0; i < count; i++) s->nodes[nodes[i]].kept = false;
+  GS_TRY(try_kept(s, &error));
+  if (error <= limit) return GS_OK;
+  for (size_t i = 0; i < count; i++) s->nodes[nodes[i]].kept = true;
+  if (count == 1) return GS_OK;
+  GS_TRY(let_go(s, nodes + count / 2, count - count / 2, limit));
+  return let_go(s, nodes, count / 2, limit);
+}
+
+// Keeps more nodes, so that the run at hand is right. If no list does that, it keeps none more.
+static gs_status mend(study *s, bool *out_is_mended) {
+  const gs_precision_options *options = &s->report->options;
+  double error;
+  size_t count = keep_candidates(s, false);
+  GS_TRY(try_kept(s, &error));
+  // Where only the range is at fault, the list should mend it, and not merely scrape under the tolerance.
+  double limit = fmin(options->tolerance, fmax(2 * error, 4 * gs_dtype_table[options->dtype].epsilon));
+  if (error > options->tolerance) {
+    count = keep_candidates(s, true);
+    GS_TRY(try_kept(s, &error));
+  }
+  if (count && error <= options->tolerance) GS_TRY(let_go(s, s->candidates, count, limit));
+  *out_is_mended = false;
+  for (size_t i = 0; i < count; i++) {
+    node_facts *facts = &s->nodes[s->candidates[i]];
+    facts->is_needed = facts->kept = facts->kept && error <= options->tolerance;
+    *out_is_mended |= facts->kept;
+  }
+  return GS_OK;
+}
+
+static gs_status search(study *s) {
+  gs_root_precision *result = s->result;
+  GS_TRY(sweep(s, &result->error, &result->worst_step));
+  result->error_with_kept = result->error;
+  for (int64_t step = result->worst_step; result->error_with_kept > s->report->options.tolerance;) {
+    bool is_mended;
+    GS_TRY(take_up(s, step));
+    GS_TRY(mend(s, &is_mended));
+    if (!is_mended) break;
+    GS_TRY(sweep(s, &result->error_with_kept, &step));
+  }
+  return GS_OK;
+}
+
+// Converters narrow a Constant node unless it is on the list too. A kept node that makes no floats gets a row
+// here.
+static gs_status write_down(study *s) {
+  GS_EACH (node, s->graph->nodes) {
+    node_facts *facts = &s->nodes[node->id];
+    if (facts->place && makes_constant(node))
+      facts->kept |= touches_misfit(s, node) && feeds_kept_node(s, node->outputs.items[0]);
+    if (!facts->kept) continue;
+    if (!facts->place)
+      GS_TRY(note_headroom(s, &(gs_position){.step = s->step, .run = s->run, .root = s->graph, .node = node},
+                           0));
+    s->result->nodes.items[facts->place - 1].kept = true;
+    s->result->kept++;
+  }
+  return GS_OK;
+}
+
+// Gives GS_NOT_FOUND for a root that has not reached an output.
+static gs_status study_root(study *s) {
+  GS_EACH (id, s->graph->blocks.items[0].outputs) s->values[*id].is_output = true;
+  GS_TRY(search(s));
+  if (!s->has_output) return gs_fail(s->err, GS_NOT_FOUND, "it has not run as far as an output");
+  return write_down(s);
+}
+
+static void free_result(gs_root_precision *result) {
+  gs_vector_free(&result->nodes);
+  gs_vector_free(&result->constants);
+}
+
+static gs_status add_root(gs_debugger *debugger, const gs_graph *graph, gs_precision *report, gs_error *err) {
+  gs_arena arena = {0};
+  gs_root_precision result = {.root = graph};
+  study s = {.debugger = debugger,
+             .graph = graph,
+             .report = report,
+             .result = &result,
+             .values = GS_ARENA_NEW(&arena, value_facts, graph->values.count),
+             .nodes = GS_ARENA_NEW(&arena, node_facts, graph->nodes.count),
+             .candidates = GS_ARENA_NEW(&arena, gs_id, graph->nodes.count),
+             .err = err};
+  gs_status status = s.values && s.nodes && s.candidates ? study_root(&s) : gs_out_of_memory(err);
+  if (status == GS_OK && !gs_vector_push(&report->roots, result)) status = gs_out_of_memory(err);
+  if (status != GS_OK) free_result(&result);
+  for (size_t i = 0; s.values && i < graph->values.count; i++) {
+    gs_tensor_release(s.values[i].expected);
+    gs_tensor_release(s.values[i].actual);
+  }
+  gs_arena_free(&arena);
+  if (status != GS_NOT_FOUND && status != GS_UNIMPLEMENTED) return status;
+  report_unchecked(report, "root", graph, err->message);
+  return GS_OK;
+}
+
+gs_status gs_precision_study(gs_debugger *debugger, const gs_precision_options *options,
+                             gs_precision *out_report, gs_error *err) {
+  *out_report = (gs_precision){.options = *options};
+  if (!gs_dtype_in(options->dtype, GS_HALVES))
+    return gs_fail(err, GS_INVALID_ARGUMENT, "the type must be float16 or bfloat16");
+  if (!(options->tolerance >= 0))
+    return gs_fail(err, GS_INVALID_ARGUMENT, "the tolerance cannot be negative");
+  if (options->tolerance == 0) out_report->options.tolerance = 0.05;
+  size_t count;
+  const gs_graph *const *roots = gs_debugger_roots(debugger, &count);
+  for (size_t i = 0; i < count; i++) GS_TRY(add_root(debugger, roots[i], out_report, err));
+  if (!out_report->roots.count)
+    return gs_fail(err, GS_FAILED_PRECONDITION, "no root has run as far as an output");
+  GS_EACH (root, out_report->roots)
+    if (root->nodes.count) return GS_OK;
+  gs_unchecked_add(
+      &out_report->unchecked,
+      &(gs_unchecked){.what = "every node", .reason = "none makes float32, so none was converted"});
+  return GS_OK;
+}
+
+bool gs_precision_is_met(const gs_precision *report) {
+  GS_EACH (root, report->roots)
+    if (root->error_with_kept > report->options.tolerance) return false;
+  return true;
+}
+
+void gs_precision_free(gs_precision *report) {
+  GS_EACH (result, report->roots) free_result(result);
+  gs_vector_free(&report->roots);
+  gs_arena_free(&report->arena);
+}

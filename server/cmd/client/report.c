@@ -1,0 +1,68 @@
+#include "cmd/client/report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+gs_format gs_format_of(const gs_invocation *call) {
+  return (gs_format){
+      .json = call->json, .why = gs_flag_given(call, "why"), .all = gs_flag_given(call, "all")};
+}
+
+const char *gs_state_name(const gs_pb_target *target) {
+  switch (target->state) {
+  case GS_STATE(RUNNING): return "running";
+  case GS_STATE(STOPPED): return "stopped";
+  case GS_STATE(ENDED): return "ended";
+  default: return "lost";
+  }
+}
+
+json_t *gs_json_target(const gs_pb_target *t) {
+  return gs_json_event("target", "s:s s:s s:o s:s s:o s:s* s:o s:o", "name", t->name, "state",
+                       gs_state_name(t), "roots", gs_json_strings(t->roots, t->n_roots), "id", t->id, "*",
+                       gs_json_position(t->position), "reason", t->stop ? t->stop->reason : NULL, "abilities",
+                       gs_json_strings(t->abilities, t->n_abilities), "notes",
+                       gs_json_strings(t->notes, t->n_notes));
+}
+
+// An archive has ended, but shows one of its steps.
+static void report_archive(const gs_invocation *call, const gs_pb_target *target) {
+  size_t at = 0;
+  while (at < target->n_abilities && strcmp(target->abilities[at], "archive") != 0) at++;
+  if (at == target->n_abilities || !target->position) return;
+  if (call->json)
+    gs_json_print(gs_json_target(target));
+  else
+    gs_line(GS_BOLD, "Showing step %" PRId64 " of %" PRId64 ", root %s", target->position->step,
+            target->end->steps, target->position->root);
+}
+
+void gs_report_unchecked(const gs_invocation *call, gs_pb_unchecked *const *list, size_t count) {
+  for (size_t i = 0; i < count; i++) gs_show_unchecked(gs_format_of(call), list[i]);
+}
+
+gs_status gs_report_outcome(const gs_invocation *call, const gs_pb_outcome *outcome, gs_error *err) {
+  const gs_pb_target *target = outcome->target;
+  gs_report_unchecked(call, outcome->unchecked, outcome->n_unchecked);
+  if (target->state == GS_STATE(LOST))
+    return gs_fail(err, GS_UNAVAILABLE, "target '%s' is lost: it has crashed or is cut off", target->name);
+  for (size_t i = 0; i < outcome->n_hits; i++) gs_report_hit(call, outcome->hits[i]);
+  if (target->end) {
+    report_archive(call, target);
+    gs_pb_coverage *coverage = target->end->coverage;  // which knows nothing of other ranks
+    if (coverage) coverage->unchecked = GS_MAX(coverage->unchecked, outcome->n_unchecked);
+    gs_report_end(call, target->end);
+  } else if (target->stop && outcome->n_hits && !call->json) {
+    gs_show_stop_heading(target->stop);  // the hits have said where
+  } else if (target->stop) {
+    gs_report_stop(call, target->stop);
+  } else if (call->json) {
+    gs_json_print(gs_json_target(target));
+  } else {
+    gs_put(GS_GOOD, "Running");
+    if (target->position)
+      gs_put(GS_PLAIN, " at step %" PRId64 ", root %s", target->position->step, target->position->root);
+    gs_newline();
+  }
+  return GS_OK;
+}
