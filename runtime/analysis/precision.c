@@ -338,23 +338,23 @@ static gs_status let_go(study *s, const gs_id *nodes, size_t count, double limit
 }
 
 // Keeps more nodes, so that the run at hand is right. If no list does that, it keeps none more.
-static gs_status mend(study *s, bool *out_is_mended) {
+static gs_status find_kept_nodes(study *s, bool *out_is_repaired) {
   const gs_precision_options *options = &s->report->options;
   double error;
   size_t count = keep_candidates(s, false);
   GS_TRY(try_kept(s, &error));
-  // Where only the range is at fault, the list should mend it, and not merely scrape under the tolerance.
+  // Where only the range is at fault, the list should repair it, and not merely scrape under the tolerance.
   double limit = fmin(options->tolerance, fmax(2 * error, 4 * gs_dtype_table[options->dtype].epsilon));
   if (error > options->tolerance) {
     count = keep_candidates(s, true);
     GS_TRY(try_kept(s, &error));
   }
   if (count && error <= options->tolerance) GS_TRY(let_go(s, s->candidates, count, limit));
-  *out_is_mended = false;
+  *out_is_repaired = false;
   for (size_t i = 0; i < count; i++) {
     node_facts *facts = &s->nodes[s->candidates[i]];
     facts->is_needed = facts->kept = facts->kept && error <= options->tolerance;
-    *out_is_mended |= facts->kept;
+    *out_is_repaired |= facts->kept;
   }
   return GS_OK;
 }
@@ -364,10 +364,10 @@ static gs_status search(study *s) {
   GS_TRY(sweep(s, &result->error, &result->worst_step));
   result->error_with_kept = result->error;
   for (int64_t step = result->worst_step; result->error_with_kept > s->report->options.tolerance;) {
-    bool is_mended;
+    bool is_repaired;
     GS_TRY(take_up(s, step));
-    GS_TRY(mend(s, &is_mended));
-    if (!is_mended) break;
+    GS_TRY(find_kept_nodes(s, &is_repaired));
+    if (!is_repaired) break;
     GS_TRY(sweep(s, &result->error_with_kept, &step));
   }
   return GS_OK;

@@ -194,7 +194,7 @@ static gs_status pack(const gs_backend *self, const void *context, const gs_call
                                NULL, NULL, gs_at(packed, slice * each));
   // The tensor keeps its summary, so not even a watch need read these weights again.
   gs_tensor_summary(call->inputs[1], NULL);
-  gs_tensor_rest(call->inputs[1]);
+  gs_tensor_evict_pages(call->inputs[1]);
   if (status == dnnl_success)
     *out_packed = packed;
   else

@@ -55,7 +55,7 @@ void *gs_arena_copy(gs_arena *arena, const void *items, size_t count, size_t ite
 
 char *gs_arena_text(gs_arena *arena, const char *text, size_t length) {
   char *copy = gs_arena_alloc(arena, length + 1, 1);
-  if (copy && length) gs_utf8_mend(memcpy(copy, text, length), length);
+  if (copy && length) gs_utf8_sanitize(memcpy(copy, text, length), length);
   return copy;
 }
 

@@ -58,7 +58,7 @@ bool gs_file_mark_is_stale(const gs_file_mark *mark, bool in_place) {
                                   : !in_place;
 }
 
-void gs_file_let_go(const uint8_t *mapped, size_t size) {
+void gs_file_evict_pages(const uint8_t *mapped, size_t size) {
   size_t page = (size_t)getpagesize(), lead = (uintptr_t)mapped % page;
   if (size >= page) madvise((void *)(mapped - lead), lead + size, MADV_DONTNEED);
 }
@@ -68,6 +68,6 @@ void gs_file_move_out(void *out, const uint8_t *mapped, size_t size) {
   for (size_t done = 0; done < size; done += PIECE) {
     size_t piece = GS_MIN(size - done, PIECE);
     memcpy((char *)out + done, mapped + done, piece);
-    gs_file_let_go(mapped + done, piece);
+    gs_file_evict_pages(mapped + done, piece);
   }
 }

@@ -35,7 +35,7 @@ gs_file_mark gs_file_mark_of(const char *path);
 bool gs_file_mark_is_stale(const gs_file_mark *mark, bool in_place);
 
 // Lets go of the pages under some mapped bytes. They come back if they are read.
-void gs_file_let_go(const uint8_t *mapped, size_t size);
+void gs_file_evict_pages(const uint8_t *mapped, size_t size);
 
 // Copies bytes out of the mapping, and lets go of their pages as it goes, so that they are not held twice.
 void gs_file_move_out(void *out, const uint8_t *mapped, size_t size);

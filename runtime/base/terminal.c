@@ -45,7 +45,7 @@ static char *format_safely(const char *format, va_list args) {
   char *raw;
   int length = vasprintf(&raw, format, args);
   if (length < 0) return NULL;
-  gs_utf8_mend(raw, (size_t)length);
+  gs_utf8_sanitize(raw, (size_t)length);
   char *safe = malloc(4 * (size_t)length + 1), *out = safe;
   for (const unsigned char *s = (unsigned char *)raw; safe && *s;) {
     size_t unsafe = gs_unsafe_length((const char *)s);

@@ -15,7 +15,7 @@ void gs_append(char *buffer, size_t size, const char *format, ...) {
   va_end(args);
   if (length < 0 || (size_t)length < size - used || size < sizeof "...") return;
   memcpy(buffer + size - sizeof "...", "...", sizeof "...");
-  gs_utf8_mend(buffer, size - 1);  // the cut may have split a character
+  gs_utf8_sanitize(buffer, size - 1);  // the cut may have split a character
 }
 
 void gs_append_item(char *buffer, size_t size, const char *item) {
@@ -38,7 +38,7 @@ static size_t character_length(const unsigned char *s, size_t available) {
   return code >= smallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
 }
 
-void gs_utf8_mend(char *text, size_t length) {
+void gs_utf8_sanitize(char *text, size_t length) {
   for (size_t i = 0; i < length;) {
     size_t valid = character_length((const unsigned char *)text + i, length - i);
     if (valid)

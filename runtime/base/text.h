@@ -15,7 +15,7 @@ void gs_append(char *buffer, size_t size, const char *format, ...) GS_PRINTF(3, 
 void gs_append_item(char *buffer, size_t size, const char *item);
 
 // Replaces each byte that is NUL or not part of valid UTF-8 with '?'.
-void gs_utf8_mend(char *text, size_t length);
+void gs_utf8_sanitize(char *text, size_t length);
 
 // True if all of `text` is a decimal integer.
 bool gs_parse_integer(const char *text, int64_t *out);

@@ -114,15 +114,16 @@ static void word_overflow(gs_cause *cause, const gs_cause_link *link, const gs_d
 
 // ---- Other faults of a node
 
-static gs_words words_for_pole(const gs_cause_link *link, const gs_origin_evidence *e) {
+static gs_fault_words words_for_pole(const gs_cause_link *link, const gs_origin_evidence *e) {
   const gs_node *node = link->position.node;
   const gs_traits *forward = gs_traits_of_forward(node->op);
-  gs_words words = link->traits->pole.words;
+  gs_fault_words words = link->traits->pole.words;
   if (forward && forward->slope.why) return forward->slope;
   if (isnan(link->fact.number) && link->traits->pole.is_last_operand)
     words.why = "zero over zero has no value";
   if (!e->fatal.value)
-    return (gs_words){"it divides by a Python number that is zero", "Look at where that number is computed."};
+    return (gs_fault_words){"it divides by a Python number that is zero",
+                            "Look at where that number is computed."};
   if (e->is_empty_row)
     words.remedy = "Skip rows that have nothing to count, or clamp the count at 1.";
   else if (e->is_probability && link->traits->pole.words.why == gs_traits_named("Log")->pole.words.why)
@@ -138,7 +139,7 @@ static gs_words words_for_pole(const gs_cause_link *link, const gs_origin_eviden
   return words;
 }
 
-static gs_words words_for_infinities(const gs_cause_link *link, const gs_derivation *d) {
+static gs_fault_words words_for_infinities(const gs_cause_link *link, const gs_derivation *d) {
   static const char use_where[] =
       "Apply the mask with Where, not by multiplying, or use a large finite value in place of infinity.";
   bool has_zero = false, is_all_masked = true, has_mask = false;
@@ -151,32 +152,35 @@ static gs_words words_for_infinities(const gs_cause_link *link, const gs_derivat
   }
   unsigned flags = link->traits->flags;
   if (flags & GS_NORMALISES_ROWS && has_mask && is_all_masked)
-    return (gs_words){"every operand is -inf, so the row is fully masked and there is nothing to normalise",
-                      "Leave one place in each row unmasked, mask with a large finite value, or replace such "
-                      "rows with Where."};
+    return (gs_fault_words){
+        "every operand is -inf, so the row is fully masked and there is nothing to normalise",
+        "Leave one place in each row unmasked, mask with a large finite value, or replace such "
+        "rows with Where."};
   if (has_zero && flags & (GS_ZERO_FROM_ANY | GS_SUMS_PRODUCTS))
-    return (gs_words){"zero times infinity has no value", use_where};
-  return (gs_words){"arithmetic on infinities has no value here",
-                    "Use a large finite value in place of infinity."};
+    return (gs_fault_words){"zero times infinity has no value", use_where};
+  return (gs_fault_words){"arithmetic on infinities has no value here",
+                          "Use a large finite value in place of infinity."};
 }
 
 // No `why` means an overflow.
-static gs_words words_for_node(const gs_cause_link *link, const gs_derivation *d,
-                               const gs_origin_evidence *e) {
+static gs_fault_words words_for_node(const gs_cause_link *link, const gs_derivation *d,
+                                     const gs_origin_evidence *e) {
   bool has_infinity = false, is_empty = !d->operands.count && link->has_elements;
   GS_EACH (operand, d->operands) has_infinity |= isinf(operand->number) != 0;
   GS_EACH (operand, d->tensors) is_empty |= !gs_shape_span(&operand->shape, 0, operand->shape.rank);
   if (e->sort == GS_DORMANT_OPERAND)
-    return (gs_words){
+    return (gs_fault_words){
         has_infinity ? words_for_infinities(link, d).why : "an operand is not finite",
         "Make the operand safe before the operator, as in log(where(x > 0, x, 1)), and select afterwards."};
   if (e->sort == GS_AT_POLE) return words_for_pole(link, e);
   if (e->sort == GS_OUT_OF_DOMAIN) return link->traits->domain.words;
-  if (link->traits->flags & GS_COLLECTIVE) return (gs_words){"it came from another rank", NULL};
-  if (!isnan(link->fact.number)) return link->traits->infinity.why ? link->traits->infinity : (gs_words){0};
+  if (link->traits->flags & GS_COLLECTIVE) return (gs_fault_words){"it came from another rank", NULL};
+  if (!isnan(link->fact.number))
+    return link->traits->infinity.why ? link->traits->infinity : (gs_fault_words){0};
   if (has_infinity) return words_for_infinities(link, d);
-  if (is_empty) return (gs_words){"it has no elements to work on", "Guard against an empty input."};
-  return link->traits->nan.why ? link->traits->nan : (gs_words){"it made that from finite operands", NULL};
+  if (is_empty) return (gs_fault_words){"it has no elements to work on", "Guard against an empty input."};
+  return link->traits->nan.why ? link->traits->nan
+                               : (gs_fault_words){"it made that from finite operands", NULL};
 }
 
 // ---- The background
@@ -231,7 +235,7 @@ static const char *background_of(gs_cause *cause, const gs_origin_evidence *e) {
 
 static void word_node(gs_cause *cause, const gs_cause_link *link, const gs_derivation *d,
                       const gs_origin_evidence *e) {
-  gs_words words = words_for_node(link, d, e);
+  gs_fault_words words = words_for_node(link, d, e);
   gs_phrase result = link->has_elements || !link->fact.summary.count
                          ? gs_badness_of(&link->fact)
                          : gs_nonfinite_format(&link->fact.summary);

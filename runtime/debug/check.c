@@ -16,7 +16,7 @@ void gs_subject_place(gs_subject *subject, const gs_debugger *d, const gs_positi
   subject->step = at->step;
   subject->run = at->run;
   subject->pool = d->abilities.pool;
-  subject->measure_outline = d->abilities.measure;
+  subject->measure_elsewhere = d->abilities.measure;
   subject->iteration = -1;
   for (size_t i = at->depth; subject->iteration < 0 && i--;) subject->iteration = at->frames[i].iteration;
 }
@@ -25,24 +25,6 @@ static gs_subject subject_at(const checker *c, gs_tensor *tensor) {
   gs_subject subject = {.tensor = tensor};
   gs_subject_place(&subject, c->debugger, c->position);
   return subject;
-}
-
-void gs_debugger_raise(gs_debugger *d, gs_hit *hit, bool afterwards) {
-  hit->stops = !afterwards && d->options.on_hit != GS_ON_HIT_CONTINUE;
-  d->hit_count++;
-  if (hit->stops && !d->hit_pending) {
-    d->hit_pending = true;
-    d->first_hit = hit->position;
-    d->first_hit.frames = d->first_hit_frames;
-    for (size_t i = 0; i < hit->position.depth; i++) d->first_hit_frames[i] = hit->position.frames[i];
-  }
-  gs_debugger_note_hit(d, &hit->position);
-  if (hit->operands) gs_debugger_fetch(d, hit->operands, hit->position.node->inputs.count);
-  if (hit->tensor->is_outline && d->abilities.recall)
-    gs_debugger_tell_outlined_hit(d, *hit);
-  else {
-    GS_TELL(d, hit, hit);
-  }
 }
 
 static void raise_hit(const checker *c, const gs_site *site, const gs_subject *subject) {
@@ -86,7 +68,7 @@ static void admit_unmeasured(gs_debugger *d, const gs_watch *watch, const gs_sub
 static void count_checked(gs_debugger *d, const gs_site *site) {
   bool is_output = !gs_value_is_source(&d->root->graph->values.items[site->value]);
   uint64_t *counted = &d->root->counted_at.items[site->value];
-  if (*counted != d->reports && !(is_output && gs_debugger_wants(d) & GS_WANTS_FAULTS)) d->tensors_checked++;
+  if (*counted != d->reports && !(is_output && d->has_fault_watch)) d->tensors_checked++;
   *counted = d->reports;
 }
 

@@ -112,7 +112,7 @@ static double measure(const gs_test *test, const gs_subject *s) {
   if (!s->tensor || test->quantity == GS_QUANTITY_FAULT) return NAN;
   if (test->quantity <= GS_QUANTITY_OVERFLOW && gs_tensor_is_finite(s->tensor, s->pool)) return 0;
   if (test->quantity <= GS_QUANTITY_ZEROS) return from_summary(test->quantity, s);
-  if (s->tensor->is_outline) return s->measure_outline ? s->measure_outline(test, s) : NAN;
+  if (s->tensor->is_summary_only) return s->measure_elsewhere ? s->measure_elsewhere(test, s) : NAN;
   if (test->quantity == GS_QUANTITY_ABSMEAN) return mean_magnitude(s->tensor, NULL);
   return test->quantity == GS_QUANTITY_WITHIN ? fraction_within(s->tensor, test->low, test->high)
                                               : relative_change(s);
@@ -142,14 +142,14 @@ static truth evaluate(const gs_expression *e, const gs_subject *s) {
 // It applies, but only a summary is at hand.
 static bool needs_elements(const gs_test *test, const gs_subject *s) {
   if (test->quantity != GS_QUANTITY_ABSMEAN && test->quantity != GS_QUANTITY_WITHIN) return false;
-  if (s->tensor ? !s->tensor->is_outline : !s->summary) return false;
+  if (s->tensor ? !s->tensor->is_summary_only : !s->summary) return false;
   gs_summary summary = s->tensor ? gs_tensor_summary(s->tensor, NULL) : *s->summary;
   return summary.count > gs_summary_nonfinite(&summary) && isnan(measure(test, s));
 }
 
 const gs_test *gs_condition_unmeasured(const gs_condition *condition, const gs_subject *subject) {
   const uint32_t of_elements = 1u << GS_QUANTITY_ABSMEAN | 1u << GS_QUANTITY_WITHIN;
-  bool has_elements = subject->tensor && !subject->tensor->is_outline;
+  bool has_elements = subject->tensor && !subject->tensor->is_summary_only;
   if (has_elements || !(condition->quantities & of_elements) || evaluate(condition->root, subject) != UNKNOWN)
     return NULL;
   for (size_t i = 0; i < condition->test_count; i++)

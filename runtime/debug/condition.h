@@ -83,8 +83,8 @@ typedef struct gs_subject {
   // For a target that has statistics alone. This stands in for a NULL `tensor`, as far as it can.
   const gs_summary *summary;
   bool has_finite_operands;  // known without `operands`
-  // For `absmean`, `within` and `change` of an outline; without it they do not apply.
-  double (*measure_outline)(const gs_test *test, const struct gs_subject *subject);
+  // For `absmean`, `within` and `change` of a summary-only tensor; without it they do not apply.
+  double (*measure_elsewhere)(const gs_test *test, const struct gs_subject *subject);
 } gs_subject;
 
 // A quantity that does not apply (`max` with no finite element, `change` with no update, `iteration`

@@ -17,7 +17,7 @@ static gs_status verdict(const gs_debugger *d) {
                                                                                             : GS_OK;
 }
 
-void gs_debugger_let_go(gs_debugger *d) {
+void gs_debugger_end_stop(gs_debugger *d) {
   if (!d->stopped) return;
   d->stopped = false;
   GS_EACH (listener, d->listeners)
@@ -52,7 +52,7 @@ static gs_status stop(gs_debugger *d, gs_stop what) {
   d->stopped = true;
   GS_TELL(d, stopped, &d->stop);
   wait_out_stop(d);
-  if (verdict(d) == GS_OK) gs_debugger_let_go(d);
+  if (verdict(d) == GS_OK) gs_debugger_end_stop(d);
   d->stopped = false;
   return verdict(d);
 }
@@ -64,7 +64,7 @@ static gs_status act_on_hits(gs_debugger *d, bool after) {
   return stop(d, (gs_stop){d->first_hit, GS_STOP_HIT, after, .message = ""});
 }
 
-gs_status gs_debugger_attend(gs_debugger *d) {
+gs_status gs_debugger_admit_controllers(gs_debugger *d) {
   if (atomic_load_explicit(&d->attention, memory_order_relaxed)) gs_debugger_yield(d);
   return verdict(d);
 }
@@ -93,13 +93,13 @@ bool gs_debugger_is_stepping(const gs_debugger *d) {
 // ---- The executor's calls
 
 gs_status gs_debugger_begin_run(gs_debugger *d, const gs_position *position) {
-  GS_TRY(gs_debugger_attend(d));
+  GS_TRY(gs_debugger_admit_controllers(d));
   if (!d->root || d->root->graph != position->root) d->root = gs_root_of(d, position->root);
   d->position = *position;
   d->root->run_serial = ++d->run_serial;
   d->nodes_done = 0;
-  gs_guard_reset(&d->root->guard);
-  gs_survey_begin_run(d->root, position);
+  gs_fault_watch_reset(&d->root->faults);
+  gs_profile_begin_run(d->root, position);
   GS_TELL(d, run_began, position);
   return GS_OK;
 }
@@ -117,7 +117,7 @@ void gs_debugger_count_collectives(gs_debugger *d, uint64_t count) {
 
 gs_status gs_debugger_before(gs_debugger *d, const gs_position *position, gs_tensor *const *inputs) {
   d->position = *position;
-  GS_TRY(gs_debugger_attend(d));
+  GS_TRY(gs_debugger_admit_controllers(d));
   bool stepped_off = false;
   if (!d->started) {
     // This stop is not the user's, so a breakpoint on the first node still counts after it.
@@ -139,8 +139,8 @@ gs_status gs_debugger_before(gs_debugger *d, const gs_position *position, gs_ten
 gs_status gs_debugger_after(gs_debugger *d, const gs_position *position, const gs_node_report *report) {
   d->position = *position;
   d->nodes_done++;
-  if (d->root->surveying) gs_survey_record(d, d->root, position->node, report);
-  if (d->root->guard.is_on) gs_guard_note(d, report);
+  if (d->root->profiling) gs_profile_record(d, d->root, position->node, report);
+  if (d->root->faults.is_on) gs_fault_watch_note(d, report);
   if (!(d->root->needs.items[position->node->id] & GS_NEEDS_AFTER)) return GS_OK;
   gs_check_node(d, report->inputs, report->outputs);
   return act_on_hits(d, true);
@@ -150,27 +150,27 @@ void gs_debugger_failed(gs_debugger *d, const gs_position *position, gs_tensor *
                         const char *message) {
   d->position = *position;
   gs_check_node(d, inputs, NULL);  // a bad input may be why
-  if (d->root->guard.is_on) gs_guard_judge_failure(d, inputs);
+  if (d->root->faults.is_on) gs_fault_watch_judge_failure(d, inputs);
   d->hit_pending = false;
   if (d->options.stop_at_end) stop(d, (gs_stop){.reason = GS_STOP_ERROR, .message = message});
   d->position.depth = 0;
 }
 
 gs_status gs_debugger_poll(gs_debugger *d) {
-  GS_TRY(gs_debugger_attend(d));
+  GS_TRY(gs_debugger_admit_controllers(d));
   return d->pause_wanted ? stop(d, (gs_stop){.reason = GS_STOP_PAUSE}) : GS_OK;
 }
 
 gs_status gs_debugger_judge(gs_debugger *d, gs_tensor *const *values) {
-  if (!d->root->guard.is_on) return GS_OK;
-  gs_guard_judge(d, values);
+  if (!d->root->faults.is_on) return GS_OK;
+  gs_fault_watch_judge(d, values);
   return d->hit_pending ? act_on_hits(d, true) : verdict(d);
 }
 
-gs_status gs_debugger_arrive(gs_debugger *d, const gs_stop *where, uint64_t nodes_done) {
+gs_status gs_debugger_end_seek(gs_debugger *d, const gs_stop *where, uint64_t nodes_done) {
   d->position = where->position;
   d->nodes_done = nodes_done;
-  d->root->guard.suspicious = nodes_done > 0;  // it has missed those
+  d->root->faults.suspicious = nodes_done > 0;  // it has missed those
   d->verdicts = (gs_verdicts){where->position.step + 1, -1, -1};
   GS_TELL(d, rewound, where->position.step);
   return stop(d, *where);
@@ -184,11 +184,11 @@ void gs_debugger_update(gs_debugger *d, gs_id parameter, gs_tensor *previous, gs
 }
 
 gs_status gs_debugger_end_run(gs_debugger *d) {
-  gs_survey_end_run(d->root);
+  gs_profile_end_run(d->root);
   return act_on_hits(d, true);
 }
 
-void gs_debugger_linger(gs_debugger *d) {
+void gs_debugger_stop_at_end(gs_debugger *d) {
   d->position.depth = 0;
   d->is_complete = true;
   if (d->options.stop_at_end) stop(d, (gs_stop){.reason = GS_STOP_END, .after = true});
@@ -237,7 +237,7 @@ gs_status gs_debugger_resume(gs_debugger *d, const gs_resume *resume, gs_error *
   free(d->destination.node);
   d->destination = to;
   d->pause_wanted = false;
-  gs_debugger_let_go(d);
+  gs_debugger_end_stop(d);
   return GS_OK;
 }
 
@@ -245,7 +245,7 @@ void gs_debugger_join(gs_debugger *d, uint64_t collectives) {
   d->destination.mode = GS_RESUME_JOIN;
   d->destination.collectives = collectives;
   d->pause_wanted = false;
-  gs_debugger_let_go(d);
+  gs_debugger_end_stop(d);
 }
 
 void gs_debugger_pause(gs_debugger *d) { d->pause_wanted = !d->stopped; }
@@ -255,7 +255,7 @@ void gs_debugger_detach(gs_debugger *d) {
   if (d->options.on_hit == GS_ON_HIT_STOP) d->options.on_hit = GS_ON_HIT_CONTINUE;
   d->options.stop_at_start = d->options.stop_at_end = d->pause_wanted = false;
   d->destination.mode = GS_RESUME_CONTINUE;
-  gs_debugger_let_go(d);
+  gs_debugger_end_stop(d);
 }
 
 bool gs_debugger_is_stopped(const gs_debugger *d) { return d->stopped; }

@@ -1,11 +1,6 @@
-// The debugger's life, who holds it, its listeners and its roots.
+// The debugger's life, its listeners, and the roots that its executor adds.
 #include <assert.h>
-#include <errno.h>
-#include <string.h>
 #include <unistd.h>
-
-#include "base/clock.h"
-#include "base/text.h"
 
 #include "debug/state.h"
 
@@ -30,69 +25,6 @@ void gs_debugger_destroy(gs_debugger *d) {
   pthread_cond_destroy(&d->changed);
   pthread_mutex_destroy(&d->mutex);
   free(d);
-}
-
-// ---- Holding
-
-static void wait_for_turn(gs_debugger *d) {
-  uint64_t ticket = d->next_ticket++;
-  atomic_store(&d->attention, true);
-  while (d->serving != ticket) pthread_cond_wait(&d->changed, &d->mutex);
-  atomic_store(&d->cancelled, false);  // that was meant for the last holder
-  d->progress_due_ns = 0;
-  atomic_store(&d->attention, d->next_ticket != ticket + 1 || atomic_load(&d->killed));
-}
-
-static void end_turn(gs_debugger *d) {
-  d->serving++;
-  pthread_cond_broadcast(&d->changed);
-}
-
-void gs_debugger_acquire(gs_debugger *d) {
-  pthread_mutex_lock(&d->mutex);
-  wait_for_turn(d);
-  pthread_mutex_unlock(&d->mutex);
-}
-
-void gs_debugger_release(gs_debugger *d) {
-  pthread_mutex_lock(&d->mutex);
-  end_turn(d);
-  pthread_mutex_unlock(&d->mutex);
-}
-
-void gs_debugger_yield(gs_debugger *d) {
-  pthread_mutex_lock(&d->mutex);
-  end_turn(d);
-  wait_for_turn(d);
-  pthread_mutex_unlock(&d->mutex);
-}
-
-void gs_debugger_kill(gs_debugger *d) {
-  pthread_mutex_lock(&d->mutex);
-  atomic_store(&d->killed, true);
-  atomic_store(&d->attention, true);
-  pthread_cond_broadcast(&d->changed);
-  pthread_mutex_unlock(&d->mutex);
-}
-
-bool gs_debugger_await_resume(gs_debugger *d, int64_t deadline_ns) {
-  struct timespec deadline = gs_timespec(deadline_ns);
-  bool in_time = true;
-  pthread_mutex_lock(&d->mutex);
-  end_turn(d);
-  for (uint64_t resumes = d->resumes; in_time && resumes == d->resumes && !atomic_load(&d->killed);)
-    in_time =
-        ETIMEDOUT != (deadline_ns ? pthread_cond_clockwait(&d->changed, &d->mutex, CLOCK_MONOTONIC, &deadline)
-                                  : pthread_cond_wait(&d->changed, &d->mutex));
-  wait_for_turn(d);
-  pthread_mutex_unlock(&d->mutex);
-  return in_time;
-}
-
-void gs_debugger_signal_resume(gs_debugger *d) {
-  pthread_mutex_lock(&d->mutex);
-  d->resumes++;  // the executor is woken when the caller lets go
-  pthread_mutex_unlock(&d->mutex);
 }
 
 // ---- Listeners
@@ -125,10 +57,10 @@ static void forget_roots(gs_debugger *d) {
     gs_vector_free(&root->variables);
     gs_vector_free(&root->counted_at);
     gs_vector_free(&root->connections);
-    gs_vector_free(&root->guard.origins);
-    gs_guard_reset(&root->guard);
-    free(root->survey.values);
-    free(root->survey.nodes);
+    gs_vector_free(&root->faults.origins);
+    gs_fault_watch_reset(&root->faults);
+    free(root->profile.values);
+    free(root->profile.nodes);
     free(root);
   }
   gs_vector_free(&d->roots);
@@ -164,22 +96,6 @@ const gs_graph *const *gs_debugger_roots(const gs_debugger *d, size_t *out_count
 }
 
 gs_pool *gs_debugger_pool(const gs_debugger *d) { return d->abilities.pool; }
-
-gs_root_state *gs_root_of(const gs_debugger *d, const gs_graph *graph) {
-  return gs_map_get_id(&d->roots_by_graph, (uintptr_t)graph);
-}
-
-gs_status gs_root_named(const gs_debugger *d, const char *name, gs_root_state **out_root, gs_error *err) {
-  char known[512] = "";
-  GS_EACH (root, d->roots) {
-    *out_root = *root;
-    if (*name ? !strcmp((*root)->graph->name, name) : d->roots.count == 1) return GS_OK;
-    gs_append_item(known, sizeof known, (*root)->graph->name);
-  }
-  if (!*known) return gs_fail(err, GS_NOT_FOUND, "the target has no root yet");
-  return *name ? gs_fail(err, GS_NOT_FOUND, "no root is named '%s'; the roots are %s", name, known)
-               : gs_fail(err, GS_INVALID_ARGUMENT, "name one of the roots: %s", known);
-}
 
 static gs_variable_state *variable_for(gs_debugger *d, const gs_value *parameter) {
   gs_variable_state *variable = parameter->shared ? gs_map_get(&d->shared_variables, parameter->name) : NULL;
@@ -222,7 +138,7 @@ gs_status gs_debugger_add_root(gs_debugger *d, const gs_graph *graph, gs_error *
     return gs_out_of_memory(err);
   }
   *root = (gs_root_state){
-      .graph = graph, .index = d->roots.count, .explains = d->abilities.explain, .survey.root = graph};
+      .graph = graph, .index = d->roots.count, .explains = d->abilities.explain, .profile.root = graph};
   d->roots.items[d->roots.count++] = root;
   d->graphs.items[d->graphs.count++] = graph;
   GS_TRY(catch_up(d, root, err));

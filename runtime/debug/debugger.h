@@ -141,23 +141,23 @@ gs_status gs_debugger_read(gs_debugger *debugger, const char *root, const char *
 gs_status gs_debugger_recheck(gs_debugger *debugger, uint64_t watch_id, gs_error *err);
 
 // What a root's values and nodes were like in a recent run. Both lists are by number.
-typedef struct gs_survey {
+typedef struct gs_profile {
   const gs_graph *root;
   int64_t step, run;
-  struct gs_surveyed_value {
+  struct gs_profileed_value {
     gs_dtype dtype;  // GS_UNTYPED if it has not been seen
     gs_shape shape;
     gs_summary summary;
   } * values;
-  struct gs_surveyed_node {
+  struct gs_profileed_node {
     const char *backend;  // NULL if it has not run
     float seconds;
   } * nodes;
-} gs_survey;
+} gs_profile;
 
-// When stopped, the survey is of the root's latest run as far as it has got. When running, this gives
-// what there is and has the root's next run surveyed. The result is borrowed while the debugger is held.
-gs_status gs_debugger_survey(gs_debugger *debugger, const char *root, const gs_survey **out_survey,
-                             gs_error *err);
+// When stopped, the profile is of the root's latest run as far as it has got. When running, this gives
+// what there is and has the root's next run profiled. The result is borrowed while the debugger is held.
+gs_status gs_debugger_profile(gs_debugger *debugger, const char *root, const gs_profile **out_profile,
+                              gs_error *err);
 
 #endif

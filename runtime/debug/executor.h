@@ -12,14 +12,14 @@
 #include "graph/sources.h"
 
 // A place in a step: at an event of a root's run, or after one of its own nodes.
-typedef struct gs_journey {
+typedef struct gs_seek_target {
   const gs_graph *root;  // NULL for the step's first
   int64_t step;
   uint64_t event;
   const gs_node *node;
   bool to_previous_node;  // in place of all the above
   gs_stop_reason reason;
-} gs_journey;
+} gs_seek_target;
 
 // What an executor can do for the debugger. Each may be NULL. They are called by whichever thread holds it.
 typedef struct gs_abilities {
@@ -36,8 +36,9 @@ typedef struct gs_abilities {
   // is known to have stayed non-finite, or NULL.
   gs_tensor *(*earliest)(void *context, const gs_graph *root, gs_id parameter, int64_t step, size_t offset);
   // After these two succeed (`write` only if it `restarts`), the executor gets GS_CANCELLED, calls
-  // gs_debugger_depart, and later gs_debugger_arrive. GS_NOT_FOUND says that the step has yet to be run.
-  gs_status (*travel)(void *context, const gs_journey *to, gs_error *err);
+  // gs_debugger_begin_seek, and later gs_debugger_end_seek. GS_NOT_FOUND says that the step has yet to be
+  // run.
+  gs_status (*travel)(void *context, const gs_seek_target *to, gs_error *err);
   gs_status (*write)(void *context, const gs_graph *root, gs_id value, gs_tensor *tensor, bool *out_restarts,
                      gs_error *err);
   // A stop is coming: it returns when nothing is being computed.
@@ -45,9 +46,10 @@ typedef struct gs_abilities {
   // Called on a tensor, or NULL, before its elements are looked at, in case they are on a device.
   void (*fetch)(gs_tensor *tensor);
 
-  // These four are for an executor that reports outlines. It judges `fault` itself.
+  // These four are for an executor that reports summary-only tensors. It judges `fault` itself.
   gs_status (*explain)(void *context, const gs_graph *root, gs_id value, gs_cause *cause, gs_error *err);
-  gs_tensor *(*recall)(void *context, const gs_graph *root, gs_id value);  // its latest outline, or NULL
+  gs_tensor *(*recall)(void *context, const gs_graph *root,
+                       gs_id value);  // its latest summary-only tensor, or NULL
   double (*measure)(const gs_test *test, const gs_subject *subject);
   // Asked before a stop, and then ten times a second. False passes the stop over, or ends it.
   bool (*may_stop)(void *context, bool is_stopped);
@@ -126,16 +128,16 @@ void gs_debugger_failed(gs_debugger *debugger, const gs_position *position, gs_t
 gs_status gs_debugger_poll(gs_debugger *debugger);
 
 // Lets waiting controllers in, and never stops.
-gs_status gs_debugger_attend(gs_debugger *debugger);
+gs_status gs_debugger_admit_controllers(gs_debugger *debugger);
 
 // The run's nodes are done, and its updates are not yet committed. `values` has its results by number, and is
 // NULL for a root that cannot be replayed.
 gs_status gs_debugger_judge(gs_debugger *debugger, gs_tensor *const *values);
 
-// A journey begins, unless this is false because the target has been killed. The run in which it ends begins
-// as usual, but its nodes are not reported until `arrive`, which stops there.
-bool gs_debugger_depart(gs_debugger *debugger);
-gs_status gs_debugger_arrive(gs_debugger *debugger, const gs_stop *stop, uint64_t nodes_done);
+// A seek begins, unless this is false because the target has been killed. The run in which it ends begins
+// as usual, but its nodes are not reported until `end_seek`, which stops there.
+bool gs_debugger_begin_seek(gs_debugger *debugger);
+gs_status gs_debugger_end_seek(gs_debugger *debugger, const gs_stop *stop, uint64_t nodes_done);
 
 // A parameter of the running root has been assigned to.
 void gs_debugger_update(gs_debugger *debugger, gs_id parameter, gs_tensor *previous, gs_tensor *current);
@@ -144,8 +146,8 @@ void gs_debugger_touch(gs_debugger *debugger, gs_id parameter);
 
 gs_status gs_debugger_end_run(gs_debugger *debugger);
 
-// All steps are done. It stops if the options ask for that, and a journey may start from there.
-void gs_debugger_linger(gs_debugger *debugger);
+// All steps are done. It stops if the options ask for that, and a seek may start from there.
+void gs_debugger_stop_at_end(gs_debugger *debugger);
 
 // `error` is NULL unless the target failed.
 void gs_debugger_end(gs_debugger *debugger, int64_t steps, const char *error);

@@ -5,31 +5,6 @@
 #include "debug/match.h"
 #include "debug/state.h"
 
-uint64_t gs_root_key(const gs_root_state *root, gs_id value) {
-  const gs_variable_state *variable = root->variables.items[value];
-  return variable ? (uintptr_t)variable
-                  : ((uint64_t)root->index << 32 | value) << 1 | 1;  // odd, so no address
-}
-
-static uint8_t needs_of(const gs_site *site, const gs_node *node) {
-  const uint32_t counts = (1u << GS_QUANTITY_MIN) - 1,
-                 summarised = ((1u << GS_QUANTITY_ABSMEAN) - 1) & ~counts;
-  if (site->probe->kind == GS_BREAKPOINT) return GS_NEEDS_BEFORE;
-  if (site->is_source) return GS_NEEDS_AFTER | (node->bodies.count ? GS_NEEDS_BEFORE : 0);
-  uint32_t quantities = site->probe->watch ? site->probe->watch->condition.quantities : summarised;
-  // Behind `step > 100`, say, the tensor may not be looked at.
-  if (quantities & GS_POSITION_QUANTITIES) return GS_NEEDS_AFTER;
-  return GS_NEEDS_AFTER | (quantities & summarised ? GS_NEEDS_SUMMARY : 0) |
-         (quantities & counts ? GS_NEEDS_FINITENESS : 0);
-}
-
-void gs_root_update_needs(gs_root_state *root, gs_id node) {
-  uint8_t needs = (root->surveying ? GS_NEEDS_SUMMARY | GS_NEEDS_TIME : 0) |
-                  (root->guard.is_on ? GS_NEEDS_FINITENESS : 0);
-  GS_EACH (site, root->sites.items[node]) needs |= needs_of(site, &root->graph->nodes.items[node]);
-  atomic_store_explicit(&root->needs.items[node], needs, memory_order_relaxed);
-}
-
 // ---- Binding
 
 typedef struct binder {
@@ -68,7 +43,7 @@ static bool bind_site(void *context, gs_id node_id, gs_id value) {
       !gs_vector_push(sites, site))
     return false;
   if (node_id != GS_NONE) {
-    b->root->needs.items[node_id] |= needs_of(&site, &b->root->graph->nodes.items[node_id]);
+    b->root->needs.items[node_id] |= gs_site_needs(&site, &b->root->graph->nodes.items[node_id]);
     return true;
   }
   for (gs_site *at = &sites->items[sites->count - 1]; at > sites->items && at[-1].value > value; at--)
@@ -105,7 +80,7 @@ static bool bind(gs_probe *probe, gs_root_state *root, gs_id first_node) {
 gs_status gs_probes_bind(gs_debugger *d, gs_root_state *root, gs_id first_node, gs_error *err) {
   GS_EACH (probe, d->probes_in_order)
     if (!bind(*probe, root, first_node)) return gs_out_of_memory(err);
-  if (!first_node) gs_guards_update(d, root->index);
+  if (!first_node) gs_fault_watch_update(d, root->index);
   return GS_OK;
 }
 
@@ -148,7 +123,7 @@ static void remove_probe(gs_debugger *d, gs_probe_kind kind, uint64_t id) {
   while (d->probes_in_order.items[index] != probe) index--;
   gs_vector_remove(&d->probes_in_order, index);
   d->probes_changed = true;
-  if (probe->watch && gs_watch_is_fault(probe->watch)) gs_guards_update(d, 0);
+  if (probe->watch && gs_watch_is_fault(probe->watch)) gs_fault_watch_update(d, 0);
   destroy(probe);
 }
 
@@ -169,7 +144,7 @@ static gs_status set_probe(gs_debugger *d, gs_probe model, gs_error *err) {
   probe->first_node = d->nodes_done;
   d->probes_in_order.items[d->probes_in_order.count++] = probe;
   d->probes_changed = true;
-  if (probe->watch && gs_watch_is_fault(probe->watch)) gs_guards_update(d, 0);
+  if (probe->watch && gs_watch_is_fault(probe->watch)) gs_fault_watch_update(d, 0);
   GS_EACH (root, d->roots) {
     if (bind(probe, *root, 0)) continue;
     remove_probe(d, model.kind, model.id);

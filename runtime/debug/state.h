@@ -1,5 +1,14 @@
 // The debugger's insides. Private to runtime/debug. All but the first group of fields belongs to whichever
 // thread holds the debugger.
+//
+// Each file calls only those that come before it:
+//
+//   lock, roots, coverage        holding it; finding things; what went unchecked
+//   replay, fault/               running again, to judge a run or to find a cause
+//   group, hit, check            from a watch's condition to a hit
+//   fault_watch, profile, probe  what is asked of each node
+//   control, travel, search      stopping, and moving
+//   debugger                     its life
 #ifndef GS_DEBUG_STATE_H
 #define GS_DEBUG_STATE_H
 
@@ -70,7 +79,7 @@ typedef struct gs_connection {
 } gs_connection;
 
 // What `fault` keeps for one root.
-typedef struct gs_guard {
+typedef struct gs_fault_watch {
   bool is_on, suspicious;
   struct gs_first_nan {
     gs_tensor *tensor;
@@ -80,7 +89,7 @@ typedef struct gs_guard {
   size_t earlier_origins;           // while a run is judged: how many of those are the previous run's
   const gs_value *last_zero;        // that was fatal in the last fault of this run, or NULL
   uint64_t last_group;
-} gs_guard;
+} gs_fault_watch;
 
 typedef struct gs_hit_place {
   int64_t step;
@@ -101,17 +110,16 @@ struct gs_root_state {
   uint64_t run_serial;  // of its latest run, or 0
   int64_t step, run;    // of that run
 
-  gs_guard guard;
+  gs_fault_watch faults;
 
-  gs_survey survey;
-  size_t surveyed_nodes, surveyed_values;  // the lengths of its lists
-  bool survey_wanted;                      // of its next run
-  bool surveying;                          // its run in progress is being recorded
-  bool survey_exact;                       // the survey has its latest run, and nothing older
+  gs_profile profile;
+  size_t profiled_nodes, profiled_values;  // the lengths of its lists
+  bool profile_wanted;                     // of its next run
+  bool profiling;                          // its run in progress is being recorded
+  bool profile_exact;                      // the profile has its latest run, and nothing older
 };
 
 struct gs_debugger {
-  // Holding is a ticket lock, so that neither the executor nor a busy controller can starve the other.
   pthread_mutex_t mutex;
   pthread_cond_t changed;
   uint64_t next_ticket, serving, resumes;
@@ -131,6 +139,7 @@ struct gs_debugger {
   gs_map probes[GS_PROBE_KINDS];  // by id
   GS_VECTOR(gs_probe *) probes_in_order;
   unsigned probes_want;
+  bool has_fault_watch;
   bool probes_changed;  // since that was worked out
 
   gs_root_state *root;  // that runs, or ran last
@@ -169,62 +178,62 @@ static inline void gs_debugger_fetch(const gs_debugger *debugger, gs_tensor *con
   for (size_t i = 0; debugger->abilities.fetch && i < count; i++) debugger->abilities.fetch(tensors[i]);
 }
 
-// debugger.c
-gs_root_state *gs_root_of(const gs_debugger *debugger, const gs_graph *graph);
-gs_status gs_root_named(const gs_debugger *debugger, const char *name, gs_root_state **out_root,
-                        gs_error *err);
+// lock.c
 // Lets others hold the debugger until it is resumed or killed. False if the deadline, unless 0, came first.
 bool gs_debugger_await_resume(gs_debugger *debugger, int64_t deadline_ns);
 void gs_debugger_signal_resume(gs_debugger *debugger);
 void gs_debugger_yield(gs_debugger *debugger);
-
-// control.c
-void gs_debugger_let_go(gs_debugger *debugger);
-
-// travel.c
 gs_status gs_debugger_check_cancelled(const gs_debugger *debugger, gs_error *err);
+
+// roots.c
+gs_root_state *gs_root_of(const gs_debugger *debugger, const gs_graph *graph);
+gs_status gs_root_named(const gs_debugger *debugger, const char *name, gs_root_state **out_root,
+                        gs_error *err);
 // Fills in `root` and `value`.
 gs_status gs_debugger_locate(const gs_debugger *debugger, const char *root, const char *name,
                              gs_observation *out_observation, gs_error *err);
-void gs_debugger_note_hit(gs_debugger *debugger, const gs_position *position);
-
-// guard.c
-void gs_guards_update(gs_debugger *debugger, size_t first_root);
-void gs_guard_note(gs_debugger *debugger, const gs_node_report *report);
-void gs_guard_judge(gs_debugger *debugger, gs_tensor *const *values);
-void gs_guard_judge_failure(gs_debugger *debugger, gs_tensor *const *inputs);
-void gs_guard_reset(gs_guard *guard);
-
-// probe.c
-gs_status gs_probes_bind(gs_debugger *debugger, gs_root_state *root, gs_id first_node, gs_error *err);
-void gs_probes_forget_roots(gs_debugger *debugger);
-void gs_probes_remove_below(gs_debugger *debugger, uint64_t id_limit);
-void gs_probes_free(gs_debugger *debugger);
-void gs_root_update_needs(gs_root_state *root, gs_id node);
 uint64_t gs_root_key(const gs_root_state *root, gs_id value);
-
-// check.c
-void gs_subject_place(gs_subject *subject, const gs_debugger *debugger, const gs_position *position);
-// Counts the hit and tells the listeners. One found `afterwards` stops nothing.
-void gs_debugger_raise(gs_debugger *debugger, gs_hit *hit, bool afterwards);
-// The id of the breakpoint that stops before this node, or 0.
-uint64_t gs_check_breakpoints(gs_debugger *debugger, gs_tensor *const *inputs);
-// `outputs` is NULL to check only the sources.
-void gs_check_node(gs_debugger *debugger, gs_tensor *const *inputs, gs_tensor *const *outputs);
-void gs_check_update(gs_debugger *debugger, gs_id parameter, gs_tensor *previous, gs_tensor *current);
-
-// embody.c
-void gs_debugger_tell_outlined_hit(gs_debugger *debugger, gs_hit hit);
+uint8_t gs_site_needs(const gs_site *site, const gs_node *node);
+void gs_root_update_needs(gs_root_state *root, gs_id node);
 
 // group.c
 uint64_t gs_group_of_hit(gs_debugger *debugger, gs_root_state *root, const gs_site *site,
                          const gs_node *maker, bool *out_inherited);
 void gs_group_spread(gs_probe *probe, const gs_root_state *root, gs_id value, uint64_t group);
 
-// survey.c
-void gs_survey_begin_run(gs_root_state *root, const gs_position *position);
-void gs_survey_record(gs_debugger *debugger, gs_root_state *root, const gs_node *node,
-                      const gs_node_report *report);
-void gs_survey_end_run(gs_root_state *root);
+// hit.c
+// Counts the hit and tells the listeners. One found `afterwards` stops nothing.
+void gs_debugger_raise(gs_debugger *debugger, gs_hit *hit, bool afterwards);
+size_t gs_hits_before_the_stop(const gs_debugger *debugger);
+
+// check.c
+void gs_subject_place(gs_subject *subject, const gs_debugger *debugger, const gs_position *position);
+// The id of the breakpoint that stops before this node, or 0.
+uint64_t gs_check_breakpoints(gs_debugger *debugger, gs_tensor *const *inputs);
+// `outputs` is NULL to check only the sources.
+void gs_check_node(gs_debugger *debugger, gs_tensor *const *inputs, gs_tensor *const *outputs);
+void gs_check_update(gs_debugger *debugger, gs_id parameter, gs_tensor *previous, gs_tensor *current);
+
+// fault_watch.c
+void gs_fault_watch_update(gs_debugger *debugger, size_t first_root);
+void gs_fault_watch_note(gs_debugger *debugger, const gs_node_report *report);
+void gs_fault_watch_judge(gs_debugger *debugger, gs_tensor *const *values);
+void gs_fault_watch_judge_failure(gs_debugger *debugger, gs_tensor *const *inputs);
+void gs_fault_watch_reset(gs_fault_watch *faults);
+
+// profile.c
+void gs_profile_begin_run(gs_root_state *root, const gs_position *position);
+void gs_profile_record(gs_debugger *debugger, gs_root_state *root, const gs_node *node,
+                       const gs_node_report *report);
+void gs_profile_end_run(gs_root_state *root);
+
+// probe.c
+gs_status gs_probes_bind(gs_debugger *debugger, gs_root_state *root, gs_id first_node, gs_error *err);
+void gs_probes_forget_roots(gs_debugger *debugger);
+void gs_probes_remove_below(gs_debugger *debugger, uint64_t id_limit);
+void gs_probes_free(gs_debugger *debugger);
+
+// control.c
+void gs_debugger_end_stop(gs_debugger *debugger);
 
 #endif

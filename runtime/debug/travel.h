@@ -45,7 +45,7 @@ gs_status gs_debugger_search(gs_debugger *debugger, const gs_watch *watch,
 gs_status gs_debugger_progress(gs_debugger *debugger, const char *what, int64_t done, int64_t total,
                                gs_error *err);
 
-// Any thread, not holding the debugger: ends the long work of whoever holds it. A journey stops where it has
+// Any thread, not holding the debugger: ends the long work of whoever holds it. A seek stops where it has
 // got to.
 void gs_debugger_cancel(gs_debugger *debugger);
 

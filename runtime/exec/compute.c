@@ -69,13 +69,13 @@ static gs_status retype(const gs_run *run, gs_call *call, gs_tensor **tensors, g
   return GS_OK;
 }
 
-// It takes a seat of its own, so that the node's stays as the live run needs it.
+// It takes a binding of its own, so that the node's stays as the live run needs it.
 static gs_status compute_in_type(const gs_run *run, gs_call call, gs_dtype dtype) {
   const gs_node *node = call.node;
   gs_operands o;
   GS_TRY(gs_operands_gather(run, node, &o, call.err));
   call.inputs = o.inputs;
-  gs_seat seat = {0};
+  gs_kernel_binding binding = {0};
   gs_dtype cast_to = gs_dtype_from_onnx(gs_attribute_int(node, "to", 0));
   for (size_t i = 0; i < call.input_count; i++) gs_tensor_retain(o.inputs[i]);
   gs_status status = retype(run, &call, o.inputs, node->inputs, dtype);
@@ -83,10 +83,10 @@ static gs_status compute_in_type(const gs_run *run, gs_call call, gs_dtype dtype
       call.input_count && o.inputs[0] && call.output_count)
     status = gs_tensor_cast(call.allocator, o.inputs[0], dtype, call.outputs, call.err);
   else if (status == GS_OK)
-    status = gs_dispatch(&run->plan->engine->dispatcher, &seat, &call);
+    status = gs_dispatch(&run->plan->engine->dispatcher, &binding, &call);
   for (size_t i = 0; i < call.input_count; i++) gs_tensor_release(o.inputs[i]);
   gs_operands_free(&o);
-  gs_seat_clear(&seat);
+  gs_kernel_binding_clear(&binding);
   if (status == GS_OK && dtype) status = retype(run, &call, call.outputs, node->outputs, dtype);
   for (size_t i = 0; status != GS_OK && i < call.output_count; i++) gs_tensor_replace(&call.outputs[i], NULL);
   return status;
@@ -136,7 +136,7 @@ gs_status gs_run_compute(gs_run *run, const gs_node *node, float *out_seconds, g
                                     ? gs_random_bits(run->block_keys[node->block], node->id)
                                     : 0,
                   .pool = engine->pool,
-                  .allocator = engine->recycler,
+                  .allocator = engine->buffer_pool,
                   .services = &services,
                   .executor = run,
                   .err = err};
@@ -148,8 +148,8 @@ gs_status gs_run_compute(gs_run *run, const gs_node *node, float *out_seconds, g
   gs_dtype varied = run->variation && run->variation->float_type
                         ? run->variation->float_type(run->variation->context, node)
                         : GS_UNTYPED;
-  gs_status status =
-      varied ? compute_varied(run, &call, varied) : gs_dispatch(&engine->dispatcher, &planned->seat, &call);
+  gs_status status = varied ? compute_varied(run, &call, varied)
+                            : gs_dispatch(&engine->dispatcher, &planned->binding, &call);
   *out_seconds = start_ns ? (float)(gs_monotonic_ns() - start_ns) / GS_NS_PER_S : 0;
   if (node->bodies.count) run->position.node = node;
 
@@ -158,7 +158,7 @@ gs_status gs_run_compute(gs_run *run, const gs_node *node, float *out_seconds, g
       gs_tensor_release(o.outputs[i]);
       continue;
     }
-    if (needs & (GS_NEEDS_SUMMARY | GS_NEEDS_FINITENESS) && !planned->seat.backend->memory)
+    if (needs & (GS_NEEDS_SUMMARY | GS_NEEDS_FINITENESS) && !planned->binding.backend->memory)
       look_ahead(&call, o.outputs[i], needs);
     status = gs_run_store(run, node->outputs.items[i], o.outputs[i], err);
   }

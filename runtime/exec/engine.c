@@ -2,8 +2,8 @@
 
 #include "exec/device.h"
 
+#include "exec/buffer_pool.h"
 #include "exec/plan.h"
-#include "exec/recycler.h"
 #include "exec/support.h"
 #include "exec/trace.h"
 
@@ -33,7 +33,7 @@ static gs_status start(gs_engine *engine, const gs_engine_options *options, gs_e
   for (size_t i = 0; i < options->placement_count; i++)
     GS_TRY(gs_engine_add_placement(engine, options->placements[i], err));
   GS_TRY(gs_pool_create(options->threads, &engine->pool, err));
-  if (!(engine->recycler = gs_recycler_create())) return gs_out_of_memory(err);
+  if (!(engine->buffer_pool = gs_buffer_pool_create())) return gs_out_of_memory(err);
   gs_debugger_acquire(engine->debugger);
   offer_abilities(engine);
   gs_debugger_release(engine->debugger);
@@ -76,7 +76,7 @@ void gs_engine_destroy(gs_engine *engine) {
   gs_vector_free(&engine->host_ops);
   gs_map_free(&engine->shared_variables);
   gs_dispatcher_free(&engine->dispatcher);
-  gs_recycler_close(engine->recycler);
+  gs_buffer_pool_close(engine->buffer_pool);
   gs_pool_destroy(engine->pool);
   gs_arena_free(&engine->arena);
   free(engine);

@@ -18,7 +18,8 @@ enum {
 
 // What a model or input file holds is there whether we keep it or not.
 static size_t cost_of(const gs_engine *engine, const gs_tensor *tensor) {
-  if (!tensor || (tensor->release_owner && tensor->allocator != engine->recycler && engine->driver.run_step))
+  if (!tensor ||
+      (tensor->release_owner && tensor->allocator != engine->buffer_pool && engine->driver.run_step))
     return 0;
   return sizeof *tensor + gs_tensor_bytes(tensor);
 }

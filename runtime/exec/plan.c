@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "exec/flow.h"
+#include "exec/scheduler.h"
 
 const gs_op *gs_engine_find_op(const gs_engine *engine, const gs_node *node) {
   for (size_t i = engine && !node->is_call ? engine->host_ops.count : 0; i--;) {
@@ -102,7 +102,7 @@ static gs_status plan_nodes(gs_plan *plan, gs_error *err) {
   GS_EACH (node, graph->nodes) {
     gs_planned_node *planned = &plan->nodes[node->id];
     planned->op = gs_engine_find_op(plan->engine, node);
-    planned->seat.ruled = gs_placement_ruled(&plan->engine->dispatcher.placement, node);
+    planned->binding.ruled = gs_placement_ruled(&plan->engine->dispatcher.placement, node);
     planned->waits_for_turn = planned->op->flags & GS_OP_BODIES || planned->op != gs_op_find(node);
     make_room(plan, &planned->last_uses);
     make_room(plan, &planned->dependants);
@@ -129,7 +129,7 @@ static gs_status fill(gs_plan *plan, gs_error *err) {
   plan->block_keys = GS_ARENA_NEW(arena, uint64_t, graph->blocks.count);
   GS_TRY(plan_nodes(plan, err));
   if (engine->kernel_by_kernel || gs_pool_threads(engine->pool) == 1) return GS_OK;
-  return (plan->flow = gs_flow_create(plan)) ? GS_OK : gs_out_of_memory(err);
+  return (plan->scheduler = gs_scheduler_create(plan)) ? GS_OK : gs_out_of_memory(err);
 }
 
 gs_status gs_plan_create(gs_engine *engine, const gs_graph *graph, gs_plan **out_plan, gs_error *err) {
@@ -149,7 +149,8 @@ static void release_all(gs_tensor **tensors, size_t count) {
 }
 
 void gs_plan_destroy(gs_plan *plan) {
-  for (size_t i = 0; plan->nodes && i < plan->graph->nodes.count; i++) gs_seat_clear(&plan->nodes[i].seat);
+  for (size_t i = 0; plan->nodes && i < plan->graph->nodes.count; i++)
+    gs_kernel_binding_clear(&plan->nodes[i].binding);
   release_all(plan->latest.sources, plan->sources.count);
   release_all(plan->before.sources, plan->sources.count);
   release_all(plan->outputs, plan->graph->blocks.items[0].outputs.count);

@@ -1,5 +1,5 @@
 // What the engine knows of a root, and of one run of it. Private to runtime/exec. All of it belongs to the
-// thread that holds the debugger, except where flow.h and scout.h say otherwise.
+// thread that holds the debugger, except where scheduler.h and prewarmer.h say otherwise.
 #ifndef GS_EXEC_PLAN_H
 #define GS_EXEC_PLAN_H
 
@@ -14,7 +14,7 @@ typedef struct gs_variable {
 struct gs_engine {
   gs_debugger *debugger;
   gs_pool *pool;
-  gs_allocator *recycler;
+  gs_allocator *buffer_pool;
   gs_dispatcher dispatcher;
   uint64_t seed;
   bool kernel_by_kernel;
@@ -34,15 +34,15 @@ struct gs_engine {
   gs_driver driver;
   gs_past past;
   const gs_observer *visitor;  // set while the past is being run again on the side
-  gs_journey journey;
-  bool travelling;   // it is on that journey
+  gs_seek_target seek_target;
+  bool is_seeking;   // it is on that seek
   bool must_rewind;  // which starts from a checkpoint
   gs_error warning;  // for its arrival
 };
 
 typedef struct gs_planned_node {
   const gs_op *op;
-  gs_seat seat;
+  gs_kernel_binding binding;
   gs_ids last_uses;   // values that nothing needs after this node
   gs_ids dependants;  // later nodes of its block, once for each value of its that they use
   uint32_t dependencies;
@@ -56,9 +56,9 @@ struct gs_plan {
   gs_ids sources;           // its inputs in order, then its parameters
   gs_variable **variables;  // by value; NULL unless it is a parameter
 
-  gs_tensor **values;    // of the live run; all NULL between runs
-  uint64_t *block_keys;  // of the live run
-  struct gs_flow *flow;  // NULL if nodes run one by one
+  gs_tensor **values;              // of the live run; all NULL between runs
+  uint64_t *block_keys;            // of the live run
+  struct gs_scheduler *scheduler;  // NULL if nodes run one by one
   gs_record latest, before;
   gs_tensor **outputs;
   int64_t completed_runs;
@@ -77,9 +77,9 @@ typedef struct gs_run {
 
   // A live run reports to the debugger, and may have work done ahead of it.
   const gs_needs *needs;
-  struct gs_flow *flow;
-  struct gs_scout *scout;
-  bool is_on_its_way;  // it is silent until the end of the engine's journey
+  struct gs_scheduler *scheduler;
+  struct gs_kernel_prewarmer *prewarmer;
+  bool is_seeking;  // it is silent until the end of the engine's seek
 
   // A replay reports to its observer, if any. It ends after `last_event`, and keeps the latest `wanted`
   // value.
@@ -118,7 +118,7 @@ uint64_t gs_run_key(uint64_t seed, const gs_graph *root, int64_t step, int64_t r
 gs_status gs_run_root(gs_run *run, const gs_record *record);
 gs_status gs_run_body(gs_call *call, gs_id block, int64_t iteration, gs_tensor *const *inputs,
                       gs_tensor **outputs);
-// Stops if this is the end of the engine's journey, or of the run.
+// Stops if this is the end of the engine's seek, or of the run.
 gs_status gs_run_arrive(gs_run *run, bool after);
 gs_status gs_run_observe_end(gs_run *run);
 // Returns when no other thread is working for this run. It goes on from its next node.
@@ -132,17 +132,17 @@ gs_status gs_run_apart(gs_run *run, const gs_record *record, gs_status (*then)(g
 gs_status gs_replay_run(gs_run *run, const gs_record *record);
 gs_status gs_replay_record(const gs_record *record, gs_replay *replay, gs_error *err);
 
-// journey.c
+// seek.c
 // `record` may be NULL. An edit of any other value than a source changes nothing here.
 void gs_edit_apply_to_sources(const gs_edit *edit, gs_record *record);
 
-// The abilities that the engine gives the debugger, in replay.c and journey.c.
+// The abilities that the engine gives the debugger, in replay.c and seek.c.
 gs_status gs_engine_read(void *engine, gs_observation *observation, gs_moment at, gs_error *err);
 gs_status gs_engine_replay(void *engine, gs_replay *replay, gs_error *err);
 gs_status gs_engine_scan(void *engine, const gs_observer *observer, gs_error *err);
 gs_status gs_engine_sources(void *engine, const gs_node *node, const gs_node_report *report, size_t output,
                             size_t offset, gs_sources *out_sources, gs_error *err);
-gs_status gs_engine_travel(void *engine, const gs_journey *to, gs_error *err);
+gs_status gs_engine_travel(void *engine, const gs_seek_target *to, gs_error *err);
 gs_status gs_engine_write(void *engine, const gs_graph *root, gs_id value, gs_tensor *tensor,
                           bool *out_restarts, gs_error *err);
 

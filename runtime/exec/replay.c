@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "exec/device.h"
-#include "exec/flow.h"
 #include "exec/plan.h"
+#include "exec/scheduler.h"
 #include "exec/trace.h"
 
 static gs_run *live_run_of(const gs_record *record) {
@@ -13,7 +13,7 @@ static gs_run *live_run_of(const gs_record *record) {
 
 gs_status gs_run_apart(gs_run *run, const gs_record *record, gs_status (*then)(gs_run *run)) {
   gs_plan *plan = run->plan = record->plan;
-  if (plan->engine->live) gs_run_settle(plan->engine->live);  // a node's seat is for one thread at a time
+  if (plan->engine->live) gs_run_settle(plan->engine->live);  // a node's binding is for one thread at a time
   run->is_replay = true;
   run->values = calloc(plan->graph->values.count + 1, sizeof *run->values);
   run->block_keys = calloc(plan->graph->blocks.count, sizeof *run->block_keys);
@@ -106,8 +106,9 @@ static gs_tensor *at_hand(const gs_record *record, gs_id id) {
   if (live) {
     gs_run_settle(live);
     gs_id producer = plan->graph->values.items[id].producer;
-    return live->flow && producer != GS_NONE && gs_flow_is_ahead(live->flow, producer) ? NULL
-                                                                                       : live->values[id];
+    return live->scheduler && producer != GS_NONE && gs_scheduler_is_ahead(live->scheduler, producer)
+               ? NULL
+               : live->values[id];
   }
   gs_ids outputs = plan->graph->blocks.items[0].outputs;
   for (size_t i = 0; record == &plan->latest && record->completed && i < outputs.count; i++)

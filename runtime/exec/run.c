@@ -3,12 +3,12 @@
 
 #include "base/random.h"
 #include "exec/device.h"
-#include "exec/flow.h"
-#include "exec/scout.h"
+#include "exec/prewarmer.h"
+#include "exec/scheduler.h"
 
 void gs_run_settle(gs_run *run) {
-  if (run->flow) gs_flow_halt(run->flow);
-  if (run->scout) gs_scout_halt(run->scout);
+  if (run->scheduler) gs_scheduler_halt(run->scheduler);
+  if (run->prewarmer) gs_kernel_prewarmer_halt(run->prewarmer);
 }
 
 static void count_event(gs_run *run) { run->position.event = ++run->events; }
@@ -21,24 +21,24 @@ static gs_status check_limit(gs_run *run) {
 
 gs_status gs_run_arrive(gs_run *run, bool after) {
   gs_engine *engine = run->plan->engine;
-  const gs_journey *to = &engine->journey;
+  const gs_seek_target *to = &engine->seek_target;
   bool there = to->node ? after && run->position.node == to->node : run->events >= to->event;
   if (!there && !run->nodes_are_done) return GS_OK;
-  run->is_on_its_way = engine->travelling = false;
+  run->is_seeking = engine->is_seeking = false;
   gs_stop stop = {run->position, to->reason, after, .message = engine->warning.message};
-  return gs_debugger_arrive(engine->debugger, &stop, run->nodes_done);
+  return gs_debugger_end_seek(engine->debugger, &stop, run->nodes_done);
 }
 
-static gs_status announce(gs_run *run, gs_tensor *const *inputs, bool flows) {
+static gs_status announce(gs_run *run, gs_tensor *const *inputs, bool is_scheduled) {
   count_event(run);
   if (run->observer && run->observer->began) run->observer->began(run->observer->context, &run->position);
   if (run->is_replay) return check_limit(run);
-  if (run->is_on_its_way) return gs_run_arrive(run, false);
+  if (run->is_seeking) return gs_run_arrive(run, false);
   gs_debugger *debugger = run->plan->engine->debugger;
   GS_TRY(gs_debugger_before(debugger, &run->position, inputs));
-  if ((!flows && !run->scout) || gs_debugger_is_stepping(debugger)) return GS_OK;
-  if (run->scout) gs_scout_resume(run->scout);
-  if (flows) gs_flow_resume(run->flow);
+  if ((!is_scheduled && !run->prewarmer) || gs_debugger_is_stepping(debugger)) return GS_OK;
+  if (run->prewarmer) gs_kernel_prewarmer_resume(run->prewarmer);
+  if (is_scheduled) gs_scheduler_resume(run->scheduler);
   return GS_OK;
 }
 
@@ -52,8 +52,8 @@ static gs_status report(gs_run *run, const gs_node_report *what) {
     GS_TRY(run->observer->node(run->observer->context, &run->position, what, run->err));
   }
   if (run->is_replay) return check_limit(run);
-  return run->is_on_its_way ? gs_run_arrive(run, true)
-                            : gs_debugger_after(run->plan->engine->debugger, &run->position, what);
+  return run->is_seeking ? gs_run_arrive(run, true)
+                         : gs_debugger_after(run->plan->engine->debugger, &run->position, what);
 }
 
 // Only the innermost node is named.
@@ -66,29 +66,29 @@ static void blame(gs_run *run, const gs_node *node, gs_tensor *const *inputs) {
   else
     gs_error_prefix(run->err, "node '%s' (%s)", node->name, node->op);
   if (run->is_replay) return;
-  run->plan->engine->travelling = false;
+  run->plan->engine->is_seeking = false;
   gs_debugger_failed(run->plan->engine->debugger, &run->position, inputs, run->err->message);
 }
 
-static gs_status compute_and_report(gs_run *run, const gs_node *node, gs_operands *o, bool flows) {
+static gs_status compute_and_report(gs_run *run, const gs_node *node, gs_operands *o, bool is_scheduled) {
   gs_node_report what = {o->inputs, o->outputs, NULL, 0, run->values};
-  gs_status status = flows ? gs_flow_complete(run->flow, node, &what.seconds)
-                           : gs_run_compute(run, node, &what.seconds, run->err);
+  gs_status status = is_scheduled ? gs_scheduler_complete(run->scheduler, node, &what.seconds)
+                                  : gs_run_compute(run, node, &what.seconds, run->err);
   if (status != GS_OK && status != GS_CANCELLED) blame(run, node, o->inputs);
   GS_TRY(status);
-  const gs_backend *backend = run->plan->nodes[node->id].seat.backend;
+  const gs_backend *backend = run->plan->nodes[node->id].binding.backend;
   what.backend = (backend ? backend : &gs_backend_portable)->name;
   for (size_t i = 0; i < node->outputs.count; i++)
     if (node->outputs.items[i] != GS_NONE) o->outputs[i] = run->values[node->outputs.items[i]];
   return report(run, &what);
 }
 
-static gs_status take_turn(gs_run *run, const gs_node *node, bool flows) {
+static gs_status take_turn(gs_run *run, const gs_node *node, bool is_scheduled) {
   gs_operands o;
   GS_TRY(gs_operands_gather(run, node, &o, run->err));
   run->position.node = node;
-  gs_status status = announce(run, o.inputs, flows);
-  if (status == GS_OK) status = compute_and_report(run, node, &o, flows);
+  gs_status status = announce(run, o.inputs, is_scheduled);
+  if (status == GS_OK) status = compute_and_report(run, node, &o, is_scheduled);
   gs_operands_free(&o);
   GS_TRY(status);
   GS_EACH (dead, run->plan->nodes[node->id].last_uses) gs_tensor_replace(&run->values[*dead], NULL);
@@ -98,9 +98,10 @@ static gs_status take_turn(gs_run *run, const gs_node *node, bool flows) {
 static gs_status run_block(gs_run *run, gs_id block) {
   const gs_graph *graph = run->plan->graph;
   int64_t start_ns = 0;
-  bool flows = run->flow && gs_flow_enter(run->flow, block, &start_ns);
-  GS_EACH (node, graph->blocks.items[block].nodes) GS_TRY(take_turn(run, &graph->nodes.items[*node], flows));
-  if (run->flow) gs_flow_leave(run->flow, block, start_ns);
+  bool is_scheduled = run->scheduler && gs_scheduler_enter(run->scheduler, block, &start_ns);
+  GS_EACH (node, graph->blocks.items[block].nodes)
+    GS_TRY(take_turn(run, &graph->nodes.items[*node], is_scheduled));
+  if (run->scheduler) gs_scheduler_leave(run->scheduler, block, start_ns);
   GS_EACH (output, graph->blocks.items[block].outputs) {
     if (run->plan->engine->dispatcher.has_devices) gs_device_fetch(run->values[*output]);
   }
@@ -111,7 +112,7 @@ static gs_status run_block(gs_run *run, gs_id block) {
 static gs_status pass_empty_body(gs_run *run) {
   count_event(run);
   if (run->is_replay) return check_limit(run);
-  return run->is_on_its_way ? gs_run_arrive(run, false) : gs_debugger_poll(run->plan->engine->debugger);
+  return run->is_seeking ? gs_run_arrive(run, false) : gs_debugger_poll(run->plan->engine->debugger);
 }
 
 gs_status gs_run_body(gs_call *call, gs_id id, int64_t iteration, gs_tensor *const *inputs,
@@ -162,7 +163,7 @@ gs_status gs_run_root(gs_run *run, const gs_record *record) {
       (gs_position){.step = record->step, .run = record->run, .root = plan->graph, .frames = run->frames};
   run->ordinal = record->ordinal;
   GS_EACH (edit, plan->engine->past.edits) run->is_edited |= edit->ordinal == record->ordinal;
-  if (run->is_edited || run->is_on_its_way) run->flow = NULL;
+  if (run->is_edited || run->is_seeking) run->scheduler = NULL;
   run->block_keys[0] = gs_run_key(plan->engine->seed, plan->graph, record->step, record->run);
   for (size_t i = 0; i < plan->sources.count; i++) {
     gs_id id = plan->sources.items[i];

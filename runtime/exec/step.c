@@ -3,8 +3,8 @@
 
 #include "exec/device.h"
 #include "exec/fit.h"
-#include "exec/flow.h"
-#include "exec/scout.h"
+#include "exec/prewarmer.h"
+#include "exec/scheduler.h"
 
 static void begin_record(gs_plan *plan, int64_t step, gs_tensor *const *inputs) {
   gs_engine *engine = plan->engine;
@@ -46,10 +46,10 @@ static gs_status stamp(gs_run *run, gs_id id) {
   gs_stamp mark = {run->plan->graph, run->position.step, run->position.run, id, 0};
   for (; (*result)->dtype == GS_SEQUENCE && mark.member < (*result)->count; mark.member++) {
     gs_tensor *member = gs_tensor_members(result).items[mark.member];
-    if (!member->stamp.root && member->allocator == run->plan->engine->recycler) member->stamp = mark;
+    if (!member->stamp.root && member->allocator == run->plan->engine->buffer_pool) member->stamp = mark;
   }
   if ((*result)->stamp.root || !gs_tensor_has_elements(*result)) return GS_OK;
-  if ((*result)->allocator != run->plan->engine->recycler) {
+  if ((*result)->allocator != run->plan->engine->buffer_pool) {
     GS_TRY(gs_tensor_reshape(*result, &(*result)->shape, &own, run->err));
     gs_tensor_replace(result, own);
   }
@@ -85,27 +85,27 @@ static gs_status run_live(gs_plan *plan, gs_error *err) {
                 .block_keys = plan->block_keys,
                 .err = err,
                 .needs = gs_debugger_needs(engine->debugger, plan->graph),
-                .flow = plan->flow,
-                .is_on_its_way = engine->travelling};
-  if (run.flow) gs_flow_begin_run(run.flow, &run);
+                .scheduler = plan->scheduler,
+                .is_seeking = engine->is_seeking};
+  if (run.scheduler) gs_scheduler_begin_run(run.scheduler, &run);
   if (!plan->latest.run && gs_pool_threads(engine->pool) > 1)
-    run.scout = gs_scout_create(plan, &plan->latest);
+    run.prewarmer = gs_kernel_prewarmer_create(plan, &plan->latest);
   engine->live = &run;
   gs_status status = gs_run_root(&run, &plan->latest);
-  if (status == GS_OK && run.is_on_its_way) status = gs_run_arrive(&run, true);
+  if (status == GS_OK && run.is_seeking) status = gs_run_arrive(&run, true);
   if (status == GS_OK) status = gs_debugger_judge(engine->debugger, run.values);
   if (status == GS_OK) status = commit(&run);
   engine->live = NULL;
   plan->latest.events = run.events;
-  gs_scout_destroy(run.scout);
+  gs_kernel_prewarmer_destroy(run.prewarmer);
   gs_run_release_values(&run);
   if (status == GS_OK && !engine->is_for_program) gs_past_keep(engine, &plan->latest);
   return status == GS_OK ? gs_debugger_end_run(engine->debugger) : status;
 }
 
 static bool is_on_the_way(const gs_engine *engine, const gs_plan *plan) {
-  const gs_journey *to = &engine->journey;
-  return engine->travelling &&
+  const gs_seek_target *to = &engine->seek_target;
+  return engine->is_seeking &&
          (engine->step < to->step || (engine->step == to->step && to->root && to->root != plan->graph));
 }
 
@@ -115,7 +115,7 @@ static gs_status run(gs_plan *plan, gs_error *err) {
     return gs_run_apart(&(gs_run){.err = err, .observer = engine->visitor, .wanted = GS_NONE}, &plan->latest,
                         commit);
   gs_status status = run_live(plan, err);
-  while (engine->travelling && !engine->must_rewind && gs_debugger_depart(engine->debugger))
+  while (engine->is_seeking && !engine->must_rewind && gs_debugger_begin_seek(engine->debugger))
     status = run_live(plan, err);  // edited
   return status;
 }
@@ -136,13 +136,13 @@ gs_status gs_engine_run(gs_plan *plan, int64_t step, gs_tensor *const *inputs, g
   return status;
 }
 
-// A journey that is cancelled ends at the start of the step that it has got to.
+// A seek that is cancelled ends at the start of the step that it has got to.
 static gs_status run_step(gs_engine *engine, int64_t step, gs_error *err) {
-  gs_journey *to = &engine->journey;
-  if (!engine->travelling)
+  gs_seek_target *to = &engine->seek_target;
+  if (!engine->is_seeking)
     gs_past_begin_step(engine, step);
   else if (gs_debugger_progress(engine->debugger, "replaying steps", step, to->step, err) != GS_OK)
-    *to = (gs_journey){.step = step, .event = 1, .reason = GS_STOP_PAUSE};
+    *to = (gs_seek_target){.step = step, .event = 1, .reason = GS_STOP_PAUSE};
   return engine->driver.run_step(engine->driver.context, step, err);
 }
 
@@ -154,16 +154,16 @@ gs_status gs_engine_drive(gs_engine *engine, const gs_driver *driver, gs_error *
     while (status == GS_OK && step < driver->steps && !gs_debugger_goal_met(debugger)) {
       if ((status = run_step(engine, step, err)) != GS_OK) break;
       step++;
-      if (!engine->travelling) status = gs_debugger_attend(debugger);
+      if (!engine->is_seeking) status = gs_debugger_admit_controllers(debugger);
     }
     bool failed = status != GS_OK && status != GS_CANCELLED;
-    if (status == GS_OK) gs_debugger_linger(debugger);
-    if (!engine->must_rewind || !gs_debugger_depart(debugger)) {
+    if (status == GS_OK) gs_debugger_stop_at_end(debugger);
+    if (!engine->must_rewind || !gs_debugger_begin_seek(debugger)) {
       if (status == GS_CANCELLED) gs_error_set(err, "the debugger ended the run");
       gs_debugger_end(debugger, step, failed ? err->message : NULL);
       return status;
     }
     engine->must_rewind = false;
-    step = gs_past_rewind(engine, engine->journey.step);
+    step = gs_past_rewind(engine, engine->seek_target.step);
   }
 }

@@ -21,9 +21,9 @@ typedef struct kept {
 struct gs_trace {
   gs_engine *engine;
   gs_graph *graph;
-  bool unpublished;          // clients have not seen all of the graph
-  GS_VECTOR(gs_seat) seats;  // by node
-  GS_VECTOR(kept) values;    // by value
+  bool unpublished;                       // clients have not seen all of the graph
+  GS_VECTOR(gs_kernel_binding) bindings;  // by node
+  GS_VECTOR(kept) values;                 // by value
   size_t kept_bytes, next_to_drop;
 
   gs_position position;
@@ -156,16 +156,16 @@ static gs_status learn(gs_trace *t, const gs_traced *traced, gs_error *err) {
   seen.outputs = (gs_ids){t->ids.items + traced->input_count, traced->output_count};
   gs_id id;
   bool changed;
-  if (!gs_vector_reserve(&t->seats, 1)) return gs_out_of_memory(err);
+  if (!gs_vector_reserve(&t->bindings, 1)) return gs_out_of_memory(err);
   GS_TRY(gs_graph_learn_node(t->graph, &seen, &id, &changed, err));
   t->position.node = &t->graph->nodes.items[id];
   t->unpublished |= changed;
-  if (id == t->seats.count) {
-    t->seats.items[t->seats.count++] =
-        (gs_seat){.ruled = gs_placement_ruled(&t->engine->dispatcher.placement, t->position.node)};
+  if (id == t->bindings.count) {
+    t->bindings.items[t->bindings.count++] =
+        (gs_kernel_binding){.ruled = gs_placement_ruled(&t->engine->dispatcher.placement, t->position.node)};
     return gs_debugger_add_root(t->engine->debugger, t->graph, err);
   }
-  if (changed) gs_seat_clear(&t->seats.items[id]);
+  if (changed) gs_kernel_binding_clear(&t->bindings.items[id]);
   return GS_OK;
 }
 
@@ -197,12 +197,12 @@ gs_status gs_engine_trace(gs_engine *engine, const char *name, gs_trace **out_tr
 
 void gs_trace_destroy(gs_trace *t) {
   gs_trace_leave_node(t);
-  GS_EACH (seat, t->seats) gs_seat_clear(seat);
+  GS_EACH (binding, t->bindings) gs_kernel_binding_clear(binding);
   GS_EACH (k, t->values) {
     gs_tensor_release(k->tensor);
     gs_tensor_release(k->previous);
   }
-  gs_vector_free(&t->seats);
+  gs_vector_free(&t->bindings);
   gs_vector_free(&t->values);
   gs_vector_free(&t->ids);
   gs_vector_free(&t->operands);
@@ -289,12 +289,12 @@ static gs_status compute(gs_trace *t, const gs_op *op, gs_traced_tensor *out_out
                   .output_count = node->outputs.count,
                   .random_key = gs_random_bits(run_key, t->calls),
                   .pool = engine->pool,
-                  .allocator = engine->recycler,
+                  .allocator = engine->buffer_pool,
                   .services = &services,
                   .executor = &engine->dispatcher,
                   .err = err};
-  gs_seat *seat = &t->seats.items[node->id];
-  gs_status status = gs_dispatch(&engine->dispatcher, seat, &call);
+  gs_kernel_binding *binding = &t->bindings.items[node->id];
+  gs_status status = gs_dispatch(&engine->dispatcher, binding, &call);
   if (status != GS_OK) {
     gs_error_prefix(err, "node '%s' (%s)", node->name, node->op);
     gs_debugger_failed(engine->debugger, &t->position, call.inputs, err->message);
@@ -304,7 +304,7 @@ static gs_status compute(gs_trace *t, const gs_op *op, gs_traced_tensor *out_out
     const gs_value *value = &t->graph->values.items[node->outputs.items[i]];
     out_outputs[i] = (gs_traced_tensor){value->name, value->kind, call.outputs[i], false};
   }
-  GS_TRY(report(t, out_outputs, seat->backend->name, err));
+  GS_TRY(report(t, out_outputs, binding->backend->name, err));
 
   for (size_t i = 0; i < node->outputs.count; i++) gs_tensor_retain(out_outputs[i].tensor);
   return GS_OK;

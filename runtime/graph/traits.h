@@ -27,9 +27,9 @@ enum {
 };
 
 // `why` ends the sentence "Log(0) gives -inf: ". `remedy` is NULL if no advice would always fit.
-typedef struct gs_words {
+typedef struct gs_fault_words {
   const char *why, *remedy;
-} gs_words;
+} gs_fault_words;
 
 typedef struct gs_traits {
   const char *names;  // operators are parted by spaces; each is ONNX's name, if any, and then "=ALIAS"es
@@ -38,18 +38,18 @@ typedef struct gs_traits {
 
   // Where the result is infinite: with the operand at `at`, or with `is_even` at its negative too.
   struct gs_pole {
-    gs_words words;
+    gs_fault_words words;
     double at;
     bool is_even, is_last_operand;  // otherwise it is the first
   } pole;
   // Outside this range of the first operand, there is no result.
   struct gs_domain {
-    gs_words words;
+    gs_fault_words words;
     double low, high;
   } domain;
-  gs_words nan;       // for any other NaN that it makes from finite operands
-  gs_words infinity;  // likewise; with no `why`, it is an overflow
-  gs_words slope;     // for its backward operator, when that divides by zero
+  gs_fault_words nan;       // for any other NaN that it makes from finite operands
+  gs_fault_words infinity;  // likewise; with no `why`, it is an overflow
+  gs_fault_words slope;     // for its backward operator, when that divides by zero
 
   long double (*exact)(long double a, long double b);  // its result with no limit on the range, or NULL
 } gs_traits;

@@ -29,7 +29,7 @@ static bool was_chosen(const gs_evidence *e, const gs_value *value) {
 
 static bool afford(gs_evidence *e, const gs_hit *hit, const gs_tensor *tensor, uint32_t crowding,
                    size_t *unsent_bytes) {
-  if (!tensor || tensor->is_outline || !gs_tensor_has_elements(tensor)) return false;
+  if (!tensor || tensor->is_summary_only || !gs_tensor_has_elements(tensor)) return false;
   size_t bytes = gs_tensor_bytes(tensor), charge = GS_MAX(bytes, LEAST_CHARGE_BYTES) * crowding;
   bool is_common = !hit->stops && !hit->cause;
   if (bytes > GS_MAX_KEPT_BYTES ||
@@ -42,22 +42,23 @@ static bool afford(gs_evidence *e, const gs_hit *hit, const gs_tensor *tensor, u
 }
 
 size_t gs_evidence_choose(gs_evidence *e, const gs_hit *hit, size_t unsent_bytes, uint32_t crowding,
-                          gs_exhibit out_exhibits[GS_MAX_EXHIBITS]) {
+                          gs_evidence_tensor out_evidence[GS_MAX_EVIDENCE]) {
   const gs_node *node = hit->operands ? hit->position.node : NULL;
   size_t count = 0;
   come_to(e, &hit->position);
-  for (size_t i = 0; i <= (node ? node->inputs.count : 0) && count < GS_MAX_EXHIBITS; i++) {
+  for (size_t i = 0; i <= (node ? node->inputs.count : 0) && count < GS_MAX_EVIDENCE; i++) {
     if (i && !hit->operands[i - 1]) continue;
-    gs_exhibit exhibit = {i ? &hit->position.root->values.items[node->inputs.items[i - 1]] : hit->value,
-                          i ? hit->operands[i - 1] : hit->tensor};
+    gs_evidence_tensor evidence_tensor = {
+        i ? &hit->position.root->values.items[node->inputs.items[i - 1]] : hit->value,
+        i ? hit->operands[i - 1] : hit->tensor};
     bool is_listed = false;
-    for (size_t k = 0; k < count; k++) is_listed |= out_exhibits[k].value == exhibit.value;
+    for (size_t k = 0; k < count; k++) is_listed |= out_evidence[k].value == evidence_tensor.value;
     if (is_listed) continue;
-    if (was_chosen(e, exhibit.value)) {
-      out_exhibits[count++] = (gs_exhibit){.value = exhibit.value};
-    } else if (afford(e, hit, exhibit.tensor, crowding, &unsent_bytes)) {
-      out_exhibits[count++] = exhibit;
-      if (e->name_count < GS_COUNT(e->names)) e->names[e->name_count++] = exhibit.value->name;
+    if (was_chosen(e, evidence_tensor.value)) {
+      out_evidence[count++] = (gs_evidence_tensor){.value = evidence_tensor.value};
+    } else if (afford(e, hit, evidence_tensor.tensor, crowding, &unsent_bytes)) {
+      out_evidence[count++] = evidence_tensor;
+      if (e->name_count < GS_COUNT(e->names)) e->names[e->name_count++] = evidence_tensor.value->name;
     }
   }
   return count;

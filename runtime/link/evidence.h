@@ -5,7 +5,7 @@
 
 #include "debug/event.h"
 
-enum { GS_MAX_EXHIBITS = 8 };
+enum { GS_MAX_EVIDENCE = 8 };
 
 typedef struct gs_evidence {
   size_t spent_bytes;  // of the allowance, as it was at `spent_ns`
@@ -14,18 +14,18 @@ typedef struct gs_evidence {
   const gs_graph *root;
   int64_t step, run;
   uint64_t event;
-  const char *names[2 * GS_MAX_EXHIBITS];
+  const char *names[2 * GS_MAX_EVIDENCE];
   size_t name_count;
 } gs_evidence;
 
-typedef struct gs_exhibit {
+typedef struct gs_evidence_tensor {
   const gs_value *value;
   const gs_tensor *tensor;  // NULL if it went with an earlier hit
-} gs_exhibit;
+} gs_evidence_tensor;
 
 // The hit's own tensor, and then its node's operands. `unsent_bytes` are of those that the server has yet to
 // acknowledge, and each byte counts `crowding` times. Gives how many there are.
 size_t gs_evidence_choose(gs_evidence *evidence, const gs_hit *hit, size_t unsent_bytes, uint32_t crowding,
-                          gs_exhibit out_exhibits[GS_MAX_EXHIBITS]);
+                          gs_evidence_tensor out_evidence[GS_MAX_EVIDENCE]);
 
 #endif

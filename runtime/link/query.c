@@ -48,11 +48,11 @@ static gs_status look(gs_access *access, const gs_pb_query *query, gs_responses 
   return status;
 }
 
-static gs_status take_survey(gs_debugger *debugger, const char *root, gs_responses *out, gs_error *err) {
-  const gs_survey *survey;
+static gs_status take_profile(gs_debugger *debugger, const char *root, gs_responses *out, gs_error *err) {
+  const gs_profile *survey;
   gs_debugger_acquire(debugger);
-  gs_status status = gs_debugger_survey(debugger, root, &survey, err);
-  if (status == GS_OK) status = gs_respond_with_survey(survey, out, err);
+  gs_status status = gs_debugger_profile(debugger, root, &survey, err);
+  if (status == GS_OK) status = gs_respond_with_profile(survey, out, err);
   gs_debugger_release(debugger);
   return status;
 }
@@ -60,7 +60,7 @@ static gs_status take_survey(gs_debugger *debugger, const char *root, gs_respons
 gs_status gs_query_run(gs_access *access, const gs_pb_query *query, gs_responses *responses, gs_error *err) {
   if (gs_query_is_about_tensor(query)) return look(access, query, responses, err);
   if (query->request_case == GS_QUERY(SURVEY))
-    return take_survey(access->debugger, query->survey->root, responses, err);
+    return take_profile(access->debugger, query->survey->root, responses, err);
   gs_status status = gs_inquire(hold(access), access->studies, query, &responses->messages, err);
   let_go(access);
   return status;

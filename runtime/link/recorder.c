@@ -133,14 +133,14 @@ static void on_run_began(void *context, const gs_position *position) {
 }
 
 static void record_hit(gs_link *link, const gs_hit *hit, uint64_t key) {
-  gs_exhibit exhibits[GS_MAX_EXHIBITS];
-  char *names[GS_MAX_EXHIBITS];
+  gs_evidence_tensor evidence[GS_MAX_EVIDENCE];
+  char *names[GS_MAX_EVIDENCE];
   bool is_calm = !link->batch_ns && link->outbox.events.count < GS_OUTBOX_CROWDED;
   size_t count =
       is_calm || hit->stops || hit->cause
-          ? gs_evidence_choose(&link->evidence, hit, link->outbox.tensor_bytes, link->crowding, exhibits)
+          ? gs_evidence_choose(&link->evidence, hit, link->outbox.tensor_bytes, link->crowding, evidence)
           : 0;
-  for (size_t i = 0; i < count; i++) names[i] = (char *)exhibits[i].value->name;
+  for (size_t i = 0; i < count; i++) names[i] = (char *)evidence[i].value->name;
   gs_arena arena = {0};
   gs_hit_message room;
   gs_pb_hit *message = gs_hit_encode(hit, &room);
@@ -152,9 +152,9 @@ static void record_hit(gs_link *link, const gs_hit *hit, uint64_t key) {
   gs_arena_free(&arena);
   for (size_t i = 0; recorded && i < count; i++) {
     gs_kept_message kept;
-    if (exhibits[i].tensor)
+    if (evidence[i].tensor)
       RECORD(link, 0, KEPT,
-             .kept = gs_kept_encode(&hit->position, exhibits[i].value, exhibits[i].tensor, &kept));
+             .kept = gs_kept_encode(&hit->position, evidence[i].value, evidence[i].tensor, &kept));
   }
 }
 

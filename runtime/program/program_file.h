@@ -1,4 +1,4 @@
-// Reading a program file. Private to runtime/exec.
+// Reading a program file. Private to runtime/program.
 #ifndef GS_PROGRAM_PROGRAM_FILE_H
 #define GS_PROGRAM_PROGRAM_FILE_H
 

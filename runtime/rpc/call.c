@@ -13,11 +13,11 @@ struct gs_queued_payload {
   gs_payload *payload;
 };
 
-void gs_call_send(gs_call *call, const void *message) {
-  gs_call_send_payload(call, gs_payload_pack(message));
+void gs_rpc_call_send(gs_rpc_call *call, const void *message) {
+  gs_rpc_call_send_payload(call, gs_payload_pack(message));
 }
 
-void gs_call_send_payload(gs_call *call, gs_payload *payload) {
+void gs_rpc_call_send_payload(gs_rpc_call *call, gs_payload *payload) {
   struct gs_queued_payload *queued = malloc(sizeof *queued);
   if (!queued) {
     call->status = GS_RESOURCE_EXHAUSTED;  // so that the peer does not take the rest for the whole
@@ -31,7 +31,7 @@ void gs_call_send_payload(gs_call *call, gs_payload *payload) {
   call->transport->flush(call);
 }
 
-gs_payload *gs_call_take(gs_call *call) {
+gs_payload *gs_rpc_call_take(gs_rpc_call *call) {
   struct gs_queued_payload *queued = call->oldest;
   if (!queued) return NULL;
   gs_payload *payload = queued->payload;
@@ -41,36 +41,36 @@ gs_payload *gs_call_take(gs_call *call) {
   return payload;
 }
 
-static void discard_queue(gs_call *call) {
-  while (call->oldest) gs_payload_free(gs_call_take(call));
+static void discard_queue(gs_rpc_call *call) {
+  while (call->oldest) gs_payload_free(gs_rpc_call_take(call));
 }
 
-void gs_call_finish(gs_call *call, gs_status status, const char *message) {
+void gs_rpc_call_finish(gs_rpc_call *call, gs_status status, const char *message) {
   call->finished = true;
   if (status != GS_OK) {
     discard_queue(call);
     call->status = status;
-    if ((call->message = strdup(message))) gs_utf8_mend(call->message, strlen(message));
+    if ((call->message = strdup(message))) gs_utf8_sanitize(call->message, strlen(message));
   }
   call->transport->flush(call);
 }
 
-gs_status gs_call_reply(gs_call *call, const void *message) {
+gs_status gs_rpc_call_reply(gs_rpc_call *call, const void *message) {
   call->finished = true;  // first, so that the transport can send both at once
-  gs_call_send(call, message);
+  gs_rpc_call_send(call, message);
   call->transport->flush(call);
   return GS_OK;
 }
 
-void gs_call_deliver(gs_call *call, gs_payload *message) {
+void gs_rpc_call_deliver(gs_rpc_call *call, gs_payload *message) {
   if (!call->finished) call->handler->received(call, message);
 }
 
-void gs_call_notify_drained(gs_call *call) {
+void gs_rpc_call_notify_drained(gs_rpc_call *call) {
   if (!call->finished && !call->oldest && call->handler->drained) call->handler->drained(call);
 }
 
-void gs_call_close(gs_call *call) {
+void gs_rpc_call_close(gs_rpc_call *call) {
   bool was_open = !call->finished;
   call->finished = true;
   if (was_open && call->handler->cancelled) call->handler->cancelled(call);

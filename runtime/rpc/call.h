@@ -2,13 +2,13 @@
 //
 // The transport owns the call and the handler borrows it, until the handler finishes it or is told that it
 // was cancelled; after either, the handler hears no more. No callback comes from inside a handler's own
-// gs_call_read, gs_call_send or gs_call_finish.
+// gs_rpc_call_read, gs_rpc_call_send or gs_rpc_call_finish.
 #ifndef GS_RPC_CALL_H
 #define GS_RPC_CALL_H
 
 #include "rpc/payload.h"
 
-typedef struct gs_call gs_call;
+typedef struct gs_rpc_call gs_rpc_call;
 
 enum { GS_SIGNATURE_DIGITS = 32 };
 typedef enum gs_caller_role { GS_ROLE_OWNER, GS_ROLE_READ_ONLY, GS_ROLE_TARGET } gs_caller_role;
@@ -20,26 +20,26 @@ typedef struct gs_caller {
 } gs_caller;
 
 // The last two may be NULL.
-typedef struct gs_call_handler {
-  void (*received)(gs_call *call, gs_payload *message);  // borrowed; NULL when the peer will send no more
-  void (*drained)(gs_call *call);                        // all that was sent has left the queue
-  void (*cancelled)(gs_call *call);
-} gs_call_handler;
+typedef struct gs_rpc_call_handler {
+  void (*received)(gs_rpc_call *call, gs_payload *message);  // borrowed; NULL when the peer will send no more
+  void (*drained)(gs_rpc_call *call);                        // all that was sent has left the queue
+  void (*cancelled)(gs_rpc_call *call);
+} gs_rpc_call_handler;
 
-typedef struct gs_call_transport {
-  void (*read)(gs_call *call);   // one more message is wanted
-  void (*flush)(gs_call *call);  // there is something to take, or the call is finished
-} gs_call_transport;
+typedef struct gs_rpc_call_transport {
+  void (*read)(gs_rpc_call *call);   // one more message is wanted
+  void (*flush)(gs_rpc_call *call);  // there is something to take, or the call is finished
+} gs_rpc_call_transport;
 
-struct gs_call {
-  const gs_call_handler *handler;
+struct gs_rpc_call {
+  const gs_rpc_call_handler *handler;
   void *context;         // the handler's
   const void *method;    // the handler's too
   const char *peer;      // names the connection; NULL if the transport does not say
   size_t backlog_bytes;  // sent, and not yet taken by the transport
 
   gs_caller caller;
-  const gs_call_transport *transport;
+  const gs_rpc_call_transport *transport;
   struct gs_queued_payload *oldest, *newest;
   bool finished;
   gs_status status;
@@ -48,27 +48,27 @@ struct gs_call {
 
 // ---- For handlers.
 
-static inline void gs_call_read(gs_call *call) { call->transport->read(call); }
+static inline void gs_rpc_call_read(gs_rpc_call *call) { call->transport->read(call); }
 
 // The queue has no limit: a handler that may send much watches `backlog_bytes`.
-void gs_call_send(gs_call *call, const void *message);
-void gs_call_send_payload(gs_call *call, gs_payload *payload);  // takes it
+void gs_rpc_call_send(gs_rpc_call *call, const void *message);
+void gs_rpc_call_send_payload(gs_rpc_call *call, gs_payload *payload);  // takes it
 
 // A failure discards what is still queued.
-void gs_call_finish(gs_call *call, gs_status status, const char *message);
+void gs_rpc_call_finish(gs_rpc_call *call, gs_status status, const char *message);
 
 // Sends, finishes, and gives GS_OK.
-gs_status gs_call_reply(gs_call *call, const void *message);
+gs_status gs_rpc_call_reply(gs_rpc_call *call, const void *message);
 
 // ---- For transports.
 
 // The caller owns the result. NULL when the queue is empty.
-gs_payload *gs_call_take(gs_call *call);
+gs_payload *gs_rpc_call_take(gs_rpc_call *call);
 
-void gs_call_deliver(gs_call *call, gs_payload *message);
-void gs_call_notify_drained(gs_call *call);
+void gs_rpc_call_deliver(gs_rpc_call *call, gs_payload *message);
+void gs_rpc_call_notify_drained(gs_rpc_call *call);
 
 // Tells the handler, unless it has finished, and frees what the call holds. It may be called again.
-void gs_call_close(gs_call *call);
+void gs_rpc_call_close(gs_rpc_call *call);
 
 #endif

@@ -8,7 +8,7 @@
 // The caller frees the list. NULL if it cannot be had.
 char *gs_rpc_connections(void);
 
-// `peer` is a gs_call's.
+// `peer` is a gs_rpc_call's.
 bool gs_rpc_is_connected(const char *connections, const char *peer);
 
 #endif

@@ -87,7 +87,7 @@ void gs_payload_read(gs_payload *payload, void *out_bytes) {
 }
 
 // protobuf-c passes invalid UTF-8 on, and other libraries then refuse the whole message.
-static void mend_strings(ProtobufCMessage *message) {
+static void sanitize_strings(ProtobufCMessage *message) {
   const gs_message_type *type = message->descriptor;
   for (size_t index = 0; index < type->n_fields; index++) {
     const ProtobufCFieldDescriptor *field = &type->fields[index];
@@ -99,16 +99,16 @@ static void mend_strings(ProtobufCMessage *message) {
     if (field->label == PROTOBUF_C_LABEL_REPEATED) items = *items, count = *(const size_t *)quantifier;
     for (size_t i = 0; items && i < count; i++)
       if (field->type == PROTOBUF_C_TYPE_STRING)
-        gs_utf8_mend(items[i], strlen(items[i]));
+        gs_utf8_sanitize(items[i], strlen(items[i]));
       else
-        mend_strings(items[i]);
+        sanitize_strings(items[i]);
   }
 }
 
 void *gs_message_unpack(const void *bytes, size_t size, const gs_message_type *type, gs_arena *arena) {
   ProtobufCAllocator allocator = {gs_arena_take, gs_arena_leave, arena};
   ProtobufCMessage *message = protobuf_c_message_unpack(type, arena ? &allocator : NULL, size, bytes);
-  if (message) mend_strings(message);
+  if (message) sanitize_strings(message);
   return message;
 }
 

@@ -177,7 +177,7 @@ static gs_status find_nonfinite(view *v, const gs_pb_find_nonfinite_request *req
 }
 
 // Covers the values and the nodes whose numbers start at `first`.
-static gs_status add_survey_part(const gs_survey *survey, size_t first, gs_responses *out, gs_arena *arena,
+static gs_status add_survey_part(const gs_profile *survey, size_t first, gs_responses *out, gs_arena *arena,
                                  gs_error *err) {
   size_t values =
       GS_MIN(survey->root->values.count - GS_MIN(first, survey->root->values.count), SURVEY_PART_ITEMS);
@@ -192,7 +192,7 @@ static gs_status add_survey_part(const gs_survey *survey, size_t first, gs_respo
       .backends = GS_ARENA_NEW(arena, char *, nodes));
   if (arena->failed) return gs_out_of_memory(err);
   for (size_t id = first; id < first + values; id++) {
-    const struct gs_surveyed_value *value = &survey->values[id];
+    const struct gs_profileed_value *value = &survey->values[id];
     if (value->dtype == GS_UNTYPED) continue;
     part.values[part.n_values++] = (uint32_t)id;
     part.dtypes[part.n_dtypes++] = (char *)gs_dtype_name(value->dtype);
@@ -210,7 +210,7 @@ static gs_status add_survey_part(const gs_survey *survey, size_t first, gs_respo
   return gs_respond(out, &part, err);
 }
 
-gs_status gs_respond_with_survey(const gs_survey *survey, gs_responses *responses, gs_error *err) {
+gs_status gs_respond_with_profile(const gs_profile *survey, gs_responses *responses, gs_error *err) {
   size_t items = GS_MAX(survey->root->values.count, survey->root->nodes.count);
   for (size_t first = 0; first <= items; first += SURVEY_PART_ITEMS) {
     gs_arena arena = {0};

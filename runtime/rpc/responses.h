@@ -32,6 +32,6 @@ const gs_pb_tensor_ref *gs_query_tensor(const gs_pb_query *query);
 // Slices and reduces what was seen, as such a query asks. `pool` may be NULL.
 gs_status gs_respond_about_tensor(const gs_pb_query *query, const gs_observation *seen, gs_pool *pool,
                                   gs_responses *responses, gs_error *err);
-gs_status gs_respond_with_survey(const gs_survey *survey, gs_responses *responses, gs_error *err);
+gs_status gs_respond_with_profile(const gs_profile *survey, gs_responses *responses, gs_error *err);
 
 #endif

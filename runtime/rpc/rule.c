@@ -40,7 +40,7 @@ gs_rule_name gs_rule_name_of(const gs_pb_rule *rule) {
   case GS_RULE(PIN): gs_append(text, sizeof name, "the pin on '%s'", rule->pin->tensor); break;
   default: gs_append(text, sizeof name, "a rule from a newer server");
   }
-  gs_utf8_mend(text, strlen(text));
+  gs_utf8_sanitize(text, strlen(text));
   return name;
 }
 

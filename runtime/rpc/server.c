@@ -25,7 +25,7 @@ typedef struct batch {
 } batch;
 
 struct server_call {
-  gs_call call;  // first, so that one pointer serves for both
+  gs_rpc_call call;  // first, so that one pointer serves for both
   gs_rpc_server *server;
   grpc_call *grpc;
   grpc_call_details details;
@@ -55,7 +55,7 @@ static void start(batch *tag, const grpc_op *ops, size_t count) {
   if (grpc_call_start_batch(tag->call->grpc, ops, count, tag, NULL) != GRPC_CALL_OK) tag->in_flight = false;
 }
 
-static void read_message(gs_call *base) {
+static void read_message(gs_rpc_call *base) {
   server_call *call = (server_call *)base;
   grpc_op op = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &call->incoming};
   if (!call->reading.in_flight) start(&call->reading, &op, 1);
@@ -64,18 +64,18 @@ static void read_message(gs_call *base) {
 static void on_read(server_call *call, bool success) {
   gs_payload *message = call->incoming;
   call->incoming = NULL;
-  gs_call_deliver(&call->call, success ? message : NULL);
+  gs_rpc_call_deliver(&call->call, success ? message : NULL);
   gs_payload_free(message);
 }
 
-static void flush(gs_call *base) {
+static void flush(gs_rpc_call *base) {
   server_call *call = (server_call *)base;
   if (call->writing.in_flight || call->silent || (!base->oldest && !base->finished)) return;
   grpc_op ops[3];
   size_t count = 0;
   if (!call->sent_metadata) ops[count++] = (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA};
   call->sent_metadata = true;
-  if ((call->outgoing = gs_call_take(base)))
+  if ((call->outgoing = gs_rpc_call_take(base)))
     ops[count++] = (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->outgoing};
   grpc_slice details = grpc_slice_from_copied_string(base->message ? base->message : "");
   if ((call->silent = base->finished && !base->oldest))
@@ -89,7 +89,7 @@ static void flush(gs_call *base) {
 static void on_closed(server_call *call, bool success) {
   (void)success;
   call->silent = true;
-  gs_call_close(&call->call);
+  gs_rpc_call_close(&call->call);
 }
 
 static void on_written(server_call *call, bool success) {
@@ -97,7 +97,7 @@ static void on_written(server_call *call, bool success) {
   call->outgoing = NULL;
   if (!success) call->silent = true;  // on_closed follows
   flush(&call->call);
-  if (!call->silent) gs_call_notify_drained(&call->call);
+  if (!call->silent) gs_rpc_call_notify_drained(&call->call);
 }
 
 static void find_bearer(const grpc_metadata_array *metadata, char *out, size_t size) {
@@ -124,7 +124,7 @@ static void on_arrival(server_call *call, bool success) {
 }
 
 static bool await_call(gs_rpc_server *server) {
-  static const gs_call_transport transport = {read_message, flush};
+  static const gs_rpc_call_transport transport = {read_message, flush};
   server_call *call = malloc(sizeof *call);
   if (!call) return false;
   *call = (server_call){.call.transport = &transport,

@@ -11,7 +11,7 @@ typedef struct gs_rpc_server gs_rpc_server;
 
 typedef struct gs_rpc_server_options {
   // Gives a new call a handler, or finishes it. `bearer` is the token that came with it, or "".
-  void (*accept)(void *context, gs_call *call, const char *method, const char *bearer);
+  void (*accept)(void *context, gs_rpc_call *call, const char *method, const char *bearer);
   void *accept_context;
   void (*wake)(void *context);  // called from the other thread
   void *wake_context;

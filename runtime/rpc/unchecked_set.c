@@ -25,7 +25,7 @@ const gs_pb_unchecked *gs_unchecked_set_find(const gs_unchecked_set *set, const 
 static char *cut_short(const char *text, char *room, size_t size) {
   *room = '\0';
   gs_append(room, size, "%s", text);
-  gs_utf8_mend(room, strlen(room));
+  gs_utf8_sanitize(room, strlen(room));
   return room;
 }
 

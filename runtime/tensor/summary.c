@@ -186,10 +186,10 @@ static void keep_summary(gs_tensor *holder, const gs_summary *summary) {
   atomic_fetch_or(&holder->known, SUMMARY_READY | (gs_summary_nonfinite(summary) ? 0 : KNOWN_FINITE));
 }
 
-gs_status gs_tensor_outline(gs_dtype dtype, const gs_shape *shape, const gs_summary *summary,
-                            gs_tensor **out_tensor, gs_error *err) {
+gs_status gs_tensor_of_summary(gs_dtype dtype, const gs_shape *shape, const gs_summary *summary,
+                               gs_tensor **out_tensor, gs_error *err) {
   GS_TRY(gs_tensor_wrap(dtype, shape, "", NULL, NULL, out_tensor, err));
-  (*out_tensor)->is_outline = true;
+  (*out_tensor)->is_summary_only = true;
   keep_summary(*out_tensor, summary);
   return GS_OK;
 }

@@ -23,8 +23,8 @@ void gs_tensor_inherit_finiteness(gs_tensor *tensor, gs_tensor *const *sources, 
 void gs_tensor_inherit_summary(gs_tensor *tensor, gs_tensor *source);
 
 // A stand-in for a tensor that lies elsewhere, or is gone.
-gs_status gs_tensor_outline(gs_dtype dtype, const gs_shape *shape, const gs_summary *summary,
-                            gs_tensor **out_tensor, gs_error *err);
+gs_status gs_tensor_of_summary(gs_dtype dtype, const gs_shape *shape, const gs_summary *summary,
+                               gs_tensor **out_tensor, gs_error *err);
 
 // Nothing is kept.
 gs_summary gs_summarise(gs_dtype dtype, const void *data, size_t count, gs_pool *pool);

@@ -27,7 +27,7 @@ static gs_status allocate(gs_allocator *allocator, gs_dtype dtype, const gs_shap
   tensor->shape = *shape;
   atomic_init(&tensor->references, 1);
   atomic_init(&tensor->known, 0);
-  tensor->is_outline = tensor->is_edit = false;
+  tensor->is_summary_only = tensor->is_edit = false;
   tensor->attachment = NULL;
   tensor->stamp.root = NULL;
   tensor->base = NULL;
@@ -130,6 +130,6 @@ void gs_tensor_replace(gs_tensor **place, gs_tensor *tensor) {
   gs_tensor_release(old);
 }
 
-void gs_tensor_rest(const gs_tensor *tensor) {
-  if (tensor->release_owner == gs_file_release) gs_file_let_go(tensor->data, gs_tensor_bytes(tensor));
+void gs_tensor_evict_pages(const gs_tensor *tensor) {
+  if (tensor->release_owner == gs_file_release) gs_file_evict_pages(tensor->data, gs_tensor_bytes(tensor));
 }

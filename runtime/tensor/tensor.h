@@ -38,7 +38,7 @@ typedef struct gs_tensor {
   size_t count;
   void *data;  // aligned for its type at least; never NULL
   gs_shape shape;
-  bool is_outline;            // it has a summary in place of its elements, and `data` is not to be read
+  bool is_summary_only;       // it has a summary in place of its elements, and `data` is not to be read
   bool is_edit;               // the user gave it
   gs_attachment *attachment;  // NULL at first; whoever sets it guards it
   gs_stamp stamp;             // set once, by the executor, and read while holding its debugger
@@ -78,7 +78,7 @@ gs_status gs_tensor_cast(gs_allocator *allocator, gs_tensor *tensor, gs_dtype dt
                          gs_error *err);
 
 // Says that its elements will not be read for a while. If they lie in a mapped file, they leave memory.
-void gs_tensor_rest(const gs_tensor *tensor);
+void gs_tensor_evict_pages(const gs_tensor *tensor);
 
 // Both accept NULL.
 gs_tensor *gs_tensor_retain(gs_tensor *tensor);

@@ -11,7 +11,7 @@ const char *const gs_service_names[] = {"graphstep.v1.Debugger", "grpc.health.v1
 
 static const struct {
   const char *method;
-  const gs_call_handler *handler;
+  const gs_rpc_call_handler *handler;
 } standard_methods[] = {
     {"/grpc.health.v1.Health/Check", &gs_health_check},
     {"/grpc.health.v1.Health/Watch", &gs_health_watch},
@@ -20,16 +20,17 @@ static const struct {
      &gs_reflection},  // the same on the wire
 };
 
-void gs_grpc_accept(void *context, gs_call *call, const char *method, const char *bearer) {
+void gs_grpc_accept(void *context, gs_rpc_call *call, const char *method, const char *bearer) {
   const gs_grpc_front *front = context;
   if (!gs_access_identify(front->token, bearer, &call->caller)) {
-    gs_call_finish(call, GS_UNAUTHENTICATED, "every call needs the metadata 'authorization: Bearer TOKEN'");
+    gs_rpc_call_finish(call, GS_UNAUTHENTICATED,
+                       "every call needs the metadata 'authorization: Bearer TOKEN'");
     return;
   }
   for (size_t i = 0; i < GS_COUNT(standard_methods) && call->caller.role != GS_ROLE_TARGET; i++)
     if (!strcmp(method, standard_methods[i].method)) call->handler = standard_methods[i].handler;
   if (call->handler)
-    gs_call_read(call);
+    gs_rpc_call_read(call);
   else
     gs_hub_accept(front->hub, call, method);
 }

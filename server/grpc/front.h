@@ -13,6 +13,6 @@ typedef struct gs_grpc_front {
 } gs_grpc_front;
 
 // An `accept` for a gs_rpc_server, whose context is a gs_grpc_front.
-void gs_grpc_accept(void *front, gs_call *call, const char *method, const char *bearer);
+void gs_grpc_accept(void *front, gs_rpc_call *call, const char *method, const char *bearer);
 
 #endif

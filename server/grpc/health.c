@@ -18,17 +18,17 @@ static Grpc__Health__V1__HealthCheckResponse check(gs_payload *payload) {
   return response;
 }
 
-static void on_check(gs_call *call, gs_payload *payload) {
+static void on_check(gs_rpc_call *call, gs_payload *payload) {
   Grpc__Health__V1__HealthCheckResponse response = check(payload);
   if (response.status == SERVING_STATUS(SERVING))
-    gs_call_reply(call, &response);
+    gs_rpc_call_reply(call, &response);
   else
-    gs_call_finish(call, GS_NOT_FOUND, "unknown service");
+    gs_rpc_call_finish(call, GS_NOT_FOUND, "unknown service");
 }
 
-static void on_watch(gs_call *call, gs_payload *payload) {
+static void on_watch(gs_rpc_call *call, gs_payload *payload) {
   Grpc__Health__V1__HealthCheckResponse response = check(payload);
-  gs_call_send(call, &response);
+  gs_rpc_call_send(call, &response);
 }
 
-const gs_call_handler gs_health_check = {.received = on_check}, gs_health_watch = {.received = on_watch};
+const gs_rpc_call_handler gs_health_check = {.received = on_check}, gs_health_watch = {.received = on_watch};

@@ -67,7 +67,7 @@ static Grpc__Reflection__V1__FileDescriptorResponse find_files(const request *as
   return found;
 }
 
-static void answer(gs_call *call, request *asked, gs_arena *arena) {
+static void answer(gs_rpc_call *call, request *asked, gs_arena *arena) {
   response reply = GRPC__REFLECTION__V1__SERVER_REFLECTION_RESPONSE__INIT;
   Grpc__Reflection__V1__ListServiceResponse services = GRPC__REFLECTION__V1__LIST_SERVICE_RESPONSE__INIT;
   Grpc__Reflection__V1__ErrorResponse error = GRPC__REFLECTION__V1__ERROR_RESPONSE__INIT;
@@ -90,10 +90,10 @@ static void answer(gs_call *call, request *asked, gs_arena *arena) {
     reply.message_response_case = GIVES(ERROR_RESPONSE);
     reply.error_response = &error;
   }
-  gs_call_send(call, &reply);
+  gs_rpc_call_send(call, &reply);
 }
 
-static void on_request(gs_call *call, gs_payload *payload) {
+static void on_request(gs_rpc_call *call, gs_payload *payload) {
   gs_arena arena = {0};
   request *asked =
       payload
@@ -102,9 +102,9 @@ static void on_request(gs_call *call, gs_payload *payload) {
   if (asked)
     answer(call, asked, &arena);
   else
-    gs_call_finish(call, payload ? GS_INVALID_ARGUMENT : GS_OK, "expected a ServerReflectionRequest");
+    gs_rpc_call_finish(call, payload ? GS_INVALID_ARGUMENT : GS_OK, "expected a ServerReflectionRequest");
   gs_arena_free(&arena);
 }
 
 // The next request is read when the last answer has gone.
-const gs_call_handler gs_reflection = {.received = on_request, .drained = gs_call_read};
+const gs_rpc_call_handler gs_reflection = {.received = on_request, .drained = gs_rpc_call_read};

@@ -4,7 +4,7 @@
 
 #include "rpc/call.h"
 
-extern const gs_call_handler gs_reflection, gs_health_check, gs_health_watch;
+extern const gs_rpc_call_handler gs_reflection, gs_health_check, gs_health_watch;
 
 enum { GS_SERVICE_COUNT = 4 };
 extern const char *const gs_service_names[GS_SERVICE_COUNT];

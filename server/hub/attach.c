@@ -54,7 +54,7 @@ static void disconnect(gs_target *target) {
 }
 
 static void hang_up(gs_target *target, gs_status status, const char *message) {
-  gs_call_finish(target->link, status, message);
+  gs_rpc_call_finish(target->link, status, message);
   disconnect(target);
 }
 
@@ -214,13 +214,13 @@ static void take_and_read_on(gs_target *target, gs_payload *payload) {
   gs_error err;
   gs_status status = take_report(target, payload, &err);
   if (status == GS_OK)
-    gs_call_read(target->link);
+    gs_rpc_call_read(target->link);
   else
     hang_up(target, status, err.message);
   gs_arena_free(&target->hub->scratch);
 }
 
-static void on_report(gs_call *call, gs_payload *payload) {
+static void on_report(gs_rpc_call *call, gs_payload *payload) {
   gs_target *target = call->context;
   gs_hub *hub = target->hub;
   bool must_wait = payload && gs_payload_size(payload) > SMALL_REPORT_BYTES &&
@@ -243,7 +243,7 @@ bool gs_attach_end_round(gs_hub *hub) {
 }
 
 // A report that was deferred may be the last words of a target that has crashed.
-static void on_cancelled(gs_call *call) {
+static void on_cancelled(gs_rpc_call *call) {
   gs_target *target = call->context;
   gs_payload *report = take_deferred_report(target);
   target->link = NULL;
@@ -261,8 +261,8 @@ static gs_status confine(gs_hub *hub, const gs_caller *caller, gs_pb_hello *hell
   return !hello->id || (hello->member && !hello->member->job) ? gs_out_of_memory(err) : GS_OK;
 }
 
-static gs_status take_hello(gs_hub *hub, gs_call *call, const gs_pb_report *report, gs_error *err) {
-  static const gs_call_handler handler = {.received = on_report, .cancelled = on_cancelled};
+static gs_status take_hello(gs_hub *hub, gs_rpc_call *call, const gs_pb_report *report, gs_error *err) {
+  static const gs_rpc_call_handler handler = {.received = on_report, .cancelled = on_cancelled};
   if (!report || report->body_case != GS_REPORT(HELLO) || !*report->hello->id)
     return gs_fail(err, GS_INVALID_ARGUMENT, "a link opens with a Hello that has an id");
   gs_pb_hello *hello = report->hello;
@@ -299,22 +299,22 @@ static gs_status take_hello(gs_hub *hub, gs_call *call, const gs_pb_report *repo
   target->silent_ticks = 0;
   gs_target_command(target, GS_PB(command, .body_case = GS_COMMAND(WELCOME), .welcome = &welcome));
   gs_target_set_connected(target, true);
-  gs_call_read(call);
+  gs_rpc_call_read(call);
   return GS_OK;
 }
 
-static void on_hello(gs_call *call, gs_payload *payload) {
+static void on_hello(gs_rpc_call *call, gs_payload *payload) {
   gs_hub *hub = call->context;
   gs_error err;
   gs_status status = take_hello(
       hub, call, payload ? gs_payload_unpack(payload, GS_PB_TYPE(report), &hub->scratch) : NULL, &err);
-  if (status != GS_OK) gs_call_finish(call, status, err.message);
+  if (status != GS_OK) gs_rpc_call_finish(call, status, err.message);
   gs_arena_free(&hub->scratch);
 }
 
-void gs_attach_accept(gs_hub *hub, gs_call *call) {
-  static const gs_call_handler handler = {.received = on_hello};
+void gs_attach_accept(gs_hub *hub, gs_rpc_call *call) {
+  static const gs_rpc_call_handler handler = {.received = on_hello};
   call->handler = &handler;
   call->context = hub;
-  gs_call_read(call);
+  gs_rpc_call_read(call);
 }

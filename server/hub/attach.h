@@ -8,7 +8,7 @@
 
 #include "hub/state.h"
 
-void gs_attach_accept(gs_hub *hub, gs_call *call);
+void gs_attach_accept(gs_hub *hub, gs_rpc_call *call);
 void gs_attach_tick(gs_hub *hub);
 bool gs_attach_end_round(gs_hub *hub);  // true if reports are still waiting
 

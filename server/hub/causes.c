@@ -64,7 +64,7 @@ static gs_pb_why_request *about_tensor(const found_hit *found, gs_pb_why_request
   return gs_message_clone(&request, &found->target->hub->scratch);
 }
 
-gs_status gs_why(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_why(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   gs_pb_why_request *request = (gs_pb_why_request *)message;
   if (request->tensor && request->hit)
     return gs_fail(err, GS_INVALID_ARGUMENT, "ask of a tensor or of a hit, not both");
@@ -73,14 +73,14 @@ gs_status gs_why(gs_hub *hub, gs_call *call, const void *message, gs_error *err)
     GS_TRY(find_hit(hub, request, &found, err));
     const gs_pb_cause *kept = found.hit->cause;
     if (!kept && !gs_target_answers(found.target)) kept = cause_of_group(&found);
-    if (kept && !request->element_case && !request->n_index) return gs_call_reply(call, kept);
+    if (kept && !request->element_case && !request->n_index) return gs_rpc_call_reply(call, kept);
     if (!(request = about_tensor(&found, *request))) return gs_out_of_memory(err);
   }
   return gs_relay_ask(hub, call, request->target, GS_PB(query, .request_case = GS_QUERY(WHY), .why = request),
                       err);
 }
 
-gs_status gs_extract(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_extract(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   gs_pb_extract_request request = *(const gs_pb_extract_request *)message;
   if (!*request.node && !(request.cause && request.cause->tensor)) {
     gs_pb_why_request why = request.cause ? *request.cause : GS_PB(why_request, );

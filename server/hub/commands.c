@@ -18,7 +18,7 @@ void gs_target_command(gs_target *target, gs_pb_command command) {
   command.batch_ms = target->batch_ms;
   command.crowding = target->crowding = gs_hub_crowding(target->hub);
   command.known_stop = target->last_stop;
-  gs_call_send(target->link, &command);
+  gs_rpc_call_send(target->link, &command);
 }
 
 void gs_target_acknowledge(gs_target *target) {

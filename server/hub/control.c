@@ -18,7 +18,7 @@
 
 typedef struct gs_waiter {
   gs_hub *hub;
-  gs_call *call;
+  gs_rpc_call *call;
   gs_pb_command *command;  // its id is 0 until it is sent
   gs_target *target;
   int64_t attach_deadline_ns;
@@ -33,7 +33,7 @@ static void forget(gs_waiter *waiter) {
 }
 
 // An edit is seen through, so that it is never left half made.
-static void on_cancelled(gs_call *call) {
+static void on_cancelled(gs_rpc_call *call) {
   gs_waiter *waiter = call->context;
   if (waiter->command->id && waiter->command->body_case == GS_COMMAND(TRAVEL))
     gs_target_command(waiter->target, GS_PB(command, .body_case = GS_COMMAND(CANCEL)));
@@ -197,7 +197,7 @@ static gs_status advance(gs_waiter *waiter, gs_error *err) {
 static bool poll_waiter(gs_waiter *waiter) {
   gs_error err;
   gs_status status = advance(waiter, &err);
-  if (status != GS_OK) gs_call_finish(waiter->call, status, err.message);
+  if (status != GS_OK) gs_rpc_call_finish(waiter->call, status, err.message);
   if (!waiter->call->finished) return false;
   forget(waiter);
   return true;
@@ -216,7 +216,7 @@ void gs_control_take_reply(gs_target *target, const gs_pb_reply *reply) {
       poll_waiter(waiter);
     } else {
       gs_job_note_refusal(target, waiter->command);
-      gs_call_finish(waiter->call, (gs_status)reply->code, reply->message);
+      gs_rpc_call_finish(waiter->call, (gs_status)reply->code, reply->message);
       forget(waiter);
     }
     return;
@@ -224,7 +224,7 @@ void gs_control_take_reply(gs_target *target, const gs_pb_reply *reply) {
 }
 
 static gs_status start_waiting(gs_waiter plan, const gs_pb_command *command, gs_error *err) {
-  static const gs_call_handler handler = {.cancelled = on_cancelled};
+  static const gs_rpc_call_handler handler = {.cancelled = on_cancelled};
   if (plan.hub->waiters.count >= GS_MAX_WAITING_CALLS)
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "%d calls are already waiting for targets",
                    GS_MAX_WAITING_CALLS);
@@ -242,13 +242,13 @@ static gs_status start_waiting(gs_waiter plan, const gs_pb_command *command, gs_
   return GS_OK;
 }
 
-static gs_waiter waiter_with_timeout(gs_hub *hub, gs_call *call, double timeout_s) {
+static gs_waiter waiter_with_timeout(gs_hub *hub, gs_rpc_call *call, double timeout_s) {
   timeout_s = fmin(fmax(timeout_s, 0), LONGEST_ATTACH_TIMEOUT_S);
   return (gs_waiter){
       .hub = hub, .call = call, .attach_deadline_ns = hub->now_ns + (int64_t)(timeout_s * GS_NS_PER_S)};
 }
 
-gs_status gs_resume_target(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_resume_target(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_resume_request *request = message;
   if ((unsigned)request->mode > GS_MODE(NODE))
     return gs_fail(err, GS_INVALID_ARGUMENT, "unknown mode %d", request->mode);
@@ -259,7 +259,7 @@ gs_status gs_resume_target(gs_hub *hub, gs_call *call, const void *message, gs_e
       &GS_PB(command, .body_case = GS_COMMAND(RESUME), .resume = (gs_pb_resume_request *)request), err);
 }
 
-gs_status gs_travel_target(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_travel_target(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   gs_pb_travel_request *request = (gs_pb_travel_request *)message;
   if ((unsigned)request->mode > GS_TRAVEL_MODE(WRITE))
     return gs_fail(err, GS_INVALID_ARGUMENT, "unknown mode %d", request->mode);
@@ -268,7 +268,7 @@ gs_status gs_travel_target(gs_hub *hub, gs_call *call, const void *message, gs_e
                        &GS_PB(command, .body_case = GS_COMMAND(TRAVEL), .travel = request), err);
 }
 
-gs_status gs_write_tensor(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_write_tensor(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   gs_pb_write_request *request = (gs_pb_write_request *)message;
   if (!request->value_case) return gs_fail(err, GS_INVALID_ARGUMENT, "the request has no value to write");
   if (request->value_case == GS_WRITE(TENSOR) && request->tensor->data.len > GS_MAX_WRITE_BYTES)
@@ -279,26 +279,26 @@ gs_status gs_write_tensor(gs_hub *hub, gs_call *call, const void *message, gs_er
 }
 
 // For the commands that say nothing more.
-static gs_status order(gs_hub *hub, gs_call *call, const gs_pb_target_request *request,
+static gs_status order(gs_hub *hub, gs_rpc_call *call, const gs_pb_target_request *request,
                        Graphstep__V1__Command__BodyCase what, gs_error *err) {
   gs_waiter plan = {.hub = hub, .call = call};
   GS_TRY(gs_target_select(hub, request->target, &plan.target, err));
   return start_waiting(plan, &GS_PB(command, .body_case = what, .pause = &GS_PB(empty, )), err);
 }
 
-gs_status gs_pause_target(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_pause_target(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   return order(hub, call, message, GS_COMMAND(PAUSE), err);
 }
 
-gs_status gs_kill_target(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_kill_target(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   return order(hub, call, message, GS_COMMAND(KILL), err);
 }
 
-gs_status gs_detach_target(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_detach_target(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   return order(hub, call, message, GS_COMMAND(DETACH), err);
 }
 
-gs_status gs_recheck(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_recheck(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_recheck_request *request = message;
   gs_waiter plan = {.hub = hub, .call = call};
   if (request->watch_id) GS_TRY(gs_rules_find(hub, &hub->watches, request->watch_id, &(gs_rule **){0}, err));

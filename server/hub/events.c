@@ -27,7 +27,7 @@ void gs_hub_publish(gs_hub *hub, gs_pb_event event) {
     hub->skipped_events += subscriber->behind;
     if (subscriber->behind) continue;
     if (!payload) payload = gs_payload_pack(&event);
-    gs_call_send_payload(subscriber->call, gs_payload_copy(payload));
+    gs_rpc_call_send_payload(subscriber->call, gs_payload_copy(payload));
   }
   gs_payload_free(payload);
 }
@@ -61,7 +61,7 @@ void gs_hub_notify(gs_hub *hub, const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(text, sizeof text, format, arguments);
   va_end(arguments);
-  gs_utf8_mend(text, strlen(text));
+  gs_utf8_sanitize(text, strlen(text));
   gs_pb_notice notice = GS_PB(notice, .time = gs_unix_time_s(), .text = text);
   gs_hub_remember_notice(hub, &notice);
   GS_PUBLISH(hub, NOTICE, .notice = &notice);

@@ -11,7 +11,7 @@
 
 typedef struct gs_subscriber {
   gs_hub *hub;
-  gs_call *call;
+  gs_rpc_call *call;
   bool behind;
 } gs_subscriber;
 

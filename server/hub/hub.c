@@ -47,7 +47,7 @@ static const method methods[] = {
     {"ListBreakpoints", gs_list_breakpoints, LOOKS},
     {"ListHits", gs_list_hits, LOOKS},
     {"GetGraph", gs_get_graph, LOOKS},
-    {"Survey", gs_survey_root, LOOKS},
+    {"Survey", gs_profile_root, LOOKS},
     {"GetTimeline", gs_get_timeline, LOOKS},
     {"ReadTensor", gs_read_tensor, LOOKS},
     {"ReadTile", gs_read_tile, LOOKS},
@@ -66,7 +66,7 @@ static const method methods[] = {
     {"GetHistory", gs_get_history, LOOKS},
 };
 
-static void take_request(gs_call *call, gs_payload *payload) {
+static void take_request(gs_rpc_call *call, gs_payload *payload) {
   gs_hub *hub = call->context;
   const method *chosen = call->method;
   const gs_message_type *type =
@@ -76,7 +76,7 @@ static void take_request(gs_call *call, gs_payload *payload) {
   gs_error err;
   gs_status status = request ? chosen->handle(hub, call, request, &err)
                              : gs_fail(&err, GS_INVALID_ARGUMENT, "%s takes a %s", chosen->name, type->name);
-  if (status != GS_OK) gs_call_finish(call, status, err.message);
+  if (status != GS_OK) gs_rpc_call_finish(call, status, err.message);
   gs_arena_free(&hub->scratch);
 }
 
@@ -99,23 +99,23 @@ static gs_status authorise(gs_caller_role role, const char *path, gs_error *err)
   return GS_OK;
 }
 
-void gs_hub_accept(gs_hub *hub, gs_call *call, const char *path) {
-  static const gs_call_handler awaiting_request = {.received = take_request};
+void gs_hub_accept(gs_hub *hub, gs_rpc_call *call, const char *path) {
+  static const gs_rpc_call_handler awaiting_request = {.received = take_request};
   gs_error err;
   gs_status status = authorise(call->caller.role, path, &err);
   if (status != GS_OK) {
-    gs_call_finish(call, status, err.message);
+    gs_rpc_call_finish(call, status, err.message);
   } else if ((call->method = find_method(path))) {
     call->handler = &awaiting_request;
     call->context = hub;
-    gs_call_read(call);
+    gs_rpc_call_read(call);
   } else if (!strcmp(path, GS_LINK_SERVICE "Attach")) {
     gs_attach_accept(hub, call);
   } else if (!strcmp(path, GS_LINK_SERVICE "Answer")) {
     gs_relay_accept(hub, call);
   } else {
     gs_error_set(&err, "the server has no method %s", path);
-    gs_call_finish(call, GS_UNIMPLEMENTED, err.message);
+    gs_rpc_call_finish(call, GS_UNIMPLEMENTED, err.message);
   }
 }
 

@@ -49,7 +49,7 @@ gs_rule_counts gs_hub_count_rules(const gs_hub *hub);
 void gs_hub_set_address(gs_hub *hub, const char *grpc_address);
 
 // Serves a new call. `method` is a path such as "/graphstep.v1.Debugger/AddWatch".
-void gs_hub_accept(gs_hub *hub, gs_call *call, const char *method);
+void gs_hub_accept(gs_hub *hub, gs_rpc_call *call, const char *method);
 
 // Tells the hub the monotonic time, about every GS_HUB_TICK_NS. Nothing is timed by any other clock.
 void gs_hub_tick(gs_hub *hub, int64_t now_ns);

@@ -15,7 +15,7 @@ enum { MAX_KEPT_QUERIES = 64, MAX_KEPT_QUERY_BYTES = 64 << 20, MOST_LISTED = 8 }
 typedef struct kept_query {
   gs_store_task task;  // first, so that one pointer serves for both
   gs_hub *hub;
-  gs_call *call;      // NULL once it is over
+  gs_rpc_call *call;  // NULL once it is over
   size_t held_bytes;  // until the client has taken them
 
   // The worker's, until the task has been collected.
@@ -71,10 +71,10 @@ static void release(kept_query *r) {
   free(r);
 }
 
-static void on_cancelled(gs_call *call) { release(call->context); }
+static void on_cancelled(gs_rpc_call *call) { release(call->context); }
 
-static void on_drained(gs_call *call) {
-  gs_call_finish(call, GS_OK, "");
+static void on_drained(gs_rpc_call *call) {
+  gs_rpc_call_finish(call, GS_OK, "");
   release(call->context);
 }
 
@@ -89,7 +89,7 @@ static void send_responses(kept_query *r) {
       gs_payload_free(response);
       response = gs_payload_pack(first);
     }
-    gs_call_send_payload(r->call, response);
+    gs_rpc_call_send_payload(r->call, response);
   }
 }
 
@@ -100,7 +100,7 @@ void gs_kept_query_finish(gs_store_task *task) {
     send_responses(r);
     return;
   }
-  if (r->call) gs_call_finish(r->call, r->status, r->error.message);
+  if (r->call) gs_rpc_call_finish(r->call, r->status, r->error.message);
   release(r);
 }
 
@@ -151,8 +151,8 @@ static gs_status find(gs_target *target, const gs_pb_tensor_ref *ref, const gs_k
   return GS_FAILED_PRECONDITION;
 }
 
-gs_status gs_kept_query_start(gs_target *target, gs_call *call, const gs_pb_query *query, gs_error *err) {
-  static const gs_call_handler handler = {.drained = on_drained, .cancelled = on_cancelled};
+gs_status gs_kept_query_start(gs_target *target, gs_rpc_call *call, const gs_pb_query *query, gs_error *err) {
+  static const gs_rpc_call_handler handler = {.drained = on_drained, .cancelled = on_cancelled};
   gs_hub *hub = target->hub;
   const gs_kept_tensor *tensor;
   GS_TRY(find(target, gs_query_tensor(query), &tensor, err));

@@ -2,7 +2,7 @@
 
 // A response that waits for a save.
 typedef struct gs_deferred_reply {
-  gs_call *call;  // NULL once it has been cancelled
+  gs_rpc_call *call;  // NULL once it has been cancelled
   ProtobufCMessage *response;
   uint64_t save;
 } gs_deferred_reply;
@@ -31,25 +31,25 @@ uint64_t gs_persistence_safe_event(const gs_target *target) {
 
 // ---- Deferred replies
 
-static void answer(const gs_persistence *persistence, gs_call *call, const ProtobufCMessage *response) {
+static void answer(const gs_persistence *persistence, gs_rpc_call *call, const ProtobufCMessage *response) {
   static char unsaved[] = "it applies, but the server cannot save it, and will forget it if it is restarted";
   if (persistence->has_given_up && response->descriptor == GS_PB_TYPE(watch)) {
     gs_pb_watch watch = *(const gs_pb_watch *)response;
     if (!watch.warning || !*watch.warning) watch.warning = unsaved;
-    gs_call_reply(call, &watch);
+    gs_rpc_call_reply(call, &watch);
   } else if (persistence->has_given_up && response->descriptor == GS_PB_TYPE(breakpoint)) {
     gs_pb_breakpoint breakpoint = *(const gs_pb_breakpoint *)response;
     if (!breakpoint.warning || !*breakpoint.warning) breakpoint.warning = unsaved;
-    gs_call_reply(call, &breakpoint);
+    gs_rpc_call_reply(call, &breakpoint);
   } else {
-    gs_call_reply(call, response);
+    gs_rpc_call_reply(call, response);
   }
 }
 
-static void on_cancelled(gs_call *call) { ((gs_deferred_reply *)call->context)->call = NULL; }
+static void on_cancelled(gs_rpc_call *call) { ((gs_deferred_reply *)call->context)->call = NULL; }
 
-gs_status gs_persistence_reply(gs_hub *hub, gs_call *call, const void *response, gs_error *err) {
-  static const gs_call_handler handler = {.cancelled = on_cancelled};
+gs_status gs_persistence_reply(gs_hub *hub, gs_rpc_call *call, const void *response, gs_error *err) {
+  static const gs_rpc_call_handler handler = {.cancelled = on_cancelled};
   gs_persistence *persistence = &hub->persistence;
   if (!is_reliable(persistence)) return answer(persistence, call, response), GS_OK;
   gs_deferred_reply *deferred = malloc(sizeof *deferred);

@@ -41,7 +41,7 @@ void gs_persistence_erase(gs_hub *hub, const gs_target *target, gs_record_kind k
                           uint64_t last);
 
 // Answers once the present state is durable. A Watch or Breakpoint gets a warning if it is not going to be.
-gs_status gs_persistence_reply(gs_hub *hub, gs_call *call, const void *response, gs_error *err);
+gs_status gs_persistence_reply(gs_hub *hub, gs_rpc_call *call, const void *response, gs_error *err);
 
 // Sends the replies that were waiting for that save, or an earlier one.
 void gs_persistence_release_replies(gs_hub *hub, uint64_t last_save);

@@ -191,7 +191,7 @@ gs_status gs_pins_restore_page(gs_target *target, uint64_t id, const gs_pb_histo
 }
 
 // Pinning a tensor again gives the pin that it has.
-gs_status gs_add_pin(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_add_pin(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_pin *request = message;
   gs_target *target;
   GS_TRY(gs_target_select(hub, request->target, &target, err));
@@ -205,7 +205,7 @@ gs_status gs_add_pin(gs_hub *hub, gs_call *call, const void *message, gs_error *
     const gs_pb_pin *shown = (*place)->shown;
     bool same_root = !strcmp(shown->root, root) || !*root;
     if ((*place)->target == target && same_root && !strcmp(shown->tensor, value->name))
-      return gs_call_reply(call, shown);
+      return gs_rpc_call_reply(call, shown);
   }
   if (!gs_target_answers(target)) {
     gs_target_require_live(target, err);
@@ -217,7 +217,7 @@ gs_status gs_add_pin(gs_hub *hub, gs_call *call, const void *message, gs_error *
   return gs_persistence_reply(hub, call, pin->shown, err);
 }
 
-gs_status gs_remove_pin(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_remove_pin(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_id_request *request = message;
   gs_pin *pin;
   GS_TRY(require(hub, request->id, &pin, err));
@@ -230,7 +230,7 @@ gs_status gs_remove_pin(gs_hub *hub, gs_call *call, const void *message, gs_erro
   return gs_persistence_reply(hub, call, &GS_PB(empty, ), err);
 }
 
-gs_status gs_list_pins(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_list_pins(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_target_request *request = message;
   gs_target *target;
   GS_TRY(gs_target_select(hub, request->target, &target, err));
@@ -239,7 +239,7 @@ gs_status gs_list_pins(gs_hub *hub, gs_call *call, const void *message, gs_error
   return gs_hub_reply(hub, call, &list, err);
 }
 
-gs_status gs_get_history(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_get_history(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_history_request *request = message;
   gs_pin *pin;
   GS_TRY(require(hub, request->pin, &pin, err));

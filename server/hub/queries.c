@@ -20,7 +20,7 @@ static gs_status find_root(const gs_target *target, const char *name, const gs_t
   return gs_fail(err, GS_NOT_FOUND, "no root is named '%s'; there are: %s", name, names);
 }
 
-gs_status gs_list_targets(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_list_targets(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   (void)message;
   gs_pb_target_list list = GS_PB(target_list, .n_notices = hub->notices.count, .notices = hub->notices.items,
                                  .skipped_events = hub->skipped_events);
@@ -28,25 +28,25 @@ gs_status gs_list_targets(gs_hub *hub, gs_call *call, const void *message, gs_er
   return gs_hub_reply(hub, call, &list, err);
 }
 
-gs_status gs_get_target(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_get_target(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_target_request *request = message;
   gs_target *target;
   GS_TRY(gs_target_select(hub, request->target, &target, err));
   return gs_hub_reply(hub, call, &target->shown, err);
 }
 
-gs_status gs_get_graph(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_get_graph(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_root_request *request = message;
   gs_target *target;
   const gs_target_root *root;
   GS_TRY(gs_target_select(hub, request->target, &target, err));
   GS_TRY(find_root(target, request->root, &root, err));
-  GS_EACH (part, root->parts) gs_call_send_payload(call, gs_payload_copy(*part));
-  gs_call_finish(call, GS_OK, "");
+  GS_EACH (part, root->parts) gs_rpc_call_send_payload(call, gs_payload_copy(*part));
+  gs_rpc_call_finish(call, GS_OK, "");
   return GS_OK;
 }
 
-gs_status gs_get_timeline(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_get_timeline(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_target_request *request = message;
   gs_target *target;
   GS_TRY(gs_target_select(hub, request->target, &target, err));
@@ -54,7 +54,7 @@ gs_status gs_get_timeline(gs_hub *hub, gs_call *call, const void *message, gs_er
   return gs_hub_reply(hub, call, &timeline, err);
 }
 
-gs_status gs_list_hits(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_list_hits(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_list_hits_request *request = message;
   gs_target *target;
   GS_TRY(gs_target_select(hub, request->target, &target, err));

@@ -13,9 +13,9 @@ enum { MAX_RELAYS_PER_TARGET = 64 };
 typedef struct gs_relay {
   gs_hub *hub;
   uint64_t command;
-  gs_call *client;
-  gs_target *target;  // NULL once it is gone
-  gs_call *answer;    // NULL until it opens
+  gs_rpc_call *client;
+  gs_target *target;    // NULL once it is gone
+  gs_rpc_call *answer;  // NULL until it opens
   uint64_t responses_left;
   bool is_confined;  // as its target is; then `command` cannot be guessed
 } gs_relay;
@@ -26,44 +26,44 @@ static void forget(gs_relay *relay) {
 }
 
 static void finish(gs_relay *relay, gs_status status, const char *message) {
-  gs_call_finish(relay->client, status, message);
-  if (relay->answer) gs_call_reply(relay->answer, &GS_PB(empty, ));
+  gs_rpc_call_finish(relay->client, status, message);
+  if (relay->answer) gs_rpc_call_reply(relay->answer, &GS_PB(empty, ));
   forget(relay);
 }
 
-static void on_answer_broken(gs_call *call) {
+static void on_answer_broken(gs_rpc_call *call) {
   gs_relay *relay = call->context;
   relay->answer = NULL;
   finish(relay, GS_ABORTED, "the target went away in the middle of its answer");
 }
 
-static void on_client_drained(gs_call *call) {
+static void on_client_drained(gs_rpc_call *call) {
   gs_relay *relay = call->context;
-  if (relay->answer) gs_call_read(relay->answer);
+  if (relay->answer) gs_rpc_call_read(relay->answer);
 }
 
-static void on_client_cancelled(gs_call *call) {
+static void on_client_cancelled(gs_rpc_call *call) {
   gs_relay *relay = call->context;
   if (relay->answer)
-    gs_call_finish(relay->answer, GS_CANCELLED, "the client has gone");
+    gs_rpc_call_finish(relay->answer, GS_CANCELLED, "the client has gone");
   else if (relay->target)
     gs_target_command(relay->target,
                       GS_PB(command, .body_case = GS_COMMAND(CANCEL), .cancel = relay->command));
   forget(relay);
 }
 
-static void on_response(gs_call *call, gs_payload *payload) {
+static void on_response(gs_rpc_call *call, gs_payload *payload) {
   gs_relay *relay = call->context;
   if (!payload) {
-    gs_call_finish(call, GS_ABORTED, "responses are missing");
+    gs_rpc_call_finish(call, GS_ABORTED, "responses are missing");
     on_answer_broken(call);
     return;
   }
-  gs_call_send_payload(relay->client, gs_payload_copy(payload));
+  gs_rpc_call_send_payload(relay->client, gs_payload_copy(payload));
   if (!--relay->responses_left)
     finish(relay, GS_OK, "");
   else if (relay->client->backlog_bytes < GS_CHUNK_BYTES)
-    gs_call_read(call);
+    gs_rpc_call_read(call);
 }
 
 static gs_relay *find_unanswered(const gs_hub *hub, const gs_pb_reply *reply) {
@@ -73,31 +73,31 @@ static gs_relay *find_unanswered(const gs_hub *hub, const gs_pb_reply *reply) {
   return NULL;
 }
 
-static void on_opening(gs_call *call, gs_payload *payload) {
-  static const gs_call_handler handler = {.received = on_response, .cancelled = on_answer_broken};
+static void on_opening(gs_rpc_call *call, gs_payload *payload) {
+  static const gs_rpc_call_handler handler = {.received = on_response, .cancelled = on_answer_broken};
   gs_hub *hub = call->context;
   const gs_pb_opening *opening =
       payload ? gs_payload_unpack(payload, GS_PB_TYPE(opening), &hub->scratch) : NULL;
   gs_relay *relay = opening ? find_unanswered(hub, opening->reply) : NULL;
   if (!relay || (call->caller.role == GS_ROLE_TARGET && !relay->is_confined)) {
-    gs_call_finish(call, GS_CANCELLED, "nobody is waiting for this answer");
+    gs_rpc_call_finish(call, GS_CANCELLED, "nobody is waiting for this answer");
   } else {
     call->handler = &handler;
     call->context = relay;
     relay->answer = call;
     if ((relay->responses_left = opening->responses))
-      gs_call_read(call);
+      gs_rpc_call_read(call);
     else
       finish(relay, (gs_status)opening->reply->code, opening->reply->message);
   }
   gs_arena_free(&hub->scratch);
 }
 
-void gs_relay_accept(gs_hub *hub, gs_call *call) {
-  static const gs_call_handler handler = {.received = on_opening};
+void gs_relay_accept(gs_hub *hub, gs_rpc_call *call) {
+  static const gs_rpc_call_handler handler = {.received = on_opening};
   call->handler = &handler;
   call->context = hub;
-  gs_call_read(call);
+  gs_rpc_call_read(call);
 }
 
 void gs_relay_take_reply(gs_target *target, const gs_pb_reply *reply) {
@@ -115,9 +115,9 @@ void gs_relay_abandon(gs_target *target) {
   }
 }
 
-gs_status gs_relay_ask(gs_hub *hub, gs_call *call, const char *target_name, gs_pb_query query,
+gs_status gs_relay_ask(gs_hub *hub, gs_rpc_call *call, const char *target_name, gs_pb_query query,
                        gs_error *err) {
-  static const gs_call_handler handler = {.drained = on_client_drained, .cancelled = on_client_cancelled};
+  static const gs_rpc_call_handler handler = {.drained = on_client_drained, .cancelled = on_client_cancelled};
   gs_target *target;
   GS_TRY(gs_target_select(hub, target_name, &target, err));
   if (!gs_target_answers(target) && target->kept.tensors.count && gs_query_tensor(&query))
@@ -147,7 +147,7 @@ gs_status gs_relay_ask(gs_hub *hub, gs_call *call, const char *target_name, gs_p
 }
 
 #define RELAYED(handler, NAME, field)                                                           \
-  gs_status handler(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {           \
+  gs_status handler(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {       \
     gs_pb_query query = GS_PB(query, .request_case = GS_QUERY(NAME), .field = (void *)message); \
     return gs_relay_ask(hub, call, query.field->target, query, err);                            \
   }
@@ -156,7 +156,7 @@ RELAYED(gs_read_tensor, TENSOR, tensor)
 RELAYED(gs_read_tile, TILE, tile)
 RELAYED(gs_read_histogram, HISTOGRAM, histogram)
 RELAYED(gs_find_nonfinite, NONFINITE, nonfinite)
-RELAYED(gs_survey_root, SURVEY, survey)
+RELAYED(gs_profile_root, SURVEY, survey)
 RELAYED(gs_search_past, SEARCH, search)
 RELAYED(gs_study_precision, PRECISION, precision)
 RELAYED(gs_study_diff, DIFF, diff)

@@ -30,7 +30,7 @@ typedef struct gs_rule {
 // A call that has put a rule, and waits until the live targets have said whether they could install it.
 typedef struct gs_confirmation {
   gs_hub *hub;
-  gs_call *call;
+  gs_rpc_call *call;
   const gs_rules *rules;
   uint64_t rule, command;
   size_t replies_left;

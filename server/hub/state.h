@@ -112,7 +112,7 @@ struct gs_target {
   gs_target_root arriving;
   size_t graph_bytes;  // packed
 
-  gs_call *link;                // NULL while it is not connected
+  gs_rpc_call *link;            // NULL while it is not connected
   gs_payload *deferred_report;  // a report that waits for a later round
   int64_t silent_ticks;         // not time, which also passes while the server is suspended
   int64_t absent_ticks;         // without a link
@@ -185,15 +185,15 @@ struct gs_hub {
 
 // A handler of a Debugger method. If it succeeds it has finished the call or taken it over. `message`
 // is the request, and lies in the scratch arena.
-typedef gs_status gs_handler(gs_hub *hub, gs_call *call, const void *message, gs_error *err);
+typedef gs_status gs_handler(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err);
 
 // Finishes the call, unless the scratch arena failed while the response was being built.
-static inline gs_status gs_hub_reply(gs_hub *hub, gs_call *call, const void *response, gs_error *err) {
-  return hub->scratch.failed ? gs_out_of_memory(err) : gs_call_reply(call, response);
+static inline gs_status gs_hub_reply(gs_hub *hub, gs_rpc_call *call, const void *response, gs_error *err) {
+  return hub->scratch.failed ? gs_out_of_memory(err) : gs_rpc_call_reply(call, response);
 }
 
 // Read-only clients may fill only half of any room, so that they cannot shut the owner out.
-static inline int gs_limit_for(const gs_call *call, int limit) {
+static inline int gs_limit_for(const gs_rpc_call *call, int limit) {
   return call->caller.role == GS_ROLE_READ_ONLY ? limit / 2 : limit;
 }
 

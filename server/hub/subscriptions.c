@@ -23,25 +23,25 @@ static void send_snapshot(gs_subscriber *subscriber) {
     hub->snapshot_bytes = gs_payload_size(*packed);
   }
   subscriber->behind = false;
-  gs_call_send_payload(subscriber->call, gs_payload_copy(*packed));
+  gs_rpc_call_send_payload(subscriber->call, gs_payload_copy(*packed));
 }
 
-static void on_drained(gs_call *call) {
+static void on_drained(gs_rpc_call *call) {
   gs_subscriber *subscriber = call->context;
   if (!subscriber->behind) return;
   send_snapshot(subscriber);
   gs_arena_free(&subscriber->hub->scratch);
 }
 
-static void on_cancelled(gs_call *call) {
+static void on_cancelled(gs_rpc_call *call) {
   gs_subscriber *subscriber = call->context;
   GS_REMOVE_ITEM(&subscriber->hub->subscribers, subscriber);
   free(subscriber);
 }
 
-gs_status gs_subscribe(gs_hub *hub, gs_call *call, const void *message, gs_error *err) {
+gs_status gs_subscribe(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   (void)message;
-  static const gs_call_handler handler = {.drained = on_drained, .cancelled = on_cancelled};
+  static const gs_rpc_call_handler handler = {.drained = on_drained, .cancelled = on_cancelled};
   if (hub->subscribers.count >= (size_t)gs_limit_for(call, GS_MAX_SUBSCRIBERS))
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server has %zu subscribed clients, and takes no more",
                    hub->subscribers.count);

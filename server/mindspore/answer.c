@@ -120,15 +120,15 @@ static gs_status survey(const gs_ms_source *source, const char *name, gs_respons
     if (*name ? !strcmp((*each)->graph->name, name) : source->roots->count == 1) root = *each;
   }
   if (!root) return gs_fail(err, GS_NOT_FOUND, "no root is named '%s'", name);
-  gs_survey result = {root->graph, .values = calloc(root->graph->values.count + 1, sizeof *result.values),
-                      .nodes = calloc(root->graph->nodes.count + 1, sizeof *result.nodes)};
+  gs_profile result = {root->graph, .values = calloc(root->graph->values.count + 1, sizeof *result.values),
+                       .nodes = calloc(root->graph->nodes.count + 1, sizeof *result.nodes)};
   gs_status status = result.values && result.nodes ? GS_OK : gs_out_of_memory(err);
   const gs_ms_run *run;
   if (status == GS_OK && source->find_run(source->context, root, -1, &run, err) == GS_OK) {
     result.step = run->step, result.run = run->run;
     source->survey(source->context, run, result.values);
   }
-  if (status == GS_OK) status = gs_respond_with_survey(&result, out, err);
+  if (status == GS_OK) status = gs_respond_with_profile(&result, out, err);
   free(result.values);
   free(result.nodes);
   return status;

@@ -194,7 +194,7 @@ static bool is_fault(const inspection *in) {
 static bool tell_hit(gs_ms_checker *c, gs_hit hit, const gs_ms_sight *sight, gs_pb_cause *cause) {
   hit.time_s = gs_unix_time_s();
   hit.summary = sight->summary;
-  hit.tensor = &(gs_tensor){.dtype = sight->dtype, .shape = sight->shape, .is_outline = true};
+  hit.tensor = &(gs_tensor){.dtype = sight->dtype, .shape = sight->shape, .is_summary_only = true};
   gs_hit_message room;
   gs_hit_encode(&hit, &room)->cause = cause;
   return c->tell(c->context, &GS_PB(target_event, .body_case = GS_TARGET_EVENT(HIT), .hit = &room.message));

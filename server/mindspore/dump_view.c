@@ -148,10 +148,10 @@ static gs_status look(void *context, const gs_ms_run *run, gs_id id, gs_ms_depth
   return gs_fail(err, GS_NOT_FOUND, "the dump does not have %s in step %" PRId64, value->name, run->step);
 }
 
-static void survey(void *context, const gs_ms_run *run, struct gs_surveyed_value *values) {
+static void survey(void *context, const gs_ms_run *run, struct gs_profileed_value *values) {
   for (gs_id id = 0; id < run->root->graph->values.count; id++) {
     gs_ms_sight sight = gs_ms_try_read_tensor(&((gs_ms_rank *)context)->source, run, id, GS_MS_STATISTICS);
-    values[id] = (struct gs_surveyed_value){sight.dtype, sight.shape, sight.summary};
+    values[id] = (struct gs_profileed_value){sight.dtype, sight.shape, sight.summary};
     gs_tensor_release(sight.tensor);
   }
 }

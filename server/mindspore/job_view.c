@@ -196,7 +196,7 @@ static gs_status look(void *context, const gs_ms_run *run, gs_id id, gs_ms_depth
   return out->dtype ? GS_OK : explain_absence(job, run, value, err);
 }
 
-static void survey(void *context, const gs_ms_run *run, struct gs_surveyed_value *values) {
+static void survey(void *context, const gs_ms_run *run, struct gs_profileed_value *values) {
   gs_ms_job *job = context;
   request rooms[VIEW_TENSORS];
   gs_ms_pb_tensor *names[VIEW_TENSORS];
@@ -209,7 +209,7 @@ static void survey(void *context, const gs_ms_run *run, struct gs_surveyed_value
       continue;  // they cannot be told apart
     for (size_t i = 0, next = 0; i < count; i++) {
       gs_ms_sight sight = read_statistics(message, &next);
-      values[first + i] = (struct gs_surveyed_value){sight.dtype, sight.shape, sight.summary};
+      values[first + i] = (struct gs_profileed_value){sight.dtype, sight.shape, sight.summary};
       gs_tensor_release(sight.tensor);
     }
   }

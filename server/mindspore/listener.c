@@ -38,7 +38,7 @@ typedef struct peer {
   atomic_bool done;
   _Atomic(gs_payload *) order;  // from the job's thread
 
-  gs_call *waiting;  // its WaitCMD
+  gs_rpc_call *waiting;  // its WaitCMD
   size_t open_calls, upload_bytes;
   int64_t heard_ns, patience_ns;  // the second is 0 until there has been a heartbeat
 } peer;
@@ -95,19 +95,19 @@ static void end_upload(upload *u) {
   free(u);
 }
 
-static void on_upload_cancelled(gs_call *call) { end_upload(call->context); }
+static void on_upload_cancelled(gs_rpc_call *call) { end_upload(call->context); }
 
-static void on_wait_cancelled(gs_call *call) {
+static void on_wait_cancelled(gs_rpc_call *call) {
   peer *p = call->context;
   p->waiting = NULL;
   gs_ms_mailbox_close(&p->line.mailbox);
 }
 
-static void ignore_message(gs_call *call, gs_payload *message) { (void)call, (void)message; }
+static void ignore_message(gs_rpc_call *call, gs_payload *message) { (void)call, (void)message; }
 
 static void release_wait(peer *p, gs_payload *order) {
-  gs_call_send_payload(p->waiting, order);
-  gs_call_finish(p->waiting, GS_OK, "");
+  gs_rpc_call_send_payload(p->waiting, order);
+  gs_rpc_call_finish(p->waiting, GS_OK, "");
   p->waiting = NULL;
 }
 
@@ -125,17 +125,17 @@ static gs_ms_pb_reply reply_to(peer *p, gs_ms_sort sort, gs_payload *first) {
   return is_handshake ? GS_MS_REPLY(ACCEPTED, .accepted = true) : GS_MS_PB(reply, );
 }
 
-static void deliver(gs_call *call, upload *u) {
-  static const gs_call_handler waiting = {.received = ignore_message, .cancelled = on_wait_cancelled};
+static void deliver(gs_rpc_call *call, upload *u) {
+  static const gs_rpc_call_handler waiting = {.received = ignore_message, .cancelled = on_wait_cancelled};
   peer *p = u->peer;
   gs_ms_sort sort = ((const method *)call->method)->sort;
   gs_ms_pb_reply reply = reply_to(p, sort, u->payloads.count ? u->payloads.items[0] : NULL);
   bool posted = sort && gs_ms_mailbox_post(&p->line.mailbox, sort, &u->payloads);
   end_upload(u);
   if (sort != GS_MS_WAIT) {
-    gs_call_reply(call, &reply);
+    gs_rpc_call_reply(call, &reply);
   } else if (!posted) {  // nobody stands in for it any more, so it may as well run
-    gs_call_reply(call, &GS_MS_REPLY(RUN, .run = &GS_MS_PB(run, .level = "step")));
+    gs_rpc_call_reply(call, &GS_MS_REPLY(RUN, .run = &GS_MS_PB(run, .level = "step")));
   } else {
     if (p->waiting) release_wait(p, gs_payload_pack(&reply));
     p->waiting = call;
@@ -144,7 +144,7 @@ static void deliver(gs_call *call, upload *u) {
   }
 }
 
-static void on_message(gs_call *call, gs_payload *message) {
+static void on_message(gs_rpc_call *call, gs_payload *message) {
   upload *u = call->context;
   const method *m = call->method;
   u->peer->heard_ns = gs_monotonic_ns();
@@ -153,9 +153,9 @@ static void on_message(gs_call *call, gs_payload *message) {
               (m->sort != GS_MS_GRAPH || u->size_bytes <= GS_MS_MAX_GRAPH_BYTES);
   if (message && (!fits || !gs_vector_push(&u->payloads, gs_payload_copy(message)))) {
     end_upload(u);
-    gs_call_finish(call, GS_RESOURCE_EXHAUSTED, "that is more than the server takes in one call");
+    gs_rpc_call_finish(call, GS_RESOURCE_EXHAUSTED, "that is more than the server takes in one call");
   } else if (message && m->is_stream) {
-    gs_call_read(call);
+    gs_rpc_call_read(call);
   } else {
     deliver(call, u);
   }
@@ -177,23 +177,23 @@ static peer *find_peer(gs_ms_listener *listener, const char *name) {
   return NULL;
 }
 
-static void accept_call(void *context, gs_call *call, const char *path, const char *bearer) {
-  static const gs_call_handler handler = {.received = on_message, .cancelled = on_upload_cancelled};
+static void accept_call(void *context, gs_rpc_call *call, const char *path, const char *bearer) {
+  static const gs_rpc_call_handler handler = {.received = on_message, .cancelled = on_upload_cancelled};
   (void)bearer;
   for (size_t i = 0; i < GS_COUNT(methods) && !strncmp(path, SERVICE, strlen(SERVICE)); i++)
     if (!strcmp(path + strlen(SERVICE), methods[i].name)) call->method = &methods[i];
   peer *p = call->method ? find_peer(context, call->peer) : NULL;
   upload *u = p && p->open_calls < MAX_OPEN_CALLS ? calloc(1, sizeof *u) : NULL;
   if (!u) {
-    gs_call_finish(call, call->method ? GS_RESOURCE_EXHAUSTED : GS_UNIMPLEMENTED,
-                   call->method ? "the server has too many MindSpore jobs"
-                                : "this address is for MindSpore jobs, and not for clients");
+    gs_rpc_call_finish(call, call->method ? GS_RESOURCE_EXHAUSTED : GS_UNIMPLEMENTED,
+                       call->method ? "the server has too many MindSpore jobs"
+                                    : "this address is for MindSpore jobs, and not for clients");
     return;
   }
   (u->peer = p)->open_calls++;
   call->handler = &handler;
   call->context = u;
-  gs_call_read(call);
+  gs_rpc_call_read(call);
 }
 
 // ---- The listener's thread

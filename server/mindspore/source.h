@@ -33,7 +33,7 @@ typedef struct gs_ms_source {
   gs_status (*look)(void *context, const gs_ms_run *run, gs_id value, gs_ms_depth depth,
                     gs_ms_sight *out_sight, gs_error *err);
   // Fills in what there is of all the run's values.
-  void (*survey)(void *context, const gs_ms_run *run, struct gs_surveyed_value *values);
+  void (*survey)(void *context, const gs_ms_run *run, struct gs_profileed_value *values);
   // The latest run at or before a step or, with -1, the present. A NULL root is any.
   gs_status (*find_run)(void *context, const gs_ms_root *root, int64_t step, const gs_ms_run **out_run,
                         gs_error *err);

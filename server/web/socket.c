@@ -17,7 +17,7 @@ enum {
 };
 
 typedef struct socket_call {
-  gs_call call;  // first, so that one pointer serves for both
+  gs_rpc_call call;  // first, so that one pointer serves for both
   gs_socket *socket;
   uint32_t id;
 } socket_call;
@@ -41,7 +41,7 @@ gs_socket *gs_socket_create(struct lws *connection, const gs_web_options *option
 static void close_call(gs_socket *socket, size_t index) {
   socket_call *call = socket->calls.items[index];
   gs_vector_remove(&socket->calls, index);
-  gs_call_close(&call->call);
+  gs_rpc_call_close(&call->call);
   free(call);
 }
 
@@ -54,15 +54,15 @@ void gs_socket_destroy(gs_socket *socket) {
   free(socket);
 }
 
-static void read_nothing(gs_call *call) { (void)call; }  // the one request comes with the call
+static void read_nothing(gs_rpc_call *call) { (void)call; }  // the one request comes with the call
 
-static void ask_to_write(gs_call *call) {
+static void ask_to_write(gs_rpc_call *call) {
   struct lws *connection = ((socket_call *)call)->socket->connection;
   if (connection) lws_callback_on_writable(connection);
 }
 
-static gs_call *open_call(gs_socket *socket, uint32_t id) {
-  static const gs_call_transport transport = {read_nothing, ask_to_write};
+static gs_rpc_call *open_call(gs_socket *socket, uint32_t id) {
+  static const gs_rpc_call_transport transport = {read_nothing, ask_to_write};
   socket_call *call = malloc(sizeof *call);
   if (!call || !gs_vector_push(&socket->calls, call)) return free(call), NULL;
   *call =
@@ -71,26 +71,26 @@ static gs_call *open_call(gs_socket *socket, uint32_t id) {
 }
 
 static bool admit(gs_socket *socket, const char *token) {
-  gs_call *call = open_call(socket, 0);
+  gs_rpc_call *call = open_call(socket, 0);
   if (!call) return false;
   socket->state = gs_access_identify(socket->options->token, token, &socket->caller) ? ADMITTED : REFUSED;
   if (socket->state == ADMITTED) lws_set_timeout(socket->connection, NO_PENDING_TIMEOUT, 0);
-  gs_call_finish(call, socket->state == ADMITTED ? GS_OK : GS_UNAUTHENTICATED, "the token is wrong");
+  gs_rpc_call_finish(call, socket->state == ADMITTED ? GS_OK : GS_UNAUTHENTICATED, "the token is wrong");
   return true;
 }
 
 static bool start_call(gs_socket *socket, const gs_pb_client_frame *frame) {
-  gs_call *call = socket->calls.count < 2 * (size_t)MAX_CALLS ? open_call(socket, frame->call) : NULL;
+  gs_rpc_call *call = socket->calls.count < 2 * (size_t)MAX_CALLS ? open_call(socket, frame->call) : NULL;
   if (!call) return false;  // it has not even been reading the refusals
   if (socket->calls.count > MAX_CALLS) {
-    gs_call_finish(call, GS_RESOURCE_EXHAUSTED, "too many calls are in progress on this socket");
+    gs_rpc_call_finish(call, GS_RESOURCE_EXHAUSTED, "too many calls are in progress on this socket");
     return true;
   }
   char method[128];
   snprintf(method, sizeof method, GS_DEBUGGER_SERVICE "%s", frame->method);
   gs_hub_accept(socket->options->hub, call, method);
   gs_payload *request = gs_payload_from(frame->request.data, frame->request.len);
-  gs_call_deliver(call, request);
+  gs_rpc_call_deliver(call, request);
   gs_payload_free(request);
   return true;
 }
@@ -150,8 +150,8 @@ bool gs_socket_write(gs_socket *socket) {
   if (at == socket->calls.count)
     return socket->state != REFUSED || hang_up(socket, LWS_CLOSE_STATUS_POLICY_VIOLATION);
   socket_call *next = socket->calls.items[at];
-  gs_call *call = &next->call;
-  gs_payload *response = gs_call_take(call);
+  gs_rpc_call *call = &next->call;
+  gs_payload *response = gs_rpc_call_take(call);
   gs_pb_server_frame frame = GS_PB(server_frame, .call = next->id);
   if (!response) frame.done = true, frame.code = call->status, frame.message = call->message;
   bool written = write_frame(socket, &frame, response);
@@ -161,7 +161,7 @@ bool gs_socket_write(gs_socket *socket) {
   } else {
     gs_vector_remove(&socket->calls, at);
     socket->calls.items[socket->calls.count++] = next;
-    gs_call_notify_drained(call);
+    gs_rpc_call_notify_drained(call);
   }
   lws_callback_on_writable(socket->connection);
   return written;

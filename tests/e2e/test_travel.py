@@ -105,7 +105,7 @@ def test_long_work_shows_progress_and_can_be_cancelled(served, api):
     eventually(lambda: not api.GetTarget().HasField("work"))
     assert search.out == "" and read(served, "one") == [1]
 
-    journey = served.start("goto", "--step", 10**11)
+    seek = served.start("goto", "--step", 10**11)
     eventually(lambda: api.GetTarget().position.step > reached)
-    journey.popen.terminate()
+    seek.popen.terminate()
     assert eventually(lambda: api.GetTarget().stop.reason) == "pause"

@@ -15,7 +15,7 @@ enum { MOST_CALLS = 128 };
 #define SERVICE graphstep__v1__debugger__descriptor
 
 typedef struct peer {
-  gs_call call;
+  gs_rpc_call call;
   const gs_message_type *hears;  // NULL where the hub may pass on a target's bytes unread
   bool may_speak, is_closed;
 } peer;
@@ -42,11 +42,11 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
   return fuzz_mutate_message(&script, data, size, max_size, seed);
 }
 
-static void allow_speech(gs_call *call) { ((peer *)call)->may_speak = true; }
-static void do_nothing(gs_call *call) { (void)call; }
+static void allow_speech(gs_rpc_call *call) { ((peer *)call)->may_speak = true; }
+static void do_nothing(gs_rpc_call *call) { (void)call; }
 
 static peer *dial(stage *s, const char *service, const char *method, const gs_message_type *hears) {
-  static const gs_call_transport transport = {allow_speech, do_nothing};
+  static const gs_rpc_call_transport transport = {allow_speech, do_nothing};
   if (s->count == MOST_CALLS) return NULL;
   peer *p = &s->peers[s->count++];
   *p = (peer){.call.transport = &transport, .hears = hears};
@@ -63,23 +63,23 @@ static void say(peer *p, const ProtobufCMessageUnknownField *field) {
   size_t prefix = 1;
   while (field && field->data[prefix - 1] & 0x80) prefix++;
   gs_payload *payload = field ? gs_payload_from(field->data + prefix, field->len - prefix) : NULL;
-  gs_call_deliver(&p->call, payload);
+  gs_rpc_call_deliver(&p->call, payload);
   gs_payload_free(payload);
 }
 
 static void hear(peer *p) {
   if (p->is_closed) return;
-  for (gs_payload *payload; (payload = gs_call_take(&p->call)); gs_payload_free(payload)) {
+  for (gs_payload *payload; (payload = gs_rpc_call_take(&p->call)); gs_payload_free(payload)) {
     void *message = p->hears ? gs_payload_unpack(payload, p->hears, NULL) : NULL;
     assert(message || !p->hears);
     gs_message_free(message);
   }
-  gs_call_notify_drained(&p->call);
+  gs_rpc_call_notify_drained(&p->call);
 }
 
 static void hang_up(peer *p) {
   p->is_closed = true;
-  gs_call_close(&p->call);
+  gs_rpc_call_close(&p->call);
 }
 
 static void send_message(stage *s, const ProtobufCMessageUnknownField *field) {

@@ -5,7 +5,7 @@ import { ResumeRequest_Mode as Mode } from "../protocol";
 import { literalGlob } from "../watch/glob";
 import { breakpoints, pins, readOnly, running, server, steerable, targetId } from "./session";
 
-export const ONLOOKER = "This token is for onlookers: it can look at everything, and change nothing.";
+export const READ_ONLY_NOTICE = "This token is for onlookers: it can look at everything, and change nothing.";
 
 export const notice = signal<{ text: string; failed: boolean } | undefined>(undefined);
 export const stepCount = signal(1);
@@ -33,7 +33,7 @@ export function control(verb: "pause" | "kill" | "detach"): void {
 }
 
 export function continueOrPause(): void {
-  if (readOnly.value) tell(ONLOOKER);
+  if (readOnly.value) tell(READ_ONLY_NOTICE);
   else if (running.value) control("pause");
   else resume(Mode.CONTINUE);
 }
@@ -48,7 +48,7 @@ export function breakpointAt(root: string, node: string) {
 }
 
 export function toggleBreakpoint(root: string, node: string): void {
-  if (readOnly.value) return tell(ONLOOKER);
+  if (readOnly.value) return tell(READ_ONLY_NOTICE);
   const known = breakpointAt(root, node);
   if (known) attempt(server.call("removeBreakpoint", { id: known.id }));
   else attempt(server.call("addBreakpoint", { text: literalGlob(node), root }));
@@ -59,7 +59,7 @@ export function pinOf(root: string, tensor: string) {
 }
 
 export function togglePin(root: string, tensor: string): void {
-  if (readOnly.value) return tell(ONLOOKER);
+  if (readOnly.value) return tell(READ_ONLY_NOTICE);
   const known = pinOf(root, tensor);
   if (known) attempt(server.call("removePin", { id: known.id }));
   else attempt(server.call("addPin", { target: targetId.value, root, tensor }));

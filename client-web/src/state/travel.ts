@@ -7,14 +7,14 @@ import { archived, can, changeAddress, readOnly, server, stopped } from "./sessi
 
 export const canTravel = computed(() => (stopped.value || archived.value) && can("travel") && !readOnly.value);
 
-export function travel(journey: Request<"travel">): void {
+export function travel(seek: Request<"travel">): void {
   if (!canTravel.value) return;
   // An archive only shows another step, and no stop follows.
   if (archived.value) changeAddress({ hit: undefined, step: undefined, event: undefined });
   startJob("Travelling", (target, abort) => {
-    // A journey into the future is a plain run, which outlives the call.
+    // A seek into the future is a plain run, which outlives the call.
     abort.addEventListener("abort", () => attempt(server.call("pause", { target })));
-    return server.call("travel", { ...journey, target }, abort);
+    return server.call("travel", { ...seek, target }, abort);
   });
 }
 

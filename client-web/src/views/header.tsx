@@ -1,8 +1,8 @@
 // The target, its run controls and its position.
 import { clamp, formatCount, formatFrame, plural } from "../format";
-import { ResumeRequest_Mode as Mode, TravelRequest_Mode as Journey } from "../protocol";
+import { ResumeRequest_Mode as Mode, TravelRequest_Mode as TravelMode } from "../protocol";
 import type { Target } from "../protocol";
-import { ONLOOKER, continueOrPause, control, resume, stepCount } from "../state/actions";
+import { READ_ONLY_NOTICE, continueOrPause, control, resume, stepCount } from "../state/actions";
 import { studyDiff, studyPrecision } from "../state/findings";
 import { jobName } from "../state/ranks";
 import { selectPosition } from "../state/selection";
@@ -35,18 +35,18 @@ const STEPS = [
   { icon: "steps", label: "Run steps", mode: Mode.STEPS, keys: ["Shift+F9"] },
 ] as const;
 
-const JOURNEYS = [
-  { icon: "hit", label: "Previous hit", mode: Journey.HIT, keys: "Shift+F8" },
-  { icon: "rewind", label: "Go back steps", mode: Journey.BACK_STEPS, keys: "Ctrl+F9" },
-  { icon: "back", label: "Step back", mode: Journey.BACK, keys: "Shift+F10" },
+const TRAVELS = [
+  { icon: "hit", label: "Previous hit", mode: TravelMode.HIT, keys: "Shift+F8" },
+  { icon: "rewind", label: "Go back steps", mode: TravelMode.BACK_STEPS, keys: "Ctrl+F9" },
+  { icon: "back", label: "Step back", mode: TravelMode.BACK, keys: "Shift+F10" },
 ] as const;
 
 function TravelControls() {
-  const go = (mode: Journey) => travel({ mode, step: BigInt(stepCount.value) });
-  useKeys(Object.fromEntries(JOURNEYS.map(({ keys, mode }) => [keys, () => go(mode)])));
+  const go = (mode: TravelMode) => travel({ mode, step: BigInt(stepCount.value) });
+  useKeys(Object.fromEntries(TRAVELS.map(({ keys, mode }) => [keys, () => go(mode)])));
   return (
     <>
-      {JOURNEYS.map(({ icon, label, mode, keys }) => (
+      {TRAVELS.map(({ icon, label, mode, keys }) => (
         <IconButton key={label} {...{ icon, label, keys }} disabled={!canTravel.value} onClick={() => go(mode)} />
       ))}
       <hr />
@@ -201,7 +201,7 @@ export function Header() {
       {shown && (archived.value ? <StepChoice shown={shown} /> : <RunControls />)}
       {shown ? <Where shown={shown} /> : <span class="grow" />}
       {readOnly.value && (
-        <span class="badge" title={ONLOOKER}>
+        <span class="badge" title={READ_ONLY_NOTICE}>
           View only
         </span>
       )}

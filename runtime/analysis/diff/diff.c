@@ -113,13 +113,13 @@ static void report_unchecked(session *s, const char *what, const char *root, con
 }
 
 static gs_status compare(session *s, size_t index, const gs_recorded_run *run,
-                         const gs_specimens *specimens) {
+                         const gs_reference_run *reference_run) {
   gs_comparison c = {.debugger = s->debugger,
                      .options = s->options,
                      .run = run,
                      .ours = run->root,
-                     .theirs = specimens->graph,
-                     .specimens = specimens,
+                     .theirs = reference_run->graph,
+                     .reference_run = reference_run,
                      .is_archive = !s->replica.reference->program,
                      .follows_a_run = s->has_compared,
                      .heirs = s->roots[index].heirs,
@@ -130,8 +130,8 @@ static gs_status compare(session *s, size_t index, const gs_recorded_run *run,
   size_t values = c.ours->values.count, nodes = c.ours->nodes.count;
   c.pairs = GS_ARENA_NEW(&c.arena, gs_pair, values);
   c.constants = GS_ARENA_NEW(&c.arena, bool, values);
-  c.grains = GS_ARENA_NEW(&c.arena, gs_grain, values);
-  c.courses = GS_ARENA_NEW(&c.arena, int64_t, nodes);
+  c.roundings = GS_ARENA_NEW(&c.arena, gs_rounding_estimate, values);
+  c.control_flows = GS_ARENA_NEW(&c.arena, int64_t, nodes);
   c.finding_places = GS_ARENA_NEW(&c.arena, size_t, nodes);
   c.claims = GS_ARENA_NEW(&c.arena, gs_id, c.theirs->values.count);
   c.their_marks = GS_ARENA_NEW(&c.arena, uint64_t, c.theirs->values.count);
@@ -151,15 +151,15 @@ static gs_status compare_run(session *s, size_t index, int64_t step, bool exactl
   gs_status status =
       gs_debugger_record(s->debugger, s->report->roots.items[index].root, step, NULL, &run, s->err);
   if (status != GS_OK) return status == GS_NOT_FOUND ? GS_OK : status;
-  gs_specimens specimens = {0};
+  gs_reference_run reference_run = {0};
   if (run->step == step || !exactly) {
-    status = gs_replica_run(&s->replica, s->roots[index].theirs, run, &specimens, s->err);
-    if (status == GS_OK) status = compare(s, index, run, &specimens);
+    status = gs_replica_run(&s->replica, s->roots[index].theirs, run, &reference_run, s->err);
+    if (status == GS_OK) status = compare(s, index, run, &reference_run);
   }
   if (!exactly && run->run > 0)
     report_unchecked(s, "the earlier runs of root", run->root->name,
                      "an .npz is compared with the last run alone");
-  gs_specimens_free(&specimens);
+  gs_reference_run_free(&reference_run);
   gs_recorded_run_destroy(run);
   return status;
 }

@@ -45,13 +45,14 @@ static gs_status follow(void *context, const gs_position *at, gs_id id, gs_tenso
   tracing *t = context;
   gs_comparison *c = t->c;
   const gs_pair *pair = &c->pairs[id];
-  const gs_specimen *specimen = gs_specimen_of(c->specimens, pair->partner, gs_lap_of(at));
+  const gs_reference_tensor *reference_tensor =
+      gs_reference_tensor_of(c->reference_run, pair->partner, gs_iteration_key(at));
   trail *own = &t->trails[id];
   *own = inherited_by(t, id);
-  if (!*tensor || !specimen || c->constants[id] || (pair->is_loose && !pair->is_fixed)) return GS_OK;
+  if (!*tensor || !reference_tensor || c->constants[id] || (pair->is_loose && !pair->is_fixed)) return GS_OK;
 
   const gs_node *node = gs_producer_of(c->ours, id);
-  double error = gs_gap_measure(*tensor, specimen->tensor, (gs_allowance){0}).error;
+  double error = gs_gap_measure(*tensor, reference_tensor->tensor, (gs_allowance){0}).error;
   if (!error || 2 * pair->local_error >= error) *own = no_trail;
   if (!node && c->ours->values.items[id].updated) own->parameter = id;
   if (own->error && error / own->error > own->gain) own->gain = error / own->error, own->amplifier = id;

@@ -13,35 +13,36 @@ static const double MOST_NOISE = 0.01;  // of an output's magnitude
 
 // One value of ours against one of theirs.
 typedef struct trial {
-  const gs_specimen *specimen;
+  const gs_reference_tensor *reference_tensor;
   gs_allowance allowance;
   gs_gap gap;
 } trial;
 
 gs_gap gs_weight_gap(const gs_comparison *c, gs_id ours, gs_id theirs, gs_allowance *out_allowance) {
-  const gs_specimen *specimen = theirs == GS_NONE ? NULL : c->specimens->latest[theirs];
+  const gs_reference_tensor *reference_tensor = theirs == GS_NONE ? NULL : c->reference_run->latest[theirs];
   gs_tensor *weight = c->pairs[ours].weight;
-  if (!weight || !specimen ||
+  if (!weight || !reference_tensor ||
       (!c->is_archive && c->theirs->values.items[theirs].kind != GS_PARAMETER &&
-       !c->specimens->constants[theirs]))
+       !c->reference_run->constants[theirs]))
     return (gs_gap){.agrees = true};
-  *out_allowance =
-      gs_allowance_for(c->options, gs_coarser(c->grains[ours].coarsest, specimen->grain.coarsest), 0);
-  return gs_gap_measure(weight, specimen->tensor, *out_allowance);
+  *out_allowance = gs_allowance_for(
+      c->options, gs_coarser(c->roundings[ours].coarsest, reference_tensor->rounding.coarsest), 0);
+  return gs_gap_measure(weight, reference_tensor->tensor, *out_allowance);
 }
 
-// A twin had the same operands, so what those had been through is no excuse.
-static gs_allowance allowance_against(const gs_comparison *c, gs_id id, const gs_specimen *specimen) {
-  const gs_grain *ours = &c->grains[id];
-  const gs_node *twin = gs_producer_of(c->theirs, specimen->value);
+// A counterpart had the same operands, so what those had been through is no excuse.
+static gs_allowance allowance_against(const gs_comparison *c, gs_id id,
+                                      const gs_reference_tensor *reference_tensor) {
+  const gs_rounding_estimate *ours = &c->roundings[id];
+  const gs_node *counterpart = gs_producer_of(c->theirs, reference_tensor->value);
   if (!ours->coarsest) return gs_allowance_for(c->options, GS_UNTYPED, 0);
-  if (!gs_are_twins(c, gs_producer_of(c->ours, id), twin) || twin->bodies.count)
-    return gs_allowance_for(c->options, gs_coarser(ours->coarsest, specimen->grain.coarsest),
-                            fmax(ours->noise, specimen->grain.noise));
-  gs_dtype coarsest = gs_coarser(ours->coarsest, gs_grain_of(specimen->tensor).coarsest);
-  GS_EACH (input, twin->inputs)
-    if (*input != GS_NONE && c->specimens->constants[*input])
-      coarsest = gs_coarser(coarsest, c->specimens->grains[*input].coarsest);
+  if (!gs_nodes_correspond(c, gs_producer_of(c->ours, id), counterpart) || counterpart->bodies.count)
+    return gs_allowance_for(c->options, gs_coarser(ours->coarsest, reference_tensor->rounding.coarsest),
+                            fmax(ours->noise, reference_tensor->rounding.noise));
+  gs_dtype coarsest = gs_coarser(ours->coarsest, gs_rounding_of(reference_tensor->tensor).coarsest);
+  GS_EACH (input, counterpart->inputs)
+    if (*input != GS_NONE && c->reference_run->constants[*input])
+      coarsest = gs_coarser(coarsest, c->reference_run->roundings[*input].coarsest);
   return gs_allowance_for(c->options, coarsest, ours->noise);
 }
 
@@ -59,62 +60,66 @@ static bool differ_but_for_ones(const gs_shape *a, const gs_shape *b) {
   }
 }
 
-static gs_status try_against(const gs_comparison *c, gs_id id, gs_tensor *tensor, const gs_specimen *specimen,
-                             trial *out) {
-  *out = (trial){.specimen = specimen};
-  if (!specimen) return GS_OK;
-  out->allowance = allowance_against(c, id, specimen);
-  out->gap = gs_gap_measure(tensor, specimen->tensor, out->allowance);
-  if (c->pairs[id].is_fixed && differ_but_for_ones(&tensor->shape, &specimen->tensor->shape))
+static gs_status try_against(const gs_comparison *c, gs_id id, gs_tensor *tensor,
+                             const gs_reference_tensor *reference_tensor, trial *out) {
+  *out = (trial){.reference_tensor = reference_tensor};
+  if (!reference_tensor) return GS_OK;
+  out->allowance = allowance_against(c, id, reference_tensor);
+  out->gap = gs_gap_measure(tensor, reference_tensor->tensor, out->allowance);
+  if (c->pairs[id].is_fixed && differ_but_for_ones(&tensor->shape, &reference_tensor->tensor->shape))
     out->gap = (gs_gap){.shapes_differ = true, .error = INFINITY, .axis = -1, .channel = -1};
   bool is_quantised = gs_dtype_in(out->allowance.dtype, GS_INTEGERS | GS_TINY_INTEGERS),
        is_direct = dequantises(c, id) || out->allowance.dtype == GS_FLOAT32;
   if (!is_quantised && !is_direct) return GS_OK;
   gs_gap closer = out->gap;
-  GS_TRY(gs_gap_seek_channel(&closer, tensor, specimen->tensor, out->allowance, c->err));
+  GS_TRY(gs_gap_seek_channel(&closer, tensor, reference_tensor->tensor, out->allowance, c->err));
   // Further from the quantising, a small result may well be far off; only one that is gone is a loss.
   if (closer.axis >= 0 &&
       (is_direct || gs_element_get(tensor->dtype, tensor->data, closer.worst) == 0 ||
-       gs_element_get(specimen->tensor->dtype, specimen->tensor->data, closer.worst) == 0))
+       gs_element_get(reference_tensor->tensor->dtype, reference_tensor->tensor->data, closer.worst) == 0))
     out->gap = closer;
   return GS_OK;
 }
 
-static bool is_claimed(const gs_comparison *c, gs_id id, const gs_specimen *specimen) {
-  return c->claims[specimen->value] != GS_NONE && c->claims[specimen->value] != id;
+static bool is_claimed(const gs_comparison *c, gs_id id, const gs_reference_tensor *reference_tensor) {
+  return c->claims[reference_tensor->value] != GS_NONE && c->claims[reference_tensor->value] != id;
 }
 
 // ---- Pairing by value
 
-static int kinship(const gs_comparison *c, gs_id id, const gs_specimen *specimen) {
-  const gs_node *ours = gs_producer_of(c->ours, id), *theirs = gs_producer_of(c->theirs, specimen->value);
-  return 4 * gs_are_twins(c, ours, theirs) + 2 * !is_claimed(c, id, specimen) +
+static int kinship(const gs_comparison *c, gs_id id, const gs_reference_tensor *reference_tensor) {
+  const gs_node *ours = gs_producer_of(c->ours, id),
+                *theirs = gs_producer_of(c->theirs, reference_tensor->value);
+  return 4 * gs_nodes_correspond(c, ours, theirs) + 2 * !is_claimed(c, id, reference_tensor) +
          (ours && theirs && !strcmp(ours->op, theirs->op));
 }
 
 // The closest of all that agree; of equals, the most akin, and then the earliest.
-static gs_status search(gs_comparison *c, gs_id id, gs_tensor *tensor, uint64_t lap, trial *best) {
+static gs_status search(gs_comparison *c, gs_id id, gs_tensor *tensor, uint64_t iteration, trial *best) {
   size_t agreeing = 0;
   *best = (trial){0};
-  for (const gs_specimen *s = gs_specimens_alike(c->specimens, tensor->count, lap); s; s = s->next_alike) {
+  for (const gs_reference_tensor *s = gs_reference_tensors_alike(c->reference_run, tensor->count, iteration);
+       s; s = s->next_alike) {
     if (gs_dtype_is_float(tensor->dtype) != gs_dtype_is_float(s->tensor->dtype) ||
-        (!c->is_archive && c->constants[id] != c->specimens->constants[s->value]))
+        (!c->is_archive && c->constants[id] != c->reference_run->constants[s->value]))
       continue;
-    gs_allowance widest = gs_allowance_for(c->options, gs_coarser(c->grains[id].coarsest, s->grain.coarsest),
-                                           fmax(c->grains[id].noise, s->grain.noise));
+    gs_allowance widest =
+        gs_allowance_for(c->options, gs_coarser(c->roundings[id].coarsest, s->rounding.coarsest),
+                         fmax(c->roundings[id].noise, s->rounding.noise));
     if (!gs_gap_may_close(tensor, s->tensor, widest) ||
-        (!c->grains[id].coarsest && !c->constants[id] && tensor->count < TELLING_COUNT &&
+        (!c->roundings[id].coarsest && !c->constants[id] && tensor->count < TELLING_COUNT &&
          !(kinship(c, id, s) & 1)))
       continue;
     trial next;
     GS_TRY(try_against(c, id, tensor, s, &next));
     if (!next.gap.agrees) continue;
     agreeing++;
-    if (!best->specimen || next.gap.error < best->gap.error ||
-        (next.gap.error == best->gap.error && kinship(c, id, s) >= kinship(c, id, best->specimen)))
+    if (!best->reference_tensor || next.gap.error < best->gap.error ||
+        (next.gap.error == best->gap.error && kinship(c, id, s) >= kinship(c, id, best->reference_tensor)))
       *best = next;
   }
-  c->pairs[id].is_unique = c->constants[id] && agreeing == 1 && tensor->count > 1 && c->grains[id].coarsest;
+  c->pairs[id].is_unique =
+      c->constants[id] && agreeing == 1 && tensor->count > 1 && c->roundings[id].coarsest;
   return GS_OK;
 }
 
@@ -133,16 +138,17 @@ static bool is_trusted(const gs_comparison *c, gs_id id) {
   const gs_pair *pair = &c->pairs[id];
   const gs_node *node = gs_producer_of(c->ours, id);
   if (pair->by != GS_BY_NAME || c->is_archive) return pair->by == GS_BY_NAME;
-  const gs_node *twin = gs_producer_of(c->theirs, pair->partner);
+  const gs_node *counterpart = gs_producer_of(c->theirs, pair->partner);
   const gs_op *op = gs_op_find(node);
   if (c->constants[id] || !op || op->flags & (GS_OP_COPIES | GS_OP_PERMUTES | GS_OP_BODIES) ||
-      !gs_are_twins(c, node, twin) || !feed_the_same_ops(c, id, pair->partner))
+      !gs_nodes_correspond(c, node, counterpart) || !feed_the_same_ops(c, id, pair->partner))
     return false;
   if (!gs_node_is(node, "Add Sum Mul ReduceSum")) return true;
   for (size_t i = 0; i < node->inputs.count; i++) {
     gs_id input = node->inputs.items[i];
-    if (input != GS_NONE && c->constants[input] && c->grains[input].coarsest && c->grains[input].count > 1 &&
-        c->pairs[input].by == GS_BY_NAME && c->pairs[input].partner == gs_twin_input(c, node, twin, i))
+    if (input != GS_NONE && c->constants[input] && c->roundings[input].coarsest &&
+        c->roundings[input].count > 1 && c->pairs[input].by == GS_BY_NAME &&
+        c->pairs[input].partner == gs_corresponding_input(c, node, counterpart, i))
       return true;
   }
   return false;
@@ -162,7 +168,7 @@ static gs_status replace(gs_comparison *c, gs_tensor **tensor, gs_tensor *theirs
   gs_tensor *converted = NULL, *shaped = NULL;
   gs_status status = GS_OK;
   if (!gs_tensor_has_elements(*tensor) || !gs_tensor_has_elements(theirs)) {
-    if ((*tensor)->dtype == theirs->dtype && gs_grain_of(*tensor).dtype == gs_grain_of(theirs).dtype &&
+    if ((*tensor)->dtype == theirs->dtype && gs_rounding_of(*tensor).dtype == gs_rounding_of(theirs).dtype &&
         (*tensor)->count == theirs->count)
       shaped = gs_tensor_retain(theirs);
   } else if ((*tensor)->count == theirs->count) {
@@ -182,51 +188,55 @@ static gs_status loosen(gs_comparison *c, gs_id id) {
   return gs_vector_push(&c->loosened, id) ? GS_OK : gs_out_of_memory(c->err);
 }
 
-static void claim(gs_comparison *c, gs_id id, const gs_specimen *specimen) {
+static void claim(gs_comparison *c, gs_id id, const gs_reference_tensor *reference_tensor) {
   gs_pair *pair = &c->pairs[id];
-  if (pair->partner != specimen->value) pair->by = GS_BY_VALUE;
-  pair->partner = specimen->value;
-  if (c->claims[specimen->value] == GS_NONE) c->claims[specimen->value] = id;
+  if (pair->partner != reference_tensor->value) pair->by = GS_BY_VALUE;
+  pair->partner = reference_tensor->value;
+  if (c->claims[reference_tensor->value] == GS_NONE) c->claims[reference_tensor->value] = id;
 }
 
 // A value that merely comes close to another's partner, as x + epsilon does, keeps what it has.
 static gs_status settle(gs_comparison *c, gs_id id, gs_tensor **tensor, const trial *t) {
   gs_pair *pair = &c->pairs[id];
-  claim(c, id, t->specimen);
+  claim(c, id, t->reference_tensor);
   bool is_replaced = false;
-  if (pair->by != GS_BY_VALUE || pair->is_confirmed || !is_claimed(c, id, t->specimen))
-    GS_TRY(replace(c, tensor, t->specimen->tensor, &is_replaced));
-  if (is_replaced) c->grains[id] = gs_grain_of(*tensor);
-  if (is_replaced && c->grains[id].coarsest && c->is_archive)
-    c->grains[id].coarsest = gs_coarser(c->grains[id].coarsest, t->specimen->grain.coarsest);
+  if (pair->by != GS_BY_VALUE || pair->is_confirmed || !is_claimed(c, id, t->reference_tensor))
+    GS_TRY(replace(c, tensor, t->reference_tensor->tensor, &is_replaced));
+  if (is_replaced) c->roundings[id] = gs_rounding_of(*tensor);
+  if (is_replaced && c->roundings[id].coarsest && c->is_archive)
+    c->roundings[id].coarsest = gs_coarser(c->roundings[id].coarsest, t->reference_tensor->rounding.coarsest);
   pair->is_tainted = !is_replaced && !t->gap.agrees;
   return GS_OK;
 }
 
 // Such as an epsilon that a converter has raised to the least that float16 holds.
-static bool are_below_float16(const gs_grain *a, const gs_grain *b) {
+static bool are_below_float16(const gs_rounding_estimate *a, const gs_rounding_estimate *b) {
   return gs_coarser(a->coarsest, b->coarsest) == GS_FLOAT16 && fmax(a->magnitude, b->magnitude) < 0x1p-14;
 }
 
 // Small integers are shapes and axes, which can say one thing in several ways.
-static bool is_data(const gs_grain *weight) { return weight->coarsest || weight->count > GS_MAX_RANK; }
+static bool is_data(const gs_rounding_estimate *weight) {
+  return weight->coarsest || weight->count > GS_MAX_RANK;
+}
 
 // An operand that is left out is the same as zeros, unless it is a bound, or an attribute of an older opset.
-static bool says_more_than_none(const gs_node *node, const gs_node *twin, const gs_grain *weight) {
-  if (node->opset != twin->opset && weight->count <= GS_MAX_RANK) return false;
+static bool says_more_than_none(const gs_node *node, const gs_node *counterpart,
+                                const gs_rounding_estimate *weight) {
+  if (node->opset != counterpart->opset && weight->count <= GS_MAX_RANK) return false;
   return is_data(weight) && (weight->magnitude > 0 || gs_node_is(node, "Clip"));
 }
 
-static bool has_odd_weights(const gs_comparison *c, const gs_node *node, const gs_node *twin) {
-  for (size_t i = 0; i < GS_MAX(node->inputs.count, twin->inputs.count); i++) {
+static bool has_odd_weights(const gs_comparison *c, const gs_node *node, const gs_node *counterpart) {
+  for (size_t i = 0; i < GS_MAX(node->inputs.count, counterpart->inputs.count); i++) {
     gs_id ours = i < node->inputs.count ? node->inputs.items[i] : GS_NONE,
-          theirs = gs_twin_input(c, node, twin, i);
-    const gs_grain *a = ours != GS_NONE && c->constants[ours] ? &c->grains[ours] : NULL,
-                   *b = theirs != GS_NONE && c->specimens->constants[theirs] ? &c->specimens->grains[theirs]
-                                                                             : NULL;
+          theirs = gs_corresponding_input(c, node, counterpart, i);
+    const gs_rounding_estimate *a = ours != GS_NONE && c->constants[ours] ? &c->roundings[ours] : NULL,
+                               *b = theirs != GS_NONE && c->reference_run->constants[theirs]
+                                        ? &c->reference_run->roundings[theirs]
+                                        : NULL;
     // One number that stands for many has had its effect on each.
     if (a && b ? a->count != b->count && GS_MIN(a->count, b->count) > 1 && is_data(a)
-               : (a || b) && says_more_than_none(node, twin, a ? a : b))
+               : (a || b) && says_more_than_none(node, counterpart, a ? a : b))
       return true;
   }
   return false;
@@ -235,43 +245,47 @@ static bool has_odd_weights(const gs_comparison *c, const gs_node *node, const g
 // Weights are compared even where this input does not bring their difference out.
 static gs_status check_weights(gs_comparison *c, const gs_position *position, gs_id id) {
   gs_pair *pair = &c->pairs[id];
-  const gs_node *node = gs_producer_of(c->ours, id), *twin = gs_producer_of(c->theirs, pair->partner);
-  if (!c->is_archive && (!gs_are_twins(c, node, twin) ||
-                         gs_attribute_int(node, "transB", 0) != gs_attribute_int(twin, "transB", 0)))
+  const gs_node *node = gs_producer_of(c->ours, id), *counterpart = gs_producer_of(c->theirs, pair->partner);
+  if (!c->is_archive && (!gs_nodes_correspond(c, node, counterpart) ||
+                         gs_attribute_int(node, "transB", 0) != gs_attribute_int(counterpart, "transB", 0)))
     return GS_OK;
-  pair->has_odd_weights = !c->is_archive && has_odd_weights(c, node, twin);
+  pair->has_odd_weights = !c->is_archive && has_odd_weights(c, node, counterpart);
   for (size_t i = 0; i < node->inputs.count; i++) {
     gs_id input = node->inputs.items[i];
     const gs_pair *weight = input == GS_NONE ? NULL : &c->pairs[input];
     if (!weight || !weight->weight) continue;
-    gs_id theirs = c->is_archive ? weight->partner : gs_twin_input(c, node, twin, i);
+    gs_id theirs = c->is_archive ? weight->partner : gs_corresponding_input(c, node, counterpart, i);
     bool is_elsewhere = !c->is_archive && pair->by != GS_BY_NAME && !weight->is_loose;
-    if (is_elsewhere || !is_data(&c->grains[input]) || (theirs == weight->partner && !weight->is_loose))
+    if (is_elsewhere || !is_data(&c->roundings[input]) || (theirs == weight->partner && !weight->is_loose))
       continue;
     gs_allowance allowance;
     gs_gap gap = gs_weight_gap(c, input, theirs, &allowance);
-    const gs_specimen *specimen = gap.agrees ? NULL : c->specimens->latest[theirs];
-    if (specimen && !differ_but_for_ones(&weight->weight->shape, &specimen->tensor->shape) &&
-        !are_below_float16(&c->grains[input], &specimen->grain))
-      return gs_find_gap(c, position, input, weight->weight, specimen, gap, allowance.tolerance);
+    const gs_reference_tensor *reference_tensor = gap.agrees ? NULL : c->reference_run->latest[theirs];
+    if (reference_tensor && !differ_but_for_ones(&weight->weight->shape, &reference_tensor->tensor->shape) &&
+        !are_below_float16(&c->roundings[input], &reference_tensor->rounding))
+      return gs_find_gap(c, position, input, weight->weight, reference_tensor, gap, allowance.tolerance);
   }
   return GS_OK;
 }
 
 // Tries the partner that it has, then every other value, then what a quantise pair should give back.
-static gs_status find_partner(gs_comparison *c, gs_id id, gs_tensor *tensor, uint64_t lap, trial *t) {
+static gs_status find_partner(gs_comparison *c, gs_id id, gs_tensor *tensor, uint64_t iteration, trial *t) {
   gs_pair *pair = &c->pairs[id];
-  GS_TRY(try_against(c, id, tensor, gs_specimen_of(c->specimens, pair->partner, lap), t));
-  if (t->gap.agrees || pair->is_confirmed || (t->specimen && (pair->is_confirmed = is_trusted(c, id))))
+  GS_TRY(try_against(c, id, tensor, gs_reference_tensor_of(c->reference_run, pair->partner, iteration), t));
+  if (t->gap.agrees || pair->is_confirmed ||
+      (t->reference_tensor && (pair->is_confirmed = is_trusted(c, id))))
     return GS_OK;
   trial other = {0};
-  if (!pair->is_fixed) GS_TRY(search(c, id, tensor, lap, &other));
-  if (other.specimen && (!t->specimen || !is_claimed(c, id, other.specimen) || dequantises(c, id))) {
+  if (!pair->is_fixed) GS_TRY(search(c, id, tensor, iteration, &other));
+  if (other.reference_tensor &&
+      (!t->reference_tensor || !is_claimed(c, id, other.reference_tensor) || dequantises(c, id))) {
     *t = other;
   } else if (before_quantising(c, id) != GS_NONE) {
     if (!pair->is_fixed)
-      GS_TRY(try_against(c, id, tensor, gs_specimen_of(c->specimens, before_quantising(c, id), lap), t));
-    pair->is_confirmed = t->specimen && (!pair->is_fixed || t->specimen->value == before_quantising(c, id));
+      GS_TRY(try_against(c, id, tensor,
+                         gs_reference_tensor_of(c->reference_run, before_quantising(c, id), iteration), t));
+    pair->is_confirmed =
+        t->reference_tensor && (!pair->is_fixed || t->reference_tensor->value == before_quantising(c, id));
   }
   return GS_OK;
 }
@@ -283,15 +297,16 @@ static gs_status judge_output(gs_comparison *c, const gs_position *position, gs_
     pair->is_tainted |= *input != GS_NONE && c->pairs[*input].is_tainted;
   GS_EACH (input, position->node->captures) pair->is_tainted |= c->pairs[*input].is_tainted;
   trial t;
-  GS_TRY(find_partner(c, id, *tensor, gs_lap_of(position), &t));
-  if (!t.specimen || (!t.gap.agrees && !pair->is_confirmed)) {
+  GS_TRY(find_partner(c, id, *tensor, gs_iteration_key(position), &t));
+  if (!t.reference_tensor || (!t.gap.agrees && !pair->is_confirmed)) {
     if (c->is_archive) GS_TRY(check_weights(c, position, id));
     return loosen(c, id);
   }
   pair->local_error = fmax(pair->local_error, t.gap.error);
   if (!t.gap.agrees && !pair->is_tainted) {
-    if (t.gap.axis < 0) GS_TRY(gs_gap_seek_channel(&t.gap, *tensor, t.specimen->tensor, t.allowance, c->err));
-    GS_TRY(gs_find_gap(c, position, id, *tensor, t.specimen, t.gap, t.allowance.tolerance));
+    if (t.gap.axis < 0)
+      GS_TRY(gs_gap_seek_channel(&t.gap, *tensor, t.reference_tensor->tensor, t.allowance, c->err));
+    GS_TRY(gs_find_gap(c, position, id, *tensor, t.reference_tensor, t.gap, t.allowance.tolerance));
   }
   GS_TRY(settle(c, id, tensor, &t));
   return t.gap.agrees ? check_weights(c, position, id) : GS_OK;
@@ -299,14 +314,15 @@ static gs_status judge_output(gs_comparison *c, const gs_position *position, gs_
 
 // Weights are left as they are, so that a wrong one shows in the node that reads it. They never change, so
 // one search is enough.
-static gs_status judge_weight(gs_comparison *c, gs_id id, gs_tensor *tensor, uint64_t lap) {
+static gs_status judge_weight(gs_comparison *c, gs_id id, gs_tensor *tensor, uint64_t iteration) {
   gs_pair *pair = &c->pairs[id];
   if (!pair->weight) {
     pair->weight = gs_tensor_retain(tensor);
     trial t;
-    GS_TRY(try_against(c, id, tensor, gs_specimen_of(c->specimens, pair->partner, lap), &t));
-    if (!t.gap.agrees && !(c->is_archive && pair->by)) GS_TRY(search(c, id, tensor, lap, &t));
-    if ((pair->is_confirmed = t.gap.agrees)) claim(c, id, t.specimen);
+    GS_TRY(
+        try_against(c, id, tensor, gs_reference_tensor_of(c->reference_run, pair->partner, iteration), &t));
+    if (!t.gap.agrees && !(c->is_archive && pair->by)) GS_TRY(search(c, id, tensor, iteration, &t));
+    if ((pair->is_confirmed = t.gap.agrees)) claim(c, id, t.reference_tensor);
   }
   return pair->is_confirmed ? GS_OK : loosen(c, id);
 }
@@ -314,26 +330,27 @@ static gs_status judge_weight(gs_comparison *c, gs_id id, gs_tensor *tensor, uin
 // Once a parameter has been updated, a difference in it is inherited from an earlier run.
 static gs_status judge_source(gs_comparison *c, gs_id id, gs_tensor **tensor) {
   const gs_value *value = &c->ours->values.items[id];
-  const gs_specimen *specimen = gs_specimen_of(c->specimens, c->pairs[id].partner, 0);
+  const gs_reference_tensor *reference_tensor =
+      gs_reference_tensor_of(c->reference_run, c->pairs[id].partner, 0);
   bool has_changed = value->updated && (c->run->run > 0 || (value->shared && c->follows_a_run));
   if (value->kind == GS_PARAMETER && (!has_changed || c->is_archive)) return judge_weight(c, id, *tensor, 0);
-  if (!specimen) return loosen(c, id);
+  if (!reference_tensor) return loosen(c, id);
   trial t;
-  GS_TRY(try_against(c, id, *tensor, specimen, &t));
+  GS_TRY(try_against(c, id, *tensor, reference_tensor, &t));
   if (c->is_archive && !t.gap.agrees)
     return gs_fail(c->err, GS_FAILED_PRECONDITION, "%s was made from another '%s' than this run's input",
                    c->theirs->name, value->name);
   return settle(c, id, tensor, &t);
 }
 
-static void note_grain(gs_comparison *c, gs_id id, gs_tensor *tensor) {
+static void note_rounding(gs_comparison *c, gs_id id, gs_tensor *tensor) {
   const gs_node *node = gs_producer_of(c->ours, id);
-  gs_grain *grain = &c->grains[id];
-  *grain = node ? gs_grain_after(node, c->grains, tensor, false) : gs_grain_of(tensor);
-  if (!node || !grain->coarsest) return;
+  gs_rounding_estimate *rounding = &c->roundings[id];
+  *rounding = node ? gs_rounding_after(node, c->roundings, tensor, false) : gs_rounding_of(tensor);
+  if (!node || !rounding->coarsest) return;
   GS_EACH (body, node->bodies)
     GS_EACH (output, c->ours->blocks.items[*body].outputs)
-      grain->coarsest = gs_coarser(grain->coarsest, c->grains[*output].coarsest);
+      rounding->coarsest = gs_coarser(rounding->coarsest, c->roundings[*output].coarsest);
 }
 
 static gs_status judge(void *context, const gs_position *at, gs_id id, gs_tensor **tensor, gs_error *err) {
@@ -342,13 +359,14 @@ static gs_status judge(void *context, const gs_position *at, gs_id id, gs_tensor
   gs_position position = *at;
   position.node = gs_producer_of(c->ours, id);
   c->pairs[id].is_seen = true;
-  note_grain(c, id, *tensor);
+  note_rounding(c, id, *tensor);
   if (gs_is_body_input(&c->ours->values.items[id])) return loosen(c, id);
   if (!position.node) return judge_source(c, id, tensor);
   GS_TRY(gs_debugger_progress(c->debugger, "comparing nodes", position.node->id,
                               (int64_t)c->ours->nodes.count, err));
   bool is_weight = c->constants[id] && !(c->is_archive && c->pairs[id].by == GS_BY_NAME);
-  return is_weight ? judge_weight(c, id, *tensor, gs_lap_of(at)) : judge_output(c, &position, id, tensor);
+  return is_weight ? judge_weight(c, id, *tensor, gs_iteration_key(at))
+                   : judge_output(c, &position, id, tensor);
 }
 
 gs_status gs_replay_with(gs_comparison *c, const gs_variation *variation) {
@@ -372,26 +390,27 @@ gs_status gs_judge_nodes(gs_comparison *c) {
 // ---- The plain replay
 
 // An output that merely equals the partner of an earlier value, such as its own input, has none of its own.
-static bool stands_for_output(const gs_comparison *c, gs_id id, const gs_specimen *specimen) {
+static bool stands_for_output(const gs_comparison *c, gs_id id, const gs_reference_tensor *reference_tensor) {
   const gs_pair *pair = &c->pairs[id];
   if (!pair->is_fixed && pair->is_loose) return false;
-  if (gs_is_output(c->theirs, specimen->value))
-    return pair->is_fixed || gs_is_output(c->ours, id) || !is_claimed(c, id, specimen);
+  if (gs_is_output(c->theirs, reference_tensor->value))
+    return pair->is_fixed || gs_is_output(c->ours, id) || !is_claimed(c, id, reference_tensor);
   return gs_is_output(c->ours, id) &&
-         (pair->is_fixed || !is_claimed(c, id, specimen) ||
-          (c->is_archive && c->pairs[c->claims[specimen->value]].by == GS_BY_VALUE));
+         (pair->is_fixed || !is_claimed(c, id, reference_tensor) ||
+          (c->is_archive && c->pairs[c->claims[reference_tensor->value]].by == GS_BY_VALUE));
 }
 
 // An output is allowed what the whole root would be as one region. In a narrow type, sums that cancel are a
 // fault of the conversion, so their noise excuses little.
-static void judge_whole_output(gs_comparison *c, gs_id id, gs_tensor *tensor, const gs_specimen *specimen) {
-  const gs_grain *grain = &c->grains[id];
-  gs_allowance allowance =
-      gs_allowance_for(c->options, grain->coarsest, fmax(grain->noise, specimen->grain.noise));
-  if (!grain->coarsest) allowance.noise = 0;
-  bool is_narrow = gs_coarser(GS_FLOAT32, grain->coarsest) != GS_FLOAT32;
-  if (is_narrow) allowance.noise = fmin(allowance.noise, MOST_NOISE * specimen->grain.magnitude);
-  gs_gap gap = gs_gap_measure(tensor, specimen->tensor, allowance);
+static void judge_whole_output(gs_comparison *c, gs_id id, gs_tensor *tensor,
+                               const gs_reference_tensor *reference_tensor) {
+  const gs_rounding_estimate *rounding = &c->roundings[id];
+  gs_allowance allowance = gs_allowance_for(c->options, rounding->coarsest,
+                                            fmax(rounding->noise, reference_tensor->rounding.noise));
+  if (!rounding->coarsest) allowance.noise = 0;
+  bool is_narrow = gs_coarser(GS_FLOAT32, rounding->coarsest) != GS_FLOAT32;
+  if (is_narrow) allowance.noise = fmin(allowance.noise, MOST_NOISE * reference_tensor->rounding.magnitude);
+  gs_gap gap = gs_gap_measure(tensor, reference_tensor->tensor, allowance);
   c->pairs[id].is_compared = true;
   c->pairs[id].is_all_noise = gap.agrees && !is_narrow && gap.error > allowance.tolerance + MOST_NOISE;
   c->output_error = fmax(c->output_error, gap.error);
@@ -406,33 +425,35 @@ static gs_status observe(void *context, const gs_position *at, gs_id id, gs_tens
   gs_comparison *c = context;
   gs_position position = *at;
   position.node = gs_producer_of(c->ours, id);
-  int64_t course = gs_follow_course(c->courses, at, id);
-  uint64_t lap = gs_lap_of(at);
-  const gs_specimen *specimen = gs_specimen_of(c->specimens, c->pairs[id].partner, lap);
+  int64_t control_flow = gs_record_control_flow(c->control_flows, at, id);
+  uint64_t iteration = gs_iteration_key(at);
+  const gs_reference_tensor *reference_tensor =
+      gs_reference_tensor_of(c->reference_run, c->pairs[id].partner, iteration);
   if (!*tensor) return GS_OK;
-  note_grain(c, id, *tensor);
-  if (!specimen) return GS_OK;
-  if (c->grains[id].coarsest && (c->pairs[id].is_fixed || !c->pairs[id].is_loose))
-    c->grains[id].coarsest = gs_coarser(c->grains[id].coarsest, specimen->grain.coarsest);
-  if (stands_for_output(c, id, specimen)) judge_whole_output(c, id, *tensor, specimen);
+  note_rounding(c, id, *tensor);
+  if (!reference_tensor) return GS_OK;
+  if (c->roundings[id].coarsest && (c->pairs[id].is_fixed || !c->pairs[id].is_loose))
+    c->roundings[id].coarsest = gs_coarser(c->roundings[id].coarsest, reference_tensor->rounding.coarsest);
+  if (stands_for_output(c, id, reference_tensor)) judge_whole_output(c, id, *tensor, reference_tensor);
   if (!position.node) return GS_OK;
 
-  const gs_node *theirs = gs_producer_of(c->theirs, specimen->value);
-  bool parts_ways = theirs && course != specimen->course && gs_node_is(position.node, "If Loop Scan") &&
-                    !strcmp(position.node->op, theirs->op);
+  const gs_node *theirs = gs_producer_of(c->theirs, reference_tensor->value);
+  bool parts_ways = theirs && control_flow != reference_tensor->control_flow &&
+                    gs_node_is(position.node, "If Loop Scan") && !strcmp(position.node->op, theirs->op);
   // A condition may be turned round, and its branches with it.
-  if (parts_ways && (c->pairs[id].by == GS_BY_NAME ||
-                     !gs_gap_measure(*tensor, specimen->tensor, allowance_against(c, id, specimen)).agrees))
-    GS_TRY(gs_find_course(c, &position, id, course, specimen));
+  if (parts_ways &&
+      (c->pairs[id].by == GS_BY_NAME ||
+       !gs_gap_measure(*tensor, reference_tensor->tensor, allowance_against(c, id, reference_tensor)).agrees))
+    GS_TRY(gs_find_control_flow(c, &position, id, control_flow, reference_tensor));
 
   size_t place = c->finding_places[position.node->id];
   gs_finding *finding = place ? &c->findings.items[place - 1] : NULL;
-  if (!finding || finding->value != id || finding->lap != lap ||
+  if (!finding || finding->value != id || finding->iteration != iteration ||
       finding->divergence.kind == GS_DIVERGES_IN_SHAPE)
     return GS_OK;
-  gs_gap gap = gs_gap_measure(*tensor, specimen->tensor, (gs_allowance){0});
+  gs_gap gap = gs_gap_measure(*tensor, reference_tensor->tensor, (gs_allowance){0});
   if (finding->divergence.kind == GS_DIVERGES_IN_CHANNEL)
-    GS_TRY(gs_gap_seek_channel(&gap, *tensor, specimen->tensor, (gs_allowance){0}, c->err));
+    GS_TRY(gs_gap_seek_channel(&gap, *tensor, reference_tensor->tensor, (gs_allowance){0}, c->err));
   finding->divergence.total_error = gap.error;
   return GS_OK;
 }

@@ -76,27 +76,28 @@ static double magnitude_of(gs_tensor *tensor) {
   return largest;
 }
 
-gs_grain gs_grain_of(gs_tensor *tensor) {
-  if (tensor->dtype == GS_SEQUENCE && tensor->count) return gs_grain_of(*(gs_tensor **)tensor->data);
-  if (!gs_tensor_has_elements(tensor)) return (gs_grain){0};
+gs_rounding_estimate gs_rounding_of(gs_tensor *tensor) {
+  if (tensor->dtype == GS_SEQUENCE && tensor->count) return gs_rounding_of(*(gs_tensor **)tensor->data);
+  if (!gs_tensor_has_elements(tensor)) return (gs_rounding_estimate){0};
   gs_summary summary = gs_tensor_summary(tensor, NULL);
   const gs_shape *shape = &tensor->shape;
   double magnitude = magnitude_of(tensor);
-  return (gs_grain){.coarsest = gs_dtype_is_float(tensor->dtype) ? tensor->dtype : GS_UNTYPED,
-                    .dtype = tensor->dtype,
-                    .magnitude = magnitude,
-                    .rms = fmin(gs_summary_rms(&summary), magnitude),
-                    .count = tensor->count,
-                    .first_dim = shape->rank ? (size_t)shape->dims[0] : 1,
-                    .last_dim = shape->rank ? (size_t)shape->dims[shape->rank - 1] : 1};
+  return (gs_rounding_estimate){.coarsest = gs_dtype_is_float(tensor->dtype) ? tensor->dtype : GS_UNTYPED,
+                                .dtype = tensor->dtype,
+                                .magnitude = magnitude,
+                                .rms = fmin(gs_summary_rms(&summary), magnitude),
+                                .count = tensor->count,
+                                .first_dim = shape->rank ? (size_t)shape->dims[0] : 1,
+                                .last_dim = shape->rank ? (size_t)shape->dims[shape->rank - 1] : 1};
 }
 
 // Rounding errors add up like a random walk, but in a very long sum they lean one way.
-static double noise_of_sum(const gs_node *node, const gs_grain *grains, const gs_grain *result) {
-  const gs_grain *a = &grains[node->inputs.items[0]];
+static double noise_of_sum(const gs_node *node, const gs_rounding_estimate *roundings,
+                           const gs_rounding_estimate *result) {
+  const gs_rounding_estimate *a = &roundings[node->inputs.items[0]];
   double terms, term = a->rms;
   if (gs_node_is(node, "MatMul Gemm Conv ConvTranspose Einsum") && node->inputs.count > 1) {
-    const gs_grain *b = &grains[node->inputs.items[1]];
+    const gs_rounding_estimate *b = &roundings[node->inputs.items[1]];
     terms = gs_node_is(node, "Conv ConvTranspose") ? (double)b->count / (double)GS_MAX(b->first_dim, 1)
             : gs_attribute_int(node, "transA", 0)  ? (double)a->first_dim
                                                    : (double)a->last_dim;
@@ -114,31 +115,32 @@ static double noise_of_sum(const gs_node *node, const gs_grain *grains, const gs
          (4 * terms * term + (terms > LONG_SUM ? terms / 8 : sqrt(terms)) * result->magnitude);
 }
 
-gs_grain gs_grain_after(const gs_node *node, const gs_grain *grains, gs_tensor *output, bool forgets) {
-  gs_grain grain = gs_grain_of(output);
+gs_rounding_estimate gs_rounding_after(const gs_node *node, const gs_rounding_estimate *roundings,
+                                       gs_tensor *output, bool forgets) {
+  gs_rounding_estimate rounding = gs_rounding_of(output);
   bool quantises = strstr(node->op, "Quantize") || strstr(node->op, "quantize") ||
                    strstr(node->op, "QLinear") || strstr(node->op, "Integer");
-  if (!node->inputs.count || (!grain.coarsest && !quantises)) return grain;
+  if (!node->inputs.count || (!rounding.coarsest && !quantises)) return rounding;
   const gs_op *op = gs_op_find(node);
   bool adds = gs_node_is(node, "Add Sub Sum Mean");
   bool keeps_units =
       adds || gs_node_is(node, "Cast Relu") || (op && op->flags & (GS_OP_COPIES | GS_OP_PERMUTES));
-  double own = node->inputs.items[0] == GS_NONE ? 0 : noise_of_sum(node, grains, &grain), inherited = 0;
+  double own = node->inputs.items[0] == GS_NONE ? 0 : noise_of_sum(node, roundings, &rounding), inherited = 0;
   forgets &= own > 0;
-  if (quantises) grain.coarsest = gs_coarser(grain.coarsest, grain.dtype);
+  if (quantises) rounding.coarsest = gs_coarser(rounding.coarsest, rounding.dtype);
   GS_EACH (id, node->inputs) {
     if (*id == GS_NONE) continue;
-    const gs_grain *input = &grains[*id];
-    grain.coarsest = gs_coarser(grain.coarsest, input->coarsest);
-    if (quantises) grain.coarsest = gs_coarser(grain.coarsest, input->dtype);
-    if (adds) own += gs_dtype_table[grain.dtype].epsilon * input->magnitude;
+    const gs_rounding_estimate *input = &roundings[*id];
+    rounding.coarsest = gs_coarser(rounding.coarsest, input->coarsest);
+    if (quantises) rounding.coarsest = gs_coarser(rounding.coarsest, input->dtype);
+    if (adds) own += gs_dtype_table[rounding.dtype].epsilon * input->magnitude;
     if (keeps_units)
       inherited = fmax(inherited, input->noise);
     else if (input->magnitude > 0)
-      inherited = fmax(inherited, fmin(input->noise / input->magnitude, QUANTISED) * grain.magnitude);
+      inherited = fmax(inherited, fmin(input->noise / input->magnitude, QUANTISED) * rounding.magnitude);
   }
-  grain.noise = forgets ? own : hypot(own, inherited);
-  return grain;
+  rounding.noise = forgets ? own : hypot(own, inherited);
+  return rounding;
 }
 
 // ---- Gaps

@@ -6,19 +6,21 @@
 #include "graph/lookup.h"
 
 // What rounding a tensor has been through, and enough of the tensor to work that out for the next.
-typedef struct gs_grain {
+typedef struct gs_rounding_estimate {
   gs_dtype dtype;
   gs_dtype coarsest;  // GS_UNTYPED for exact integers
   double noise;       // what another order of summation could change, in the tensor's own units
   double magnitude, rms;
   size_t count, first_dim, last_dim;
-} gs_grain;
+} gs_rounding_estimate;
 
 // Of a tensor taken as given.
-gs_grain gs_grain_of(gs_tensor *tensor);
+gs_rounding_estimate gs_rounding_of(gs_tensor *tensor);
 
-// Of a node's output, from the grains of the graph's values. With `forgets`, noise ends at each long sum.
-gs_grain gs_grain_after(const gs_node *node, const gs_grain *grains, gs_tensor *output, bool forgets);
+// Of a node's output, from the rounding estimates of the graph's values. With `forgets`, noise ends at each
+// long sum.
+gs_rounding_estimate gs_rounding_after(const gs_node *node, const gs_rounding_estimate *roundings,
+                                       gs_tensor *output, bool forgets);
 
 gs_dtype gs_coarser(gs_dtype a, gs_dtype b);
 

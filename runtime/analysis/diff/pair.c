@@ -20,17 +20,17 @@ static void fix(gs_comparison *c, gs_id ours, gs_id theirs) {
   c->pairs[ours].is_fixed = true;
 }
 
-// Outputs without a namesake are paired in order, if both models have as many.
+// Outputs without a value of the same name are paired in order, if both models have as many.
 static void pair_outputs(gs_comparison *c) {
   gs_ids ours = c->ours->blocks.items[0].outputs, theirs = c->theirs->blocks.items[0].outputs;
   size_t next = 0;
   GS_EACH (id, ours) {
-    gs_id namesake = c->pairs[*id].partner;
-    if (gs_is_output(c->theirs, namesake) || (namesake != GS_NONE && ours.count != theirs.count)) {
-      fix(c, *id, namesake);
+    gs_id same_named = c->pairs[*id].partner;
+    if (gs_is_output(c->theirs, same_named) || (same_named != GS_NONE && ours.count != theirs.count)) {
+      fix(c, *id, same_named);
     } else if (ours.count == theirs.count) {
       while (next < theirs.count &&
-             gs_is_output(c->ours, gs_namesake(c->ours, c->theirs, theirs.items[next])))
+             gs_is_output(c->ours, gs_value_of_same_name(c->ours, c->theirs, theirs.items[next])))
         next++;
       if (next < theirs.count) fix(c, *id, theirs.items[next++]);
     }
@@ -39,7 +39,7 @@ static void pair_outputs(gs_comparison *c) {
 
 void gs_pair_by_name(gs_comparison *c) {
   for (gs_id id = 0; id < c->ours->values.count; id++) {
-    set_partner(c, id, gs_namesake(c->theirs, c->ours, id), GS_BY_NAME);
+    set_partner(c, id, gs_value_of_same_name(c->theirs, c->ours, id), GS_BY_NAME);
     if (c->heirs[id] != GS_NONE && c->heirs[id] != c->pairs[id].partner)
       set_partner(c, id, c->heirs[id], GS_BY_VALUE);
   }
@@ -57,9 +57,9 @@ static bool names_mislead(const gs_comparison *c) {
   int64_t balance = 0;
   for (gs_id id = 0; id < c->ours->values.count; id++) {
     const gs_pair *pair = &c->pairs[id];
-    gs_id namesake = gs_namesake(c->theirs, c->ours, id);
-    if (gs_pair_is_settled(pair) && !pair->is_fixed && !c->constants[id] && namesake != GS_NONE)
-      balance += pair->partner == namesake ? -1 : 1;
+    gs_id same_named = gs_value_of_same_name(c->theirs, c->ours, id);
+    if (gs_pair_is_settled(pair) && !pair->is_fixed && !c->constants[id] && same_named != GS_NONE)
+      balance += pair->partner == same_named ? -1 : 1;
   }
   return balance > 0;
 }
@@ -85,7 +85,7 @@ static size_t index_in(gs_ids ids, gs_id id) {
 
 static bool stand_alike(const gs_comparison *c, gs_id ours, gs_id theirs) {
   bool our_constant = ours == GS_NONE || c->constants[ours],
-       their_constant = theirs == GS_NONE || c->specimens->constants[theirs];
+       their_constant = theirs == GS_NONE || c->reference_run->constants[theirs];
   if (our_constant || their_constant) return our_constant && their_constant;
   const gs_value *a = &c->ours->values.items[ours], *b = &c->theirs->values.items[theirs];
   if (gs_is_body_input(a) && gs_is_body_input(b))
@@ -100,7 +100,8 @@ static int likeness(const gs_comparison *c, gs_id ours, gs_id theirs) {
          have_one_op(c, gs_producer_of(c->ours, ours), gs_producer_of(c->theirs, theirs));
 }
 
-gs_id gs_twin_input(const gs_comparison *c, const gs_node *ours, const gs_node *theirs, size_t index) {
+gs_id gs_corresponding_input(const gs_comparison *c, const gs_node *ours, const gs_node *theirs,
+                             size_t index) {
   if (ours->inputs.count != 2 || theirs->inputs.count != 2 ||
       !gs_node_is(ours, "Add Mul Sum Min Max And Or Equal"))
     return input_at(theirs, index);
@@ -110,10 +111,10 @@ gs_id gs_twin_input(const gs_comparison *c, const gs_node *ours, const gs_node *
   return b[are_crossed ? 1 - index : index];
 }
 
-bool gs_are_twins(const gs_comparison *c, const gs_node *ours, const gs_node *theirs) {
+bool gs_nodes_correspond(const gs_comparison *c, const gs_node *ours, const gs_node *theirs) {
   if (!have_one_op(c, ours, theirs)) return false;
   for (size_t i = 0; i < GS_MAX(ours->inputs.count, theirs->inputs.count); i++)
-    if (!stand_alike(c, input_at(ours, i), gs_twin_input(c, ours, theirs, i))) return false;
+    if (!stand_alike(c, input_at(ours, i), gs_corresponding_input(c, ours, theirs, i))) return false;
   return true;
 }
 
@@ -121,8 +122,8 @@ static size_t differing_weights(const gs_comparison *c, const gs_node *ours, con
   size_t count = 0;
   for (size_t i = 0; i < ours->inputs.count; i++) {
     gs_id id = ours->inputs.items[i];
-    if (id != GS_NONE && c->grains[id].coarsest)
-      count += !gs_weight_gap(c, id, gs_twin_input(c, ours, theirs, i), &(gs_allowance){0}).agrees;
+    if (id != GS_NONE && c->roundings[id].coarsest)
+      count += !gs_weight_gap(c, id, gs_corresponding_input(c, ours, theirs, i), &(gs_allowance){0}).agrees;
   }
   return count;
 }
@@ -130,7 +131,7 @@ static size_t differing_weights(const gs_comparison *c, const gs_node *ours, con
 // ---- Structure
 
 static gs_status propose(gs_comparison *c, gs_id ours, gs_id theirs, gs_id_list *proposed) {
-  if (!is_open(c, ours) || theirs == GS_NONE || !c->specimens->latest[theirs]) return GS_OK;
+  if (!is_open(c, ours) || theirs == GS_NONE || !c->reference_run->latest[theirs]) return GS_OK;
   set_partner(c, ours, theirs, GS_BY_STRUCTURE);
   if (c->claims[theirs] == GS_NONE) c->claims[theirs] = ours;
   return gs_vector_push(proposed, ours) ? GS_OK : gs_out_of_memory(c->err);
@@ -176,26 +177,28 @@ static gs_status pair_backwards(gs_comparison *c, gs_id id, gs_id_list *proposed
         GS_TRY(propose_all(c, our_body->outputs, their_body->outputs, proposed));
     }
   for (size_t i = 0; i < ours->inputs.count; i++) {
-    gs_id a = ours->inputs.items[i], b = gs_twin_input(c, ours, theirs, i);
-    if (a == GS_NONE || b == GS_NONE || c->grains[a].count != c->specimens->grains[b].count) continue;
+    gs_id a = ours->inputs.items[i], b = gs_corresponding_input(c, ours, theirs, i);
+    if (a == GS_NONE || b == GS_NONE || c->roundings[a].count != c->reference_run->roundings[b].count)
+      continue;
     reopen(c, a, b);
     GS_TRY(propose(c, a, b, proposed));
   }
   return GS_OK;
 }
 
-// Of several twins, such as the projections of one attention layer, the one with most weights in common.
+// Of several counterparts, such as the projections of one attention layer, the one with most weights in
+// common.
 static gs_status pair_forwards(gs_comparison *c, const gs_node *node, gs_id_list *proposed) {
   if (!node->outputs.count || !is_open(c, node->outputs.items[0])) return GS_OK;
   const gs_node *best = NULL;
   GS_EACH (input, node->inputs) {
     if (*input == GS_NONE || c->constants[*input] || !c->pairs[*input].by) continue;
     GS_EACH (consumer, c->theirs->values.items[c->pairs[*input].partner].consumers) {
-      const gs_node *twin = &c->theirs->nodes.items[*consumer];
-      gs_id output = twin->outputs.count ? twin->outputs.items[0] : GS_NONE;
-      if (output != GS_NONE && c->claims[output] == GS_NONE && gs_are_twins(c, node, twin) &&
-          (!best || differing_weights(c, node, twin) < differing_weights(c, node, best)))
-        best = twin;
+      const gs_node *counterpart = &c->theirs->nodes.items[*consumer];
+      gs_id output = counterpart->outputs.count ? counterpart->outputs.items[0] : GS_NONE;
+      if (output != GS_NONE && c->claims[output] == GS_NONE && gs_nodes_correspond(c, node, counterpart) &&
+          (!best || differing_weights(c, node, counterpart) < differing_weights(c, node, best)))
+        best = counterpart;
     }
   }
   return best ? propose_all(c, node->outputs, best->outputs, proposed) : GS_OK;

@@ -95,7 +95,7 @@ gs_status gs_reference_take_inputs(const gs_reference *reference, const gs_graph
   return GS_OK;
 }
 
-gs_id gs_namesake(const gs_graph *theirs, const gs_graph *root, gs_id value) {
+gs_id gs_value_of_same_name(const gs_graph *theirs, const gs_graph *root, gs_id value) {
   const char *name = root->values.items[value].name;
   gs_error qualified;
   gs_error_set(&qualified, "%s:%s", root->name, name);
@@ -105,25 +105,27 @@ gs_id gs_namesake(const gs_graph *theirs, const gs_graph *root, gs_id value) {
 
 // ---- Following a run
 
-uint64_t gs_lap_of(const gs_position *position) {
-  uint64_t lap = 0;
+uint64_t gs_iteration_key(const gs_position *position) {
+  uint64_t iteration = 0;
   for (size_t i = 0; i < position->depth; i++)
-    if (position->frames[i].iteration >= 0) lap = gs_mix(lap + (uint64_t)position->frames[i].iteration + 1);
-  return lap;
+    if (position->frames[i].iteration >= 0)
+      iteration = gs_mix(iteration + (uint64_t)position->frames[i].iteration + 1);
+  return iteration;
 }
 
-// A body with no nodes stores nothing, so a course that was never set is that of an empty body.
-int64_t gs_follow_course(int64_t *courses, const gs_position *position, gs_id value) {
+// A body with no nodes stores nothing, so a control flow that was never set is that of an empty body.
+int64_t gs_record_control_flow(int64_t *control_flows, const gs_position *position, gs_id value) {
   if (position->depth) {
     const gs_frame *frame = &position->frames[position->depth - 1];
-    courses[frame->node->id] = frame->branch ? 1 + !strcmp(frame->branch, "then") : frame->iteration + 1;
+    control_flows[frame->node->id] =
+        frame->branch ? 1 + !strcmp(frame->branch, "then") : frame->iteration + 1;
   }
   const gs_node *node = gs_producer_of(position->root, value);
   if (!node || !node->bodies.count) return 0;
-  int64_t course = courses[node->id];
-  if (value == node->outputs.items[node->outputs.count - 1]) courses[node->id] = 0;
-  if (!gs_node_is(node, "If")) return course;
-  if (course) return course - 1;
+  int64_t control_flow = control_flows[node->id];
+  if (value == node->outputs.items[node->outputs.count - 1]) control_flows[node->id] = 0;
+  if (!gs_node_is(node, "If")) return control_flow;
+  if (control_flow) return control_flow - 1;
   GS_EACH (id, node->bodies) {
     const gs_block *body = &position->root->blocks.items[*id];
     if (!body->nodes.count) return !strcmp(body->label, "then");
@@ -146,43 +148,47 @@ void gs_mark_constants(const gs_graph *graph, bool *constants) {
 
 // ---- Specimens
 
-static uint64_t key_of(size_t number, uint64_t lap) { return gs_mix(lap) + number; }
+static uint64_t key_of(size_t number, uint64_t iteration) { return gs_mix(iteration) + number; }
 
-const gs_specimen *gs_specimen_of(const gs_specimens *specimens, gs_id value, uint64_t lap) {
+const gs_reference_tensor *gs_reference_tensor_of(const gs_reference_run *reference_run, gs_id value,
+                                                  uint64_t iteration) {
   if (value == GS_NONE) return NULL;
-  return specimens->constants[value] ? specimens->latest[value]
-                                     : gs_map_get_id(&specimens->by_value, key_of(value, lap));
+  return reference_run->constants[value] ? reference_run->latest[value]
+                                         : gs_map_get_id(&reference_run->by_value, key_of(value, iteration));
 }
 
-const gs_specimen *gs_specimens_alike(const gs_specimens *specimens, size_t count, uint64_t lap) {
-  return gs_map_get_id(&specimens->by_count, key_of(count, lap));
+const gs_reference_tensor *gs_reference_tensors_alike(const gs_reference_run *reference_run, size_t count,
+                                                      uint64_t iteration) {
+  return gs_map_get_id(&reference_run->by_count, key_of(count, iteration));
 }
 
-static gs_status add_specimen(gs_specimens *s, gs_specimen made, uint64_t lap, gs_error *err) {
-  made.next_alike = gs_map_get_id(&s->by_count, key_of(made.tensor->count, lap));
-  gs_specimen *specimen = gs_arena_copy(&s->arena, &made, 1, sizeof made);
-  if (!specimen || !gs_vector_push(&s->all, specimen)) return gs_out_of_memory(err);
+static gs_status add_reference_tensor(gs_reference_run *s, gs_reference_tensor made, uint64_t iteration,
+                                      gs_error *err) {
+  made.next_alike = gs_map_get_id(&s->by_count, key_of(made.tensor->count, iteration));
+  gs_reference_tensor *reference_tensor = gs_arena_copy(&s->arena, &made, 1, sizeof made);
+  if (!reference_tensor || !gs_vector_push(&s->all, reference_tensor)) return gs_out_of_memory(err);
   gs_tensor_retain(made.tensor);
-  s->latest[made.value] = specimen;
-  return gs_map_put_id(&s->by_value, key_of(made.value, lap), specimen) &&
-                 gs_map_put_id(&s->by_count, key_of(made.tensor->count, lap), specimen)
+  s->latest[made.value] = reference_tensor;
+  return gs_map_put_id(&s->by_value, key_of(made.value, iteration), reference_tensor) &&
+                 gs_map_put_id(&s->by_count, key_of(made.tensor->count, iteration), reference_tensor)
              ? GS_OK
              : gs_out_of_memory(err);
 }
 
 static gs_status collect(void *context, const gs_position *position, gs_id id, gs_tensor **tensor,
                          gs_error *err) {
-  gs_specimens *s = context;
-  int64_t course = gs_follow_course(s->courses, position, id);
+  gs_reference_run *s = context;
+  int64_t control_flow = gs_record_control_flow(s->control_flows, position, id);
   if (!*tensor) return GS_OK;
   const gs_node *node = gs_producer_of(s->graph, id);
-  s->grains[id] = node ? gs_grain_after(node, s->grains, *tensor, true) : gs_grain_of(*tensor);
+  s->roundings[id] = node ? gs_rounding_after(node, s->roundings, *tensor, true) : gs_rounding_of(*tensor);
   if (gs_is_body_input(&s->graph->values.items[id])) return GS_OK;
-  return add_specimen(s, (gs_specimen){id, *tensor, s->grains[id], course, NULL}, gs_lap_of(position), err);
+  return add_reference_tensor(s, (gs_reference_tensor){id, *tensor, s->roundings[id], control_flow, NULL},
+                              gs_iteration_key(position), err);
 }
 
-void gs_specimens_free(gs_specimens *s) {
-  GS_EACH (specimen, s->all) gs_tensor_release((*specimen)->tensor);
+void gs_reference_run_free(gs_reference_run *s) {
+  GS_EACH (reference_tensor, s->all) gs_tensor_release((*reference_tensor)->tensor);
   gs_vector_free(&s->all);
   gs_map_free(&s->by_value);
   gs_map_free(&s->by_count);
@@ -236,7 +242,7 @@ static gs_status start(gs_replica *replica, gs_error *err) {
   return status;
 }
 
-static gs_status run_program(gs_replica *replica, const gs_recorded_run *ours, gs_specimens *s,
+static gs_status run_program(gs_replica *replica, const gs_recorded_run *ours, gs_reference_run *s,
                              gs_error *err) {
   const gs_program *program = replica->reference->program;
   size_t index = index_of(program, s->graph), count = s->graph->blocks.items[0].inputs.count;
@@ -259,12 +265,12 @@ static gs_status run_program(gs_replica *replica, const gs_recorded_run *ours, g
 }
 
 gs_status gs_replica_run(gs_replica *replica, const gs_graph *theirs, const gs_recorded_run *ours,
-                         gs_specimens *s, gs_error *err) {
-  *s = (gs_specimens){.graph = theirs};
+                         gs_reference_run *s, gs_error *err) {
+  *s = (gs_reference_run){.graph = theirs};
   s->constants = GS_ARENA_NEW(&s->arena, bool, theirs->values.count);
-  s->grains = GS_ARENA_NEW(&s->arena, gs_grain, theirs->values.count);
-  s->latest = GS_ARENA_NEW(&s->arena, const gs_specimen *, theirs->values.count);
-  s->courses = GS_ARENA_NEW(&s->arena, int64_t, theirs->nodes.count);
+  s->roundings = GS_ARENA_NEW(&s->arena, gs_rounding_estimate, theirs->values.count);
+  s->latest = GS_ARENA_NEW(&s->arena, const gs_reference_tensor *, theirs->values.count);
+  s->control_flows = GS_ARENA_NEW(&s->arena, int64_t, theirs->nodes.count);
   if (s->arena.failed) return gs_out_of_memory(err);
   if (replica->reference->program) {
     gs_mark_constants(theirs, s->constants);
@@ -274,7 +280,8 @@ gs_status gs_replica_run(gs_replica *replica, const gs_graph *theirs, const gs_r
   }
   for (gs_id id = 0; id < theirs->values.count; id++) {
     gs_tensor *tensor = theirs->values.items[id].initial;
-    GS_TRY(add_specimen(s, (gs_specimen){id, tensor, gs_grain_of(tensor), 0, NULL}, 0, err));
+    GS_TRY(
+        add_reference_tensor(s, (gs_reference_tensor){id, tensor, gs_rounding_of(tensor), 0, NULL}, 0, err));
   }
   return GS_OK;
 }

@@ -17,11 +17,11 @@ struct gs_reference {
 };
 
 // Tells the iterations of loops apart, and is 0 outside them. Branches and calls do not count.
-uint64_t gs_lap_of(const gs_position *position);
+uint64_t gs_iteration_key(const gs_position *position);
 
-// A Loop's or Scan's trips, or whether an If took "then". `courses` has one for each node. This is called for
-// every value that is stored, and gives the course of the node that made it.
-int64_t gs_follow_course(int64_t *courses, const gs_position *position, gs_id value);
+// A Loop's or Scan's trips, or whether an If took "then". `control_flows` has one for each node. This is
+// called for every value that is stored, and gives the control flow of the node that made it.
+int64_t gs_record_control_flow(int64_t *control_flows, const gs_position *position, gs_id value);
 
 static inline const gs_node *gs_producer_of(const gs_graph *graph, gs_id value) {
   gs_id node = value == GS_NONE ? GS_NONE : graph->values.items[value].producer;
@@ -36,29 +36,32 @@ static inline bool gs_is_body_input(const gs_value *value) {
 void gs_mark_constants(const gs_graph *graph, bool *constants);
 
 // One tensor that the reference made.
-typedef struct gs_specimen {
+typedef struct gs_reference_tensor {
   gs_id value;
   gs_tensor *tensor;
-  gs_grain grain;
-  int64_t course;
-  struct gs_specimen *next_alike;  // in the same lap and with as many elements; the latest comes first
-} gs_specimen;
+  gs_rounding_estimate rounding;
+  int64_t control_flow;
+  struct gs_reference_tensor
+      *next_alike;  // in the same iteration and with as many elements; the latest comes first
+} gs_reference_tensor;
 
 // One run of the reference. The lists are by value.
-typedef struct gs_specimens {
+typedef struct gs_reference_run {
   const gs_graph *graph;
   bool *constants;
-  gs_grain *grains;
-  const gs_specimen **latest;
-  int64_t *courses;
-  GS_VECTOR(gs_specimen *) all;
+  gs_rounding_estimate *roundings;
+  const gs_reference_tensor **latest;
+  int64_t *control_flows;
+  GS_VECTOR(gs_reference_tensor *) all;
   gs_map by_value, by_count;
   gs_arena arena;
-} gs_specimens;
+} gs_reference_run;
 
-const gs_specimen *gs_specimen_of(const gs_specimens *specimens, gs_id value, uint64_t lap);
-const gs_specimen *gs_specimens_alike(const gs_specimens *specimens, size_t count, uint64_t lap);
-void gs_specimens_free(gs_specimens *specimens);
+const gs_reference_tensor *gs_reference_tensor_of(const gs_reference_run *reference_run, gs_id value,
+                                                  uint64_t iteration);
+const gs_reference_tensor *gs_reference_tensors_alike(const gs_reference_run *reference_run, size_t count,
+                                                      uint64_t iteration);
+void gs_reference_run_free(gs_reference_run *reference_run);
 
 // The reference as it runs beside a target. Zero it, then set `reference`.
 typedef struct gs_replica {
@@ -76,14 +79,14 @@ gs_status gs_reference_take_inputs(const gs_reference *reference, const gs_graph
                                    const gs_graph *root, gs_error *err);
 
 // The value of `theirs` that has the name of one of `root`'s, or GS_NONE.
-gs_id gs_namesake(const gs_graph *theirs, const gs_graph *root, gs_id value);
+gs_id gs_value_of_same_name(const gs_graph *theirs, const gs_graph *root, gs_id value);
 
 // Of the root's inputs, the one that feeds one of the reference's: by name, or else in order. Or GS_NONE.
 gs_id gs_feeder_of(const gs_graph *root, const gs_graph *theirs, size_t input);
 
-// Runs `theirs` on the inputs of the recorded. The caller frees the specimens, even if this fails.
+// Runs `theirs` on the inputs of our run. The caller frees the reference tensors, even if this fails.
 gs_status gs_replica_run(gs_replica *replica, const gs_graph *theirs, const gs_recorded_run *ours,
-                         gs_specimens *out_specimens, gs_error *err);
+                         gs_reference_run *out_reference_run, gs_error *err);
 void gs_replica_free(gs_replica *replica);
 
 #endif

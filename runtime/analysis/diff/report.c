@@ -17,7 +17,7 @@ static gs_status begin_finding(gs_comparison *c, const gs_position *position, gs
                                                                       : c->pairs[made].partner);
   gs_finding finding = {.value = value,
                         .partner = partner,
-                        .lap = gs_lap_of(position),
+                        .iteration = gs_iteration_key(position),
                         .divergence = {.position = *position,
                                        .tensor = c->ours->values.items[value].name,
                                        .other_node = theirs ? theirs->name : "",
@@ -53,14 +53,14 @@ static const char *describe_elements(gs_arena *arena, const gs_divergence *d, co
 }
 
 gs_status gs_find_gap(gs_comparison *c, const gs_position *position, gs_id value, const gs_tensor *tensor,
-                      const gs_specimen *specimen, gs_gap gap, double tolerance) {
+                      const gs_reference_tensor *reference_tensor, gs_gap gap, double tolerance) {
   size_t place = c->finding_places[position->node->id];
   bool is_weight = c->pairs[value].weight != NULL;
   if (place && (is_weight || c->findings.items[place - 1].divergence.kind != GS_DIVERGES_IN_WEIGHT))
     return GS_OK;
   gs_divergence *d;
-  GS_TRY(begin_finding(c, position, value, specimen->value, &d));
-  const gs_tensor *theirs = specimen->tensor;
+  GS_TRY(begin_finding(c, position, value, reference_tensor->value, &d));
+  const gs_tensor *theirs = reference_tensor->tensor;
   d->kind = is_weight           ? GS_DIVERGES_IN_WEIGHT
             : gap.shapes_differ ? GS_DIVERGES_IN_SHAPE
             : gap.axis >= 0     ? GS_DIVERGES_IN_CHANNEL
@@ -86,24 +86,24 @@ gs_status gs_find_gap(gs_comparison *c, const gs_position *position, gs_id value
 }
 
 // It takes the place of a finding about the node's values, whose own error it keeps.
-gs_status gs_find_course(gs_comparison *c, const gs_position *position, gs_id value, int64_t course,
-                         const gs_specimen *specimen) {
+gs_status gs_find_control_flow(gs_comparison *c, const gs_position *position, gs_id value,
+                               int64_t control_flow, const gs_reference_tensor *reference_tensor) {
   size_t place = c->finding_places[position->node->id];
   gs_finding before = place ? c->findings.items[place - 1] : (gs_finding){0};
   if (before.divergence.kind >= GS_DIVERGES_IN_BRANCH) return GS_OK;
   gs_divergence *d;
-  GS_TRY(begin_finding(c, position, value, specimen->value, &d));
+  GS_TRY(begin_finding(c, position, value, reference_tensor->value, &d));
   if (before.divergence.kind != GS_DIVERGES_IN_WEIGHT) d->local_error = before.divergence.local_error;
   d->tolerance = before.divergence.tolerance;
-  d->value = (double)course;
-  d->other_value = (double)specimen->course;
+  d->value = (double)control_flow;
+  d->other_value = (double)reference_tensor->control_flow;
   d->kind = gs_node_is(position->node, "If") ? GS_DIVERGES_IN_BRANCH : GS_DIVERGES_IN_TRIPS;
   d->reason =
       d->kind == GS_DIVERGES_IN_BRANCH
           ? gs_arena_format(c->report_arena, "it takes the '%s' branch, and the reference takes '%s'",
-                            course ? "then" : "else", course ? "else" : "then")
+                            control_flow ? "then" : "else", control_flow ? "else" : "then")
           : gs_arena_format(c->report_arena, "its trip count is %" PRId64 ", and the reference's is %" PRId64,
-                            course, specimen->course);
+                            control_flow, reference_tensor->control_flow);
   return GS_OK;
 }
 
@@ -130,7 +130,7 @@ static gs_status list_their_region(gs_comparison *c, gs_id last, gs_id_list *lis
     const gs_node *node = gs_producer_of(c->theirs, list->items[i]);
     if (!node) continue;
     GS_EACH (id, node->inputs) {
-      if (*id == GS_NONE || c->specimens->constants[*id] || c->their_marks[*id] == c->walk ||
+      if (*id == GS_NONE || c->reference_run->constants[*id] || c->their_marks[*id] == c->walk ||
           (c->claims[*id] != GS_NONE && !c->pairs[c->claims[*id]].is_loose))
         continue;
       c->their_marks[*id] = c->walk;
@@ -141,11 +141,11 @@ static gs_status list_their_region(gs_comparison *c, gs_id last, gs_id_list *lis
 }
 
 static void name_weight(const gs_comparison *c, const gs_node *node, const gs_node *other, gs_divergence *d) {
-  bool are_twins = gs_are_twins(c, node, other);
+  bool are_counterparts = gs_nodes_correspond(c, node, other);
   for (size_t i = 0; !*d->weight && i < node->inputs.count; i++) {
     gs_id id = node->inputs.items[i];
     if (id == GS_NONE) continue;
-    gs_id theirs = are_twins ? gs_twin_input(c, node, other, i) : c->pairs[id].partner;
+    gs_id theirs = are_counterparts ? gs_corresponding_input(c, node, other, i) : c->pairs[id].partner;
     if (gs_weight_gap(c, id, theirs, &(gs_allowance){0}).agrees) continue;
     d->weight = c->ours->values.items[id].name;
     d->other_weight = c->theirs->values.items[theirs].name;
@@ -197,7 +197,8 @@ static void count_node(const gs_comparison *c, const gs_node *node, gs_diff_cove
     coverage->in_regions += is_in_region;
   else if (paired->by == GS_BY_NAME)
     coverage->paired_by_name++;
-  else if (paired->by == GS_BY_STRUCTURE || gs_are_twins(c, node, gs_producer_of(c->theirs, paired->partner)))
+  else if (paired->by == GS_BY_STRUCTURE ||
+           gs_nodes_correspond(c, node, gs_producer_of(c->theirs, paired->partner)))
     coverage->paired_by_structure++;
   else
     coverage->paired_by_value++;
@@ -210,7 +211,7 @@ gs_status gs_count_coverage(gs_comparison *c, gs_diff_coverage *coverage) {
   for (gs_id id = 0; status == GS_OK && id < c->ours->values.count; id++) {
     const gs_pair *pair = &c->pairs[id];
     if (gs_pair_is_settled(pair)) status = gs_walk_back(c, id, &list);
-    if (c->ours->values.items[id].kind != GS_PARAMETER || !c->grains[id].coarsest) continue;
+    if (c->ours->values.items[id].kind != GS_PARAMETER || !c->roundings[id].coarsest) continue;
     bool is_paired = pair->by;
     GS_EACH (finding, c->findings) is_paired |= finding->divergence.weight == c->ours->values.items[id].name;
     coverage->weights++;

@@ -24,7 +24,7 @@ typedef struct gs_pair {
   bool is_seen;
   bool is_loose;         // at some time it was left as it was, with nothing that it agreed with
   bool is_tainted;       // it has a divergence in it that could not be replaced
-  bool has_odd_weights;  // its node's do not line up with its twin's
+  bool has_odd_weights;  // its node's do not line up with its counterpart's
   double local_error;
   uint64_t mark;  // for walks
 
@@ -36,7 +36,7 @@ typedef struct gs_pair {
 typedef struct gs_finding {
   gs_divergence divergence;
   gs_id value, partner;
-  uint64_t lap;
+  uint64_t iteration;
 } gs_finding;
 
 typedef GS_VECTOR(gs_id) gs_id_list;
@@ -47,18 +47,18 @@ typedef struct gs_comparison {
   const gs_diff_options *options;
   const gs_recorded_run *run;  // only its sources are kept
   const gs_graph *ours, *theirs;
-  const gs_specimens *specimens;
+  const gs_reference_run *reference_run;
   bool is_archive;
   bool follows_a_run;  // of any root, which may have updated what is shared
 
   gs_pair *pairs;
   gs_id *heirs;  // the partners of updated parameters, which last from run to run
   bool *constants;
-  gs_grain *grains;
+  gs_rounding_estimate *roundings;
   gs_id *claims;          // by the reference's value: the first of ours that was paired with it
   uint64_t *their_marks;  // for walks
   uint64_t walk;
-  int64_t *courses;
+  int64_t *control_flows;
   gs_id_list loosened;  // in the order in which they first were
   GS_VECTOR(gs_finding) findings;
   size_t *finding_places;  // by node, counted from 1
@@ -92,10 +92,11 @@ void gs_pair_by_name(gs_comparison *c);
 gs_status gs_pair_by_structure(gs_comparison *c, bool *out_has_more);
 
 // Whether the two apply one operator to partners, or else to constants.
-bool gs_are_twins(const gs_comparison *c, const gs_node *ours, const gs_node *theirs);
+bool gs_nodes_correspond(const gs_comparison *c, const gs_node *ours, const gs_node *theirs);
 
-// The input of a twin that stands where one of ours does.
-gs_id gs_twin_input(const gs_comparison *c, const gs_node *ours, const gs_node *theirs, size_t index);
+// The input of a counterpart that stands where one of ours does.
+gs_id gs_corresponding_input(const gs_comparison *c, const gs_node *ours, const gs_node *theirs,
+                             size_t index);
 
 // Marks the loose values from which a value was computed, and adds them to the list.
 gs_status gs_walk_back(gs_comparison *c, gs_id from, gs_id_list *list);
@@ -116,9 +117,9 @@ gs_gap gs_weight_gap(const gs_comparison *c, gs_id ours, gs_id theirs, gs_allowa
 
 // Each does nothing if the node has a finding that says as much.
 gs_status gs_find_gap(gs_comparison *c, const gs_position *position, gs_id value, const gs_tensor *tensor,
-                      const gs_specimen *specimen, gs_gap gap, double tolerance);
-gs_status gs_find_course(gs_comparison *c, const gs_position *position, gs_id value, int64_t course,
-                         const gs_specimen *specimen);
+                      const gs_reference_tensor *reference_tensor, gs_gap gap, double tolerance);
+gs_status gs_find_control_flow(gs_comparison *c, const gs_position *position, gs_id value,
+                               int64_t control_flow, const gs_reference_tensor *reference_tensor);
 
 // Adds the regions and the weights.
 gs_status gs_complete_finding(gs_comparison *c, gs_finding *finding);

@@ -72,7 +72,7 @@ static bool is_on_offer(const char *key) {
 
 static void mark_named(const gs_graph *archive, const gs_graph *root, gs_key_use *uses) {
   for (gs_id id = 0; id < root->values.count; id++) {
-    gs_id key = gs_namesake(archive, root, id);
+    gs_id key = gs_value_of_same_name(archive, root, id);
     if (key != GS_NONE && uses[key] == GS_KEY_UNUSED) uses[key] = GS_KEY_NAMED;
   }
 }

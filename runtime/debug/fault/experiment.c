@@ -15,7 +15,7 @@
 enum { DEFAULT_RERUNS = 512, SPARE_EVENTS = 4096, BLOCK = 1024 };
 
 typedef struct rerun {
-  gs_laboratory *lab;
+  gs_experiments *trials;
   gs_suspect_sort sort;
   uint64_t most_changed;
   gs_outcome *out;
@@ -41,7 +41,8 @@ static gs_status set_element(gs_tensor **copy, const gs_tensor *original, size_t
 static gs_status change_source(void *context, const gs_position *at, gs_id value, gs_tensor **tensor,
                                gs_error *err) {
   const rerun *r = context;
-  struct gs_change change = {gs_find_suspect(r->lab, r->sort, &at->root->values.items[value]), 0, value, 0};
+  struct gs_change change = {gs_find_suspect(r->trials, r->sort, &at->root->values.items[value]), 0, value,
+                             0};
   gs_tensor *copy = NULL;
   for (; change.suspect && change.offset < (*tensor)->count; change.offset++)
     if (!isfinite(gs_element_get((*tensor)->dtype, (*tensor)->data, change.offset)) && !takes_turn(r, change))
@@ -56,8 +57,8 @@ static gs_status change_made_or_decided(const rerun *r, const gs_node *node, con
   for (;; change.offset++) {
     if (r->sort == GS_DECIDER && (!change.suspect->is_chosen || r->out->changed == r->most_changed))
       return GS_OK;
-    GS_TRY(
-        gs_next_suspect_element(r->lab->debugger, r->sort, node, report, change.slot, &change.offset, err));
+    GS_TRY(gs_next_suspect_element(r->trials->debugger, r->sort, node, report, change.slot, &change.offset,
+                                   err));
     if (change.offset == output->count) return GS_OK;
     double number = r->sort == GS_MAKER || gs_element_get(output->dtype, output->data, change.offset) == 0;
     if (takes_turn(r, change) == (r->sort == GS_DECIDER))
@@ -70,10 +71,11 @@ static gs_status change_made_or_decided(const rerun *r, const gs_node *node, con
 static gs_status change_overflowed(const rerun *r, const gs_node *node, const gs_node_report *report,
                                    struct gs_change change, gs_tensor **copy, gs_error *err) {
   const gs_tensor *output = report->outputs[change.slot];
-  gs_dtype usual = r->lab->usual_types[node->outputs.items[change.slot]];
+  gs_dtype usual = r->trials->usual_types[node->outputs.items[change.slot]];
   if (!gs_dtype_is_float(usual)) return GS_OK;
   for (size_t offset = 0; !gs_node_is_at_pole(node, report); offset++) {
-    GS_TRY(gs_next_suspect_element(r->lab->debugger, GS_OVERFLOW, node, report, change.slot, &offset, err));
+    GS_TRY(
+        gs_next_suspect_element(r->trials->debugger, GS_OVERFLOW, node, report, change.slot, &offset, err));
     if (offset == output->count) break;
     change.suspect->is_saturated = true;
     change.offset = offset;
@@ -103,9 +105,9 @@ static gs_status change_node(void *context, const gs_position *at, const gs_node
                              gs_error *err) {
   const rerun *r = context;
   const gs_node *node = at->node;
-  struct gs_change change = {gs_find_suspect(r->lab, r->sort, node), at->event, 0, 0};
+  struct gs_change change = {gs_find_suspect(r->trials, r->sort, node), at->event, 0, 0};
   gs_tensor *copies[8] = {0};
-  gs_status status = gs_debugger_check_cancelled(r->lab->debugger, err);
+  gs_status status = gs_debugger_check_cancelled(r->trials->debugger, err);
   if (!change.suspect || (r->sort == GS_DECIDER && !gs_node_may_hide_nan(node, report, NULL))) return status;
   size_t count = GS_MIN(node->outputs.count, GS_COUNT(copies));  // an operator with more only moves elements
   for (; status == GS_OK && change.slot < count; change.slot++)
@@ -133,17 +135,18 @@ static bool reach_value(void *context, gs_id id) {
 }
 
 static gs_dtype type_for(void *context, const gs_node *node) {
-  return ((const gs_laboratory *)context)->is_widened[node->id] ? GS_FLOAT64 : GS_UNTYPED;
+  return ((const gs_experiments *)context)->is_widened[node->id] ? GS_FLOAT64 : GS_UNTYPED;
 }
 
 // The zero at a pole may itself be an underflow, anywhere before it.
-static gs_status plan_float64(gs_laboratory *lab, gs_error *err) {
-  const gs_graph *graph = lab->tape->replay.root;
-  if (!(lab->is_widened = calloc(graph->nodes.count + graph->values.count, sizeof *lab->is_widened)))
+static gs_status plan_float64(gs_experiments *trials, gs_error *err) {
+  const gs_graph *graph = trials->tape->replay.root;
+  if (!(trials->is_widened = calloc(graph->nodes.count + graph->values.count, sizeof *trials->is_widened)))
     return gs_out_of_memory(err);
-  reach r = {graph, lab->is_widened, lab->is_widened + graph->nodes.count};
-  lab->in_float64 = (gs_variation){.float_type = type_for, .context = lab, .usual_types = lab->usual_types};
-  GS_EACH (suspect, lab->suspects[GS_OVERFLOW].list) {
+  reach r = {graph, trials->is_widened, trials->is_widened + graph->nodes.count};
+  trials->in_float64 =
+      (gs_variation){.float_type = type_for, .context = trials, .usual_types = trials->usual_types};
+  GS_EACH (suspect, trials->suspects[GS_OVERFLOW].list) {
     const gs_node *node = suspect->subject;
     if (suspect->is_at_pole) return memset(r.nodes, true, graph->nodes.count), GS_OK;
     GS_EACH (output, node->outputs)
@@ -157,7 +160,7 @@ static gs_status plan_float64(gs_laboratory *lab, gs_error *err) {
 
 static gs_status take_results(void *context, const gs_position *at, gs_tensor *const *values, gs_error *err) {
   const rerun *r = context;
-  return gs_collect_results(r->lab, at->root, values, &r->out->results, err);
+  return gs_collect_results(r->trials, at->root, values, &r->out->results, err);
 }
 
 void gs_outcome_free(gs_outcome *outcome) {
@@ -166,32 +169,32 @@ void gs_outcome_free(gs_outcome *outcome) {
 }
 
 // A change may keep a loop from ending.
-static gs_status run_again(gs_laboratory *lab, gs_suspect_sort sort, uint64_t most_changed, gs_outcome *out,
-                           gs_error *err) {
-  gs_debugger *d = lab->debugger;
+static gs_status run_again(gs_experiments *trials, gs_suspect_sort sort, uint64_t most_changed,
+                           gs_outcome *out, gs_error *err) {
+  gs_debugger *d = trials->debugger;
   size_t most_reruns = d->options.limits.reruns ? d->options.limits.reruns : DEFAULT_RERUNS;
   gs_outcome_free(out);
-  if ((out->has_failed = ++lab->reruns > most_reruns))
+  if ((out->has_failed = ++trials->reruns > most_reruns))
     return gs_error_set(&out->why, "it would take more than %zu reruns", most_reruns), GS_OK;
-  GS_TRY(gs_debugger_progress(d, "running again, to see what matters", (int64_t)lab->reruns, 0, err));
-  GS_EACH (suspect, lab->suspects[sort].list) suspect->next_infinity = 0;
-  rerun r = {lab, sort, most_changed, out};
-  gs_replay replay = lab->tape->replay;
-  replay.last_event = 2 * lab->tape->last_event + SPARE_EVENTS;
+  GS_TRY(gs_debugger_progress(d, "running again, to see what matters", (int64_t)trials->reruns, 0, err));
+  GS_EACH (suspect, trials->suspects[sort].list) suspect->next_infinity = 0;
+  rerun r = {trials, sort, most_changed, out};
+  gs_replay replay = trials->tape->replay;
+  replay.last_event = 2 * trials->tape->last_event + SPARE_EVENTS;
   replay.observer =
       &(gs_observer){.source = change_source, .node = change_node, .ended = take_results, .context = &r};
-  replay.variation = sort == GS_OVERFLOW ? &lab->in_float64 : NULL;
+  replay.variation = sort == GS_OVERFLOW ? &trials->in_float64 : NULL;
   gs_status status = gs_debugger_replay(d, &replay, &out->why);
   if (status == GS_CANCELLED) return *err = out->why, status;
   if (status == GS_OK) gs_error_set(&out->why, "it goes on for more than twice as long");
-  out->has_failed = status != GS_OK || replay.complete != lab->tape->replay.complete;
+  out->has_failed = status != GS_OK || replay.complete != trials->tape->replay.complete;
   gs_error_prefix(&out->why, "the rerun that would tell did not finish");
   return GS_OK;
 }
 
-gs_status gs_run_control(gs_laboratory *lab, gs_suspect_sort sort, gs_outcome *out, gs_error *err) {
-  if (sort == GS_OVERFLOW && !lab->is_widened) GS_TRY(plan_float64(lab, err));
-  return run_again(lab, sort, 0, out, err);
+gs_status gs_run_control(gs_experiments *trials, gs_suspect_sort sort, gs_outcome *out, gs_error *err) {
+  if (sort == GS_OVERFLOW && !trials->is_widened) GS_TRY(plan_float64(trials, err));
+  return run_again(trials, sort, 0, out, err);
 }
 
 // ---- Comparing
@@ -232,12 +235,13 @@ bool gs_result_differs(gs_suspect_sort sort, gs_dtype usual, gs_tensor *result, 
   return *out_offset != SIZE_MAX;
 }
 
-static bool differs(const gs_laboratory *lab, gs_suspect_sort sort, const gs_outcome *outcome,
+static bool differs(const gs_experiments *trials, gs_suspect_sort sort, const gs_outcome *outcome,
                     const gs_run_results *control) {
   if (outcome->has_failed || outcome->results.count != control->count) return true;
   for (size_t i = 0; i < control->count; i++) {
     const gs_run_result *result = &outcome->results.items[i];
-    gs_dtype usual = i < lab->results.count ? lab->results.items[i].tensor->dtype : result->tensor->dtype;
+    gs_dtype usual =
+        i < trials->results.count ? trials->results.items[i].tensor->dtype : result->tensor->dtype;
     if (gs_result_differs(sort, usual, result->tensor, control->items[i].tensor, &(size_t){0})) return true;
   }
   return false;
@@ -247,24 +251,24 @@ static bool differs(const gs_laboratory *lab, gs_suspect_sort sort, const gs_out
 
 // Round 0 chooses all. Two decisions may cancel, as in (x > 0) - (x < 0), so later rounds choose by one bit
 // of their numbers: every pair is parted, either way round.
-static size_t choose(gs_laboratory *lab, gs_suspect_sort sort, unsigned round) {
+static size_t choose(gs_experiments *trials, gs_suspect_sort sort, unsigned round) {
   size_t open = 0;
-  GS_EACH (suspect, lab->suspects[sort].list) {
+  GS_EACH (suspect, trials->suspects[sort].list) {
     suspect->is_chosen = !suspect->is_settled && (!round || (open >> (round - 1) / 2 & 1) == round % 2);
     open += !suspect->is_settled;
   }
   return open;
 }
 
-static gs_status halve(gs_laboratory *lab, gs_suspect_sort sort, const gs_run_results *control,
+static gs_status halve(gs_experiments *trials, gs_suspect_sort sort, const gs_run_results *control,
                        gs_outcome *out, gs_error *err) {
   gs_outcome trial = {0};
   gs_status status = GS_OK;
   // The first one is usually enough.
   for (uint64_t same = 0, tried = 1; status == GS_OK && same + 1 < out->changed;
        tried = (same + out->changed) / 2) {
-    status = run_again(lab, sort, tried, &trial, err);
-    if (!differs(lab, sort, &trial, control)) {
+    status = run_again(trials, sort, tried, &trial, err);
+    if (!differs(trials, sort, &trial, control)) {
       same = tried;
       continue;
     }
@@ -277,19 +281,19 @@ static gs_status halve(gs_laboratory *lab, gs_suspect_sort sort, const gs_run_re
   return status;
 }
 
-gs_status gs_find_pivot(gs_laboratory *lab, gs_suspect_sort sort, const gs_run_results *control,
+gs_status gs_find_pivot(gs_experiments *trials, gs_suspect_sort sort, const gs_run_results *control,
                         gs_outcome *out, gs_error *err) {
-  size_t open = choose(lab, sort, 0);
+  size_t open = choose(trials, sort, 0);
   for (unsigned round = 0; round ? sort == GS_DECIDER && (open - 1) >> (round - 1) / 2 : open;
-       choose(lab, sort, ++round)) {
-    GS_TRY(run_again(lab, sort, UINT64_MAX, out, err));
-    if (!differs(lab, sort, out, control)) continue;
-    GS_TRY(halve(lab, sort, control, out, err));
+       choose(trials, sort, ++round)) {
+    GS_TRY(run_again(trials, sort, UINT64_MAX, out, err));
+    if (!differs(trials, sort, out, control)) continue;
+    GS_TRY(halve(trials, sort, control, out, err));
     if (out->last.suspect) return GS_OK;
     if (!out->has_failed)
       gs_error_set(&out->why, "the run gives other results each time that it is computed");
     out->has_failed = true;
-    GS_EACH (suspect, lab->suspects[sort].list)
+    GS_EACH (suspect, trials->suspects[sort].list)
       if (suspect->is_chosen) return out->last.suspect = suspect, GS_OK;
   }
   gs_outcome_free(out);

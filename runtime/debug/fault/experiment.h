@@ -46,10 +46,10 @@ typedef struct gs_run_result {
 typedef GS_VECTOR(gs_run_result) gs_run_results;
 
 // Set the first two fields, and zero the rest.
-typedef struct gs_laboratory {
+typedef struct gs_experiments {
   gs_debugger *debugger;
   const gs_node *failed_node;
-  gs_tape *tape;  // of the run as it was; whoever calls gs_laboratory_open owns it
+  gs_tape *tape;  // of the run as it was; whoever calls gs_experiments_open owns it
   gs_run_results results;
   struct {
     GS_VECTOR(gs_suspect) list;
@@ -60,11 +60,11 @@ typedef struct gs_laboratory {
   gs_variation in_float64;
   size_t reruns, infinities;
   bool has_unlisted_infinities;  // there was no room for them
-} gs_laboratory;
+} gs_experiments;
 
 // Records the run, and finds its results and suspects.
-gs_status gs_laboratory_open(gs_laboratory *lab, const gs_position *run, gs_error *err);
-void gs_laboratory_close(gs_laboratory *lab);
+gs_status gs_experiments_open(gs_experiments *trials, const gs_position *run, gs_error *err);
+void gs_experiments_close(gs_experiments *trials);
 
 // Zero it to start.
 typedef struct gs_outcome {
@@ -82,11 +82,11 @@ typedef struct gs_outcome {
 void gs_outcome_free(gs_outcome *outcome);
 
 // Runs again with none of the sort's elements changed. `out` is replaced.
-gs_status gs_run_control(gs_laboratory *lab, gs_suspect_sort sort, gs_outcome *out, gs_error *err);
+gs_status gs_run_control(gs_experiments *trials, gs_suspect_sort sort, gs_outcome *out, gs_error *err);
 
 // Looks among the suspects that are not settled for an element that matters. `out->last.suspect` is left NULL
 // if none does; otherwise the outcome is of a rerun that failed or gave other results than `control`.
-gs_status gs_find_pivot(gs_laboratory *lab, gs_suspect_sort sort, const gs_run_results *control,
+gs_status gs_find_pivot(gs_experiments *trials, gs_suspect_sort sort, const gs_run_results *control,
                         gs_outcome *out, gs_error *err);
 
 // Whether a result is other than the control's, as the sort sees that. If their shapes agree, `*out_offset`

@@ -14,9 +14,9 @@
 
 typedef struct inquiry {
   const gs_fault_search *search;
-  gs_laboratory lab;
+  gs_experiments trials;
   gs_tape_facts facts;
-  GS_VECTOR(gs_fact) results;  // one for each of the laboratory's, with no element chosen
+  GS_VECTOR(gs_fact) results;  // one for each of the experiments', with no element chosen
   gs_map origins;              // that have been taken, by the address of the node or source
   bool is_poisoned;            // a trail led to a fault that an earlier run reported
   gs_derivation derivation;
@@ -24,7 +24,7 @@ typedef struct inquiry {
 } inquiry;
 
 static gs_fact element_of(const inquiry *q, size_t result, size_t offset) {
-  const gs_tensor *tensor = q->lab.results.items[result].tensor;
+  const gs_tensor *tensor = q->trials.results.items[result].tensor;
   gs_fact fact = q->results.items[result];
   fact.offset = offset;
   fact.number = gs_element_get(tensor->dtype, tensor->data, offset);
@@ -60,8 +60,8 @@ static const void *origin_of(const gs_cause *cause) {
 }
 
 static gs_status create_cause(const inquiry *q, gs_cause **out_cause) {
-  return (*out_cause = gs_cause_create(&q->lab.debugger->options.limits.walk)) ? GS_OK
-                                                                               : gs_out_of_memory(q->err);
+  return (*out_cause = gs_cause_create(&q->trials.debugger->options.limits.walk)) ? GS_OK
+                                                                                  : gs_out_of_memory(q->err);
 }
 
 // Adds a link for a finite element, and moves on to the NaN that it was computed from.
@@ -83,7 +83,7 @@ static gs_status hand_over(inquiry *q, gs_cause *cause, const char *effect) {
     return gs_fail(q->err, GS_INTERNAL, "'%s' could not be followed", cause->path.items->fact.name);
   if (effect) GS_TRY(gs_cause_remark(cause, effect, false, q->err));
   if (cause->unsure)
-    gs_debugger_report_unchecked(q->lab.debugger, cause->reason, "the origin of a fault in root '%s'",
+    gs_debugger_report_unchecked(q->trials.debugger, cause->reason, "the origin of a fault in root '%s'",
                                  q->search->run->root->name);
   return gs_map_put_id(&q->origins, key, q) ? q->search->take(q->search->context, cause, q->err)
                                             : gs_out_of_memory(q->err);
@@ -132,7 +132,7 @@ static gs_status settle_if_explained(inquiry *q, gs_suspect *suspect) {
 // Gives the first that is left, or NULL.
 static gs_status settle_explained(inquiry *q, gs_suspect_sort sort, gs_suspect **out_open) {
   *out_open = NULL;
-  GS_EACH (suspect, q->lab.suspects[sort].list) {
+  GS_EACH (suspect, q->trials.suspects[sort].list) {
     if (!suspect->is_settled) GS_TRY(settle_if_explained(q, suspect));
     if (!suspect->is_settled && !*out_open) *out_open = suspect;
   }
@@ -146,7 +146,7 @@ static void leave_unchecked(const inquiry *q, gs_suspect_sort sort, gs_suspect *
   gs_error reason;
   gs_error_set(&reason, "it is not known whether those of '%s' %s: %s", suspect->name, questions[sort][1],
                why);
-  gs_debugger_report_unchecked(q->lab.debugger, reason.message, "%s in root '%s'", questions[sort][0],
+  gs_debugger_report_unchecked(q->trials.debugger, reason.message, "%s in root '%s'", questions[sort][0],
                                q->search->run->root->name);
   suspect->is_settled = true;
 }
@@ -154,7 +154,7 @@ static void leave_unchecked(const inquiry *q, gs_suspect_sort sort, gs_suspect *
 // The element that was changed last, in the run as it was; if that went another way, the suspect's first.
 static gs_status find_pivot_in_run(inquiry *q, gs_suspect_sort sort, const struct gs_change *pivot,
                                    gs_fact *out_fact) {
-  gs_tape *tape = q->lab.tape;
+  gs_tape *tape = q->trials.tape;
   const gs_tape_entry *entry;
   *out_fact = pivot->suspect->first;
   GS_TRY(gs_tape_seek(tape, pivot->event, &entry, q->err));
@@ -163,7 +163,7 @@ static gs_status find_pivot_in_run(inquiry *q, gs_suspect_sort sort, const struc
   gs_tensor *output = entry->outputs[pivot->slot];
   size_t offset = pivot->offset;
   if (offset >= output->count) return GS_OK;
-  GS_TRY(gs_next_suspect_element(q->lab.debugger, sort, entry->position.node,
+  GS_TRY(gs_next_suspect_element(q->trials.debugger, sort, entry->position.node,
                                  &(gs_node_report){.inputs = entry->inputs, .outputs = entry->outputs},
                                  pivot->slot, &offset, q->err));
   if (offset == pivot->offset)
@@ -174,7 +174,7 @@ static gs_status find_pivot_in_run(inquiry *q, gs_suspect_sort sort, const struc
 // The first result that differs from the control's, or SIZE_MAX if the results cannot be paired.
 static size_t find_difference(const inquiry *q, gs_suspect_sort sort, const gs_run_results *results,
                               const gs_run_results *control, size_t *out_offset) {
-  const gs_run_results *usual = &q->lab.results;
+  const gs_run_results *usual = &q->trials.results;
   for (size_t i = 0; results->count == usual->count && control->count == usual->count && i < usual->count;
        i++) {
     if (!gs_result_differs(sort, usual->items[i].tensor->dtype, results->items[i].tensor,
@@ -199,7 +199,7 @@ static gs_status report_overflow(inquiry *q, const gs_suspect *suspect, const gs
   }
   gs_tensor *theirs = exact->items[result].tensor;
   size_t worst;
-  if (gs_result_differs(GS_OVERFLOW, q->results.items[result].dtype, q->lab.results.items[result].tensor,
+  if (gs_result_differs(GS_OVERFLOW, q->results.items[result].dtype, q->trials.results.items[result].tensor,
                         theirs, &worst))
     offset = worst;
   gs_fact fact = element_of(q, result, offset);
@@ -208,7 +208,7 @@ static gs_status report_overflow(inquiry *q, const gs_suspect *suspect, const gs
                gs_number_format(GS_FLOAT32, gs_element_get(theirs->dtype, theirs->data, offset)).text);
   gs_cause *cause;
   GS_TRY(create_cause(q, &cause));
-  gs_status status = gs_follow_errors(&q->facts, &q->lab.in_float64, cause, &fact, q->err);
+  gs_status status = gs_follow_errors(&q->facts, &q->trials.in_float64, cause, &fact, q->err);
   if (status == GS_OK && !isfinite(fact.number)) status = gs_tape_follow(&q->facts, cause, &fact, q->err);
   bool is_found = status == GS_OK && !isfinite(fact.number) && origin_of(cause) == suspect->subject;
   if (is_found) status = hand_over(q, cause, effect.message);
@@ -239,7 +239,7 @@ static gs_status try_each(inquiry *q, gs_suspect_sort sort, const gs_run_results
                           gs_outcome *outcome) {
   for (gs_suspect *suspect;; suspect->is_settled = true) {
     GS_TRY(settle_explained(q, sort, &suspect));
-    GS_TRY(gs_find_pivot(&q->lab, sort, control, outcome, q->err));
+    GS_TRY(gs_find_pivot(&q->trials, sort, control, outcome, q->err));
     if (!(suspect = outcome->last.suspect)) return GS_OK;
     if (outcome->has_failed)
       leave_unchecked(q, sort, suspect, outcome->why.message);
@@ -257,36 +257,38 @@ static gs_status examine(inquiry *q, gs_suspect_sort sort, gs_outcome *control, 
   gs_suspect *open;
   GS_TRY(settle_explained(q, sort, &open));
   if (!open) return GS_OK;
-  if (sort == GS_DECIDER) return try_each(q, sort, &q->lab.results, outcome);
-  GS_TRY(gs_run_control(&q->lab, sort, control, q->err));
+  if (sort == GS_DECIDER) return try_each(q, sort, &q->trials.results, outcome);
+  GS_TRY(gs_run_control(&q->trials, sort, control, q->err));
   if (control->has_failed) return leave_unchecked(q, sort, open, control->why.message), GS_OK;
-  if (sort == GS_OVERFLOW && control->results.count == q->lab.results.count &&
-      find_difference(q, sort, &q->lab.results, &control->results, &(size_t){0}) == SIZE_MAX)
+  if (sort == GS_OVERFLOW && control->results.count == q->trials.results.count &&
+      find_difference(q, sort, &q->trials.results, &control->results, &(size_t){0}) == SIZE_MAX)
     return GS_OK;
   size_t origins = q->origins.count;
   GS_TRY(try_each(q, sort, &control->results, outcome));
-  if (sort == GS_OVERFLOW && q->lab.has_unlisted_infinities && q->origins.count == origins)
+  if (sort == GS_OVERFLOW && q->trials.has_unlisted_infinities && q->origins.count == origins)
     leave_unchecked(q, sort, open, "a result is otherwise in float64, and there were too many to try each");
   return GS_OK;
 }
 
 static gs_status inquire(inquiry *q, gs_outcome *control, gs_outcome *outcome) {
-  GS_TRY(gs_laboratory_open(&q->lab, q->search->run, q->err));
-  q->facts.home = q->lab.tape;
-  GS_EACH (result, q->lab.results)
-    if (!gs_vector_push(&q->results, gs_tape_fact(q->lab.tape, result->tensor, result->value, 0)))
+  GS_TRY(gs_experiments_open(&q->trials, q->search->run, q->err));
+  q->facts.home = q->trials.tape;
+  GS_EACH (result, q->trials.results)
+    if (!gs_vector_push(&q->results, gs_tape_fact(q->trials.tape, result->tensor, result->value, 0)))
       return gs_out_of_memory(q->err);
 
   bool any_nonfinite = false;
   for (size_t i = 0, offset; i < q->results.count; i++) {
-    if (q->results.items[i].is_mask || !gs_worst_element(q->lab.results.items[i].tensor, &offset)) continue;
+    if (q->results.items[i].is_mask || !gs_worst_element(q->trials.results.items[i].tensor, &offset))
+      continue;
     any_nonfinite = true;
     GS_TRY(conclude_from(q, element_of(q, i, offset), NULL, NULL));
   }
   for (gs_suspect_sort sort = any_nonfinite ? GS_MAKER : GS_DECIDER; sort < GS_SUSPECT_SORTS; sort++)
     GS_TRY(examine(q, sort, control, outcome));
-  if (q->search->failed_node && !q->origins.count && !q->is_poisoned && q->lab.suspects[GS_MAKER].list.count)
-    leave_unchecked(q, GS_MAKER, q->lab.suspects[GS_MAKER].list.items, "the run failed first");
+  if (q->search->failed_node && !q->origins.count && !q->is_poisoned &&
+      q->trials.suspects[GS_MAKER].list.count)
+    leave_unchecked(q, GS_MAKER, q->trials.suspects[GS_MAKER].list.items, "the run failed first");
   return GS_OK;
 }
 
@@ -301,7 +303,7 @@ gs_status gs_find_faults(gs_debugger *d, const gs_fault_search *search, gs_error
   gs_outcome_free(&control);
   gs_outcome_free(&outcome);
   gs_tape_facts_free(&q.facts);
-  gs_laboratory_close(&q.lab);
+  gs_experiments_close(&q.trials);
   gs_vector_free(&q.results);
   gs_map_free(&q.origins);
   gs_derivation_free(&q.derivation);

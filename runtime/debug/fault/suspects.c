@@ -118,10 +118,10 @@ static bool add_results(gs_run_results *results, gs_ids ids, gs_tensor *const *v
 }
 
 // Every parameter's new value is also an output, so these are all the results that there are.
-gs_status gs_collect_results(const gs_laboratory *lab, const gs_graph *root, gs_tensor *const *values,
+gs_status gs_collect_results(const gs_experiments *trials, const gs_graph *root, gs_tensor *const *values,
                              gs_run_results *results, gs_error *err) {
   return add_results(results, root->blocks.items[0].outputs, values) &&
-                 (!lab->failed_node || add_results(results, lab->failed_node->inputs, values))
+                 (!trials->failed_node || add_results(results, trials->failed_node->inputs, values))
              ? GS_OK
              : gs_out_of_memory(err);
 }
@@ -133,45 +133,46 @@ void gs_run_results_free(gs_run_results *results) {
 
 // ---- The survey
 
-gs_suspect *gs_find_suspect(gs_laboratory *lab, gs_suspect_sort sort, const void *subject) {
-  uintptr_t place = (uintptr_t)gs_map_get_id(&lab->suspects[sort].places, (uintptr_t)subject);
-  return place ? &lab->suspects[sort].list.items[place - 1] : NULL;
+gs_suspect *gs_find_suspect(gs_experiments *trials, gs_suspect_sort sort, const void *subject) {
+  uintptr_t place = (uintptr_t)gs_map_get_id(&trials->suspects[sort].places, (uintptr_t)subject);
+  return place ? &trials->suspects[sort].list.items[place - 1] : NULL;
 }
 
-static gs_status add_suspect(gs_laboratory *lab, gs_suspect_sort sort, gs_suspect suspect, gs_error *err) {
-  return gs_vector_push(&lab->suspects[sort].list, suspect) &&
-                 gs_map_put_id(&lab->suspects[sort].places, (uintptr_t)suspect.subject,
-                               (void *)lab->suspects[sort].list.count)
+static gs_status add_suspect(gs_experiments *trials, gs_suspect_sort sort, gs_suspect suspect,
+                             gs_error *err) {
+  return gs_vector_push(&trials->suspects[sort].list, suspect) &&
+                 gs_map_put_id(&trials->suspects[sort].places, (uintptr_t)suspect.subject,
+                               (void *)trials->suspects[sort].list.count)
              ? GS_OK
              : gs_out_of_memory(err);
 }
 
-static gs_status suspect_node(gs_laboratory *lab, gs_suspect_sort sort, const gs_node *node,
+static gs_status suspect_node(gs_experiments *trials, gs_suspect_sort sort, const gs_node *node,
                               const gs_node_report *report, gs_error *err) {
-  for (size_t slot = 0; slot < node->outputs.count && !gs_find_suspect(lab, sort, node); slot++) {
+  for (size_t slot = 0; slot < node->outputs.count && !gs_find_suspect(trials, sort, node); slot++) {
     gs_tensor *output = report->outputs[slot];
     size_t offset = 0;
     if (!output || !gs_tensor_has_elements(output)) continue;
-    GS_TRY(gs_next_suspect_element(lab->debugger, sort, node, report, slot, &offset, err));
+    GS_TRY(gs_next_suspect_element(trials->debugger, sort, node, report, slot, &offset, err));
     if (offset == output->count) continue;
-    gs_fact first = gs_tape_fact(lab->tape, output, node->outputs.items[slot], offset);
-    GS_TRY(add_suspect(lab, sort,
+    gs_fact first = gs_tape_fact(trials->tape, output, node->outputs.items[slot], offset);
+    GS_TRY(add_suspect(trials, sort,
                        (gs_suspect){node, node->name, first, .is_at_pole = gs_node_is_at_pole(node, report)},
                        err));
   }
   return GS_OK;
 }
 
-static gs_status list_infinities(gs_laboratory *lab, const gs_position *at, const gs_node_report *report,
+static gs_status list_infinities(gs_experiments *trials, const gs_position *at, const gs_node_report *report,
                                  gs_error *err) {
-  gs_suspect *suspect = gs_find_suspect(lab, GS_OVERFLOW, at->node);
-  size_t room = lab->tape->budget_bytes / 16 / sizeof(gs_infinite_element);
+  gs_suspect *suspect = gs_find_suspect(trials, GS_OVERFLOW, at->node);
+  size_t room = trials->tape->budget_bytes / 16 / sizeof(gs_infinite_element);
   for (uint32_t slot = 0; suspect && slot < at->node->outputs.count; slot++) {
     const gs_tensor *output = report->outputs[slot];
-    for (size_t offset = 0; output && gs_tensor_has_elements(output) && !lab->has_unlisted_infinities;
+    for (size_t offset = 0; output && gs_tensor_has_elements(output) && !trials->has_unlisted_infinities;
          offset++) {
-      GS_TRY(gs_next_suspect_element(lab->debugger, GS_OVERFLOW, at->node, report, slot, &offset, err));
-      if (offset == output->count || (lab->has_unlisted_infinities = ++lab->infinities > room)) break;
+      GS_TRY(gs_next_suspect_element(trials->debugger, GS_OVERFLOW, at->node, report, slot, &offset, err));
+      if (offset == output->count || (trials->has_unlisted_infinities = ++trials->infinities > room)) break;
       if (!gs_vector_push(&suspect->infinities,
                           (gs_infinite_element){at->event, offset, slot, (float)number_at(output, offset)}))
         return gs_out_of_memory(err);
@@ -180,72 +181,72 @@ static gs_status list_infinities(gs_laboratory *lab, const gs_position *at, cons
   return GS_OK;
 }
 
-static gs_status suspect_source(gs_laboratory *lab, const gs_graph *root, gs_id id, gs_tensor *tensor,
+static gs_status suspect_source(gs_experiments *trials, const gs_graph *root, gs_id id, gs_tensor *tensor,
                                 gs_error *err) {
   const gs_value *source = &root->values.items[id];
   size_t offset;
-  if (tensor != lab->tape->sources[id] || !gs_tensor_has_elements(tensor) ||
-      gs_find_suspect(lab, GS_MAKER, source) || !gs_source_may_be_faulty(source, tensor, NULL) ||
+  if (tensor != trials->tape->sources[id] || !gs_tensor_has_elements(tensor) ||
+      gs_find_suspect(trials, GS_MAKER, source) || !gs_source_may_be_faulty(source, tensor, NULL) ||
       !gs_worst_element(tensor, &offset))
     return GS_OK;
-  gs_fact first = gs_tape_fact(lab->tape, tensor, id, offset);
-  return add_suspect(lab, GS_MAKER, (gs_suspect){source, source->name, first, .is_settled = false}, err);
+  gs_fact first = gs_tape_fact(trials->tape, tensor, id, offset);
+  return add_suspect(trials, GS_MAKER, (gs_suspect){source, source->name, first, .is_settled = false}, err);
 }
 
 static gs_status survey_source(void *context, const gs_position *at, gs_id value, gs_tensor **tensor,
                                gs_error *err) {
   (void)at, (void)err;
-  ((gs_laboratory *)context)->usual_types[value] = (*tensor)->dtype;
+  ((gs_experiments *)context)->usual_types[value] = (*tensor)->dtype;
   return GS_OK;
 }
 
 static gs_status survey_node(void *context, const gs_position *at, const gs_node_report *report,
                              gs_error *err) {
-  gs_laboratory *lab = context;
+  gs_experiments *trials = context;
   const gs_node *node = at->node;
   bool all_finite = true;
   for (size_t i = 0; i < node->outputs.count; i++) {
     if (!report->outputs[i]) continue;
-    lab->usual_types[node->outputs.items[i]] = report->outputs[i]->dtype;
+    trials->usual_types[node->outputs.items[i]] = report->outputs[i]->dtype;
     all_finite &= gs_tensor_is_finite(report->outputs[i], NULL);
   }
   for (size_t i = 0; i < node->inputs.count; i++) {
     if (!report->inputs[i]) continue;
-    lab->usual_types[node->inputs.items[i]] = report->inputs[i]->dtype;
-    if (!all_finite) GS_TRY(suspect_source(lab, at->root, node->inputs.items[i], report->inputs[i], err));
+    trials->usual_types[node->inputs.items[i]] = report->inputs[i]->dtype;
+    if (!all_finite) GS_TRY(suspect_source(trials, at->root, node->inputs.items[i], report->inputs[i], err));
   }
-  if (gs_node_may_hide_nan(node, report, NULL)) GS_TRY(suspect_node(lab, GS_DECIDER, node, report, err));
+  if (gs_node_may_hide_nan(node, report, NULL)) GS_TRY(suspect_node(trials, GS_DECIDER, node, report, err));
   if (all_finite) return GS_OK;
   bool makes_infinity = gs_node_infinities(node, report, NULL) != GS_INFINITIES_CARRIED;
   if (makes_infinity && gs_node_makes_from_inputs_alone(node)) {
-    GS_TRY(suspect_node(lab, GS_OVERFLOW, node, report, err));
-    GS_TRY(list_infinities(lab, at, report, err));
+    GS_TRY(suspect_node(trials, GS_OVERFLOW, node, report, err));
+    GS_TRY(list_infinities(trials, at, report, err));
   }
   return makes_infinity || gs_node_makes_nan(node, report, NULL)
-             ? suspect_node(lab, GS_MAKER, node, report, err)
+             ? suspect_node(trials, GS_MAKER, node, report, err)
              : GS_OK;
 }
 
 static gs_status survey_end(void *context, const gs_position *at, gs_tensor *const *values, gs_error *err) {
-  gs_laboratory *lab = context;
-  return gs_collect_results(lab, at->root, values, &lab->results, err);
+  gs_experiments *trials = context;
+  return gs_collect_results(trials, at->root, values, &trials->results, err);
 }
 
-gs_status gs_laboratory_open(gs_laboratory *lab, const gs_position *run, gs_error *err) {
-  if (!(lab->usual_types = calloc(run->root->values.count + 1, sizeof *lab->usual_types)))
+gs_status gs_experiments_open(gs_experiments *trials, const gs_position *run, gs_error *err) {
+  if (!(trials->usual_types = calloc(run->root->values.count + 1, sizeof *trials->usual_types)))
     return gs_out_of_memory(err);
-  gs_observer survey = {.source = survey_source, .node = survey_node, .ended = survey_end, .context = lab};
-  return gs_tape_record(lab->debugger, (gs_replay){run->root, run->step, run->run, .observer = &survey},
-                        &lab->tape, err);
+  gs_observer survey = {.source = survey_source, .node = survey_node, .ended = survey_end, .context = trials};
+  return gs_tape_record(trials->debugger, (gs_replay){run->root, run->step, run->run, .observer = &survey},
+                        &trials->tape, err);
 }
 
-void gs_laboratory_close(gs_laboratory *lab) {
-  gs_run_results_free(&lab->results);
+void gs_experiments_close(gs_experiments *trials) {
+  gs_run_results_free(&trials->results);
   for (gs_suspect_sort sort = 0; sort < GS_SUSPECT_SORTS; sort++) {
-    GS_EACH (suspect, lab->suspects[sort].list) gs_vector_free(&suspect->infinities);
-    gs_vector_free(&lab->suspects[sort].list);
-    gs_map_free(&lab->suspects[sort].places);
+    GS_EACH (suspect, trials->suspects[sort].list) gs_vector_free(&suspect->infinities);
+    gs_vector_free(&trials->suspects[sort].list);
+    gs_map_free(&trials->suspects[sort].places);
   }
-  free(lab->usual_types);
-  free(lab->is_widened);
+  free(trials->usual_types);
+  free(trials->is_widened);
 }

@@ -13,10 +13,10 @@ gs_status gs_next_suspect_element(gs_debugger *debugger, gs_suspect_sort sort, c
 bool gs_node_is_at_pole(const gs_node *node, const gs_node_report *report);
 
 // NULL if it is none.
-gs_suspect *gs_find_suspect(gs_laboratory *lab, gs_suspect_sort sort, const void *subject);
+gs_suspect *gs_find_suspect(gs_experiments *trials, gs_suspect_sort sort, const void *subject);
 
 // Adds the run's outputs, and the inputs of the node at which it failed.
-gs_status gs_collect_results(const gs_laboratory *lab, const gs_graph *root, gs_tensor *const *values,
+gs_status gs_collect_results(const gs_experiments *trials, const gs_graph *root, gs_tensor *const *values,
                              gs_run_results *results, gs_error *err);
 void gs_run_results_free(gs_run_results *results);
 

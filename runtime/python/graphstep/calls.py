@@ -207,7 +207,7 @@ class Calls:
             )
         for name, tensor in _named_arguments(names, args, kwargs):
             storage = storage_of(tensor)
-            tag = observer.ledger.tag_of(tensor)
+            tag = observer.recorder.tag_of(tensor)
             is_known = observer.first_tag <= tag < BLANK
             if (
                 storage is None

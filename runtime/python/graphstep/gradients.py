@@ -13,9 +13,9 @@ from torch import Tensor
 from . import _native, source
 from ._native import storage_of
 from .graph import Node, Root, Variable
-from .ledger import SHARED, Tensors, unobserved, version_of
 from .modules import Modules
 from .observer import Observer
+from .recorder import SHARED, Tensors, unobserved, version_of
 
 _WANTS_GRADIENTS = _native.WANTS_TENSORS | _native.WANTS_STOPS
 
@@ -24,9 +24,9 @@ class Gradients:
     def __init__(
         self, observer: Observer, modules: Modules, has_ranks: bool, give_up: Callable[[BaseException], None]
     ) -> None:
-        self._observer, self._ledger, self._modules, self._give_up = (
+        self._observer, self._recorder, self._modules, self._give_up = (
             observer,
-            observer.ledger,
+            observer.recorder,
             modules,
             give_up,
         )
@@ -50,7 +50,11 @@ class Gradients:
 
     def _unscaled(self, gradient: Tensor) -> Tensor:
         """So that a threshold means the same whatever the scale."""
-        if not self.scaler or not self._ledger.wants & _native.WANTS_TENSORS or storage_of(gradient) is None:
+        if (
+            not self.scaler
+            or not self._recorder.wants & _native.WANTS_TENSORS
+            or storage_of(gradient) is None
+        ):
             return gradient
         with unobserved():
             unscaled: Tensor = gradient.float() / self.scaler._scale.to(gradient.device, non_blocking=True)
@@ -59,7 +63,7 @@ class Gradients:
     # ---- Before a pass
 
     def begin(self, losses: list[Tensor], frame: FrameType) -> None:
-        observer, ledger = self._observer, self._ledger
+        observer, recorder = self._observer, self._recorder
         root = observer.current().root
         if observer.by_module:
             for leaf in _leaves(losses) if root.family is observer.script else ():
@@ -74,11 +78,11 @@ class Gradients:
                 tag = self._modules.record_loss(node, loss, flags)
             else:
                 operands: Tensors = [None if storage is None else loss]
-                tag = ledger.mark(node, root.run, [ledger.tag_of(loss)], operands, loss, flags)
+                tag = recorder.mark(node, root.run, [recorder.tag_of(loss)], operands, loss, flags)
             if self.scaler:
                 self.held_losses.append(tag)
-        ledger.flush()
-        if not observer.by_module and ledger.wants & _WANTS_GRADIENTS:
+        recorder.flush()
+        if not observer.by_module and recorder.wants & _WANTS_GRADIENTS:
             self._name_gradients(losses)
 
     def _name_gradients(self, losses: list[Tensor]) -> None:
@@ -99,8 +103,8 @@ class Gradients:
                 forward.gradient = scope.add(
                     scope.root.claim(f"{forward.name}.grad"), forward.op, forward.lines
                 )
-            tags = [self._ledger.tag_of(gradient)]
-            self._ledger.mark(forward.gradient, run, tags, [gradient], self._unscaled(gradient))
+            tags = [self._recorder.tag_of(gradient)]
+            self._recorder.mark(forward.gradient, run, tags, [gradient], self._unscaled(gradient))
         except BaseException as error:
             self._give_up(error)
 
@@ -132,7 +136,9 @@ class Gradients:
     def _provenance(self, variable: Variable, gradient: Tensor) -> tuple[list[int], Tensors]:
         uses = self._modules.uses.pop(variable, None)
         if variable in self._local or not self._observer.by_module:
-            tag = variable.gradient_tag | SHARED if variable in self._local else self._ledger.tag_of(gradient)
+            tag = (
+                variable.gradient_tag | SHARED if variable in self._local else self._recorder.tag_of(gradient)
+            )
             return [tag], [None if storage_of(gradient) is None else gradient]
         tags = [tag for use in uses or () for tag in (use.gradient_tag, *use.operand_tags)]
         return [*tags, variable.gradient_tag if variable in self.unsettled else 0], []
@@ -147,7 +153,9 @@ class Gradients:
             node = variable.gradient_node = scope.add(
                 scope.name(f"{variable.key}.grad"), "AccumulateGrad", variable.lines, outputs=name
             )
-        variable.gradient_tag = self._ledger.mark(node, node.scope.root.run, tags, operands, gradient, flags)
+        variable.gradient_tag = self._recorder.mark(
+            node, node.scope.root.run, tags, operands, gradient, flags
+        )
 
     def end(self) -> None:
         observer, flags = self._observer, _native.IS_UNWATCHED | self._judgement
@@ -164,18 +172,18 @@ class Gradients:
                 self.unsettled[variable] = None
         observer.current().root.family.backward_step = observer.step
         self._local.clear()
-        self._ledger.flush()
+        self._recorder.flush()
 
     def settle(self, variables: Iterable[Variable]) -> None:
         """These gradients are summed and unscaled, and have yet to be clipped."""
         settled = [each for each in variables if each in self.unsettled]
         for variable in settled:
             del self.unsettled[variable]
-            parameter = variable.tensor() if self._ledger.wants & _WANTS_GRADIENTS else None
+            parameter = variable.tensor() if self._recorder.wants & _WANTS_GRADIENTS else None
             if parameter is not None and parameter.grad is not None:
                 self._record(variable, parameter.grad, [variable.gradient_tag], [], 0)
         if settled:
-            self._ledger.flush()
+            self._recorder.flush()
 
 
 def _nodes(losses: list[Tensor]) -> set[Any]:

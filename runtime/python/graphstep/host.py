@@ -11,8 +11,8 @@ from torch import Tensor
 
 from ._native import storage_of
 from .graph import Root
-from .ledger import SHARED, unobserved
 from .observer import Observer
+from .recorder import SHARED, unobserved
 
 Place = tuple[str, str, str, tuple[int, ...], tuple[int, ...], int]
 
@@ -51,7 +51,7 @@ class Host:
         tensor = whole.as_strided(
             shape, strides, (address - storage.data_ptr()) // whole.itemsize if address else 0
         )
-        if value.tag and self.observer.ledger.tag_of(tensor) | SHARED != value.tag | SHARED:
+        if value.tag and self.observer.recorder.tag_of(tensor) | SHARED != value.tag | SHARED:
             raise LookupError(f"'{name}' has since been overwritten in place")
         return tensor
 

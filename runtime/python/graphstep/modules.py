@@ -15,8 +15,8 @@ from torch.nn import Module
 from . import _native, source
 from ._native import storage_of
 from .graph import Node, Scope, Variable
-from .ledger import Tensors, version_of
 from .observer import Observer
+from .recorder import Tensors, version_of
 
 MOST_OUTPUTS = 16  # of one call
 MOST_RECENT = 8
@@ -67,7 +67,7 @@ def tensors_in(thing: object) -> list[Tensor]:
 
 class Modules:
     def __init__(self, observer: Observer, give_up: Callable[[BaseException], None]) -> None:
-        self._observer, self._ledger, self._give_up = observer, observer.ledger, give_up
+        self._observer, self._recorder, self._give_up = observer, observer.recorder, give_up
         self._visits = [Visit(None, "Script", [], [], [])]
         self.uses: dict[Variable, list[Link]] = {}  # since the last backward pass
         self.unscaled: Callable[[Tensor], Tensor] = lambda gradient: gradient
@@ -77,12 +77,12 @@ class Modules:
 
     def _link_of(self, tensor: Tensor) -> Link | None:
         """None if it has been made, or changed, since a node was last seen to."""
-        storage, ledger = storage_of(tensor), self._ledger
-        tag = ledger.tag_of(tensor)
+        storage, recorder = storage_of(tensor), self._recorder
+        tag = recorder.tag_of(tensor)
         link: Link | None = getattr(storage, "_graphstep_link", None)
         if link and link.tag == tag:
             return link if link.version == version_of(tensor) else None
-        tag = tag or ledger.input_tag(tensor, storage, self._observer.run_serial)
+        tag = tag or recorder.input_tag(tensor, storage, self._observer.run_serial)
         return Link(tag) if tag or storage is None else None
 
     def _node(self, scope: Scope, op: str, frame: FrameType, leaf: str | None = None) -> Node:
@@ -98,12 +98,12 @@ class Modules:
         self, node: Node, sources: list[Link], operands: Tensors, tensor: Tensor, flags: int = 0
     ) -> Link:
         run, tags = node.scope.root.run, [each.tag for each in sources]
-        link = Link(self._ledger.next_tag, node, run, tags)
+        link = Link(self._recorder.next_tag, node, run, tags)
         for each in sources:
             each.consumers.append(link)
             del each.consumers[:-MOST_RECENT]  # a tensor that lasts would keep those of every step
         storage = storage_of(tensor)
-        self._ledger.after(node, run, tags, operands, [tensor], flags)
+        self._recorder.after(node, run, tags, operands, [tensor], flags)
         if storage is not None:
             link.version = version_of(tensor)
             storage._graphstep_link = link
@@ -130,10 +130,10 @@ class Modules:
         operands: Tensors = [each if link.tag else None for each, link in zip(arguments, links, strict=True)]
         visit = Visit(scope, type(module).__name__, links, operands, links[-MOST_RECENT:])
         self._visits.append(visit)
-        if not module._modules and self._ledger.wants & _native.WANTS_STOPS:
+        if not module._modules and self._recorder.wants & _native.WANTS_STOPS:
             visit.node = self._node(scope, visit.op, frame)
             tags = [each.tag for each in links] + [tag for _, _, tag in self._variables_of(module, visit)]
-            self._ledger.before(visit.node, scope.root.run, tags, operands)
+            self._recorder.before(visit.node, scope.root.run, tags, operands)
         return visit
 
     def _variables_of(self, module: Module, visit: Visit) -> list[tuple[Variable, Tensor, int]]:
@@ -185,7 +185,9 @@ class Modules:
                 node = self._node(visit.scope, visit.op, frame, variable.key)
                 tags = [each.tag for each in visit.arguments] + [tag]
                 variable.version = version_of(tensor)
-                variable.tag = self._ledger.after(node, visit.scope.root.run, tags, visit.operands, [tensor])
+                variable.tag = self._recorder.after(
+                    node, visit.scope.root.run, tags, visit.operands, [tensor]
+                )
 
     def record_loss(self, node: Node, loss: Tensor, flags: int) -> int:
         link = self._link_of(loss)
@@ -209,7 +211,7 @@ class Modules:
             tags = [each.gradient_tag for each in consumers] + [
                 tag for each in consumers for tag in each.operand_tags
             ]
-            link.gradient_tag = self._ledger.mark(
+            link.gradient_tag = self._recorder.mark(
                 forward.gradient, link.run, tags, [], self.unscaled(gradient)
             )
         except BaseException as error:

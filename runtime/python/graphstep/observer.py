@@ -13,7 +13,7 @@ import torch
 from . import _native, source
 from ._native import storage_of
 from .graph import Family, Node, Root, Scope, Variable, path_of
-from .ledger import Ledger, version_of
+from .recorder import Recorder, version_of
 
 # A script that makes modules as it goes would otherwise make roots without end.
 MOST_FAMILIES = 256
@@ -28,7 +28,7 @@ Made = tuple[Node, int]  # and its run
 class Observer:
     def __init__(self, job: _native.Job, script_name: str, by_module: bool) -> None:
         self.job = job
-        self.ledger = Ledger(job)
+        self.recorder = Recorder(job)
         self.by_module = by_module
         self.is_active = False  # something is asked of the job
         self.has_ended = False
@@ -57,9 +57,9 @@ class Observer:
 
     def follow_wants(self) -> None:
         """Called between runs, the only place where observing can begin or end."""
-        wanted = bool(self.ledger.wants)
+        wanted = bool(self.recorder.wants)
         if wanted != self.is_active:
-            self.ledger.forget()
+            self.recorder.forget()
             self.is_active = self.on_activity(wanted)
 
     # ---- Families
@@ -131,7 +131,7 @@ class Observer:
         if len(self._variables) > GENERATION:
             self._variables = {key: each for key, each in self._variables.items() if id(each.tensor()) == key}
         self._variables[id(tensor)] = variable
-        self.ledger.note_variable(
+        self.recorder.note_variable(
             root if root.family is variable.family else self.root_of(variable.family), variable, tensor
         )
         for listener in self.on_parameter if not variable.is_buffer else ():
@@ -139,13 +139,13 @@ class Observer:
 
     def refresh(self, variables: list[Variable]) -> None:
         """Looks again at those that have changed unobserved."""
-        ledger = self.ledger
+        recorder = self.recorder
         for variable in variables:
             tensor = variable.tensor()
             if tensor is None or isinstance(tensor, _LAZY):
                 continue
-            tag = ledger.tag_of(tensor) or (variable.tag if storage_of(tensor) is None else 0)
-            is_known = tag and self._variables.get(id(tensor)) is variable and variable.tag > ledger.floor
+            tag = recorder.tag_of(tensor) or (variable.tag if storage_of(tensor) is None else 0)
+            is_known = tag and self._variables.get(id(tensor)) is variable and variable.tag > recorder.floor
             if not is_known or (tag == variable.tag and version_of(tensor) != variable.version):
                 self.note(variable, tensor)
             elif tag != variable.tag:  # an operator has been seen to write it
@@ -164,8 +164,8 @@ class Observer:
         self.run_serial = self.serial = self.serial + 1
         self.scope, self.has_backward = root.top, False
         family.last_called = self.step
-        self.ledger.flush()
-        self.ledger.wants = self.job.begin_run(root.handle, root.run)
+        self.recorder.flush()
+        self.recorder.wants = self.job.begin_run(root.handle, root.run)
         self.follow_wants()
         if self.is_active:
             for listener in self.on_run:
@@ -181,11 +181,11 @@ class Observer:
         return self.scope
 
     def end_step(self) -> None:
-        self.ledger.flush()
+        self.recorder.flush()
         self.step += 1
         self.serial += 1
-        self.first_tag = self.ledger.next_tag
-        self.ledger.wants = self.job.set_step(self.step)
+        self.first_tag = self.recorder.next_tag
+        self.recorder.wants = self.job.set_step(self.step)
         self.end_script_run()
         self.follow_wants()
 
@@ -198,7 +198,7 @@ class Observer:
         name = root.input_name(wanted)
         for listener in self.on_input:
             listener(root, name, tensor)
-        return self.ledger.note_input(root, name, tensor, storage, self.run_serial)
+        return self.recorder.note_input(root, name, tensor, storage, self.run_serial)
 
     # ---- From a backward node to its forward one
 

@@ -14,8 +14,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from . import source
 from ._native import BACKWARD, BLANK, FORWARD, OPTIMIZER, WANTS_STOPS, gather, label, storage_of
 from .graph import Node, Scope, Site
-from .ledger import SHARED, Tensors
 from .observer import Observer
+from .recorder import SHARED, Tensors
 from .schemas import Plan, Sort, plan_for
 
 _autograd_node = torch._C._current_autograd_node
@@ -35,7 +35,7 @@ class Operators(TorchDispatchMode):
         before_write: Callable[[Tensor], None],
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._observer, self._ledger = observer, observer.ledger
+        self._observer, self._recorder = observer, observer.recorder
         self._give_up, self._before_write = give_up, before_write
         self._plans: dict[int, Plan] = {}
         self._functions: list[object] = []
@@ -68,7 +68,7 @@ class Operators(TorchDispatchMode):
                 results = (
                     [out[i] for i in plan.fresh] if plan.returns_several else [written[0] if written else out]
                 )
-                self._ledger.after(node, run, tags, operands, results, flags)
+                self._recorder.after(node, run, tags, operands, results, flags)
             else:
                 self._finish_any(plan, call, out, sys._getframe())
         except BaseException as error:
@@ -149,8 +149,8 @@ class Operators(TorchDispatchMode):
         unread: Sequence[Any] = (),
         fresh: int | None = None,
     ) -> Call | None:
-        observer, ledger = self._observer, self._ledger
-        tags, operands, flags, is_any_known = gather(arguments, ledger.floor)
+        observer, recorder = self._observer, self._recorder
+        tags, operands, flags, is_any_known = gather(arguments, recorder.floor)
         autograd_node = _autograd_node()
         if autograd_node is not None and not observer.depth:
             scope, run = self._backward_scope(autograd_node)
@@ -172,14 +172,14 @@ class Operators(TorchDispatchMode):
             self._remember(node, run)
         if 0 in tags:
             self._meet(node, site, tags, operands, frame)
-        if ledger.wants & WANTS_STOPS:
-            ledger.before(node, run, tags, operands)
+        if recorder.wants & WANTS_STOPS:
+            recorder.before(node, run, tags, operands)
         return node, run, tags, operands, written, flags
 
     def _is_of_interest(self, operands: Tensors, unread: Sequence[Any]) -> bool:
         """Between modules, preparing data and making weights are left alone."""
         scope = self._observer.scope
-        if (scope and not scope.is_open) or (unread and gather(unread, self._ledger.floor)[3]):
+        if (scope and not scope.is_open) or (unread and gather(unread, self._recorder.floor)[3]):
             return True
         return _sequence_number() != self._sequence and any(
             each is not None and each.requires_grad for each in operands
@@ -193,7 +193,7 @@ class Operators(TorchDispatchMode):
             if tags[index] or operand is None:
                 continue
             storage, base = storage_of(operand), operand if operand._base is None else operand._base
-            tag = self._ledger.tag_of(operand) or self._ledger.input_tag(
+            tag = self._recorder.tag_of(operand) or self._recorder.input_tag(
                 operand, storage, observer.run_serial if is_forward else None
             )
             if (
@@ -235,7 +235,7 @@ class Operators(TorchDispatchMode):
         ]
 
     def _share(self, arguments: Sequence[Any]) -> None:
-        tags, operands, _, _ = gather(arguments, self._ledger.floor)
+        tags, operands, _, _ = gather(arguments, self._recorder.floor)
         for tag, operand in zip(tags, operands, strict=True):
             label([operand], (tag or BLANK) | SHARED, 0)
 
@@ -266,7 +266,7 @@ class Operators(TorchDispatchMode):
     def _finish(self, call: Call | None, fresh: list[Any]) -> None:
         if call:
             node, run, tags, operands, written, flags = call
-            self._ledger.after(node, run, tags, operands, [*fresh, *written], flags)
+            self._recorder.after(node, run, tags, operands, [*fresh, *written], flags)
 
 
 def _members(arguments: Any, index: int) -> list[Any]:

@@ -15,8 +15,8 @@ from torch.utils._pytree import tree_map
 
 from . import _native
 from .graph import Root
-from .ledger import unobserved
 from .observer import Observer
+from .recorder import unobserved
 
 
 def _copied(thing: Any) -> Any:

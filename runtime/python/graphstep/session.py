@@ -19,10 +19,10 @@ from ._native import Halted
 from .calls import Calls, unwrapped
 from .gradients import Gradients
 from .host import Host
-from .ledger import DTYPES
 from .modules import Modules
 from .observer import Observer
 from .operators import Operators
+from .recorder import DTYPES
 from .saving import Saver
 from .training import Training
 
@@ -149,7 +149,7 @@ class Session:
             if self._server:
                 self._attach(self._server)
             self._hook()
-            self._observer.ledger.wants = self._job.poll()
+            self._observer.recorder.wants = self._job.poll()
             self._observer.follow_wants()
         except BaseException as error:
             self.close(error)
@@ -178,7 +178,7 @@ class Session:
         except (RuntimeError, ValueError) as error:
             _native.note("warning", f"{error}; the job goes on without it, and reports here")
             return
-        self._observer.ledger.has_readers = True
+        self._observer.recorder.has_readers = True
         if member:
             for name in "init_process_group", "new_group":
                 self._patch(
@@ -191,7 +191,7 @@ class Session:
                     f"collectives time out after {ranks.TIMEOUT.days} days, so that a rank can stay stopped",
                 )
             collectives = ranks.Collectives(self._job)
-            self._observer.ledger.before_stop = collectives.report
+            self._observer.recorder.before_stop = collectives.report
             self._hooks.callback(collectives.close)
 
     def _patch(self, wrap: Callable[[Any], Any], name: str, *owners: object) -> None:
@@ -270,7 +270,7 @@ class Session:
         try:
             if self._observer.is_active and error is None:
                 self._gradients.settle(list(self._gradients.unsettled) if not self._gradients.scaler else ())
-                self._observer.ledger.flush()
+                self._observer.recorder.flush()
         except Halted:
             pass  # it is ending anyway
         finally:

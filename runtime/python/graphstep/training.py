@@ -19,8 +19,8 @@ from . import _native, source
 from ._native import storage_of
 from .gradients import Gradients
 from .graph import Scope, Variable
-from .ledger import Tensors, unobserved, version_of
 from .observer import Observer
+from .recorder import Tensors, unobserved, version_of
 
 Function = Callable[..., Any]
 
@@ -33,9 +33,9 @@ class Training:
     def __init__(
         self, observer: Observer, gradients: Gradients, give_up: Callable[[BaseException], None]
     ) -> None:
-        self._observer, self._ledger, self._gradients, self._give_up = (
+        self._observer, self._recorder, self._gradients, self._give_up = (
             observer,
-            observer.ledger,
+            observer.recorder,
             gradients,
             give_up,
         )
@@ -189,12 +189,12 @@ class Training:
             gradients.scaler, gradients.held_losses, self._is_skipped = None, [], False
             with self._guarded():
                 if not was_skipped:
-                    self._ledger.judge(tags)
+                    self._recorder.judge(tags)
                 elif self._observer.is_active and scaler.get_scale() < 1:
                     variables = (
                         each for family in self._observer.families for each in family.variables.values()
                     )
-                    self._ledger.judge(tags + [variable.gradient_tag for variable in variables])
+                    self._recorder.judge(tags + [variable.gradient_tag for variable in variables])
 
         return update
 
@@ -244,7 +244,7 @@ class Training:
             is_skipped = found_infinity is not None and bool(found_infinity)
         self._is_skipped |= is_skipped
         if self._gradients.scaler and not is_skipped:
-            self._ledger.judge(
+            self._recorder.judge(
                 [
                     variable.gradient_tag
                     for variable in variables
@@ -269,18 +269,18 @@ class Training:
                 for variable in variables if not is_skipped else ():
                     variable.has_optimizer = True
                     self._record_update(variable, type(optimizer).__name__)
-                self._ledger.flush()
+                self._recorder.flush()
             self._take_turn(optimizer)
 
     def _keep_previous(self, variable: Variable, parameter: Tensor) -> None:
-        if not self._ledger.wants & _native.WANTS_CHANGE or storage_of(parameter) is None:
+        if not self._recorder.wants & _native.WANTS_CHANGE or storage_of(parameter) is None:
             variable.previous = None
         elif variable.previous is None or variable.updated_step == self._observer.step:
             with unobserved():
                 variable.previous = parameter.detach().clone()
 
     def _record_update(self, variable: Variable, op: str) -> None:
-        observer, ledger = self._observer, self._ledger
+        observer, recorder = self._observer, self._recorder
         parameter = variable.tensor()
         if parameter is None or variable.home is None or not parameter.requires_grad:
             return
@@ -293,13 +293,13 @@ class Training:
                 source.lines_from(sys._getframe()),
                 is_temporary=True,
             )
-        tag = ledger.tag_of(parameter) or variable.tag
+        tag = recorder.tag_of(parameter) or variable.tag
         gradient_tag = (
             variable.gradient_tag if observer.by_module and variable.gradient_step == observer.step else 0
         )
         operands: Tensors = [None, variable.previous]
         variable.version, variable.updated_step = version_of(parameter), observer.step
-        variable.tag = ledger.after(
+        variable.tag = recorder.after(
             node, node.scope.root.run, [gradient_tag, tag], operands, [parameter], _native.IS_UPDATE
         )
         self._keep_previous(variable, parameter)
@@ -352,7 +352,7 @@ class Training:
         observer = self._observer
         if observer.is_active:
             self._gradients.settle(list(self._gradients.unsettled) if not self._gradients.scaler else ())
-            for family in observer.families if self._ledger.wants & _native.WANTS_CHANGE else ():
+            for family in observer.families if self._recorder.wants & _native.WANTS_CHANGE else ():
                 for variable in (
                     list(family.variables.values()) if family.backward_step == observer.step else ()
                 ):

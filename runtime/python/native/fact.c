@@ -1,12 +1,12 @@
 #include "python/native/fact.h"
 
-gs_record *gs_fact_retain(gs_record *fact) {
+gs_tensor_record *gs_fact_retain(gs_tensor_record *fact) {
   if (fact) fact->references++;
   return fact;
 }
 
 // Chains are bounded in blame.c, and with them this recursion.
-void gs_fact_release(gs_facts *facts, gs_record *fact) {
+void gs_fact_release(gs_facts *facts, gs_tensor_record *fact) {
   if (!fact || --fact->references) return;
   if (gs_facts_find(facts, fact->tag) == fact) gs_map_remove_id(&facts->by_tag, fact->tag);
   gs_trouble *trouble = fact->trouble;
@@ -21,22 +21,22 @@ void gs_fact_release(gs_facts *facts, gs_record *fact) {
   free(fact);
 }
 
-void gs_fact_replace(gs_facts *facts, gs_record **place, gs_record *fact) {
-  gs_record *old = *place;
+void gs_fact_replace(gs_facts *facts, gs_tensor_record **place, gs_tensor_record *fact) {
+  gs_tensor_record *old = *place;
   *place = gs_fact_retain(fact);
   gs_fact_release(facts, old);
 }
 
-gs_record *gs_facts_add(gs_facts *facts, const gs_record *model) {
-  if (!facts->ring && !(facts->ring = calloc(GS_RING_FACTS, sizeof(gs_record *)))) return NULL;
-  gs_record *fact = malloc(sizeof *fact);
+gs_tensor_record *gs_facts_add(gs_facts *facts, const gs_tensor_record *model) {
+  if (!facts->ring && !(facts->ring = calloc(GS_RING_FACTS, sizeof(gs_tensor_record *)))) return NULL;
+  gs_tensor_record *fact = malloc(sizeof *fact);
   if (!fact || (model->tag && !gs_map_put_id(&facts->by_tag, model->tag, fact))) return free(fact), NULL;
   *fact = *model;
   gs_fact_replace(facts, &facts->ring[facts->added++ % GS_RING_FACTS], fact);
   return fact;
 }
 
-gs_record *gs_facts_find(const gs_facts *facts, gs_tag tag) {
+gs_tensor_record *gs_facts_find(const gs_facts *facts, gs_tag tag) {
   return gs_map_get_id(&facts->by_tag, tag & ~(gs_tag)1);
 }
 

@@ -54,7 +54,7 @@ static bool read_integers(PyObject *tuple, size_t count, int64_t *out) {
 }
 
 static bool read_form(PyObject *dtype, PyObject *shape, PyObject *strides, PyObject *address,
-                      gs_specimen *out) {
+                      gs_host_tensor *out) {
   PyObject *number = PyDict_GetItem(dtype_numbers, dtype);
   Py_ssize_t rank = PyTuple_Size(shape);
   if (!number || rank < 0 || rank > GS_MAX_RANK) return rank >= 0;
@@ -66,7 +66,7 @@ static bool read_form(PyObject *dtype, PyObject *shape, PyObject *strides, PyObj
 }
 
 // The numbers are as reduce.py lists them.
-static bool read_reduction(PyObject *numbers, gs_specimen *out) {
+static bool read_reduction(PyObject *numbers, gs_host_tensor *out) {
   enum { FIXED = 10 };
   double x[FIXED + 3 * GS_MAX_RANGES] = {0};
   size_t count = GS_MIN((size_t)PyList_Size(numbers), GS_COUNT(x));
@@ -83,7 +83,7 @@ static bool read_reduction(PyObject *numbers, gs_specimen *out) {
   return !PyErr_Occurred();
 }
 
-bool gs_describe(PyObject *tensor, gs_specimen *out) {
+bool gs_describe(PyObject *tensor, gs_host_tensor *out) {
   out->dtype = GS_UNTYPED;
   out->shape.rank = out->layout.address = 0;
   out->is_reduced = false;
@@ -106,7 +106,7 @@ bool gs_describe(PyObject *tensor, gs_specimen *out) {
   return is_read;
 }
 
-bool gs_describe_item(void *list, size_t index, gs_specimen *out) {
+bool gs_describe_item(void *list, size_t index, gs_host_tensor *out) {
   PyGILState_STATE state = PyGILState_Ensure();
   bool is_read = !PyErr_Occurred() && (Py_ssize_t)index < PyList_Size(list) &&
                  gs_describe(PyList_GetItem(list, (Py_ssize_t)index), out);
@@ -123,7 +123,7 @@ static PyObject *tuple_of(const int64_t *items, size_t count) {
   return tuple;
 }
 
-static PyObject *place_of(const gs_whereabouts *where) {
+static PyObject *place_of(const gs_host_location *where) {
   return Py_BuildValue("(sssNNK)", where->root, where->name, gs_dtype_name(where->dtype),
                        tuple_of(where->shape->dims, where->shape->rank),
                        tuple_of(where->layout->strides, where->shape->rank),
@@ -152,10 +152,10 @@ static void release_object(void *object) {
   PyGILState_Release(state);
 }
 
-static gs_status read_tensor(void *callbacks, const gs_whereabouts *where, bool may_lend,
+static gs_status read_tensor(void *callbacks, const gs_host_location *where, bool may_lend,
                              gs_tensor **out_tensor, gs_error *err) {
   PyGILState_STATE state = PyGILState_Ensure();
-  gs_specimen dense;
+  gs_host_tensor dense;
   PyObject *tensor =
       PyErr_Occurred() ? NULL : PyObject_CallMethod(callbacks, "read", "Ni", place_of(where), may_lend);
   gs_status status = tensor && gs_describe(tensor, &dense)
@@ -167,7 +167,7 @@ static gs_status read_tensor(void *callbacks, const gs_whereabouts *where, bool 
   return status;
 }
 
-static gs_status write_tensor(void *callbacks, const gs_whereabouts *where, const gs_tensor *content,
+static gs_status write_tensor(void *callbacks, const gs_host_location *where, const gs_tensor *content,
                               gs_error *err) {
   PyGILState_STATE state = PyGILState_Ensure();
   PyObject *done =

@@ -1,4 +1,4 @@
-// Python's side of a job: tensors as specimens, and the calls back into the interpreter.
+// Python's side of a job: tensors as host tensors, and the calls back into the interpreter.
 #ifndef GS_PYTHON_HOST_H
 #define GS_PYTHON_HOST_H
 
@@ -16,14 +16,14 @@ bool gs_host_start_printing(void);
 bool gs_host_start(PyObject *dtypes);
 
 // Of a tensor on the CPU; of (dtype, shape, strides, address, numbers) for one that was reduced; or of None.
-bool gs_describe(PyObject *tensor, gs_specimen *out_specimen);
+bool gs_describe(PyObject *tensor, gs_host_tensor *out_host_tensor);
 
 // The rest takes the GIL when it needs it. An exception in the thread that called the job stays set.
 
 // `callbacks` is borrowed, and has the methods of Host in _native.pyi.
 gs_host gs_python_host(PyObject *callbacks);
 
-// For a gs_operation whose context is a list of tensors.
-bool gs_describe_item(void *list, size_t index, gs_specimen *out_specimen);
+// For a gs_traced_call whose context is a list of tensors.
+bool gs_describe_item(void *list, size_t index, gs_host_tensor *out_host_tensor);
 
 #endif

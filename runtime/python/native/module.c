@@ -10,7 +10,7 @@
 
 typedef struct job_object {
   PyObject base;
-  gs_job *job;
+  gs_tracer *job;
   PyObject *callbacks;
   pid_t process;
 } job_object;
@@ -35,7 +35,7 @@ static bool succeeded(gs_status status, const gs_error *err) {
 }
 
 static PyObject *wants(const job_object *self, gs_status status, const gs_error *err) {
-  return succeeded(status, err) ? PyLong_FromLong(gs_job_wants(self->job)) : NULL;
+  return succeeded(status, err) ? PyLong_FromLong(gs_tracer_wants(self->job)) : NULL;
 }
 
 static int as_pointer(PyObject *number, void *out) {
@@ -59,23 +59,23 @@ static PyObject *job_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
   if (!self) return NULL;
   self->callbacks = Py_NewRef(callbacks);
   self->process = getpid();
-  gs_job_options options = {.debugging = {.on_hit = (gs_on_hit)on_hit,
-                                          .stop_at_start = waits,
-                                          .explain_hits = why,
-                                          .stop_timeout_ns = (int64_t)(timeout_s * GS_NS_PER_S)},
-                            .format = {.json = json, .why = why},
-                            .host = gs_python_host(callbacks),
-                            .has_rank = rank >= 0,
-                            .rank = (uint32_t)rank};
+  gs_tracer_options options = {.debugging = {.on_hit = (gs_on_hit)on_hit,
+                                             .stop_at_start = waits,
+                                             .explain_hits = why,
+                                             .stop_timeout_ns = (int64_t)(timeout_s * GS_NS_PER_S)},
+                               .format = {.json = json, .why = why},
+                               .host = gs_python_host(callbacks),
+                               .has_rank = rank >= 0,
+                               .rank = (uint32_t)rank};
   gs_error err;
-  if (!succeeded(gs_job_create(&options, &self->job, &err), &err)) Py_CLEAR(self);
+  if (!succeeded(gs_tracer_create(&options, &self->job, &err), &err)) Py_CLEAR(self);
   return (PyObject *)self;
 }
 
 static void job_dealloc(job_object *self) {
   PyTypeObject *type = Py_TYPE(&self->base);
   if (self->process == getpid())
-    WITHOUT_GIL(gs_job_destroy(self->job));  // a forked child may have it half changed
+    WITHOUT_GIL(gs_tracer_destroy(self->job));  // a forked child may have it half changed
   Py_DECREF(self->callbacks);
   PyObject_Free(self);
   Py_DECREF(type);
@@ -86,7 +86,7 @@ static PyObject *job_watch(job_object *self, PyObject *args) {
   gs_error err;
   gs_status status;
   if (!PyArg_ParseTuple(args, "s", &text)) return NULL;
-  WITHOUT_GIL(status = gs_job_watch(self->job, text, &err));
+  WITHOUT_GIL(status = gs_tracer_watch(self->job, text, &err));
   return wants(self, status, &err);
 }
 
@@ -98,15 +98,15 @@ static PyObject *job_attach(job_object *self, PyObject *args) {
   if (!PyArg_ParseTuple(args, "ssszII", &options.server, &options.name, &note, &options.job, &options.rank,
                         &options.ranks))
     return NULL;
-  WITHOUT_GIL(status = gs_job_attach(self->job, options, &err));
+  WITHOUT_GIL(status = gs_tracer_attach(self->job, options, &err));
   return wants(self, status, &err);
 }
 
 static PyObject *job_end(job_object *self, PyObject *args) {
   const char *error;
-  gs_job_outcome outcome;
+  gs_tracer_outcome outcome;
   if (!PyArg_ParseTuple(args, "z", &error)) return NULL;
-  WITHOUT_GIL(outcome = gs_job_end(self->job, error));
+  WITHOUT_GIL(outcome = gs_tracer_end(self->job, error));
   if (PyErr_Occurred()) return NULL;
   return Py_BuildValue("KKN", (unsigned long long)outcome.hits, (unsigned long long)outcome.unchecked,
                        PyBool_FromLong(outcome.killed));
@@ -116,11 +116,11 @@ static PyObject *job_end(job_object *self, PyObject *args) {
 
 static PyObject *job_add_root(job_object *self, PyObject *args) {
   const char *name, *family;
-  gs_root *root = NULL;
+  gs_traced_root *root = NULL;
   gs_error err;
   gs_status status;
   if (!PyArg_ParseTuple(args, "ss", &name, &family)) return NULL;
-  WITHOUT_GIL(status = gs_job_add_root(self->job, name, family, &root, &err));
+  WITHOUT_GIL(status = gs_tracer_add_root(self->job, name, family, &root, &err));
   return succeeded(status, &err) ? PyLong_FromVoidPtr(root) : NULL;
 }
 
@@ -142,7 +142,7 @@ static bool read_lists(PyObject *outputs, PyObject *lines, gs_slot_plan *plan) {
 
 static PyObject *job_add_slot(job_object *self, PyObject *args) {
   gs_slot_plan plan = {0};
-  gs_root *root;
+  gs_traced_root *root;
   gs_slot *slot = NULL;
   int phase, is_gradient, is_temporary;
   PyObject *outputs, *lines;
@@ -156,7 +156,7 @@ static PyObject *job_add_slot(job_object *self, PyObject *args) {
   plan.is_temporary = is_temporary;
   plan.kind = is_gradient ? GS_GRADIENT : GS_ACTIVATION;
   if (read_lists(outputs, lines, &plan))
-    WITHOUT_GIL(status = gs_job_add_slot(self->job, root, &plan, &slot, &err));
+    WITHOUT_GIL(status = gs_tracer_add_slot(self->job, root, &plan, &slot, &err));
   gs_vector_free(&plan.outputs);
   gs_vector_free(&plan.lines);
   return succeeded(status, &err) ? PyLong_FromVoidPtr(slot) : NULL;
@@ -166,7 +166,7 @@ static PyObject *job_add_slot(job_object *self, PyObject *args) {
 
 static PyObject *job_poll(job_object *self, PyObject *none) {
   (void)none;
-  WITHOUT_GIL(gs_job_poll(self->job));
+  WITHOUT_GIL(gs_tracer_poll(self->job));
   return wants(self, GS_OK, &(gs_error){0});
 }
 
@@ -174,7 +174,7 @@ static PyObject *job_ranges(job_object *self, PyObject *none) {
   (void)none;
   double ranges[GS_MAX_RANGES][2];
   size_t count;
-  WITHOUT_GIL(count = gs_job_ranges(self->job, ranges));
+  WITHOUT_GIL(count = gs_tracer_ranges(self->job, ranges));
   PyObject *list = PyList_New((Py_ssize_t)count);
   for (size_t i = 0; list && i < count; i++)
     PyList_SetItem(list, (Py_ssize_t)i, Py_BuildValue("dd", ranges[i][0], ranges[i][1]));
@@ -184,23 +184,23 @@ static PyObject *job_ranges(job_object *self, PyObject *none) {
 static PyObject *job_count_collectives(job_object *self, PyObject *args) {
   unsigned long long count;
   if (!PyArg_ParseTuple(args, "K", &count)) return NULL;
-  WITHOUT_GIL(gs_job_count_collectives(self->job, count));
+  WITHOUT_GIL(gs_tracer_count_collectives(self->job, count));
   return wants(self, GS_OK, &(gs_error){0});
 }
 
 static PyObject *job_set_step(job_object *self, PyObject *args) {
   long long step;
   if (!PyArg_ParseTuple(args, "L", &step)) return NULL;
-  WITHOUT_GIL(gs_job_set_step(self->job, step));
+  WITHOUT_GIL(gs_tracer_set_step(self->job, step));
   return wants(self, GS_OK, &(gs_error){0});
 }
 
 static PyObject *job_begin_run(job_object *self, PyObject *args) {
-  gs_root *root;
+  gs_traced_root *root;
   long long run;
   gs_status status;
   if (!PyArg_ParseTuple(args, "O&L", as_pointer, &root, &run)) return NULL;
-  WITHOUT_GIL(status = gs_job_begin_run(self->job, root, run));
+  WITHOUT_GIL(status = gs_tracer_begin_run(self->job, root, run));
   return wants(self, status, &(gs_error){0});
 }
 
@@ -213,13 +213,13 @@ static PyObject *job_note(job_object *self, PyObject *args) {
   gs_status status;
   if (!PyArg_ParseTuple(args, "O&sipKKO", as_pointer, &source.root, &source.name, &sort, &is_shared, &tag,
                         &from, &tensor) ||
-      !gs_describe(tensor, &source.specimen))
+      !gs_describe(tensor, &source.host_tensor))
     return NULL;
   source.sort = (gs_source_sort)sort;
   source.is_shared = is_shared;
   source.tag = tag;
   source.from = from;
-  WITHOUT_GIL(status = gs_job_note(self->job, &source, &err));
+  WITHOUT_GIL(status = gs_tracer_note(self->job, &source, &err));
   return wants(self, status, &err);
 }
 
@@ -233,12 +233,12 @@ static gs_tag *read_tags(PyObject *list, size_t *out_count) {
   return tags;
 }
 
-static gs_result *read_results(PyObject *tensors, PyObject *overwritten, size_t count) {
-  gs_result *results = malloc((count + 1) * sizeof *results);
+static gs_traced_result *read_results(PyObject *tensors, PyObject *overwritten, size_t count) {
+  gs_traced_result *results = malloc((count + 1) * sizeof *results);
   if (!results) PyErr_NoMemory();
   for (size_t i = 0; results && i < count; i++) {
     PyObject *tensor = PyList_GetItem(tensors, (Py_ssize_t)i);
-    if (!tensor || !gs_describe(tensor, &results[i].specimen)) break;
+    if (!tensor || !gs_describe(tensor, &results[i].host_tensor)) break;
     results[i].overwrites = (Py_ssize_t)i < PyList_Size(overwritten)
                                 ? PyLong_AsUnsignedLongLong(PyList_GetItem(overwritten, (Py_ssize_t)i))
                                 : 0;
@@ -248,7 +248,7 @@ static gs_result *read_results(PyObject *tensors, PyObject *overwritten, size_t 
 
 // Without the last four arguments, this is `before`.
 static PyObject *job_operate(job_object *self, PyObject *args) {
-  gs_operation op = {.describe = gs_describe_item};
+  gs_traced_call op = {.describe = gs_describe_item};
   PyObject *tags, *operands, *tensors = NULL, *overwritten = NULL;
   long long run;
   unsigned long long first_tag = 0;
@@ -264,7 +264,7 @@ static PyObject *job_operate(job_object *self, PyObject *args) {
   gs_error err;
   gs_status status = GS_OK;
   if (!PyErr_Occurred())
-    WITHOUT_GIL(status = (op.results ? gs_job_after : gs_job_before)(self->job, &op, &err));
+    WITHOUT_GIL(status = (op.results ? gs_tracer_after : gs_tracer_before)(self->job, &op, &err));
   free((void *)op.operands);
   free((void *)op.results);
   return wants(self, status, &err);
@@ -276,7 +276,7 @@ static PyObject *job_judge(job_object *self, PyObject *args) {
   gs_status status = GS_OK;
   if (!PyArg_ParseTuple(args, "O!", &PyList_Type, &list)) return NULL;
   gs_tag *tags = read_tags(list, &count);
-  if (!PyErr_Occurred()) WITHOUT_GIL(status = gs_job_judge(self->job, tags, count));
+  if (!PyErr_Occurred()) WITHOUT_GIL(status = gs_tracer_judge(self->job, tags, count));
   free(tags);
   return wants(self, status, &(gs_error){0});
 }

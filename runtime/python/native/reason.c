@@ -50,7 +50,7 @@ static const char *family_of(const char *kernel) {
 static bool is_any(const char *family, const char *families) { return *family && strstr(families, family); }
 
 // The operand that is most likely to have been fatal, and the worst that it held.
-static const gs_record_operand *find_fatal(const gs_record *origin, const char *family,
+static const gs_record_operand *find_fatal(const gs_tensor_record *origin, const char *family,
                                            gs_arithmetic *facts) {
   const gs_trouble *trouble = origin->trouble;
   const gs_record_operand *first = trouble->operands, *last = first + trouble->operand_count - 1,
@@ -82,14 +82,14 @@ static const gs_record_operand *find_fatal(const gs_record *origin, const char *
   return largest;
 }
 
-static const char *place_of(gs_cause *cause, const gs_record *fact) {
+static const char *place_of(gs_cause *cause, const gs_tensor_record *fact) {
   const gs_node *node = fact->slot ? &fact->slot->model : NULL;
   if (!node) return SAY(cause, "the %s %s", fact->variable ? "parameter" : "input", gs_fact_name(fact));
   if (!node->source.count) return SAY(cause, "%s (%s)", node->op, node->name);
   return SAY(cause, "%s at %s:%" PRIu32, node->op, node->source.items->file, node->source.items->line);
 }
 
-static void explain_source(gs_cause *cause, const gs_record *origin, const char *badness) {
+static void explain_source(gs_cause *cause, const gs_tensor_record *origin, const char *badness) {
   const gs_trouble *trouble = origin->trouble;
   const char *name = gs_fact_name(origin), *what = !origin->variable             ? "input"
                                                    : origin->variable->is_buffer ? "buffer"
@@ -115,7 +115,7 @@ static void explain_source(gs_cause *cause, const gs_record *origin, const char 
   }
 }
 
-static gs_explanation explain_otherwise(gs_cause *cause, const gs_record *origin,
+static gs_explanation explain_otherwise(gs_cause *cause, const gs_tensor_record *origin,
                                         const gs_record_operand *fatal) {
   if (fatal && gs_summary_nonfinite(&fatal->summary)) return (gs_explanation){"an operand is not finite", ""};
   if (origin->summary.nan) return (gs_explanation){"a step inside it overflowed, or had no value", ""};
@@ -128,9 +128,9 @@ static gs_explanation explain_otherwise(gs_cause *cause, const gs_record *origin
                                     "learning rate, clip the gradients, or normalise."};
 }
 
-static void explain_background(gs_cause *cause, gs_record *origin, const gs_record_operand *fatal,
+static void explain_background(gs_cause *cause, gs_tensor_record *origin, const gs_record_operand *fatal,
                                bool is_zero) {
-  gs_record *fact = fatal->fact;
+  gs_tensor_record *fact = fatal->fact;
   const char *name = gs_fact_name(fact), *held = gs_describe_badness(cause, &fatal->summary);
   if (fact->trouble && gs_was_dormant(fact, origin) && !fact->trouble->is_mask) {
     cause->background = SAY(cause,
@@ -149,7 +149,7 @@ static void explain_background(gs_cause *cause, gs_record *origin, const gs_reco
   }
 }
 
-const gs_record_operand *gs_explain_origin(gs_cause *cause, gs_record *origin) {
+const gs_record_operand *gs_explain_origin(gs_cause *cause, gs_tensor_record *origin) {
   const char *badness = gs_describe_badness(cause, &origin->summary);
   const gs_slot *slot = origin->slot;
   if (!slot) return explain_source(cause, origin, badness), NULL;
@@ -180,7 +180,7 @@ const gs_record_operand *gs_explain_origin(gs_cause *cause, gs_record *origin) {
 }
 
 void gs_explain_idleness(gs_cause *cause, const char *name, const gs_training *training,
-                         const gs_record *gradient) {
+                         const gs_tensor_record *gradient) {
   if (training->is_frozen) {
     cause->reason = SAY(cause, "%s does not train: it is frozen, with requires_grad off.", name);
   } else if (!training->has_had_backward) {

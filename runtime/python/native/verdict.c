@@ -6,7 +6,7 @@
 
 enum { RUN_UP_RUNS = 32 };
 
-static gs_position position_of(const gs_record *fact, gs_id node) {
+static gs_position position_of(const gs_tensor_record *fact, gs_id node) {
   const gs_graph *graph = fact->root->graph;
   return (gs_position){.step = fact->step,
                        .run = fact->run,
@@ -14,21 +14,21 @@ static gs_position position_of(const gs_record *fact, gs_id node) {
                        .node = node == GS_NONE ? NULL : &graph->nodes.items[node]};
 }
 
-static const gs_value *value_of(const gs_record *fact) {
+static const gs_value *value_of(const gs_tensor_record *fact) {
   return &fact->root->graph->values.items[fact->value];
 }
 
-const char *gs_fact_name(const gs_record *fact) {
+const char *gs_fact_name(const gs_tensor_record *fact) {
   return fact->variable ? fact->variable->name : value_of(fact)->name;
 }
 
-static gs_fact element_of(const gs_record *fact, const gs_summary *s) {
+static gs_fact element_of(const gs_tensor_record *fact, const gs_summary *s) {
   gs_fact element = gs_fact_of_summary(value_of(fact), fact->dtype, &fact->shape, s);
   element.name = gs_fact_name(fact);
   return element;
 }
 
-static gs_cause_link *add_link(gs_cause *cause, gs_link_role role, const gs_record *fact,
+static gs_cause_link *add_link(gs_cause *cause, gs_link_role role, const gs_tensor_record *fact,
                                const gs_summary *summary) {
   const char *badness = gs_describe_badness(cause, summary);
   gs_cause_link link = {.role = role,
@@ -43,12 +43,12 @@ static gs_cause_link *add_link(gs_cause *cause, gs_link_role role, const gs_reco
 }
 
 // Where a tensor was written several times in a run, the last stands for them.
-static void add_run_up(const gs_job *job, gs_cause *cause, const gs_record *fact) {
+static void add_run_up(const gs_tracer *job, gs_cause *cause, const gs_tensor_record *fact) {
   const char *name = gs_fact_name(fact);
   for (size_t i = 0; i < cause->history_count; i++)
     if (cause->histories[i].tensor == name) return;
   gs_summary_point points[RUN_UP_RUNS], *end = points + RUN_UP_RUNS, *first = end;
-  for (const gs_record *f = fact; f && f->is_summarised && first > points;
+  for (const gs_tensor_record *f = fact; f && f->is_summarised && first > points;
        f = gs_facts_find(&job->facts, f->previous))
     if (first == end || !f->slot || first->step != f->step || first->run != f->run)
       *--first = (gs_summary_point){f->step, f->run, f->summary};
@@ -60,7 +60,7 @@ static void add_run_up(const gs_job *job, gs_cause *cause, const gs_record *fact
   cause->history_count += count > 1;
 }
 
-static bool add_origin(const gs_job *job, gs_cause *cause, gs_record *origin) {
+static bool add_origin(const gs_tracer *job, gs_cause *cause, gs_tensor_record *origin) {
   const gs_trouble *trouble = origin->trouble;
   cause->origin = cause->path.count;
   cause->intended = trouble->is_mask;
@@ -79,11 +79,11 @@ static bool add_origin(const gs_job *job, gs_cause *cause, gs_record *origin) {
   if (!origin->slot) add_run_up(job, cause, origin);
   if (!fatal) return true;
   if (!add_link(cause, GS_LINK_OPERAND, fatal->fact, &fatal->summary)) return false;
-  gs_record *source = fatal->fact->trouble ? fatal->fact->trouble->origin : NULL;
+  gs_tensor_record *source = fatal->fact->trouble ? fatal->fact->trouble->origin : NULL;
   return !source || add_link(cause, GS_LINK_OPERAND, source, &source->summary);
 }
 
-static gs_status follow(const gs_job *job, gs_record *fact, gs_cause *cause, gs_error *err) {
+static gs_status follow(const gs_tracer *job, gs_tensor_record *fact, gs_cause *cause, gs_error *err) {
   for (size_t omitted = 0; fact->trouble->from; fact = fact->trouble->from) {
     gs_cause_link *link = add_link(cause, GS_LINK_CARRIED, fact, &fact->summary);
     if (!link) return gs_out_of_memory(err);
@@ -95,29 +95,29 @@ static gs_status follow(const gs_job *job, gs_record *fact, gs_cause *cause, gs_
 }
 
 // A parameter that is finite may still be asked why it does not train.
-static gs_status explain_parameter(const gs_job *job, const gs_root *root, gs_id value, gs_cause *cause,
-                                   gs_error *err) {
-  const gs_variable *variable = root->values.items[value].variable;
+static gs_status explain_parameter(const gs_tracer *job, const gs_traced_root *root, gs_id value,
+                                   gs_cause *cause, gs_error *err) {
+  const gs_traced_variable *variable = root->values.items[value].variable;
   gs_training training =
       job->options.host.training(job->options.host.context, variable->home->graph->name, variable->name);
   gs_explain_idleness(cause, variable->name, &training, gs_facts_find(&job->facts, training.gradient));
-  gs_record stored = {.root = (gs_root *)root,
-                      .node = GS_NONE,
-                      .value = value,
-                      .step = job->step,
-                      .run = root->run,
-                      .dtype = variable->latest->dtype};
+  gs_tensor_record stored = {.root = (gs_traced_root *)root,
+                             .node = GS_NONE,
+                             .value = value,
+                             .step = job->step,
+                             .run = root->run,
+                             .dtype = variable->latest->dtype};
   return !cause->reason ||
                  (*cause->reason && !add_link(cause, GS_LINK_ORIGIN, &stored, &variable->latest->summary))
              ? gs_out_of_memory(err)
              : GS_OK;
 }
 
-gs_status gs_job_explain(void *job, const gs_graph *graph, gs_id value, gs_cause *cause, gs_error *err) {
-  const gs_root *root = gs_job_root_of(job, graph);
-  const gs_variable *variable = root->values.items[value].variable;
+gs_status gs_tracer_explain(void *job, const gs_graph *graph, gs_id value, gs_cause *cause, gs_error *err) {
+  const gs_traced_root *root = gs_tracer_root_of(job, graph);
+  const gs_traced_variable *variable = root->values.items[value].variable;
   const char *name = graph->values.items[value].name;
-  gs_record *fact = (gs_record *)gs_root_latest(root, value);
+  gs_tensor_record *fact = (gs_tensor_record *)gs_root_latest(root, value);
   if (!fact) return gs_fail(err, GS_FAILED_PRECONDITION, "'%s' has not been computed yet", name);
   if (fact->trouble || fact->beneath) return follow(job, fact->trouble ? fact : fact->beneath, cause, err);
   if (variable && !variable->is_buffer) GS_TRY(explain_parameter(job, root, value, cause, err));
@@ -130,7 +130,7 @@ gs_status gs_job_explain(void *job, const gs_graph *graph, gs_id value, gs_cause
 
 // An origin that was one in this step or the last is the same fault going on, and the gradients of a bad loss
 // mean nothing.
-static bool is_news(gs_job *job, gs_record *origin) {
+static bool is_news(gs_tracer *job, gs_tensor_record *origin) {
   gs_value_state *state = &origin->root->values.items[origin->value];
   if (origin->trouble->is_reported) return false;
   if (origin->trouble->has_reached_loss) job->steps_to_bad_loss = origin->step + 1;
@@ -142,10 +142,10 @@ static bool is_news(gs_job *job, gs_record *origin) {
   return is_new;
 }
 
-void gs_job_accuse(gs_job *job, gs_record *victim) {
-  gs_record *origin = gs_fact_origin(victim);
+void gs_report_fault(gs_tracer *job, gs_tensor_record *victim) {
+  gs_tensor_record *origin = gs_fact_origin(victim);
   if (!(gs_debugger_wants(job->debugger) & GS_WANTS_FAULTS) || !is_news(job, origin)) return;
-  const gs_record *shown = victim->root == origin->root ? victim : origin;
+  const gs_tensor_record *shown = victim->root == origin->root ? victim : origin;
   gs_id value = shown->value;
   gs_error err;
   if (shown->variable && gs_root_value_of_variable(shown->root, shown->variable, &value, &err) != GS_OK)
@@ -155,7 +155,7 @@ void gs_job_accuse(gs_job *job, gs_record *victim) {
       .position = position_of(origin, origin->slot ? origin->node : origin->trouble->first_consumer),
       .cause = cause && follow(job, victim, cause, &err) == GS_OK ? cause : NULL,
       .value = &shown->root->graph->values.items[value],
-      .tensor = gs_fact_outline(shown)};
+      .tensor = gs_fact_summary_tensor(shown)};
   if (hit.tensor) gs_debugger_report_fault(job->debugger, hit);
   gs_tensor_release(hit.tensor);
   gs_cause_destroy(cause);

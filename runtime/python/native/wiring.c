@@ -11,9 +11,9 @@ enum { PUBLISHED_REWIRINGS = 3 };
 
 static const char *const phase_names[GS_PHASE_LIMIT] = {"forward", "backward", "optimizer"};
 
-static gs_status add_root(gs_job *job, const char *name, const char *family, gs_root **out_root,
+static gs_status add_root(gs_tracer *job, const char *name, const char *family, gs_traced_root **out_root,
                           gs_error *err) {
-  gs_root *root = GS_ARENA_NEW(&job->arena, gs_root, 1);
+  gs_traced_root *root = GS_ARENA_NEW(&job->arena, gs_traced_root, 1);
   if (!root || !(root->family = gs_arena_string(&job->arena, family)) || !gs_vector_reserve(&job->roots, 1))
     return gs_out_of_memory(err);
   GS_TRY(gs_graph_create(name, &root->graph, err));
@@ -25,12 +25,12 @@ static gs_status add_root(gs_job *job, const char *name, const char *family, gs_
   return gs_debugger_add_root(job->debugger, root->graph, err);
 }
 
-gs_status gs_job_add_root(gs_job *job, const char *name, const char *family, gs_root **out_root,
-                          gs_error *err) {
-  return gs_job_leave(job, add_root(gs_job_enter(job), name, family, out_root, err));
+gs_status gs_tracer_add_root(gs_tracer *job, const char *name, const char *family, gs_traced_root **out_root,
+                             gs_error *err) {
+  return gs_tracer_leave(job, add_root(gs_tracer_enter(job), name, family, out_root, err));
 }
 
-void gs_root_destroy(gs_job *job, gs_root *root) {
+void gs_root_destroy(gs_tracer *job, gs_traced_root *root) {
   GS_EACH (value, root->values) gs_fact_release(&job->facts, value->latest);
   gs_vector_free(&root->values);
   gs_vector_free(&root->inputs);
@@ -39,7 +39,7 @@ void gs_root_destroy(gs_job *job, gs_root *root) {
   gs_graph_destroy(root->graph);
 }
 
-gs_root *gs_job_root_of(const gs_job *job, const gs_graph *graph) {
+gs_traced_root *gs_tracer_root_of(const gs_tracer *job, const gs_graph *graph) {
   GS_EACH (root, job->roots)
     if ((*root)->graph == graph) return *root;
   return NULL;
@@ -47,7 +47,7 @@ gs_root *gs_job_root_of(const gs_job *job, const gs_graph *graph) {
 
 // ---- Values
 
-gs_status gs_root_value(gs_root *root, const char *name, gs_kind kind, gs_id *out_id, gs_error *err) {
+gs_status gs_root_value(gs_traced_root *root, const char *name, gs_kind kind, gs_id *out_id, gs_error *err) {
   if (!gs_vector_reserve(&root->values, 1)) return gs_out_of_memory(err);
   GS_TRY(gs_graph_learn_value(root->graph, name, kind, NULL, out_id, err));
   if (*out_id < root->values.count) return GS_OK;
@@ -58,7 +58,7 @@ gs_status gs_root_value(gs_root *root, const char *name, gs_kind kind, gs_id *ou
   return GS_OK;
 }
 
-void gs_root_learn_type(gs_root *root, gs_id value, const gs_record *fact) {
+void gs_root_learn_type(gs_traced_root *root, gs_id value, const gs_tensor_record *fact) {
   gs_type *type = &root->graph->values.items[value].type;
   if (type->dtype || !fact || !fact->dtype) return;
   const int64_t *dims = gs_arena_copy(&root->graph->arena, fact->shape.dims, fact->shape.rank, sizeof *dims);
@@ -66,35 +66,37 @@ void gs_root_learn_type(gs_root *root, gs_id value, const gs_record *fact) {
   root->has_changed = true;
 }
 
-gs_status gs_job_variable(gs_job *job, const gs_source *source, gs_variable **out_variable, gs_error *err) {
+gs_status gs_tracer_variable(gs_tracer *job, const gs_source *source, gs_traced_variable **out_variable,
+                             gs_error *err) {
   gs_arena scratch = {0};
   const char *full_name = gs_arena_format(&scratch, "%s.%s", source->root->family, source->name);
-  gs_variable *variable = full_name ? gs_map_get(&job->variables, full_name) : NULL;
-  if (full_name && !variable && (variable = GS_ARENA_NEW(&job->arena, gs_variable, 1))) {
-    *variable = (gs_variable){.name = gs_arena_string(&job->arena, source->name),
-                              .full_name = gs_arena_string(&job->arena, full_name),
-                              .home = source->root,
-                              .is_buffer = source->sort == GS_SOURCE_BUFFER,
-                              .is_shared = source->is_shared};
+  gs_traced_variable *variable = full_name ? gs_map_get(&job->variables, full_name) : NULL;
+  if (full_name && !variable && (variable = GS_ARENA_NEW(&job->arena, gs_traced_variable, 1))) {
+    *variable = (gs_traced_variable){.name = gs_arena_string(&job->arena, source->name),
+                                     .full_name = gs_arena_string(&job->arena, full_name),
+                                     .home = source->root,
+                                     .is_buffer = source->sort == GS_SOURCE_BUFFER,
+                                     .is_shared = source->is_shared};
     if (job->arena.failed || !gs_map_put(&job->variables, variable->full_name, variable)) variable = NULL;
   }
   gs_arena_free(&scratch);
   return (*out_variable = variable) ? GS_OK : gs_out_of_memory(err);
 }
 
-static gs_id stand_in(const gs_root *root, const void *key) {
+static gs_id stand_in(const gs_traced_root *root, const void *key) {
   return (gs_id)(uintptr_t)gs_map_get_id(&root->stand_ins, (uintptr_t)key) - 1;
 }
 
-static gs_status add_stand_in(gs_root *root, const void *key, const char *name, gs_kind kind, gs_id *out_id,
-                              gs_error *err) {
+static gs_status add_stand_in(gs_traced_root *root, const void *key, const char *name, gs_kind kind,
+                              gs_id *out_id, gs_error *err) {
   GS_TRY(name ? gs_root_value(root, name, kind, out_id, err) : gs_out_of_memory(err));
   return gs_map_put_id(&root->stand_ins, (uintptr_t)key, (void *)(uintptr_t)(*out_id + 1))
              ? GS_OK
              : gs_out_of_memory(err);
 }
 
-gs_status gs_root_value_of_variable(gs_root *root, gs_variable *variable, gs_id *out_id, gs_error *err) {
+gs_status gs_root_value_of_variable(gs_traced_root *root, gs_traced_variable *variable, gs_id *out_id,
+                                    gs_error *err) {
   if ((*out_id = stand_in(root, variable)) != GS_NONE) return GS_OK;
   bool is_own = !strcmp(root->family, variable->home->family);
   GS_TRY(
@@ -106,8 +108,8 @@ gs_status gs_root_value_of_variable(gs_root *root, gs_variable *variable, gs_id 
 }
 
 // What another root made is an input here, or stays a gradient.
-static gs_status value_of_foreigner(gs_job *job, gs_root *root, gs_record *fact, gs_id *out_id,
-                                    gs_error *err) {
+static gs_status value_of_foreigner(gs_tracer *job, gs_traced_root *root, gs_tensor_record *fact,
+                                    gs_id *out_id, gs_error *err) {
   const gs_graph *home = fact->root->graph;
   const gs_value *value = &home->values.items[fact->value];
   if ((*out_id = stand_in(root, value->name)) == GS_NONE) {
@@ -122,7 +124,8 @@ static gs_status value_of_foreigner(gs_job *job, gs_root *root, gs_record *fact,
 }
 
 // What an earlier step left, such as an optimizer's state, gets no edge, which would close a circle.
-static gs_status value_of(gs_job *job, gs_root *root, gs_record *fact, gs_id *out_id, gs_error *err) {
+static gs_status value_of(gs_tracer *job, gs_traced_root *root, gs_tensor_record *fact, gs_id *out_id,
+                          gs_error *err) {
   *out_id = GS_NONE;
   if (fact && fact->variable) return gs_root_value_of_variable(root, fact->variable, out_id, err);
   if (!fact || (fact->step != job->step && fact->slot)) return GS_OK;
@@ -133,7 +136,7 @@ static gs_status value_of(gs_job *job, gs_root *root, gs_record *fact, gs_id *ou
 
 // ---- Nodes
 
-static gs_status add_slot(gs_job *job, gs_root *root, const gs_slot_plan *plan, gs_slot **out_slot,
+static gs_status add_slot(gs_tracer *job, gs_traced_root *root, const gs_slot_plan *plan, gs_slot **out_slot,
                           gs_error *err) {
   gs_arena *arena = &root->graph->arena;
   gs_slot *slot = GS_ARENA_NEW(&job->arena, gs_slot, 1);
@@ -163,9 +166,9 @@ static gs_status add_slot(gs_job *job, gs_root *root, const gs_slot_plan *plan, 
   return arena->failed ? gs_out_of_memory(err) : gs_debugger_add_root(job->debugger, root->graph, err);
 }
 
-gs_status gs_job_add_slot(gs_job *job, gs_root *root, const gs_slot_plan *plan, gs_slot **out_slot,
-                          gs_error *err) {
-  return gs_job_leave(job, add_slot(gs_job_enter(job), root, plan, out_slot, err));
+gs_status gs_tracer_add_slot(gs_tracer *job, gs_traced_root *root, const gs_slot_plan *plan,
+                             gs_slot **out_slot, gs_error *err) {
+  return gs_tracer_leave(job, add_slot(gs_tracer_enter(job), root, plan, out_slot, err));
 }
 
 size_t gs_slot_outputs(const gs_slot *slot) { return slot->model.outputs.count; }
@@ -192,7 +195,7 @@ static void rewire(gs_slot *slot, gs_node *node, gs_ids inputs) {
   }
 }
 
-static gs_status add_variant(gs_job *job, gs_slot *slot, gs_ids inputs, gs_error *err) {
+static gs_status add_variant(gs_tracer *job, gs_slot *slot, gs_ids inputs, gs_error *err) {
   gs_graph *graph = slot->root->graph;
   gs_node node = slot->model;
   node.id = (gs_id)graph->nodes.count;
@@ -212,7 +215,7 @@ static gs_status add_variant(gs_job *job, gs_slot *slot, gs_ids inputs, gs_error
   return gs_debugger_add_root(job->debugger, graph, err);
 }
 
-gs_status gs_job_wire(gs_job *job, gs_slot *slot, const gs_node **out_node, gs_error *err) {
+gs_status gs_tracer_wire(gs_tracer *job, gs_slot *slot, const gs_node **out_node, gs_error *err) {
   gs_graph *graph = slot->root->graph;
   size_t known_values = graph->values.count, fit = 0;
   job->inputs.count = 0;
@@ -231,7 +234,8 @@ gs_status gs_job_wire(gs_job *job, gs_slot *slot, const gs_node **out_node, gs_e
 }
 
 // Probes are bound to every parameter in the graph's `updated`, which for that moment has only the new one.
-gs_status gs_job_learn_update(gs_job *job, gs_root *root, gs_id parameter, gs_id new_value, gs_error *err) {
+gs_status gs_tracer_learn_update(gs_tracer *job, gs_traced_root *root, gs_id parameter, gs_id new_value,
+                                 gs_error *err) {
   gs_graph *graph = root->graph;
   gs_value *value = &graph->values.items[parameter];
   if (value->update != GS_NONE) return GS_OK;
@@ -244,10 +248,10 @@ gs_status gs_job_learn_update(gs_job *job, gs_root *root, gs_id parameter, gs_id
   return status;
 }
 
-void gs_job_publish(gs_job *job, bool must) {
+void gs_tracer_publish(gs_tracer *job, bool must) {
   if (!job->link || (!must && gs_monotonic_ns() < job->publish_due_ns)) return;
   GS_EACH (each, job->roots) {
-    gs_root *root = *each;
+    gs_traced_root *root = *each;
     if (!root->has_changed || !root->graph->nodes.count ||
         gs_graph_finish(root->graph, &(gs_error){0}) != GS_OK)
       continue;

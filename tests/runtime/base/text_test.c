@@ -43,7 +43,7 @@ static void globs_follow_their_definition(void **state) {
 static void bad_utf8_is_mended(void **state) {
   (void)state;
   char text[] = "é\xc0\x80|\xed\xa0\x80|\xf4\x90\x80\x80|\0|😀\xe2\x82";
-  gs_utf8_mend(text, sizeof text - 1);
+  gs_utf8_sanitize(text, sizeof text - 1);
   assert_string_equal(text, "é?\?|?\?\?|?\?\?\?|?|😀?\?");
 }
 

@@ -28,9 +28,9 @@ static gs_pb_target_list *targets(void) {
 
 static void cannot_take_the_place_of_another(void **state) {
   (void)state;
-  gs_call *of_owner = attach("a", false);
+  gs_rpc_call *of_owner = attach("a", false);
   caller = new_caller(GS_ROLE_TARGET);
-  gs_call *sibling = attach("secret", false);
+  gs_rpc_call *sibling = attach("secret", false);
   gs_pb_target_list *seen = targets();
   for (size_t i = 0; i < seen->n_targets; i++) attach(seen->targets[i]->id, false);
   gs_caller first = caller;
@@ -94,10 +94,10 @@ static void answers_only_what_it_was_asked(void **state) {
   gs_caller confined = new_caller(GS_ROLE_TARGET);
   attach("a", false);
   caller = confined;
-  gs_call *link = attach("b", false);
+  gs_rpc_call *link = attach("b", false);
   caller = owner;
-  gs_call *of_owner = ASK("Survey", root_request, .target = "a");
-  gs_call *of_sibling = ASK("Survey", root_request, .target = "net-2");
+  gs_rpc_call *of_owner = ASK("Survey", root_request, .target = "a");
+  gs_rpc_call *of_sibling = ASK("Survey", root_request, .target = "net-2");
   caller = confined;
   for (uint64_t guess = 0; guess < 100; guess++) answer(guess);
   assert_false(of_owner->finished || of_sibling->finished);
@@ -114,7 +114,7 @@ static void read_only_clients_leave_room_for_the_owner(void **state) {
   assert_false(ASK("Subscribe", empty, )->finished);
 }
 
-static void pass_seconds(int64_t *now_ns, int seconds, gs_call *beating) {
+static void pass_seconds(int64_t *now_ns, int seconds, gs_rpc_call *beating) {
   for (int tick = 0; tick < seconds * 10; tick++) {
     gs_hub_tick(hub, *now_ns += GS_HUB_TICK_NS);
     if (beating && tick % 10 == 0)
@@ -125,7 +125,7 @@ static void pass_seconds(int64_t *now_ns, int seconds, gs_call *beating) {
 static void a_stop_may_last_hours_but_silence_may_not(void **state) {
   (void)state;
   int64_t now_ns = 0;
-  gs_call *link = attach("a", true);
+  gs_rpc_call *link = attach("a", true);
   TELL(link, 1, STOP, .stop = &GS_PB(stop, .reason = "start", .number = 1));
   pass_seconds(&now_ns, 12 * 3600, link);
   assert_int_equal(the_target()->state, GS_STATE(STOPPED));

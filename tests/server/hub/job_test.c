@@ -6,7 +6,7 @@
 enum { RANKS = 3 };
 
 static struct {
-  gs_call *link;
+  gs_rpc_call *link;
   uint64_t events, stops, collectives;
 } ranks[RANKS];
 
@@ -44,7 +44,7 @@ static void hits(int rank, int64_t step, char *reason, bool from_other_rank) {
                        .cause = &GS_PB(cause, .reason = reason, .from_other_rank = from_other_rank)));
 }
 
-static gs_call *greet_as_rank(char *job, uint32_t rank, bool waits) {
+static gs_rpc_call *greet_as_rank(char *job, uint32_t rank, bool waits) {
   return greet(GS_PB(hello, .id = gs_arena_format(&arena, "%s%u", job, rank), .name = "net", .waits = waits,
                      .member = &GS_PB(member, .job = job, .rank = rank, .ranks = RANKS)));
 }
@@ -84,7 +84,7 @@ static const char *told(void) {
 static gs_pb_target *named(char *name) {
   return HEAR(ASK("GetTarget", target_request, .target = name), target);
 }
-static char *outcome_of(gs_call *call) { return HEAR(call, outcome)->target->name; }
+static char *outcome_of(gs_rpc_call *call) { return HEAR(call, outcome)->target->name; }
 
 static int start_job(void **state) {
   memset(ranks, 0, sizeof ranks);
@@ -130,7 +130,7 @@ static void a_job_whose_id_is_used_again_is_a_new_one(void **state) {
 static void continue_waits_for_every_rank_at_the_start(void **state) {
   (void)state;
   attaches(1, true);
-  gs_call *resume = ASK("Resume", resume_request, .attach_timeout_s = 10);
+  gs_rpc_call *resume = ASK("Resume", resume_request, .attach_timeout_s = 10);
   attaches(0, true);
   assert_false(command_to(0)->body_case || command_to(1)->body_case);
   attaches(2, true);
@@ -146,7 +146,7 @@ static void continue_waits_for_every_rank_at_the_start(void **state) {
 static void a_rank_that_never_comes_is_missed(void **state) {
   (void)state;
   attaches(0, true);
-  gs_call *resume = ASK("Resume", resume_request, );
+  gs_rpc_call *resume = ASK("Resume", resume_request, );
   for (int i = 0; i < 61; i++) pass_seconds(1), report(0, NULL);
   assert_string_equal(resume->message, "job 'net' still lacks 2 of its 3 ranks");
 }
@@ -154,7 +154,7 @@ static void a_rank_that_never_comes_is_missed(void **state) {
 static void a_hit_stops_the_job_and_its_rank_leads(void **state) {
   (void)state;
   run_job();
-  gs_call *resume = ASK("Resume", resume_request, );
+  gs_rpc_call *resume = ASK("Resume", resume_request, );
   assert_string_equal(told(), "CCC");
   stops(1, "hit", 4);
   assert_string_equal(told(), "P-P");
@@ -175,7 +175,7 @@ static void a_hit_stops_the_job_and_its_rank_leads(void **state) {
 static void a_rank_that_is_slow_to_stop_does_not_hold_the_answer(void **state) {
   (void)state;
   run_job();
-  gs_call *pause = ASK("Pause", target_request, );
+  gs_rpc_call *pause = ASK("Pause", target_request, );
   assert_string_equal(told(), "PPP");
   stops(0, "pause", 1);
   pass_seconds(2);
@@ -187,7 +187,7 @@ static void a_pause_that_crosses_continue_is_passed(void **state) {
   run_job();
   stops(0, "breakpoint", 1);
   told();
-  gs_call *resume = ASK("Resume", resume_request, );
+  gs_rpc_call *resume = ASK("Resume", resume_request, );
   assert_string_equal(told(), "CCC");
   stops(2, "pause", 1);
   assert_int_equal(command_to(2)->known_stop, 1);
@@ -197,7 +197,7 @@ static void a_pause_that_crosses_continue_is_passed(void **state) {
 static void stepping_one_rank_brings_the_others_to_its_collectives(void **state) {
   (void)state;
   stop_job_at_hit_of(1);
-  gs_call *step = ASK("Resume", resume_request, .mode = GS_MODE(OVER));
+  gs_rpc_call *step = ASK("Resume", resume_request, .mode = GS_MODE(OVER));
   assert_string_equal(told(), "-O-");
   resumes(1);
   begins_collective(1);
@@ -215,7 +215,7 @@ static void stepping_one_rank_brings_the_others_to_its_collectives(void **state)
 static void the_others_make_way_for_a_step_that_takes_long(void **state) {
   (void)state;
   stop_job_at_hit_of(0);
-  gs_call *step = ASK("Resume", resume_request, .mode = GS_MODE(OVER), .target = "net/2");
+  gs_rpc_call *step = ASK("Resume", resume_request, .mode = GS_MODE(OVER), .target = "net/2");
   resumes(2);
   pass_seconds(2.5);
   assert_string_equal(told(), "--O");
@@ -230,7 +230,7 @@ static void the_others_make_way_for_a_step_that_takes_long(void **state) {
 static void a_hit_elsewhere_ends_a_step(void **state) {
   (void)state;
   stop_job_at_hit_of(0);
-  gs_call *step = ASK("Resume", resume_request, .mode = GS_MODE(OVER));
+  gs_rpc_call *step = ASK("Resume", resume_request, .mode = GS_MODE(OVER));
   resumes(0), begins_collective(0);
   resumes(1), begins_collective(1), stops(1, "step", 4);
   resumes(2), stops(2, "hit", 4);
@@ -242,7 +242,7 @@ static void whole_steps_bring_every_rank_to_the_same_one(void **state) {
   run_job();
   stops(0, "hit", 4), stops(1, "pause", 5), stops(2, "pause", 4);
   told();
-  gs_call *step = ASK("Resume", resume_request, .mode = GS_MODE(STEPS), .steps = 3);
+  gs_rpc_call *step = ASK("Resume", resume_request, .mode = GS_MODE(STEPS), .steps = 3);
   assert_true(command_to(0)->resume->steps == 3 && command_to(1)->resume->steps == 2);
   assert_int_equal(command_to(2)->resume->steps, 3);
   for (int rank = 0; rank < RANKS; rank++) {
@@ -267,11 +267,11 @@ static void the_job_goes_on_when_its_leaders_stop_times_out(void **state) {
 static void kill_and_detach_reach_every_rank(void **state) {
   (void)state;
   stop_job_at_hit_of(1);
-  gs_call *detach = ASK("Detach", target_request, .target = "net/2");
+  gs_rpc_call *detach = ASK("Detach", target_request, .target = "net/2");
   assert_string_equal(told(), "DDD");
   resumes(2), ends(2);
   assert_string_equal(told(), "---");
-  gs_call *kill = ASK("Kill", target_request, );
+  gs_rpc_call *kill = ASK("Kill", target_request, );
   assert_string_equal(told(), "KK-");
   ends(0);
   assert_false(kill->finished || detach->finished);

@@ -14,7 +14,7 @@
 static gs_hub *hub;
 static gs_arena arena;
 static gs_caller caller;  // of the calls to come
-static GS_VECTOR(gs_call *) calls;
+static GS_VECTOR(gs_rpc_call *) calls;
 
 static inline int start(void **state) {
   (void)state;
@@ -24,33 +24,33 @@ static inline int start(void **state) {
 
 static inline int finish(void **state) {
   (void)state;
-  GS_EACH (call, calls) gs_call_close(*call);
+  GS_EACH (call, calls) gs_rpc_call_close(*call);
   gs_vector_free(&calls);
   gs_hub_destroy(hub);
   gs_arena_free(&arena);
   return 0;
 }
 
-static inline void do_nothing(gs_call *call) { (void)call; }
+static inline void do_nothing(gs_rpc_call *call) { (void)call; }
 
-static inline void say(gs_call *call, const void *message) {
+static inline void say(gs_rpc_call *call, const void *message) {
   gs_payload *payload = gs_payload_pack(message);
-  gs_call_deliver(call, payload);
+  gs_rpc_call_deliver(call, payload);
   gs_payload_free(payload);
 }
 
-static inline gs_call *dial(const char *method, const void *first) {
-  static const gs_call_transport transport = {do_nothing, do_nothing};
-  gs_call *call =
-      gs_arena_copy(&arena, &(gs_call){.caller = caller, .transport = &transport}, 1, sizeof *call);
+static inline gs_rpc_call *dial(const char *method, const void *first) {
+  static const gs_rpc_call_transport transport = {do_nothing, do_nothing};
+  gs_rpc_call *call =
+      gs_arena_copy(&arena, &(gs_rpc_call){.caller = caller, .transport = &transport}, 1, sizeof *call);
   assert_true(gs_vector_push(&calls, call));
   gs_hub_accept(hub, call, method);
   say(call, first);
   return call;
 }
 
-static inline void *hear(gs_call *call, const gs_message_type *type) {
-  gs_payload *payload = gs_call_take(call);
+static inline void *hear(gs_rpc_call *call, const gs_message_type *type) {
+  gs_payload *payload = gs_rpc_call_take(call);
   assert_non_null(payload);
   void *message = gs_payload_unpack(payload, type, &arena);
   gs_payload_free(payload);
@@ -60,19 +60,19 @@ static inline void *hear(gs_call *call, const gs_message_type *type) {
 #define ASK(method, ...) dial(GS_DEBUGGER_SERVICE method, &GS_PB(__VA_ARGS__))
 #define HEAR(call, name) ((gs_pb_##name *)hear((call), GS_PB_TYPE(name)))
 
-static inline gs_call *greet(gs_pb_hello hello) {
-  gs_call *link =
+static inline gs_rpc_call *greet(gs_pb_hello hello) {
+  gs_rpc_call *link =
       dial(GS_LINK_SERVICE "Attach", &GS_PB(report, .body_case = GS_REPORT(HELLO), .hello = &hello));
   assert_int_equal(HEAR(link, command)->body_case, GS_COMMAND(WELCOME));
   say(link, &GS_PB(report, .body_case = GS_REPORT(PROGRESS), .progress = &GS_PB(progress, )));
   return link;
 }
 
-static inline gs_call *attach(char *id, bool waits) {
+static inline gs_rpc_call *attach(char *id, bool waits) {
   return greet(GS_PB(hello, .id = id, .name = "net", .waits = waits));
 }
 
-static inline void tell(gs_call *link, gs_pb_target_event *event) {
+static inline void tell(gs_rpc_call *link, gs_pb_target_event *event) {
   say(link, &GS_PB(report, .body_case = GS_REPORT(PROGRESS),
                    .progress = &GS_PB(progress, .n_events = 1, .events = &event)));
 }

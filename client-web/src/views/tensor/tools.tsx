@@ -1,7 +1,7 @@
 // What can be asked of a tensor or done to it, as far as the target is able.
 import { useEffect, useRef, useState } from "preact/hooks";
 import { formatCount, parseNumber } from "../../format";
-import { TravelRequest_Mode as Journey } from "../../protocol";
+import { TravelRequest_Mode as TravelMode } from "../../protocol";
 import type { TensorInfo } from "../../protocol";
 import { attempt, complain } from "../../state/actions";
 import { askWhy } from "../../state/findings";
@@ -86,7 +86,7 @@ export function Tools({ source, info }: { source: Source; info: TensorInfo | und
           class="small"
           title="Go back to the node that made its present value"
           disabled={!canTravel.value}
-          onClick={() => travel({ mode: Journey.WRITE, root, parameter: name })}
+          onClick={() => travel({ mode: TravelMode.WRITE, root, parameter: name })}
         >
           Last write
         </button>

@@ -3,7 +3,7 @@ import { useSignalEffect } from "@preact/signals";
 import { useEffect, useState } from "preact/hooks";
 import { formatCount, plural } from "../../format";
 import type { Preset, SearchResult, Watch } from "../../protocol";
-import { ONLOOKER, addWatch, attempt, tell } from "../../state/actions";
+import { READ_ONLY_NOTICE, addWatch, attempt, tell } from "../../state/actions";
 import { watchDraft } from "../../state/commands";
 import { trees } from "../../state/graphs";
 import { startJob } from "../../state/job";
@@ -199,7 +199,7 @@ export function Watches() {
         <h2>Watchpoints</h2>
       </div>
       <WatchList />
-      <p class="offer">{ONLOOKER}</p>
+      <p class="offer">{READ_ONLY_NOTICE}</p>
     </section>
   );
 }

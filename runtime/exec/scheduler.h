@@ -3,31 +3,31 @@
 // debugger, and frees buffers. So hits, stops and outputs are the same as with one node at a time.
 //
 // The run's own thread calls all of these.
-#ifndef GS_EXEC_FLOW_H
-#define GS_EXEC_FLOW_H
+#ifndef GS_EXEC_SCHEDULER_H
+#define GS_EXEC_SCHEDULER_H
 
 #include "exec/plan.h"
 
-typedef struct gs_flow gs_flow;
+typedef struct gs_scheduler gs_scheduler;
 
 // In the plan's arena. NULL when memory runs out.
-gs_flow *gs_flow_create(gs_plan *plan);
+gs_scheduler *gs_scheduler_create(gs_plan *plan);
 
-void gs_flow_begin_run(gs_flow *flow, gs_run *run);
+void gs_scheduler_begin_run(gs_scheduler *scheduler, gs_run *run);
 
 // Makes ready the block's nodes that need nothing more. False if its nodes are too quick to be worth
 // handing to another thread: the caller then computes them itself. Either way it calls `leave` at the end.
-bool gs_flow_enter(gs_flow *flow, gs_id block, int64_t *out_start_ns);
-void gs_flow_leave(gs_flow *flow, gs_id block, int64_t start_ns);
+bool gs_scheduler_enter(gs_scheduler *scheduler, gs_id block, int64_t *out_start_ns);
+void gs_scheduler_leave(gs_scheduler *scheduler, gs_id block, int64_t start_ns);
 
 // The node's turn has come. Returns when it is computed, by this thread or another.
-gs_status gs_flow_complete(gs_flow *flow, const gs_node *node, float *out_seconds);
+gs_status gs_scheduler_complete(gs_scheduler *scheduler, const gs_node *node, float *out_seconds);
 
 // Lets other threads work; `halt` returns when none is.
-void gs_flow_resume(gs_flow *flow);
-void gs_flow_halt(gs_flow *flow);
+void gs_scheduler_resume(gs_scheduler *scheduler);
+void gs_scheduler_halt(gs_scheduler *scheduler);
 
 // Whether the node's outputs are there only because it ran ahead of its turn.
-bool gs_flow_is_ahead(const gs_flow *flow, gs_id node);
+bool gs_scheduler_is_ahead(const gs_scheduler *scheduler, gs_id node);
 
 #endif

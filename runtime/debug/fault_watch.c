@@ -6,39 +6,39 @@
 #include "debug/state.h"
 #include "tensor/summary.h"
 
-void gs_guards_update(gs_debugger *d, size_t first_root) {
-  if (d->abilities.explain) return;
+void gs_fault_watch_update(gs_debugger *d, size_t first_root) {
   bool wanted = false;
   GS_EACH (probe, d->probes_in_order) wanted |= (*probe)->watch && gs_watch_is_fault((*probe)->watch);
+  d->has_fault_watch = wanted;
   for (size_t i = first_root; i < d->roots.count; i++) {
     gs_root_state *root = d->roots.items[i];
-    if (root->guard.is_on == wanted) continue;
-    root->guard.is_on = wanted;
+    if (root->explains || root->faults.is_on == wanted) continue;
+    root->faults.is_on = wanted;
     d->verdicts = (gs_verdicts){d->position.step + (d->nodes_done || d->run_serial > 1), -1, -1};
-    root->guard.suspicious = d->root == root && d->nodes_done;  // it has missed those
+    root->faults.suspicious = d->root == root && d->nodes_done;  // it has missed those
     for (gs_id node = 0; node < root->needs.count; node++) gs_root_update_needs(root, node);
   }
 }
 
-void gs_guard_note(gs_debugger *d, const gs_node_report *report) {
-  gs_guard *guard = &d->root->guard;
+void gs_fault_watch_note(gs_debugger *d, const gs_node_report *report) {
+  gs_fault_watch *faults = &d->root->faults;
   const gs_node *node = d->position.node;
   gs_pool *pool = d->abilities.pool;
   gs_debugger_fetch(d, report->inputs, node->inputs.count);
   gs_debugger_fetch(d, report->outputs, node->outputs.count);
   for (size_t i = 0; i < node->outputs.count; i++) d->tensors_checked += report->outputs[i] != NULL;
-  guard->suspicious = guard->suspicious || gs_node_is_suspicious(d->root->graph, node, report, pool);
-  for (size_t i = 0; !guard->first_nan.tensor && i < node->outputs.count; i++) {
+  faults->suspicious = faults->suspicious || gs_node_is_suspicious(d->root->graph, node, report, pool);
+  for (size_t i = 0; !faults->first_nan.tensor && i < node->outputs.count; i++) {
     gs_tensor *output = report->outputs[i];
     if (!report->values && gs_tensor_has_nan(output, pool))
-      guard->first_nan = (struct gs_first_nan){gs_tensor_retain(output), node->id, node->outputs.items[i]};
+      faults->first_nan = (struct gs_first_nan){gs_tensor_retain(output), node->id, node->outputs.items[i]};
   }
 }
 
-void gs_guard_reset(gs_guard *guard) {
-  guard->suspicious = false;
-  guard->last_zero = NULL;
-  gs_tensor_replace(&guard->first_nan.tensor, NULL);
+void gs_fault_watch_reset(gs_fault_watch *faults) {
+  faults->suspicious = false;
+  faults->last_zero = NULL;
+  gs_tensor_replace(&faults->first_nan.tensor, NULL);
 }
 
 static void raise_for_each_watch(gs_debugger *d, gs_hit hit) {
@@ -66,18 +66,18 @@ void gs_debugger_report_fault(gs_debugger *d, gs_hit hit) {
 
 // An origin that was one in the root's previous run too is the same fault going on.
 static gs_status raise_fault(gs_debugger *d, gs_hit hit, gs_error *err) {
-  gs_guard *guard = &d->root->guard;
+  gs_fault_watch *faults = &d->root->faults;
   bool is_new = true;
-  for (size_t i = 0; i < guard->earlier_origins; i++) is_new &= guard->origins.items[i] != hit.value->name;
-  gs_status status = gs_vector_push(&guard->origins, hit.value->name) ? GS_OK : gs_out_of_memory(err);
+  for (size_t i = 0; i < faults->earlier_origins; i++) is_new &= faults->origins.items[i] != hit.value->name;
+  gs_status status = gs_vector_push(&faults->origins, hit.value->name) ? GS_OK : gs_out_of_memory(err);
   if (!is_new) return status;
   // One zero may be fatal at several nodes, as in a loss and in its gradient.
   const gs_cause_link *last = hit.cause ? &hit.cause->path.items[hit.cause->path.count - 1] : NULL;
   const gs_value *zero = last && last->role == GS_LINK_ZERO ? last->fact.value : NULL;
-  hit.inherited = zero && zero == guard->last_zero;
-  guard->last_zero = zero;
-  if (!hit.inherited) guard->last_group = ++d->group_count;
-  hit.group = guard->last_group;
+  hit.inherited = zero && zero == faults->last_zero;
+  faults->last_zero = zero;
+  if (!hit.inherited) faults->last_group = ++d->group_count;
+  hit.group = faults->last_group;
   raise_for_each_watch(d, hit);
   return status;
 }
@@ -104,9 +104,9 @@ static void blame_result(gs_debugger *d, gs_id id, gs_tensor *tensor, const char
 // `results` are the tensors of `ids`: by number if `by_number`, and otherwise in order.
 static void judge(gs_debugger *d, const gs_node *failed_node, gs_ids ids, gs_tensor *const *results,
                   bool by_number) {
-  gs_guard *guard = &d->root->guard;
+  gs_fault_watch *faults = &d->root->faults;
   const gs_graph *graph = d->root->graph;
-  bool is_doubtful = guard->suspicious;
+  bool is_doubtful = faults->suspicious;
   size_t nan_at = SIZE_MAX;
   for (size_t i = 0; i < ids.count; i++) {
     gs_tensor *result = results[by_number ? ids.items[i] : i];
@@ -118,33 +118,33 @@ static void judge(gs_debugger *d, const gs_node *failed_node, gs_ids ids, gs_ten
   gs_fault_search search = {&d->position, failed_node, &d->verdicts, take_cause, d};
   if (!is_doubtful || gs_find_faults(d, &search, &err) == GS_OK || atomic_load(&d->killed)) return;
   gs_debugger_report_unchecked(d, err.message, "faults in root '%s'", graph->name);
-  if (nan_at != SIZE_MAX && guard->origins.count == guard->earlier_origins)
+  if (nan_at != SIZE_MAX && faults->origins.count == faults->earlier_origins)
     blame_result(d, ids.items[nan_at], results[by_number ? ids.items[nan_at] : nan_at], err.message);
 }
 
-static void forget_earlier_origins(gs_guard *guard) {
-  while (guard->earlier_origins--) gs_vector_remove(&guard->origins, 0);
-  gs_guard_reset(guard);
+static void forget_earlier_origins(gs_fault_watch *faults) {
+  while (faults->earlier_origins--) gs_vector_remove(&faults->origins, 0);
+  gs_fault_watch_reset(faults);
 }
 
-void gs_guard_judge(gs_debugger *d, gs_tensor *const *values) {
+void gs_fault_watch_judge(gs_debugger *d, gs_tensor *const *values) {
   static const char no_replay[] = "its host runs it, so it cannot be computed again";
-  gs_guard *guard = &d->root->guard;
-  guard->earlier_origins = guard->origins.count;
+  gs_fault_watch *faults = &d->root->faults;
+  faults->earlier_origins = faults->origins.count;
   if (values)
     judge(d, NULL, d->root->graph->blocks.items[0].outputs, values, true);
-  else if (guard->first_nan.tensor)
-    blame_result(d, guard->first_nan.value, guard->first_nan.tensor, no_replay);
-  else if (guard->suspicious)
+  else if (faults->first_nan.tensor)
+    blame_result(d, faults->first_nan.value, faults->first_nan.tensor, no_replay);
+  else if (faults->suspicious)
     gs_debugger_report_unchecked(d, no_replay, "infinities in root '%s'", d->root->graph->name);
-  forget_earlier_origins(guard);
+  forget_earlier_origins(faults);
 }
 
 // A NaN that has become an index or a shape is a common cause of errors.
-void gs_guard_judge_failure(gs_debugger *d, gs_tensor *const *inputs) {
-  gs_guard *guard = &d->root->guard;
+void gs_fault_watch_judge_failure(gs_debugger *d, gs_tensor *const *inputs) {
+  gs_fault_watch *faults = &d->root->faults;
   if (!d->position.event) return;  // its host runs it, and goes on
-  guard->earlier_origins = guard->origins.count;
+  faults->earlier_origins = faults->origins.count;
   judge(d, d->position.node, d->position.node->inputs, inputs, false);
-  forget_earlier_origins(guard);
+  forget_earlier_origins(faults);
 }

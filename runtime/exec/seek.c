@@ -1,5 +1,5 @@
-// Going back, and editing. Either one sets the engine's `journey`; the run in progress then unwinds, and the
-// engine runs up to that place again with no hits.
+// Going back, and editing. Either one sets the engine's `seek_target`; the run in progress then unwinds, and
+// the engine runs up to that place again with no hits.
 #include <inttypes.h>
 
 #include "exec/fit.h"
@@ -23,7 +23,7 @@ static void note_beginning(void *context, const gs_position *position) {
   if (position->event < l->end && position->depth <= l->depth) l->found = position->event;
 }
 
-static gs_status find_previous_node(gs_engine *engine, gs_journey *to, gs_error *err) {
+static gs_status find_previous_node(gs_engine *engine, gs_seek_target *to, gs_error *err) {
   gs_record now = present(engine);
   looking_back l = {engine->live ? engine->live->position.depth : 0, now.events, 0};
   gs_observer observer = {.began = note_beginning, .context = &l};
@@ -42,9 +42,9 @@ static gs_status find_previous_node(gs_engine *engine, gs_journey *to, gs_error 
   return GS_OK;
 }
 
-gs_status gs_engine_travel(void *context, const gs_journey *asked, gs_error *err) {
+gs_status gs_engine_travel(void *context, const gs_seek_target *asked, gs_error *err) {
   gs_engine *engine = context;
-  gs_journey to = *asked;
+  gs_seek_target to = *asked;
   if (to.to_previous_node) GS_TRY(find_previous_node(engine, &to, err));
   if (to.step < 0 || to.step >= engine->driver.steps)
     return gs_fail(err, GS_OUT_OF_RANGE, "step %" PRId64 " is outside the run, whose steps are 0 to %" PRId64,
@@ -53,8 +53,8 @@ gs_status gs_engine_travel(void *context, const gs_journey *asked, gs_error *err
   if (!engine->past.checkpoints.count) return gs_out_of_memory(err);
   engine->warning.message[0] = '\0';
   GS_TRY(engine->driver.check_files(engine->driver.context, &engine->warning, err));
-  engine->journey = to;
-  engine->travelling = engine->must_rewind = true;
+  engine->seek_target = to;
+  engine->is_seeking = engine->must_rewind = true;
   return GS_OK;
 }
 
@@ -156,9 +156,9 @@ gs_status gs_engine_write(void *context, const gs_graph *root, gs_id value, gs_t
   gs_past_forget_from(engine, edit.ordinal);
   gs_edit_apply_to_sources(&edit, live ? &live->plan->latest : NULL);
   if (!(*out_restarts = live != NULL)) return GS_OK;
-  engine->journey = (gs_journey){
+  engine->seek_target = (gs_seek_target){
       .root = live->plan->graph, .step = engine->step, .event = live->events, .reason = GS_STOP_EDIT};
   engine->warning.message[0] = '\0';
-  engine->travelling = true;
+  engine->is_seeking = true;
   return GS_OK;
 }

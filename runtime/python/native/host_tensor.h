@@ -1,6 +1,6 @@
 // A host's tensor, looked at where it lies. Any thread may call these.
-#ifndef GS_PYTHON_SPECIMEN_H
-#define GS_PYTHON_SPECIMEN_H
+#ifndef GS_PYTHON_NATIVE_HOST_TENSOR_H
+#define GS_PYTHON_NATIVE_HOST_TENSOR_H
 
 #include "debug/condition.h"
 
@@ -22,19 +22,20 @@ typedef struct gs_layout {
 } gs_layout;
 
 // It borrows the elements.
-typedef struct gs_specimen {
+typedef struct gs_host_tensor {
   gs_dtype dtype;  // GS_UNTYPED if it cannot be read
   gs_shape shape;
   gs_layout layout;
   bool is_reduced;  // the elements are out of reach, and `reduction` stands for them
   gs_reduction reduction;
-} gs_specimen;
+} gs_host_tensor;
 
-gs_summary gs_specimen_summary(const gs_specimen *specimen);
+gs_summary gs_host_tensor_summary(const gs_host_tensor *host_tensor);
 
 // These answer a test of `absmean`, `within` or `change`, with NaN where it does not apply. `previous` may be
 // NULL.
-double gs_specimen_measure(const gs_specimen *specimen, const gs_specimen *previous, const gs_test *test);
+double gs_host_tensor_measure(const gs_host_tensor *host_tensor, const gs_host_tensor *previous,
+                              const gs_test *test);
 double gs_reduction_measure(const gs_reduction *reduction, const gs_test *test);
 
 #endif

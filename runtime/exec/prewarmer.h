@@ -3,19 +3,19 @@
 // nothing. A wrong guess at a shape only builds a kernel that is not used.
 //
 // The run's own thread calls all of these.
-#ifndef GS_EXEC_SCOUT_H
-#define GS_EXEC_SCOUT_H
+#ifndef GS_EXEC_PREWARMER_H
+#define GS_EXEC_PREWARMER_H
 
 #include "exec/plan.h"
 
-typedef struct gs_scout gs_scout;
+typedef struct gs_kernel_prewarmer gs_kernel_prewarmer;
 
 // Borrows the record. NULL when memory runs out, which only leaves each kernel to be built in its turn.
-gs_scout *gs_scout_create(gs_plan *plan, const gs_record *record);
-void gs_scout_destroy(gs_scout *scout);
+gs_kernel_prewarmer *gs_kernel_prewarmer_create(gs_plan *plan, const gs_record *record);
+void gs_kernel_prewarmer_destroy(gs_kernel_prewarmer *prewarmer);
 
 // Lets it work; `halt` returns when it is not.
-void gs_scout_resume(gs_scout *scout);
-void gs_scout_halt(gs_scout *scout);
+void gs_kernel_prewarmer_resume(gs_kernel_prewarmer *prewarmer);
+void gs_kernel_prewarmer_halt(gs_kernel_prewarmer *prewarmer);
 
 #endif

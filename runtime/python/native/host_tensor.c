@@ -1,5 +1,5 @@
 // No quantity depends on the order of the elements, so they are taken in the order in which they lie.
-#include "python/native/specimen.h"
+#include "python/native/host_tensor.h"
 
 #include <math.h>
 #include <string.h>
@@ -17,17 +17,17 @@ typedef struct cursor {
 } cursor;
 
 // Two tensors that are read with one guide stay in step.
-static cursor start(const gs_specimen *specimen, const gs_specimen *guide) {
-  const gs_shape *shape = &specimen->shape;
-  size_t order[GS_MAX_RANK], size = gs_dtype_size(specimen->dtype);
+static cursor start(const gs_host_tensor *host_tensor, const gs_host_tensor *guide) {
+  const gs_shape *shape = &host_tensor->shape;
+  size_t order[GS_MAX_RANK], size = gs_dtype_size(host_tensor->dtype);
   for (size_t axis = 0, to; axis < shape->rank; order[to] = axis++)
     for (to = axis; to && guide->layout.strides[order[to - 1]] > guide->layout.strides[axis]; to--)
       order[to] = order[to - 1];
-  cursor c = {.at = (const char *)specimen->layout.address,
+  cursor c = {.at = (const char *)host_tensor->layout.address,
               .size = size,
               .left = gs_shape_span(shape, 0, shape->rank)};
   for (size_t i = 0; i < shape->rank; i++) {
-    int64_t dim = shape->dims[order[i]], step = specimen->layout.strides[order[i]] * (int64_t)size;
+    int64_t dim = shape->dims[order[i]], step = host_tensor->layout.strides[order[i]] * (int64_t)size;
     if (dim == 1) continue;
     if (c.rank && step == c.steps[c.rank - 1] * c.dims[c.rank - 1])
       c.dims[c.rank - 1] *= dim;
@@ -65,15 +65,15 @@ static const void *take(cursor *c, size_t count, double room[BLOCK]) {
   return room;
 }
 
-gs_summary gs_specimen_summary(const gs_specimen *specimen) {
-  if (specimen->is_reduced) return specimen->reduction.summary;
-  cursor c = start(specimen, specimen);
-  if (!c.left || adjacent(&c) == c.left) return gs_summarise(specimen->dtype, c.at, c.left, NULL);
-  gs_summary total = gs_summarise(specimen->dtype, c.at, 0, NULL);
+gs_summary gs_host_tensor_summary(const gs_host_tensor *host_tensor) {
+  if (host_tensor->is_reduced) return host_tensor->reduction.summary;
+  cursor c = start(host_tensor, host_tensor);
+  if (!c.left || adjacent(&c) == c.left) return gs_summarise(host_tensor->dtype, c.at, c.left, NULL);
+  gs_summary total = gs_summarise(host_tensor->dtype, c.at, 0, NULL);
   double room[BLOCK];
   while (c.left) {
     size_t count = GS_MAX(adjacent(&c), GS_MIN(c.left, BLOCK));
-    gs_summary part = gs_summarise(specimen->dtype, take(&c, count, room), count, NULL);
+    gs_summary part = gs_summarise(host_tensor->dtype, take(&c, count, room), count, NULL);
     total = gs_summary_merge(&total, &part);
   }
   return total;
@@ -87,11 +87,11 @@ static size_t load(cursor *c, gs_dtype dtype, double numbers[BLOCK]) {
 }
 
 // Of the elements, or of their differences from `minus`; those that are not finite are left out.
-static double mean_magnitude(const gs_specimen *specimen, const gs_specimen *minus) {
-  cursor c = start(specimen, specimen), other = start(minus ? minus : specimen, specimen);
+static double mean_magnitude(const gs_host_tensor *host_tensor, const gs_host_tensor *minus) {
+  cursor c = start(host_tensor, host_tensor), other = start(minus ? minus : host_tensor, host_tensor);
   double x[BLOCK], y[BLOCK] = {0}, sum = 0, finite = 0;
   while (c.left) {
-    size_t count = load(&c, specimen->dtype, x);
+    size_t count = load(&c, host_tensor->dtype, x);
     if (minus) load(&other, minus->dtype, y);
     for (size_t i = 0; i < count; i++)
       if (isfinite(x[i] - y[i])) sum += fabs(x[i] - y[i]), finite++;
@@ -99,20 +99,21 @@ static double mean_magnitude(const gs_specimen *specimen, const gs_specimen *min
   return sum / finite;
 }
 
-static double share_within(const gs_specimen *specimen, double low, double high) {
-  cursor c = start(specimen, specimen);
+static double share_within(const gs_host_tensor *host_tensor, double low, double high) {
+  cursor c = start(host_tensor, host_tensor);
   double x[BLOCK], total = (double)c.left, inside = 0;
   while (c.left)
-    for (size_t i = load(&c, specimen->dtype, x); i--;) inside += x[i] >= low && x[i] <= high;
+    for (size_t i = load(&c, host_tensor->dtype, x); i--;) inside += x[i] >= low && x[i] <= high;
   return inside / total;
 }
 
-double gs_specimen_measure(const gs_specimen *specimen, const gs_specimen *previous, const gs_test *test) {
-  if (specimen->is_reduced) return gs_reduction_measure(&specimen->reduction, test);
-  if (test->quantity == GS_QUANTITY_ABSMEAN) return mean_magnitude(specimen, NULL);
-  if (test->quantity == GS_QUANTITY_WITHIN) return share_within(specimen, test->low, test->high);
-  if (!previous || !previous->dtype || !gs_shape_equal(&specimen->shape, &previous->shape)) return NAN;
-  double difference = mean_magnitude(specimen, previous);
+double gs_host_tensor_measure(const gs_host_tensor *host_tensor, const gs_host_tensor *previous,
+                              const gs_test *test) {
+  if (host_tensor->is_reduced) return gs_reduction_measure(&host_tensor->reduction, test);
+  if (test->quantity == GS_QUANTITY_ABSMEAN) return mean_magnitude(host_tensor, NULL);
+  if (test->quantity == GS_QUANTITY_WITHIN) return share_within(host_tensor, test->low, test->high);
+  if (!previous || !previous->dtype || !gs_shape_equal(&host_tensor->shape, &previous->shape)) return NAN;
+  double difference = mean_magnitude(host_tensor, previous);
   return difference == 0 ? 0 : difference / mean_magnitude(previous, NULL);
 }
 

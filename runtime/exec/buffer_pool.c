@@ -1,4 +1,4 @@
-#include "exec/recycler.h"
+#include "exec/buffer_pool.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -16,13 +16,13 @@ typedef struct idle_block {
   struct idle_block *next;
 } idle_block;
 
-typedef struct recycler {
+typedef struct buffer_pool {
   gs_allocator allocator;
   atomic_bool locked;  // held for a few instructions only
   bool closed;
   size_t live_bytes, peak_bytes, idle_bytes;
   idle_block *idle[CLASSES];
-} recycler;
+} buffer_pool;
 
 static unsigned class_of(size_t size) {
   size_t last = GS_MAX(size, 512) - 1;
@@ -32,14 +32,14 @@ static unsigned class_of(size_t size) {
 
 static size_t size_of(unsigned class) { return (size_t)(5 + class % 4) << (class / 4 - 2); }
 
-static void lock(recycler *r) {
+static void lock(buffer_pool *r) {
   for (unsigned tries = 1; atomic_exchange_explicit(&r->locked, true, memory_order_acquire); tries++)
     if (tries % 64 == 0) sched_yield();
 }
 
-static void unlock(recycler *r) { atomic_store_explicit(&r->locked, false, memory_order_release); }
+static void unlock(buffer_pool *r) { atomic_store_explicit(&r->locked, false, memory_order_release); }
 
-static idle_block *pop(recycler *r, unsigned class) {
+static idle_block *pop(buffer_pool *r, unsigned class) {
   idle_block *block = r->idle[class];
   if (!block) return NULL;
   r->idle[class] = block->next;
@@ -48,7 +48,7 @@ static idle_block *pop(recycler *r, unsigned class) {
 }
 
 // Takes idle blocks out, the largest first, until `kept_bytes` are left. The caller frees them unlocked.
-static idle_block *trim(recycler *r, size_t kept_bytes) {
+static idle_block *trim(buffer_pool *r, size_t kept_bytes) {
   idle_block *surplus = NULL;
   for (unsigned class = CLASSES; r->idle_bytes > kept_bytes && class --;)
     for (idle_block *block; r->idle_bytes > kept_bytes && (block = pop(r, class)); surplus = block)
@@ -64,7 +64,7 @@ static void free_all(idle_block *block) {
 }
 
 static void *take(gs_allocator *self, size_t size) {
-  recycler *r = (recycler *)self;
+  buffer_pool *r = (buffer_pool *)self;
   unsigned class = class_of(size);
   lock(r);
   void *block = pop(r, class);
@@ -85,7 +85,7 @@ static void *take(gs_allocator *self, size_t size) {
 }
 
 static void give_back(gs_allocator *self, void *memory, size_t size) {
-  recycler *r = (recycler *)self;
+  buffer_pool *r = (buffer_pool *)self;
   unsigned class = class_of(size);
   idle_block *block = memory;
   lock(r);
@@ -101,14 +101,14 @@ static void give_back(gs_allocator *self, void *memory, size_t size) {
   if (last) free(r);
 }
 
-gs_allocator *gs_recycler_create(void) {
-  recycler *r = calloc(1, sizeof *r);
+gs_allocator *gs_buffer_pool_create(void) {
+  buffer_pool *r = calloc(1, sizeof *r);
   if (r) r->allocator = (gs_allocator){take, give_back};
   return (gs_allocator *)r;
 }
 
-void gs_recycler_close(gs_allocator *self) {
-  recycler *r = (recycler *)self;
+void gs_buffer_pool_close(gs_allocator *self) {
+  buffer_pool *r = (buffer_pool *)self;
   if (!r) return;
   lock(r);
   r->closed = true;

@@ -32,7 +32,7 @@ def unobserved() -> Iterator[None]:
         yield
 
 
-class Ledger:
+class Recorder:
     def __init__(self, job: _native.Job) -> None:
         self.job = job
         self.wants = job.poll()
