@@ -12,7 +12,7 @@ test-runtime test-operators test-e2e test-web test-web-unit build/web-tests/mode
 # ---- Tests
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(shell find tests -name '*_test.c'))
-C_HOSTS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/c/*.c) tests/runtime/api/host.c tests/runtime/api/calls.c)
+C_HOSTS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/c/*.c) $(wildcard tests/runtime/api/*.c))
 
 $(BUILD)/libsupport.a: $(call objects,$(wildcard tests/support/*.c))
 	@rm -f $@ && $(AR) qcs $@ $^

@@ -56,7 +56,8 @@ typedef struct gs_hit_report {
   int64_t step, run;
   const char *root, *node, *op, *watch, *tensor;
   uint64_t count, nan, posinf, neginf, zeros;
-  double min, max, mean, std;  // of the finite elements
+  double min, max, mean, std;   // of the finite elements
+  const char *reason, *remedy;  // of its cause, as `--why` words them; "" where there is none
 } gs_hit_report;
 
 // Zero gives the defaults.

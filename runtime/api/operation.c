@@ -87,7 +87,8 @@ static gs_status update(const gs_session *session, gs_array **parameter, const g
   if (!session->trace)
     return gs_fail(gs_api_error(), GS_FAILED_PRECONDITION, "no operator has been called yet");
   gs_traced_tensor old = (*parameter)->operand;
-  gs_array *fresh = gs_array_of((gs_traced_tensor){old.name, old.kind, value->operand.tensor, false});
+  gs_array *fresh =
+      gs_array_of((gs_traced_tensor){old.name, old.kind, value->operand.tensor, .tag = value->operand.tag});
   gs_status status =
       fresh ? gs_trace_update(session->trace, &old, &value->operand, gs_api_error()) : GS_RESOURCE_EXHAUSTED;
   gs_array_free(status == GS_OK ? *parameter : fresh);

@@ -43,7 +43,9 @@ static void forward_hit(void *context, const gs_hit *hit) {
                           s->min,
                           s->max,
                           s->mean,
-                          s->std};
+                          s->std,
+                          hit->cause ? hit->cause->reason : "",
+                          hit->cause ? hit->cause->remedy : ""};
   if (session->hit) session->hit(session->context, &report);
 }
 

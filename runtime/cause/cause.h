@@ -90,6 +90,9 @@ gs_status gs_cause_add_link(gs_cause *cause, gs_link_role role, const gs_fact *f
 gs_status gs_cause_give_up(gs_cause *cause, const gs_fact *fact, const gs_position *position, const char *why,
                            gs_error *err);
 
+// For a cause that is `intended`, when its mask has reached what must be finite, such as a loss.
+gs_status gs_cause_blame_mask(gs_cause *cause, gs_error *err);
+
 // Adds a sentence to the reason. With `is_doubt`, the cause becomes unsure.
 gs_status gs_cause_remark(gs_cause *cause, const char *sentence, bool is_doubt, gs_error *err);
 

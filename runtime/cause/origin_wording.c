@@ -167,6 +167,10 @@ static gs_fault_words words_for_node(const gs_cause_link *link, const gs_derivat
                                      const gs_origin_evidence *e) {
   bool has_infinity = false, is_empty = !d->operands.count && link->has_elements;
   GS_EACH (operand, d->operands) has_infinity |= isinf(operand->number) != 0;
+  GS_EACH (operand, d->tensors)
+    if (!operand->value && isnan(operand->number))
+      return (gs_fault_words){"it was given that as a Python number",
+                              "Look at where that number is computed."};
   GS_EACH (operand, d->tensors) is_empty |= !gs_shape_span(&operand->shape, 0, operand->shape.rank);
   if (e->sort == GS_DORMANT_OPERAND)
     return (gs_fault_words){
@@ -259,6 +263,17 @@ static void word_node(gs_cause *cause, const gs_cause_link *link, const gs_deriv
     word_overflow(cause, link, d);
   }
   cause->background = background_of(cause, e);
+}
+
+gs_status gs_cause_blame_mask(gs_cause *cause, gs_error *err) {
+  const gs_cause_link *mask = &cause->path.items[cause->origin];
+  cause->intended = false;
+  cause->reason =
+      SAY(cause, "%s holds %s, because a mask from %s has reached it.", cause->path.items->fact.name,
+          gs_badness_of(&cause->path.items->fact).text, place_of(cause, mask));
+  cause->background = "";
+  cause->remedy = "Look for a label that names a masked class, or for a sum over masked places.";
+  return cause->arena.failed ? gs_out_of_memory(err) : GS_OK;
 }
 
 void gs_word_origin(gs_cause *cause, const gs_derivation *d, const gs_origin_evidence *e) {

@@ -49,7 +49,7 @@ static void raise_hit(const checker *c, const gs_site *site, const gs_subject *s
   gs_cause *cause = NULL;
   bool is_bad = gs_summary_nonfinite(&hit.summary);
   if (wants_cause && !c->afterwards &&
-      (is_bad || (is_new && d->abilities.explain && gs_watch_asks_change(watch)))) {
+      (is_bad || (is_new && d->root->explains && gs_watch_asks_change(watch)))) {
     site->probe->has_explained = is_bad;
     hit.cause = cause = gs_cause_of_hit(d, &hit);
   }

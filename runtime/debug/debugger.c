@@ -58,7 +58,6 @@ static void forget_roots(gs_debugger *d) {
     gs_vector_free(&root->counted_at);
     gs_vector_free(&root->connections);
     gs_vector_free(&root->faults.origins);
-    gs_fault_watch_reset(&root->faults);
     free(root->profile.values);
     free(root->profile.nodes);
     free(root);
@@ -138,7 +137,7 @@ gs_status gs_debugger_add_root(gs_debugger *d, const gs_graph *graph, gs_error *
     return gs_out_of_memory(err);
   }
   *root = (gs_root_state){
-      .graph = graph, .index = d->roots.count, .explains = d->abilities.explain, .profile.root = graph};
+      .graph = graph, .index = d->roots.count, .explains = graph->grows, .profile.root = graph};
   d->roots.items[d->roots.count++] = root;
   d->graphs.items[d->graphs.count++] = graph;
   GS_TRY(catch_up(d, root, err));

@@ -46,8 +46,10 @@ typedef struct gs_abilities {
   // Called on a tensor, or NULL, before its elements are looked at, in case they are on a device.
   void (*fetch)(gs_tensor *tensor);
 
-  // These four are for an executor that reports summary-only tensors. It judges `fault` itself.
+  // For roots whose graphs grow. Their executor judges `fault` itself.
   gs_status (*explain)(void *context, const gs_graph *root, gs_id value, gs_cause *cause, gs_error *err);
+
+  // These three are for an executor that reports summary-only tensors.
   gs_tensor *(*recall)(void *context, const gs_graph *root,
                        gs_id value);  // its latest summary-only tensor, or NULL
   double (*measure)(const gs_test *test, const gs_subject *subject);
@@ -130,8 +132,7 @@ gs_status gs_debugger_poll(gs_debugger *debugger);
 // Lets waiting controllers in, and never stops.
 gs_status gs_debugger_admit_controllers(gs_debugger *debugger);
 
-// The run's nodes are done, and its updates are not yet committed. `values` has its results by number, and is
-// NULL for a root that cannot be replayed.
+// The run's nodes are done, and its updates are not yet committed. `values` has its results by number.
 gs_status gs_debugger_judge(gs_debugger *debugger, gs_tensor *const *values);
 
 // A seek begins, unless this is false because the target has been killed. The run in which it ends begins

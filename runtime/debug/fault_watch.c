@@ -28,17 +28,11 @@ void gs_fault_watch_note(gs_debugger *d, const gs_node_report *report) {
   gs_debugger_fetch(d, report->outputs, node->outputs.count);
   for (size_t i = 0; i < node->outputs.count; i++) d->tensors_checked += report->outputs[i] != NULL;
   faults->suspicious = faults->suspicious || gs_node_is_suspicious(d->root->graph, node, report, pool);
-  for (size_t i = 0; !faults->first_nan.tensor && i < node->outputs.count; i++) {
-    gs_tensor *output = report->outputs[i];
-    if (!report->values && gs_tensor_has_nan(output, pool))
-      faults->first_nan = (struct gs_first_nan){gs_tensor_retain(output), node->id, node->outputs.items[i]};
-  }
 }
 
 void gs_fault_watch_reset(gs_fault_watch *faults) {
   faults->suspicious = false;
   faults->last_zero = NULL;
-  gs_tensor_replace(&faults->first_nan.tensor, NULL);
 }
 
 static void raise_for_each_watch(gs_debugger *d, gs_hit hit) {
@@ -128,22 +122,15 @@ static void forget_earlier_origins(gs_fault_watch *faults) {
 }
 
 void gs_fault_watch_judge(gs_debugger *d, gs_tensor *const *values) {
-  static const char no_replay[] = "its host runs it, so it cannot be computed again";
   gs_fault_watch *faults = &d->root->faults;
   faults->earlier_origins = faults->origins.count;
-  if (values)
-    judge(d, NULL, d->root->graph->blocks.items[0].outputs, values, true);
-  else if (faults->first_nan.tensor)
-    blame_result(d, faults->first_nan.value, faults->first_nan.tensor, no_replay);
-  else if (faults->suspicious)
-    gs_debugger_report_unchecked(d, no_replay, "infinities in root '%s'", d->root->graph->name);
+  judge(d, NULL, d->root->graph->blocks.items[0].outputs, values, true);
   forget_earlier_origins(faults);
 }
 
 // A NaN that has become an index or a shape is a common cause of errors.
 void gs_fault_watch_judge_failure(gs_debugger *d, gs_tensor *const *inputs) {
   gs_fault_watch *faults = &d->root->faults;
-  if (!d->position.event) return;  // its host runs it, and goes on
   faults->earlier_origins = faults->origins.count;
   judge(d, d->position.node, d->position.node->inputs, inputs, false);
   forget_earlier_origins(faults);

@@ -81,10 +81,6 @@ typedef struct gs_connection {
 // What `fault` keeps for one root.
 typedef struct gs_fault_watch {
   bool is_on, suspicious;
-  struct gs_first_nan {
-    gs_tensor *tensor;
-    gs_id node, value;
-  } first_nan;
   GS_VECTOR(const char *) origins;  // of its latest run, by the address of their values' names
   size_t earlier_origins;           // while a run is judged: how many of those are the previous run's
   const gs_value *last_zero;        // that was fatal in the last fault of this run, or NULL

@@ -10,7 +10,11 @@
 static void settle(void *context) {
   const gs_engine *engine = context;
   if (engine->live) gs_run_settle(engine->live);
-  if (engine->tracing) gs_trace_publish(engine->tracing);
+  if (engine->tracing) gs_tracer_publish(engine->tracer, true);
+}
+
+static gs_status explain(void *engine, const gs_graph *root, gs_id value, gs_cause *cause, gs_error *err) {
+  return gs_tracer_explain(((gs_engine *)engine)->tracer, root, value, cause, err);
 }
 
 static void offer_abilities(gs_engine *engine) {
@@ -22,6 +26,7 @@ static void offer_abilities(gs_engine *engine) {
                             .scan = engine->is_for_program ? gs_engine_scan : NULL,
                             .travel = engine->is_for_program ? gs_engine_travel : NULL,
                             .settle = settle,
+                            .explain = engine->is_for_program ? NULL : explain,
                             .fetch = engine->dispatcher.has_devices ? gs_device_fetch : NULL,
                             .context = engine,
                             .pool = engine->pool};
@@ -67,6 +72,7 @@ void gs_engine_destroy(gs_engine *engine) {
   GS_EACH (plan, engine->plans) gs_plan_destroy(*plan);
   GS_EACH (trace, engine->traces) gs_trace_destroy(*trace);
   gs_vector_free(&engine->traces);
+  gs_tracer_destroy(engine->tracer);
   GS_EACH (variable, engine->variables) {
     gs_tensor_release((*variable)->current);
     gs_tensor_release((*variable)->previous);

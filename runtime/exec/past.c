@@ -73,7 +73,7 @@ static bool take_snapshot(gs_engine *engine, int64_t step, bool is_checkpoint, g
     t.failed |= !gs_map_put_id(&t.counted, (uintptr_t)first->tensors.items[i], &t);
   each_place(engine, take_tensor, &t);
   GS_EACH (plan, engine->plans) {
-    struct gs_plan_counts counts = {(*plan)->latest, is_checkpoint ? (gs_record){0} : (*plan)->before,
+    struct gs_plan_counts counts = {(*plan)->latest, is_checkpoint ? (gs_run_record){0} : (*plan)->before,
                                     (*plan)->completed_runs};
     t.failed |= !gs_vector_push(&out->plans, counts);
   }
@@ -90,7 +90,7 @@ static void restore_tensor(void *context, gs_tensor **place, bool is_old) {
   gs_tensor_replace(place, gs_tensor_retain(*(*next)++));
 }
 
-static void restore_record(gs_record *record, gs_record saved) {
+static void restore_record(gs_run_record *record, gs_run_record saved) {
   saved.sources = record->sources;
   *record = saved;
 }
@@ -183,7 +183,7 @@ gs_tensor *gs_past_earliest(void *context, const gs_graph *root, gs_id parameter
 
 // ---- Records
 
-static size_t cost_of_record(const gs_record *record) {
+static size_t cost_of_record(const gs_run_record *record) {
   const gs_plan *plan = record->plan;
   size_t bytes = sizeof *record + plan->sources.count * sizeof *record->sources;
   for (size_t i = 0; i < plan->sources.count; i++)
@@ -192,7 +192,7 @@ static size_t cost_of_record(const gs_record *record) {
   return bytes;
 }
 
-static void free_record(gs_past *past, gs_record *record) {
+static void free_record(gs_past *past, gs_run_record *record) {
   past->record_bytes -= GS_MIN(cost_of_record(record), past->record_bytes);
   for (size_t i = 0; i < record->plan->sources.count; i++) gs_tensor_release(record->sources[i]);
   free(record->sources);
@@ -205,7 +205,7 @@ static void clear_records(gs_past *past) {
   past->records_end_step = 0;
 }
 
-void gs_past_keep(gs_engine *engine, const gs_record *record) {
+void gs_past_keep(gs_engine *engine, const gs_run_record *record) {
   gs_past *past = &engine->past;
   if (past->first_record > past->records.count / 2) {
     past->records.count -= past->first_record;
@@ -213,7 +213,7 @@ void gs_past_keep(gs_engine *engine, const gs_record *record) {
             past->records.count * sizeof *record);
     past->first_record = 0;
   }
-  gs_record copy = *record;
+  gs_run_record copy = *record;
   copy.sources = gs_vector_reserve(&past->records, 1)
                      ? calloc(record->plan->sources.count + 1, sizeof *copy.sources)
                      : NULL;
@@ -282,11 +282,11 @@ gs_status gs_past_visit(gs_engine *engine, int64_t first, int64_t end, const gs_
   return status;
 }
 
-static bool is_by(const gs_record *record, int64_t step, int64_t run) {
+static bool is_by(const gs_run_record *record, int64_t step, int64_t run) {
   return (step < 0 || record->step <= step) && (run < 0 || record->run <= run);
 }
 
-static const gs_record *find_kept(const gs_plan *plan, int64_t step, int64_t run) {
+static const gs_run_record *find_kept(const gs_plan *plan, int64_t step, int64_t run) {
   const gs_past *past = &plan->engine->past;
   for (size_t i = past->records.count; i-- > past->first_record;)
     if (past->records.items[i].plan == plan && is_by(&past->records.items[i], step, run))
@@ -310,7 +310,7 @@ static void keep_latest(void *context) {
   plan->engine->past.records_end_step = -1;
 }
 
-gs_status gs_past_find(gs_plan *plan, int64_t step, int64_t run, const gs_record **out_record,
+gs_status gs_past_find(gs_plan *plan, int64_t step, int64_t run, const gs_run_record **out_record,
                        gs_error *err) {
   gs_engine *engine = plan->engine;
   gs_past *past = &engine->past;

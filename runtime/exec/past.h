@@ -10,14 +10,14 @@
 #include "exec/engine.h"
 
 // A run is a pure function of this, the seed and the edits, so any of its values can be had again.
-typedef struct gs_record {
+typedef struct gs_run_record {
   gs_plan *plan;  // NULL if there has been no such run
   int64_t step, run;
   uint64_t ordinal;  // how many runs of any root came before it
   uint64_t events;   // how far it got
   bool completed;
   gs_tensor **sources;  // one for each of the plan's
-} gs_record;
+} gs_run_record;
 
 // All that one run passes to the next.
 typedef struct gs_snapshot {
@@ -27,8 +27,8 @@ typedef struct gs_snapshot {
   size_t bytes;  // not counting what the model files hold
   GS_VECTOR(gs_tensor *) tensors;
   GS_VECTOR(struct gs_plan_counts {
-    gs_record latest;
-    gs_record before;
+    gs_run_record latest;
+    gs_run_record before;
     int64_t completed_runs;
   })
   plans;
@@ -49,7 +49,7 @@ typedef struct gs_past {
   GS_VECTOR(gs_snapshot) checkpoints;  // each at the start of its step
   size_t checkpoint_bytes;
   int64_t spacing_ns, due_ns;
-  GS_VECTOR(gs_record) records;  // consecutive runs, from `first_record` on
+  GS_VECTOR(gs_run_record) records;  // consecutive runs, from `first_record` on
   size_t first_record, record_bytes;
   int64_t records_end_step;  // no run before this step is missing after them
   GS_VECTOR(gs_edit) edits;
@@ -62,7 +62,7 @@ void gs_past_free(gs_past *past);
 void gs_past_begin_step(gs_engine *engine, int64_t step);
 
 // Keeps a copy of the record, and lets the oldest go to make room.
-void gs_past_keep(gs_engine *engine, const gs_record *record);
+void gs_past_keep(gs_engine *engine, const gs_run_record *record);
 
 // Forgets what follows from the run of that ordinal on.
 void gs_past_forget_from(gs_engine *engine, uint64_t ordinal);
@@ -77,7 +77,8 @@ gs_status gs_past_visit(gs_engine *engine, int64_t first, int64_t end, const gs_
 
 // The root's latest run at or before the step and run; either may be -1 for any. `*out_record` is borrowed
 // until the engine is next used, and is NULL if there was none.
-gs_status gs_past_find(gs_plan *plan, int64_t step, int64_t run, const gs_record **out_record, gs_error *err);
+gs_status gs_past_find(gs_plan *plan, int64_t step, int64_t run, const gs_run_record **out_record,
+                       gs_error *err);
 
 // See `earliest` in gs_abilities.
 gs_tensor *gs_past_earliest(void *engine, const gs_graph *root, gs_id parameter, int64_t step, size_t offset);

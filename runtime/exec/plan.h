@@ -23,6 +23,8 @@ struct gs_engine {
   GS_VECTOR(gs_variable *) variables;
   gs_map shared_variables;  // by name
   gs_arena arena;
+  struct gs_tracer *tracer;  // NULL until there is a trace
+  uint64_t last_tag;
   GS_VECTOR(struct gs_trace *) traces;
   struct gs_trace *tracing;  // the one whose run is in progress, or NULL
   struct gs_run *live;       // the run in progress, or NULL
@@ -59,7 +61,7 @@ struct gs_plan {
   gs_tensor **values;              // of the live run; all NULL between runs
   uint64_t *block_keys;            // of the live run
   struct gs_scheduler *scheduler;  // NULL if nodes run one by one
-  gs_record latest, before;
+  gs_run_record latest, before;
   gs_tensor **outputs;
   int64_t completed_runs;
   gs_arena arena;
@@ -115,7 +117,7 @@ gs_status gs_run_compute(gs_run *run, const gs_node *node, float *out_seconds, g
 // What random operators are keyed by, in one run of a root.
 uint64_t gs_run_key(uint64_t seed, const gs_graph *root, int64_t step, int64_t run);
 // Runs block 0 from the record's sources. What it leaves in `values` the caller takes or releases.
-gs_status gs_run_root(gs_run *run, const gs_record *record);
+gs_status gs_run_root(gs_run *run, const gs_run_record *record);
 gs_status gs_run_body(gs_call *call, gs_id block, int64_t iteration, gs_tensor *const *inputs,
                       gs_tensor **outputs);
 // Stops if this is the end of the engine's seek, or of the run.
@@ -127,14 +129,14 @@ void gs_run_release_values(gs_run *run);
 
 // replay.c
 // Runs the whole of the record's run in buffers of its own, and calls `then`, unless NULL, before they go.
-gs_status gs_run_apart(gs_run *run, const gs_record *record, gs_status (*then)(gs_run *run));
+gs_status gs_run_apart(gs_run *run, const gs_run_record *record, gs_status (*then)(gs_run *run));
 // These two go no further than the run has got.
-gs_status gs_replay_run(gs_run *run, const gs_record *record);
-gs_status gs_replay_record(const gs_record *record, gs_replay *replay, gs_error *err);
+gs_status gs_replay_run(gs_run *run, const gs_run_record *record);
+gs_status gs_replay_record(const gs_run_record *record, gs_replay *replay, gs_error *err);
 
 // seek.c
 // `record` may be NULL. An edit of any other value than a source changes nothing here.
-void gs_edit_apply_to_sources(const gs_edit *edit, gs_record *record);
+void gs_edit_apply_to_sources(const gs_edit *edit, gs_run_record *record);
 
 // The abilities that the engine gives the debugger, in replay.c and seek.c.
 gs_status gs_engine_read(void *engine, gs_observation *observation, gs_moment at, gs_error *err);

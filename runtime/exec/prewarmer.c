@@ -63,7 +63,7 @@ static bool work(void *context) {
   return more;
 }
 
-gs_kernel_prewarmer *gs_kernel_prewarmer_create(gs_plan *plan, const gs_record *record) {
+gs_kernel_prewarmer *gs_kernel_prewarmer_create(gs_plan *plan, const gs_run_record *record) {
   gs_kernel_prewarmer *prewarmer =
       calloc(1, sizeof *prewarmer + plan->graph->values.count * sizeof *prewarmer->values);
   if (!prewarmer) return NULL;

@@ -11,7 +11,7 @@
 typedef struct gs_kernel_prewarmer gs_kernel_prewarmer;
 
 // Borrows the record. NULL when memory runs out, which only leaves each kernel to be built in its turn.
-gs_kernel_prewarmer *gs_kernel_prewarmer_create(gs_plan *plan, const gs_record *record);
+gs_kernel_prewarmer *gs_kernel_prewarmer_create(gs_plan *plan, const gs_run_record *record);
 void gs_kernel_prewarmer_destroy(gs_kernel_prewarmer *prewarmer);
 
 // Lets it work; `halt` returns when it is not.

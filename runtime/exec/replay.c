@@ -6,12 +6,12 @@
 #include "exec/scheduler.h"
 #include "exec/trace.h"
 
-static gs_run *live_run_of(const gs_record *record) {
+static gs_run *live_run_of(const gs_run_record *record) {
   gs_run *live = record->plan->engine->live;
   return live && record == &live->plan->latest ? live : NULL;
 }
 
-gs_status gs_run_apart(gs_run *run, const gs_record *record, gs_status (*then)(gs_run *run)) {
+gs_status gs_run_apart(gs_run *run, const gs_run_record *record, gs_status (*then)(gs_run *run)) {
   gs_plan *plan = run->plan = record->plan;
   if (plan->engine->live) gs_run_settle(plan->engine->live);  // a node's binding is for one thread at a time
   run->is_replay = true;
@@ -26,7 +26,7 @@ gs_status gs_run_apart(gs_run *run, const gs_record *record, gs_status (*then)(g
   return status;
 }
 
-static gs_status replay_so_far(gs_run *run, const gs_record *record, gs_status (*then)(gs_run *run)) {
+static gs_status replay_so_far(gs_run *run, const gs_run_record *record, gs_status (*then)(gs_run *run)) {
   const gs_run *live = live_run_of(record);
   uint64_t reached = live ? live->events : record->events;
   bool whole = live ? live->nodes_are_done : record->completed;
@@ -34,9 +34,9 @@ static gs_status replay_so_far(gs_run *run, const gs_record *record, gs_status (
   return gs_run_apart(run, record, then);
 }
 
-gs_status gs_replay_run(gs_run *run, const gs_record *record) { return replay_so_far(run, record, NULL); }
+gs_status gs_replay_run(gs_run *run, const gs_run_record *record) { return replay_so_far(run, record, NULL); }
 
-gs_status gs_replay_record(const gs_record *record, gs_replay *replay, gs_error *err) {
+gs_status gs_replay_record(const gs_run_record *record, gs_replay *replay, gs_error *err) {
   gs_run run = {.err = err,
                 .observer = replay->observer,
                 .variation = replay->variation,
@@ -59,7 +59,7 @@ gs_status gs_engine_replay(void *engine, gs_replay *replay, gs_error *err) {
   if (!plan)
     return gs_fail(err, GS_UNIMPLEMENTED, "root '%s' is run by its host, and cannot be replayed",
                    replay->root->name);
-  const gs_record *record;
+  const gs_run_record *record;
   GS_TRY(gs_past_find(plan, replay->step, replay->run, &record, err));
   return record ? gs_replay_record(record, replay, err) : no_run(plan->graph, replay->step, err);
 }
@@ -72,7 +72,7 @@ gs_status gs_engine_scan(void *context, const gs_observer *observer, gs_error *e
   for (uint64_t ordinal = engine->ordinal - GS_MIN(engine->ordinal, engine->plans.count);
        ordinal < engine->ordinal; ordinal++) {
     GS_EACH (plan, engine->plans) {
-      const gs_record *record = &(*plan)->latest;
+      const gs_run_record *record = &(*plan)->latest;
       if (!record->plan || record->ordinal != ordinal || record->step != engine->step) continue;
       gs_run run = {.err = err, .observer = observer, .wanted = GS_NONE};
       bool whole = record->completed || (live_run_of(record) && engine->live->nodes_are_done);
@@ -98,7 +98,7 @@ gs_status gs_engine_sources(void *context, const gs_node *node, const gs_node_re
 // ---- Reading
 
 // Borrowed, if the value is at hand with no computing.
-static gs_tensor *at_hand(const gs_record *record, gs_id id) {
+static gs_tensor *at_hand(const gs_run_record *record, gs_id id) {
   const gs_plan *plan = record->plan;
   for (size_t i = 0; i < plan->sources.count; i++)
     if (plan->sources.items[i] == id) return record->sources[i];
@@ -116,14 +116,15 @@ static gs_tensor *at_hand(const gs_record *record, gs_id id) {
   return NULL;
 }
 
-static bool is_still_to_come(const gs_record *record, const gs_value *value) {
+static bool is_still_to_come(const gs_run_record *record, const gs_value *value) {
   const gs_run *live = live_run_of(record);
   if (!live || value->block || live->nodes_are_done) return false;
   const gs_node *turn = live->position.depth ? live->frames[0].node : live->position.node;
   return !turn || value->producer >= turn->id;
 }
 
-static gs_status find_in(const gs_record *record, uint64_t last_event, gs_observation *out, gs_error *err) {
+static gs_status find_in(const gs_run_record *record, uint64_t last_event, gs_observation *out,
+                         gs_error *err) {
   if (!record || !record->plan) return GS_OK;
   gs_id id = (gs_id)(out->value - out->root->values.items);
   out->step = record->step;
@@ -158,7 +159,7 @@ static gs_status read_past(gs_plan *plan, const gs_variable *variable, gs_moment
     return gs_past_visit(engine, at.step, at.step, &(gs_observer){0}, read_variable,
                          &(variable_reading){variable, out}, err);
   }
-  const gs_record *record;
+  const gs_run_record *record;
   GS_TRY(gs_past_find(plan, at.step, -1, &record, err));
   if (!record) return no_run(plan->graph, at.step, err);
   out->stale = record->step != at.step;

@@ -156,7 +156,7 @@ static gs_status begin_live_run(gs_run *run) {
   return GS_OK;
 }
 
-gs_status gs_run_root(gs_run *run, const gs_record *record) {
+gs_status gs_run_root(gs_run *run, const gs_run_record *record) {
   const gs_plan *plan = run->plan;
   const gs_observer *observer = run->observer;
   run->position =

@@ -7,8 +7,8 @@
 #include "tensor/slice.h"
 
 // Where the target is: in its live run, or after the last event of the run that ended last.
-static gs_record present(const gs_engine *engine) {
-  gs_record now = engine->last_plan ? engine->last_plan->latest : (gs_record){0};
+static gs_run_record present(const gs_engine *engine) {
+  gs_run_record now = engine->last_plan ? engine->last_plan->latest : (gs_run_record){0};
   now.events = engine->live ? engine->live->events : now.events + now.completed;
   return now;
 }
@@ -24,10 +24,10 @@ static void note_beginning(void *context, const gs_position *position) {
 }
 
 static gs_status find_previous_node(gs_engine *engine, gs_seek_target *to, gs_error *err) {
-  gs_record now = present(engine);
+  gs_run_record now = present(engine);
   looking_back l = {engine->live ? engine->live->position.depth : 0, now.events, 0};
   gs_observer observer = {.began = note_beginning, .context = &l};
-  const gs_record *record = now.plan ? &now.plan->latest : NULL;
+  const gs_run_record *record = now.plan ? &now.plan->latest : NULL;
   if (record) GS_TRY(gs_replay_record(record, &(gs_replay){.observer = &observer}, err));
   for (size_t i = 0; !l.found && i < 2 * engine->plans.count; i++) {
     record = i % 2 ? &engine->plans.items[i / 2]->before : &engine->plans.items[i / 2]->latest;
@@ -108,7 +108,7 @@ static gs_status place_edit(gs_edit *edit, gs_error *err) {
   return status;
 }
 
-void gs_edit_apply_to_sources(const gs_edit *edit, gs_record *record) {
+void gs_edit_apply_to_sources(const gs_edit *edit, gs_run_record *record) {
   gs_variable *variable = edit->plan->variables[edit->value];
   if (variable && variable->current != edit->tensor) {
     gs_tensor_replace(&variable->previous, variable->current);

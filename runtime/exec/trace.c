@@ -9,8 +9,10 @@
 #include "exec/device.h"
 #include "exec/plan.h"
 #include "exec/support.h"
-#include "graph/learn.h"
 #include "ops/signature.h"
+#include "tensor/summary.h"
+
+enum { KEPT_RECORDS = 1 << 14 };
 
 typedef struct kept {
   gs_tensor *tensor, *previous;
@@ -20,8 +22,9 @@ typedef struct kept {
 
 struct gs_trace {
   gs_engine *engine;
-  gs_graph *graph;
-  bool unpublished;                       // clients have not seen all of the graph
+  gs_traced_root *root;
+  const gs_graph *graph;
+  gs_map slots;                           // by the hash of what a node is known by
   GS_VECTOR(gs_kernel_binding) bindings;  // by node
   GS_VECTOR(kept) values;                 // by value
   size_t kept_bytes, next_to_drop;
@@ -32,6 +35,10 @@ struct gs_trace {
   int64_t began_ns;
   GS_VECTOR(gs_id) ids;             // of the node in progress: its inputs, then its outputs
   GS_VECTOR(gs_tensor *) operands;  // likewise; each is a reference
+  GS_VECTOR(gs_tag) tags;           // of its inputs
+  GS_VECTOR(gs_traced_result) results;
+  gs_slot *slot;
+  bool is_recorded;
 };
 
 // ---- Keeping tensors
@@ -52,6 +59,7 @@ static void keep_to_budget(gs_trace *t) {
 
 static void keep(gs_trace *t, gs_id id, const gs_traced_tensor *operand) {
   kept *k = &t->values.items[id];
+  gs_root_learn_type(t->root, id, operand->tensor->dtype, &operand->tensor->shape);
   if (t->graph->values.items[id].kind == GS_PARAMETER && k->tensor != operand->tensor) {
     set_kept(t, &k->previous, k->tensor);
     gs_debugger_touch(t->engine->debugger, id);
@@ -99,13 +107,6 @@ gs_status gs_trace_read(gs_trace *t, gs_observation *out, gs_error *err) {
 
 const gs_graph *gs_trace_graph(const gs_trace *t) { return t->graph; }
 
-// This waits for a stop or the end of the run, as it takes time in proportion to the whole graph.
-void gs_trace_publish(gs_trace *t) {
-  if (!t->unpublished || gs_graph_finish(t->graph, &(gs_error){0}) != GS_OK) return;
-  t->unpublished = false;
-  gs_debugger_publish_root(t->engine->debugger, t->graph);
-}
-
 static gs_status learn_value(gs_trace *t, const char *node_name, const char *role, size_t slot,
                              const gs_traced_tensor *operand, gs_kind kind, gs_error *err) {
   char made_up[1024] = "";
@@ -113,8 +114,7 @@ static gs_status learn_value(gs_trace *t, const char *node_name, const char *rol
     gs_append(made_up, sizeof made_up, slot ? "%.1000s.%s%zu" : "%.1000s.%s", node_name, role, slot);
   if (!gs_vector_reserve(&t->values, 1)) return gs_out_of_memory(err);
   gs_id *id = &t->ids.items[t->ids.count];
-  gs_status status =
-      gs_graph_learn_value(t->graph, operand->name ? operand->name : made_up, kind, operand->tensor, id, err);
+  gs_status status = gs_root_value(t->root, operand->name ? operand->name : made_up, kind, id, err);
   if (t->values.count < t->graph->values.count) t->values.items[t->values.count++] = (kept){0};
   t->ids.count += status == GS_OK;
   return status;
@@ -122,7 +122,8 @@ static gs_status learn_value(gs_trace *t, const char *node_name, const char *rol
 
 static gs_status learn_operands(gs_trace *t, const char *name, const gs_traced *traced, gs_error *err) {
   size_t count = traced->input_count + traced->output_count + 1;
-  if (!gs_vector_reserve(&t->ids, count) || !gs_vector_reserve(&t->operands, count))
+  if (!gs_vector_reserve(&t->ids, count) || !gs_vector_reserve(&t->operands, count) ||
+      !gs_vector_reserve(&t->tags, count) || !gs_vector_reserve(&t->results, count))
     return gs_out_of_memory(err);
   for (size_t i = 0; i < traced->input_count; i++) {
     const gs_traced_tensor *input = &traced->inputs[i];
@@ -146,37 +147,126 @@ static gs_status learn_operands(gs_trace *t, const char *name, const gs_traced *
   return GS_OK;
 }
 
+static uint64_t mix(uint64_t key, const char *text) {
+  return gs_random_bits(key, gs_hash(text, strlen(text)));
+}
+
+static gs_status find_slot(gs_trace *t, gs_node seen, gs_error *err) {
+  uint64_t key = gs_hash(seen.outputs.items, seen.outputs.count * sizeof(gs_id));
+  key = mix(mix(mix(key, seen.name), seen.op), seen.domain);
+  if ((t->slot = gs_map_get_id(&t->slots, key))) return GS_OK;
+  char scope[1024] = "";
+  const char *slash = strrchr(seen.name, '/');
+  gs_append(scope, sizeof scope, "%.*s", slash ? (int)(slash - seen.name) : 0, seen.name);
+  seen.scope = scope;
+  GS_TRY(gs_root_add_slot(t->root, &(gs_slot_plan){.node = seen}, &t->slot, err));
+  return gs_map_put_id(&t->slots, key, t->slot) ? GS_OK : gs_out_of_memory(err);
+}
+
 static gs_status learn(gs_trace *t, const gs_traced *traced, gs_error *err) {
   char made_up[256] = "";
   gs_node seen = traced->node;
   if (!seen.name) gs_append(made_up, sizeof made_up, "%.200s_%zu", seen.op, t->calls);
   if (!seen.name) seen.name = made_up;
   GS_TRY(learn_operands(t, seen.name, traced, err));
-  seen.inputs = (gs_ids){t->ids.items, traced->input_count};
   seen.outputs = (gs_ids){t->ids.items + traced->input_count, traced->output_count};
-  gs_id id;
-  bool changed;
+  GS_TRY(find_slot(t, seen, err));
   if (!gs_vector_reserve(&t->bindings, 1)) return gs_out_of_memory(err);
-  GS_TRY(gs_graph_learn_node(t->graph, &seen, &id, &changed, err));
-  t->position.node = &t->graph->nodes.items[id];
-  t->unpublished |= changed;
-  if (id == t->bindings.count) {
+  gs_status status =
+      gs_slot_wire(t->slot, (gs_ids){t->ids.items, traced->input_count}, &t->position.node, err);
+  if (t->bindings.count < t->graph->nodes.count)
     t->bindings.items[t->bindings.count++] =
         (gs_kernel_binding){.ruled = gs_placement_ruled(&t->engine->dispatcher.placement, t->position.node)};
-    return gs_debugger_add_root(t->engine->debugger, t->graph, err);
+  bool changed = false;
+  if (status == GS_OK) status = gs_root_set_attributes(t->root, t->position.node->id, &seen, &changed, err);
+  if (changed) gs_kernel_binding_clear(&t->bindings.items[t->position.node->id]);
+  return status;
+}
+
+// ---- Records, for `fault` and `why`
+
+static gs_host_tensor host_tensor_of(const gs_trace *t, gs_tensor *tensor) {
+  if (!tensor) return (gs_host_tensor){0};
+  gs_device_fetch(tensor);
+  gs_tensor_summary(tensor, t->engine->pool);  // which it keeps
+  return (gs_host_tensor){tensor->dtype, tensor->shape, .tensor = tensor};
+}
+
+static bool describe_input(void *trace, size_t index, gs_host_tensor *out) {
+  const gs_trace *t = trace;
+  *out = host_tensor_of(t, t->operands.items[index]);
+  return out->tensor;
+}
+
+static gs_status tag_input(gs_trace *t, gs_id id, const gs_traced_tensor *input, gs_tag *out_tag,
+                           gs_error *err) {
+  const gs_value *value = &t->graph->values.items[id];
+  const kept *k = &t->values.items[id];
+  *out_tag = gs_root_latest_tag(t->root, id);
+  if (!gs_value_is_source(value)) return *out_tag = input->is_lent ? *out_tag : input->tag, GS_OK;
+  // A host's parameter is taken to stay as it is for a run.
+  bool is_same = input->is_lent ? value->kind == GS_PARAMETER : k->tensor == input->tensor;
+  if (*out_tag && is_same && k->run == t->position.run) return GS_OK;
+  gs_source source = {t->root,
+                      value->name,
+                      value->kind == GS_PARAMETER ? GS_FROM_PARAMETER : GS_FROM_INPUT,
+                      .tag = *out_tag = t->engine->last_tag += 2,
+                      .from = input->tag,
+                      .host_tensor = host_tensor_of(t, input->tensor)};
+  return gs_tracer_note(t->engine->tracer, &source, err);
+}
+
+// Tensors on a device are not fetched for a breakpoint alone.
+static gs_status take_inputs(gs_trace *t, const gs_traced *traced, gs_error *err) {
+  unsigned wants = gs_debugger_wants(t->engine->debugger);
+  t->is_recorded = t->engine->dispatcher.has_devices ? wants & ~(unsigned)GS_WANTS_STOPS : wants;
+  for (size_t i = 0; i < traced->input_count; i++) {
+    const gs_traced_tensor *input = &traced->inputs[i];
+    t->tags.items[i] = 0;
+    if (input->tensor && t->is_recorded) GS_TRY(tag_input(t, t->ids.items[i], input, &t->tags.items[i], err));
+    if (input->tensor) keep(t, t->ids.items[i], input);
   }
-  if (changed) gs_kernel_binding_clear(&t->bindings.items[id]);
   return GS_OK;
+}
+
+static gs_status record(gs_trace *t, gs_tensor *const *outputs, gs_error *err) {
+  const gs_node *node = t->position.node;
+  if (!t->is_recorded) {
+    GS_EACH (id, t->ids)
+      if (*id != GS_NONE) gs_root_forget(t->root, *id);
+    return GS_OK;
+  }
+  for (size_t i = 0; i < node->outputs.count; i++)
+    t->results.items[i] = (gs_traced_result){.host_tensor = host_tensor_of(t, outputs[i])};
+  gs_traced_call call = {t->slot,
+                         t->position.run,
+                         .operands = t->tags.items,
+                         .operand_count = node->inputs.count,
+                         .describe = describe_input,
+                         .context = t,
+                         .results = t->results.items,
+                         .first_tag = t->engine->last_tag + 2};
+  t->engine->last_tag += 2 * node->outputs.count;
+  return gs_tracer_record(t->engine->tracer, &call, node, err);
+}
+
+static gs_tensor *latest_tensor(void *engine, const gs_graph *root, gs_id value) {
+  GS_EACH (trace, ((gs_engine *)engine)->traces)
+    if ((*trace)->graph == root) return (*trace)->values.items[value].tensor;
+  return NULL;
 }
 
 // ---- Runs and nodes
 
 static gs_status start(gs_trace *t, const char *name, gs_error *err) {
-  GS_TRY(gs_graph_create(name, &t->graph, err));
-  GS_TRY(gs_graph_add_block(t->graph, &(gs_block){.owner = GS_NONE, .label = ""}, err));
-  GS_TRY(gs_graph_finish(t->graph, err));
+  gs_engine *engine = t->engine;
+  if (!engine->tracer)
+    GS_TRY(gs_tracer_create(engine->debugger, &(gs_tracer_options){.records = KEPT_RECORDS}, &engine->tracer,
+                            err));
+  GS_TRY(gs_tracer_add_root(engine->tracer, name, name, &t->root, err));
+  t->graph = gs_root_graph(t->root);
   t->position = (gs_position){.run = -1, .root = t->graph};
-  return gs_debugger_add_root(t->engine->debugger, t->graph, err);
+  return GS_OK;
 }
 
 gs_status gs_engine_trace(gs_engine *engine, const char *name, gs_trace **out_trace, gs_error *err) {
@@ -206,7 +296,9 @@ void gs_trace_destroy(gs_trace *t) {
   gs_vector_free(&t->values);
   gs_vector_free(&t->ids);
   gs_vector_free(&t->operands);
-  gs_graph_destroy(t->graph);
+  gs_vector_free(&t->tags);
+  gs_vector_free(&t->results);
+  gs_map_free(&t->slots);
   free(t);
 }
 
@@ -214,10 +306,11 @@ gs_status gs_engine_end_trace(gs_engine *engine) {
   gs_trace *t = engine->tracing;
   if (!t) return GS_OK;
   gs_trace_leave_node(t);
-  gs_trace_publish(t);
-  gs_status status = gs_debugger_judge(engine->debugger, NULL);
+  gs_tracer_publish(engine->tracer, true);
+  gs_tracer_judge_run(engine->tracer, latest_tensor, engine);
+  gs_status status = gs_debugger_end_run(engine->debugger);
   engine->tracing = NULL;
-  return status == GS_OK ? gs_debugger_end_run(engine->debugger) : status;
+  return status;
 }
 
 static gs_status enter_node(gs_trace *t, int64_t step, const gs_traced *traced, gs_error *err) {
@@ -226,14 +319,14 @@ static gs_status enter_node(gs_trace *t, int64_t step, const gs_traced *traced, 
     GS_TRY(gs_engine_end_trace(engine));
     t->position = (gs_position){.step = engine->step = step, .run = t->position.run + 1, .root = t->graph};
     t->calls = 0;
-    GS_TRY(gs_debugger_begin_run(engine->debugger, &t->position));
+    gs_tracer_set_step(engine->tracer, step);
+    GS_TRY(gs_tracer_begin_run(t->root, t->position.run));
     engine->tracing = t;
   }
   GS_TRY(learn(t, traced, err));
   t->calls++;
   t->in_node = true;
-  for (size_t i = 0; i < traced->input_count; i++)
-    if (traced->inputs[i].tensor) keep(t, t->ids.items[i], &traced->inputs[i]);
+  GS_TRY(take_inputs(t, traced, err));
   return gs_debugger_before(engine->debugger, &t->position, t->operands.items);
 }
 
@@ -256,8 +349,8 @@ static gs_status report(gs_trace *t, const gs_traced_tensor *outputs, const char
     if (!outputs[i].tensor) continue;
     gs_tensor_replace(&made[i], gs_tensor_retain(outputs[i].tensor));
     keep(t, id, &outputs[i]);
-    GS_TRY(gs_graph_learn_value(t->graph, t->graph->values.items[id].name, GS_ACTIVATION, made[i], &id, err));
   }
+  GS_TRY(record(t, made, err));
   return gs_debugger_after(t->engine->debugger, &t->position,
                            &(gs_node_report){t->operands.items, made, backend, seconds, NULL});
 }
@@ -302,11 +395,14 @@ static gs_status compute(gs_trace *t, const gs_op *op, gs_traced_tensor *out_out
   }
   for (size_t i = 0; i < node->outputs.count; i++) {
     const gs_value *value = &t->graph->values.items[node->outputs.items[i]];
-    out_outputs[i] = (gs_traced_tensor){value->name, value->kind, call.outputs[i], false};
+    out_outputs[i] = (gs_traced_tensor){value->name, value->kind, .tensor = call.outputs[i]};
   }
   GS_TRY(report(t, out_outputs, binding->backend->name, err));
 
-  for (size_t i = 0; i < node->outputs.count; i++) gs_tensor_retain(out_outputs[i].tensor);
+  for (size_t i = 0; i < node->outputs.count; i++) {
+    gs_tensor_retain(out_outputs[i].tensor);
+    out_outputs[i].tag = gs_root_latest_tag(t->root, node->outputs.items[i]);
+  }
   return GS_OK;
 }
 
@@ -347,13 +443,10 @@ gs_status gs_trace_update(gs_trace *t, const gs_traced_tensor *parameter, const 
       t->graph->values.items[id].kind != GS_PARAMETER)
     return gs_fail(err, GS_FAILED_PRECONDITION,
                    "an update needs a parameter that the run in progress used, and a value that it made");
-  gs_value *value = &t->graph->values.items[id];
-  if (value->update != from) {
-    value->update = from;
-    value->updated = t->unpublished = true;
-    GS_TRY(gs_graph_finish(t->graph, err));
-    GS_TRY(gs_debugger_add_root(t->engine->debugger, t->graph, err));
-  }
+  GS_TRY(gs_root_learn_update(t->root, id, from, err));
+  GS_TRY(gs_tracer_record_assignment(t->engine->tracer, replacement->tag, err));
+  gs_root_forget(t->root, id);
+  if (t->is_recorded) GS_TRY(tag_input(t, id, replacement, &(gs_tag){0}, err));
   kept *k = &t->values.items[id];
   set_kept(t, &k->previous, parameter->is_lent ? NULL : parameter->tensor);
   set_kept(t, &k->tensor, replacement->is_lent ? NULL : replacement->tensor);

@@ -1,5 +1,5 @@
-// A root whose graph is learnt as it runs, from eager calls or from a host's own executor. A node is known by
-// its name, operator and operands; one that is new joins the graph.
+// A root of eager calls, or of a host's own executor. Its graph and its causes are the tracer's; a node is
+// known by its name, operator and outputs.
 //
 // Its runs cannot be replayed, so it keeps its latest tensors, within a budget, for clients to read.
 // One thread uses it, and holds the debugger for every call. The engine owns it.
@@ -7,6 +7,7 @@
 #define GS_EXEC_TRACE_H
 
 #include "exec/engine.h"
+#include "observe/tracer.h"
 
 enum { GS_TRACE_KEPT_BYTES = 256 << 20 };
 
@@ -17,6 +18,7 @@ typedef struct gs_traced_tensor {
   gs_kind kind;
   gs_tensor *tensor;  // NULL for an input that is left out, or an output that is still to come
   bool is_lent;       // its memory is the host's again when the call that passes it returns
+  gs_tag tag;         // of the record that was made with it, or 0
 } gs_traced_tensor;
 
 // All is borrowed for the call. `node` gives the operator, attributes and source lines, and may give a name.
@@ -52,7 +54,6 @@ gs_status gs_trace_update(gs_trace *trace, const gs_traced_tensor *parameter,
 // For the engine.
 const gs_graph *gs_trace_graph(const gs_trace *trace);
 gs_status gs_trace_read(gs_trace *trace, gs_observation *observation, gs_error *err);
-void gs_trace_publish(gs_trace *trace);
 void gs_trace_destroy(gs_trace *trace);
 
 #endif

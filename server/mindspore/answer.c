@@ -140,7 +140,7 @@ static gs_status why(const gs_ms_source *source, const gs_pb_why_request *reques
   GS_TRY(find_subject(source, request->tensor, &s, err));
   gs_arena arena = {0};
   gs_ms_cause cause;
-  gs_status status = gs_ms_find_cause(source, s.run, s.value, s.depth, &cause, &arena, err);
+  gs_status status = gs_ms_find_cause(source, (gs_ms_place){s.run, s.value, s.depth}, &cause, &arena, err);
   if (status == GS_OK && (request->element_case || request->n_index))
     cause.message->background =
         "The whole tensor was followed: one element would need the run to be repeated.";

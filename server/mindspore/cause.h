@@ -1,19 +1,21 @@
-// Why a tensor is not finite, from what a source has of the tensors before it.
+// Whether a tensor that is not finite is a fault, and why it is so, from what a source has of the others.
 #ifndef GS_MINDSPORE_CAUSE_H
 #define GS_MINDSPORE_CAUSE_H
 
-#include "mindspore/source.h"
+#include "mindspore/coverage.h"
+#include "mindspore/facts.h"
+
+// True if it is a result, or if its node made it so and no later one is seen to discard it. What cannot be
+// told goes to `coverage`, which may be NULL.
+bool gs_ms_is_fault(const gs_ms_source *source, gs_ms_place place, gs_ms_coverage *coverage);
 
 typedef struct gs_ms_cause {
   gs_pb_cause *message;
-  // The origin, unless the tensor is healthy.
-  const gs_ms_run *run;
-  gs_id value;
-  gs_ms_depth depth;
+  gs_ms_place origin;  // it has no run if the tensor is healthy
 } gs_ms_cause;
 
 // The message lies in the arena.
-gs_status gs_ms_find_cause(const gs_ms_source *source, const gs_ms_run *run, gs_id value, gs_ms_depth depth,
-                           gs_ms_cause *out_cause, gs_arena *arena, gs_error *err);
+gs_status gs_ms_find_cause(const gs_ms_source *source, gs_ms_place place, gs_ms_cause *out_cause,
+                           gs_arena *arena, gs_error *err);
 
 #endif

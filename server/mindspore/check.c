@@ -178,17 +178,11 @@ static bool holds(inspection *in, gs_reading *readings) {
   return true;
 }
 
-// An infinity that was handed in may be a mask, until it reaches a result. A kernel's spare outputs are often
-// left as they were allocated.
 static bool is_fault(const inspection *in) {
-  if (!gs_summary_nonfinite(&in->sight.summary)) return false;
-  const gs_ms_run *run = in->checker->run;
-  gs_id id = in->site->value;
-  bool is_result = in->site->stage == GS_MS_UPDATE;
-  GS_EACH (output, run->root->graph->blocks.items[0].outputs) is_result |= *output == id;
-  bool is_spare =
-      run->root->has_edges && run->root->addresses.items[id].slot && !value_of(run, id)->consumers.count;
-  return is_result || (!is_spare && (in->sight.summary.nan || operands_are_finite(in)));
+  const gs_ms_checker *c = in->checker;
+  return gs_summary_nonfinite(&in->sight.summary) &&
+         (in->site->stage == GS_MS_UPDATE ||
+          gs_ms_is_fault(c->source, (gs_ms_place){c->run, in->site->value, in->depth}, c->coverage));
 }
 
 static bool tell_hit(gs_ms_checker *c, gs_hit hit, const gs_ms_sight *sight, gs_pb_cause *cause) {
@@ -203,16 +197,19 @@ static bool tell_hit(gs_ms_checker *c, gs_hit hit, const gs_ms_sight *sight, gs_
 // It is reported at its origin, once.
 static bool tell_fault(inspection *in, gs_hit hit, const gs_ms_cause *cause) {
   gs_ms_checker *c = in->checker;
-  track *origin = track_of(in->site->rule, cause->run, cause->value);
+  track *origin = track_of(in->site->rule, cause->origin.run, cause->origin.value);
   if (origin->is_known_origin || cause->message->intended) return true;
   origin->is_known_origin = true;
-  hit.value = value_of(cause->run, cause->value);
+  hit.value = value_of(cause->origin.run, cause->origin.value);
   gs_id node = hit.value->producer;
   if (node == GS_NONE)
-    node = cause->depth == GS_MS_AS_USED ? GS_NONE : gs_ms_updater(cause->run->root->graph, cause->value);
+    node = cause->origin.depth == GS_MS_AS_USED
+               ? GS_NONE
+               : gs_ms_updater(cause->origin.run->root->graph, cause->origin.value);
   if (node == GS_NONE && hit.value->consumers.count) node = hit.value->consumers.items[0];
-  hit.position = gs_ms_position(cause->run, node);
-  gs_ms_sight sight = gs_ms_try_read_tensor(c->source, cause->run, cause->value, cause->depth);
+  hit.position = gs_ms_position(cause->origin.run, node);
+  gs_ms_sight sight =
+      gs_ms_try_read_tensor(c->source, cause->origin.run, cause->origin.value, cause->origin.depth);
   gs_tensor_release(sight.tensor);
   return tell_hit(c, hit, &sight, cause->message);
 }
@@ -243,12 +240,12 @@ static bool raise_hit(inspection *in, track *own, const gs_reading *readings) {
   bool wants_cause = is_fault || !rule->has_explained || (c->explains_all && c->groups > groups);
   if (wants_cause && !is_finite) {
     rule->has_explained = true;
-    if (gs_ms_find_cause(c->source, c->run, in->site->value, GS_MAX(in->depth, GS_MS_ELEMENTS), &cause,
-                         &arena, &(gs_error){0}) != GS_OK)
+    if (gs_ms_find_cause(c->source, (gs_ms_place){c->run, in->site->value, GS_MAX(in->depth, GS_MS_ELEMENTS)},
+                         &cause, &arena, &(gs_error){0}) != GS_OK)
       cause = (gs_ms_cause){0};
   }
-  bool more =
-      is_fault && cause.run ? tell_fault(in, hit, &cause) : tell_hit(c, hit, &in->sight, cause.message);
+  bool more = is_fault && cause.origin.run ? tell_fault(in, hit, &cause)
+                                           : tell_hit(c, hit, &in->sight, cause.message);
   gs_arena_free(&arena);
   return more;
 }

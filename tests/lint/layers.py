@@ -10,6 +10,7 @@ RUNTIME = [
     "graph",
     "cause",
     "debug",
+    "observe",
     "rpc",
     "link",
     "report",

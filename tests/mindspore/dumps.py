@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from mindspore.network import Network, evaluation_graphs, training_graph
+from mindspore.network import Network, evaluation_graphs, graph, node, tensor_type, training_graph
 from mindspore.wire import pack
 
 HEADINGS = (
@@ -25,6 +25,40 @@ def row(op, name, time, direction, slot, x, counts):
     return ",".join(map(str, cells)) + "\n"
 
 
+def write_graphs(folder, graphs):
+    for part in (".dump_metadata", "graphs", "execution_order"):
+        (folder / part).mkdir(parents=True)
+    (folder / ".dump_metadata/data_dump.json").write_text(
+        json.dumps({"common_dump_settings": {"net_name": "Net"}})
+    )
+    for each in graphs:
+        number = each[2].rpartition("_")[2]
+        (folder / f"graphs/ms_output_trace_code_graph_{number}.pb").write_bytes(pack({1: 1, 4: each}))
+        kernels = [
+            n[8]
+            for n in each[1]
+            if n and n[3] not in ("Load", "TupleGetItem", "UpdateState", "Depend", "MakeTuple")
+        ]
+        order = "\n".join(["NodeExecutionOrder-FullNameWithScope", *kernels, ""])
+        (folder / f"execution_order/ms_execution_order_graph_{number}.csv").write_text(order)
+
+
+def write_nodes(path, nodes, values):
+    """One run of any graph. Each node is its name, operator and operands, and `values` has every tensor."""
+    made = {name: tensor_type(*values[name].shape, dtype=values[name].dtype.name) for name, _, _ in nodes}
+    kernels = [node(name, op, f"Default/{name}", used, made[name]) for name, op, used in nodes]
+    inputs = {name: x.shape for name, x in values.items() if name not in made}
+    write_graphs(folder := path / "rank_0", [graph(0, kernels, inputs)])
+    (run := folder / "Net/0/0").mkdir(parents=True)
+    clock = count(1_700_000_000_000_000)
+    for name, op, used in nodes:
+        for direction, names in ("input", used), ("output", [name]):
+            for slot, each in enumerate(names):
+                file = f"{op}.Default_{name}.0.0.{next(clock)}.{direction}.{slot}.DefaultFormat.npy"
+                np.save(run / file, values[each])
+    return path
+
+
 def write_dump(
     path,
     schedule,
@@ -40,21 +74,7 @@ def write_dump(
     """`saved` is "tensor", "statistic", or "extremes" for statistics without counts. `iterations` numbers the
     runs' folders, and `skip` leaves steps out."""
     folder, network, clock = path / f"rank_{rank}", Network(spoil, **settings), count(1_700_000_000_000_000)
-    for part in (".dump_metadata", "graphs", "execution_order"):
-        (folder / part).mkdir(parents=True)
-    (folder / ".dump_metadata/data_dump.json").write_text(
-        json.dumps({"common_dump_settings": {"net_name": "Net"}})
-    )
-    for graph in [training_graph(), *(evaluation_graphs(sunk=True) if 1 in schedule else [])]:
-        number = graph[2].rpartition("_")[2]
-        (folder / f"graphs/ms_output_trace_code_graph_{number}.pb").write_bytes(pack({1: 1, 4: graph}))
-        kernels = [
-            n[8]
-            for n in graph[1]
-            if n and n[3] not in ("Load", "TupleGetItem", "UpdateState", "Depend", "MakeTuple")
-        ]
-        order = "\n".join(["NodeExecutionOrder-FullNameWithScope", *kernels, ""])
-        (folder / f"execution_order/ms_execution_order_graph_{number}.csv").write_text(order)
+    write_graphs(folder, [training_graph(), *(evaluation_graphs(sunk=True) if 1 in schedule else [])])
 
     for step, root in enumerate(schedule):
         iteration, records = iterations[step] if iterations else step, []

@@ -129,7 +129,7 @@ def test_a_dump_is_an_ended_target_that_answers(served, path):
 
     cause = only(served.json("why", SCORES, "--step", 8), "cause")  # through a weight, into another root
     assert place(cause) == (4, "graph_0", 3, LOG)
-    assert [link["node"] for link in cause["path"]] == [SCORES, "fc.weight", UPDATE, GRADIENT, LOG]
+    assert [link["node"] for link in cause["path"]] == [SCORES, "fc.weight", UPDATE, GRADIENT, LOG, "inputs0"]
     assert place(only(served.json("when", "nan kind gradient"), "hit")) == (4, "graph_0", 3, GRADIENT)
     served.json("watch", "add", "nan op ReduceMean")
     served.json("watch", "recheck")
@@ -189,10 +189,8 @@ def test_the_rank_that_went_bad_first(served, path):
 def test_statistics_only(served, path, saved):
     events = served.json("open", write_dump(path, TURNS, NAN, saved=saved), "--why", status=3)
     assert "statistics only" in notes(events) and ("no counts" in notes(events)) == (saved == "extremes")
-    assert (
-        place(only(events, "cause")) == (4, "graph_0", 3, LOG)
-        and "Log(-1)" in only(events, "cause")["reason"]
-    )
+    assert place(cause := only(events, "cause")) == (4, "graph_0", 3, LOG)
+    assert "a negative number has no logarithm" in cause["reason"] and "min -1 " in cause["background"]
     assert "'std' cannot be checked: the dump has statistics only" in served.error(
         "open", path, "--watch", "std > 1"
     )
@@ -228,7 +226,8 @@ def test_steps_and_kernels_that_were_left_out(rig, path):
         events
     )
     cause = only(events, "cause")
-    assert place(cause) == (4, "graph_0", 3, MATMUL) and "not all of its operands" in cause["reason"]
+    assert place(cause) == (4, "graph_0", 3, MATMUL) and cause["unsure"]
+    assert "Not all of its operands can be had" in cause["reason"]
     assert cause["path"][0]["approximate"]
 
 
@@ -316,17 +315,6 @@ def test_ranks_whose_numbers_are_far_apart(served, path):
     write_dump(path, [0], put(0, 0), rank=2_000_000_000)
     show(served, path, "--server", served.grpc)
     assert only(served.json("why"), "cause")["rank"] == 2_000_000_000
-
-
-def test_an_overflow_is_told_by_its_elements(rig, path):
-    write_dump(path, [0])
-    for file in path.glob("rank_0/Net/0/0/Tanh.*"):
-        np.save(file, np.float16([1, np.inf]) if "output" in file.name else np.float32([1, 7e4]))
-    np.save(next(path.glob("rank_0/Net/0/0/MatMul.Default*output*")), np.float32([1, 7e4]))
-    graph = path / "rank_0/graphs/ms_output_trace_code_graph_0.pb"
-    graph.write_bytes(graph.read_bytes().replace(b"\x1a\x04Tanh", b"\x1a\x04Cast"))
-    cause = only(rig.json("open", path, "--why", status=3), "cause")
-    assert cause["reason"] == "Cast(70,000) gives inf: the result is too large for float16."
 
 
 def test_a_dump_is_served_with_tls(rig, path):

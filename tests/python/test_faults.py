@@ -82,7 +82,7 @@ def test_a_scale_that_collapses_is_a_fault(level):
         "forward",
         0.5,
     )  # 8, 4, 2, 1, and then below
-    op, words = {"op": ("_to_copy", "65,504"), "module": ("Linear", "a step inside")}[level]
+    op, words = {"op": ("_to_copy", "65,504"), "module": ("Linear", "none of its operands")}[level]
     assert hit["cause"]["op"] == op and words in hit["cause"]["reason"]
 
 
@@ -133,7 +133,10 @@ def test_an_epsilon_that_float16_cannot_hold_is_found_in_the_optimizers_division
         marked("update"),
     )
     assert (hit["tensor"], hit["summary"]["nan"]) == ("weight", 1)
-    reason, remedy = {"op": ("zero over zero", "raise eps"), "module": ("a step inside", "--level op")}[level]
+    reason, remedy = {
+        "op": ("zero over zero", "raise eps"),
+        "module": ("none of its operands", "--level op"),
+    }[level]
     assert reason in hit["cause"]["reason"] and remedy in hit["cause"]["remedy"]
 
 
@@ -257,9 +260,7 @@ def test_a_write_from_outside_pytorch_is_said_to_be_that():
         y.sum().backward()
 
     [hit] = debug(job)
-    assert (
-        "mul holds 1 NaN of 2, written by something that is not a PyTorch operator" in hit["cause"]["reason"]
-    )
+    assert "mul holds NaN at [0], written by something that is not an operator" in hit["cause"]["reason"]
 
 
 class Wrong(torch.autograd.Function):

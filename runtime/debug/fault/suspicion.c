@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "cause/use.h"
 #include "debug/match.h"
 #include "tensor/summary.h"
 
@@ -36,7 +37,7 @@ bool gs_source_may_be_faulty(const gs_value *source, gs_tensor *tensor, gs_pool 
 }
 
 static gs_fact fact_of(gs_tensor *tensor, gs_pool *pool) {
-  return (gs_fact){.dtype = tensor->dtype, .summary = gs_tensor_summary(tensor, pool)};
+  return (gs_fact){.id.owner = tensor, .dtype = tensor->dtype, .summary = gs_tensor_summary(tensor, pool)};
 }
 
 static gs_infinities as_source(gs_provenance provenance, const gs_summary *summary) {
@@ -86,7 +87,6 @@ bool gs_node_makes_nan(const gs_node *node, const gs_node_report *report, gs_poo
   return false;
 }
 
-// Those that ask whether a value is NaN are guards: x == x, and abs(x) < inf.
 bool gs_node_may_hide_nan(const gs_node *node, const gs_node_report *report, gs_pool *pool) {
   bool any_decision = false, any_nan = false;
   for (size_t i = 0; i < node->outputs.count; i++)
@@ -95,11 +95,13 @@ bool gs_node_may_hide_nan(const gs_node *node, const gs_node_report *report, gs_
   for (size_t i = 0; (any_decision || node->inputs.count == 1) && i < node->inputs.count; i++)
     any_nan |= gs_tensor_has_nan(report->inputs[i], pool);
   if (!any_nan || node->bodies.count) return false;
-  unsigned flags = gs_traits_of(node)->flags;
-  if (flags & GS_TESTS_FOR_NAN || !(any_decision || flags & GS_HIDES_NAN)) return false;
-  if (node->inputs.count != 2 || !report->inputs[1]) return true;
-  gs_summary second = gs_tensor_summary(report->inputs[1], pool);
-  return report->inputs[0] != report->inputs[1] && second.posinf + second.neginf != second.count;
+  gs_fact operands[MOST_OPERANDS];
+  size_t count = 0;
+  for (size_t i = 0; i < node->inputs.count; i++) {
+    if (count == MOST_OPERANDS) return true;
+    if (report->inputs[i]) operands[count++] = fact_of(report->inputs[i], pool);
+  }
+  return gs_judge_use(gs_traits_of(node), operands, count, any_decision) == GS_USE_DECIDES;
 }
 
 bool gs_node_is_suspicious(const gs_graph *graph, const gs_node *node, const gs_node_report *report,

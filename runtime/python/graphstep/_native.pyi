@@ -1,4 +1,4 @@
-"""The C side of a job; native/job.h describes each call. Those that give an int give WANTS_* bits."""
+"""The C side of a job, as native/job.h and observe/tracer.h describe it. An int result is WANTS_* bits."""
 
 from typing import Any, Protocol, TypeAlias
 
@@ -11,6 +11,9 @@ _Specimen: TypeAlias = (
     torch.Tensor | tuple[torch.dtype, tuple[int, ...], tuple[int, ...], int, list[float]] | None
 )
 
+# A number among the arguments, and how many tensors come before it.
+Literal: TypeAlias = tuple[int, float] | None
+
 WANTS_FAULTS: int
 WANTS_TENSORS: int
 WANTS_CHANGE: int
@@ -18,10 +21,9 @@ WANTS_STOPS: int
 FORWARD: int
 BACKWARD: int
 OPTIMIZER: int
-SOURCE_INPUT: int
-SOURCE_PARAMETER: int
-SOURCE_BUFFER: int
-ASKS_FOR_INFINITY: int
+FROM_INPUT: int
+FROM_PARAMETER: int
+FROM_BUFFER: int
 IS_LOSS: int
 IS_UNWATCHED: int
 IS_UPDATE: int
@@ -65,7 +67,6 @@ class Job:
         scope: str,
         kernel: str,
         phase: int,
-        is_gradient: bool,
         is_temporary: bool,
         outputs: tuple[str, ...],
         lines: tuple[tuple[str, int, str, str], ...],
@@ -90,6 +91,7 @@ class Job:
         overwritten: list[int],
         first_tag: int,
         flags: int,
+        literal: Literal,
         /,
     ) -> int: ...
     def judge(self, tags: list[int], /) -> int: ...
@@ -103,8 +105,8 @@ def storage_of(tensor: object, /) -> Any:
     """None unless it is a tensor whose elements are simply in memory."""
 
 def tag_of(tensor: object, floor: int, /) -> int: ...
-def gather(arguments: object, floor: int, /) -> tuple[list[int], list[torch.Tensor | None], int, int]:
-    """An operator's operands: their tags, themselves or None, its flags, and whether any is known."""
+def gather(arguments: object, floor: int, /) -> tuple[list[int], list[torch.Tensor | None], Literal, int]:
+    """An operator's operands: their tags, themselves or None, its literal, and whether any is known."""
 
 def label(results: list[Any], first_tag: int, floor: int, /) -> tuple[list[int], int]:
     """Tags them, unless with 0, and puts None for those without storage.

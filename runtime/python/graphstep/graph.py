@@ -108,11 +108,10 @@ class Scope:
         )
         node = Node(self, name, op, lines, values=tuple(self.root.value(each) for each in names))
         # The phases are drawn apart, or every module would be on a circle.
-        group = ("", "backward", "optimizer")[self.phase]
+        group = {_native.BACKWARD: "backward", _native.OPTIMIZER: "optimizer"}.get(self.phase, "")
         drawn = f"{group}/{self.path}".strip("/")
-        is_gradient = self.phase == _native.BACKWARD
         node.slot = self.root.job.add_slot(
-            self.root.handle, name, op, drawn, kernel, self.phase, is_gradient, is_temporary, names, lines
+            self.root.handle, name, op, drawn, kernel, self.phase, is_temporary, names, lines
         )
         return node
 

@@ -21,8 +21,8 @@ from .schemas import Plan, Sort, plan_for
 _autograd_node = torch._C._current_autograd_node
 _sequence_number = torch._C._autograd._get_sequence_nr
 
-# A node that is about to run: itself, its run, its operands' tags, its operands, what it writes, and flags.
-Call = tuple[Node, int, list[int], Tensors, Sequence[Any], int]
+# A node that is about to run, its run, its operands' tags, its operands, what it writes, and its literal.
+Call = tuple[Node, int, list[int], Tensors, Sequence[Any], tuple[int, float] | None]
 
 
 class Operators(TorchDispatchMode):
@@ -64,11 +64,11 @@ class Operators(TorchDispatchMode):
             return out
         try:
             if plan.is_simple:
-                node, run, tags, operands, written, flags = call
+                node, run, tags, operands, written, literal = call
                 results = (
                     [out[i] for i in plan.fresh] if plan.returns_several else [written[0] if written else out]
                 )
-                self._recorder.after(node, run, tags, operands, results, flags)
+                self._recorder.after(node, run, tags, operands, results, literal=literal)
             else:
                 self._finish_any(plan, call, out, sys._getframe())
         except BaseException as error:
@@ -150,7 +150,7 @@ class Operators(TorchDispatchMode):
         fresh: int | None = None,
     ) -> Call | None:
         observer, recorder = self._observer, self._recorder
-        tags, operands, flags, is_any_known = gather(arguments, recorder.floor)
+        tags, operands, literal, is_any_known = gather(arguments, recorder.floor)
         autograd_node = _autograd_node()
         if autograd_node is not None and not observer.depth:
             scope, run = self._backward_scope(autograd_node)
@@ -174,7 +174,7 @@ class Operators(TorchDispatchMode):
             self._meet(node, site, tags, operands, frame)
         if recorder.wants & WANTS_STOPS:
             recorder.before(node, run, tags, operands)
-        return node, run, tags, operands, written, flags
+        return node, run, tags, operands, written, literal
 
     def _is_of_interest(self, operands: Tensors, unread: Sequence[Any]) -> bool:
         """Between modules, preparing data and making weights are left alone."""
@@ -265,8 +265,8 @@ class Operators(TorchDispatchMode):
 
     def _finish(self, call: Call | None, fresh: list[Any]) -> None:
         if call:
-            node, run, tags, operands, written, flags = call
-            self._recorder.after(node, run, tags, operands, [*fresh, *written], flags)
+            node, run, tags, operands, written, literal = call
+            self._recorder.after(node, run, tags, operands, [*fresh, *written], literal=literal)
 
 
 def _members(arguments: Any, index: int) -> list[Any]:

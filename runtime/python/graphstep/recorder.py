@@ -103,7 +103,7 @@ class Recorder:
             storage._graphstep_input = serial, {}
         storage._graphstep_input[1][tensor.storage_offset()] = tag
         root.value(name).remember(storage, 0)
-        self._note(root, name, _native.SOURCE_INPUT, False, tag, known_as, tensor)
+        self._note(root, name, _native.FROM_INPUT, False, tag, known_as, tensor)
         return tag
 
     @staticmethod
@@ -125,7 +125,7 @@ class Recorder:
             if storage.nbytes() > tensor.nbytes and type(getattr(storage, "_graphstep", None)) is not dict:
                 storage._graphstep = {}  # several variables may lie in one block
             label([tensor], tag, self.floor)
-        sort = _native.SOURCE_BUFFER if variable.is_buffer else _native.SOURCE_PARAMETER
+        sort = _native.FROM_BUFFER if variable.is_buffer else _native.FROM_PARAMETER
         self._note(
             root, variable.name, sort, variable.is_shared, tag, known_as, None if storage is None else tensor
         )
@@ -149,6 +149,7 @@ class Recorder:
         results: list[Any],
         flags: int = 0,
         is_alias: bool = False,
+        literal: tuple[int, float] | None = None,
     ) -> int:
         """Gives the first result's tag. An alias names a tensor that keeps the tag it has."""
         first = self.next_tag
@@ -160,12 +161,16 @@ class Recorder:
             overwritten = []
         self.next_tag += 2 * len(results)
         if is_on_cpu and not self._queue and not self._takes_cpu_as_device:
-            self.wants = self.job.after(node.slot, run, tags, operands, results, overwritten, first, flags)
+            self.wants = self.job.after(
+                node.slot, run, tags, operands, results, overwritten, first, flags, literal
+            )
         else:
             previous = operands[-1] if flags & _native.IS_UPDATE else None
             specimens: list[Any] = [self._specimen(result, previous) for result in results]
             self._enqueue(
-                partial(self.job.after, node.slot, run, tags, [], specimens, overwritten, first, flags)
+                partial(
+                    self.job.after, node.slot, run, tags, [], specimens, overwritten, first, flags, literal
+                )
             )
         return first
 

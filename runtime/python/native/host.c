@@ -43,7 +43,7 @@ bool gs_host_start(PyObject *dtypes) {
          (data_ptr_name = PyUnicode_InternFromString("data_ptr")) && (dtype_numbers = numbers);
 }
 
-// ---- Specimens
+// ---- Tensors
 
 static bool read_integers(PyObject *tuple, size_t count, int64_t *out) {
   for (size_t i = 0; i < count; i++) {
@@ -87,6 +87,7 @@ bool gs_describe(PyObject *tensor, gs_host_tensor *out) {
   out->dtype = GS_UNTYPED;
   out->shape.rank = out->layout.address = 0;
   out->is_reduced = false;
+  out->tensor = NULL;
   PyObject *dtype, *shape, *strides, *address, *numbers;
   if (tensor == Py_None) return true;
   if (PyTuple_CheckExact(tensor))
@@ -209,6 +210,6 @@ static bool is_interrupted(void *callbacks) {
   return has_raised;
 }
 
-gs_host gs_python_host(PyObject *callbacks) {
-  return (gs_host){read_tensor, write_tensor, ask_training, tell_hit, is_interrupted, callbacks};
+gs_python_host gs_python_host_of(PyObject *callbacks) {
+  return (gs_python_host){{read_tensor, write_tensor, ask_training, callbacks}, tell_hit, is_interrupted};
 }

@@ -21,7 +21,7 @@ bool gs_describe(PyObject *tensor, gs_host_tensor *out_host_tensor);
 // The rest takes the GIL when it needs it. An exception in the thread that called the job stays set.
 
 // `callbacks` is borrowed, and has the methods of Host in _native.pyi.
-gs_host gs_python_host(PyObject *callbacks);
+gs_python_host gs_python_host_of(PyObject *callbacks);
 
 // For a gs_traced_call whose context is a list of tensors.
 bool gs_describe_item(void *list, size_t index, gs_host_tensor *out_host_tensor);

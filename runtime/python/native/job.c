@@ -1,28 +1,46 @@
-// A job's life, and whose turn it is.
-#include "python/native/state.h"
+#include "python/native/job.h"
+
+#include <pthread.h>
+
+#include "report/printer.h"
 #include "rpc/cause_message.h"
 #include "rpc/event_message.h"
 #include "rpc/payload.h"
 
-gs_tracer *gs_tracer_enter(gs_tracer *job) {
+struct gs_python_job {
+  pthread_mutex_t turn;  // held for a whole call, since a stop lets go of the debugger
+  atomic_uint wants;
+  gs_debugger *debugger;
+  gs_tracer *tracer;
+  gs_link *link;
+  gs_python_options options;
+  gs_printer printer;
+  gs_listener listener;
+  uint64_t watch_count;  // of its own
+};
+
+gs_tracer *gs_python_enter(gs_python_job *job) {
   pthread_mutex_lock(&job->turn);
   gs_debugger_acquire(job->debugger);
-  return job;
+  return job->tracer;
 }
 
-static void let_go(gs_tracer *job) {
+static void let_go(gs_python_job *job) {
   atomic_store_explicit(&job->wants, gs_debugger_wants(job->debugger), memory_order_relaxed);
   gs_debugger_release(job->debugger);
 }
 
-gs_status gs_tracer_leave(gs_tracer *job, gs_status status) {
+void gs_python_leave(gs_python_job *job) {
   let_go(job);
   pthread_mutex_unlock(&job->turn);
-  return status;
+}
+
+void gs_python_publish(gs_python_job *job) {
+  if (job->link) gs_tracer_publish(job->tracer, false);
 }
 
 static void tell_host(void *context, const gs_hit *hit) {
-  gs_tracer *job = context;
+  gs_python_job *job = context;
   gs_arena arena = {0};
   gs_hit_message room;
   gs_pb_hit *message = gs_hit_encode(hit, &room);
@@ -32,55 +50,68 @@ static void tell_host(void *context, const gs_hit *hit) {
   if (cause && cause->n_path && (cause = gs_message_clone(cause, &arena)))
     json_object_set_new(event, "cause", gs_json_cause(cause));
   char *text = json_dumps(event, 0);
-  if (text) job->options.host.hit(job->options.host.context, text);
+  if (text) job->options.host.hit(job->options.host.tensors.context, text);
   free(text);
   json_decref(event);
   gs_arena_free(&arena);
-  if (hit->stops) gs_tracer_publish(job, true);
+  if (hit->stops && job->link) gs_tracer_publish(job->tracer, true);
 }
 
-gs_status gs_tracer_create(const gs_tracer_options *options, gs_tracer **out_job, gs_error *err) {
-  gs_tracer *job = *out_job = malloc(sizeof *job);
+// A stop that began with a server outlasts it. With none, nobody could end one.
+static bool may_stop(void *context, bool is_stopped) {
+  const gs_python_job *job = context;
+  if (is_stopped) return !job->options.host.is_interrupted(job->options.host.tensors.context);
+  return job->link ? gs_link_is_connected(job->link) : job->options.debugging.stop_timeout_ns > 0;
+}
+
+gs_status gs_python_create(const gs_python_options *options, gs_python_job **out_job, gs_error *err) {
+  gs_python_job *job = *out_job = malloc(sizeof *job);
   if (!job) return gs_out_of_memory(err);
-  *job = (gs_tracer){
+  *job = (gs_python_job){
       .turn = PTHREAD_MUTEX_INITIALIZER, .options = *options, .listener = {.hit = tell_host, .context = job}};
   gs_printer_init(&job->printer, options->format);
   GS_TRY(gs_debugger_create(&options->debugging, &job->debugger, err));
-  gs_abilities abilities = gs_tracer_abilities(job);
+  gs_tracer_options tracing = {options->host.tensors, may_stop,          job,
+                               options->records,      options->has_rank, options->rank};
+  GS_TRY(gs_tracer_create(job->debugger, &tracing, &job->tracer, err));
+  gs_abilities abilities = gs_tracer_abilities(job->tracer);
   gs_debugger_set_executor(job->debugger, &abilities);  // no other thread has it yet
   GS_TRY(gs_debugger_add_listener(job->debugger, &job->listener, err));
   return gs_debugger_add_listener(job->debugger, &job->printer.listener, err);
 }
 
-gs_status gs_tracer_watch(gs_tracer *job, const char *text, gs_error *err) {
+gs_status gs_python_watch(gs_python_job *job, const char *text, gs_error *err) {
   gs_watch *watch;
   GS_TRY(gs_watch_parse(text, &watch, NULL, err));
-  gs_tracer_enter(job);
+  gs_python_enter(job);
   gs_status status = gs_debugger_set_watch(job->debugger, GS_FIRST_LOCAL_ID + job->watch_count++, watch, err);
-  return gs_tracer_leave(job, status);
+  gs_python_leave(job);
+  return status;
 }
 
-gs_status gs_tracer_attach(gs_tracer *job, gs_link_options options, gs_error *err) {
+gs_status gs_python_attach(gs_python_job *job, gs_link_options options, gs_error *err) {
   gs_link *link = NULL;
   options.waits = job->options.debugging.stop_at_start;
   gs_status status = gs_link_open(&options, job->debugger, &link, err);
-  gs_tracer_enter(job)->link = link;
+  gs_python_enter(job);
+  job->link = link;
   job->printer.has_server = link;
   if (!link) gs_debugger_detach(job->debugger);
-  return gs_tracer_leave(job, status);
+  gs_python_leave(job);
+  return status;
 }
 
-gs_tracer_outcome gs_tracer_end(gs_tracer *job, const char *error) {
-  gs_tracer_enter(job);
-  gs_tracer_publish(job, true);
-  if (!job->facts.added)
+gs_python_outcome gs_python_end(gs_python_job *job, const char *error) {
+  gs_tracer *tracer = gs_python_enter(job);
+  gs_link *link = job->link;
+  if (link) gs_tracer_publish(tracer, true);
+  if (!gs_tracer_has_records(tracer))
     gs_debugger_report_unchecked(job->debugger, "no PyTorch operator was seen to run in it", "this process");
   // The graphs are not known before they have run, so only now can a misspelt name be told from one to come.
   if (!error && !job->printer.hits) gs_debugger_report_idle_watches(job->debugger);
-  gs_debugger_end(job->debugger, job->step, error);
-  gs_link *link = job->link;
+  gs_debugger_end(job->debugger, gs_tracer_step(tracer), error);
   job->link = NULL;
-  gs_tracer_leave(job, GS_OK);
+  gs_python_leave(job);
   gs_link_close(link);
   gs_printer_sum_up(&job->printer);
   job->printer.end.error = error ? error : "";
@@ -91,62 +122,35 @@ gs_tracer_outcome gs_tracer_end(gs_tracer *job, const char *error) {
   else
     gs_show_coverage(end);  // Python shows the error
   fflush(gs_terminal_output());
-  return (gs_tracer_outcome){job->printer.hits, end->coverage->unchecked, end->killed};
+  return (gs_python_outcome){job->printer.hits, end->coverage->unchecked, end->killed};
 }
 
-void gs_tracer_destroy(gs_tracer *job) {
+void gs_python_destroy(gs_python_job *job) {
   if (!job) return;
   gs_link_close(job->link);
   gs_debugger_destroy(job->debugger);
-  GS_EACH (operand, job->operands) gs_fact_release(&job->facts, operand->fact);
-  gs_map_cursor cursor = {0};
-  for (gs_traced_variable *variable; (variable = gs_map_next(&job->variables, &cursor));)
-    gs_fact_release(&job->facts, variable->latest);
-  GS_EACH (root, job->roots) gs_root_destroy(job, *root);
-  gs_facts_free(&job->facts);
-  gs_map_free(&job->variables);
-  gs_vector_free(&job->roots);
-  gs_vector_free(&job->operands);
-  gs_vector_free(&job->inputs);
-  gs_arena_free(&job->arena);
+  gs_tracer_destroy(job->tracer);
   free(job);
 }
 
-unsigned gs_tracer_wants(const gs_tracer *job) {
+unsigned gs_python_wants(const gs_python_job *job) {
   return atomic_load_explicit(&job->wants, memory_order_relaxed);
 }
 
-void gs_tracer_poll(gs_tracer *job) {
+void gs_python_poll(gs_python_job *job) {
   gs_debugger_acquire(job->debugger);
   let_go(job);
 }
 
-size_t gs_tracer_ranges(gs_tracer *job, double (*out_ranges)[2]) {
+size_t gs_python_ranges(gs_python_job *job, double (*out_ranges)[2]) {
   gs_debugger_acquire(job->debugger);
   size_t count = gs_debugger_ranges(job->debugger, out_ranges, GS_MAX_RANGES);
   let_go(job);
   return count;
 }
 
-void gs_tracer_count_collectives(gs_tracer *job, uint64_t count) {
+void gs_python_count_collectives(gs_python_job *job, uint64_t count) {
   gs_debugger_acquire(job->debugger);
   gs_debugger_count_collectives(job->debugger, count);
   let_go(job);
-}
-
-void gs_tracer_set_step(gs_tracer *job, int64_t step) {
-  gs_tracer_enter(job)->step = step;
-  gs_tracer_publish(job, false);
-  gs_tracer_leave(job, GS_OK);
-}
-
-gs_status gs_tracer_begin_run(gs_tracer *job, gs_traced_root *root, int64_t run) {
-  gs_tracer_publish(gs_tracer_enter(job), false);
-  root->run = run;
-  root->event = 0;
-  const gs_node *first = root->graph->nodes.count ? root->graph->nodes.items : NULL;
-  return gs_tracer_leave(
-      job,
-      gs_debugger_begin_run(
-          job->debugger, &(gs_position){.step = job->step, .run = run, .root = root->graph, .node = first}));
 }

@@ -10,7 +10,7 @@
 
 typedef struct job_object {
   PyObject base;
-  gs_tracer *job;
+  gs_python_job *job;
   PyObject *callbacks;
   pid_t process;
 } job_object;
@@ -24,6 +24,10 @@ static PyObject *halted;
     PyEval_RestoreThread(thread);                \
   } while (0)
 
+#define IN_TURN(statement)                                                             \
+  WITHOUT_GIL(gs_tracer *tracer = gs_python_enter(self->job); (void)tracer; statement; \
+              gs_python_leave(self->job))
+
 // An exception from a call back, such as Ctrl+C during a stop, comes first.
 static bool succeeded(gs_status status, const gs_error *err) {
   if (PyErr_Occurred()) return false;
@@ -35,7 +39,7 @@ static bool succeeded(gs_status status, const gs_error *err) {
 }
 
 static PyObject *wants(const job_object *self, gs_status status, const gs_error *err) {
-  return succeeded(status, err) ? PyLong_FromLong(gs_tracer_wants(self->job)) : NULL;
+  return succeeded(status, err) ? PyLong_FromLong(gs_python_wants(self->job)) : NULL;
 }
 
 static int as_pointer(PyObject *number, void *out) {
@@ -59,23 +63,24 @@ static PyObject *job_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
   if (!self) return NULL;
   self->callbacks = Py_NewRef(callbacks);
   self->process = getpid();
-  gs_tracer_options options = {.debugging = {.on_hit = (gs_on_hit)on_hit,
+  gs_python_options options = {.debugging = {.on_hit = (gs_on_hit)on_hit,
                                              .stop_at_start = waits,
                                              .explain_hits = why,
                                              .stop_timeout_ns = (int64_t)(timeout_s * GS_NS_PER_S)},
                                .format = {.json = json, .why = why},
-                               .host = gs_python_host(callbacks),
+                               .host = gs_python_host_of(callbacks),
+                               .records = 1 << 16,
                                .has_rank = rank >= 0,
                                .rank = (uint32_t)rank};
   gs_error err;
-  if (!succeeded(gs_tracer_create(&options, &self->job, &err), &err)) Py_CLEAR(self);
+  if (!succeeded(gs_python_create(&options, &self->job, &err), &err)) Py_CLEAR(self);
   return (PyObject *)self;
 }
 
 static void job_dealloc(job_object *self) {
   PyTypeObject *type = Py_TYPE(&self->base);
   if (self->process == getpid())
-    WITHOUT_GIL(gs_tracer_destroy(self->job));  // a forked child may have it half changed
+    WITHOUT_GIL(gs_python_destroy(self->job));  // a forked child may have it half changed
   Py_DECREF(self->callbacks);
   PyObject_Free(self);
   Py_DECREF(type);
@@ -86,7 +91,7 @@ static PyObject *job_watch(job_object *self, PyObject *args) {
   gs_error err;
   gs_status status;
   if (!PyArg_ParseTuple(args, "s", &text)) return NULL;
-  WITHOUT_GIL(status = gs_tracer_watch(self->job, text, &err));
+  WITHOUT_GIL(status = gs_python_watch(self->job, text, &err));
   return wants(self, status, &err);
 }
 
@@ -98,15 +103,15 @@ static PyObject *job_attach(job_object *self, PyObject *args) {
   if (!PyArg_ParseTuple(args, "ssszII", &options.server, &options.name, &note, &options.job, &options.rank,
                         &options.ranks))
     return NULL;
-  WITHOUT_GIL(status = gs_tracer_attach(self->job, options, &err));
+  WITHOUT_GIL(status = gs_python_attach(self->job, options, &err));
   return wants(self, status, &err);
 }
 
 static PyObject *job_end(job_object *self, PyObject *args) {
   const char *error;
-  gs_tracer_outcome outcome;
+  gs_python_outcome outcome;
   if (!PyArg_ParseTuple(args, "z", &error)) return NULL;
-  WITHOUT_GIL(outcome = gs_tracer_end(self->job, error));
+  WITHOUT_GIL(outcome = gs_python_end(self->job, error));
   if (PyErr_Occurred()) return NULL;
   return Py_BuildValue("KKN", (unsigned long long)outcome.hits, (unsigned long long)outcome.unchecked,
                        PyBool_FromLong(outcome.killed));
@@ -120,45 +125,64 @@ static PyObject *job_add_root(job_object *self, PyObject *args) {
   gs_error err;
   gs_status status;
   if (!PyArg_ParseTuple(args, "ss", &name, &family)) return NULL;
-  WITHOUT_GIL(status = gs_tracer_add_root(self->job, name, family, &root, &err));
+  IN_TURN(status = gs_tracer_add_root(tracer, name, family, &root, &err));
   return succeeded(status, &err) ? PyLong_FromVoidPtr(root) : NULL;
 }
 
-static bool read_lists(PyObject *outputs, PyObject *lines, gs_slot_plan *plan) {
+// What a slot's plan borrows.
+typedef struct slot_parts {
+  GS_VECTOR(const char *) names;
+  GS_VECTOR(gs_id) outputs;
+  GS_VECTOR(gs_source_line) lines;
+} slot_parts;
+
+static bool read_parts(PyObject *outputs, PyObject *lines, slot_parts *parts) {
   for (Py_ssize_t i = 0; i < PyTuple_Size(outputs); i++) {
     const char *name = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(outputs, i), NULL);
     if (!name) return false;
-    if (!gs_vector_push(&plan->outputs, name)) return PyErr_NoMemory();
+    if (!gs_vector_push(&parts->names, name) || !gs_vector_push(&parts->outputs, GS_NONE))
+      return PyErr_NoMemory();
   }
   for (Py_ssize_t i = 0; i < PyTuple_Size(lines); i++) {
     gs_source_line line;
     if (!PyArg_ParseTuple(PyTuple_GetItem(lines, i), "sIss", &line.file, &line.line, &line.function,
                           &line.text))
       return false;
-    if (!gs_vector_push(&plan->lines, line)) return PyErr_NoMemory();
+    if (!gs_vector_push(&parts->lines, line)) return PyErr_NoMemory();
   }
   return true;
 }
 
+static gs_status add_slot(gs_traced_root *root, gs_slot_plan plan, const slot_parts *parts,
+                          gs_slot **out_slot, gs_error *err) {
+  gs_kind kind = plan.phase == GS_BACKWARD ? GS_GRADIENT : GS_ACTIVATION;
+  for (size_t i = 0; i < parts->names.count; i++)
+    GS_TRY(gs_root_value(root, parts->names.items[i], kind, &parts->outputs.items[i], err));
+  plan.node.outputs = (gs_ids){parts->outputs.items, parts->outputs.count};
+  plan.node.source.items = parts->lines.items;
+  plan.node.source.count = parts->lines.count;
+  return gs_root_add_slot(root, &plan, out_slot, err);
+}
+
 static PyObject *job_add_slot(job_object *self, PyObject *args) {
-  gs_slot_plan plan = {0};
+  gs_slot_plan plan = {.node.domain = "torch"};
+  slot_parts parts = {0};
   gs_traced_root *root;
   gs_slot *slot = NULL;
-  int phase, is_gradient, is_temporary;
+  int phase, is_temporary;
   PyObject *outputs, *lines;
   gs_error err;
   gs_status status = GS_OK;
-  if (!PyArg_ParseTuple(args, "O&ssssippO!O!", as_pointer, &root, &plan.name, &plan.op, &plan.scope,
-                        &plan.kernel, &phase, &is_gradient, &is_temporary, &PyTuple_Type, &outputs,
+  if (!PyArg_ParseTuple(args, "O&ssssipO!O!", as_pointer, &root, &plan.node.name, &plan.node.op,
+                        &plan.node.scope, &plan.kernel, &phase, &is_temporary, &PyTuple_Type, &outputs,
                         &PyTuple_Type, &lines))
     return NULL;
   plan.phase = (gs_phase)phase;
   plan.is_temporary = is_temporary;
-  plan.kind = is_gradient ? GS_GRADIENT : GS_ACTIVATION;
-  if (read_lists(outputs, lines, &plan))
-    WITHOUT_GIL(status = gs_tracer_add_slot(self->job, root, &plan, &slot, &err));
-  gs_vector_free(&plan.outputs);
-  gs_vector_free(&plan.lines);
+  if (read_parts(outputs, lines, &parts)) IN_TURN(status = add_slot(root, plan, &parts, &slot, &err));
+  gs_vector_free(&parts.names);
+  gs_vector_free(&parts.outputs);
+  gs_vector_free(&parts.lines);
   return succeeded(status, &err) ? PyLong_FromVoidPtr(slot) : NULL;
 }
 
@@ -166,7 +190,7 @@ static PyObject *job_add_slot(job_object *self, PyObject *args) {
 
 static PyObject *job_poll(job_object *self, PyObject *none) {
   (void)none;
-  WITHOUT_GIL(gs_tracer_poll(self->job));
+  WITHOUT_GIL(gs_python_poll(self->job));
   return wants(self, GS_OK, &(gs_error){0});
 }
 
@@ -174,7 +198,7 @@ static PyObject *job_ranges(job_object *self, PyObject *none) {
   (void)none;
   double ranges[GS_MAX_RANGES][2];
   size_t count;
-  WITHOUT_GIL(count = gs_tracer_ranges(self->job, ranges));
+  WITHOUT_GIL(count = gs_python_ranges(self->job, ranges));
   PyObject *list = PyList_New((Py_ssize_t)count);
   for (size_t i = 0; list && i < count; i++)
     PyList_SetItem(list, (Py_ssize_t)i, Py_BuildValue("dd", ranges[i][0], ranges[i][1]));
@@ -184,14 +208,14 @@ static PyObject *job_ranges(job_object *self, PyObject *none) {
 static PyObject *job_count_collectives(job_object *self, PyObject *args) {
   unsigned long long count;
   if (!PyArg_ParseTuple(args, "K", &count)) return NULL;
-  WITHOUT_GIL(gs_tracer_count_collectives(self->job, count));
+  WITHOUT_GIL(gs_python_count_collectives(self->job, count));
   return wants(self, GS_OK, &(gs_error){0});
 }
 
 static PyObject *job_set_step(job_object *self, PyObject *args) {
   long long step;
   if (!PyArg_ParseTuple(args, "L", &step)) return NULL;
-  WITHOUT_GIL(gs_tracer_set_step(self->job, step));
+  IN_TURN(gs_tracer_set_step(tracer, step); gs_python_publish(self->job));
   return wants(self, GS_OK, &(gs_error){0});
 }
 
@@ -200,7 +224,7 @@ static PyObject *job_begin_run(job_object *self, PyObject *args) {
   long long run;
   gs_status status;
   if (!PyArg_ParseTuple(args, "O&L", as_pointer, &root, &run)) return NULL;
-  WITHOUT_GIL(status = gs_tracer_begin_run(self->job, root, run));
+  IN_TURN(gs_python_publish(self->job); status = gs_tracer_begin_run(root, run));
   return wants(self, status, &(gs_error){0});
 }
 
@@ -215,11 +239,11 @@ static PyObject *job_note(job_object *self, PyObject *args) {
                         &from, &tensor) ||
       !gs_describe(tensor, &source.host_tensor))
     return NULL;
-  source.sort = (gs_source_sort)sort;
+  source.provenance = (gs_provenance)sort;
   source.is_shared = is_shared;
   source.tag = tag;
   source.from = from;
-  WITHOUT_GIL(status = gs_tracer_note(self->job, &source, &err));
+  IN_TURN(status = gs_tracer_note(tracer, &source, &err));
   return wants(self, status, &err);
 }
 
@@ -246,25 +270,29 @@ static gs_traced_result *read_results(PyObject *tensors, PyObject *overwritten, 
   return results;
 }
 
-// Without the last four arguments, this is `before`.
+// Without the last five arguments, this is `before`.
 static PyObject *job_operate(job_object *self, PyObject *args) {
   gs_traced_call op = {.describe = gs_describe_item};
-  PyObject *tags, *operands, *tensors = NULL, *overwritten = NULL;
+  PyObject *tags, *operands, *tensors = NULL, *overwritten = NULL, *literal = Py_None;
   long long run;
   unsigned long long first_tag = 0;
-  if (!PyArg_ParseTuple(args, "O&LO!O!|O!O!KI", as_pointer, &op.slot, &run, &PyList_Type, &tags, &PyList_Type,
-                        &operands, &PyList_Type, &tensors, &PyList_Type, &overwritten, &first_tag, &op.flags))
+  if (!PyArg_ParseTuple(args, "O&LO!O!|O!O!KIO", as_pointer, &op.slot, &run, &PyList_Type, &tags,
+                        &PyList_Type, &operands, &PyList_Type, &tensors, &PyList_Type, &overwritten,
+                        &first_tag, &op.flags, &literal))
+    return NULL;
+  op.literal.is_given = literal != Py_None;
+  if (op.literal.is_given && !PyArg_ParseTuple(literal, "nd", &op.literal.place, &op.literal.number))
     return NULL;
   op.run = run;
   op.first_tag = first_tag;
   op.context = operands;
   op.operands = read_tags(tags, &op.operand_count);
   if (overwritten && !PyErr_Occurred())
-    op.results = read_results(tensors, overwritten, gs_slot_outputs(op.slot));
+    op.results = read_results(tensors, overwritten, gs_slot_model(op.slot)->outputs.count);
   gs_error err;
   gs_status status = GS_OK;
   if (!PyErr_Occurred())
-    WITHOUT_GIL(status = (op.results ? gs_tracer_after : gs_tracer_before)(self->job, &op, &err));
+    IN_TURN(status = (op.results ? gs_tracer_after : gs_tracer_before)(tracer, &op, &err));
   free((void *)op.operands);
   free((void *)op.results);
   return wants(self, status, &err);
@@ -276,7 +304,7 @@ static PyObject *job_judge(job_object *self, PyObject *args) {
   gs_status status = GS_OK;
   if (!PyArg_ParseTuple(args, "O!", &PyList_Type, &list)) return NULL;
   gs_tag *tags = read_tags(list, &count);
-  if (!PyErr_Occurred()) WITHOUT_GIL(status = gs_tracer_judge(self->job, tags, count));
+  if (!PyErr_Occurred()) IN_TURN(status = gs_tracer_judge(tracer, tags, count));
   free(tags);
   return wants(self, status, &(gs_error){0});
 }
@@ -330,13 +358,11 @@ static bool add_constants(PyObject *module) {
     const char *name;
     long number;
   } constants[] = {
-      CONSTANT(WANTS_FAULTS),  CONSTANT(WANTS_TENSORS),     CONSTANT(WANTS_CHANGE),
-      CONSTANT(WANTS_STOPS),   CONSTANT(FORWARD),           CONSTANT(BACKWARD),
-      CONSTANT(OPTIMIZER),     CONSTANT(SOURCE_INPUT),      CONSTANT(SOURCE_PARAMETER),
-      CONSTANT(SOURCE_BUFFER), CONSTANT(ASKS_FOR_INFINITY), CONSTANT(IS_LOSS),
-      CONSTANT(IS_UNWATCHED),  CONSTANT(IS_UPDATE),         CONSTANT(IS_JUDGED),
-      CONSTANT(ON_HIT_STOP),   CONSTANT(ON_HIT_CONTINUE),   CONSTANT(ON_HIT_EXIT),
-      CONSTANT(BLANK),
+      CONSTANT(WANTS_FAULTS),   CONSTANT(WANTS_TENSORS), CONSTANT(WANTS_CHANGE), CONSTANT(WANTS_STOPS),
+      CONSTANT(FORWARD),        CONSTANT(BACKWARD),      CONSTANT(OPTIMIZER),    CONSTANT(FROM_INPUT),
+      CONSTANT(FROM_PARAMETER), CONSTANT(FROM_BUFFER),   CONSTANT(IS_LOSS),      CONSTANT(IS_UNWATCHED),
+      CONSTANT(IS_UPDATE),      CONSTANT(IS_JUDGED),     CONSTANT(ON_HIT_STOP),  CONSTANT(ON_HIT_CONTINUE),
+      CONSTANT(ON_HIT_EXIT),    CONSTANT(BLANK),
   };
   for (size_t i = 0; i < GS_COUNT(constants); i++)
     if (PyModule_AddIntConstant(module, constants[i].name, constants[i].number)) return false;

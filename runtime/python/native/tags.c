@@ -101,7 +101,9 @@ PyObject *gs_tag_of(PyObject *module, PyObject *args) {
 typedef struct gathering {
   PyObject *tags, *operands;
   gs_tag floor;
-  bool asks_for_infinity, is_any_known;
+  bool is_any_known;
+  PyObject *literal;  // borrowed: the first number, or one that is not finite
+  Py_ssize_t literal_place;
 } gathering;
 
 static void gather_from(gathering *g, PyObject *thing, int depth) {
@@ -112,8 +114,9 @@ static void gather_from(gathering *g, PyObject *thing, int depth) {
     append_tag(g->tags, tag);
     PyList_Append(g->operands, p.key ? thing : Py_None);
     close_pocket(p);
-  } else if (PyFloat_CheckExact(thing)) {
-    g->asks_for_infinity |= isinf(PyFloat_AsDouble(thing)) != 0;
+  } else if (PyFloat_CheckExact(thing) || PyLong_CheckExact(thing)) {
+    if (!g->literal || (PyFloat_CheckExact(thing) && !isfinite(PyFloat_AsDouble(thing))))
+      g->literal = thing, g->literal_place = PyList_Size(g->tags);
   } else if (depth && PyTuple_CheckExact(thing)) {
     for (Py_ssize_t i = 0; i < PyTuple_Size(thing); i++) gather_from(g, PyTuple_GetItem(thing, i), depth - 1);
   } else if (depth && PyList_CheckExact(thing)) {
@@ -128,10 +131,10 @@ PyObject *gs_gather(PyObject *module, PyObject *args) {
   if (!PyArg_ParseTuple(args, "OK", &arguments, &floor)) return NULL;
   gathering g = {PyList_New(0), PyList_New(0), .floor = floor};
   if (g.tags && g.operands) gather_from(&g, arguments, 2);
-  PyObject *all = PyErr_Occurred()
-                      ? NULL
-                      : Py_BuildValue("OOii", g.tags, g.operands,
-                                      g.asks_for_infinity ? GS_ASKS_FOR_INFINITY : 0, g.is_any_known);
+  PyObject *all =
+      PyErr_Occurred() ? NULL
+      : g.literal ? Py_BuildValue("OO(nO)i", g.tags, g.operands, g.literal_place, g.literal, g.is_any_known)
+                  : Py_BuildValue("OOOi", g.tags, g.operands, Py_None, g.is_any_known);
   Py_XDECREF(g.tags);
   Py_XDECREF(g.operands);
   return all;

@@ -5,9 +5,6 @@
 
 #include "python/native/host.h"
 
-// The tag of memory that has yet to be written.
-#define GS_BLANK (UINT64_C(1) << 62)
-
 // False with an exception set.
 bool gs_tags_start(PyObject *tensor_type);
 

@@ -1,5 +1,5 @@
 // No quantity depends on the order of the elements, so they are taken in the order in which they lie.
-#include "python/native/host_tensor.h"
+#include "observe/host_tensor.h"
 
 #include <math.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "tensor/convert.h"
 #include "tensor/summary.h"
 
-enum { BLOCK = 2048 };
+enum { BLOCK = 2048, LARGEST_COPY_BYTES = 256 << 20 };
 
 // The axes are innermost first, and those that join up are one.
 typedef struct cursor {
@@ -54,7 +54,7 @@ static void advance(cursor *c, size_t count) {
 }
 
 // The next `count` elements side by side: where they lie, or else in `room`.
-static const void *take(cursor *c, size_t count, double room[BLOCK]) {
+static const void *take(cursor *c, size_t count, void *room) {
   const void *first = c->at;
   if (adjacent(c) >= count) return advance(c, count), first;
   for (size_t done = 0, run; done < count; done += run) {
@@ -67,6 +67,7 @@ static const void *take(cursor *c, size_t count, double room[BLOCK]) {
 
 gs_summary gs_host_tensor_summary(const gs_host_tensor *host_tensor) {
   if (host_tensor->is_reduced) return host_tensor->reduction.summary;
+  if (host_tensor->tensor) return gs_tensor_summary(host_tensor->tensor, NULL);
   cursor c = start(host_tensor, host_tensor);
   if (!c.left || adjacent(&c) == c.left) return gs_summarise(host_tensor->dtype, c.at, c.left, NULL);
   gs_summary total = gs_summarise(host_tensor->dtype, c.at, 0, NULL);
@@ -77,6 +78,25 @@ gs_summary gs_host_tensor_summary(const gs_host_tensor *host_tensor) {
     total = gs_summary_merge(&total, &part);
   }
   return total;
+}
+
+gs_tensor *gs_host_tensor_dense(const gs_host_tensor *host_tensor) {
+  if (host_tensor->is_reduced || host_tensor->tensor)
+    return host_tensor->tensor && gs_tensor_has_elements(host_tensor->tensor)
+               ? gs_tensor_retain(host_tensor->tensor)
+               : NULL;
+  const gs_shape *shape = &host_tensor->shape;
+  gs_host_tensor row_major;
+  for (size_t axis = 0; axis < shape->rank; axis++) row_major.layout.strides[axis] = -(int64_t)axis;
+  cursor c = start(host_tensor, &row_major);
+  gs_tensor *dense = NULL;
+  gs_error err;
+  if (adjacent(&c) >= c.left)
+    gs_tensor_wrap(host_tensor->dtype, shape, c.at, NULL, NULL, &dense, &err);
+  else if (c.left <= LARGEST_COPY_BYTES / c.size &&
+           gs_tensor_create(NULL, host_tensor->dtype, shape, &dense, &err) == GS_OK)
+    take(&c, c.left, dense->data);
+  return dense;
 }
 
 static size_t load(cursor *c, gs_dtype dtype, double numbers[BLOCK]) {

@@ -1,6 +1,6 @@
 // A host's tensor, looked at where it lies. Any thread may call these.
-#ifndef GS_PYTHON_NATIVE_HOST_TENSOR_H
-#define GS_PYTHON_NATIVE_HOST_TENSOR_H
+#ifndef GS_OBSERVE_HOST_TENSOR_H
+#define GS_OBSERVE_HOST_TENSOR_H
 
 #include "debug/condition.h"
 
@@ -26,11 +26,16 @@ typedef struct gs_host_tensor {
   gs_dtype dtype;  // GS_UNTYPED if it cannot be read
   gs_shape shape;
   gs_layout layout;
-  bool is_reduced;  // the elements are out of reach, and `reduction` stands for them
+  gs_tensor *tensor;  // NULL, unless it is one of the runtime's own; `layout` is then not used
+  bool is_reduced;    // the elements are out of reach, and `reduction` stands for them
   gs_reduction reduction;
 } gs_host_tensor;
 
 gs_summary gs_host_tensor_summary(const gs_host_tensor *host_tensor);
+
+// Its elements in row-major order, for as long as the host's last. NULL if they are out of reach, or would
+// take too large a copy.
+gs_tensor *gs_host_tensor_dense(const gs_host_tensor *host_tensor);
 
 // These answer a test of `absmean`, `within` or `change`, with NaN where it does not apply. `previous` may be
 // NULL.

@@ -1,0 +1,171 @@
+// For a target that runs its own operators and tells the debugger of each: PyTorch, eager calls, and a C
+// host's executor. Its graphs are learnt as it runs, nothing can be run again, and causes come from records
+// of summaries (record.h).
+//
+// The caller holds the debugger for every call. Those that give a status may stop, and give GS_CANCELLED once
+// the target is to end. Strings and lists are copied, and all that is added lasts as long as the tracer.
+#ifndef GS_OBSERVE_TRACER_H
+#define GS_OBSERVE_TRACER_H
+
+#include "debug/executor.h"
+#include "observe/record.h"
+
+typedef struct gs_tracer gs_tracer;
+typedef struct gs_traced_root gs_traced_root;
+typedef struct gs_slot gs_slot;
+
+// A tensor that the host is asked for. Unless it is a variable, this is how it lay when it was made.
+typedef struct gs_host_location {
+  const char *root, *name;
+  gs_dtype dtype;
+  const gs_shape *shape;
+  const gs_layout *layout;
+} gs_host_location;
+
+typedef struct gs_training {
+  bool is_frozen;
+  bool has_optimizer;  // that has stepped
+  gs_tag gradient;     // from the latest backward passes, or 0
+  bool has_had_backward;
+} gs_training;
+
+// For gs_tracer_abilities. Each is called by whichever thread holds the debugger.
+typedef struct gs_host {
+  gs_status (*read)(void *context, const gs_host_location *where, bool may_lend, gs_tensor **out_tensor,
+                    gs_error *err);
+  gs_status (*write)(void *context, const gs_host_location *where, const gs_tensor *content, gs_error *err);
+  gs_training (*training)(void *context, const char *root, const char *parameter);
+  void *context;
+} gs_host;
+
+typedef struct gs_tracer_options {
+  gs_host host;
+  bool (*may_stop)(void *context, bool is_stopped);  // as in gs_abilities
+  void *context;
+  size_t records;  // of finite tensors that are kept
+  bool has_rank;
+  uint32_t rank;
+} gs_tracer_options;
+
+// Borrows the debugger, which must forget its roots before the tracer is destroyed.
+gs_status gs_tracer_create(gs_debugger *debugger, const gs_tracer_options *options, gs_tracer **out_tracer,
+                           gs_error *err);
+void gs_tracer_destroy(gs_tracer *tracer);
+
+// For a host whose tensors are out of the debugger's reach. Any other has use for `explain` alone.
+gs_abilities gs_tracer_abilities(gs_tracer *tracer);
+gs_status gs_tracer_explain(void *tracer, const gs_graph *root, gs_id value, gs_cause *cause, gs_error *err);
+
+// ---- Graphs. A value keeps its name from run to run, and a node follows its latest operands.
+
+// Roots of one family, such as a model's training and its evaluation, have the same variables.
+gs_status gs_tracer_add_root(gs_tracer *tracer, const char *name, const char *family,
+                             gs_traced_root **out_root, gs_error *err);
+const gs_graph *gs_root_graph(const gs_traced_root *root);
+
+// Finds the value of that name, or adds it.
+gs_status gs_root_value(gs_traced_root *root, const char *name, gs_kind kind, gs_id *out_id, gs_error *err);
+// Gives it a type, unless it has one.
+void gs_root_learn_type(gs_traced_root *root, gs_id value, gs_dtype dtype, const gs_shape *shape);
+gs_status gs_root_learn_update(gs_traced_root *root, gs_id parameter, gs_id new_value, gs_error *err);
+
+typedef enum gs_phase { GS_NO_PHASE, GS_FORWARD, GS_BACKWARD, GS_OPTIMIZER, GS_PHASE_LIMIT } gs_phase;
+
+// A slot is a node but for its operands, which show only as it runs.
+typedef struct gs_slot_plan {
+  gs_node node;        // with outputs that gs_root_value gave; a name that is taken becomes NAME#2, and so on
+  const char *kernel;  // as in gs_derivation: "div", within the operator "SqrtBackward0"
+  gs_phase phase;
+  bool is_temporary;
+} gs_slot_plan;
+
+gs_status gs_root_add_slot(gs_traced_root *root, const gs_slot_plan *plan, gs_slot **out_slot, gs_error *err);
+const gs_node *gs_slot_model(const gs_slot *slot);
+
+// Finds or adds the slot's node for these inputs. Nodes move as the graph grows.
+gs_status gs_slot_wire(gs_slot *slot, gs_ids inputs, const gs_node **out_node, gs_error *err);
+
+// Numbers and strings only. Sets `*out_changed` if they differ from those that the node had.
+gs_status gs_root_set_attributes(gs_traced_root *root, gs_id node, const gs_node *model, bool *out_changed,
+                                 gs_error *err);
+
+// Sends the graphs that have changed, which takes time in proportion to their size: at once if it `must`,
+// else at most once a second.
+void gs_tracer_publish(gs_tracer *tracer, bool must);
+
+// ---- As it runs
+
+void gs_tracer_set_step(gs_tracer *tracer, int64_t step);
+int64_t gs_tracer_step(const gs_tracer *tracer);
+gs_status gs_tracer_begin_run(gs_traced_root *root, int64_t run);
+bool gs_tracer_has_records(const gs_tracer *tracer);
+
+// A tensor that no node made, or a variable that has changed out of sight.
+typedef struct gs_source {
+  gs_traced_root *root;
+  const char *name;
+  gs_provenance provenance;  // an input, a parameter or a buffer
+  bool is_shared;            // no other variable has its name
+  gs_tag tag, from;          // `from` is what the tensor was known as, or 0
+  gs_host_tensor host_tensor;
+} gs_source;
+
+gs_status gs_tracer_note(gs_tracer *tracer, const gs_source *source, gs_error *err);
+
+// The tag of the value's latest record, or 0.
+gs_tag gs_root_latest_tag(const gs_traced_root *root, gs_id value);
+// The value has been made again, unobserved.
+void gs_root_forget(gs_traced_root *root, gs_id value);
+
+enum {
+  GS_IS_LOSS = 1,
+  GS_IS_UNWATCHED = 2,  // no watch but `fault` looks at it this time
+  GS_IS_UPDATE = 4,     // the result is a parameter's new value, and the last operand that parameter before
+  GS_IS_JUDGED = 8,     // as by gs_tracer_judge
+};
+
+// A number among an operator's arguments. It counts as an operand where the operator's traits say so.
+typedef struct gs_literal {
+  bool is_given;
+  size_t place;  // among the operands
+  double number;
+} gs_literal;
+
+typedef struct gs_traced_result {
+  gs_host_tensor host_tensor;
+  gs_tag overwrites;  // or 0
+} gs_traced_result;
+
+typedef struct gs_traced_call {
+  gs_slot *slot;
+  int64_t run;
+  unsigned flags;
+  const gs_tag *operands;
+  size_t operand_count;
+  gs_literal literal;
+  // Gives an operand as it is now, or false. Only called if there is a need.
+  bool (*describe)(void *context, size_t operand, gs_host_tensor *out_host_tensor);
+  void *context;
+  const gs_traced_result *results;  // one for each of the slot's outputs
+  gs_tag first_tag;                 // they get this and the following ones
+} gs_traced_call;
+
+// These two wire the node by its operands' tags, and show the debugger summaries. The first needs no
+// results, and may be left out unless GS_WANTS_STOPS.
+gs_status gs_tracer_before(gs_tracer *tracer, const gs_traced_call *call, gs_error *err);
+gs_status gs_tracer_after(gs_tracer *tracer, const gs_traced_call *call, gs_error *err);
+
+// Those of the tensors that are not finite are faults.
+gs_status gs_tracer_judge(gs_tracer *tracer, const gs_tag *tags, size_t count);
+
+// ---- For a host that has the tensors, and so tells the debugger of its nodes itself. It names no loss: what
+// is not finite is a fault if it decides something, is assigned to a parameter, or is left unused.
+
+gs_status gs_tracer_record(gs_tracer *tracer, const gs_traced_call *call, const gs_node *node, gs_error *err);
+gs_status gs_tracer_record_assignment(gs_tracer *tracer, gs_tag value, gs_error *err);
+
+// At the end of a run. `latest` gives a borrowed tensor for a hit to carry, or NULL.
+typedef gs_tensor *gs_latest_tensor(void *context, const gs_graph *root, gs_id value);
+void gs_tracer_judge_run(gs_tracer *tracer, gs_latest_tensor *latest, void *context);
+
+#endif
