@@ -1,6 +1,7 @@
 #include "cause/background.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "cause/mask.h"
 
@@ -144,6 +145,17 @@ static bool find_pole(const gs_traits *traits, const gs_derivation *d, gs_fact *
                              (pole->is_even && operand_holding(d, index, -pole->at, out)));
 }
 
+// A backward node that was not looked into has its forward operator's operands last.
+static bool find_infinite_slope(const gs_derivation *d, gs_fact *out) {
+  const gs_node *node = d->position.node;
+  const gs_traits *forward =
+      !d->kernel && !strcmp(node->domain, "torch") ? gs_traits_of_forward(node->op) : NULL;
+  size_t last = d->operands.count - 1;
+  return forward && (forward->slope.why || forward->pole.words.why) &&
+         (operand_holding(d, last, forward->domain.words.why ? forward->domain.low : forward->pole.at, out) ||
+          (forward->domain.high == 1 && operand_holding(d, last, 1, out)));
+}
+
 static bool find_out_of_domain(const gs_traits *traits, const gs_derivation *d, gs_fact *out) {
   const struct gs_domain *domain = &traits->domain;
   *out = gs_derivation_operand(d, 0);
@@ -162,7 +174,7 @@ static void find_fatal_operand(const gs_fact *result, const gs_derivation *d, gs
   }
   if (isnan(result->number) && find_out_of_domain(traits, d, &e->fatal))
     e->sort = GS_OUT_OF_DOMAIN;
-  else if (find_pole(traits, d, &e->fatal))
+  else if (find_pole(traits, d, &e->fatal) || find_infinite_slope(d, &e->fatal))
     e->sort = GS_AT_POLE;
   else if (find_largest(d, &e->fatal) && e->fatal.number != 0)
     e->sort = GS_LARGE_OPERAND;

@@ -104,4 +104,7 @@ size_t gs_blamed_operand(const gs_fact *result, const gs_derivation *derivation)
 const char *gs_link_node(const gs_cause_link *link);
 const char *gs_link_op(const gs_cause_link *link);
 
+// "log at train.py:13" or "the input x", in the cause's arena.
+const char *gs_link_place(gs_cause *cause, const gs_cause_link *link);
+
 #endif

@@ -61,7 +61,7 @@ gs_phrase gs_link_sentence(const gs_cause_link *link) {
   else if (link->is_update && !link->has_elements)
     APPEND(out, "leaves %s in %s", summary_of(fact).text, fact->name);
   else if (!link->has_elements)
-    APPEND(out, "gives %s", (fact->summary.count ? summary_of : number_of)(fact).text);
+    APPEND(out, "gives %s", (fact->summary.count > 1 ? summary_of : number_of)(fact).text);
   else if (link->is_copy)
     APPEND(out, "passes %s on", number_of(fact).text);
   else if (was_rounded(link))

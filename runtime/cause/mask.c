@@ -38,6 +38,10 @@ bool gs_source_is_mask(gs_provenance provenance, const gs_summary *s) {
   }
 }
 
+bool gs_is_masked_bias(const gs_shape *shape, const gs_summary *s) {
+  return shape->rank == 1 && !s->nan && !s->posinf;
+}
+
 // ---- Results
 
 static double largest(const gs_fact *fact) { return fmax(gs_summary_absmax(&fact->summary), 0); }

@@ -16,6 +16,9 @@ bool gs_is_mask_level(gs_dtype dtype, double number);
 // As far as a summary tells. A stray infinity among weights or data is not one.
 bool gs_source_is_mask(gs_provenance provenance, const gs_summary *summary);
 
+// For a target that must judge a parameter before it sees its uses: a bias with -inf forbids those classes.
+bool gs_is_masked_bias(const gs_shape *shape, const gs_summary *summary);
+
 typedef enum gs_infinities {
   GS_INFINITIES_CARRIED,  // each is due to an operand's infinity or finite mask
   GS_INFINITIES_UNSURE,   // only the elements could tell

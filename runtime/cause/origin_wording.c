@@ -119,6 +119,7 @@ static gs_fault_words words_for_pole(const gs_cause_link *link, const gs_origin_
   const gs_traits *forward = gs_traits_of_forward(node->op);
   gs_fault_words words = link->traits->pole.words;
   if (forward && forward->slope.why) return forward->slope;
+  if (forward && !words.why) words = forward->pole.words;
   if (isnan(link->fact.number) && link->traits->pole.is_last_operand)
     words.why = "zero over zero has no value";
   if (!e->fatal.value)
@@ -179,6 +180,11 @@ static gs_fault_words words_for_node(const gs_cause_link *link, const gs_derivat
   if (e->sort == GS_AT_POLE) return words_for_pole(link, e);
   if (e->sort == GS_OUT_OF_DOMAIN) return link->traits->domain.words;
   if (link->traits->flags & GS_COLLECTIVE) return (gs_fault_words){"it came from another rank", NULL};
+  // Of a backward node that was not looked into, only one that multiplies or adds is sure to have overflowed.
+  const gs_traits *forward = d->kernel ? NULL : gs_traits_of_forward(link->position.node->op);
+  if (forward && !(forward->flags & (GS_SUMS_PRODUCTS | GS_ZERO_FROM_ANY | GS_APPLIES_MASKS)) &&
+      !has_infinity)
+    return (gs_fault_words){"it made that from finite operands", NULL};
   if (!isnan(link->fact.number))
     return link->traits->infinity.why ? link->traits->infinity : (gs_fault_words){0};
   if (has_infinity) return words_for_infinities(link, d);
@@ -189,8 +195,9 @@ static gs_fault_words words_for_node(const gs_cause_link *link, const gs_derivat
 
 // ---- The background
 
-static const char *place_of(gs_cause *cause, const gs_cause_link *link) {
+const char *gs_link_place(gs_cause *cause, const gs_cause_link *link) {
   const gs_node *node = link->position.node;
+  if (!node && !strcmp(noun_for(link), link->fact.name)) return SAY(cause, "the %s", link->fact.name);
   if (!node) return SAY(cause, "the %s %s", noun_for(link), link->fact.name);
   if (!node->source.count) return SAY(cause, "%s (%s)", node->op, node->name);
   return SAY(cause, "%s at %s:%" PRIu32, node->op, node->source.items->file, node->source.items->line);
@@ -214,7 +221,7 @@ static const char *background_of(gs_cause *cause, const gs_origin_evidence *e) {
   if (e->mask)
     return SAY(cause, "The %s is a mask, from %s.", gs_number_format(GS_FLOAT32, e->mask->fact.number).text,
                e->mask->position.node && e->mask->position.node->source.count && cause->has_summaries
-                   ? place_of(cause, e->mask)
+                   ? gs_link_place(cause, e->mask)
                    : gs_link_node(e->mask));
   if (last == origin) return "";
   if (e->is_empty_row) return empty_row_of(cause, origin);
@@ -223,17 +230,18 @@ static const char *background_of(gs_cause *cause, const gs_origin_evidence *e) {
         cause,
         "Its operand %s holds %s, from %s in the forward pass. That did not reach the loss, but a gradient "
         "flows through the branch that was not taken too.",
-        fatal->name, gs_nonfinite_format(&fatal->summary).text, place_of(cause, last));
+        fatal->name, gs_nonfinite_format(&fatal->summary).text, gs_link_place(cause, last));
   bool is_zero = last->role == GS_LINK_ZERO;
   if (cause->has_summaries && is_zero)
     return SAY(cause, "Its operand %s has %s of %s, from %s.", fatal->name,
                gs_amount(fatal->summary.zeros, "zero").text, gs_amount(fatal->summary.count, "").text,
-               place_of(cause, last));
+               gs_link_place(cause, last));
   if (cause->has_summaries)
     return SAY(cause, "Its operand %s (%s) is from %s.", fatal->name,
-               gs_statistics_format(&fatal->summary).text, place_of(cause, last));
+               gs_statistics_format(&fatal->summary).text, gs_link_place(cause, last));
   gs_phrase number = is_zero ? (gs_phrase){"zero"} : gs_number_format(fatal->dtype, fatal->number);
-  if (!last->position.node) return SAY(cause, "The %s came from %s.", number.text, place_of(cause, last));
+  if (!last->position.node)
+    return SAY(cause, "The %s came from %s.", number.text, gs_link_place(cause, last));
   return SAY(cause, "The %s came from %s: %s.", number.text, gs_link_node(last), gs_link_sentence(last).text);
 }
 
@@ -270,7 +278,7 @@ gs_status gs_cause_blame_mask(gs_cause *cause, gs_error *err) {
   cause->intended = false;
   cause->reason =
       SAY(cause, "%s holds %s, because a mask from %s has reached it.", cause->path.items->fact.name,
-          gs_badness_of(&cause->path.items->fact).text, place_of(cause, mask));
+          gs_badness_of(&cause->path.items->fact).text, gs_link_place(cause, mask));
   cause->background = "";
   cause->remedy = "Look for a label that names a masked class, or for a sum over masked places.";
   return cause->arena.failed ? gs_out_of_memory(err) : GS_OK;

@@ -156,9 +156,9 @@ void gs_debugger_failed(gs_debugger *d, const gs_position *position, gs_tensor *
   d->position.depth = 0;
 }
 
-gs_status gs_debugger_poll(gs_debugger *d) {
+gs_status gs_debugger_poll(gs_debugger *d, const char *warning) {
   GS_TRY(gs_debugger_admit_controllers(d));
-  return d->pause_wanted ? stop(d, (gs_stop){.reason = GS_STOP_PAUSE}) : GS_OK;
+  return d->pause_wanted ? stop(d, (gs_stop){.reason = GS_STOP_PAUSE, .message = warning}) : GS_OK;
 }
 
 gs_status gs_debugger_judge(gs_debugger *d, gs_tensor *const *values) {
@@ -187,6 +187,8 @@ gs_status gs_debugger_end_run(gs_debugger *d) {
   gs_profile_end_run(d->root);
   return act_on_hits(d, true);
 }
+
+void gs_debugger_revive(gs_debugger *d) { d->exiting = false; }
 
 void gs_debugger_stop_at_end(gs_debugger *d) {
   d->position.depth = 0;

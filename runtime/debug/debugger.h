@@ -27,6 +27,7 @@ typedef struct gs_debugger_options {
   gs_on_hit on_hit;
   bool stop_at_start;       // before the first node
   bool stop_at_end;         // after the last node, or at one that fails, while tensors can still be read
+  bool survives_faults;     // a hit of `fault` neither stops nor ends the target
   bool explain_hits;        // the first hit of every group gets a cause, not only each watch's first
   int64_t stop_timeout_ns;  // a stop ends by itself after this long; 0 for never
   gs_analysis_limits limits;

@@ -97,7 +97,8 @@ enum {
   GS_WANTS_FAULTS = 1,
   GS_WANTS_TENSORS = 2,  // there is some other watch, or a pin
   GS_WANTS_CHANGE = 4,
-  GS_WANTS_STOPS = 8,  // without this, `before` may be left out
+  GS_WANTS_STOPS = 8,   // without this, `before` may be left out
+  GS_WANTS_INNER = 16,  // a breakpoint, or a watch or pin on more than the loss, inputs and parameters
 };
 unsigned gs_debugger_wants(gs_debugger *debugger);
 
@@ -126,8 +127,9 @@ void gs_debugger_count_collectives(gs_debugger *debugger, uint64_t count);
 void gs_debugger_failed(gs_debugger *debugger, const gs_position *position, gs_tensor *const *inputs,
                         const char *message);
 
-// For a stretch with no nodes in it, such as an empty loop, so that it can be paused and killed.
-gs_status gs_debugger_poll(gs_debugger *debugger);
+// For a stretch with no nodes in it, such as an empty loop, so that it can be paused and killed. The
+// stop has the `warning`, which may be NULL.
+gs_status gs_debugger_poll(gs_debugger *debugger, const char *warning);
 
 // Lets waiting controllers in, and never stops.
 gs_status gs_debugger_admit_controllers(gs_debugger *debugger);
@@ -146,6 +148,9 @@ void gs_debugger_update(gs_debugger *debugger, gs_id parameter, gs_tensor *previ
 void gs_debugger_touch(gs_debugger *debugger, gs_id parameter);
 
 gs_status gs_debugger_end_run(gs_debugger *debugger);
+
+// After GS_CANCELLED for a hit: the target goes on after all.
+void gs_debugger_revive(gs_debugger *debugger);
 
 // All steps are done. It stops if the options ask for that, and a seek may start from there.
 void gs_debugger_stop_at_end(gs_debugger *debugger);

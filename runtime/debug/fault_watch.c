@@ -49,7 +49,7 @@ static void raise_for_each_watch(gs_debugger *d, gs_hit hit) {
     }
     hit.watch_id = (*probe)->id;
     hit.watch = watch->text;
-    gs_debugger_raise(d, &hit, false);
+    gs_debugger_raise(d, &hit, d->options.survives_faults);
   }
 }
 

@@ -1,6 +1,7 @@
 // Adding and removing watches, breakpoints and pins, and binding them to their sites.
 #include <string.h>
 
+#include "base/text.h"
 #include "debug/fault/suspicion.h"
 #include "debug/match.h"
 #include "debug/state.h"
@@ -186,10 +187,29 @@ void gs_probes_remove_below(gs_debugger *d, uint64_t id_limit) {
   }
 }
 
+// No operator's output is named like this.
+static bool names_outer_tensor(const char *name) {
+  static const char *const endings[] = {"weight", "bias", "weight.grad", "bias.grad"};
+  for (size_t i = 0; i < GS_COUNT(endings); i++)
+    if (gs_ends_with(name, endings[i]) && !strchr(name, '/')) return true;
+  return !strcmp(name, "loss");
+}
+
+static bool is_inner(const gs_watch *watch) {
+  if (gs_watch_asks_change(watch) || !(watch->kinds & (1U << GS_ACTIVATION | 1U << GS_GRADIENT)))
+    return watch->ops.count;
+  bool is_outer = watch->globs.count;
+  GS_EACH (glob, watch->globs) is_outer &= names_outer_tensor(*glob);
+  return !is_outer || watch->ops.count;
+}
+
 static unsigned wanted_by(const gs_probe *probe) {
-  if (probe->breakpoint) return GS_WANTS_STOPS;
-  if (probe->watch && gs_watch_is_fault(probe->watch)) return GS_WANTS_FAULTS;
-  return GS_WANTS_TENSORS | (probe->watch && gs_watch_asks_change(probe->watch) ? GS_WANTS_CHANGE : 0);
+  const gs_watch *watch = probe->watch;
+  if (probe->breakpoint) return GS_WANTS_STOPS | GS_WANTS_INNER;
+  if (!watch) return GS_WANTS_TENSORS | (names_outer_tensor(probe->pin_tensor) ? 0 : GS_WANTS_INNER);
+  if (gs_watch_is_fault(watch)) return GS_WANTS_FAULTS;
+  return GS_WANTS_TENSORS | (gs_watch_asks_change(watch) ? GS_WANTS_CHANGE : 0) |
+         (is_inner(watch) ? GS_WANTS_INNER : 0);
 }
 
 unsigned gs_debugger_wants(gs_debugger *d) {

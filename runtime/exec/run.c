@@ -112,7 +112,7 @@ static gs_status run_block(gs_run *run, gs_id block) {
 static gs_status pass_empty_body(gs_run *run) {
   count_event(run);
   if (run->is_replay) return check_limit(run);
-  return run->is_seeking ? gs_run_arrive(run, false) : gs_debugger_poll(run->plan->engine->debugger);
+  return run->is_seeking ? gs_run_arrive(run, false) : gs_debugger_poll(run->plan->engine->debugger, NULL);
 }
 
 gs_status gs_run_body(gs_call *call, gs_id id, int64_t iteration, gs_tensor *const *inputs,

@@ -34,6 +34,12 @@ static const char outside_domain[] = "the operand is outside the function's doma
         "torch.linalg.vector_norm."                                                             \
   }
 
+#define NO_LABELS                                                                                    \
+  {                                                                                                  \
+    "every label is ignore_index or has no weight, so the mean is over nothing",                     \
+        "Skip a batch that has no labels, or sum the loss and divide by a count that is at least 1." \
+  }
+
 enum { ADDS = GS_ELEMENTWISE | GS_KEEPS_INFINITY | GS_APPLIES_MASKS };
 
 static const gs_traits table[] = {
@@ -119,9 +125,8 @@ static const gs_traits table[] = {
      "GroupNormalization=native_group_norm LpNormalization",
      .nan = {"its variance is zero or negative, or overflowed",
              "Check its epsilon and any stored variance, and the size of its input."}},
-    {"NegativeLogLikelihoodLoss=nll_loss_forward=nll_loss2d_forward=NLLLoss SoftmaxCrossEntropyLoss",
-     .nan = {"every label is ignore_index or has no weight, so the mean is over nothing",
-             "Skip a batch that has no labels, or sum the loss and divide by a count that is at least 1."}},
+    {"NegativeLogLikelihoodLoss=NLLLoss SoftmaxCrossEntropyLoss", .nan = NO_LABELS},
+    {"nll_loss_forward nll_loss2d_forward", GS_SELECTS, .nan = NO_LABELS},
     {"_ctc_loss=_cudnn_ctc_loss=CTCLoss=CTCLossV2",
      .infinity = {"a sample's input is too short for its target, so no alignment exists",
                   "Drop such samples, or downsample the input less; zero_infinity=True ignores them."}},

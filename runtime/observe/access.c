@@ -48,13 +48,13 @@ static gs_status find(const gs_tracer *tracer, const gs_graph *graph, gs_id valu
     return gs_fail(err, GS_FAILED_PRECONDITION, "'%s' has not been computed yet",
                    graph->values.items[value].name);
   if (!record->dtype)
-    return gs_fail(err, GS_UNIMPLEMENTED, "'%s' cannot be read: it is sparse, meta, complex or the like",
+    return gs_fail(err, GS_UNIMPLEMENTED,
+                   "'%s' cannot be read: it is meta, quantised, or of a type that has no elements of its own",
                    graph->values.items[value].name);
   const gs_traced_variable *variable = root->values.items[value].variable;
   const gs_traced_root *home = variable ? variable->home : record->root;
   *out = (gs_host_location){home->graph->name,
-                            variable ? variable->name : home->graph->values.items[record->value].name,
-                            record->dtype, &record->shape, &record->root->values.items[record->value].layout};
+                            variable ? variable->name : home->graph->values.items[record->value].name};
   return GS_OK;
 }
 
@@ -75,12 +75,12 @@ static gs_status read_value(void *context, gs_observation *seen, gs_moment at, g
   return host->read(host->context, &where, gs_debugger_is_stopped(tracer->debugger), &seen->tensor, err);
 }
 
-static gs_status fit(gs_tensor *given, const gs_host_location *where, gs_tensor **out_content,
+static gs_status fit(gs_tensor *given, const gs_record *record, const char *name, gs_tensor **out_content,
                      gs_error *err) {
-  if (given->count != 1 && !gs_shape_equal(&given->shape, where->shape))
-    return gs_fail(err, GS_INVALID_ARGUMENT, "'%s' has the shape %s, not %s", where->name,
-                   gs_shape_format(where->shape).text, gs_shape_format(&given->shape).text);
-  return gs_tensor_cast(NULL, given, where->dtype, out_content, err);
+  if (given->count != 1 && !gs_shape_equal(&given->shape, &record->shape))
+    return gs_fail(err, GS_INVALID_ARGUMENT, "'%s' has the shape %s, not %s", name,
+                   gs_shape_format(&record->shape).text, gs_shape_format(&given->shape).text);
+  return gs_tensor_cast(NULL, given, record->dtype, out_content, err);
 }
 
 // The record stays as it was made. A bad value that is set is noticed at the node that takes it.
@@ -92,7 +92,7 @@ static gs_status write_value(void *context, const gs_graph *graph, gs_id value, 
   gs_tensor *content;
   *out_restarts = false;
   GS_TRY(find(tracer, graph, value, &where, &record, err));
-  GS_TRY(fit(given, &where, &content, err));
+  GS_TRY(fit(given, record, where.name, &content, err));
   gs_status status = tracer->options.host.write(tracer->options.host.context, &where, content, err);
   record->is_edited |= status == GS_OK;
   gs_tensor_release(content);

@@ -23,16 +23,25 @@ static gs_status pass_on(gs_record *record, gs_provenance provenance, gs_record 
   gs_record *origin = trouble->origin = gs_record_retain(gs_record_origin(from));
   trouble->certainty = certainty;
   trouble->is_mask = from->trouble->is_mask;
-  if (trouble->is_mask || from->trouble->distance == LONGEST_CHAIN)
+  if (trouble->is_mask || from->trouble->distance >= LONGEST_CHAIN)
     for (; from != origin; from = from->trouble->operands->record)
       trouble->omitted += 1 + from->trouble->omitted;
-  trouble->distance = from->trouble->distance + 1;
+  trouble->distance = (from == origin ? 0 : from->trouble->distance) + 1;
   trouble->operands[trouble->operand_count++].record = gs_record_retain(from);
   return GS_OK;
 }
 
 gs_status gs_blame_predecessor(gs_record *source, gs_record *predecessor, gs_error *err) {
   return pass_on(source, source->variable ? GS_FROM_PARAMETER : GS_FROM_INPUT, predecessor, GS_EXACT, err);
+}
+
+gs_status gs_blame_replay(gs_journal *journal, gs_record *guarded, gs_record *replayed, gs_error *err) {
+  gs_trouble *old = guarded->trouble;
+  if (pass_on(guarded, GS_COMPUTED, replayed, GS_EXACT, err) != GS_OK)
+    return guarded->trouble = old, GS_RESOURCE_EXHAUSTED;
+  gs_record_origin(guarded)->trouble->has_reached_loss |= old->has_reached_loss;
+  gs_trouble_free(journal, old);
+  return GS_OK;
 }
 
 // ---- Origins
@@ -49,7 +58,8 @@ gs_status gs_blame_source(gs_record *source, gs_provenance provenance, const gs_
                           gs_error *err) {
   gs_trouble *trouble = add_trouble(source, provenance, 0);
   if (!trouble) return gs_out_of_memory(err);
-  trouble->is_mask = gs_source_is_mask(provenance, &source->summary);
+  trouble->is_mask = gs_source_is_mask(provenance, &source->summary) ||
+                     (provenance == GS_FROM_PARAMETER && gs_is_masked_bias(&source->shape, &source->summary));
   if (!trouble->is_mask)
     trouble->offset = first_bad_element(&(gs_derivation){0}, gs_record_fact(source), elements, NULL);
   return GS_OK;
@@ -58,8 +68,10 @@ gs_status gs_blame_source(gs_record *source, gs_provenance provenance, const gs_
 // An operand that the call has overwritten is no longer what it took.
 bool gs_read_operand(const gs_traced_call *call, size_t index, gs_host_tensor *out) {
   if (!call->describe(call->context, index, out) || !out->dtype) return false;
+  bool is_operator = call->slot->kernel && *call->slot->kernel;  // any other node may only name its operand
   for (size_t i = 0; i < call->slot->model.outputs.count; i++)
-    if (call->results[i].overwrites && call->results[i].host_tensor.layout.address == out->layout.address)
+    if ((is_operator || call->results[i].overwrites) &&
+        call->results[i].host_tensor.layout.address == out->layout.address)
       return false;
   return true;
 }
@@ -139,19 +151,32 @@ static gs_status blame_earliest(const selection *s, size_t blamed, double number
 }
 
 static bool is_mask(const gs_fact *result, const gs_derivation *d) {
-  bool takes_infinity = false;
-  GS_EACH (operand, d->operands) takes_infinity |= isinf(operand->number) != 0;
+  bool takes_infinity = false, keeps_mask = false;
+  GS_EACH (operand, d->tensors) {
+    takes_infinity |= isinf(operand->number) != 0;
+    keeps_mask |= operand->is_mask && !result->summary.nan &&
+                  operand->summary.neginf == result->summary.neginf &&
+                  operand->summary.posinf == result->summary.posinf;
+  }
   bool is_opaque = d->kernel && !*d->kernel;
   if (is_opaque || (!takes_infinity && gs_derivation_traits(d)->flags & GS_SELECTS))
-    return gs_source_is_mask(GS_FROM_OUTSIDE, &result->summary);
+    return keeps_mask || gs_source_is_mask(GS_FROM_OUTSIDE, &result->summary);
   return gs_result_is_mask(result, d);
+}
+
+// A model may well put up with a bad input, as with missing values, so only a replay shows that it did not.
+static bool needs_replay(const gs_traced_call *call, gs_record *culprit) {
+  return call->flags & GS_IS_GUARDED && call->slot->phase == GS_FORWARD &&
+         !gs_record_origin(culprit)->trouble->is_reported &&
+         gs_record_origin(culprit)->trouble->distance + culprit->trouble->distance < LONGEST_CHAIN;
 }
 
 static gs_status blame(const gs_traced_call *call, const selection *s, gs_derivation *d, gs_record *result,
                        const gs_host_tensor *elements, gs_error *err) {
   gs_fact fact = gs_record_fact(result);
   size_t blamed = gs_blamed_operand(&fact, d);
-  if (blamed != SIZE_MAX && s->items[blamed].record) {
+  gs_record *suspect = blamed == SIZE_MAX ? NULL : s->items[blamed].record;
+  if (suspect && !needs_replay(call, suspect)) {
     const gs_fact *culprit = &s->items[blamed].fact;
     return blame_earliest(s, blamed, gs_fact_holds(culprit, fact.number) ? fact.number : culprit->number,
                           result, err);
@@ -165,7 +190,10 @@ static gs_status blame(const gs_traced_call *call, const selection *s, gs_deriva
   gs_trouble *trouble = add_trouble(result, GS_COMPUTED, s->count);
   if (!trouble) return gs_out_of_memory(err);
   trouble->is_mask = makes_mask;
-  trouble->certainty = blamed == SIZE_MAX ? d->certainty : GS_MISSING;
+  trouble->is_guarded = call->flags & GS_IS_GUARDED && !makes_mask;
+  trouble->certainty = blamed == SIZE_MAX || suspect ? d->certainty : GS_MISSING;
+  if (suspect)
+    trouble->distance = gs_record_origin(suspect)->trouble->distance + suspect->trouble->distance + 1;
   GS_EACH (operand, *s) {
     if (operand->fact.value && (makes_mask || (blamed != SIZE_MAX && !operand->record))) continue;
     gs_record_retain(operand->record);

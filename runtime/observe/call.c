@@ -3,14 +3,23 @@
 #include "observe/state.h"
 #include "tensor/summary.h"
 
+enum { FEW_ELEMENTS = 1 << 14 };
+
+// Integers cannot be the origin of anything, and summarising many is slow.
+static bool needs_summary(const gs_host_tensor *host_tensor, gs_effort effort) {
+  if (effort == GS_SUMMARISE_ALL || host_tensor->is_reduced ||
+      gs_shape_span(&host_tensor->shape, 0, host_tensor->shape.rank) <= FEW_ELEMENTS)
+    return true;
+  return gs_dtype_is_float(host_tensor->dtype) &&
+         (effort == GS_SUMMARISE_FLOATS || !gs_host_tensor_is_finite(host_tensor));
+}
+
 static gs_status add_record(gs_tracer *tracer, gs_record model, const gs_host_tensor *host_tensor,
-                            bool must_read, gs_record **out_record, gs_error *err) {
+                            gs_effort effort, gs_record **out_record, gs_error *err) {
   model.step = tracer->step;
   model.dtype = host_tensor->dtype;
   model.shape = host_tensor->shape;
-  // Integers cannot be the origin of anything, and summarising many is slow.
-  if (!model.is_summarised && model.dtype &&
-      (must_read || host_tensor->is_reduced || gs_dtype_is_float(model.dtype)))
+  if (!model.is_summarised && model.dtype && needs_summary(host_tensor, effort))
     model.summary = gs_host_tensor_summary(host_tensor), model.is_summarised = true;
   gs_record *record = *out_record = gs_journal_add(&tracer->journal, &model);
   if (!record || (host_tensor->is_reduced && !(record->reduction = malloc(sizeof *record->reduction))))
@@ -19,11 +28,10 @@ static gs_status add_record(gs_tracer *tracer, gs_record model, const gs_host_te
   return GS_OK;
 }
 
-static void make_latest(gs_tracer *tracer, gs_record *record, const gs_layout *layout) {
+static void make_latest(gs_tracer *tracer, gs_record *record) {
   gs_value_state *state = &record->root->values.items[record->value];
   const gs_record *previous = record->variable ? record->variable->latest : state->latest;
   record->previous = previous ? previous->tag : 0;
-  state->layout = *layout;
   gs_record_replace(&tracer->journal, &state->latest, record);
   if (record->variable) gs_record_replace(&tracer->journal, &record->variable->latest, record);
   gs_root_learn_type(record->root, record->value, record->dtype, &record->shape);
@@ -42,14 +50,16 @@ gs_status gs_tracer_note(gs_tracer *tracer, const gs_source *source, gs_error *e
     GS_TRY(gs_tracer_variable(tracer, source, &model.variable, err));
     GS_TRY(gs_root_value_of_variable(root, model.variable, &model.value, err));
   }
-  GS_TRY(add_record(tracer, model, &source->host_tensor, true, &record, err));
+  GS_TRY(add_record(tracer, model, &source->host_tensor,
+                    source->is_brief ? GS_SUMMARISE_FAULTS : GS_SUMMARISE_ALL, &record, err));
+  if (!record->variable && record->shape.rank) record->rows = record->shape.dims[0];
   gs_record *from = gs_journal_find(&tracer->journal, source->from);
   if (is_bad(record) && from && from->trouble)
     GS_TRY(gs_blame_predecessor(record, from, err));
   else if (is_bad(record))
     GS_TRY(gs_blame_source(record, from && from->is_edited ? GS_FROM_EDIT : source->provenance,
                            &source->host_tensor, err));
-  make_latest(tracer, record, &source->host_tensor.layout);
+  make_latest(tracer, record);
   return GS_OK;
 }
 
@@ -81,7 +91,7 @@ static gs_status blame_the_unseen(gs_tracer *tracer, const gs_traced_call *call,
   if (known)
     model.root = known->root, model.value = known->value, model.variable = known->variable,
     model.previous = known->tag;
-  GS_TRY(add_record(tracer, model, host_tensor, true, &record, err));
+  GS_TRY(add_record(tracer, model, host_tensor, GS_SUMMARISE_ALL, &record, err));
   gs_provenance provenance = call->operands[index] & 1   ? GS_FROM_COLLECTIVE
                              : known && known->is_edited ? GS_FROM_EDIT
                                                          : GS_FROM_OUTSIDE;
@@ -111,7 +121,7 @@ static gs_status examine_operand(gs_tracer *tracer, const gs_traced_call *call, 
 // ---- Results
 
 static gs_status take_result(gs_tracer *tracer, const gs_traced_call *call, size_t index, const gs_node *node,
-                             bool must_read, gs_record **out_record, gs_error *err) {
+                             gs_effort effort, gs_record **out_record, gs_error *err) {
   const gs_traced_result *result = &call->results[index];
   const gs_shape *shape = &result->host_tensor.shape;
   gs_record model = {.tag = call->first_tag + 2 * index,
@@ -123,6 +133,8 @@ static gs_status take_result(gs_tracer *tracer, const gs_traced_call *call, size
                      .operand_count = call->operand_count};
   for (size_t i = 0; i < GS_MIN(call->operand_count, GS_COUNT(model.operands)); i++)
     model.operands[i] = call->operands[i];
+  GS_EACH (operand, tracer->operands)
+    if (operand->record && !model.rows) model.rows = operand->record->rows;
   gs_record *old = result->overwrites ? gs_journal_find(&tracer->journal, result->overwrites) : NULL;
   if (old) {
     bool is_alike = !old->is_partial &&
@@ -131,24 +143,26 @@ static gs_status take_result(gs_tracer *tracer, const gs_traced_call *call, size
     model.is_partial = !is_alike && !(call->flags & GS_IS_UPDATE);
     if (model.is_partial) model.beneath = gs_record_retain(old->trouble ? old : old->beneath);
   }
-  GS_TRY(add_record(tracer, model, &result->host_tensor, must_read, out_record, err));
-  if ((*out_record)->is_summarised && gs_debugger_wants(tracer->debugger) & GS_WANTS_FAULTS)
+  GS_TRY(add_record(tracer, model, &result->host_tensor, effort, out_record, err));
+  if ((*out_record)->dtype && gs_debugger_wants(tracer->debugger) & GS_WANTS_FAULTS)
     gs_debugger_count_checked(tracer->debugger, 1);
   if (is_bad(*out_record)) gs_record_replace(&tracer->journal, &(*out_record)->beneath, NULL);
-  make_latest(tracer, *out_record, &result->host_tensor.layout);
+  make_latest(tracer, *out_record);
   return GS_OK;
 }
 
-gs_status gs_take_results(gs_tracer *tracer, const gs_traced_call *call, const gs_node *node, bool must_read,
-                          gs_error *err) {
+gs_status gs_take_results(gs_tracer *tracer, const gs_traced_call *call, const gs_node *node,
+                          gs_effort effort, gs_error *err) {
   size_t examined = 0;
   for (size_t i = 0; i < node->outputs.count; i++) {
     gs_record *record;
-    GS_TRY(take_result(tracer, call, i, node, must_read, &record, err));
+    GS_TRY(take_result(tracer, call, i, node, effort, &record, err));
+    if (call->flags & GS_IS_LOSS) tracer->has_bad_loss = is_bad(record);
     if (!is_bad(record)) continue;
     while (examined < tracer->operands.count) GS_TRY(examine_operand(tracer, call, examined++, err));
     GS_TRY(gs_blame_operands(tracer, call, record, &call->results[i].host_tensor, err));
     if (call->flags & GS_IS_LOSS) gs_record_origin(record)->trouble->has_reached_loss = true;
+    if (!record->trouble->origin && !record->trouble->is_mask) tracer->alerts |= GS_MADE_ORIGIN;
   }
   GS_EACH (operand, tracer->operands) {
     gs_record *source = operand->record;

@@ -2,6 +2,8 @@
 // `fault` judges the variables, and what the host says that it must.
 #include "observe/state.h"
 
+enum { MOST_UNUSED = 256 };
+
 static gs_status arrive(gs_tracer *tracer, const gs_traced_call *call, gs_position *out_position,
                         gs_error *err) {
   gs_traced_root *root = call->slot->root;
@@ -80,7 +82,59 @@ static gs_status show_update(gs_tracer *tracer, const gs_traced_call *call, gs_e
 }
 
 static void judge_variable(gs_tracer *tracer, gs_record *record) {
-  if (record->variable && gs_record_is_faulty(record)) gs_report_fault(tracer, record, NULL, NULL);
+  if (!record->variable || !gs_record_is_faulty(record)) return;
+  gs_suspect(tracer, record, true);
+  if (record->slot && !record->variable->is_buffer) tracer->alerts |= GS_SPOILT_WEIGHTS;
+}
+
+// Logits may be -inf on purpose, which only a replay could tell; and a healthy job is never replayed.
+static void judge_output(gs_tracer *tracer, gs_record *record) {
+  if (gs_record_is_faulty(record) && (record->summary.nan || record->summary.posinf))
+    gs_suspect(tracer, record, true);
+}
+
+static void let_go_of_unused(gs_tracer *tracer, size_t index) {
+  gs_record_release(&tracer->journal, tracer->unused.items[index]);
+  gs_vector_remove(&tracer->unused, index);
+}
+
+void gs_tracer_judge_unused(gs_tracer *tracer, const gs_traced_root *root) {
+  for (size_t i = 0; i < tracer->unused.count;) {
+    gs_record *record = tracer->unused.items[i];
+    if (root && (record->root != root || record->summary.count != 1)) {
+      i++;
+      continue;
+    }
+    judge_output(tracer, record);
+    let_go_of_unused(tracer, i);
+  }
+}
+
+static void judge_result(gs_tracer *tracer, unsigned flags, gs_record *record) {
+  while (flags & GS_IS_LOSS && tracer->unused.count) let_go_of_unused(tracer, tracer->unused.count - 1);
+  if (!record->trouble) return;
+  if (flags & GS_IS_JUDGED) gs_suspect(tracer, record, false);
+  if (flags & GS_IS_OUTPUT && !(flags & GS_NEEDS_LOSS)) judge_output(tracer, record);
+  judge_variable(tracer, record);
+  if (!(flags & GS_NEEDS_LOSS) || !(flags & GS_IS_OUTPUT || record->summary.count == 1)) return;
+  if (tracer->unused.count < MOST_UNUSED && gs_vector_push(&tracer->unused, record))
+    gs_record_retain(record);
+  else
+    judge_output(tracer, record);
+}
+
+unsigned gs_tracer_take_alerts(gs_tracer *tracer) {
+  unsigned alerts = tracer->alerts | (tracer->suspects.count ? GS_HAS_SUSPECTS : 0);
+  tracer->alerts = 0;
+  return alerts;
+}
+
+static bool has_made_awaited_origin(const gs_tracer *tracer, const gs_traced_call *call,
+                                    const gs_node *node) {
+  const gs_record *origin = tracer->awaited ? gs_record_origin(tracer->awaited) : NULL;
+  if (!origin || origin->root != call->slot->root) return false;
+  if (!origin->slot) return origin->trouble->first_consumer == node->id;
+  return origin->slot == call->slot && gs_record_is_faulty(gs_root_latest(origin->root, origin->value));
 }
 
 static void meet_variables(gs_tracer *tracer, const gs_slot *slot) {
@@ -101,13 +155,14 @@ gs_status gs_tracer_after(gs_tracer *tracer, const gs_traced_call *call, gs_erro
   GS_TRY(arrive(tracer, call, &at, err));
   bool is_watched = !(call->flags & GS_IS_UNWATCHED) &&
                     gs_debugger_needs(tracer->debugger, at.root)[at.node->id] & GS_NEEDS_AFTER;
-  GS_TRY(gs_take_results(tracer, call, at.node, is_watched, err));
+  gs_effort effort = is_watched || call->flags & GS_IS_UPDATE ? GS_SUMMARISE_ALL
+                     : call->flags & GS_IS_BRIEF              ? GS_SUMMARISE_FAULTS
+                                                              : GS_SUMMARISE_FLOATS;
+  GS_TRY(gs_take_results(tracer, call, at.node, effort, err));
   meet_variables(tracer, call->slot);
-  for (size_t i = 0; i < at.node->outputs.count; i++) {
-    gs_record *record = gs_result_record(call, i);
-    if (record->trouble && call->flags & GS_IS_JUDGED) gs_report_fault(tracer, record, NULL, NULL);
-    judge_variable(tracer, record);
-  }
+  for (size_t i = 0; i < at.node->outputs.count; i++)
+    judge_result(tracer, call->flags, gs_result_record(call, i));
+  if (has_made_awaited_origin(tracer, call, at.node)) GS_TRY(gs_tracer_report(tracer));
   if (call->flags & GS_IS_UPDATE)
     GS_TRY(show_update(tracer, call, err));
   else if (is_watched)

@@ -16,8 +16,12 @@ gs_position gs_record_position(const gs_record *record, gs_id node) {
 static void identify(gs_fact *fact, const gs_record *record) {
   fact->id.owner = record;
   fact->value = &record->root->graph->values.items[record->value];
-  fact->name = record->variable ? record->variable->name : fact->value->name;
-  fact->is_mask = record->trouble && record->trouble->is_mask;
+  fact->name = record->variable ? gs_variable_name_in(record->variable, record->root) : fact->value->name;
+  // A replay may since have shown that what a node only passed on is a mask.
+  bool only_passes_on =
+      record->slot && record->slot->kernel && !*record->slot->kernel && !record->summary.nan;
+  fact->is_mask =
+      record->trouble && (only_passes_on ? gs_record_origin((gs_record *)record) : record)->trouble->is_mask;
 }
 
 gs_fact gs_record_fact(const gs_record *record) {

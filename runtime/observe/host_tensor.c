@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tensor/convert.h"
+#include "tensor/scan.h"
 #include "tensor/summary.h"
 
 enum { BLOCK = 2048, LARGEST_COPY_BYTES = 256 << 20 };
@@ -78,6 +79,15 @@ gs_summary gs_host_tensor_summary(const gs_host_tensor *host_tensor) {
     total = gs_summary_merge(&total, &part);
   }
   return total;
+}
+
+bool gs_host_tensor_is_finite(const gs_host_tensor *host_tensor) {
+  double room[BLOCK];
+  for (cursor c = start(host_tensor, host_tensor); c.left;) {
+    size_t count = GS_MAX(adjacent(&c), GS_MIN(c.left, BLOCK));
+    if (!gs_scan_is_finite(host_tensor->dtype, take(&c, count, room), count)) return false;
+  }
+  return true;
 }
 
 gs_tensor *gs_host_tensor_dense(const gs_host_tensor *host_tensor) {

@@ -32,6 +32,7 @@ typedef struct gs_host_tensor {
 } gs_host_tensor;
 
 gs_summary gs_host_tensor_summary(const gs_host_tensor *host_tensor);
+bool gs_host_tensor_is_finite(const gs_host_tensor *host_tensor);  // of floats that are in reach
 
 // Its elements in row-major order, for as long as the host's last. NULL if they are out of reach, or would
 // take too large a copy.

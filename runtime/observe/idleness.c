@@ -2,15 +2,15 @@
 #include "observe/state.h"
 #include "tensor/summary_text.h"
 
-static gs_fault_words words_for(const gs_training *training, const gs_record *gradient) {
+static gs_fault_words words_for(const gs_training *training) {
   if (training->is_frozen) return (gs_fault_words){"it is frozen, with requires_grad off", ""};
   if (!training->has_had_backward) return (gs_fault_words){0};
-  if (!training->gradient)
+  if (!training->has_gradient)
     return (gs_fault_words){
         "its gradient is absent, as no backward pass reaches it",
         "Look between it and the loss for detach(), no_grad(), an unused output, or reentrant checkpointing "
         "whose inputs need no gradient."};
-  if (gradient && gradient->is_summarised && gradient->summary.zeros == gradient->summary.count)
+  if (training->has_zero_gradient)
     return (gs_fault_words){"backward reaches it, but its gradient is zero in every element",
                             "Look between it and the loss for dead ReLUs, a saturated activation, rounding, "
                             "or a factor of zero."};
@@ -28,7 +28,7 @@ gs_status gs_explain_idleness(gs_traced_root *root, gs_id parameter, gs_cause *c
   const gs_traced_variable *variable = root->values.items[parameter].variable;
   if (!variable || variable->is_buffer || !host->training) return GS_OK;
   gs_training training = host->training(host->context, variable->home->graph->name, variable->name);
-  gs_fault_words words = words_for(&training, gs_journal_find(&tracer->journal, training.gradient));
+  gs_fault_words words = words_for(&training);
   if (!words.why) return GS_OK;
   gs_fact fact = gs_record_fact(variable->latest);
   fact.value = &root->graph->values.items[parameter];

@@ -5,16 +5,20 @@ gs_record *gs_record_retain(gs_record *record) {
   return record;
 }
 
+void gs_trouble_free(gs_journal *journal, gs_trouble *trouble) {
+  if (!trouble) return;
+  for (size_t i = 0; i < trouble->operand_count; i++) gs_record_release(journal, trouble->operands[i].record);
+  gs_record_release(journal, trouble->origin);
+  free(trouble->remark);
+  free(trouble);
+}
+
 // Chains are bounded in blame.c, and with them this recursion.
 void gs_record_release(gs_journal *journal, gs_record *record) {
   if (!record || --record->references) return;
   if (gs_journal_find(journal, record->tag) == record) gs_map_remove_id(&journal->by_tag, record->tag);
-  gs_trouble *trouble = record->trouble;
-  for (size_t i = 0; trouble && i < trouble->operand_count; i++)
-    gs_record_release(journal, trouble->operands[i].record);
-  gs_record_release(journal, trouble ? trouble->origin : NULL);
+  gs_trouble_free(journal, record->trouble);
   gs_record_release(journal, record->beneath);
-  free(trouble);
   free(record->reduction);
   free(record);
 }

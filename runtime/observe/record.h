@@ -29,7 +29,7 @@ typedef struct gs_found_operand {
 // Of a record that is not finite. It holds a reference to each record that it points to.
 typedef struct gs_trouble {
   gs_record *origin;  // NULL at the origin
-  size_t distance;    // from the origin, in links that are kept
+  size_t distance;    // from the origin, in links that are kept; for an origin, how many it keeps alive
   size_t omitted;     // links between this and its operand
   gs_provenance provenance;
   gs_certainty certainty;
@@ -41,6 +41,9 @@ typedef struct gs_trouble {
   size_t offset;         // of the first bad element that it made, or GS_WHOLE_TENSOR
   gs_id first_consumer;  // of a source
   bool has_reached_loss, is_reported;
+  bool is_guarded, is_replayed;  // it stands for a call that was not looked into; the host has had its try
+  char *remark;                  // the host's, for the reason; or NULL
+  bool is_doubted;               // and that makes the cause unsure
 
   size_t operand_count;
   gs_found_operand operands[];  // an origin's own; otherwise the one that is to blame
@@ -57,6 +60,7 @@ struct gs_record {
   gs_tag previous;                      // of that variable, or else of its value
   gs_tag operands[2];                   // the first two, by which a zero is followed back
   size_t operand_count;
+  int64_t rows;             // of the input that it was computed from, or 0
   gs_trouble *trouble;      // NULL if it is finite
   gs_record *beneath;       // a bad record that this one overwrote only a part of
   gs_reduction *reduction;  // NULL unless a device made the summary
@@ -80,12 +84,14 @@ gs_record *gs_journal_find(const gs_journal *journal, gs_tag tag);
 void gs_journal_free(gs_journal *journal);  // after all other references have gone
 
 // These accept NULL.
+void gs_trouble_free(gs_journal *journal, gs_trouble *trouble);
 gs_record *gs_record_retain(gs_record *record);
 void gs_record_release(gs_journal *journal, gs_record *record);
 void gs_record_replace(gs_journal *journal, gs_record **place, gs_record *record);  // retains it
 
 static inline gs_record *gs_record_origin(gs_record *bad) {
-  return bad->trouble->origin ? bad->trouble->origin : bad;
+  while (bad->trouble->origin) bad = bad->trouble->origin;  // a replay moves it further back
+  return bad;
 }
 
 static inline bool gs_record_is_faulty(const gs_record *record) {

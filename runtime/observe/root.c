@@ -12,7 +12,10 @@ gs_status gs_tracer_create(gs_debugger *debugger, const gs_tracer_options *optio
 }
 
 static void destroy_root(gs_traced_root *root) {
-  GS_EACH (value, root->values) gs_record_release(&root->tracer->journal, value->latest);
+  GS_EACH (value, root->values) {
+    gs_record_release(&root->tracer->journal, value->latest);
+    gs_record_release(&root->tracer->journal, value->last_origin);
+  }
   GS_EACH (slot, root->slots) gs_vector_free(&(*slot)->variants);
   gs_vector_free(&root->slots);
   gs_vector_free(&root->values);
@@ -26,6 +29,11 @@ void gs_tracer_destroy(gs_tracer *tracer) {
   if (!tracer) return;
   GS_EACH (operand, tracer->operands) gs_record_release(&tracer->journal, operand->record);
   GS_EACH (record, tracer->unused) gs_record_release(&tracer->journal, *record);
+  GS_EACH (suspect, tracer->suspects) {
+    gs_record_release(&tracer->journal, suspect->victim);
+    gs_record_release(&tracer->journal, suspect->guarded);
+  }
+  gs_record_release(&tracer->journal, tracer->awaited);
   gs_map_cursor cursor = {0};
   for (gs_traced_variable *variable; (variable = gs_map_next(&tracer->variables, &cursor));)
     gs_record_release(&tracer->journal, variable->latest);
@@ -34,6 +42,7 @@ void gs_tracer_destroy(gs_tracer *tracer) {
   gs_map_free(&tracer->variables);
   gs_vector_free(&tracer->roots);
   gs_vector_free(&tracer->unused);
+  gs_vector_free(&tracer->suspects);
   gs_vector_free(&tracer->operands);
   gs_vector_free(&tracer->inputs);
   gs_arena_free(&tracer->arena);
@@ -41,6 +50,8 @@ void gs_tracer_destroy(gs_tracer *tracer) {
 }
 
 bool gs_tracer_has_records(const gs_tracer *tracer) { return tracer->journal.added; }
+
+void gs_tracer_set_rank(gs_tracer *tracer, uint32_t rank) { tracer->has_rank = true, tracer->rank = rank; }
 
 // ---- Roots
 
@@ -63,8 +74,8 @@ gs_status gs_tracer_add_root(gs_tracer *tracer, const char *name, const char *fa
   *out_root = tracer->roots.items[tracer->roots.count++] = root;
   root->tracer = tracer;
   root->graph->grows = true;
-  root->graph->has_rank = tracer->options.has_rank;
-  root->graph->rank = tracer->options.rank;
+  root->graph->has_rank = tracer->has_rank;
+  root->graph->rank = tracer->rank;
   GS_TRY(gs_graph_add_block(root->graph, &(gs_block){.owner = GS_NONE, .label = ""}, err));
   return gs_root_announce(root, (gs_ids){0}, err);
 }
@@ -180,6 +191,10 @@ gs_status gs_tracer_variable(gs_tracer *tracer, const gs_source *source, gs_trac
   return (*out_variable = variable) ? GS_OK : gs_out_of_memory(err);
 }
 
+const char *gs_variable_name_in(const gs_traced_variable *variable, const gs_traced_root *root) {
+  return strcmp(root->family, variable->home->family) != 0 ? variable->full_name : variable->name;
+}
+
 static gs_id stand_in(const gs_traced_root *root, const void *key) {
   return (gs_id)(uintptr_t)gs_map_get_id(&root->stand_ins, (uintptr_t)key) - 1;
 }
@@ -196,10 +211,9 @@ static gs_status add_stand_in(gs_traced_root *root, const void *key, gs_value va
 gs_status gs_root_value_of_variable(gs_traced_root *root, gs_traced_variable *variable, gs_id *out_id,
                                     gs_error *err) {
   if ((*out_id = stand_in(root, variable)) != GS_NONE) return GS_OK;
-  bool is_own = !strcmp(root->family, variable->home->family);
-  gs_value value = {.name = is_own ? variable->name : variable->full_name,
-                    .kind = GS_PARAMETER,
-                    .shared = is_own && variable->is_shared};
+  const char *name = gs_variable_name_in(variable, root);
+  gs_value value = {
+      .name = name, .kind = GS_PARAMETER, .shared = name == variable->name && variable->is_shared};
   GS_TRY(add_stand_in(root, variable, value, variable->latest, out_id, err));
   root->values.items[*out_id].variable = variable;
   return GS_OK;

@@ -14,19 +14,16 @@ typedef struct gs_tracer gs_tracer;
 typedef struct gs_traced_root gs_traced_root;
 typedef struct gs_slot gs_slot;
 
-// A tensor that the host is asked for. Unless it is a variable, this is how it lay when it was made.
+// A tensor that the host is asked for.
 typedef struct gs_host_location {
   const char *root, *name;
-  gs_dtype dtype;
-  const gs_shape *shape;
-  const gs_layout *layout;
 } gs_host_location;
 
 typedef struct gs_training {
   bool is_frozen;
   bool has_optimizer;  // that has stepped
-  gs_tag gradient;     // from the latest backward passes, or 0
   bool has_had_backward;
+  bool has_gradient, has_zero_gradient;  // from the latest backward passes
 } gs_training;
 
 // For gs_tracer_abilities. Each is called by whichever thread holds the debugger.
@@ -43,14 +40,13 @@ typedef struct gs_tracer_options {
   bool (*may_stop)(void *context, bool is_stopped);  // as in gs_abilities
   void *context;
   size_t records;  // of finite tensors that are kept
-  bool has_rank;
-  uint32_t rank;
 } gs_tracer_options;
 
 // Borrows the debugger, which must forget its roots before the tracer is destroyed.
 gs_status gs_tracer_create(gs_debugger *debugger, const gs_tracer_options *options, gs_tracer **out_tracer,
                            gs_error *err);
 void gs_tracer_destroy(gs_tracer *tracer);
+void gs_tracer_set_rank(gs_tracer *tracer, uint32_t rank);  // before the first root
 
 // For a host whose tensors are out of the debugger's reach. Any other has use for `explain` alone.
 gs_abilities gs_tracer_abilities(gs_tracer *tracer);
@@ -106,6 +102,7 @@ typedef struct gs_source {
   const char *name;
   gs_provenance provenance;  // an input, a parameter or a buffer
   bool is_shared;            // no other variable has its name
+  bool is_brief;             // as with GS_IS_BRIEF
   gs_tag tag, from;          // `from` is what the tensor was known as, or 0
   gs_host_tensor host_tensor;
 } gs_source;
@@ -118,10 +115,14 @@ gs_tag gs_root_latest_tag(const gs_traced_root *root, gs_id value);
 void gs_root_forget(gs_traced_root *root, gs_id value);
 
 enum {
-  GS_IS_LOSS = 1,
-  GS_IS_UNWATCHED = 2,  // no watch but `fault` looks at it this time
-  GS_IS_UPDATE = 4,     // the result is a parameter's new value, and the last operand that parameter before
-  GS_IS_JUDGED = 8,     // as by gs_tracer_judge
+  GS_IS_LOSS = 1 << 0,
+  GS_IS_UNWATCHED = 1 << 1,  // no watch but `fault` looks at it this time
+  GS_IS_UPDATE = 1 << 2,  // the result is a parameter's new value, and the last operand that parameter before
+  GS_IS_JUDGED = 1 << 3,  // it must be finite
+  GS_IS_OUTPUT = 1 << 4,  // it must be too, but for masks and -inf
+  GS_NEEDS_LOSS = 1 << 5,  // an output, or any scalar, is judged as one only if no backward pass follows
+  GS_IS_GUARDED = 1 << 6,  // the node stands for a call that the host can replay
+  GS_IS_BRIEF = 1 << 7,    // a large result that is finite needs no summary
 };
 
 // A number among an operator's arguments. It counts as an operand where the operator's traits say so.
@@ -155,8 +156,51 @@ typedef struct gs_traced_call {
 gs_status gs_tracer_before(gs_tracer *tracer, const gs_traced_call *call, gs_error *err);
 gs_status gs_tracer_after(gs_tracer *tracer, const gs_traced_call *call, gs_error *err);
 
-// Those of the tensors that are not finite are faults.
-gs_status gs_tracer_judge(gs_tracer *tracer, const gs_tag *tags, size_t count);
+// ---- Verdicts, for that host
+
+// Those of the tensors that are not finite become suspects.
+void gs_tracer_judge(gs_tracer *tracer, const gs_tag *tags, size_t count, bool allows_masks);
+// So do the results that GS_NEEDS_LOSS: a root's scalars as it begins again, or with NULL all of them.
+void gs_tracer_judge_unused(gs_tracer *tracer, const gs_traced_root *root);
+
+// These go beside GS_WANTS_*. The last two are given once.
+enum {
+  GS_HAS_SUSPECTS = 1 << 8,
+  GS_MADE_ORIGIN = 1 << 9,
+  GS_SPOILT_WEIGHTS = 1 << 10,  // a parameter has been written that is not finite
+};
+unsigned gs_tracer_take_alerts(gs_tracer *tracer);
+
+typedef struct gs_suspicion {
+  gs_tag guarded;      // the result of a call that is to be replayed first, or 0
+  const char *origin;  // its name, as far as that is known
+  bool is_from_other_rank, is_doubted;
+} gs_suspicion;
+
+// The first suspect that is news. It stays the first until it is accepted or dismissed.
+bool gs_tracer_next_suspect(gs_tracer *tracer, gs_suspicion *out_suspicion);
+
+// That a replay has given what a guarded call did: the latest record from `first` to `last` that is not
+// finite.
+typedef struct gs_proof {
+  gs_tag guarded, first, last;
+  bool is_exact;  // and in as many places
+} gs_proof;
+
+gs_status gs_tracer_prove(gs_tracer *tracer, const gs_proof *proof, bool *out_holds, gs_error *err);
+
+// A sentence for the reason of any cause that has the record. A guarded one is then not replayed.
+void gs_tracer_remark(gs_tracer *tracer, gs_tag tag, const char *sentence, bool is_doubt);
+
+// For the first suspect. The hit of one that is accepted comes when a replay next makes its origin, so that a
+// stop is there; or else with gs_tracer_report.
+void gs_tracer_dismiss(gs_tracer *tracer);
+void gs_tracer_accept(gs_tracer *tracer);
+gs_status gs_tracer_report(gs_tracer *tracer);
+
+// Why a node failed, from its operands. `call` needs no results, and `detail` may be "".
+gs_status gs_tracer_explain_failure(gs_tracer *tracer, const gs_traced_call *call, const char *detail,
+                                    gs_cause *cause, gs_error *err);
 
 // ---- For a host that has the tensors, and so tells the debugger of its nodes itself. It names no loss: what
 // is not finite is a fault if it decides something, is assigned to a parameter, or is left unused.

@@ -53,7 +53,7 @@ static gs_status follow_use(gs_tracer *tracer, gs_use use, gs_record *operand, g
 gs_status gs_tracer_record(gs_tracer *tracer, const gs_traced_call *call, const gs_node *node,
                            gs_error *err) {
   GS_TRY(gs_take_operands(tracer, call, err));
-  GS_TRY(gs_take_results(tracer, call, node, true, err));
+  GS_TRY(gs_take_results(tracer, call, node, GS_SUMMARISE_ALL, err));
   bool takes_fault = false;
   GS_EACH (operand, tracer->operands) takes_fault |= gs_record_is_faulty(operand->record);
   gs_use use = takes_fault ? use_of_operands(tracer, call) : GS_USE_IGNORES;
@@ -72,7 +72,8 @@ gs_status gs_tracer_record_assignment(gs_tracer *tracer, gs_tag value, gs_error 
 
 void gs_tracer_judge_run(gs_tracer *tracer, gs_latest_tensor *latest, void *context) {
   GS_EACH (record, tracer->unused) {
-    if (!(*record)->trouble->is_used) gs_report_fault(tracer, *record, latest, context);
+    if (!(*record)->trouble->is_used && gs_take_as_news(tracer, *record))
+      gs_report_fault(tracer, *record, latest, context);
     gs_record_release(&tracer->journal, *record);
   }
   tracer->unused.count = 0;

@@ -4,8 +4,14 @@ import torch
 torch.set_num_threads(1)  # the tensors are tiny, and idle threads spin
 
 
-@pytest.fixture(params=["op", "module"])
+@pytest.fixture(params=["auto", "op", "module"])
 def level(request):
+    return request.param
+
+
+@pytest.fixture(params=["auto", "op"])
+def fine_level(request):
+    """Those that name operators."""
     return request.param
 
 
@@ -14,6 +20,7 @@ def memory(request, monkeypatch):
     """The second takes CPU tensors down the path of a GPU's."""
     if request.param == "reduced":
         monkeypatch.setenv("GRAPHSTEP_CPU_AS_DEVICE", "1")
+    return request.param
 
 
 @pytest.fixture(autouse=True)

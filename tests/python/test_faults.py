@@ -12,14 +12,14 @@ from torch.utils.checkpoint import checkpoint
 pytestmark = pytest.mark.usefixtures("memory")
 
 
-def test_a_clean_forward_with_a_bad_gradient_names_the_backward_and_its_forward_line():
+def test_a_clean_forward_with_a_bad_gradient_names_the_backward_and_its_forward_line(fine_level):
     def job():
         x = torch.zeros(3, requires_grad=True)
         squares = (x * x).sum()
         length = squares.sqrt()  # root
         length.backward()
 
-    [hit] = debug(job)
+    [hit] = debug(job, level=fine_level)
     assert (hit["op"], hit["phase"], line_of(hit)) == ("SqrtBackward0", "backward", marked("root"))
     assert (hit["tensor"], hit["summary"]["nan"]) == ("x.grad", 3)
     assert "slope of a root is infinite at zero" in hit["cause"]["reason"]
@@ -27,15 +27,15 @@ def test_a_clean_forward_with_a_bad_gradient_names_the_backward_and_its_forward_
 
 
 @pytest.mark.parametrize("unselected", [0.0, -1.0])
-def test_the_unselected_branch_is_silent_in_forward_and_a_fault_in_backward(unselected):
+def test_the_unselected_branch_is_silent_in_forward_and_a_fault_in_backward(unselected, fine_level):
     def forward():
         x = torch.tensor([unselected, 2.0], requires_grad=True)
         logs = x.log()  # log
         products = x * logs  # product
         return torch.where(x > 0, products, 0).sum()
 
-    assert not debug(forward)
-    [hit] = debug(lambda: forward().backward(), on_hit="continue")
+    assert not debug(forward, level=fine_level)
+    [hit] = debug(lambda: forward().backward(), on_hit="continue", level=fine_level)
     assert (hit["op"], line_of(hit)) == ("MulBackward0", marked("product"))
     source = hit["cause"]["path"][-1]
     assert (source["role"], source["op"], source["phase"], line_of(source)) == (
@@ -74,16 +74,22 @@ def test_steps_that_the_scaler_skips_are_silent_and_counted(level, fused):
     assert [hit["watch"] for hit in hits] == ["step == 11 on loss"]
 
 
-def test_a_scale_that_collapses_is_a_fault(level):
+def test_a_loss_that_overflows_before_it_is_scaled_is_a_fault_at_once(level):
     scaler = torch.amp.GradScaler("cpu", init_scale=8)
     [hit] = debug(lambda: scaled_training(mlp(), 10, scaler, lambda _: torch.full((2, 4), 1e6)), level=level)
-    assert (hit["step"], hit["phase"], scaler.get_scale()) == (
-        3,
-        "forward",
-        0.5,
-    )  # 8, 4, 2, 1, and then below
-    op, words = {"op": ("_to_copy", "65,504"), "module": ("Linear", "none of its operands")}[level]
+    assert (hit["step"], hit["phase"], scaler.get_scale()) == (0, "forward", 8)
+    op, words = ("Linear", "none of its operands") if level == "module" else ("_to_copy", "65,504")
     assert hit["cause"]["op"] == op and words in hit["cause"]["reason"]
+
+
+def test_a_scale_that_collapses_is_a_fault(level):
+    model, scaler = (
+        nn.Sequential(nn.Linear(4, 4).apply(zero), Root()),
+        torch.amp.GradScaler("cpu", init_scale=8),
+    )
+    [hit] = debug(lambda: scaled_training(model, 10, scaler), level=level)
+    assert (hit["step"], scaler.get_scale()) == (3, 1)  # 8, 4, 2, and at 1 it would go below
+    assert hit["op"] == ("RootBackward" if level == "module" else "SqrtBackward0")
 
 
 def test_overflowed_gradients_are_a_fault_if_they_are_applied(level):
@@ -95,26 +101,16 @@ def test_overflowed_gradients_are_a_fault_if_they_are_applied(level):
     assert all(each.isfinite().all() for each in model.parameters()), "it is caught before the update"
 
 
-def test_a_skipped_step_that_poisons_batch_norm_hits_at_the_write(level):
+def test_statistics_that_overflow_hit_at_the_write_though_the_loss_is_finite(level):
     model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Linear(8, 1))
 
     def job():
-        scaled_training(
-            model,
-            5,
-            torch.amp.GradScaler("cpu", 4),
-            lambda step: torch.randn(16, 4) * (1e6 if step == 2 else 1),
-        )
+        train(model, 5, lambda step: torch.randn(16, 4) * (1e25 if step == 2 else 1))
         model.eval()(torch.randn(2, 4))
 
     [hit] = debug(job, level=level, on_hit="continue")
-    assert (hit["step"], hit["root"], hit["phase"], hit["tensor"]) == (
-        2,
-        "model",
-        "forward",
-        "1.running_mean",
-    )
-    assert hit["cause"]["path"][0]["op"] == {"op": "native_batch_norm", "module": "BatchNorm1d"}[level]
+    assert (hit["step"], hit["root"], hit["phase"], hit["tensor"]) == (2, "model", "forward", "1.running_var")
+    assert hit["op"] == ("BatchNorm1d" if level == "module" else "native_batch_norm")
 
 
 @pytest.mark.parametrize("foreach", [False, True])
@@ -128,15 +124,14 @@ def test_an_epsilon_that_float16_cannot_hold_is_found_in_the_optimizers_division
     [hit] = debug(job, level=level)
     division = "_foreach_addcdiv_" if foreach else "addcdiv_"
     assert (hit["op"], hit["phase"], line_of(hit)) == (
-        division if level == "op" else "Adam",
+        "Adam" if level == "module" else division,
         "optimizer",
         marked("update"),
     )
     assert (hit["tensor"], hit["summary"]["nan"]) == ("weight", 1)
-    reason, remedy = {
-        "op": ("zero over zero", "raise eps"),
-        "module": ("none of its operands", "--level op"),
-    }[level]
+    reason, remedy = (
+        ("none of its operands", "--level op") if level == "module" else ("zero over zero", "raise eps")
+    )
     assert reason in hit["cause"]["reason"] and remedy in hit["cause"]["remedy"]
 
 
@@ -191,7 +186,7 @@ def test_a_bad_checkpoint_is_a_parameter(level):
     assert (hit["step"], hit["cause"]["op"], hit["cause"]["node"]) == (0, "Parameter", "2.weight")
 
 
-def test_the_run_up_shows_an_operand_growing():
+def test_the_run_up_shows_an_operand_growing(fine_level):
     def job():
         w = torch.ones(1, requires_grad=True)
         optimizer = torch.optim.SGD([w], lr=1)
@@ -200,7 +195,7 @@ def test_the_run_up_shows_an_operand_growing():
             w.grad.fill_(-10)
             optimizer.step()
 
-    [hit] = debug(job)
+    [hit] = debug(job, level=fine_level)
     assert (hit["step"], hit["op"], line_of(hit)) == (9, "exp", marked("exp"))  # e^91 is beyond float32
     [run_up] = hit["cause"]["run_up"]
     assert [point["summary"]["max"] for point in run_up["points"]] == [1 + 10 * step for step in range(10)]
@@ -225,41 +220,42 @@ def test_masks_are_silent(level):
     assert not debug(lambda: train(Attention(), 3, lambda _: torch.randn(2, 4, 4) / 4), level=level)
 
 
-def test_a_fully_masked_row_is_the_softmaxs_fault():
-    [hit] = debug(lambda: Attention()(torch.randn(1, 4, 4), torch.arange(4) > 0).sum().backward())
+def test_a_fully_masked_row_is_the_softmaxs_fault(fine_level):
+    model = Attention()
+    [hit] = debug(lambda: model(torch.randn(1, 4, 4), torch.arange(4) > 0).sum().backward(), level=fine_level)
     assert (hit["op"], line_of(hit)) == ("_softmax", marked("softmax"))
     assert "fully masked" in hit["cause"]["reason"]
 
 
-def test_noise_that_is_discarded_is_not_taken_for_the_origin():
+def test_noise_that_is_discarded_is_not_taken_for_the_origin(fine_level):
     def job():
         x = torch.tensor([-1.0, 4.0, 9.0], requires_grad=True)
         kept = x.log()[1:]
         (kept - 2).sqrt().sum().backward()  # real
 
-    [hit] = debug(job)
+    [hit] = debug(job, level=fine_level)
     assert (hit["op"], line_of(hit)) == ("sqrt", marked("real"))
 
 
-def test_a_fault_survives_a_write_to_another_part_of_its_tensor():
+def test_a_fault_survives_a_write_to_another_part_of_its_tensor(fine_level):
     def job():
         x = torch.tensor([-1.0, 4.0], requires_grad=True)
         y = x.sqrt().clone()  # first
         y[1] = 0
         y.sum().backward()
 
-    [hit] = debug(job)
+    [hit] = debug(job, level=fine_level)
     assert (hit["op"], line_of(hit)) == ("sqrt", marked("first"))
 
 
 @pytest.mark.parametrize("memory", ["at hand"], indirect=True)  # on a device, operands are not read again
-def test_a_write_from_outside_pytorch_is_said_to_be_that():
+def test_a_write_from_outside_pytorch_is_said_to_be_that(fine_level):
     def job():
         y = torch.ones(2, requires_grad=True) * 2
         y.detach().numpy()[0] = math.nan
         y.sum().backward()
 
-    [hit] = debug(job)
+    [hit] = debug(job, level=fine_level)
     assert "mul holds NaN at [0], written by something that is not an operator" in hit["cause"]["reason"]
 
 
@@ -273,8 +269,8 @@ class Wrong(torch.autograd.Function):
         return gradient / 0  # wrong
 
 
-def test_a_backward_written_by_hand_has_its_own_line_and_then_the_forwards():
-    [hit] = debug(lambda: Wrong.apply(torch.ones(2, requires_grad=True)).sum().backward())
+def test_a_backward_written_by_hand_has_its_own_line_and_then_the_forwards(fine_level):
+    [hit] = debug(lambda: Wrong.apply(torch.ones(2, requires_grad=True)).sum().backward(), level=fine_level)
     assert hit["op"] == "WrongBackward"
     assert [each["line"] for each in hit["source"][:2]] == [marked("wrong"), marked("made")]
 
@@ -285,7 +281,7 @@ class Root(nn.Module):
 
 
 @pytest.mark.parametrize("is_reentrant", [False, True])
-def test_a_fault_inside_a_checkpoint(is_reentrant):
+def test_a_fault_inside_a_checkpoint(is_reentrant, fine_level):
     class Model(nn.Module):
         def __init__(self):
             super().__init__()
@@ -294,7 +290,7 @@ def test_a_fault_inside_a_checkpoint(is_reentrant):
         def forward(self, x):
             return checkpoint(self.root, self.first(x), use_reentrant=is_reentrant)
 
-    [hit] = debug(lambda: train(Model(), 1))
+    [hit] = debug(lambda: train(Model(), 1), level=fine_level)
     assert (hit["op"], line_of(hit)) == ("SqrtBackward0", marked("slope"))
     assert hit["node"].startswith("root/")
 

@@ -17,9 +17,12 @@ def model_of(case):
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_the_answer_is_that_of_every_other_target(case):
+def test_the_answer_is_that_of_every_other_target(case, fine_level):
     model, inputs = model_of(case), [torch.from_numpy(x) for x in case.inputs.values()]
-    causes = [hit["cause"] for hit in debug(lambda: model(*inputs).sum().backward(), on_hit="continue")]
+    causes = [
+        hit["cause"]
+        for hit in debug(lambda: model(*inputs).sum().backward(), level=fine_level, on_hit="continue")
+    ]
     case.check(
         (
             cause["tensor"] if cause["op"] == "Input" else case.nodes[line_of(cause) - 2][0],

@@ -1,66 +1,137 @@
-"""DistributedDataParallel over gloo, on loopback."""
+"""DDP, FSDP2 and tensor parallelism over gloo, on loopback."""
 
+import re
+import sys
 import time
 
 import pytest
+import torch
 from harness import eventually, only
-from jobs import HERE, events_of, launch, line_of, marked
+from jobs import HERE, LOOPBACK, TORCHRUN, events_of, launch, line_of, marked
 
-DDP = HERE / "scripts" / "ddp.py"
+SCRIPT = HERE / "scripts" / "ranks.py"
+ORIGINS = {
+    "forward": ("div", marked("forward", SCRIPT)),
+    "backward": ("SqrtBackward0", marked("backward", SCRIPT)),
+}
+FAILED = 1  # torchrun's status for any rank's
+
+needs_sharding = pytest.mark.skipif(torch.__version__ < "2.6", reason="FSDP2 ran only on GPUs")
+
+
+def ranks(rig, kind, case, *flags, timeout=60, **variables):
+    return launch(
+        rig, SCRIPT, "--json", "--why", *flags, arguments=[kind, case, timeout], ranks=2, **variables
+    )
+
+
+def found(job, kind):
+    return [event for event in events_of(job) if event["event"] == kind]
 
 
 def states(rig):
-    return {
-        target["rank"]: "waiting" if target.get("waiting") else target["state"]
-        for target in rig.json("targets")
-    }
+    return {each["rank"]: "waiting" if each.get("waiting") else each["state"] for each in rig.json("targets")}
 
 
-def test_one_bad_rank_is_named_and_stops_the_job(rig):
+def saved_by(job):
+    [line] = re.findall("saved .*", job.err)
+    return line
+
+
+@needs_sharding
+@pytest.mark.parametrize(
+    ("kind", "case", "level"),
+    [
+        ("ddp", "backward", "auto"),
+        ("ddp", "backward", "op"),
+        ("fsdp", "backward", "op"),
+        ("fsdp-compiled", "forward", "auto"),
+        ("tp", "forward", "auto"),
+        ("tp", "backward", "op"),
+    ],
+)
+def test_one_bad_batch_is_one_hit_on_its_rank(rig, kind, case, level):
+    job = ranks(rig, kind, case, "--level", level).finish(FAILED)
+    [cause] = found(job, "cause")
+    assert (cause["op"], line_of(cause), cause["step"], cause["unsure"]) == (*ORIGINS[case], 7, False)
+    assert cause["element"][0] == 3 and (cause["rank"] == 1 or kind == "tp")
+    assert [event["steps"] for event in found(job, "end")] == [7, 7] and not found(job, "unchecked")
+
+
+@needs_sharding
+@pytest.mark.parametrize("kind", ["fsdp", "tp"])
+def test_a_sharded_job_goes_on_as_it_would_have_and_no_rank_is_killed_while_it_saves(rig, kind):
+    alone = rig.start(*TORCHRUN, SCRIPT, kind, "backward", 60, program=sys.executable, SKIPS="1", **LOOPBACK)
+    job = ranks(rig, kind, "backward", "--save-on-hit", "saved", SKIPS="1", SAVING_S="2").finish(FAILED)
+    [cause] = found(job, "cause")
+    assert (cause["op"], line_of(cause)) == ORIGINS["backward"] and saved_by(job) == saved_by(alone.finish(0))
+    shards = [
+        torch.load(rig.folder / f"saved/step-7-rank-{rank}.pt", weights_only=False) for rank in range(2)
+    ]
+    assert [each["weights"]["model"]["0.up.weight"].to_local().shape for each in shards] == [(4, 4)] * 2
+
+
+@needs_sharding
+@pytest.mark.parametrize(
+    ("kind", "case", "flags"), [("fsdp", "healthy", ["--watch", "nan"]), ("ddp", "scaler", [])]
+)
+def test_what_only_looks_faulty(rig, kind, case, flags):
+    job = ranks(rig, kind, case, *flags).finish(0)
+    assert [event["event"] for event in events_of(job)] == ["end"] * 2
+    assert case != "scaler" or float(saved_by(job).split()[-1]) < 2**24, "it was to skip some steps"
+
+
+@needs_sharding
+def test_the_module_level_names_the_module(rig):
+    [cause] = found(ranks(rig, "tp", "backward", "--level", "module").finish(FAILED), "cause")
+    assert cause["op"] == "BlockBackward"
+
+
+def test_processes_that_are_spawned(rig):
+    job = launch(rig, SCRIPT, "--json", "--why", arguments=["spawn", "input", 60]).finish(3)
+    [cause] = found(job, "cause")
+    assert (cause["op"], cause["rank"], cause["element"]) == ("Input", 1, [3, 0])
+
+
+def test_torchrun_as_a_command_and_a_hit_that_stops_the_job(rig):
     rig.serve()
-    job = launch(rig, DDP, "--server", rig.grpc, arguments=["input", 2], ranks=2)
+    command = "-m", "graphstep", "--server", rig.grpc, sys.executable, *TORCHRUN, SCRIPT, "ddp", "input", 60
+    job = rig.start(*command, program=sys.executable, **LOOPBACK)
     eventually(lambda: states(rig) == {0: "stopped", 1: "stopped"})
-    assert "collectives time out after 7 days" in job.err
 
     # One rank is stepped through an all-reduce, which takes the other along just so far.
-    rig.text("step", "--root", "--target", "ddp/1")
+    rig.text("step", "--root", "--target", "ranks/1")
     eventually(lambda: states(rig) == {0: "stopped", 1: "stopped"})
-    assert [(each["rank"], each["step"]) for each in rig.json("targets")] in (
-        [(0, 0), (1, 1)],
-        [(1, 1), (0, 0)],
-    )
+    assert sorted((each["rank"], each["step"]) for each in rig.json("targets")) == [(0, 0), (1, 1)]
 
     hit = only(rig.json("continue"), "hit")
     assert (hit["rank"], hit["step"], hit["tensor"]) == (1, 7, "loss")
     eventually(lambda: states(rig) in ({0: "stopped", 1: "stopped"}, {0: "waiting", 1: "stopped"}))
     cause = only(rig.json("why"), "cause")
     assert (cause["rank"], cause["op"], cause["step"]) == (1, "Input", 7)
-
-    rig.text("continue", "--no-wait", "--target", "ddp")
-    eventually(lambda: len(rig.json("hits")) == 2)
-    assert only(rig.json("why"), "cause")["rank"] == 1
-    rig.text("kill")
-    job.finish(1)  # torchrun's status for any rank's failure
+    rig.text("continue", "--no-wait", "--target", "ranks")
+    assert "saved" in job.finish(3).err and len(rig.json("hits")) == 1
 
 
-def test_a_rank_waits_in_a_collective_for_longer_than_the_scripts_timeout(rig):
+def test_the_time_for_which_a_rank_is_held_is_excused_in_a_meshs_groups_too(rig):
     rig.serve()
-    rig.text("break", "add", "sqrt")
-    job = launch(rig, DDP, "--server", rig.grpc, "--no-wait", "--watch", "", arguments=["late", 1], ranks=2)
+    rig.text("break", "add", "cos")
+    job = ranks(rig, "ddp", "mesh", "--server", rig.grpc, "--no-wait", timeout=4)
     eventually(lambda: states(rig) == {0: "waiting", 1: "stopped"})
-    time.sleep(1.5)
-    rig.text("continue")
+    time.sleep(5)
+    rig.text("continue", "--no-wait")
     job.finish(0)
 
 
-@pytest.mark.parametrize("level", ["op", "module"])
-def test_a_bad_gradient_is_traced_on_its_own_rank_and_the_other_says_where_it_came_from(rig, level):
+@pytest.mark.parametrize("has_server", [False, True])
+def test_a_hang_times_out_as_it_would_alone_and_is_explained(rig, has_server):
     rig.serve()
-    flags = "--json", "--why", "--level", level, "--on-hit", "continue", "--server", rig.grpc, "--no-wait"
-    job = launch(rig, DDP, *flags, arguments=["gradient", 60], ranks=2).finish(1)
-    causes = {event["rank"]: event for event in reversed(events_of(job)) if event["event"] == "cause"}
-    assert causes[0]["from_other_rank"] and "from_other_rank" not in causes[1]
-    op, mark = {"op": ("SqrtBackward0", "root"), "module": ("LossBackward", "backward")}[level]
-    assert (causes[1]["op"], line_of(causes[1])) == (op, marked(mark, DDP))
-    cause = only(rig.json("why"), "cause")
-    assert (cause["rank"], cause["step"], cause["phase"]) == (1, 7, "backward")
+    flags = ("--server", rig.grpc, "--no-wait") if has_server else ()
+    job = ranks(rig, "ddp", "hang", *flags, timeout=5)
+    if has_server:
+        eventually(lambda: [each.get("step") for each in rig.json("targets")] == [7, 7])
+        assert "rank 1: in barrier at" in rig.text("pause")
+        rig.text("continue", "--no-wait")
+    err = job.finish(FAILED).err
+    assert f"rank 0: in a collective of the backward pass at {SCRIPT}:{marked('reduce', SCRIPT)}" in err
+    assert f"rank 1: in barrier at {SCRIPT}:{marked('barrier', SCRIPT)}" in err and "RuntimeError" in err

@@ -159,7 +159,7 @@ def test_an_activations_gradient_is_named_after_it(level):
         model = nn.Sequential(nn.Linear(2, 2), nn.Tanh())
         (model(torch.ones(1, 2)) * torch.tensor([3.0, 5.0])).sum().backward()
 
-    name = {"op": "1/tanh.grad", "module": "1.grad"}[level]
+    name = "1.grad" if level == "module" else "1/tanh.grad"
     [hit] = debug(job, f"step == 0 on {name}", level=level, on_hit="continue")
     assert (hit["kind"], hit["phase"], hit["summary"]["min"], hit["summary"]["max"]) == (
         "gradient",

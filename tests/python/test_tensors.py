@@ -62,16 +62,6 @@ def test_change_is_relative_to_the_weights_before_each_update(level):
     )  # from [4, 4] and [3, 7]
 
 
-def test_a_device_is_waited_for_once_in_each_phase(monkeypatch):
-    monkeypatch.setenv("GRAPHSTEP_CPU_AS_DEVICE", "1")
-    transfers, tolist = [], torch.Tensor.tolist
-    monkeypatch.setattr(
-        torch.Tensor, "tolist", lambda tensor: transfers.append(len(tensor)) or tolist(tensor)
-    )
-    assert not debug(lambda: train(mlp(), 5))
-    assert len(transfers) == 3 * 5 and min(transfers) > 4
-
-
 def test_uninitialised_memory_and_views_are_not_looked_at():
     class Careless(nn.Linear):
         def forward(self, x):
@@ -102,9 +92,10 @@ def test_results_and_random_streams_are_the_same_bits(level, memory, dtype):
         return [*model.state_dict().values(), torch.get_rng_state()]
 
     plain = job()
-    with graphstep.attach(watch=["fault", "change < 0", "absmean < 0"], level=level):
-        watched = job()
-    assert all(torch.equal(a, b) for a, b in zip(plain, watched, strict=True))
+    for watches in ["fault"], ["fault", "change < 0"], ["fault", "absmean < 0"]:
+        with graphstep.attach(watch=watches, level=level):
+            watched = job()
+        assert all(torch.equal(a, b) for a, b in zip(plain, watched, strict=True))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -126,7 +117,7 @@ def test_tensors_that_cannot_be_read_do_not_break_the_job(level, memory):
         torch.ones(1, requires_grad=True).log().reciprocal().backward()
 
     [hit] = debug(job, "fault", "absmean > 1e9", "change > 1e9", level=level)
-    assert hit["op"] == {"op": "reciprocal", "module": "Loss"}[level]
+    assert hit["op"] == ("Loss" if level == "module" else "reciprocal")
 
 
 def test_no_tensor_is_kept_alive(level):
@@ -139,25 +130,6 @@ def test_no_tensor_is_kept_alive(level):
 
     debug(job, "fault", "nan", level=level)
     assert len(storages) == 2
-
-
-@pytest.mark.parametrize("whole", ["module", "function"])
-def test_a_compiled_model_stays_compiled_at_the_module_level_and_is_judged_at_both(level, whole):
-    graphs = []
-    model = mlp()
-    compiled = torch.compile(
-        model if whole == "module" else lambda x: model(x),
-        backend=lambda graph, _: graphs.append(graph) or graph,
-    )
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    torch.compiler.reset()
-    [hit] = debug(
-        lambda: train(compiled, 4, lambda step: torch.ones(2, 4) / (step - 2), optimizer), level=level
-    )
-    assert (len(graphs), hit["step"], hit["tensor"]) == (int(level == "module"), 2, "loss")
-    if level == "op":
-        compiled(torch.ones(2, 4))
-        assert len(graphs) == 1, "it is compiled afterwards"
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -188,6 +160,7 @@ def test_everything_is_put_back_afterwards():
         return (
             nn.Module._call_impl,
             torch.autograd.backward,
+            torch.compile,
             nn.utils.clip_grad_norm_,
             torch._C._len_torch_dispatch_stack(),
         )

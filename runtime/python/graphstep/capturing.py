@@ -97,7 +97,7 @@ def _from_pytorch(
     import onnx
     import torch
 
-    from .modules import tensors_in
+    from .pytorch.dense import tensors_in
 
     def array(tensor: torch.Tensor) -> Any:
         return (

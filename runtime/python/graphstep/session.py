@@ -1,115 +1,131 @@
-"""A job under the debugger: what is hooked into PyTorch for it, and taken out again."""
+"""A process under the debugger. It waits for PyTorch to be imported, and leaves that to the script."""
 
 from __future__ import annotations
 
+import json
 import os
 import sys
-import traceback
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
-
-from . import _native, ranks
+from . import _native
 from ._native import Halted
-from .calls import Calls, unwrapped
-from .gradients import Gradients
-from .host import Host
-from .modules import Modules
-from .observer import Observer
-from .operators import Operators
-from .recorder import DTYPES
-from .saving import Saver
-from .training import Training
+from ._startup.sitecustomize import when_imported
 
-Level = Literal["module", "op"]
+if TYPE_CHECKING:
+    import torch
+
+    from .pytorch.hooks import Hooks
+
+Level = Literal["auto", "module", "op"]
 OnHit = Literal["stop", "continue", "exit"]
 
+MOST_HITS = 1000  # that a session keeps
+LONGEST_TIMEOUT_S = 1e9
 _ACTIONS = {"stop": _native.ON_HIT_STOP, "continue": _native.ON_HIT_CONTINUE, "exit": _native.ON_HIT_EXIT}
-_LONGEST_TIMEOUT_S = 1e9
 
 current: Session | None = None
 
 
-def _hide_from_compiler(*functions: Any, with_callees: bool = True) -> None:
-    """torch.compile would otherwise try to compile the debugger along with the model."""
-    frames: Any = torch._C._dynamo.eval_frame
-    skip = frames._FrameAction.SKIP
-    strategy = frames._FrameExecStrategy(skip, skip if with_callees else frames._FrameAction.DEFAULT)
-    for function in functions:
-        frames.set_code_exec_strategy(function.__code__, strategy)
+@dataclass(frozen=True)
+class Options:
+    """See `graphstep.attach`."""
+
+    name: str
+    watch: list[str]
+    level: Level = "auto"
+    why: bool = False
+    json: bool = False
+    on_hit: OnHit | None = None
+    stop_timeout: float | None = None
+    save_on_hit: Path | None = None
+    server: str | None = None
+    wait: bool = True
+    launch: str | None = None  # tells one run of the launcher from another
+
+    def __post_init__(self) -> None:
+        if self.level not in ("auto", "module", "op"):
+            raise ValueError(f"the level is auto, module or op, not {self.level!r}")
+        if self.on_hit not in (None, *_ACTIONS):
+            raise ValueError(f"on_hit is stop, continue or exit, not {self.on_hit!r}")
+        if self.stop_timeout is not None and not 0 < self.stop_timeout < LONGEST_TIMEOUT_S:
+            raise ValueError(f"a stop cannot time out after {self.stop_timeout} seconds")
+        if self.on_hit == "stop" and not self.server and not self.stop_timeout:
+            raise ValueError("stopping on a hit needs a server or a timeout, or nothing could make it go on")
+
+
+@dataclass(frozen=True)
+class Member:
+    rank: int
+    ranks: int
+
+
+def _job_id(launch: str | None) -> str:
+    """The same in all ranks of a job, and in no other that is running."""
+    variables = os.environ
+    place = [variables.get(key, "") for key in ("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT")]
+    is_alone = variables.get("LOCAL_WORLD_SIZE") == variables.get("WORLD_SIZE")  # all are on this machine
+    if is_alone and "TORCHELASTIC_RUN_ID" in variables:
+        place += os.uname().nodename, str(os.getppid()), variables.get("TORCHELASTIC_RESTART_COUNT", "")
+    elif "RANK" not in variables or variables.get("MASTER_ADDR") in ("localhost", "127.0.0.1", "::1"):
+        place += [os.uname().nodename, launch or ""] if "RANK" not in variables else [os.uname().nodename]
+    return "/".join(place)
+
+
+def write_to_stream(stream: str, content: bytes) -> None:
+    file = getattr(sys, stream)
+    file.write(content.decode(errors="replace"))
+    file.flush()
+
+
+class _Host:
+    """What the C side calls. The job refers to it, so it lets go of all else when the session ends."""
+
+    def __init__(self) -> None:
+        self.hits: list[dict[str, Any]] = []
+        self.hooks: Hooks | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.hooks and self.hooks.tensors, name)
+
+    def hit(self, text: str) -> None:
+        if len(self.hits) < MOST_HITS:
+            self.hits.append(json.loads(text))
+        if self.hooks:
+            self.hooks.on_hit()
 
 
 class Session:
-    """See `graphstep.attach`."""
-
-    def __init__(
-        self,
-        *,
-        watch: Iterable[str],
-        level: Level,
-        why: bool,
-        json: bool,
-        on_hit: OnHit | None,
-        stop_timeout: float | None,
-        save_on_hit: str | os.PathLike[str] | None,
-        server: str | None,
-        wait: bool,
-        name: str,
-    ) -> None:
-        on_hit = on_hit or ("stop" if server else "exit")
-        if level not in ("module", "op"):
-            raise ValueError(f"the level is module or op, not {level!r}")
-        if on_hit not in _ACTIONS:
-            raise ValueError(f"on_hit is stop, continue or exit, not {on_hit!r}")
-        if stop_timeout is not None and not 0 < stop_timeout < _LONGEST_TIMEOUT_S:
-            raise ValueError(f"a stop cannot time out after {stop_timeout} seconds")
-        if on_hit == "stop" and not server and not stop_timeout:
-            raise ValueError("stopping on a hit needs a server or a timeout, or nothing could make it go on")
-        self._member = ranks.membership()
-        self._host = Host()
-        self._job = _native.Job(
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        action = options.on_hit or ("stop" if options.server else "exit")
+        survives_faults = bool(options.launch) and not options.on_hit and not options.server
+        self.on_hit = "survive" if survives_faults else action
+        self._host = _Host()
+        self.job = _native.Job(
             host=self._host,
-            tensor_type=torch.Tensor,
-            dtypes=DTYPES,
-            on_hit=_ACTIONS[on_hit],
-            waits=bool(server) and wait,
-            stop_timeout=stop_timeout or 0,
-            json=json,
-            why=why,
-            rank=self._member.rank if self._member else -1,
+            on_hit=_ACTIONS[action],
+            survives_faults=survives_faults,
+            waits=bool(options.server) and options.wait,
+            stop_timeout=options.stop_timeout or 0,
+            json=options.json,
+            why=options.why,
+            records=1 << (14 if options.level == "auto" else 16),
         )
-        for text in watch:
-            self._job.watch(text)
-        self._server, self._name, self._level = server, name, level
-        self._observer = self._host.observer = observer = Observer(self._job, name, level == "module")
-        modules = Modules(observer, self._give_up)
-        self._calls = Calls(observer, modules, self._give_up)
-        self._gradients = Gradients(observer, modules, bool(self._member), self._give_up)
-        self._training = Training(observer, self._gradients, self._give_up)
-        self._operators = Operators(observer, self._give_up, self._training.before_write)
-        self._is_dispatching = False
-        self._mode_depth = 0
-        self._hooks = ExitStack()
-        self._is_entered = self._is_closed = self._is_forked = False
+        for text in options.watch:
+            self.job.watch(text)
+        if options.save_on_hit is not None:
+            options.save_on_hit.mkdir(parents=True, exist_ok=True)
+        self._hooks: Hooks | None = None
+        self._cancel: Callable[[], None] = lambda: None
+        self._is_entered = self.is_closed = False
+        self.has_begun = False  # a model has run
         self.hit_count = self.unchecked_count = 0
-        self.is_killed = False
-        observer.on_activity = self._follow_activity
-        if save_on_hit is not None:
-            saver = Saver(
-                Path(save_on_hit).absolute(),
-                observer,
-                self._training.optimizers,
-                self._member.rank if self._member else None,
-            )
-            observer.on_run.append(saver.on_run)
-            observer.on_input.append(saver.on_input)
-            self._calls.on_call.append(saver.on_call)
-            self._host.on_hit = saver.on_hit
+        self.is_killed = self.is_halted = self.has_server = False
 
     # ---- What users call
 
@@ -119,41 +135,23 @@ class Session:
         return self._host.hits
 
     def name_root(self, module: torch.nn.Module, name: str) -> None:
-        module = unwrapped(module)
         if not name or ":" in name or any(each.isspace() for each in name):
             raise ValueError(f"a root's name has no spaces or colons, and so cannot be {name!r}")
-        if self._observer.home_of(module):
-            raise ValueError(f"name the root {name!r} before it is first called")
-        self._observer.given_names[id(module)] = name
+        if self._hooks:
+            self._hooks.name_root(module, name)
 
     def step(self) -> None:
-        self._training.designate(None)
-        try:
-            if not self._observer.has_ended:
-                self._training.end_step()
-        except BaseException as error:
-            self._give_up(error)
+        if self._hooks:
+            self._hooks.step()
 
     def step_with(self, optimizer: torch.optim.Optimizer) -> None:
-        self._training.designate(optimizer)
+        if self._hooks:
+            self._hooks.step_with(optimizer)
 
     def __enter__(self) -> Session:
-        global current
-        if current or self._is_entered:
-            raise RuntimeError(
-                "graphstep is attached already" if current else "a session can be entered only once"
-            )
-        current, self._is_entered = self, True
-        self._mode_depth = torch._C._len_torch_dispatch_stack()
-        try:
-            if self._server:
-                self._attach(self._server)
-            self._hook()
-            self._observer.recorder.wants = self._job.poll()
-            self._observer.follow_wants()
-        except BaseException as error:
-            self.close(error)
-            raise
+        if self._is_entered or self.is_closed:
+            raise RuntimeError("a session can be entered only once")
+        self._is_entered = True
         return self
 
     def __exit__(
@@ -161,141 +159,105 @@ class Session:
     ) -> None:
         self.close(error)
 
-    # ---- Hooks
+    # ---- Its life
 
-    def _attach(self, server: str) -> None:
-        member = self._member
-        note = f"PyTorch {torch.__version__} at the level {self._level}: it cannot go back in time"
+    def start(self) -> None:
+        """It takes the place of one that is not in a `with` block, so that a notebook's cell can be run again."""
+        global current
+        if current and current._is_entered:
+            raise RuntimeError("graphstep is attached already")
+        if current:
+            current.close(is_quiet=not current.has_begun)
+        current = self
         try:
-            self._job.attach(
-                server,
-                self._name,
-                note,
-                member.job if member else None,
-                member.rank if member else 0,
-                member.ranks if member else 0,
-            )
-        except (RuntimeError, ValueError) as error:
-            _native.note("warning", f"{error}; the job goes on without it, and reports here")
-            return
-        self._observer.recorder.has_readers = True
-        if member:
-            for name in "init_process_group", "new_group":
-                self._patch(
-                    ranks.with_long_timeout, name, torch.distributed, torch.distributed.distributed_c10d
-                )
-            ranks.lengthen_timeouts()
-            if not member.rank:
-                _native.note(
-                    "note",
-                    f"collectives time out after {ranks.TIMEOUT.days} days, so that a rank can stay stopped",
-                )
-            collectives = ranks.Collectives(self._job)
-            self._observer.recorder.before_stop = collectives.report
-            self._hooks.callback(collectives.close)
-
-    def _patch(self, wrap: Callable[[Any], Any], name: str, *owners: object) -> None:
-        original = getattr(owners[0], name)
-        wrapper = wrap(original)
-        _hide_from_compiler(wrapper, with_callees=False)
-        for owner in owners:
-            setattr(owner, name, wrapper)
-            self._hooks.callback(setattr, owner, name, original)
+            self._cancel = when_imported("torch", self._hook)
+        except BaseException:
+            current = None
+            raise
 
     def _hook(self) -> None:
-        training, utils, scaler = self._training, torch.nn.utils, torch.amp.grad_scaler.GradScaler
-        self._patch(self._calls.wrap, "_call_impl", torch.nn.Module)
-        self._patch(training.wrap_backward, "backward", torch.autograd)
-        self._patch(training.wrap_clip, "clip_grad_norm_", utils, utils.clip_grad)
-        self._patch(training.wrap_clip, "clip_grad_value_", utils, utils.clip_grad)
-        self._patch(training.wrap_scale, "scale", scaler)
-        self._patch(training.wrap_unscale, "unscale_", scaler)
-        self._patch(training.wrap_scaled_step, "step", scaler)
-        self._patch(training.wrap_scaler_update, "update", scaler)
-        self._hooks.enter_context(register_optimizer_step_pre_hook(training.before_step))
-        self._hooks.enter_context(register_optimizer_step_post_hook(training.after_step))
-        self._hooks.callback(self._gradients.close)
-        _hide_from_compiler(
-            Operators.__torch_dispatch__,
-            Calls.enter,
-            Calls.leave,
-            Training.before_step,
-            Training.after_step,
-            Modules.on_gradient,
-            Gradients.begin,
-            Gradients.end,
-        )
+        from .pytorch.hooks import Hooks
 
-    def _follow_activity(self, is_wanted: bool) -> bool:
-        """Gives whether the job is observed now. Our mode moves only while no other is above it."""
-        if self._level == "module" or is_wanted == self._is_dispatching:
-            return is_wanted
-        if torch._C._len_torch_dispatch_stack() == self._mode_depth + self._is_dispatching:
-            self._is_dispatching = is_wanted
-            if is_wanted:
-                self._operators.__enter__()  # type: ignore[no-untyped-call]
-            else:
-                self._operators.__exit__(None, None, None)  # type: ignore[no-untyped-call]
-                if "torch._dynamo" in sys.modules and not self._is_forked:
-                    torch._dynamo.reset_code_caches()  # or what ran eagerly under the mode would stay so
-        return self._is_dispatching
+        self._host.hooks = self._hooks = Hooks(self)
+        if not self.options.launch:
+            self._hooks.connect()
+            self._hooks.observer.follow_wants()
 
-    def _stand_aside(self) -> None:
-        observer = self._observer
-        observer.has_ended = observer.is_muted = True
-        observer.is_active = False
-
-    def _give_up(self, error: BaseException) -> None:
-        """The job comes first, so a fault of ours only ends the debugging."""
-        if not isinstance(error, Exception):
-            if isinstance(error, Halted):
-                self._stand_aside()  # so that the script's `finally` can still save its work
-            raise error
-        if not self._observer.has_ended:
-            self._stand_aside()
-            where = traceback.extract_tb(error.__traceback__)[-1]
-            what = f"{type(error).__name__}: {error} ({Path(where.filename).name}:{where.lineno})"
-            _native.note("warning", f"graphstep has failed, and the job goes on unwatched: {what}")
-
-    def after_fork(self) -> None:
-        self._stand_aside()
-        self._is_closed = self._is_forked = True
-        self._follow_activity(False)
-
-    def close(self, error: BaseException | None = None) -> None:
-        global current
-        if self._is_closed:
-            return
-        self._is_closed = True
+    def connect(self, framework: str, member: Member | None) -> bool:
+        """Gives whether there is a server."""
+        options, self.has_begun = self.options, True
+        if member:
+            self.job.set_rank(member.rank)
+        if not options.server:
+            return False
+        note = f"{framework} at the level {options.level}: it cannot go back in time"
+        job = (_job_id(options.launch), member.rank, member.ranks) if member else (None, 0, 0)
         try:
-            if self._observer.is_active and error is None:
-                self._gradients.settle(list(self._gradients.unsettled) if not self._gradients.scaler else ())
-                self._observer.recorder.flush()
-        except Halted:
-            pass  # it is ending anyway
+            self.job.attach(options.server, options.name, note, *job)
+        except (RuntimeError, ValueError) as error:
+            _native.note("warning", f"{error}; the job goes on without it, and reports here")
+            return False
+        self.has_server = True
+        return True
+
+    def finish(self, error: BaseException | None) -> list[str]:
+        """Judges what is waiting, and gives the lines that explain the error."""
+        notes: list[str] = []
+        known = len(self.hits)
+        with suppress(Halted):  # it is ending anyway
+            if self._hooks:
+                self._hooks.finish(error, notes)
+        if isinstance(error, Exception):
+            for hit in [each for each in self.hits[known:] if "cause" in each][:1]:
+                lines = (f"  {each['file']}:{each['line']}" for each in hit.get("source", ())[:1])
+                notes += f"At step {hit['step']}, {hit['cause']['reason']}", *lines
+        return [line if line.startswith(" ") else f"graphstep: {line}" for line in notes]
+
+    def end_cell(self, error: BaseException | None) -> None:
+        if self._hooks and not self.is_closed:
+            for line in self.finish(error):
+                print(line, file=sys.stderr)
+            self._hooks.revive()
+
+    def close(self, error: BaseException | None = None, *, is_quiet: bool = False) -> None:
+        global current
+        if self.is_closed:
+            return
+        self.is_closed = True
+        self._cancel()
+        self.is_halted = bool(self._hooks and self._hooks.observer.is_halted)
+        try:
+            for line in self.finish(error):
+                add_note = getattr(error, "add_note", None)  # which Python 3.10 lacks
+                add_note(line) if add_note else print(line, file=sys.stderr)
         finally:
             current = None
-            self._stand_aside()
-            self._follow_activity(False)
-            self._hooks.close()
-            self._observer.release()
+            if self._hooks:
+                self._hooks.close()
             is_normal = (
                 error is None
                 or isinstance(error, Halted)
                 or (isinstance(error, SystemExit) and not error.code)
             )
-            text = (
-                None
-                if is_normal
-                else f"{type(error).__name__}: {error}".removesuffix(": ").encode(errors="replace").decode()
-            )
-            outcome = self._job.end(text and text.replace("\0", "?"))
-            self.hit_count, self.unchecked_count, self.is_killed = outcome
+            text = f"{type(error).__name__}: {error}".removesuffix(": ").encode(errors="replace").decode()
+            if not is_quiet:
+                outcome = self.job.end(None if is_normal else text.replace("\0", "?"))
+                self.hit_count, self.unchecked_count, self.is_killed = outcome
+            self._host.hooks = None
+
+    def leave(self, *, waits: bool) -> None:
+        """The process is about to exit. With `waits`, its status is one that the script would not have had."""
+        if self._hooks:
+            self._hooks.leave(waits=waits)
+
+    def abandon(self) -> None:
+        """In a forked child, which has none of the job's threads."""
+        global current
+        current, self.is_closed = None, True
+        self._cancel()
+        if self._hooks:
+            self._hooks.unhook()
 
 
-def _after_fork() -> None:
-    if current:
-        current.after_fork()
-
-
-os.register_at_fork(after_in_child=_after_fork)
+_native.print_through(write_to_stream)
+os.register_at_fork(after_in_child=lambda: current and current.abandon())

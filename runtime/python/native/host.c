@@ -2,16 +2,20 @@
 
 static PyObject *dtype_numbers, *dtype_name, *shape_name, *stride_name, *data_ptr_name;
 
-// ---- Printing, which goes through sys.stdout and sys.stderr so that it shows in a notebook
+// ---- Printing, which goes through Python so that it shows in a notebook, or reaches the launcher
+
+static PyObject *writer;
+
+void gs_host_print_through(PyObject *function) {
+  Py_XDECREF(writer);
+  writer = Py_NewRef(function);
+}
 
 static ssize_t write_to_python(void *stream_name, const char *bytes, size_t size) {
   PyGILState_STATE state = PyGILState_Ensure();
-  PyObject *type, *value, *traceback, *stream = PySys_GetObject(stream_name);
+  PyObject *type, *value, *traceback;
   PyErr_Fetch(&type, &value, &traceback);
-  PyObject *text = PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)size, "replace");
-  if (stream && text && !PyFile_WriteObject(text, stream, Py_PRINT_RAW))
-    Py_XDECREF(PyObject_CallMethod(stream, "flush", NULL));
-  Py_XDECREF(text);
+  if (writer) Py_XDECREF(PyObject_CallFunction(writer, "sy#", stream_name, bytes, (Py_ssize_t)size));
   PyErr_Restore(type, value, traceback);  // a closed pipe is not the job's concern
   PyGILState_Release(state);
   return (ssize_t)size;
@@ -117,20 +121,6 @@ bool gs_describe_item(void *list, size_t index, gs_host_tensor *out) {
 
 // ---- Calls back
 
-static PyObject *tuple_of(const int64_t *items, size_t count) {
-  PyObject *tuple = PyTuple_New((Py_ssize_t)count);
-  for (size_t i = 0; tuple && i < count; i++)
-    PyTuple_SetItem(tuple, (Py_ssize_t)i, PyLong_FromLongLong(items[i]));
-  return tuple;
-}
-
-static PyObject *place_of(const gs_host_location *where) {
-  return Py_BuildValue("(sssNNK)", where->root, where->name, gs_dtype_name(where->dtype),
-                       tuple_of(where->shape->dims, where->shape->rank),
-                       tuple_of(where->layout->strides, where->shape->rank),
-                       (unsigned long long)where->layout->address);
-}
-
 // A client's request that fails is no concern of the job's, so the exception becomes a status.
 static gs_status take_exception(gs_error *err) {
   PyObject *type, *value, *traceback;
@@ -157,8 +147,9 @@ static gs_status read_tensor(void *callbacks, const gs_host_location *where, boo
                              gs_tensor **out_tensor, gs_error *err) {
   PyGILState_STATE state = PyGILState_Ensure();
   gs_host_tensor dense;
-  PyObject *tensor =
-      PyErr_Occurred() ? NULL : PyObject_CallMethod(callbacks, "read", "Ni", place_of(where), may_lend);
+  PyObject *tensor = PyErr_Occurred()
+                         ? NULL
+                         : PyObject_CallMethod(callbacks, "read", "ssi", where->root, where->name, may_lend);
   gs_status status = tensor && gs_describe(tensor, &dense)
                          ? gs_tensor_wrap(dense.dtype, &dense.shape, (void *)dense.layout.address,
                                           release_object, tensor, out_tensor, err)
@@ -172,7 +163,7 @@ static gs_status write_tensor(void *callbacks, const gs_host_location *where, co
                               gs_error *err) {
   PyGILState_STATE state = PyGILState_Ensure();
   PyObject *done =
-      PyObject_CallMethod(callbacks, "write", "NN", place_of(where),
+      PyObject_CallMethod(callbacks, "write", "sssN", where->root, where->name, gs_dtype_name(content->dtype),
                           PyByteArray_FromStringAndSize(content->data, (Py_ssize_t)gs_tensor_bytes(content)));
   gs_status status = done ? GS_OK : take_exception(err);
   Py_XDECREF(done);
@@ -182,15 +173,15 @@ static gs_status write_tensor(void *callbacks, const gs_host_location *where, co
 
 static gs_training ask_training(void *callbacks, const char *root, const char *parameter) {
   PyGILState_STATE state = PyGILState_Ensure();
-  int is_frozen = 0, has_optimizer = 0, has_had_backward = 0;
-  unsigned long long gradient = 0;
+  int is_frozen = 0, has_optimizer = 0, has_had_backward = 0, has_gradient = 0, has_zero_gradient = 0;
   PyObject *answer =
       PyErr_Occurred() ? NULL : PyObject_CallMethod(callbacks, "training", "ss", root, parameter);
-  if (!answer || !PyArg_ParseTuple(answer, "ppKp", &is_frozen, &has_optimizer, &gradient, &has_had_backward))
+  if (!answer || !PyArg_ParseTuple(answer, "ppppp", &is_frozen, &has_optimizer, &has_had_backward,
+                                   &has_gradient, &has_zero_gradient))
     take_exception(&(gs_error){0});
   Py_XDECREF(answer);
   PyGILState_Release(state);
-  return (gs_training){is_frozen, has_optimizer, gradient, has_had_backward};
+  return (gs_training){is_frozen, has_optimizer, has_had_backward, has_gradient, has_zero_gradient};
 }
 
 static void tell_hit(void *callbacks, const char *json) {

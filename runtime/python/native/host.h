@@ -18,6 +18,9 @@ bool gs_host_start(PyObject *dtypes);
 // Of a tensor on the CPU; of (dtype, shape, strides, address, numbers) for one that was reduced; or of None.
 bool gs_describe(PyObject *tensor, gs_host_tensor *out_host_tensor);
 
+// With the GIL held. The function takes "stdout" or "stderr", and bytes.
+void gs_host_print_through(PyObject *function);
+
 // The rest takes the GIL when it needs it. An exception in the thread that called the job stays set.
 
 // `callbacks` is borrowed, and has the methods of Host in _native.pyi.

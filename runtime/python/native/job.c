@@ -1,6 +1,8 @@
 #include "python/native/job.h"
 
 #include <pthread.h>
+#include <signal.h>
+#include <string.h>
 
 #include "report/printer.h"
 #include "rpc/cause_message.h"
@@ -9,7 +11,6 @@
 
 struct gs_python_job {
   pthread_mutex_t turn;  // held for a whole call, since a stop lets go of the debugger
-  atomic_uint wants;
   gs_debugger *debugger;
   gs_tracer *tracer;
   gs_link *link;
@@ -25,15 +26,14 @@ gs_tracer *gs_python_enter(gs_python_job *job) {
   return job->tracer;
 }
 
-static void let_go(gs_python_job *job) {
-  atomic_store_explicit(&job->wants, gs_debugger_wants(job->debugger), memory_order_relaxed);
+unsigned gs_python_leave(gs_python_job *job) {
+  unsigned state = gs_debugger_wants(job->debugger) | gs_tracer_take_alerts(job->tracer);
   gs_debugger_release(job->debugger);
+  pthread_mutex_unlock(&job->turn);
+  return state;
 }
 
-void gs_python_leave(gs_python_job *job) {
-  let_go(job);
-  pthread_mutex_unlock(&job->turn);
-}
+gs_debugger *gs_python_debugger(const gs_python_job *job) { return job->debugger; }
 
 void gs_python_publish(gs_python_job *job) {
   if (job->link) gs_tracer_publish(job->tracer, false);
@@ -57,9 +57,49 @@ static void tell_host(void *context, const gs_hit *hit) {
   if (hit->stops && job->link) gs_tracer_publish(job->tracer, true);
 }
 
+gs_status gs_python_explain_failure(gs_python_job *job, const gs_traced_call *call, const char *detail,
+                                    char **out_text, gs_error *err) {
+  gs_arena arena = {0};
+  gs_cause *cause = gs_cause_create(NULL);
+  gs_status status =
+      cause ? gs_tracer_explain_failure(job->tracer, call, detail, cause, err) : gs_out_of_memory(err);
+  if (status == GS_OK) {
+    gs_pb_cause *message = job->options.format.json ? gs_cause_encode(cause, &arena) : NULL;
+    if (message && (message = gs_message_clone(message, &arena))) gs_show_cause(job->options.format, message);
+    fflush(gs_terminal_output());
+    const char *text =
+        gs_arena_format(&arena, "%s%s%s", cause->reason, *cause->background ? " " : "", cause->background);
+    if (!text || !(*out_text = strdup(text))) status = gs_out_of_memory(err);
+  }
+  gs_cause_destroy(cause);
+  gs_arena_free(&arena);
+  return status;
+}
+
+// A script's handler for SIGTERM mostly sets a flag, and the script must then run to save its work.
+static volatile sig_atomic_t is_terminating;
+static void (*scripts_handler)(int);
+
+static void on_sigterm(int number) {
+  is_terminating = true;
+  scripts_handler(number);
+}
+
+static void heed_sigterm(void) {
+  struct sigaction action;
+  if (sigaction(SIGTERM, NULL, &action) || action.sa_flags & SA_SIGINFO || action.sa_handler == SIG_DFL ||
+      action.sa_handler == SIG_IGN || action.sa_handler == on_sigterm)
+    return;
+  scripts_handler = action.sa_handler;
+  action.sa_handler = on_sigterm;
+  sigaction(SIGTERM, &action, NULL);
+}
+
 // A stop that began with a server outlasts it. With none, nobody could end one.
 static bool may_stop(void *context, bool is_stopped) {
   const gs_python_job *job = context;
+  if (!is_stopped) heed_sigterm();
+  if (is_terminating) return false;
   if (is_stopped) return !job->options.host.is_interrupted(job->options.host.tensors.context);
   return job->link ? gs_link_is_connected(job->link) : job->options.debugging.stop_timeout_ns > 0;
 }
@@ -71,8 +111,7 @@ gs_status gs_python_create(const gs_python_options *options, gs_python_job **out
       .turn = PTHREAD_MUTEX_INITIALIZER, .options = *options, .listener = {.hit = tell_host, .context = job}};
   gs_printer_init(&job->printer, options->format);
   GS_TRY(gs_debugger_create(&options->debugging, &job->debugger, err));
-  gs_tracer_options tracing = {options->host.tensors, may_stop,          job,
-                               options->records,      options->has_rank, options->rank};
+  gs_tracer_options tracing = {options->host.tensors, may_stop, job, options->records};
   GS_TRY(gs_tracer_create(job->debugger, &tracing, &job->tracer, err));
   gs_abilities abilities = gs_tracer_abilities(job->tracer);
   gs_debugger_set_executor(job->debugger, &abilities);  // no other thread has it yet
@@ -106,7 +145,7 @@ gs_python_outcome gs_python_end(gs_python_job *job, const char *error) {
   gs_link *link = job->link;
   if (link) gs_tracer_publish(tracer, true);
   if (!gs_tracer_has_records(tracer))
-    gs_debugger_report_unchecked(job->debugger, "no PyTorch operator was seen to run in it", "this process");
+    gs_debugger_report_unchecked(job->debugger, "no model was seen to run in it", "this process");
   // The graphs are not known before they have run, so only now can a misspelt name be told from one to come.
   if (!error && !job->printer.hits) gs_debugger_report_idle_watches(job->debugger);
   gs_debugger_end(job->debugger, gs_tracer_step(tracer), error);
@@ -133,24 +172,29 @@ void gs_python_destroy(gs_python_job *job) {
   free(job);
 }
 
-unsigned gs_python_wants(const gs_python_job *job) {
-  return atomic_load_explicit(&job->wants, memory_order_relaxed);
+unsigned gs_python_poll(gs_python_job *job) {
+  gs_debugger_acquire(job->debugger);
+  unsigned wants = gs_debugger_wants(job->debugger);
+  gs_debugger_release(job->debugger);
+  return wants;
 }
 
-void gs_python_poll(gs_python_job *job) {
+bool gs_python_is_stopped(gs_python_job *job) {
   gs_debugger_acquire(job->debugger);
-  let_go(job);
+  bool is_stopped = gs_debugger_is_stopped(job->debugger);
+  gs_debugger_release(job->debugger);
+  return is_stopped;
 }
 
 size_t gs_python_ranges(gs_python_job *job, double (*out_ranges)[2]) {
   gs_debugger_acquire(job->debugger);
   size_t count = gs_debugger_ranges(job->debugger, out_ranges, GS_MAX_RANGES);
-  let_go(job);
+  gs_debugger_release(job->debugger);
   return count;
 }
 
 void gs_python_count_collectives(gs_python_job *job, uint64_t count) {
   gs_debugger_acquire(job->debugger);
   gs_debugger_count_collectives(job->debugger, count);
-  let_go(job);
+  gs_debugger_release(job->debugger);
 }

@@ -22,8 +22,6 @@ typedef struct gs_python_options {
   gs_format format;
   gs_python_host host;
   size_t records;
-  bool has_rank;
-  uint32_t rank;
 } gs_python_options;
 
 gs_status gs_python_create(const gs_python_options *options, gs_python_job **out_job, gs_error *err);
@@ -43,14 +41,18 @@ void gs_python_destroy(gs_python_job *job);
 
 // The tracer is used between these two.
 gs_tracer *gs_python_enter(gs_python_job *job);
-void gs_python_leave(gs_python_job *job);
+unsigned gs_python_leave(gs_python_job *job);  // gives GS_WANTS_* and the tracer's alerts
 
-// Between them: sends the graphs that have changed, if that is due.
-void gs_python_publish(gs_python_job *job);
+// These come between them too.
+gs_debugger *gs_python_debugger(const gs_python_job *job);
+void gs_python_publish(gs_python_job *job);  // the graphs that have changed, if that is due
+// Prints the cause if the job prints JSON. The caller frees the text.
+gs_status gs_python_explain_failure(gs_python_job *job, const gs_traced_call *call, const char *detail,
+                                    char **out_text, gs_error *err);
 
-// These do not wait for a stop to end. The first gives GS_WANTS_* as of the latest call; `poll` makes one.
-unsigned gs_python_wants(const gs_python_job *job);
-void gs_python_poll(gs_python_job *job);
+// These do not wait for a stop to end.
+unsigned gs_python_poll(gs_python_job *job);  // gives GS_WANTS_*
+bool gs_python_is_stopped(gs_python_job *job);
 size_t gs_python_ranges(gs_python_job *job, double (*out_ranges)[2]);  // at most GS_MAX_RANGES
 void gs_python_count_collectives(gs_python_job *job, uint64_t count);
 

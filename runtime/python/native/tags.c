@@ -3,19 +3,22 @@
 
 #include <math.h>
 
-static PyObject *tensor_type, *no_dispatch, *untyped_storage, *plain_types;
-static PyObject *dispatch_name, *dict_name, *tag_name, *offset_name, *is_nested_name, *is_cpu_name;
+static PyObject *tensor_type, *no_dispatch, *untyped_storage, *plain_types, *make_dense;
+static PyObject *dispatch_name, *dict_name, *tag_name, *offset_name, *is_nested_name, *is_cpu_name,
+    *is_complex_name;
 
-bool gs_tags_start(PyObject *type) {
-  return tensor_type || ((dispatch_name = PyUnicode_InternFromString("__torch_dispatch__")) &&
-                         (dict_name = PyUnicode_InternFromString("__dict__")) &&
-                         (tag_name = PyUnicode_InternFromString("_graphstep")) &&
-                         (offset_name = PyUnicode_InternFromString("storage_offset")) &&
-                         (is_nested_name = PyUnicode_InternFromString("is_nested")) &&
-                         (is_cpu_name = PyUnicode_InternFromString("is_cpu")) &&
-                         (no_dispatch = PyObject_GetAttr(type, dispatch_name)) &&
-                         (untyped_storage = PyObject_GetAttrString(type, "untyped_storage")) &&
-                         (plain_types = PyDict_New()) && (tensor_type = Py_NewRef(type)));
+bool gs_tags_start(PyObject *type, PyObject *dense) {
+  return tensor_type ||
+         ((make_dense = Py_NewRef(dense)) && (is_complex_name = PyUnicode_InternFromString("is_complex")) &&
+          (dispatch_name = PyUnicode_InternFromString("__torch_dispatch__")) &&
+          (dict_name = PyUnicode_InternFromString("__dict__")) &&
+          (tag_name = PyUnicode_InternFromString("_graphstep")) &&
+          (offset_name = PyUnicode_InternFromString("storage_offset")) &&
+          (is_nested_name = PyUnicode_InternFromString("is_nested")) &&
+          (is_cpu_name = PyUnicode_InternFromString("is_cpu")) &&
+          (no_dispatch = PyObject_GetAttr(type, dispatch_name)) &&
+          (untyped_storage = PyObject_GetAttrString(type, "untyped_storage")) &&
+          (plain_types = PyDict_New()) && (tensor_type = Py_NewRef(type)));
 }
 
 static bool is_tensor(PyObject *thing) {
@@ -48,23 +51,39 @@ static PyObject *storage_of(PyObject *tensor) {
   return storage;
 }
 
-// Where a tensor's tag is kept. Both are new references, or NULL.
+// Gives a new reference to the plain tensor that has its elements, with that one's storage; or NULL.
+static PyObject *open_tensor(PyObject *tensor, PyObject **out_storage) {
+  *out_storage = NULL;
+  if (!is_tensor(tensor) || PyErr_Occurred()) return NULL;
+  PyObject *is_complex =
+      (*out_storage = storage_of(tensor)) ? PyObject_CallMethodObjArgs(tensor, is_complex_name, NULL) : NULL;
+  Py_XDECREF(is_complex);
+  if (is_complex == Py_False) return Py_NewRef(tensor);
+  Py_CLEAR(*out_storage);
+  PyObject *dense = PyErr_Occurred() ? NULL : PyObject_CallFunctionObjArgs(make_dense, tensor, NULL);
+  if (dense && !(*out_storage = storage_of(dense))) Py_CLEAR(dense);
+  return dense;
+}
+
+// Where a tensor's tag is kept. All are new references, or NULL.
 typedef struct pocket {
-  PyObject *dict, *key;
+  PyObject *dense, *dict, *key;
 } pocket;
 
 static void close_pocket(pocket p) {
+  Py_XDECREF(p.dense);
   Py_XDECREF(p.dict);
   Py_XDECREF(p.key);
 }
 
 static pocket open_pocket(PyObject *tensor) {
-  PyObject *storage = storage_of(tensor), *attributes = storage ? PyObject_GetAttr(storage, dict_name) : NULL;
+  PyObject *storage, *dense = open_tensor(tensor, &storage),
+                     *attributes = dense ? PyObject_GetAttr(storage, dict_name) : NULL;
   Py_XDECREF(storage);
-  if (!attributes) return (pocket){0};
+  if (!attributes) return (pocket){.dense = dense};
   PyObject *parts = PyDict_GetItem(attributes, tag_name);
-  if (!parts || !PyDict_CheckExact(parts)) return (pocket){attributes, Py_NewRef(tag_name)};
-  pocket part = {Py_NewRef(parts), PyObject_CallMethodObjArgs(tensor, offset_name, NULL)};
+  if (!parts || !PyDict_CheckExact(parts)) return (pocket){dense, attributes, Py_NewRef(tag_name)};
+  pocket part = {dense, Py_NewRef(parts), PyObject_CallMethodObjArgs(dense, offset_name, NULL)};
   Py_DECREF(attributes);
   return part;
 }
@@ -83,8 +102,20 @@ static void append_tag(PyObject *list, gs_tag tag) {
 
 PyObject *gs_storage_of(PyObject *module, PyObject *tensor) {
   (void)module;
-  PyObject *storage = storage_of(tensor);
+  PyObject *storage;
+  Py_XDECREF(open_tensor(tensor, &storage));
   return storage || PyErr_Occurred() ? storage : Py_NewRef(Py_None);
+}
+
+PyObject *gs_is_finite(PyObject *module, PyObject *tensor) {
+  (void)module;
+  PyObject *storage, *dense = open_tensor(tensor, &storage);
+  gs_host_tensor elements;
+  bool is_bad = dense && attribute_is(dense, is_cpu_name, Py_True) && gs_describe(dense, &elements) &&
+                elements.dtype && gs_dtype_is_float(elements.dtype) && !gs_host_tensor_is_finite(&elements);
+  Py_XDECREF(storage);
+  Py_XDECREF(dense);
+  return PyErr_Occurred() ? NULL : PyBool_FromLong(!is_bad);
 }
 
 PyObject *gs_tag_of(PyObject *module, PyObject *args) {
@@ -112,7 +143,7 @@ static void gather_from(gathering *g, PyObject *thing, int depth) {
     gs_tag tag = tag_in(p, g->floor);
     g->is_any_known |= tag && tag < GS_BLANK;
     append_tag(g->tags, tag);
-    PyList_Append(g->operands, p.key ? thing : Py_None);
+    PyList_Append(g->operands, p.key ? p.dense : Py_None);
     close_pocket(p);
   } else if (PyFloat_CheckExact(thing) || PyLong_CheckExact(thing)) {
     if (!g->literal || (PyFloat_CheckExact(thing) && !isfinite(PyFloat_AsDouble(thing))))
@@ -155,10 +186,8 @@ PyObject *gs_label(PyObject *module, PyObject *args) {
     PyObject *tag = p.key && first_tag ? PyLong_FromUnsignedLongLong(first_tag + 2 * (gs_tag)i) : NULL;
     if (tag) PyDict_SetItem(p.dict, p.key, tag);
     Py_XDECREF(tag);
-    if (p.key)
-      is_on_cpu &= attribute_is(result, is_cpu_name, Py_True);
-    else
-      PyList_SetItem(results, i, Py_NewRef(Py_None));
+    if (p.key) is_on_cpu &= attribute_is(p.dense, is_cpu_name, Py_True);
+    PyList_SetItem(results, i, Py_NewRef(p.key ? p.dense : Py_None));
     close_pocket(p);
   }
   PyObject *both = PyErr_Occurred() ? NULL : Py_BuildValue("Oi", overwritten, is_on_cpu);

@@ -6,9 +6,10 @@
 #include "python/native/host.h"
 
 // False with an exception set.
-bool gs_tags_start(PyObject *tensor_type);
+bool gs_tags_start(PyObject *tensor_type, PyObject *dense);
 
 PyObject *gs_storage_of(PyObject *module, PyObject *tensor);
+PyObject *gs_is_finite(PyObject *module, PyObject *tensor);
 PyObject *gs_tag_of(PyObject *module, PyObject *args);
 PyObject *gs_gather(PyObject *module, PyObject *args);
 PyObject *gs_label(PyObject *module, PyObject *args);

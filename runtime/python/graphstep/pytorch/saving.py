@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import os
-import random
-import sys
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map
 
-from . import _native
+from .. import _native
 from .graph import Root
 from .observer import Observer
-from .recorder import unobserved
+from .private import tree_map, unobserved
+from .snapshot import random_state
 
 
 def _copied(thing: Any) -> Any:
@@ -26,21 +25,17 @@ def _copied(thing: Any) -> Any:
 
 def _random_state() -> dict[str, Any]:
     with unobserved():
-        state: dict[str, Any] = {"torch": torch.get_rng_state(), "python": random.getstate()}
-        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-            state["cuda"] = torch.cuda.get_rng_state()
-    if "numpy.random" in sys.modules:
-        name, keys, *rest = sys.modules["numpy.random"].get_state()
+        state = random_state()
+    if "numpy" in state:  # torch.load takes no arrays
+        name, keys, *rest = state["numpy"]
         state["numpy"] = name, keys.tolist(), *rest
     return state
 
 
 class Saver:
-    def __init__(
-        self, folder: Path, observer: Observer, optimizers: Iterable[torch.optim.Optimizer], rank: int | None
-    ) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._observer, self._optimizers, self._rank = folder, observer, optimizers, rank
+    def __init__(self, folder: Path, observer: Observer, optimizers: Iterable[torch.optim.Optimizer]) -> None:
+        self._folder, self._observer, self._optimizers = folder, observer, optimizers
+        self.rank: int | None = None
         self._kept: dict[str, Any] = {}
         self._is_done = False
 
@@ -84,13 +79,19 @@ class Saver:
         if self._is_done or not self._kept:
             return
         kept, self._kept, self._is_done = self._kept, {}, True
-        path = self._folder / f"step-{kept['step']}{'' if self._rank is None else f'-rank-{self._rank}'}.pt"
-        draft = path.with_suffix(".part")
+        stem = f"step-{kept['step']}{'' if self.rank is None else f'-rank-{self.rank}'}"
+        draft = self._folder / f".{stem}-{os.getpid()}.part"
         try:
-            with unobserved():
-                torch.save(kept, draft)
-            os.replace(draft, path)
+            with (
+                unobserved(),
+                open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
+            ):
+                torch.serialization.save(kept, file)
+            # What an earlier run saved stays.
+            names = (self._folder / f"{stem}{f'-{number}' * (number > 1)}.pt" for number in count(1))
+            os.replace(draft, path := next(each for each in names if not each.exists()))
         except Exception as error:
             draft.unlink(missing_ok=True)
-            raise OSError(f"cannot save {path}: {error}") from None
+            _native.note("warning", f"cannot save step {kept['step']} in {self._folder}: {error}")
+            return
         _native.note("note", f"the batch, random state and weights of step {kept['step']} are in {path}")

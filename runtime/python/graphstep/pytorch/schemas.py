@@ -6,6 +6,9 @@ from typing import Any
 
 import torch
 
+from .. import _native
+from . import private
+
 
 class Sort(Enum):
     COMPUTES = auto()
@@ -13,13 +16,22 @@ class Sort(Enum):
     MAY_VIEW = auto()  # or else copies, as reshape does
     ALLOCATES = auto()
     COMMUNICATES = auto()
+    HAS_BODY = auto()  # a higher-order operator, such as flex_attention
     IS_IGNORED = auto()
 
 
-_ALLOCATORS = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+_ALLOCATORS = {
+    "all_gather_copy_in",
+    "empty",
+    "empty_like",
+    "empty_strided",
+    "empty_permuted",
+    "new_empty",
+    "new_empty_strided",
+}
 _UNMARKED_VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "unsafe_chunk"}
 _IGNORED = {"set_", "resize_", "resize_as_", "record_stream", "_pin_memory"}
-_COLLECTIVES = {"c10d", "_c10d_functional"}
+_COLLECTIVES = {"c10d", "_c10d_functional", "_c10d_functional_autograd", "_dtensor"}
 # These pay no heed to the elements of their first argument.
 _OVERWRITERS = {
     "copy_",
@@ -50,12 +62,14 @@ class Plan:
     training_flag: int = -1  # the argument that says whether it writes
     is_simple: bool = field(init=False)  # it only makes tensors, or only changes its first argument
     is_view: bool = field(init=False)
+    is_risky: bool = field(init=False)  # ordinary numbers can make it give a NaN or an infinity
 
     def __post_init__(self) -> None:
         is_in_place = self.written == (0,) and not self.fresh and not self.returns_several
         is_plain = self.sort is Sort.COMPUTES and not self.unread and not self.has_lists
         self.is_simple = is_plain and (is_in_place or not self.written)
         self.is_view = self.sort is Sort.VIEWS
+        self.is_risky = self.is_simple and _native.is_risky(self.name)
 
     @property
     def is_each(self) -> bool:
@@ -64,9 +78,9 @@ class Plan:
 
 
 def plan_for(func: Any) -> Plan:
-    schema = getattr(func, "_schema", None)
-    if schema is None:  # a higher-order operator
-        return Plan("", Sort.IS_IGNORED)
+    schema = private.schema_of(func)
+    if schema is None:
+        return Plan(func.__name__, Sort.HAS_BODY)
     namespace, _, name = schema.name.partition("::")
     if namespace in _COLLECTIVES:
         return Plan(name, Sort.COMMUNICATES)
@@ -74,7 +88,7 @@ def plan_for(func: Any) -> Plan:
         return Plan(name, Sort.IS_IGNORED)
     if name in _ALLOCATORS:
         return Plan(name, Sort.ALLOCATES)
-    may_copy = func.is_view and func._can_decompose()
+    may_copy = func.is_view and private.may_decompose(func)
     if (func.is_view and not may_copy) or name in _UNMARKED_VIEWS or torch.Tag.inplace_view in func.tags:
         return Plan(name, Sort.VIEWS)
 

@@ -15,7 +15,7 @@ Lines = tuple[Line, ...]
 MOST_LINES = 8
 FRAMEWORK, LIBRARY, USER = range(3)
 
-_FRAMEWORKS = tuple(os.path.dirname(path) + os.sep for path in (torch.__file__, __file__))
+_FRAMEWORKS = tuple(os.path.dirname(path) + os.sep for path in (torch.__file__, os.path.dirname(__file__)))
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _PLUMBING = frozenset({"wrapper", "wrapped", "wrapped_forward", "__call__", "new_forward", "<lambda>"})
 
@@ -31,8 +31,13 @@ class _Origins(dict[str, int]):
 ORIGINS = _Origins()
 
 
+def _is_outside(frame: FrameType) -> bool:
+    code = frame.f_code
+    return bool(ORIGINS[code.co_filename]) and code.co_name != "__torch_dispatch__"  # which is another mode's
+
+
 def outside_framework(frame: FrameType | None) -> FrameType | None:
-    while frame is not None and not ORIGINS[frame.f_code.co_filename]:
+    while frame is not None and not _is_outside(frame):
         frame = frame.f_back
     return frame
 
@@ -60,7 +65,7 @@ def lines_from(frame: FrameType | None, until: FrameType | None = None) -> Lines
     frames: list[FrameType] = []
     model_frames = 0
     while frame is not None and frame is not until:
-        if ORIGINS[frame.f_code.co_filename]:
+        if _is_outside(frame):
             frames.append(frame)
         elif frame.f_code.co_name == "_call_impl":
             model_frames = len(frames)
@@ -75,6 +80,10 @@ def lines_from(frame: FrameType | None, until: FrameType | None = None) -> Lines
     if len(chosen) > MOST_LINES:  # the outermost is the script's own
         chosen[MOST_LINES - 1 :] = chosen[-1:]
     return tuple(map(_line, chosen))
+
+
+def is_in_pytorch(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_FRAMEWORKS[0])
 
 
 def variables_of(frame: FrameType) -> dict[str, object]:

@@ -8,20 +8,19 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.nn import Module
 
-from . import _native, source
-from ._native import storage_of
+from .. import _native
+from .._native import storage_of
+from . import private, source
+from .dense import dense, tensors_in
 from .graph import Node, Scope, Variable
 from .observer import Observer
-from .recorder import Tensors, version_of
+from .private import version_of
+from .recorder import Tensors
 
-MOST_OUTPUTS = 16  # of one call
 MOST_RECENT = 8
-
-_CONTAINERS = tuple, list, dict
 
 
 @dataclass(slots=True, eq=False)
@@ -50,24 +49,9 @@ class Visit:
     has_called: bool = False
 
 
-def tensors_in(thing: object) -> list[Tensor]:
-    """In it, or in its tuples, lists and dicts."""
-    if isinstance(thing, Tensor):
-        return [thing]
-    if not isinstance(thing, _CONTAINERS):
-        return []
-    found = []
-    for member in thing.values() if isinstance(thing, dict) else thing:
-        if isinstance(member, Tensor):
-            found.append(member)
-        elif member is not None:
-            found += tensors_in(member)
-    return found
-
-
 class Modules:
-    def __init__(self, observer: Observer, give_up: Callable[[BaseException], None]) -> None:
-        self._observer, self._recorder, self._give_up = observer, observer.recorder, give_up
+    def __init__(self, observer: Observer) -> None:
+        self._observer, self._recorder = observer, observer.recorder
         self._visits = [Visit(None, "Script", [], [], [])]
         self.uses: dict[Variable, list[Link]] = {}  # since the last backward pass
         self.unscaled: Callable[[Tensor], Tensor] = lambda gradient: gradient
@@ -127,7 +111,9 @@ class Modules:
                 link = self._own_work(outer, tensor, frame, "code")
             links.append(link or Link(0))
         outer.has_called = True
-        operands: Tensors = [each if link.tag else None for each, link in zip(arguments, links, strict=True)]
+        operands: Tensors = [
+            dense(each) if link.tag else None for each, link in zip(arguments, links, strict=True)
+        ]
         visit = Visit(scope, type(module).__name__, links, operands, links[-MOST_RECENT:])
         self._visits.append(visit)
         if not module._modules and self._recorder.wants & _native.WANTS_STOPS:
@@ -155,7 +141,7 @@ class Modules:
         made: list[Link] = []
         for tensor in tensors_in(out):
             link = self._link_of(tensor)
-            if link is None and len(made) < MOST_OUTPUTS:
+            if link is None:
                 sources = (visit.recent if visit.has_called else visit.arguments) + [
                     Link(tag) for _, _, tag in variables
                 ]
@@ -174,7 +160,7 @@ class Modules:
     def _record_buffers(
         self, visit: Visit, module: Module, variables: list[tuple[Variable, Tensor, int]], frame: FrameType
     ) -> None:
-        is_norm = isinstance(module, torch.nn.modules.batchnorm._NormBase)  # whose writes leave no mark
+        is_norm = isinstance(module, private.Norm)  # whose writes leave no mark
         for variable, tensor, tag in variables:
             if (
                 variable.is_buffer
@@ -195,6 +181,7 @@ class Modules:
         self._visits[0].recent = []
         return tag
 
+    @private.hidden
     def on_gradient(self, link: Link, index: int, gradients: tuple[Tensor | None, ...]) -> None:
         """What is wrong with it was made by the backward of whatever consumed the tensor."""
         gradient, forward = gradients[index], link.node
@@ -215,4 +202,4 @@ class Modules:
                 forward.gradient, link.run, tags, [], self.unscaled(gradient)
             )
         except BaseException as error:
-            self._give_up(error)
+            self._observer.give_up(error)

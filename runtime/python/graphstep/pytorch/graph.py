@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,32 +10,31 @@ from typing import Any, cast
 
 import torch
 
-from . import _native
+from .. import _native
+from .dense import dense
+from .private import WeakStorage, revive
 from .source import Lines
 
 # From here on, further passes through one line of code in a run share a node.
 MOST_REPEATS = 1024
 
-_free_weak: Any = torch.UntypedStorage._free_weak_ref
-
 
 class Value:
     """Where a tensor was last made. It does not keep the tensor alive."""
 
-    __slots__ = ("tag", "weak")
+    __slots__ = ("layout", "storage", "tag")
 
     def __init__(self) -> None:
-        self.weak = 0
+        self.storage: WeakStorage | None = None
+        self.layout: tuple[torch.dtype, torch.Size, tuple[int, ...], int] | None = None
         self.tag = 0  # what its storage was tagged with then
 
-    def remember(self, storage: Any, tag: int) -> None:
-        old, self.tag = self.weak, tag
-        self.weak = 0 if storage is None else storage._weak_ref()
-        if old:
-            _free_weak(old)
-
-    def storage(self) -> torch.UntypedStorage | None:
-        return torch.UntypedStorage._new_with_weak_ptr(self.weak) if self.weak else None
+    def remember(self, tensor: torch.Tensor | None, tag: int) -> None:
+        elements = None if tensor is None else dense(tensor)
+        storage = _native.storage_of(elements)
+        self.tag, self.storage = tag, None if storage is None else WeakStorage(storage)
+        if elements is not None:
+            self.layout = elements.dtype, elements.shape, elements.stride(), int(elements.storage_offset())
 
 
 class Site:
@@ -73,6 +73,7 @@ class Node:
     values: tuple[Value, ...] = ()
     backward: dict[type, Scope] = field(default_factory=dict)  # by the type of autograd's node
     gradient: Node | None = None
+    unopened: dict[tuple[str, int], Node] = field(default_factory=dict)  # backward nodes at the level `auto`
 
 
 @dataclass(slots=True, eq=False)
@@ -96,7 +97,7 @@ class Scope:
         op: str,
         lines: Lines,
         *,
-        kernel: str = "",
+        kernel: str | None = "",
         outputs: int | str = 1,
         is_temporary: bool = False,
     ) -> Node:
@@ -121,6 +122,7 @@ class Root:
         self.job, self.name, self.family = job, name, family
         self.handle = job.add_root(name, family.name)
         self.run = -1
+        self.outline: dict[str, Node] = {}  # a node for each module with variables, by its path
         self.values: dict[str, Value] = {}
         self._scopes: dict[tuple[str, int, bool], Scope] = {}
         self._claims = {"loss": 0}
@@ -167,13 +169,20 @@ class Variable:
         self.lines: Lines = ()  # of its first use
         self.gradient_tag = 0
         self.gradient_step = -1
+        self.gradient_norm = math.nan  # as of that step
+        self.spoilt_gradient: weakref.ref[torch.Tensor] | None = None  # that has been a suspect
+        self.badness = 0  # as of its latest check: 0 if it was finite, 1 with infinities, 2 with NaNs
         self.gradient_mark: tuple[weakref.ref[torch.Tensor], int] | None = None  # with its version
         self.gradient_node: Node | None = None
         self.update_node: Node | None = None
         self.accumulation: Scope | None = None
         self.has_optimizer = False
+        self.is_used_outside = False  # of any guarded call, as a learnt temperature is
         self.updated_step = -1
         self.previous: torch.Tensor | None = None  # kept only while `change` is asked
+
+    def holder_type(self) -> str:
+        return type(self._holder()).__name__
 
     def rebind(self, tensor: torch.Tensor) -> None:
         self._holder = weakref.ref(tensor)
@@ -183,7 +192,7 @@ class Variable:
         if holder is None:
             return None
         if self.is_loose:
-            holder._fix_weakref()
+            revive(holder)
             return cast(torch.Tensor, holder)
         table = holder._buffers if self.is_buffer else holder._parameters
         return table[self.key] if self.key in table else None  # noqa: SIM401 (TorchScript's has no get)
@@ -203,6 +212,7 @@ class Family:
         self.paths: dict[int, str] = {}  # of its modules, by id
         self.roots: dict[bool, Root] = {}  # by whether it is evaluation
         self.has_been_training = False
+        self.noted_at = -1  # the recorder's floor when all of its variables were last looked at
         self.last_called = -1  # the step
         self.backward_step = -1  # the last that had a backward pass through it
 
