@@ -1,5 +1,6 @@
 """Drives the real executable. $GRAPHSTEP names it, so that the same tests run under the sanitizers."""
 
+import copy
 import json
 import os
 import signal
@@ -131,6 +132,15 @@ class Rig:
         event = process.first_event()
         self.grpc, self.web, self.url = event["grpc"], event["web"], event["url"]
         self.environment["GRAPHSTEP_SERVER"] = self.grpc
+
+    def with_token(self, token):
+        """The same folder and server, for someone else. This rig ends their processes too."""
+        other = copy.copy(self)
+        other.environment = self.environment | {"GRAPHSTEP_TOKEN": token}
+        return other
+
+    def user(self, name):
+        return self.with_token(only(self.json("token", "user", name), "token")["token"])
 
     def launch(self, program, *flags):
         """Starts a target, and does not wait for it."""

@@ -15,12 +15,12 @@ void gs_debugger_report_unchecked(gs_debugger *d, const char *reason, const char
   if (added) GS_TELL(d, unchecked, added);
 }
 
-// A server's watches are meant for all targets, so it is the server that warns of those.
+// A server's watches may be meant for other targets, so it is the server that warns of those.
 void gs_debugger_report_idle_watches(gs_debugger *d) {
   GS_EACH (probe, d->probes_in_order) {
     const gs_watch *watch = (*probe)->watch;
     gs_error why;
-    if (watch && (*probe)->id >= GS_FIRST_LOCAL_ID && (*probe)->id != GS_GOAL_ID && d->graphs.count &&
+    if (gs_probe_is_own_watch(*probe) && d->graphs.count &&
         !gs_watch_count_matches(watch, d->graphs.items, d->graphs.count, &why))
       gs_debugger_report_unchecked(d, why.message, "the watch '%s'", watch->text);
   }

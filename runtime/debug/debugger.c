@@ -33,6 +33,9 @@ gs_status gs_debugger_add_listener(gs_debugger *d, const gs_listener *listener, 
   if (!gs_vector_push(&d->listeners, listener)) return gs_out_of_memory(err);
   if (listener->root_added)
     GS_EACH (graph, d->graphs) listener->root_added(listener->context, *graph);
+  GS_EACH (probe, d->probes_in_order)
+    if (listener->own_watch_set && gs_probe_is_own_watch(*probe))
+      listener->own_watch_set(listener->context, (*probe)->id, (*probe)->watch->text);
   if (listener->unchecked)
     GS_EACH (unchecked, d->unchecked) listener->unchecked(listener->context, unchecked);
   if (listener->stopped && d->stopped) listener->stopped(listener->context, &d->stop);

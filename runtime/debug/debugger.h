@@ -47,8 +47,8 @@ void gs_debugger_kill(gs_debugger *debugger);
 
 // ---- The rest is called while holding it.
 
-// The listener is borrowed until it is removed. It is told at once of the roots so far, of what has gone
-// unchecked, and of a stop.
+// The listener is borrowed until it is removed. It is told at once of the roots and own watches so far, of
+// what has gone unchecked, and of a stop.
 gs_status gs_debugger_add_listener(gs_debugger *debugger, const gs_listener *listener, gs_error *err);
 void gs_debugger_remove_listener(gs_debugger *debugger, const gs_listener *listener);
 
@@ -63,7 +63,8 @@ gs_status gs_debugger_set_breakpoint(gs_debugger *debugger, uint64_t id, gs_brea
 gs_status gs_debugger_set_pin(gs_debugger *debugger, uint64_t id, const char *root, const char *tensor,
                               gs_error *err);
 
-// An unknown id is ignored.
+// An unknown id is ignored. An advisory watch's hits may stop the target, but never end it.
+void gs_debugger_set_advisory(gs_debugger *debugger, uint64_t watch_id, bool is_advisory);
 void gs_debugger_remove_watch(gs_debugger *debugger, uint64_t id);
 void gs_debugger_remove_breakpoint(gs_debugger *debugger, uint64_t id);
 void gs_debugger_remove_pin(gs_debugger *debugger, uint64_t id);

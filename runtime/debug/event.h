@@ -21,7 +21,8 @@ typedef struct gs_hit {
   size_t reading_count;
   uint64_t group;  // as in the API's Hit
   bool inherited;
-  bool stops;  // a stop, or the end, follows this node's hits
+  bool stops;     // a stop, or the end, follows this node's hits
+  bool advisory;  // it must not end the job, change its exit status, or use up what the job saves at a hit
 } gs_hit;
 
 typedef enum gs_stop_reason {
@@ -53,6 +54,14 @@ typedef struct gs_sample {
   gs_summary summary;
 } gs_sample;
 
+// A client has set a tensor.
+typedef struct gs_edit_event {
+  gs_position position;
+  const gs_graph *root;
+  const gs_value *value;
+  const char *user;  // "" if it is not known
+} gs_edit_event;
+
 // These two are as in the API.
 typedef struct gs_unchecked {
   const char *what, *reason;
@@ -74,11 +83,13 @@ typedef struct gs_end {
 // the target waiting: so they must be quick, and must not call the debugger.
 typedef struct gs_listener {
   void (*root_added)(void *context, const gs_graph *root);  // the graph lasts as long as the debugger is used
+  void (*own_watch_set)(void *context, uint64_t id, const char *text);  // one with a local id
   void (*run_began)(void *context, const gs_position *position);
   void (*hit)(void *context, const gs_hit *hit);
   void (*unchecked)(void *context, const gs_unchecked *unchecked);
   void (*stopped)(void *context, const gs_stop *stop);
   void (*resumed)(void *context);
+  void (*edited)(void *context, const gs_edit_event *edit);
   void (*sampled)(void *context, const gs_sample *sample);
   // The target has gone back, or been edited: what it reported of this step and later may not come true
   // again.

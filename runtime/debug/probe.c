@@ -151,6 +151,9 @@ static gs_status set_probe(gs_debugger *d, gs_probe model, gs_error *err) {
     return gs_out_of_memory(err);
   }
   d->watches_had += probe->watch && probe->id != GS_GOAL_ID;
+  if (gs_probe_is_own_watch(probe)) {
+    GS_TELL(d, own_watch_set, probe->id, probe->watch->text);
+  }
   return GS_OK;
 }
 
@@ -172,6 +175,11 @@ gs_status gs_debugger_set_pin(gs_debugger *d, uint64_t id, const char *root, con
   pin.pin_root = gs_arena_string(&pin.arena, root);
   pin.pin_tensor = gs_arena_string(&pin.arena, tensor);
   return set_probe(d, pin, err);
+}
+
+void gs_debugger_set_advisory(gs_debugger *d, uint64_t watch_id, bool is_advisory) {
+  gs_probe *probe = gs_map_get_id(&d->probes[GS_WATCH], watch_id);
+  if (probe) probe->is_advisory = is_advisory;
 }
 
 void gs_debugger_remove_watch(gs_debugger *d, uint64_t id) { remove_probe(d, GS_WATCH, id); }

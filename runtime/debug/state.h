@@ -45,6 +45,7 @@ typedef struct gs_probe {
   gs_breakpoint *breakpoint;
   const char *pin_root, *pin_tensor;
   bool has_explained;                 // a hit of this watch has had a cause
+  bool is_advisory;                   // as its hits are
   uint64_t passes;                    // of a breakpoint
   uint64_t first_serial, first_node;  // when a watch arrived: the run, and how many of its nodes it missed
   gs_map tracks;                      // by gs_root_key
@@ -165,6 +166,10 @@ struct gs_debugger {
 };
 
 #define GS_GOAL_ID UINT64_MAX
+
+static inline bool gs_probe_is_own_watch(const gs_probe *probe) {
+  return probe->watch && probe->id >= GS_FIRST_LOCAL_ID && probe->id != GS_GOAL_ID;
+}
 
 #define GS_TELL(debugger, what, ...)       \
   GS_EACH (gs_told, (debugger)->listeners) \

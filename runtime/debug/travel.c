@@ -61,7 +61,7 @@ gs_status gs_debugger_travel(gs_debugger *d, const gs_travel *travel, gs_error *
 }
 
 gs_status gs_debugger_write(gs_debugger *d, const char *root, const char *name, gs_tensor *tensor,
-                            gs_error *err) {
+                            const char *user, gs_error *err) {
   if (!d->abilities.write) return gs_fail(err, GS_FAILED_PRECONDITION, "this target's tensors cannot be set");
   if (!d->stopped) return gs_fail(err, GS_FAILED_PRECONDITION, "the target is running; pause it first");
   gs_observation place;
@@ -69,6 +69,7 @@ gs_status gs_debugger_write(gs_debugger *d, const char *root, const char *name, 
   GS_TRY(gs_debugger_locate(d, root, name, &place, err));
   gs_id value = (gs_id)(place.value - place.root->values.items);
   GS_TRY(d->abilities.write(d->abilities.context, place.root, value, tensor, &restarts, err));
+  GS_TELL(d, edited, &(gs_edit_event){d->stop.position, place.root, place.value, user});
   d->hit_places.count = gs_hits_before_the_stop(d);
   if (restarts) {
     leave(d);

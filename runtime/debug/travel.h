@@ -33,7 +33,7 @@ gs_status gs_debugger_read_at(gs_debugger *debugger, const char *root, const cha
 // and any other from when it was last, or is next, computed. The tensor is converted to the value's type, and
 // one element stands for all. It forgets the future. As with gs_debugger_travel, a resume and a stop follow.
 gs_status gs_debugger_write(gs_debugger *debugger, const char *root, const char *name, gs_tensor *tensor,
-                            gs_error *err);
+                            const char *user, gs_error *err);
 
 // When did the watch first hold? If it ever has, up to now, `found` is called once, and listeners are not
 // told.

@@ -1,4 +1,5 @@
 // Does what the server asks, on the link's thread.
+#include "base/terminal.h"
 #include "debug/travel.h"
 #include "link/state.h"
 #include "rpc/kept.h"
@@ -44,10 +45,16 @@ static gs_status add_rule(gs_link *link, const gs_pb_rule *rule, gs_error *err) 
 // A rule that has not changed is left alone, so that it keeps its counts. Nobody may be waiting for the
 // reply, so a failure is also reported as unchecked.
 static gs_status set_rule(gs_link *link, const gs_pb_rule *rule, gs_error *err) {
-  const gs_pb_rule *held = gs_map_get_id(&link->rules, rule_key(rule));
-  if (held && !rule->removed && gs_rule_equal(held, rule)) return GS_OK;
-  remove_rule(link, rule);
-  gs_status status = rule->removed ? GS_OK : add_rule(link, rule, err);
+  gs_pb_rule *held = gs_map_get_id(&link->rules, rule_key(rule));
+  gs_status status = GS_OK;
+  if (held && !rule->removed && gs_rule_equal(held, rule)) {
+    held->advisory = rule->advisory;
+  } else {
+    remove_rule(link, rule);
+    if (!rule->removed) status = add_rule(link, rule, err);
+  }
+  if (rule->sort_case == GS_RULE(WATCH))
+    gs_debugger_set_advisory(link->debugger, gs_rule_id(rule), rule->advisory);
   if (status != GS_OK)
     gs_debugger_report_unchecked(link->debugger, err->message, "%s", gs_rule_name_of(rule).text);
   return status;
@@ -83,10 +90,11 @@ static gs_status decode_value(const gs_pb_write_request *request, gs_tensor **ou
   return gs_tensor_from(GS_FLOAT64, &(gs_shape){0}, &request->number, out_tensor, err);
 }
 
-static gs_status write_value(gs_debugger *debugger, const gs_pb_write_request *request, gs_error *err) {
+static gs_status write_value(gs_debugger *debugger, const gs_pb_command *command, gs_error *err) {
+  const gs_pb_write_request *request = command->write;
   gs_tensor *tensor;
   GS_TRY(decode_value(request, &tensor, err));
-  gs_status status = gs_debugger_write(debugger, request->root, request->name, tensor, err);
+  gs_status status = gs_debugger_write(debugger, request->root, request->name, tensor, command->user, err);
   gs_tensor_release(tensor);
   return status;
 }
@@ -95,15 +103,17 @@ static gs_status perform(gs_link *link, const gs_pb_command *command, gs_error *
   switch (command->body_case) {
   case GS_COMMAND(WELCOME): replace_rules(link, command->welcome); return GS_OK;
   case GS_COMMAND(RULE): return set_rule(link, command->rule, err);
+  case GS_COMMAND(OWN_WATCH): return gs_link_switch_own_watch(link, command, err);
   case GS_COMMAND(RESUME): return resume(link, command, err);
   case GS_COMMAND(JOIN):
     if (link->stop_count <= command->known_stop) gs_debugger_join(link->debugger, command->join);
     return GS_OK;
   case GS_COMMAND(TRAVEL): return travel(link->debugger, command->travel, err);
-  case GS_COMMAND(WRITE): return write_value(link->debugger, command->write, err);
+  case GS_COMMAND(WRITE): return write_value(link->debugger, command, err);
   case GS_COMMAND(CANCEL):  // a Travel, which stops where it has got to
   case GS_COMMAND(PAUSE): gs_debugger_pause(link->debugger); return GS_OK;
-  case GS_COMMAND(RECHECK): return gs_debugger_recheck(link->debugger, command->recheck->watch_id, err);
+  case GS_COMMAND(RECHECK):
+    return gs_debugger_recheck(link->debugger, gs_link_local_watch_id(link, command->recheck->watch_id), err);
   case GS_COMMAND(DETACH):
     gs_debugger_detach(link->debugger);
     gs_link_record_detachment(link, gs_debugger_coverage(link->debugger));
@@ -120,6 +130,7 @@ static bool stop_is_near(const gs_pb_command *command) {
 
 void gs_link_obey(gs_link *link, const gs_pb_command *command) {
   if (command->body_case == GS_COMMAND(KILL)) {
+    if (*command->user) gs_note(GS_WARNING, "note", "killed by %s", command->user);
     gs_debugger_kill(link->debugger);
   } else if (command->body_case == GS_COMMAND(QUERY)) {
     gs_link_start_answer(link, command);

@@ -1,4 +1,7 @@
 // Opening and closing a link, and keeping it connected in between.
+#include <limits.h>
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/terminal.h"
 #include "link/state.h"
@@ -23,6 +26,14 @@ static bool wait_for_change(gs_link *link, int64_t until_ns) {
   return !pthread_cond_clockwait(&link->changed, &link->lock, CLOCK_MONOTONIC, &until);
 }
 
+// The name may not be the one that it asked for, and commands go by it.
+static void take_name(gs_link *link, const char *name) {
+  if (!*name || (link->name && !strcmp(link->name, name))) return;
+  free(link->name);
+  link->name = strdup(name);
+  gs_note(GS_FAINT, "note", "attached to %s as '%s'", link->server, name);
+}
+
 // False when the connection is over, or no longer needed.
 static bool take_command(gs_link *link) {
   gs_payload *payload = gs_stream_receive(link->stream);
@@ -39,6 +50,7 @@ static bool take_command(gs_link *link) {
   if (link->outbox.events.count >= GS_OUTBOX_BATCH || link->outbox.tensor_bytes)
     pthread_cond_signal(&link->sendable);  // to make room
   pthread_mutex_unlock(&link->lock);
+  take_name(link, command->name);
   if (!delivered) gs_link_obey(link, command);
   gs_message_free(command);
   return !delivered;
@@ -51,6 +63,7 @@ static gs_payload *make_hello(gs_link *link) {
   while (hello.rules && hello.n_rules < link->rules.count)
     hello.rules[hello.n_rules++] = gs_map_next(&link->rules, &cursor);
   hello.waits = link->stop || (hello.waits && !link->stop_count);
+  hello.age_s = (double)(gs_monotonic_ns() - link->opened_ns) / GS_NS_PER_S;
   hello.unchecked = link->unchecked.items;
   hello.n_unchecked = link->unchecked.count;
   hello.acknowledged_hits = link->outbox.acknowledged_hits;
@@ -105,6 +118,7 @@ static void converse(gs_link *link) {
   link->is_new = false;
   link->outbox.sent = 0;
   GS_EACH (root, link->roots) root->sent = false;
+  link->sent_own_watches = false;
   gs_link_record_stop_again(link);  // the server may be a new one
   link->urgent = link->outbox.events.count > 0;
   pthread_mutex_unlock(&link->lock);
@@ -152,6 +166,9 @@ static void destroy(gs_link *link) {
   gs_outbox_free(&link->outbox);
   gs_unchecked_set_free(&link->unchecked);
   gs_vector_free(&link->answers);
+  GS_EACH (own, link->own_watches) free(own->text);
+  gs_vector_free(&link->own_watches);
+  free(link->name);
   GS_EACH (root, link->roots) gs_payloads_free(&root->reports);
   gs_vector_free(&link->roots);
   gs_message_free(link->stop);
@@ -166,11 +183,12 @@ static void add_abilities(gs_pb_hello *hello, const char *const *names) {
 }
 
 static gs_status listen_to_debugger(gs_link *link, const gs_link_options *options, gs_error *err) {
-  char id[ID_DIGITS + 1];
+  char id[ID_DIGITS + 1], host[HOST_NAME_MAX + 1] = "";
   GS_TRY(gs_random_hex(id, ID_DIGITS, err));
-  gs_pb_hello hello =
-      GS_PB(hello, .id = id, .name = (char *)options->name, .planned_steps = options->planned_steps,
-            .n_notes = options->note_count, .notes = (char **)options->notes, .waits = options->waits);
+  gethostname(host, HOST_NAME_MAX);
+  gs_pb_hello hello = GS_PB(hello, .id = id, .host = host, .name = (char *)options->name,
+                            .planned_steps = options->planned_steps, .n_notes = options->note_count,
+                            .notes = (char **)options->notes, .waits = options->waits);
   gs_pb_member member =
       GS_PB(member, .job = (char *)options->job, .rank = options->rank, .ranks = options->ranks);
   if (options->job) hello.member = &member;
@@ -194,6 +212,7 @@ gs_status gs_link_open(const gs_link_options *options, gs_debugger *debugger, gs
                     .studies = options->studies,
                     .listener = gs_link_listener(link),
                     .process = getpid(),
+                    .opened_ns = gs_monotonic_ns(),
                     .crowding = 1,
                     .is_new = true,
                     .lock = PTHREAD_MUTEX_INITIALIZER,

@@ -1,6 +1,9 @@
 // Turns what the debugger reports into events in the outbox. The target waits while this runs.
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "base/random.h"
+#include "base/terminal.h"
 #include "link/state.h"
 #include "rpc/cause_message.h"
 #include "rpc/event_message.h"
@@ -234,6 +237,13 @@ static void on_resumed(void *context) {
   leave(link, link->batch_ns || link->crowding > 1);
 }
 
+// Whatever the host, its own output must show that its results are not the program's alone.
+static void on_edited(void *context, const gs_edit_event *edit) {
+  (void)context;
+  gs_warn("%s set the tensor '%s' of root %s at step %" PRId64 "; what follows is computed from that edit",
+          *edit->user ? edit->user : "a client", edit->value->name, edit->root->name, edit->position.step);
+}
+
 static void record_end(gs_link *link, gs_pb_end end) {
   RECORD(link, 0, END, .end = &end);
   link->ended = true;
@@ -270,6 +280,8 @@ void gs_link_record_reply(gs_link *link, const gs_pb_reply *reply, bool urgent) 
 
 gs_listener gs_link_listener(gs_link *link) {
   return (gs_listener){.root_added = on_root_added,
+                       .own_watch_set = gs_link_note_own_watch,
+                       .edited = on_edited,
                        .run_began = on_run_began,
                        .hit = on_hit,
                        .unchecked = on_unchecked,

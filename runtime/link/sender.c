@@ -59,6 +59,7 @@ static bool send_progress(gs_link *link, batch *b, size_t event_count) {
   GS_EACH (root, link->roots) {
     if (root->has_run && progress.spans) *progress.spans[progress.n_spans++] = root->span;
   }
+  gs_link_report_own_watches(link, &progress, &arena);
   link->urgent = false;
   b->left -= event_count;
   gs_position_message room;
@@ -88,7 +89,8 @@ void *gs_link_send(void *context) {
     int64_t period_ns = link->moved && !link->batch_ns ? calm_period_ns(link) : HEARTBEAT_NS;
     if (root) {
       alive = send_graph(link, root);
-    } else if (link->urgent || event_count || now_ns - sent_ns >= period_ns) {
+    } else if (link->urgent || event_count || (link->own_watches.count && !link->sent_own_watches) ||
+               now_ns - sent_ns >= period_ns) {
       sent_ns = now_ns;
       alive = send_progress(link, &b, event_count);
     } else {

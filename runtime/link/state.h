@@ -23,12 +23,20 @@ typedef struct gs_linked_root {
   gs_pb_run_span span;  // the latest
 } gs_linked_root;
 
+// A watch that the target was given itself, which the server lists and may turn off.
+typedef struct gs_own_watch {
+  uint64_t id, server_id;
+  char *text;
+  bool is_off;
+} gs_own_watch;
+
 struct gs_link {
   // These never change.
   gs_debugger *debugger;
   const struct gs_studies *studies;
   gs_listener listener;
   pid_t process;
+  int64_t opened_ns;
   const char *server, *token;
   gs_pb_hello *hello;
   gs_arena arena;
@@ -38,6 +46,7 @@ struct gs_link {
   gs_channel *control, *bulk;  // two connections, so that a command never queues behind a tensor
   gs_map rules;                // gs_pb_rule: the server's, as they are in the debugger
   GS_VECTOR(struct gs_answer *) answers;
+  char *name;  // that the server gave it; NULL until it has one
 
   pthread_mutex_t lock;     // guards the rest
   pthread_cond_t sendable;  // wakes the sender
@@ -55,6 +64,8 @@ struct gs_link {
   gs_unchecked_set unchecked;  // for each Hello
   uint64_t acknowledged, dropped_hits, collectives;
   GS_VECTOR(gs_linked_root) roots;
+  GS_VECTOR(gs_own_watch) own_watches;  // they change with the debugger held too
+  bool sent_own_watches;                // on this connection
 
   gs_position position;  // of the latest run's start
   gs_node first_node;    // the position's
@@ -86,6 +97,13 @@ void *gs_link_send(void *link);
 
 // commands.c
 void gs_link_obey(gs_link *link, const gs_pb_command *command);
+
+// own_watches.c
+void gs_link_note_own_watch(void *link, uint64_t id, const char *text);  // for the listener
+gs_status gs_link_switch_own_watch(gs_link *link, const gs_pb_command *command, gs_error *err);
+uint64_t gs_link_local_watch_id(const gs_link *link, uint64_t server_id);
+void gs_link_report_own_watches(gs_link *link, gs_pb_progress *progress,
+                                gs_arena *arena);  // with the lock held
 
 // answers.c
 void gs_link_start_answer(gs_link *link, const gs_pb_command *command);

@@ -7,6 +7,10 @@
 #include "base/terminal.h"
 #include "rpc/event_message.h"
 
+static const char *target_name;
+
+void gs_json_name_target(const char *name) { target_name = name; }
+
 json_t *gs_json_event(const char *event, const char *fields, ...) {
   char format[256];
   snprintf(format, sizeof format, "{%s}", fields);
@@ -15,6 +19,8 @@ json_t *gs_json_event(const char *event, const char *fields, ...) {
   json_t *given = json_vpack_ex(NULL, 0, format, args), *value;
   va_end(args);
   json_t *object = given ? json_pack("{s:s}", "event", event) : NULL;
+  if (object && target_name && strcmp(event, "target") != 0)
+    json_object_set_new(object, "target", gs_json_text(target_name));
   const char *key;
   json_object_foreach(given, key, value) {
     if (json_is_null(value)) continue;

@@ -11,6 +11,9 @@
 // meaning of their own: the members of the object in "*" take its place, and one that is null is left out.
 json_t *gs_json_event(const char *event, const char *fields, ...);
 
+// From now on events have the field `target`. The name is borrowed. Call it before other threads print.
+void gs_json_name_target(const char *name);
+
 // Prints a line, and takes the reference.
 void gs_json_print(json_t *object);
 #define gs_emit(...) gs_json_print(gs_json_event(__VA_ARGS__))

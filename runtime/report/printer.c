@@ -7,7 +7,8 @@
 // People are shown one hit for each cause, and those that stop the target.
 static void print_hit(void *context, const gs_hit *hit) {
   gs_printer *p = context;
-  p->hits++;
+  p->hits += !hit->advisory;
+  p->last_id++;
   if (!p->format.json && !hit->stops && hit->group <= p->last_group) {
     p->unshown_hits++;
     return;
@@ -15,7 +16,7 @@ static void print_hit(void *context, const gs_hit *hit) {
   p->last_group = GS_MAX(p->last_group, hit->group);
   gs_hit_message room;
   gs_pb_hit *message = gs_hit_encode(hit, &room);
-  message->id = p->hits;
+  message->id = p->last_id;
   gs_arena arena = {0};
   gs_pb_cause *cause = gs_cause_encode(hit->cause, &arena);
   message->cause = cause ? gs_message_clone(cause, &arena) : NULL;  // which leaves no string NULL
@@ -32,6 +33,14 @@ static void print_stop(void *context, const gs_stop *stop) {
     gs_line(GS_BOLD, "Stopped; 'graphstep continue' goes on");
   else if (stop->reason != GS_STOP_STEP && stop->reason != GS_STOP_TRAVEL && stop->reason != GS_STOP_EDIT)
     gs_show_stop(p->format, gs_stop_encode(stop, &room));
+  fflush(gs_terminal_output());
+}
+
+static void print_edit(void *context, const gs_edit_event *edit) {
+  gs_position_message room;
+  if (((gs_printer *)context)->format.json)
+    gs_emit("edit", "s:o s:o s:o", "*", gs_json_position(gs_position_encode(&edit->position, &room)),
+            "tensor", gs_json_text(edit->value->name), "user", gs_json_text(edit->user));
   fflush(gs_terminal_output());
 }
 
@@ -53,6 +62,7 @@ void gs_printer_init(gs_printer *p, gs_format format) {
   *p = (gs_printer){.listener = {.hit = print_hit,
                                  .unchecked = print_unchecked,
                                  .stopped = print_stop,
+                                 .edited = print_edit,
                                  .progressed = print_progress,
                                  .ended = keep_end,
                                  .context = p},

@@ -11,7 +11,8 @@ typedef struct gs_printer {
   gs_format format;
   bool has_server;  // whose clients are shown the work that they ask for
   gs_end end;       // but for its error
-  uint64_t hits, unshown_hits, last_group;
+  uint64_t hits;    // those that count toward the exit status
+  uint64_t last_id, unshown_hits, last_group;
 } gs_printer;
 
 void gs_printer_init(gs_printer *printer, gs_format format);

@@ -112,13 +112,13 @@ static bool is_fault(const gs_pb_hit *hit) {
 }
 
 json_t *gs_json_hit(const gs_pb_hit *hit) {
-  return gs_json_event("hit", "s:I s:f s:o s:o s:I s:s s:s s:s s:o s:o s:o s:I s:I s:b", "id",
+  return gs_json_event("hit", "s:I s:f s:o s:o s:I s:s s:s s:s s:o s:o s:o s:I s:I s:b s:b", "id",
                        GS_JSON_INT(hit->id), "time", hit->time, "*", gs_json_position(hit->position), "watch",
                        gs_json_text(hit->watch), "watch_id", GS_JSON_INT(hit->watch_id), "tensor",
                        hit->tensor, "kind", hit->kind, "dtype", hit->dtype, "shape",
                        gs_json_integers(hit->shape, hit->n_shape), "summary", gs_json_summary(hit->summary),
                        "readings", json_of_readings(hit), "count", GS_JSON_INT(hit->count), "group",
-                       GS_JSON_INT(hit->group), "inherited", hit->inherited);
+                       GS_JSON_INT(hit->group), "inherited", hit->inherited, "advisory", hit->advisory);
 }
 
 void gs_show_hit(gs_format format, const gs_pb_hit *hit) {
@@ -134,6 +134,7 @@ void gs_show_hit(gs_format format, const gs_pb_hit *hit) {
     gs_put(GS_ALARM, "First held: ");
   gs_put(GS_BOLD, "%s", hit->watch);
   if (hit->count > 1) gs_put(GS_FAINT, "  (%s)", gs_amount(hit->count, "time").text);
+  if (hit->advisory) gs_put(GS_FAINT, "  (advisory: the watch is left over, or another user's)");
   gs_newline();
   if (hit->cause && is_fault(hit)) {  // its cause tells where, and all the rest
     gs_show_cause(format, hit->cause);

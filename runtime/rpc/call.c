@@ -55,6 +55,17 @@ void gs_rpc_call_finish(gs_rpc_call *call, gs_status status, const char *message
   call->transport->flush(call);
 }
 
+void gs_rpc_call_abort(gs_rpc_call *call, gs_status status, const char *message) {
+  if (call->finished) return;
+  gs_rpc_call_finish(call, status, message);
+  if (call->handler->cancelled) call->handler->cancelled(call);
+}
+
+void gs_rpc_call_set_subject(gs_rpc_call *call, const char *subject) {
+  free(call->subject);
+  call->subject = subject ? strdup(subject) : NULL;
+}
+
 gs_status gs_rpc_call_reply(gs_rpc_call *call, const void *message) {
   call->finished = true;  // first, so that the transport can send both at once
   gs_rpc_call_send(call, message);
@@ -75,6 +86,9 @@ void gs_rpc_call_close(gs_rpc_call *call) {
   call->finished = true;
   if (was_open && call->handler->cancelled) call->handler->cancelled(call);
   discard_queue(call);
+  if (call->tracked.le_prev) LIST_REMOVE(call, tracked);
+  call->tracked.le_prev = NULL;
   free(call->message);
-  call->message = NULL;
+  free(call->subject);
+  call->message = call->subject = NULL;
 }

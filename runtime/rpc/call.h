@@ -6,18 +6,32 @@
 #ifndef GS_RPC_CALL_H
 #define GS_RPC_CALL_H
 
+#include <sys/queue.h>
+
 #include "rpc/payload.h"
 
 typedef struct gs_rpc_call gs_rpc_call;
 
-enum { GS_SIGNATURE_DIGITS = 32 };
-typedef enum gs_caller_role { GS_ROLE_OWNER, GS_ROLE_READ_ONLY, GS_ROLE_TARGET } gs_caller_role;
+enum { GS_SIGNATURE_DIGITS = 32, GS_TOKEN_ID_DIGITS = 8, GS_USER_BYTES = 33 };
+
+typedef enum gs_caller_role {
+  GS_ROLE_ADMIN,  // the server's own token
+  GS_ROLE_USER,
+  GS_ROLE_READ_ONLY,
+  GS_ROLE_TARGET,
+  GS_ROLE_LIMIT
+} gs_caller_role;
 
 // What a call's token says of whoever made it.
 typedef struct gs_caller {
   gs_caller_role role;
-  char key[GS_SIGNATURE_DIGITS + 1];  // a secret of the server's, one for each token; "" for the owner
+  char user[GS_USER_BYTES];               // whom it acts for
+  char token_id[GS_TOKEN_ID_DIGITS + 1];  // this and the next are "" for the server's own token
+  char key[GS_SIGNATURE_DIGITS + 1];      // a secret of the server's: one for each user, and each other token
 } gs_caller;
+
+// The metadata by which a response names the target that it is about.
+#define GS_SUBJECT_KEY "graphstep-target-bin"
 
 // The last two may be NULL.
 typedef struct gs_rpc_call_handler {
@@ -33,18 +47,21 @@ typedef struct gs_rpc_call_transport {
 
 struct gs_rpc_call {
   const gs_rpc_call_handler *handler;
-  void *context;         // the handler's
-  const void *method;    // the handler's too
-  const char *peer;      // names the connection; NULL if the transport does not say
-  size_t backlog_bytes;  // sent, and not yet taken by the transport
+  void *context;                    // the handler's
+  const void *method;               // the handler's too
+  const char *peer;                 // names the connection; NULL if the transport does not say
+  size_t backlog_bytes;             // sent, and not yet taken by the transport
+  LIST_ENTRY(gs_rpc_call) tracked;  // in a list of the handler's, if any, until the call is closed
 
   gs_caller caller;
   const gs_rpc_call_transport *transport;
   struct gs_queued_payload *oldest, *newest;
   bool finished;
   gs_status status;
-  char *message;  // NULL if there is none
+  char *message, *subject;  // each NULL if there is none
 };
+
+typedef LIST_HEAD(gs_rpc_calls, gs_rpc_call) gs_rpc_calls;
 
 // ---- For handlers.
 
@@ -56,6 +73,13 @@ void gs_rpc_call_send_payload(gs_rpc_call *call, gs_payload *payload);  // takes
 
 // A failure discards what is still queued.
 void gs_rpc_call_finish(gs_rpc_call *call, gs_status status, const char *message);
+
+// Ends a call that some other handler has, which is told that it was cancelled. Does nothing if it is
+// finished.
+void gs_rpc_call_abort(gs_rpc_call *call, gs_status status, const char *message);
+
+// Says what the responses are about, before the first is sent. The text is copied.
+void gs_rpc_call_set_subject(gs_rpc_call *call, const char *subject);
 
 // Sends, finishes, and gives GS_OK.
 gs_status gs_rpc_call_reply(gs_rpc_call *call, const void *message);

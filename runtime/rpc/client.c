@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "rpc/address.h"
+#include "rpc/call.h"
 #include "rpc/core.h"
 #include "rpc/tls.h"
 #include "rpc/token.h"
@@ -109,6 +110,10 @@ gs_payload *gs_stream_receive(gs_stream *stream) {
   return payload;
 }
 
+void gs_stream_subject(const gs_stream *stream, char *out, size_t size) {
+  gs_metadata_text(&stream->metadata, GS_SUBJECT_KEY, out, size);
+}
+
 // gRPC gives the cause only as text.
 static gs_status explain_no_connection(const gs_channel *channel, const char *details, gs_error *err) {
   gs_address_text server = gs_address_format(&channel->address);
@@ -147,8 +152,8 @@ static gs_status explain(const gs_stream *stream, gs_status status, const char *
   if (status == GS_UNAUTHENTICATED && !*token->text)
     return gs_fail(err, status, "the server at %s needs a token; set GRAPHSTEP_TOKEN", server.text);
   if (status == GS_UNAUTHENTICATED)
-    return gs_fail(err, status, "the server at %s refused the token in %s", server.text,
-                   *token->path ? token->path : "$GRAPHSTEP_TOKEN");
+    return gs_fail(err, status, "the server at %s refused the token in %s (%s)", server.text,
+                   *token->path ? token->path : "$GRAPHSTEP_TOKEN", details);
   return gs_fail(err, status, "%s", details);
 }
 

@@ -23,6 +23,9 @@ bool gs_stream_send(gs_stream *stream, gs_payload *payload, bool last);
 // The caller frees the payload. NULL once the call is over.
 gs_payload *gs_stream_receive(gs_stream *stream);
 
+// What the server says that the responses are about, once one has come; else "".
+void gs_stream_subject(const gs_stream *stream, char *out, size_t size);
+
 // Makes every wait return, now and later.
 void gs_stream_cancel(gs_stream *stream);
 

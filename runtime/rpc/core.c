@@ -48,3 +48,10 @@ const grpc_channel_args *gs_grpc_start(bool pings) {
 void gs_slice_text(grpc_slice slice, char *out, size_t size) {
   snprintf(out, size, "%.*s", (int)GRPC_SLICE_LENGTH(slice), (const char *)GRPC_SLICE_START_PTR(slice));
 }
+
+void gs_metadata_text(const grpc_metadata_array *metadata, const char *key, char *out, size_t size) {
+  *out = '\0';
+  for (size_t i = 0; i < metadata->count; i++)
+    if (!grpc_slice_str_cmp(metadata->metadata[i].key, key))
+      gs_slice_text(metadata->metadata[i].value, out, size);
+}

@@ -15,4 +15,7 @@ const grpc_channel_args *gs_grpc_start(bool pings);
 // Copies into a string, cutting what does not fit.
 void gs_slice_text(grpc_slice slice, char *out, size_t size);
 
+// The last value of that key, or "".
+void gs_metadata_text(const grpc_metadata_array *metadata, const char *key, char *out, size_t size);
+
 #endif

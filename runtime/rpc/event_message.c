@@ -62,13 +62,13 @@ gs_pb_hit *gs_hit_encode(const gs_hit *hit, gs_hit_message *room) {
               .threshold = reading->test->threshold, .actual = reading->actual, .holds = reading->holds);
   }
   room->summary = gs_summary_encode(hit->summary);
-  room->message =
-      GS_PB(hit, .time = hit->time_s, .position = gs_position_encode(&hit->position, &room->position),
-            .watch_id = public_id(hit->watch_id), .watch = (char *)hit->watch,
-            .tensor = (char *)hit->value->name, .kind = (char *)gs_kind_names[hit->value->kind],
-            .dtype = (char *)gs_dtype_name(hit->tensor->dtype), .n_shape = hit->tensor->shape.rank,
-            .shape = hit->tensor->shape.dims, .summary = &room->summary, .n_readings = hit->reading_count,
-            .readings = room->reading_list, .count = 1, .group = hit->group, .inherited = hit->inherited);
+  room->message = GS_PB(
+      hit, .time = hit->time_s, .position = gs_position_encode(&hit->position, &room->position),
+      .watch_id = public_id(hit->watch_id), .watch = (char *)hit->watch, .tensor = (char *)hit->value->name,
+      .kind = (char *)gs_kind_names[hit->value->kind], .dtype = (char *)gs_dtype_name(hit->tensor->dtype),
+      .n_shape = hit->tensor->shape.rank, .shape = hit->tensor->shape.dims, .summary = &room->summary,
+      .n_readings = hit->reading_count, .readings = room->reading_list, .count = 1, .group = hit->group,
+      .inherited = hit->inherited, .advisory = hit->advisory);
   return &room->message;
 }
 

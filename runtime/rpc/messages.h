@@ -33,7 +33,8 @@
   X(DiffReport, diff_report) X(DiffRequest, diff_request) X(Divergence, divergence) \
   X(KeptTensor, kept_tensor) X(Notice, notice) X(RunUp, run_up) X(RunUp__Point, run_up__point) \
   X(ExtractRequest, extract_request) X(TestCasePart, test_case_part) \
-  X(Unchecked, unchecked) X(Coverage, coverage)
+  X(Unchecked, unchecked) X(Coverage, coverage) X(RuleList, rule_list) X(Token, token) \
+  X(TokenList, token_list) X(WithdrawRequest, withdraw_request)
 // clang-format on
 
 #define GS_DECLARE_MESSAGE(Name, name) typedef Graphstep__V1__##Name gs_pb_##name;

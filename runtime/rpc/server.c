@@ -30,6 +30,7 @@ struct server_call {
   grpc_call *grpc;
   grpc_call_details details;
   grpc_metadata_array metadata;
+  grpc_metadata subject;
   batch arrival, reading, writing, closing;
   gs_payload *incoming, *outgoing;
   bool sent_metadata, silent;  // silent: it has sent its status, or can send nothing more
@@ -68,12 +69,21 @@ static void on_read(server_call *call, bool success) {
   gs_payload_free(message);
 }
 
+static grpc_op send_metadata(server_call *call) {
+  const char *subject = call->call.subject;
+  if (subject)
+    call->subject = (grpc_metadata){.key = grpc_slice_from_static_string(GS_SUBJECT_KEY),
+                                    .value = grpc_slice_from_copied_string(subject)};
+  return (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA,
+                   .data.send_initial_metadata = {.count = subject != NULL, .metadata = &call->subject}};
+}
+
 static void flush(gs_rpc_call *base) {
   server_call *call = (server_call *)base;
   if (call->writing.in_flight || call->silent || (!base->oldest && !base->finished)) return;
   grpc_op ops[3];
   size_t count = 0;
-  if (!call->sent_metadata) ops[count++] = (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA};
+  if (!call->sent_metadata) ops[count++] = send_metadata(call);
   call->sent_metadata = true;
   if ((call->outgoing = gs_rpc_call_take(base)))
     ops[count++] = (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->outgoing};
@@ -102,10 +112,7 @@ static void on_written(server_call *call, bool success) {
 
 static void find_bearer(const grpc_metadata_array *metadata, char *out, size_t size) {
   static const char scheme[] = "Bearer ";
-  *out = '\0';
-  for (size_t i = 0; i < metadata->count; i++)
-    if (!grpc_slice_str_cmp(metadata->metadata[i].key, "authorization"))
-      gs_slice_text(metadata->metadata[i].value, out, size);
+  gs_metadata_text(metadata, "authorization", out, size);
   const char *token = strncasecmp(out, scheme, strlen(scheme)) ? "" : out + strlen(scheme);
   memmove(out, token, strlen(token) + 1);
 }
@@ -151,6 +158,7 @@ static void free_if_idle(server_call *call) {
   if (call->reading.in_flight || call->writing.in_flight || call->closing.in_flight) return;
   grpc_call_details_destroy(&call->details);
   grpc_metadata_array_destroy(&call->metadata);
+  grpc_slice_unref(call->subject.value);
   gpr_free((char *)call->call.peer);
   if (call->grpc) grpc_call_unref(call->grpc);
   call->server->call_count--;

@@ -30,6 +30,8 @@ typedef struct gs_invocation {
   bool json;
   int exit_status;             // if it is left 0, a failure gives GS_EXIT_ERROR
   struct gs_channel *channel;  // to the server, from the first call on
+  const char *target_name;     // as the server's first reply about a target named it, or NULL
+  bool is_quiet;               // that is not printed
   gs_arena arena;              // lasts as long as the command
 } gs_invocation;
 

@@ -70,7 +70,10 @@ int main(int count, char **arguments) {
     status = gs_fail(&err, GS_UNAVAILABLE, "cannot write the output: %s", strerror(errno));
     call.exit_status = 0;
   }
-  if (status != GS_OK) gs_note(GS_ALARM, "graphstep", "%s", err.message);
+  if (status != GS_OK)
+    gs_note(GS_ALARM, "graphstep", "%s", err.message);
+  else if (call.target_name && !call.json && !call.is_quiet)
+    gs_note(GS_FAINT, "target", "%s", call.target_name);
   gs_invocation_free(&call);
   return call.exit_status ? call.exit_status : status == GS_OK ? 0 : GS_EXIT_ERROR;
 }

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "grpc/standard.h"
-#include "hub/access.h"
 
 const char *const gs_service_names[] = {"graphstep.v1.Debugger", "grpc.health.v1.Health",
                                         "grpc.reflection.v1.ServerReflection",
@@ -20,11 +19,11 @@ static const struct {
      &gs_reflection},  // the same on the wire
 };
 
-void gs_grpc_accept(void *context, gs_rpc_call *call, const char *method, const char *bearer) {
-  const gs_grpc_front *front = context;
-  if (!gs_access_identify(front->token, bearer, &call->caller)) {
+void gs_grpc_accept(void *hub, gs_rpc_call *call, const char *method, const char *bearer) {
+  gs_error err;
+  if (gs_hub_identify(hub, bearer, &call->caller, &err) != GS_OK) {
     gs_rpc_call_finish(call, GS_UNAUTHENTICATED,
-                       "every call needs the metadata 'authorization: Bearer TOKEN'");
+                       *bearer ? err.message : "every call needs the metadata 'authorization: Bearer TOKEN'");
     return;
   }
   for (size_t i = 0; i < GS_COUNT(standard_methods) && call->caller.role != GS_ROLE_TARGET; i++)
@@ -32,5 +31,5 @@ void gs_grpc_accept(void *context, gs_rpc_call *call, const char *method, const 
   if (call->handler)
     gs_rpc_call_read(call);
   else
-    gs_hub_accept(front->hub, call, method);
+    gs_hub_accept(hub, call, method);
 }

@@ -4,15 +4,8 @@
 #define GS_GRPC_FRONT_H
 
 #include "hub/hub.h"
-#include "rpc/token.h"
 
-// It borrows both.
-typedef struct gs_grpc_front {
-  gs_hub *hub;
-  const gs_token *token;
-} gs_grpc_front;
-
-// An `accept` for a gs_rpc_server, whose context is a gs_grpc_front.
-void gs_grpc_accept(void *front, gs_rpc_call *call, const char *method, const char *bearer);
+// An `accept` for a gs_rpc_server, whose context is the hub.
+void gs_grpc_accept(void *hub, gs_rpc_call *call, const char *method, const char *bearer);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "hub/access.h"
 #include "hub/commands.h"
 #include "hub/control.h"
 #include "hub/events.h"
@@ -10,16 +9,20 @@
 #include "hub/job.h"
 #include "hub/kept.h"
 #include "hub/lifecycle.h"
+#include "hub/names.h"
 #include "hub/pins.h"
 #include "hub/relay.h"
 #include "hub/rule_calls.h"
+#include "hub/rule_matches.h"
 #include "hub/rules.h"
 #include "hub/target.h"
 #include "hub/throttle.h"
 #include "hub/unchecked.h"
 
 enum { ROUND_BYTES = 32 << 10, SMALL_REPORT_BYTES = 1 << 10 };
-enum { SAVE_EVERY_EVENTS = 512, MAX_COMMAND_BACKLOG_BYTES = 64 * GS_CHUNK_BYTES };
+// Stepping alone is saved at leisure, as a write to the disk takes a core from the step that is under way.
+enum { SAVE_EVERY_EVENTS = 512, SAVE_EVERY_STEPPING_EVENTS = 3072 };
+enum { MAX_COMMAND_BACKLOG_BYTES = 64 * GS_CHUNK_BYTES };
 #define LOST_AFTER_NS (15 * GS_NS_PER_S)
 // A host that has vanished never closes its link. A target that was only suspended dials again.
 #define HANG_UP_AFTER_NS (600 * GS_NS_PER_S)
@@ -37,6 +40,32 @@ static void lose(gs_target *target) {
   if (gs_target_is_live(target)) gs_target_set_state(target, GS_STATE(LOST));
 }
 
+static void clear_stop(gs_target *target) {
+  gs_message_free(target->shown.stop);
+  target->shown.stop = NULL;
+  target->shown.stopped_since = 0;
+  target->starting = false;
+}
+
+// A rank that waits in a collective learns of a Kill from the error that the others' going gives it.
+static void take_end(gs_target *target, gs_pb_end end) {
+  if (target->was_told_to_die && (*end.error || !target->link)) end.error = "", end.killed = true;
+  if (target->shown.stop) target->stopping_hits.count = 0;  // they caused that, and not this
+  clear_stop(target);
+  set_work(target, NULL);
+  gs_rules_note_idle(target);
+  gs_message_free(target->shown.end);  // an archive's comes again, as its coverage grows
+  target->shown.end = gs_message_clone(&end, NULL);
+  gs_unchecked_show(target);
+  gs_target_set_state(target, GS_STATE(ENDED));
+  if (!target->is_archive) gs_relay_abandon(target);
+}
+
+static gs_pb_end end_here(const gs_target *target) {
+  const gs_pb_position *at = target->shown.position;
+  return GS_PB(end, .steps = at ? at->step : 0, .error = "");
+}
+
 static gs_payload *take_deferred_report(gs_target *target) {
   gs_payload *report = target->deferred_report;
   if (report) GS_REMOVE_ITEM(&target->hub->deferring, target);
@@ -44,11 +73,13 @@ static gs_payload *take_deferred_report(gs_target *target) {
   return report;
 }
 
+// A launcher ends the other ranks as soon as one has obeyed a Kill, so they may never say that they have.
 static void disconnect(gs_target *target) {
   gs_payload_free(take_deferred_report(target));
   target->link = NULL;
   target->hub->connected_targets--;
   gs_target_root_free(&target->arriving);
+  if (target->was_told_to_die && !target->shown.end) take_end(target, end_here(target));
   lose(target);
   gs_target_set_connected(target, false);
 }
@@ -56,6 +87,17 @@ static void disconnect(gs_target *target) {
 static void hang_up(gs_target *target, gs_status status, const char *message) {
   gs_rpc_call_finish(target->link, status, message);
   disconnect(target);
+}
+
+void gs_attach_dismiss(gs_target *target) {
+  gs_pb_end end = end_here(target);
+  end.detached = true;
+  target->acknowledged_event = target->last_event;  // or it would dial again to deliver them
+  gs_target_command(target, target->shown.end
+                                ? GS_PB(command, )
+                                : GS_PB(command, .body_case = GS_COMMAND(DETACH), .detach = &GS_PB(empty, )));
+  if (!target->shown.end && !gs_target_is_hidden(target)) take_end(target, end);
+  hang_up(target, GS_OK, "");
 }
 
 void gs_attach_tick(gs_hub *hub) {
@@ -98,21 +140,17 @@ static void move_to(gs_target *target, gs_pb_position *position) {
   target->needs_publish = true;
 }
 
-static void clear_stop(gs_target *target) {
-  gs_message_free(target->shown.stop);
-  target->shown.stop = NULL;
-  target->starting = false;
-}
-
 static void take_stop(gs_target *target, gs_pb_stop *stop) {
+  double since = target->shown.stopped_since;  // the same stop comes again after a reconnection
   clear_stop(target);
   if (!strcmp(stop->reason, "edit")) gs_pins_forget_future(target);
   stop->n_hits = target->stopping_hits.count;
   stop->hits = target->stopping_hits.items;
   move_to(target, stop->position);
+  gs_job_note_stop(target, stop);
   target->shown.stop = gs_message_clone(stop, NULL);
+  target->shown.stopped_since = stop->number == target->last_stop && since ? since : gs_unix_time_s();
   target->last_stop = stop->number;
-  gs_job_note_stop(target);
   gs_target_set_state(target, GS_STATE(STOPPED));
 }
 
@@ -121,18 +159,6 @@ static void take_resumption(gs_target *target) {
   clear_stop(target);
   target->stopping_hits.count = 0;
   gs_target_set_state(target, GS_STATE(RUNNING));
-}
-
-static void take_end(gs_target *target, const gs_pb_end *end) {
-  if (target->shown.stop) target->stopping_hits.count = 0;  // they caused that, and not this
-  clear_stop(target);
-  set_work(target, NULL);
-  gs_rules_note_idle(target);
-  gs_message_free(target->shown.end);  // an archive's comes again, as its coverage grows
-  target->shown.end = gs_message_clone(end, NULL);
-  gs_unchecked_show(target);
-  gs_target_set_state(target, GS_STATE(ENDED));
-  if (!target->is_archive) gs_relay_abandon(target);
 }
 
 static void take_span(gs_target *target, const gs_pb_run_span *span) {
@@ -158,7 +184,7 @@ static void take_event(gs_target *target, gs_pb_target_event *event) {
   case GS_TARGET_EVENT(SAMPLE): gs_pins_take_sample(target, event->sample); break;
   case GS_TARGET_EVENT(SPAN): take_span(target, event->span); break;
   case GS_TARGET_EVENT(REWOUND): take_rewind(target, event->rewound); break;
-  case GS_TARGET_EVENT(END): take_end(target, event->end); break;
+  case GS_TARGET_EVENT(END): take_end(target, *event->end); break;
   case GS_TARGET_EVENT(REPLY):
     gs_control_take_reply(target, event->reply);
     gs_relay_take_reply(target, event->reply);
@@ -169,9 +195,23 @@ static void take_event(gs_target *target, gs_pb_target_event *event) {
   }
 }
 
+static bool is_stepping_event(const gs_pb_target_event *event) {
+  return event->body_case == GS_TARGET_EVENT(STOP) || event->body_case == GS_TARGET_EVENT(RESUMED) ||
+         event->body_case == GS_TARGET_EVENT(REPLY);
+}
+
+static bool needs_saving_now(const gs_target *target) {
+  uint64_t most = target->shown.end                                            ? 1
+                  : target->records.lasting_event > target->acknowledged_event ? SAVE_EVERY_EVENTS
+                                                                               : SAVE_EVERY_STEPPING_EVENTS;
+  return target->last_event - target->acknowledged_event >= most;
+}
+
 static void take_progress(gs_target *target, const gs_pb_progress *progress) {
   if (!target->shown.end && !gs_target_is_live(target))
     gs_target_set_state(target, target->shown.stop ? GS_STATE(STOPPED) : GS_STATE(RUNNING));
+  for (size_t i = 0; i < progress->n_own_watches; i++)
+    gs_rules_take_own_watch(target, progress->own_watches[i]);
   if (gs_target_answers(target)) set_work(target, progress->work);
   if (target->shown.end && target->is_archive) move_to(target, progress->position);
   target->hits_dropped_there = progress->dropped_hits;
@@ -182,6 +222,7 @@ static void take_progress(gs_target *target, const gs_pb_progress *progress) {
     gs_pb_target_event *event = progress->events[i];
     if (event->number <= target->last_event) continue;  // it was sent again after a reconnection
     target->last_event = event->number;
+    if (!is_stepping_event(event)) target->records.lasting_event = event->number;
     if (event->body_case == GS_TARGET_EVENT(END)) move_to(target, progress->position);
     hit_events += event->body_case == GS_TARGET_EVENT(HIT) || event->body_case == GS_TARGET_EVENT(KEPT);
     take_event(target, event);
@@ -189,7 +230,7 @@ static void take_progress(gs_target *target, const gs_pb_progress *progress) {
   gs_throttle_take_report(target, hit_events, target->hits.total - hits_before);
   if (target->shown.state == GS_STATE(RUNNING)) move_to(target, progress->position);
   for (size_t i = 0; i < progress->n_spans; i++) take_span(target, progress->spans[i]);
-  if (target->last_event - target->acknowledged_event >= (target->shown.end ? 1 : SAVE_EVERY_EVENTS)) {
+  if (needs_saving_now(target)) {
     target->hub->persistence.is_wanted = true;
     gs_target_acknowledge(target);
   }
@@ -253,11 +294,11 @@ static void on_cancelled(gs_rpc_call *call) {
   gs_arena_free(&target->hub->scratch);
 }
 
-// With a token for targets, what a target calls itself and its job is a secret that only it knows, and what
-// clients see is an alias. So it can name no other target, nor the job of another token.
+// Without the server's own token, what a target calls itself and its job is a secret that only it knows, and
+// what clients see is an alias. So it can name no other target, nor the job of another user or token.
 static gs_status confine(gs_hub *hub, const gs_caller *caller, gs_pb_hello *hello, gs_error *err) {
-  hello->id = gs_access_alias(caller, hello->id, &hub->scratch);
-  if (hello->member) hello->member->job = gs_access_alias(caller, hello->member->job, &hub->scratch);
+  hello->id = gs_access_alias(caller->key, hello->id, &hub->scratch);
+  if (hello->member) hello->member->job = gs_access_alias(caller->key, hello->member->job, &hub->scratch);
   return !hello->id || (hello->member && !hello->member->job) ? gs_out_of_memory(err) : GS_OK;
 }
 
@@ -268,20 +309,21 @@ static gs_status take_hello(gs_hub *hub, gs_rpc_call *call, const gs_pb_report *
   gs_pb_hello *hello = report->hello;
   if (hello->member && (!*hello->member->job || hello->member->rank >= hello->member->ranks))
     return gs_fail(err, GS_INVALID_ARGUMENT, "a Member names its job, and has a rank below `ranks`");
-  bool is_confined = call->caller.role == GS_ROLE_TARGET;
+  bool is_confined = call->caller.role != GS_ROLE_ADMIN;
   if (is_confined) GS_TRY(confine(hub, &call->caller, hello, err));
   gs_target *target = gs_target_by_id(hub, hello->id);
   if (hub->connected_targets >= GS_MAX_CONNECTED_TARGETS && !(target && target->link))
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server has %d targets, and takes no more",
                    GS_MAX_CONNECTED_TARGETS);
   bool is_new = !target;
-  if (is_new) GS_TRY(gs_target_create(hub, hello, NULL, &target, err));
+  if (is_new) GS_TRY(gs_target_create(hub, hello, call->caller.user, NULL, &target, err));
   if (target->link) hang_up(target, GS_ABORTED, "the target has dialled again");
   target->is_confined = is_confined;
+  if (!target->shown.end) gs_target_claim_name(target);
   for (size_t i = 0; i < hello->n_unchecked; i++) take_unchecked(target, hello->unchecked[i]);
   gs_hits_count_missed(target, hello->acknowledged_hits);
   if (is_new || (target->was_restored && !hub->persistence.options.persists_rules))
-    gs_rules_adopt(target, hello);
+    gs_rules_adopt(target, hello, call->caller.role != GS_ROLE_TARGET);
   if (is_new) gs_pins_adopt(target, hello);
   target->was_restored = false;
   gs_pb_welcome welcome =
@@ -297,7 +339,10 @@ static gs_status take_hello(gs_hub *hub, gs_rpc_call *call, const gs_pb_report *
   hub->connected_targets++;
   target->starting = hello->waits;
   target->silent_ticks = 0;
-  gs_target_command(target, GS_PB(command, .body_case = GS_COMMAND(WELCOME), .welcome = &welcome));
+  gs_target_command(target, GS_PB(command, .body_case = GS_COMMAND(WELCOME), .welcome = &welcome,
+                                  .name = target->shown.name));
+  if (target->was_told_to_die)
+    gs_target_command(target, GS_PB(command, .body_case = GS_COMMAND(KILL), .kill = &GS_PB(empty, )));
   gs_target_set_connected(target, true);
   gs_rpc_call_read(call);
   return GS_OK;

@@ -9,6 +9,10 @@
 #include "hub/state.h"
 
 void gs_attach_accept(gs_hub *hub, gs_rpc_call *call);
+// Ends the link, and has the target run on alone if it has not ended: it must not wait for a server that will
+// not have it back.
+void gs_attach_dismiss(gs_target *target);
+
 void gs_attach_tick(gs_hub *hub);
 bool gs_attach_end_round(gs_hub *hub);  // true if reports are still waiting
 

@@ -18,28 +18,31 @@ static gs_pb_hit *unpack(const gs_target *target, size_t at) {
 }
 
 // An id is enough by itself, whichever target had the hit.
-static gs_status locate(gs_hub *hub, const gs_pb_why_request *request, found_hit *out, gs_error *err) {
+static gs_status locate(gs_hub *hub, gs_rpc_call *call, const gs_pb_why_request *request, found_hit *out,
+                        gs_error *err) {
   if (!request->hit) {
-    GS_TRY(gs_target_select(hub, request->target, &out->target, err));
-    const gs_job *job = gs_job_selected(out->target, request->target);
-    gs_hit_ref place =
-        job ? gs_hits_first_bad(job) : (gs_hit_ref){out->target, out->target->hits.hits.count - 1};
+    gs_selection chosen;
+    GS_TRY(gs_target_select(hub, call, request->target, &chosen, err));
+    gs_hit_ref place = chosen.job ? gs_hits_first_bad(chosen.job)
+                                  : (gs_hit_ref){chosen.target, chosen.target->hits.hits.count - 1};
     if (!place.target || !place.target->hits.hits.count)
       return gs_fail(err, GS_NOT_FOUND, "target '%s' has had no hit; name a tensor",
-                     job ? job->name : out->target->shown.name);
+                     gs_selection_name(&chosen));
     *out = (found_hit){.target = place.target, .at = place.at};
     return GS_OK;
   }
   GS_EACH (target, hub->targets) {
     const gs_hit_log *log = &(*target)->hits;
     *out = (found_hit){.target = *target, .at = gs_hit_log_after(log, request->hit - 1)};
-    if (out->at < log->hits.count && log->hits.items[out->at].id == request->hit) return GS_OK;
+    if (out->at < log->hits.count && log->hits.items[out->at].id == request->hit)
+      return gs_target_select(hub, call, (*target)->shown.id, &(gs_selection){0}, err);  // to name it
   }
   return gs_fail(err, GS_NOT_FOUND, "there is no hit %" PRIu64, request->hit);
 }
 
-static gs_status find_hit(gs_hub *hub, const gs_pb_why_request *request, found_hit *out, gs_error *err) {
-  GS_TRY(locate(hub, request, out, err));
+static gs_status find_hit(gs_hub *hub, gs_rpc_call *call, const gs_pb_why_request *request, found_hit *out,
+                          gs_error *err) {
+  GS_TRY(locate(hub, call, request, out, err));
   return (out->hit = unpack(out->target, out->at)) ? GS_OK : gs_out_of_memory(err);
 }
 
@@ -70,7 +73,7 @@ gs_status gs_why(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *
     return gs_fail(err, GS_INVALID_ARGUMENT, "ask of a tensor or of a hit, not both");
   if (!request->tensor) {
     found_hit found;
-    GS_TRY(find_hit(hub, request, &found, err));
+    GS_TRY(find_hit(hub, call, request, &found, err));
     const gs_pb_cause *kept = found.hit->cause;
     if (!kept && !gs_target_answers(found.target)) kept = cause_of_group(&found);
     if (kept && !request->element_case && !request->n_index) return gs_rpc_call_reply(call, kept);
@@ -86,7 +89,7 @@ gs_status gs_extract(gs_hub *hub, gs_rpc_call *call, const void *message, gs_err
     gs_pb_why_request why = request.cause ? *request.cause : GS_PB(why_request, );
     why.target = request.target;
     found_hit found;
-    GS_TRY(find_hit(hub, &why, &found, err));
+    GS_TRY(find_hit(hub, call, &why, &found, err));
     // A fault's hit is at its origin, and its path starts where it showed.
     const gs_pb_cause *kept = found.hit->cause;
     if (kept && kept->n_path && !isfinite(kept->path[0]->element->value)) {

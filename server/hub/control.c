@@ -59,17 +59,20 @@ static bool can_obey(const gs_target *target, const gs_pb_command *command) {
   return gs_target_is_live(target) || is_for_archive(target, command);
 }
 
-// A target that is gone will do only if it was asked for by id, or no other has come in time: a script
-// that starts a target and resumes it at once does not mean the one before.
+// A script that starts a target and resumes it at once means neither the one before, nor another user's of
+// that name. So a target that is gone will do only if it was asked for by id, or no other has come in time.
 static gs_status await_target(gs_waiter *waiter, gs_error *err) {
   const gs_pb_command *command = waiter->command;
   const char *name =
       command->body_case == GS_COMMAND(TRAVEL) ? command->travel->target : command->resume->target;
-  gs_target *target;
-  gs_status status = gs_target_select(waiter->hub, name, &target, err);
+  gs_selection chosen = {0};
+  gs_status status = gs_target_select_to_change(waiter->hub, waiter->call, name, &chosen, err);
   bool may_wait = waiter->hub->now_ns < waiter->attach_deadline_ns;
-  if (status != GS_OK) return status == GS_NOT_FOUND && may_wait ? GS_OK : status;
-  if (can_obey(target, command) || !may_wait || (target->shown.end && !strcmp(name, target->shown.id)))
+  bool may_come = status == GS_NOT_FOUND || (status == GS_PERMISSION_DENIED && !chosen.is_explicit);
+  if (status != GS_OK) return may_come && may_wait ? GS_OK : status;
+  gs_target *target = chosen.target;
+  if (can_obey(target, command) || !may_wait ||
+      (target->shown.end && !strcmp(name, gs_selection_id(&chosen))))
     waiter->target = target;
   return GS_OK;
 }
@@ -83,23 +86,18 @@ static void order_job(gs_job *job, const gs_pb_command *command) {
     gs_job_kill_or_detach(job, *command);
 }
 
-// A target that is in no job is its only rank.
-static gs_target *const *ranks_of(gs_target *const *target, size_t *out_count) {
-  const gs_job *job = (*target)->job;
-  *out_count = job ? job->ranks.count : 1;
-  return job ? job->ranks.items : target;
-}
-
 static void send_command(gs_waiter *waiter) {
   gs_job *job = waiter->target->job;
   waiter->halt_before = job ? job->halts : 0;
   waiter->command->id = ++waiter->hub->last_command;
   waiter->stop_before = waiter->target->last_stop;
   waiter->hit_before = waiter->hub->last_hit;
-  size_t rank_count;
-  gs_target *const *ranks = ranks_of(&waiter->target, &rank_count);
-  for (size_t i = 0; i < rank_count; i++) ranks[i]->unchecked_told = ranks[i]->unchecked_offered;
+  gs_target_span ranks = gs_ranks_of(job, &waiter->target);
+  GS_EACH (rank, ranks) (*rank)->unchecked_told = (*rank)->unchecked_offered;
   gs_pb_command command = *waiter->command;
+  char *user = waiter->call->caller.user;
+  if (command.body_case == GS_COMMAND(WRITE) || !gs_target_belongs_to(waiter->target, user))
+    command.user = user;
   if (is_for_whole_job(waiter->target, &command)) {
     command.id = 0;  // no rank's reply is the job's
     order_job(job, &command);
@@ -151,7 +149,7 @@ static gs_status send_result(gs_waiter *waiter, gs_error *err) {
   gs_target *target = waiter->target;
   if (waiter->command->body_case == GS_COMMAND(RECHECK)) {
     if (!gs_target_answers(target)) return gs_target_require_live(target, err);
-    gs_pb_hit_list hits = gs_hits_after(&target, 1, waiter->hit_before, 0);
+    gs_pb_hit_list hits = gs_hits_after(gs_ranks_of(NULL, &target), waiter->hit_before, 0);
     return gs_hub_reply(waiter->hub, waiter->call, &hits, err);
   }
   if (is_for_whole_job(target, waiter->command) ||
@@ -159,11 +157,10 @@ static gs_status send_result(gs_waiter *waiter, gs_error *err) {
     target = gs_job_leader(target->job);
   gs_pb_outcome outcome = GS_PB(outcome, .target = &target->shown);
   outcome.hits = gs_hits_stopping(target, &outcome.n_hits);
-  size_t rank_count;
-  gs_target *const *ranks = ranks_of(&target, &rank_count);
+  gs_target_span ranks = gs_ranks_of(target->job, &target);
   outcome.unchecked =
-      gs_unchecked_describe(ranks, rank_count, gs_target_is_live(target), &outcome.n_unchecked);
-  for (size_t i = 0; i < rank_count; i++) ranks[i]->unchecked_offered = ranks[i]->unchecked.count;
+      gs_unchecked_describe(ranks.items, ranks.count, gs_target_is_live(target), &outcome.n_unchecked);
+  GS_EACH (rank, ranks) (*rank)->unchecked_offered = (*rank)->unchecked.count;
   return gs_hub_reply(waiter->hub, waiter->call, &outcome, err);
 }
 
@@ -242,6 +239,14 @@ static gs_status start_waiting(gs_waiter plan, const gs_pb_command *command, gs_
   return GS_OK;
 }
 
+// For the commands that do not wait for a target to attach.
+static gs_status start_at_once(gs_hub *hub, gs_rpc_call *call, const char *target_name,
+                               const gs_pb_command *command, gs_error *err) {
+  gs_selection chosen;
+  GS_TRY(gs_target_select_to_change(hub, call, target_name, &chosen, err));
+  return start_waiting((gs_waiter){.hub = hub, .call = call, .target = chosen.target}, command, err);
+}
+
 static gs_waiter waiter_with_timeout(gs_hub *hub, gs_rpc_call *call, double timeout_s) {
   timeout_s = fmin(fmax(timeout_s, 0), LONGEST_ATTACH_TIMEOUT_S);
   return (gs_waiter){
@@ -273,17 +278,15 @@ gs_status gs_write_tensor(gs_hub *hub, gs_rpc_call *call, const void *message, g
   if (!request->value_case) return gs_fail(err, GS_INVALID_ARGUMENT, "the request has no value to write");
   if (request->value_case == GS_WRITE(TENSOR) && request->tensor->data.len > GS_MAX_WRITE_BYTES)
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "at most %d MiB can be written", GS_MAX_WRITE_BYTES >> 20);
-  gs_waiter plan = {.hub = hub, .call = call};
-  GS_TRY(gs_target_select(hub, request->target, &plan.target, err));
-  return start_waiting(plan, &GS_PB(command, .body_case = GS_COMMAND(WRITE), .write = request), err);
+  return start_at_once(hub, call, request->target,
+                       &GS_PB(command, .body_case = GS_COMMAND(WRITE), .write = request), err);
 }
 
 // For the commands that say nothing more.
 static gs_status order(gs_hub *hub, gs_rpc_call *call, const gs_pb_target_request *request,
                        Graphstep__V1__Command__BodyCase what, gs_error *err) {
-  gs_waiter plan = {.hub = hub, .call = call};
-  GS_TRY(gs_target_select(hub, request->target, &plan.target, err));
-  return start_waiting(plan, &GS_PB(command, .body_case = what, .pause = &GS_PB(empty, )), err);
+  return start_at_once(hub, call, request->target,
+                       &GS_PB(command, .body_case = what, .pause = &GS_PB(empty, )), err);
 }
 
 gs_status gs_pause_target(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
@@ -300,10 +303,8 @@ gs_status gs_detach_target(gs_hub *hub, gs_rpc_call *call, const void *message, 
 
 gs_status gs_recheck(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_recheck_request *request = message;
-  gs_waiter plan = {.hub = hub, .call = call};
   if (request->watch_id) GS_TRY(gs_rules_find(hub, &hub->watches, request->watch_id, &(gs_rule **){0}, err));
-  GS_TRY(gs_target_select(hub, request->target, &plan.target, err));
-  return start_waiting(
-      plan, &GS_PB(command, .body_case = GS_COMMAND(RECHECK), .recheck = (gs_pb_recheck_request *)request),
-      err);
+  return start_at_once(
+      hub, call, request->target,
+      &GS_PB(command, .body_case = GS_COMMAND(RECHECK), .recheck = (gs_pb_recheck_request *)request), err);
 }

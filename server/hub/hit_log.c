@@ -46,6 +46,7 @@ void gs_hit_log_add(gs_hit_log *log, const gs_pb_hit *hit, size_t limit) {
   gs_logged_hit logged = {.id = hit->id,
                           .count = hit->count,
                           .group = hit->group,
+                          .incident = hit->incident,
                           .step = hit->position ? hit->position->step : 0,
                           .watch = hit->watch ? gs_hash(hit->watch, strlen(hit->watch)) : 0,
                           .cause_rank = !hit->cause                   ? GS_UNEXPLAINED

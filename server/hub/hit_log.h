@@ -7,7 +7,7 @@
 #include "rpc/messages.h"
 
 typedef struct gs_logged_hit {
-  uint64_t id, count, group;
+  uint64_t id, count, group, incident;
   int64_t step;
   uint64_t watch;                                                        // a hash of its text
   bool leads;                                                            // it is the first of its group

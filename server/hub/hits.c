@@ -1,6 +1,7 @@
 #include "hub/hits.h"
 
 #include "hub/events.h"
+#include "hub/incidents.h"
 #include "hub/rules.h"
 #include "hub/target.h"
 #include "hub/unchecked.h"
@@ -50,6 +51,7 @@ void gs_hits_record(gs_target *target, gs_pb_hit *hit, bool stops) {
   }
   hit->id = ++hub->last_hit;
   hit->target = target->shown.id;
+  gs_incidents_assign(target, hit);
   size_t share = HITS_KEPT_IN_ALL / GS_MAX(hub->connected_targets, 1);
   gs_hit_log_add(&target->hits, hit, GS_MIN(GS_MAX(share, HITS_KEPT_AT_LEAST), HITS_KEPT_AT_MOST));
   gs_hits_show_counts(target);
@@ -57,7 +59,7 @@ void gs_hits_record(gs_target *target, gs_pb_hit *hit, bool stops) {
     (void)gs_vector_push(&target->stopping_hits, hit->id);
   char *root = gs_target_root_name(target, hit->position->root);
   if (root) gs_timeline_add_hit(&target->timeline, root, hit);
-  gs_rules_count_hit(hub, hit);
+  gs_rules_count_hit(target, hit);
   if (!stops && !hit->cause)
     gs_hub_offer_hit(hub, hit);
   else
@@ -75,8 +77,9 @@ static void append(gs_hub *hub, gs_pb_hit **list, size_t *count, const gs_logged
 }
 
 // Merges the targets' logs by id.
-gs_pb_hit_list gs_hits_after(gs_target *const *targets, size_t target_count, uint64_t after_id,
-                             size_t limit) {
+gs_pb_hit_list gs_hits_after(gs_target_span span, uint64_t after_id, size_t limit) {
+  gs_target *const *targets = span.items;
+  size_t target_count = span.count;
   gs_hub *hub = targets[0]->hub;
   gs_pb_hit_list list = GS_PB(hit_list, );
   size_t *next = GS_ARENA_NEW(&hub->scratch, size_t, target_count), left = 0;

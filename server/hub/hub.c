@@ -19,6 +19,7 @@
 #include "hub/subscriptions.h"
 #include "hub/target.h"
 #include "hub/throttle.h"
+#include "hub/tokens.h"
 
 typedef struct method {
   const char *name;
@@ -34,6 +35,7 @@ static const method methods[] = {
     {"Pause", gs_pause_target, CHANGES},
     {"Kill", gs_kill_target, CHANGES},
     {"Detach", gs_detach_target, CHANGES},
+    {"DeleteTarget", gs_delete_target, CHANGES},
     {"AddWatch", gs_add_watch, CHANGES},
     {"UpdateWatch", gs_update_watch, CHANGES},
     {"RemoveWatch", gs_remove_watch, CHANGES},
@@ -45,6 +47,7 @@ static const method methods[] = {
     {"UpdateBreakpoint", gs_update_breakpoint, CHANGES},
     {"RemoveBreakpoint", gs_remove_breakpoint, CHANGES},
     {"ListBreakpoints", gs_list_breakpoints, LOOKS},
+    {"ListRules", gs_list_rules, LOOKS},
     {"ListHits", gs_list_hits, LOOKS},
     {"GetGraph", gs_get_graph, LOOKS},
     {"Survey", gs_profile_root, LOOKS},
@@ -64,6 +67,10 @@ static const method methods[] = {
     {"RemovePin", gs_remove_pin, CHANGES},
     {"ListPins", gs_list_pins, LOOKS},
     {"GetHistory", gs_get_history, LOOKS},
+    {"GetCaller", gs_get_caller, LOOKS},
+    {"IssueToken", gs_issue_token, CHANGES},
+    {"ListTokens", gs_list_tokens, CHANGES},  // it is of use only to those who may change them
+    {"WithdrawTokens", gs_withdraw_tokens, CHANGES},
 };
 
 static void take_request(gs_rpc_call *call, gs_payload *payload) {
@@ -102,7 +109,8 @@ static gs_status authorise(gs_caller_role role, const char *path, gs_error *err)
 void gs_hub_accept(gs_hub *hub, gs_rpc_call *call, const char *path) {
   static const gs_rpc_call_handler awaiting_request = {.received = take_request};
   gs_error err;
-  gs_status status = authorise(call->caller.role, path, &err);
+  gs_status status = gs_tokens_admit(hub, call, &err);
+  if (status == GS_OK) status = authorise(call->caller.role, path, &err);
   if (status != GS_OK) {
     gs_rpc_call_finish(call, status, err.message);
   } else if ((call->method = find_method(path))) {
@@ -139,11 +147,14 @@ void gs_hub_tick(gs_hub *hub, int64_t now_ns) {
   gs_arena_free(&hub->scratch);
 }
 
-gs_status gs_hub_create(gs_hub **out_hub, gs_error *err) {
-  return (*out_hub = calloc(1, sizeof **out_hub)) ? GS_OK : gs_out_of_memory(err);
+gs_status gs_hub_create(const gs_token *token, gs_hub **out_hub, gs_error *err) {
+  if (!(*out_hub = calloc(1, sizeof **out_hub))) return gs_out_of_memory(err);
+  (*out_hub)->token = *token;
+  return GS_OK;
 }
 
-void gs_hub_set_address(gs_hub *hub, const char *grpc_address) {
+void gs_hub_introduce(gs_hub *hub, const char *grpc_address, bool expects_target) {
+  hub->expects_target = expects_target;
   snprintf(hub->address.text, sizeof hub->address.text, "%s", grpc_address);
 }
 
@@ -154,6 +165,7 @@ void gs_hub_destroy(gs_hub *hub) {
   gs_saver_close(hub);
   while (hub->targets.count) gs_target_destroy(hub->targets.items[0]);
   gs_rules_free(hub);
+  gs_tokens_free(hub);
   gs_vector_free(&hub->targets);
   gs_vector_free(&hub->pins);
   gs_events_free(hub);

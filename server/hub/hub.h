@@ -5,13 +5,15 @@
 
 #include "base/clock.h"
 #include "rpc/call.h"
+#include "rpc/token.h"
 #include "store/database.h"
 
 #define GS_HUB_TICK_NS (GS_NS_PER_S / 10)
 
 typedef struct gs_hub gs_hub;
 
-gs_status gs_hub_create(gs_hub **out_hub, gs_error *err);
+// `token` is the server's own, and is copied.
+gs_status gs_hub_create(const gs_token *token, gs_hub **out_hub, gs_error *err);
 
 // The transports have closed every call by then. Accepts NULL.
 void gs_hub_destroy(gs_hub *hub);
@@ -40,13 +42,16 @@ void gs_hub_notify(gs_hub *hub, const char *format, ...) GS_PRINTF(2, 3);
 void gs_hub_set_warn_callback(gs_hub *hub, void (*warn)(const char *text));
 
 typedef struct gs_rule_counts {
-  size_t watches, breakpoints;  // those that are not disabled
+  size_t watches, breakpoints;  // those that are enabled, and apply to targets to come
 } gs_rule_counts;
 
 gs_rule_counts gs_hub_count_rules(const gs_hub *hub);
 
-// Where targets dial, for clients to show. The text is copied.
-void gs_hub_set_address(gs_hub *hub, const char *grpc_address);
+// What clients are told, as in Snapshot. The text is copied.
+void gs_hub_introduce(gs_hub *hub, const char *grpc_address, bool expects_target);
+
+// Says whose the token is, or fails with GS_UNAUTHENTICATED.
+gs_status gs_hub_identify(gs_hub *hub, const char *token, gs_caller *out_caller, gs_error *err);
 
 // Serves a new call. `method` is a path such as "/graphstep.v1.Debugger/AddWatch".
 void gs_hub_accept(gs_hub *hub, gs_rpc_call *call, const char *method);

@@ -4,6 +4,7 @@
 
 #include "hub/commands.h"
 #include "hub/hits.h"
+#include "hub/incidents.h"
 #include "hub/target.h"
 
 // Only some collectives are counted, so a rank that is slow to stop may be waiting in one of the others.
@@ -17,16 +18,21 @@ static int64_t now_of(const gs_job *job) { return job->ranks.items[0]->hub->now_
 
 static void destroy(gs_job *job) {
   gs_vector_free(&job->ranks);
+  gs_vector_free(&job->incidents);
   free(job->id);
   free(job->name);
   free(job);
 }
 
 // A launcher may use a job's id again, so a rank that has been here before begins a new job.
-static bool has_room_for(const gs_job *job, const gs_pb_member *member) {
+static bool has_room_for(const gs_job *job, const gs_target *target) {
+  const gs_pb_member *member = target->hello->member;
   bool is_over = true;
   GS_EACH (rank, job->ranks) {
-    if (rank_of(*rank) == member->rank || strcmp((*rank)->hello->member->job, member->job) != 0) return false;
+    const gs_pb_member *known = (*rank)->hello->member;
+    if (known->rank == member->rank || known->ranks != member->ranks ||
+        strcmp(known->job, member->job) != 0 || !gs_target_belongs_to(*rank, target->shown.owner))
+      return false;
     is_over &= (*rank)->shown.end && !(*rank)->link;
   }
   return !is_over;
@@ -39,7 +45,7 @@ static gs_job *find_or_create(const gs_target *target, const char *id) {
   for (size_t i = hub->targets.count; i--;) {
     gs_job *job = hub->targets.items[i]->job;
     if (!job) continue;
-    if (id ? !strcmp(job->id, id) : has_room_for(job, member)) return job;
+    if (id ? !strcmp(job->id, id) : has_room_for(job, target)) return job;
     is_taken |= !strcmp(job->id, member->job);
   }
   if (!id)
@@ -180,6 +186,7 @@ void gs_job_kill_or_detach(gs_job *job, gs_pb_command kill_or_detach) {
   GS_EACH (rank, job->ranks) {
     if ((*rank)->shown.end) continue;
     (*rank)->rank.told = GS_TOLD_TO_GO;
+    (*rank)->was_told_to_die = kill_or_detach.body_case == GS_COMMAND(KILL);
     gs_target_command(*rank, kill_or_detach);
   }
 }
@@ -205,13 +212,20 @@ void gs_job_note_refusal(gs_target *target, const gs_pb_command *command) {
   if (moves(command)) target->rank.told = GS_TOLD_NOTHING;
 }
 
-void gs_job_note_stop(gs_target *target) {
+void gs_job_note_stop(gs_target *target, gs_pb_stop *stop) {
   gs_job *job = target->job;
-  if (!job || !target->shown.stop) return;
+  if (!job) return;
   target->rank.told = GS_TOLD_NOTHING;
-  const char *reason = target->shown.stop->reason;
+  bool is_moving = job->order == GS_JOB_GO || (job->order == GS_JOB_STEP && job->stepped != target);
+  if (gs_incidents_note_stop(target) && is_moving && !strcmp(stop->reason, "hit")) {
+    stop->reason = "pause";
+    stop->n_hits = target->stopping_hits.count = 0;
+  }
+  const char *reason = stop->reason;
   if (strcmp(reason, "hit") != 0 && strcmp(reason, "breakpoint") != 0 && strcmp(reason, "error") != 0) return;
-  if (job->order != GS_JOB_HOLD || !job->halted_by) job->halted_by = target;
+  if (job->order != GS_JOB_HOLD || !job->halted_by ||
+      (job->halted_by->rank.stopped_for_echo && !target->rank.stopped_for_echo))
+    job->halted_by = target;
   halt(job);
 }
 

@@ -32,8 +32,8 @@ void gs_job_kill_or_detach(gs_job *job, gs_pb_command kill_or_detach);
 // What has happened to a rank. Each does nothing for a target that is in no job.
 void gs_job_note_command(gs_target *target, const gs_pb_command *command);  // one that a client gave it
 void gs_job_note_refusal(gs_target *target, const gs_pb_command *command);
-void gs_job_note_stop(gs_target *target);
-void gs_job_note_resumption(gs_target *target);  // before its stop is cleared
+void gs_job_note_stop(gs_target *target, gs_pb_stop *stop);  // one that the job will pass becomes a pause
+void gs_job_note_resumption(gs_target *target);              // before its stop is cleared
 void gs_job_note_loss(gs_target *target);
 
 // Accepts NULL.

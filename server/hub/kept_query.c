@@ -135,7 +135,7 @@ static void explain_absence(const gs_target *target, const char *root, const gs_
 static gs_status find(gs_target *target, const gs_pb_tensor_ref *ref, const gs_kept_tensor **out_tensor,
                       gs_error *err) {
   size_t graph_count, at;
-  const gs_graph **graphs = gs_targets_graphs(target->hub, target, &graph_count);
+  const gs_graph **graphs = gs_target_graphs(target, &graph_count);
   gs_id id;
   GS_TRY(gs_find_tensor(graphs, graph_count, ref->root, ref->name, &at, &id, err));
   const gs_value *value = &graphs[at]->values.items[id];

@@ -1,5 +1,6 @@
 #include "hub/lifecycle.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "hub/control.h"
@@ -9,8 +10,10 @@
 #include "hub/pins.h"
 #include "hub/target.h"
 
-gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *given, const char *job_id, gs_target **out_target,
-                           gs_error *err) {
+#define LONGEST_AGE_S 1e9
+
+gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *given, const char *owner, const char *job_id,
+                           gs_target **out_target, gs_error *err) {
   gs_target *target = malloc(sizeof *target);
   gs_pb_hello lasting_part = *given;
   lasting_part.n_rules = lasting_part.n_unchecked = 0;
@@ -20,13 +23,18 @@ gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *given, const char *jo
     free(target);
     return gs_out_of_memory(err);
   }
-  *target = (gs_target){.hub = hub,
-                        .hello = hello,
-                        .shown = GS_PB(target, .id = hello->id, .name = *hello->name ? hello->name : "target",
-                                       .n_abilities = hello->n_abilities, .abilities = hello->abilities,
-                                       .planned_steps = hello->planned_steps, .n_notes = hello->n_notes,
-                                       .notes = hello->notes)};
-  if (!gs_job_add_rank(target, job_id)) return gs_target_destroy(target), gs_out_of_memory(err);
+  *target =
+      (gs_target){.hub = hub,
+                  .hello = hello,
+                  .server_start = hub->persistence.starts,
+                  .shown = GS_PB(target, .id = hello->id, .name = *hello->name ? hello->name : "target",
+                                 .n_abilities = hello->n_abilities, .abilities = hello->abilities,
+                                 .planned_steps = hello->planned_steps, .n_notes = hello->n_notes,
+                                 .notes = hello->notes, .host = hello->host,
+                                 .started = gs_unix_time_s() - fmin(fmax(hello->age_s, 0), LONGEST_AGE_S))};
+  target->shown.owner = gs_arena_string(&target->names, owner);
+  if (!target->shown.owner || !gs_job_add_rank(target, job_id))
+    return gs_target_destroy(target), gs_out_of_memory(err);
   gs_target_set_connected(target, false);
   *out_target = target;
   return GS_OK;
@@ -37,12 +45,15 @@ void gs_target_destroy(gs_target *target) {
   gs_pins_forget(target);
   gs_job_remove_rank(target);
   GS_REMOVE_ITEM(&target->hub->targets, target);
+  target->hub->matches_are_stale = true;  // rules that were for it alone go too
   GS_EACH (root, target->roots) gs_target_root_free(root);
   gs_target_root_free(&target->arriving);
   gs_vector_free(&target->roots);
   gs_vector_free(&target->root_names);
   gs_vector_free(&target->graph_revisions);
   gs_vector_free(&target->stopping_hits);
+  gs_vector_free(&target->watch_ids);
+  gs_vector_free(&target->watch_hits);
   gs_hit_log_free(&target->hits);
   gs_unchecked_set_free(&target->unchecked);
   gs_timeline_free(&target->timeline);
@@ -63,7 +74,7 @@ void gs_target_set_state(gs_target *target, Graphstep__V1__Target__State state) 
   target->shown.waiting &= state == GS_STATE(RUNNING);
   gs_target_publish(target);
   target->left_at = live ? 0 : target->hub->sequence;
-  if (live != was_live) target->hub->matches_are_stale = true;
+  if (live != was_live || !live) target->hub->matches_are_stale = true;
   gs_control_poll_waiters(target->hub);
 }
 

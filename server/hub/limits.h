@@ -7,6 +7,8 @@ enum {
   GS_MAX_SUBSCRIBERS = 256,
   GS_MAX_WAITING_CALLS = 1024,  // for a target's stop or reply
   GS_MAX_RULES = 100000,        // watches, and as many breakpoints
+  GS_MAX_OWN_WATCHES = 100,     // that are listed of one target
+  GS_MAX_TOKENS = 10000,        // of one user
 
   GS_MAX_SUBSCRIBER_BYTES = 4 << 20,  // queued for one
   GS_MAX_EVENT_BYTES = 64 << 20,      // queued for all

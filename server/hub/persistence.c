@@ -31,19 +31,25 @@ uint64_t gs_persistence_safe_event(const gs_target *target) {
 
 // ---- Deferred replies
 
-static void answer(const gs_persistence *persistence, gs_rpc_call *call, const ProtobufCMessage *response) {
-  static char unsaved[] = "it applies, but the server cannot save it, and will forget it if it is restarted";
-  if (persistence->has_given_up && response->descriptor == GS_PB_TYPE(watch)) {
-    gs_pb_watch watch = *(const gs_pb_watch *)response;
-    if (!watch.warning || !*watch.warning) watch.warning = unsaved;
-    gs_rpc_call_reply(call, &watch);
-  } else if (persistence->has_given_up && response->descriptor == GS_PB_TYPE(breakpoint)) {
-    gs_pb_breakpoint breakpoint = *(const gs_pb_breakpoint *)response;
-    if (!breakpoint.warning || !*breakpoint.warning) breakpoint.warning = unsaved;
-    gs_rpc_call_reply(call, &breakpoint);
-  } else {
+static void answer(gs_hub *hub, gs_rpc_call *call, const ProtobufCMessage *response) {
+  static char unsaved[] =
+      "this is done, but the server cannot save it, and a restart undoes it unless the disk "
+      "takes writes again first";
+  if (!hub->persistence.has_given_up) {
     gs_rpc_call_reply(call, response);
+    return;
   }
+  const ProtobufCFieldDescriptor *field =
+      protobuf_c_message_descriptor_get_field_by_name(response->descriptor, "warning");
+  char *copy = field ? gs_message_clone(response, &hub->scratch) : NULL;
+  if (!copy) {
+    gs_rpc_call_finish(call, GS_RESOURCE_EXHAUSTED, unsaved);
+    return;
+  }
+  char **warning = (char **)(copy + field->offset);
+  char *both = **warning ? gs_arena_format(&hub->scratch, "%s; %s", *warning, unsaved) : NULL;
+  *warning = both ? both : unsaved;
+  gs_rpc_call_reply(call, copy);
 }
 
 static void on_cancelled(gs_rpc_call *call) { ((gs_deferred_reply *)call->context)->call = NULL; }
@@ -51,7 +57,7 @@ static void on_cancelled(gs_rpc_call *call) { ((gs_deferred_reply *)call->contex
 gs_status gs_persistence_reply(gs_hub *hub, gs_rpc_call *call, const void *response, gs_error *err) {
   static const gs_rpc_call_handler handler = {.cancelled = on_cancelled};
   gs_persistence *persistence = &hub->persistence;
-  if (!is_reliable(persistence)) return answer(persistence, call, response), GS_OK;
+  if (!is_reliable(persistence)) return answer(hub, call, response), GS_OK;
   gs_deferred_reply *deferred = malloc(sizeof *deferred);
   ProtobufCMessage *copy = gs_message_clone(response, NULL);
   if (!deferred || !copy || !gs_vector_push(&persistence->deferred_replies, deferred)) {
@@ -75,7 +81,7 @@ void gs_persistence_release_replies(gs_hub *hub, uint64_t last_save) {
       persistence->deferred_replies.items[left++] = deferred;
       continue;
     }
-    if (deferred->call) answer(persistence, deferred->call, deferred->response);
+    if (deferred->call) answer(hub, deferred->call, deferred->response);
     gs_message_free(deferred->response);
     free(deferred);
   }

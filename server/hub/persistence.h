@@ -12,6 +12,8 @@
 
 GS_DECLARE_MESSAGE(StoredServer, stored_server)
 GS_DECLARE_MESSAGE(StoredTarget, stored_target)
+GS_DECLARE_MESSAGE(StoredRule, stored_rule)
+GS_DECLARE_MESSAGE(StoredToken, stored_token)
 GS_DECLARE_MESSAGE(StoredPin, stored_pin)
 GS_DECLARE_MESSAGE(StoredTensor, stored_tensor)
 
@@ -19,8 +21,9 @@ GS_DECLARE_MESSAGE(StoredTensor, stored_tensor)
 typedef enum gs_record_kind {
   //                            the body      the number
   GS_RECORD_SERVER = 1,        // StoredServer
-  GS_RECORD_WATCH = 2,         // Rule          its id
-  GS_RECORD_BREAKPOINT = 3,    // Rule          its id
+  GS_RECORD_WATCH = 2,         // StoredRule    its id
+  GS_RECORD_BREAKPOINT = 3,    // StoredRule    its id
+  GS_RECORD_TOKEN = 4,         // StoredToken   its id
   GS_RECORD_TARGET = 10,       // StoredTarget
   GS_RECORD_GRAPH = 11,        // GraphPart     root * GS_PAGES_APART + part
   GS_RECORD_HIT = 12,          // Hit           its id
@@ -40,7 +43,8 @@ void gs_persistence_put(gs_hub *hub, const gs_target *target, gs_record_kind kin
 void gs_persistence_erase(gs_hub *hub, const gs_target *target, gs_record_kind kind, uint64_t first,
                           uint64_t last);
 
-// Answers once the present state is durable. A Watch or Breakpoint gets a warning if it is not going to be.
+// Answers once the present state is durable. If it is not going to be, a response that has a `warning` says
+// so there, and any other becomes a failure that says so.
 gs_status gs_persistence_reply(gs_hub *hub, gs_rpc_call *call, const void *response, gs_error *err);
 
 // Sends the replies that were waiting for that save, or an earlier one.

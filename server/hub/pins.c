@@ -56,16 +56,27 @@ static gs_status add(gs_target *target, const gs_pb_pin *given, gs_pin **out_pin
   return GS_OK;
 }
 
-static gs_status create(gs_target *target, const char *root, const char *tensor, gs_pin **out_pin,
-                        gs_error *err) {
+// An empty root, as a shared parameter may have, is any.
+static gs_pin *find_like(const gs_target *target, const gs_pb_pin *wanted) {
+  GS_EACH (place, target->hub->pins) {
+    const gs_pb_pin *shown = (*place)->shown;
+    bool same_root = !strcmp(shown->root, wanted->root) || !*wanted->root;
+    if ((*place)->target == target && same_root && !strcmp(shown->tensor, wanted->tensor)) return *place;
+  }
+  return NULL;
+}
+
+// Pinning a tensor again gives the pin that it has.
+static gs_status put(gs_target *target, const gs_pb_pin *wanted, gs_pin **out_pin, gs_error *err) {
   gs_hub *hub = target->hub;
+  if ((*out_pin = find_like(target, wanted))) return GS_OK;
   size_t count = 0;
   GS_EACH (pin, hub->pins) count += (*pin)->target == target;
   if (count >= MAX_PINS_PER_TARGET)
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "a target has at most %d pins", MAX_PINS_PER_TARGET);
   GS_TRY(add(target,
-             &GS_PB(pin, .id = ++hub->last_pin, .target = target->shown.id, .root = (char *)root,
-                    .tensor = (char *)tensor),
+             &GS_PB(pin, .id = ++hub->last_pin, .target = target->shown.id, .root = wanted->root,
+                    .tensor = wanted->tensor, .whole_job = wanted->whole_job),
              out_pin, err));
   tell_target(*out_pin, false);
   GS_PUBLISH(hub, PIN, .pin = (*out_pin)->shown);
@@ -103,6 +114,13 @@ void gs_pins_take_sample(gs_target *target, const gs_pb_sample *sample) {
   gs_history_add(&pin->history, &trend);
 }
 
+static void put_or_note(gs_target *target, gs_pb_pin *wanted) {
+  gs_error err;
+  if (put(target, wanted, &(gs_pin *){0}, &err) != GS_OK)
+    gs_unchecked_note(target, gs_rule_name_of(&GS_PB(rule, .sort_case = GS_RULE(PIN), .pin = wanted)).text,
+                      err.message);
+}
+
 // They get ids that the target has never used, so that samples still on their way are not misfiled.
 void gs_pins_adopt(gs_target *target, const gs_pb_hello *hello) {
   for (size_t i = 0; i < hello->n_rules; i++)
@@ -110,12 +128,11 @@ void gs_pins_adopt(gs_target *target, const gs_pb_hello *hello) {
         hello->rules[i]->pin->id < INT64_MAX / GS_PAGES_APART / 2)
       target->hub->last_pin = GS_MAX(target->hub->last_pin, hello->rules[i]->pin->id);
   for (size_t i = 0; i < hello->n_rules; i++) {
-    const gs_pb_rule *rule = hello->rules[i];
-    gs_pin *pin;
-    gs_error err;
-    if (rule->sort_case == GS_RULE(PIN) &&
-        create(target, rule->pin->root, rule->pin->tensor, &pin, &err) != GS_OK)
-      gs_unchecked_note(target, gs_rule_name_of(rule).text, err.message);
+    if (hello->rules[i]->sort_case == GS_RULE(PIN)) put_or_note(target, hello->rules[i]->pin);
+  }
+  for (size_t i = 0, count = target->hub->pins.count; target->job && i < count; i++) {
+    const gs_pin *pin = target->hub->pins.items[i];
+    if (pin->shown->whole_job && pin->target->job == target->job) put_or_note(target, pin->shown);
   }
 }
 
@@ -190,52 +207,67 @@ gs_status gs_pins_restore_page(gs_target *target, uint64_t id, const gs_pb_histo
   return GS_OK;
 }
 
-// Pinning a tensor again gives the pin that it has.
+// Anyone may ask for a pin that is there already, since that is how its history is found.
 gs_status gs_add_pin(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_pin *request = message;
-  gs_target *target;
-  GS_TRY(gs_target_select(hub, request->target, &target, err));
+  gs_selection chosen;
+  GS_TRY(gs_target_select(hub, call, request->target, &chosen, err));
+  gs_target *target = chosen.target;
   size_t graph_count, at;
-  const gs_graph **graphs = gs_targets_graphs(hub, target, &graph_count);
+  const gs_graph **graphs = gs_target_graphs(target, &graph_count);
   gs_id id;
   GS_TRY(gs_find_tensor(graphs, graph_count, request->root, request->tensor, &at, &id, err));
   const gs_value *value = &graphs[at]->values.items[id];
-  const char *root = value->shared && !*request->root ? "" : graphs[at]->name;
-  GS_EACH (place, hub->pins) {
-    const gs_pb_pin *shown = (*place)->shown;
-    bool same_root = !strcmp(shown->root, root) || !*root;
-    if ((*place)->target == target && same_root && !strcmp(shown->tensor, value->name))
-      return gs_rpc_call_reply(call, shown);
-  }
-  if (!gs_target_answers(target)) {
+  gs_pb_pin wanted = GS_PB(pin, .root = value->shared && !*request->root ? "" : (char *)graphs[at]->name,
+                           .tensor = (char *)value->name, .whole_job = chosen.job != NULL);
+  gs_pin *pin = find_like(target, &wanted);
+  gs_status control = gs_selection_require_control(&chosen, &call->caller, err);
+  if (pin && (control != GS_OK || !chosen.job || pin->shown->whole_job))
+    return gs_rpc_call_reply(call, pin->shown);
+  GS_TRY(control);
+  if (!pin && !gs_target_answers(target)) {
     gs_target_require_live(target, err);
     gs_error_prefix(err, "%s was not pinned in time", value->name);
     return GS_FAILED_PRECONDITION;
   }
-  gs_pin *pin;
-  GS_TRY(create(target, root, value->name, &pin, err));
+  GS_TRY(put(target, &wanted, &pin, err));
+  gs_target_span ranks = gs_selection_targets(&chosen);
+  GS_EACH (rank, ranks) {
+    if (!(*rank)->shown.end || (*rank)->is_archive) put_or_note(*rank, &wanted);
+  }
   return gs_persistence_reply(hub, call, pin->shown, err);
+}
+
+static void remove_pin(gs_pin *pin) {
+  tell_target(pin, true);
+  if (pin->is_saved) {
+    gs_persistence_erase(pin->target->hub, pin->target, GS_RECORD_PIN, pin->shown->id, pin->shown->id);
+    erase_pages(pin, 0);
+  }
+  destroy(pin);
 }
 
 gs_status gs_remove_pin(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_id_request *request = message;
   gs_pin *pin;
   GS_TRY(require(hub, request->id, &pin, err));
-  tell_target(pin, true);
-  if (pin->is_saved) {
-    gs_persistence_erase(hub, pin->target, GS_RECORD_PIN, request->id, request->id);
-    erase_pages(pin, 0);
+  gs_target *target = pin->target;
+  GS_TRY(gs_selection_require_control(&(gs_selection){target, .is_explicit = true}, &call->caller, err));
+  gs_target_span ranks = gs_ranks_of(pin->shown->whole_job ? target->job : NULL, &target);
+  GS_EACH (rank, ranks) {
+    gs_pin *twin = *rank == target ? NULL : find_like(*rank, pin->shown);
+    if (twin) remove_pin(twin);
   }
-  destroy(pin);
+  remove_pin(pin);
   return gs_persistence_reply(hub, call, &GS_PB(empty, ), err);
 }
 
 gs_status gs_list_pins(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_target_request *request = message;
-  gs_target *target;
-  GS_TRY(gs_target_select(hub, request->target, &target, err));
+  gs_selection chosen;
+  GS_TRY(gs_target_select(hub, call, request->target, &chosen, err));
   gs_pb_pin_list list = GS_PB(pin_list, );
-  list.pins = gs_pins_describe(hub, target, &list.n_pins);
+  list.pins = gs_pins_describe(hub, chosen.target, &list.n_pins);
   return gs_hub_reply(hub, call, &list, err);
 }
 

@@ -1,4 +1,5 @@
-// Pinned tensors. A pin belongs to one target, and its history lasts as long as that is remembered.
+// Pinned tensors. A pin belongs to one target, and its history lasts as long as that is remembered. Pinning
+// a job's tensor gives each rank a pin, those that attach later too.
 #ifndef GS_HUB_PINS_H
 #define GS_HUB_PINS_H
 
@@ -7,7 +8,7 @@
 gs_pb_pin **gs_pins_describe(gs_hub *hub, const gs_target *only, size_t *out_count);  // NULL: all
 
 void gs_pins_take_sample(gs_target *target, const gs_pb_sample *sample);
-void gs_pins_adopt(gs_target *target, const gs_pb_hello *hello);
+void gs_pins_adopt(gs_target *target, const gs_pb_hello *hello);  // those that it holds, and its job's
 void gs_pins_add_to_welcome(gs_target *target, gs_pb_welcome *welcome);
 void gs_pins_rewind(gs_target *target, int64_t step);
 void gs_pins_forget_future(gs_target *target);

@@ -30,17 +30,17 @@ gs_status gs_list_targets(gs_hub *hub, gs_rpc_call *call, const void *message, g
 
 gs_status gs_get_target(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_target_request *request = message;
-  gs_target *target;
-  GS_TRY(gs_target_select(hub, request->target, &target, err));
-  return gs_hub_reply(hub, call, &target->shown, err);
+  gs_selection chosen;
+  GS_TRY(gs_target_select(hub, call, request->target, &chosen, err));
+  return gs_hub_reply(hub, call, &chosen.target->shown, err);
 }
 
 gs_status gs_get_graph(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_root_request *request = message;
-  gs_target *target;
+  gs_selection chosen;
   const gs_target_root *root;
-  GS_TRY(gs_target_select(hub, request->target, &target, err));
-  GS_TRY(find_root(target, request->root, &root, err));
+  GS_TRY(gs_target_select(hub, call, request->target, &chosen, err));
+  GS_TRY(find_root(chosen.target, request->root, &root, err));
   GS_EACH (part, root->parts) gs_rpc_call_send_payload(call, gs_payload_copy(*part));
   gs_rpc_call_finish(call, GS_OK, "");
   return GS_OK;
@@ -48,19 +48,17 @@ gs_status gs_get_graph(gs_hub *hub, gs_rpc_call *call, const void *message, gs_e
 
 gs_status gs_get_timeline(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_target_request *request = message;
-  gs_target *target;
-  GS_TRY(gs_target_select(hub, request->target, &target, err));
-  gs_pb_timeline timeline = gs_timeline_describe(&target->timeline, &hub->scratch);
+  gs_selection chosen;
+  GS_TRY(gs_target_select(hub, call, request->target, &chosen, err));
+  gs_pb_timeline timeline = gs_timeline_describe(&chosen.target->timeline, &hub->scratch);
   return gs_hub_reply(hub, call, &timeline, err);
 }
 
 gs_status gs_list_hits(gs_hub *hub, gs_rpc_call *call, const void *message, gs_error *err) {
   const gs_pb_list_hits_request *request = message;
-  gs_target *target;
-  GS_TRY(gs_target_select(hub, request->target, &target, err));
-  const gs_job *job = gs_job_selected(target, request->target);
-  gs_pb_hit_list list = gs_hits_after(job ? job->ranks.items : &target, job ? job->ranks.count : 1,
-                                      request->after_id, request->limit);
-  list.target = job ? job->id : target->shown.id;
+  gs_selection chosen;
+  GS_TRY(gs_target_select(hub, call, request->target, &chosen, err));
+  gs_pb_hit_list list = gs_hits_after(gs_selection_targets(&chosen), request->after_id, request->limit);
+  list.target = gs_selection_id(&chosen);
   return gs_hub_reply(hub, call, &list, err);
 }

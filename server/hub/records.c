@@ -9,6 +9,7 @@
 #include "hub/pins.h"
 #include "hub/rules.h"
 #include "hub/target.h"
+#include "hub/tokens.h"
 #include "hub/unchecked.h"
 
 // ---- Collecting
@@ -75,7 +76,8 @@ static void collect_target(gs_target *target) {
                .last_event = target->last_event, .last_stop = target->last_stop, .left_at = target->left_at,
                .n_stopping_hits = target->stopping_hits.count, .stopping_hits = target->stopping_hits.items,
                .hits_dropped_there = target->hits_dropped_there, .last_group = target->hits.last_group,
-               .mark_shift = target->timeline.mark_shift));
+               .mark_shift = target->timeline.mark_shift, .server_start = target->server_start,
+               .lost_name_to_another = target->lost_name_to_another, .owner = target->shown.owner));
   records->changed = false;
   records->saving_event = target->last_event;
   collect_graphs(target);
@@ -90,6 +92,7 @@ void gs_records_collect(gs_hub *hub) {
     if (!gs_target_is_hidden(*target)) collect_target(*target);
   }
   gs_pins_collect(hub);
+  gs_tokens_collect(hub);
   if (persistence->options.persists_rules) {
     gs_rules_collect(hub);
     persistence->last_watch = hub->last_watch;
@@ -140,13 +143,20 @@ static gs_status begin_target(restoration *r, int64_t owner, const gs_pb_stored_
                               gs_error *err) {
   const gs_pb_target *shown = stored->shown;
   if (!stored->hello || !shown) return gs_fail(err, GS_INVALID_ARGUMENT, "a target's record is incomplete");
-  GS_TRY(gs_target_create(r->hub, stored->hello, shown->member ? shown->member->job : NULL, &r->target, err));
+  GS_TRY(gs_target_create(r->hub, stored->hello, stored->owner, shown->member ? shown->member->job : NULL,
+                          &r->target, err));
   gs_target *target = r->target;
   r->hub->persistence.last_owner = owner;
   target->records = (gs_target_records){
       .owner = owner, .saving_event = stored->last_event, .durable_event = stored->last_event};
   target->last_event = stored->last_event;
   target->last_stop = stored->last_stop;
+  target->server_start = stored->server_start;
+  target->lost_name_to_another = stored->lost_name_to_another;
+  target->shown.started = shown->started;
+  target->shown.stopped_since = shown->stopped_since;
+  for (size_t i = 0; i < GS_MIN(shown->n_watch_ids, shown->n_watch_hits); i++)
+    gs_target_count_watch_hits(target, shown->watch_ids[i], shown->watch_hits[i]);
   target->hits_dropped_there = stored->hits_dropped_there;
   target->timeline.mark_shift = GS_MIN(stored->mark_shift, 63);
   target->shown.position = clone_if_any(shown->position);
@@ -187,10 +197,14 @@ static void end_target(restoration *r) {
   *r = (restoration){.hub = r->hub};
 }
 
-static gs_status restore_hit(gs_target *target, const gs_pb_hit *hit, gs_error *err) {
+// A target of the first format has no counts by watch, so they are made from the hits that it kept.
+static gs_status restore_hit(const restoration *r, const gs_pb_hit *hit, gs_error *err) {
+  gs_target *target = r->target;
   if (!hit->position || !hit->summary) return gs_fail(err, GS_INVALID_ARGUMENT, "a hit is incomplete");
   gs_hit_log_add(&target->hits, hit, SIZE_MAX);
   target->hits.last_saved = hit->id;
+  if (!r->stored->server_start && !r->stored->shown->n_watch_ids && hit->watch_id)
+    gs_target_count_watch_hits(target, hit->watch_id, hit->count);
   return GS_OK;
 }
 
@@ -209,7 +223,8 @@ static const gs_message_type *type_of(gs_record_kind kind) {
   switch (kind) {
   case GS_RECORD_SERVER: return GS_PB_TYPE(stored_server);
   case GS_RECORD_WATCH:
-  case GS_RECORD_BREAKPOINT: return GS_PB_TYPE(rule);
+  case GS_RECORD_BREAKPOINT: return GS_PB_TYPE(stored_rule);
+  case GS_RECORD_TOKEN: return GS_PB_TYPE(stored_token);
   case GS_RECORD_TARGET: return GS_PB_TYPE(stored_target);
   case GS_RECORD_GRAPH: return GS_PB_TYPE(graph_part);
   case GS_RECORD_HIT: return GS_PB_TYPE(hit);
@@ -238,9 +253,10 @@ static gs_status restore_record(void *context, gs_record_key key, const void *by
   case GS_RECORD_WATCH:
   case GS_RECORD_BREAKPOINT:
     return hub->persistence.options.persists_rules ? gs_rules_restore(hub, body, err) : GS_OK;
+  case GS_RECORD_TOKEN: return gs_tokens_restore(hub, body, err);
   case GS_RECORD_TARGET: return begin_target(r, key.owner, body, err);
   case GS_RECORD_GRAPH: return gs_target_take_graph_part(r->target, body, err);
-  case GS_RECORD_HIT: return restore_hit(r->target, body, err);
+  case GS_RECORD_HIT: return restore_hit(r, body, err);
   case GS_RECORD_SPANS:
   case GS_RECORD_MARKS: return restore_timeline(r->target, body, err);
   case GS_RECORD_PIN: return gs_pins_restore(r->target, body, err);

@@ -79,7 +79,7 @@ static void on_opening(gs_rpc_call *call, gs_payload *payload) {
   const gs_pb_opening *opening =
       payload ? gs_payload_unpack(payload, GS_PB_TYPE(opening), &hub->scratch) : NULL;
   gs_relay *relay = opening ? find_unanswered(hub, opening->reply) : NULL;
-  if (!relay || (call->caller.role == GS_ROLE_TARGET && !relay->is_confined)) {
+  if (!relay || (call->caller.role != GS_ROLE_ADMIN && !relay->is_confined)) {
     gs_rpc_call_finish(call, GS_CANCELLED, "nobody is waiting for this answer");
   } else {
     call->handler = &handler;
@@ -115,11 +115,19 @@ void gs_relay_abandon(gs_target *target) {
   }
 }
 
+// It changes nothing, but may hold the target up for hours.
+static bool is_study(const gs_pb_query *query) {
+  return query->request_case == GS_QUERY(SEARCH) || query->request_case == GS_QUERY(PRECISION) ||
+         query->request_case == GS_QUERY(DIFF);
+}
+
 gs_status gs_relay_ask(gs_hub *hub, gs_rpc_call *call, const char *target_name, gs_pb_query query,
                        gs_error *err) {
   static const gs_rpc_call_handler handler = {.drained = on_client_drained, .cancelled = on_client_cancelled};
-  gs_target *target;
-  GS_TRY(gs_target_select(hub, target_name, &target, err));
+  gs_selection chosen;
+  GS_TRY(gs_target_select(hub, call, target_name, &chosen, err));
+  if (is_study(&query)) GS_TRY(gs_selection_require_control(&chosen, &call->caller, err));
+  gs_target *target = chosen.target;
   if (!gs_target_answers(target) && target->kept.tensors.count && gs_query_tensor(&query))
     return gs_kept_query_start(target, call, &query, err);
   if (!gs_target_answers(target)) {

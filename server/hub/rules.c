@@ -1,104 +1,12 @@
 #include "hub/rules.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-#include "debug/match.h"
 #include "hub/commands.h"
 #include "hub/events.h"
-#include "hub/persistence.h"
+#include "hub/rule_matches.h"
 #include "hub/target.h"
-#include "hub/unchecked.h"
 #include "rpc/rule.h"
-
-static void free_rule(gs_rule *rule) {
-  if (!rule) return;
-  gs_watch_destroy(rule->watch);
-  gs_breakpoint_destroy(rule->breakpoint);
-  free(rule->warning);
-  free(rule);
-}
-
-static gs_status parse(const gs_pb_rule *given, gs_rule *rule, gs_error *err) {
-  rule->wire = GS_PB(rule, .sort_case = given->sort_case);
-  if (given->sort_case == GS_RULE(WATCH)) {
-    GS_TRY(gs_watch_parse(given->watch->text, &rule->watch, NULL, err));
-    rule->wire.watch = &rule->shown_watch;
-    rule->shown_watch = GS_PB(watch, .text = (char *)rule->watch->text, .disabled = given->watch->disabled);
-    return GS_OK;
-  }
-  const gs_pb_breakpoint *b = given->breakpoint;
-  GS_TRY(gs_breakpoint_parse(b->text, b->condition, b->root, b->ignore, &rule->breakpoint, err));
-  const gs_breakpoint *parsed = rule->breakpoint;
-  rule->wire.breakpoint = &rule->shown_breakpoint;
-  rule->shown_breakpoint = GS_PB(breakpoint, .text = (char *)parsed->glob, .root = (char *)parsed->root,
-                                 .condition = parsed->condition ? (char *)parsed->condition->text : "",
-                                 .ignore = b->ignore, .disabled = b->disabled);
-  return GS_OK;
-}
-
-static bool is_disabled(const gs_rule *rule) {
-  return rule->watch ? rule->shown_watch.disabled : rule->shown_breakpoint.disabled;
-}
-
-static const gs_pb_refusal *refusal_of(const gs_target *target, const gs_rule *rule) {
-  const gs_pb_hello *hello = target->hello;
-  return gs_rule_find_refusal(rule->watch, rule->breakpoint, hello->refusals, hello->n_refusals);
-}
-
-static void note_unchecked(gs_target *target, const gs_pb_rule *rule, const char *reason) {
-  gs_unchecked_note(target, gs_rule_name_of(rule).text, reason);
-}
-
-// Names a target that refuses the rule, or has had to leave it unchecked.
-static void warn_of_targets(const gs_hub *hub, const gs_rule *rule, gs_error *warning) {
-  gs_rule_name name = {""};
-  GS_EACH (place, hub->targets) {
-    const gs_target *target = *place;
-    if (!gs_target_answers(target)) continue;
-    if (target->unchecked.count && !*name.text) name = gs_rule_name_of(&rule->wire);
-    const gs_pb_unchecked *known = gs_unchecked_set_find(&target->unchecked, name.text);
-    const gs_pb_refusal *refusal = refusal_of(target, rule);
-    if (refusal)
-      gs_error_set(warning, "target '%s' refuses '%s': %s", target->shown.name, refusal->what,
-                   refusal->reason);
-    else if (known && !*warning->message)
-      gs_error_set(warning, "target '%s' has left it unchecked: %s", target->shown.name, known->reason);
-  }
-}
-
-static size_t count_matches(gs_rule *rule, const gs_graph *const *graphs, size_t graph_count,
-                            gs_error *warning) {
-  size_t matches = !graph_count ? 0
-                   : rule->watch
-                       ? gs_watch_count_matches(rule->watch, graphs, graph_count, warning)
-                       : gs_breakpoint_count_matches(rule->breakpoint, graphs, graph_count, warning);
-  rule->has_matched |= matches > 0;
-  return matches;
-}
-
-static void match(const gs_hub *hub, gs_rule *rule, const gs_graph *const *graphs, size_t graph_count) {
-  gs_error warning = {""};
-  size_t matches = count_matches(rule, graphs, graph_count, &warning);
-  warn_of_targets(hub, rule, &warning);
-  uint64_t *shown = rule->watch ? &rule->shown_watch.matches : &rule->shown_breakpoint.matches;
-  if (*shown == matches && !strcmp(rule->warning ? rule->warning : "", warning.message)) return;
-  *shown = matches;
-  free(rule->warning);
-  rule->warning = strdup(warning.message);
-  *(rule->watch ? &rule->shown_watch.warning : &rule->shown_breakpoint.warning) = rule->warning;
-  rule->changed = true;
-}
-
-size_t gs_rules_try_watch(gs_hub *hub, const gs_pb_watch *request, gs_watch *watch, gs_error *out_warning) {
-  size_t graph_count;
-  const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
-  gs_rule trial = {.watch = watch,
-                   .wire = GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = (gs_pb_watch *)request)};
-  size_t matches = count_matches(&trial, graphs, graph_count, out_warning);
-  warn_of_targets(hub, &trial, out_warning);
-  return matches;
-}
 
 static void publish(gs_hub *hub, gs_rule *rule) {
   rule->changed = false;
@@ -108,19 +16,30 @@ static void publish(gs_hub *hub, gs_rule *rule) {
     GS_PUBLISH(hub, BREAKPOINT, .breakpoint = &rule->shown_breakpoint);
 }
 
-// With a confirmation, the live targets are asked to reply.
-static void tell_targets(gs_hub *hub, const gs_rule *rule, bool removed, gs_confirmation *confirmation) {
+static gs_pb_rule wire_for(const gs_rule *rule, const gs_target *target) {
   gs_pb_rule wire = rule->wire;
-  wire.removed = removed;
-  GS_EACH (place, hub->targets) {
-    gs_target *target = *place;
-    if (!target->link || (target->shown.end && !target->is_archive)) continue;
-    const gs_pb_refusal *refusal = removed ? NULL : refusal_of(target, rule);
-    if (refusal) note_unchecked(target, &wire, refusal->reason);
-    bool replies = confirmation && !removed && !refusal && gs_target_is_live(target);
-    if (replies) confirmation->replies_left++;
-    gs_target_command(target, GS_PB(command, .id = replies ? confirmation->command : 0,
-                                    .body_case = GS_COMMAND(RULE), .rule = &wire));
+  wire.advisory = gs_rule_is_advisory(rule, target);
+  return wire;
+}
+
+// A target keeps a watch of its own while that is disabled, and any other rule only while it is enabled.
+static void tell_target(const gs_rule *rule, gs_target *target, bool is_removed, gs_rule_change change) {
+  if (!target->link || (target->shown.end && !target->is_archive)) return;
+  bool is_own = rule->scope.is_from_target, is_off = is_removed || GS_RULE_FIELD(rule, disabled);
+  gs_pb_rule wire = wire_for(rule, target);
+  wire.removed = is_own ? is_removed : is_off;
+  bool is_refused = !is_off && gs_rule_note_refusal(rule, target);
+  bool replies = change.confirmation && !wire.removed && !is_refused && gs_target_is_live(target);
+  if (replies) change.confirmation->replies_left++;
+  gs_target_command(target,
+                    GS_PB(command, .id = replies ? change.confirmation->command : 0,
+                          .user = is_own ? (char *)change.user : NULL,
+                          .body_case = is_own ? GS_COMMAND(OWN_WATCH) : GS_COMMAND(RULE), .rule = &wire));
+}
+
+static void tell_targets(gs_hub *hub, const gs_rule *rule, bool is_removed, gs_rule_change change) {
+  GS_EACH (target, hub->targets) {
+    if (gs_rule_applies(rule, *target)) tell_target(rule, *target, is_removed, change);
   }
 }
 
@@ -144,71 +63,75 @@ static gs_record_kind record_kind_of(const gs_rule *rule) {
   return rule->watch ? GS_RECORD_WATCH : GS_RECORD_BREAKPOINT;
 }
 
-// A script that adds its watches whenever it starts a server must not get each of them twice.
-static gs_rule **find_inherited(const gs_rules *rules, const gs_rule *wanted) {
-  GS_EACH (rule, *rules) {
-    if ((*rule)->is_inherited && gs_rule_equal(&(*rule)->wire, &wanted->wire)) return rule;
+// A script that adds its watches whenever it starts a server, or every day, must not get each of them twice.
+static gs_rule **find_left_over_twin(const gs_rules *rules, const gs_rule *wanted) {
+  GS_EACH (place, *rules) {
+    const gs_rule *rule = *place;
+    if (gs_rule_predates(rule, wanted->server_start, wanted->changed_s) &&
+        gs_rule_equal(&rule->wire, &wanted->wire) &&
+        rule->scope.is_from_target == wanted->scope.is_from_target &&
+        !strcmp(rule->scope.owner, wanted->scope.owner) && !strcmp(rule->scope.target, wanted->scope.target))
+      return place;
   }
   return NULL;
 }
 
-gs_status gs_rules_put(gs_hub *hub, const gs_pb_rule *given, gs_rule **place, gs_confirmation *confirmation,
-                       gs_rule **out_rule, gs_error *err) {
+static void forget_hits(gs_hub *hub, const gs_rule *rule) {
+  for (size_t i = 0; rule->watch && rule->shown_watch.hits && i < hub->targets.count; i++)
+    gs_target_forget_watch_hits(hub->targets.items[i], rule->id);
+}
+
+// Gives the rule the id, the counts and the record of the one that it replaces, and frees that.
+static void succeed(gs_hub *hub, gs_rule *rule, gs_rule *old) {
+  bool is_same = gs_rule_equal(&old->wire, &rule->wire);
+  rule->id = old->id;
+  rule->has_record = old->has_record;
+  if (is_same && !GS_RULE_FIELD(old, disabled)) rule->since = old->since;
+  if (is_same && rule->watch) rule->shown_watch.hits = old->shown_watch.hits;
+  if (!is_same) forget_hits(hub, old);
+  gs_rule_destroy(old);
+}
+
+// A rule that was advisory where it comes from stays so, as if it were from long ago.
+gs_status gs_rules_put(gs_hub *hub, const gs_pb_rule *given, const gs_rule_scope *scope, gs_rule **place,
+                       gs_rule_change change, gs_rule **out_rule, gs_error *err) {
   bool is_watch = given->sort_case == GS_RULE(WATCH);
   gs_rules *rules = is_watch ? &hub->watches : &hub->breakpoints;
   if (!place && rules->count >= GS_MAX_RULES)
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server holds at most %d %s", GS_MAX_RULES,
                    is_watch ? "watches" : "breakpoints");
-  gs_rule *rule = calloc(1, sizeof *rule);
-  gs_status status = rule ? parse(given, rule, err) : gs_out_of_memory(err);
-  if (status == GS_OK && !place && hub->has_inherited_rules) place = find_inherited(rules, rule);
-  gs_rule *old = place ? *place : NULL;
-  if (status == GS_OK && !place && !gs_vector_push(rules, rule)) status = gs_out_of_memory(err);
-  if (status != GS_OK) return free_rule(rule), status;
-  rule->id = old ? old->id : is_watch ? ++hub->last_watch : ++hub->last_breakpoint;
-  *(is_watch ? &rule->shown_watch.id : &rule->shown_breakpoint.id) = rule->id;
-  if (old && is_watch && !strcmp(old->watch->text, rule->watch->text))
-    rule->shown_watch.hits = old->shown_watch.hits;
-  rule->has_record = old && old->has_record;
-  bool is_same = old && gs_rule_equal(&old->wire, &rule->wire) && !is_disabled(old);
-  rule->since = is_same ? old->since : hub->sequence + 1;
-  if (place) *place = rule;
-  free_rule(old);
-  size_t graph_count;
-  const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
-  match(hub, rule, graphs, graph_count);
-  tell_targets(hub, rule, is_disabled(rule), confirmation);
+  if (!place && !gs_vector_reserve(rules, 1)) return gs_out_of_memory(err);
+  gs_rule *rule;
+  GS_TRY(gs_rule_create(given, scope, &rule, err));
+  rule->server_start = hub->persistence.starts;
+  rule->changed_s = given->advisory ? 0 : gs_unix_time_s();
+  rule->since = hub->sequence + 1;
+  if (!place) place = find_left_over_twin(rules, rule);
+  if (place) {
+    succeed(hub, rule, *place);
+  } else {
+    place = &rules->items[rules->count++];
+    rule->id = is_watch ? ++hub->last_watch : ++hub->last_breakpoint;
+  }
+  GS_RULE_FIELD(rule, id) = rule->id;
+  *out_rule = *place = rule;
+  gs_rule_match(hub, rule);
+  tell_targets(hub, rule, false, change);
   publish(hub, rule);
-  *out_rule = rule;
   return GS_OK;
 }
 
-void gs_rules_remove(gs_hub *hub, gs_rules *rules, gs_rule **place) {
+void gs_rules_remove(gs_hub *hub, gs_rules *rules, gs_rule **place, const char *user) {
   gs_rule *rule = *place;
   gs_vector_remove(rules, (size_t)(place - rules->items));
-  tell_targets(hub, rule, true, NULL);
+  tell_targets(hub, rule, true, (gs_rule_change){.user = user});
+  forget_hits(hub, rule);
   if (rule->watch)
     GS_PUBLISH(hub, WATCH_REMOVED, .watch_removed = rule->id);
   else
     GS_PUBLISH(hub, BREAKPOINT_REMOVED, .breakpoint_removed = rule->id);
   if (rule->has_record) gs_persistence_erase(hub, NULL, record_kind_of(rule), rule->id, rule->id);
-  free_rule(rule);
-}
-
-// Visits the watches, then the breakpoints.
-static gs_rule *rule_at(const gs_hub *hub, size_t index) {
-  if (index < hub->watches.count) return hub->watches.items[index];
-  index -= hub->watches.count;
-  return index < hub->breakpoints.count ? hub->breakpoints.items[index] : NULL;
-}
-
-void gs_rules_rematch(gs_hub *hub) {
-  if (!hub->matches_are_stale) return;
-  hub->matches_are_stale = false;
-  size_t graph_count;
-  const gs_graph **graphs = gs_targets_graphs(hub, NULL, &graph_count);
-  gs_rule *rule;
-  for (size_t i = 0; (rule = rule_at(hub, i)); i++) match(hub, rule, graphs, graph_count);
+  gs_rule_destroy(rule);
 }
 
 static void *describe(gs_hub *hub, const gs_rules *rules, size_t *out_count) {
@@ -227,27 +150,69 @@ gs_pb_breakpoint **gs_breakpoints_describe(gs_hub *hub, size_t *out_count) {
   return describe(hub, &hub->breakpoints, out_count);
 }
 
-void gs_rules_count_hit(gs_hub *hub, gs_pb_hit *hit) {
-  gs_rule **place = find(&hub->watches, hit->watch_id);
-  if (!place || strcmp((*place)->watch->text, hit->watch) != 0) return;  // it has been edited since
-  (*place)->shown_watch.hits += hit->count;
-  (*place)->changed = true;
-  (*place)->is_saved = false;
+// ---- What targets do
+
+static gs_rule_scope scope_of_job(const gs_target *target, bool is_from_target) {
+  return (gs_rule_scope){target->shown.owner, gs_target_job_id(target),
+                         target->job ? target->job->name : target->shown.name, is_from_target};
+}
+
+// A flood of hits asks this for each, so the answer is kept.
+static gs_rule *find_own_watch(gs_target *target, const char *text) {
+  const gs_rules *watches = &target->hub->watches;
+  gs_rule **last = find(watches, target->last_own_watch);
+  if (last && !strcmp((*last)->watch->text, text)) return *last;
+  for (size_t i = watches->count; i--;) {
+    gs_rule *rule = watches->items[i];
+    if (rule->scope.is_from_target && gs_rule_applies(rule, target) && !strcmp(rule->watch->text, text))
+      return target->last_own_watch = rule->id, rule;
+  }
+  return NULL;
+}
+
+// One that cannot be listed is checked all the same.
+void gs_rules_take_own_watch(gs_target *target, gs_pb_watch *watch) {
+  gs_rule *rule = find_own_watch(target, watch->text);
+  gs_rule_scope scope = scope_of_job(target, true);
+  if (rule)
+    tell_target(rule, target, false, (gs_rule_change){0});
+  else if (target->own_watch_count++ < GS_MAX_OWN_WATCHES)
+    gs_rules_put(target->hub, &GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = watch), &scope, NULL,
+                 (gs_rule_change){0}, &rule, &(gs_error){0});
+}
+
+void gs_rules_count_hit(gs_target *target, const gs_pb_hit *hit) {
+  gs_rule **place = find(&target->hub->watches, hit->watch_id);
+  gs_rule *rule = place ? *place : hit->watch_id ? NULL : find_own_watch(target, hit->watch);
+  if (!rule || strcmp(rule->watch->text, hit->watch) != 0 || !gs_rule_applies(rule, target))
+    return;  // it has been removed or edited since
+  gs_target_count_watch_hits(target, rule->id, hit->count);
+  rule->shown_watch.hits += hit->count;
+  rule->changed = true;
+  rule->is_saved = false;
+}
+
+static bool has_twin(const gs_target *target, const gs_pb_rule *offered) {
+  gs_rule *rule;
+  for (size_t i = 0; (rule = gs_rule_at(target->hub, i)); i++)
+    if (!rule->scope.is_from_target && gs_rule_equal(&rule->wire, offered) && gs_rule_applies(rule, target))
+      return true;
+  return false;
 }
 
 // So that a server that has started afresh does not take a running target's watches from it.
-void gs_rules_adopt(gs_target *target, const gs_pb_hello *hello) {
-  gs_hub *hub = target->hub;
+void gs_rules_adopt(gs_target *target, const gs_pb_hello *hello, bool may_bring_rules) {
   for (size_t i = 0; i < hello->n_rules; i++) {
     const gs_pb_rule *offered = hello->rules[i];
     bool is_watch = offered->sort_case == GS_RULE(WATCH);
-    bool known = !is_watch && offered->sort_case != GS_RULE(BREAKPOINT);
-    const gs_rules *own = is_watch ? &hub->watches : &hub->breakpoints;
-    for (size_t k = 0; !known && k < own->count; k++) known = gs_rule_equal(&own->items[k]->wire, offered);
-    gs_rule *rule;
+    if ((!is_watch && offered->sort_case != GS_RULE(BREAKPOINT)) || has_twin(target, offered)) continue;
+    gs_rule_scope scope = scope_of_job(target, false);
+    if (!*(is_watch ? offered->watch->target : offered->breakpoint->target))
+      scope.target = scope.target_name = "";
     gs_error why = {"the server is a new one, and takes no rules from a target with a token for targets"};
-    if (!known && (target->is_confined || gs_rules_put(hub, offered, NULL, NULL, &rule, &why) != GS_OK))
-      note_unchecked(target, offered, why.message);
+    if (!may_bring_rules ||
+        gs_rules_put(target->hub, offered, &scope, NULL, (gs_rule_change){0}, &(gs_rule *){0}, &why) != GS_OK)
+      gs_rule_note_unchecked(offered, target, why.message);
   }
 }
 
@@ -260,73 +225,83 @@ static bool holds(const gs_pb_hello *hello, const gs_rule *rule) {
 void gs_rules_add_to_welcome(gs_target *target, const gs_pb_hello *hello, gs_pb_welcome *welcome) {
   bool ran_alone = target->shown.state == GS_STATE(LOST) && !(target->shown.stop && hello->waits);
   gs_rule *rule;
-  for (size_t i = 0; (rule = rule_at(target->hub, i)); i++) {
-    if (is_disabled(rule)) continue;
-    *welcome->rules[welcome->n_rules++] = rule->wire;
-    const gs_pb_refusal *refusal = refusal_of(target, rule);
-    if (refusal) note_unchecked(target, &rule->wire, refusal->reason);
+  for (size_t i = 0; (rule = gs_rule_at(target->hub, i)); i++) {
+    if (GS_RULE_FIELD(rule, disabled) || rule->scope.is_from_target || !gs_rule_applies(rule, target))
+      continue;
+    *welcome->rules[welcome->n_rules++] = wire_for(rule, target);
+    gs_rule_note_refusal(rule, target);
     if (ran_alone && rule->since > target->heard_at && !holds(hello, rule))
-      note_unchecked(target, &rule->wire,
-                     "it was added while the target was cut off, which ran on without it until it was back");
+      gs_rule_note_unchecked(
+          &rule->wire, target,
+          "it was added while the target was cut off, which ran on without it until it was back");
   }
 }
 
-// One that has matched in another target is taken to be meant for that one.
-void gs_rules_note_idle(gs_target *target) {
-  size_t all_count, own_count;
-  const gs_graph **all = gs_targets_graphs(target->hub, NULL, &all_count);
-  const gs_graph **own = gs_targets_graphs(target->hub, target, &own_count);
-  gs_rule *rule;
-  for (size_t i = 0; own_count && (rule = rule_at(target->hub, i)); i++) {
-    gs_error why;
-    if (target->unchecked.count == GS_UNCHECKED_SET_ROOM) return;
-    if (!is_disabled(rule) && !rule->has_matched && !count_matches(rule, own, own_count, &why) &&
-        !count_matches(rule, all, all_count, &(gs_error){0}))
-      note_unchecked(target, &rule->wire, why.message);
+// ---- Keeping them
+
+static void tick(gs_hub *hub, gs_rules *rules) {
+  for (size_t i = rules->count; i--;) {
+    gs_rule *rule = rules->items[i];
+    if (rule->is_orphan)
+      gs_rules_remove(hub, rules, &rules->items[i], NULL);
+    else if (rule->changed)
+      publish(hub, rule);
   }
 }
 
 void gs_rules_tick(gs_hub *hub) {
   gs_rules_rematch(hub);
-  gs_rule *rule;
-  for (size_t i = 0; (rule = rule_at(hub, i)); i++)
-    if (rule->changed) publish(hub, rule);
+  tick(hub, &hub->watches);
+  tick(hub, &hub->breakpoints);
 }
 
 void gs_rules_collect(gs_hub *hub) {
   gs_rule *rule;
-  for (size_t i = 0; (rule = rule_at(hub, i)); i++) {
-    if (!rule->is_saved) gs_persistence_put(hub, NULL, record_kind_of(rule), rule->id, &rule->wire);
+  for (size_t i = 0; (rule = gs_rule_at(hub, i)); i++) {
+    if (!rule->is_saved)
+      gs_persistence_put(hub, NULL, record_kind_of(rule), rule->id,
+                         &GS_PB(stored_rule, .watch = rule->watch ? &rule->shown_watch : NULL,
+                                .breakpoint = rule->watch ? NULL : &rule->shown_breakpoint,
+                                .server_start = rule->server_start, .changed = rule->changed_s,
+                                .owner = (char *)rule->scope.owner));
     rule->is_saved = rule->has_record = true;
   }
 }
 
-gs_status gs_rules_restore(gs_hub *hub, const gs_pb_rule *stored, gs_error *err) {
-  bool is_watch = stored->sort_case == GS_RULE(WATCH);
-  if (!is_watch && stored->sort_case != GS_RULE(BREAKPOINT))
-    return gs_fail(err, GS_INVALID_ARGUMENT, "a rule is empty");
-  gs_rule *rule = calloc(1, sizeof *rule);
-  gs_status status = rule ? parse(stored, rule, err) : gs_out_of_memory(err);
-  gs_rules *rules = is_watch ? &hub->watches : &hub->breakpoints;
-  if (status == GS_OK && !gs_vector_push(rules, rule)) status = gs_out_of_memory(err);
-  if (status != GS_OK) return free_rule(rule), status;
-  *(is_watch ? &rule->shown_watch.id : &rule->shown_breakpoint.id) = rule->id = gs_rule_id(stored);
-  if (is_watch) rule->shown_watch.hits = stored->watch->hits;
-  rule->is_saved = rule->has_record = rule->is_inherited = hub->has_inherited_rules = true;
+gs_status gs_rules_restore(gs_hub *hub, const gs_pb_stored_rule *stored, gs_error *err) {
+  gs_pb_watch *watch = stored->watch;
+  gs_pb_breakpoint *breakpoint = stored->breakpoint;
+  if (!watch && !breakpoint) return gs_fail(err, GS_INVALID_ARGUMENT, "a rule is empty");
+  gs_pb_rule given = watch ? GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = watch)
+                           : GS_PB(rule, .sort_case = GS_RULE(BREAKPOINT), .breakpoint = breakpoint);
+  gs_rule_scope scope =
+      watch ? (gs_rule_scope){stored->owner, watch->target, watch->target_name, watch->from_target}
+            : (gs_rule_scope){stored->owner, breakpoint->target, breakpoint->target_name, false};
+  gs_rules *rules = watch ? &hub->watches : &hub->breakpoints;
+  gs_rule *rule;
+  if (!gs_vector_reserve(rules, 1)) return gs_out_of_memory(err);
+  GS_TRY(gs_rule_create(&given, &scope, &rule, err));
+  rules->items[rules->count++] = rule;
+  GS_RULE_FIELD(rule, id) = rule->id = gs_rule_id(&given);
+  if (watch) rule->shown_watch.hits = watch->hits;
+  rule->server_start = stored->server_start;
+  rule->changed_s = stored->changed;
+  rule->is_saved = rule->has_record = hub->matches_are_stale = true;
   return GS_OK;
 }
 
 gs_rule_counts gs_hub_count_rules(const gs_hub *hub) {
   gs_rule_counts counts = {0};
   gs_rule *rule;
-  for (size_t i = 0; (rule = rule_at(hub, i)); i++)
-    *(rule->watch ? &counts.watches : &counts.breakpoints) += !is_disabled(rule);
+  for (size_t i = 0; (rule = gs_rule_at(hub, i)); i++)
+    *(rule->watch ? &counts.watches : &counts.breakpoints) +=
+        !GS_RULE_FIELD(rule, disabled) && !*rule->scope.target;
   return counts;
 }
 
 void gs_rules_free(gs_hub *hub) {
   gs_rule *rule;
-  for (size_t i = 0; (rule = rule_at(hub, i)); i++) free_rule(rule);
+  for (size_t i = 0; (rule = gs_rule_at(hub, i)); i++) gs_rule_destroy(rule);
   gs_vector_free(&hub->watches);
   gs_vector_free(&hub->breakpoints);
 }

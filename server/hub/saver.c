@@ -7,7 +7,8 @@
 #include "hub/persistence.h"
 #include "hub/records.h"
 
-#define IDLE_SAVE_NS GS_NS_PER_S  // for changes that nobody waits on, such as a target's position
+#define IDLE_SAVE_NS \
+  GS_NS_PER_S  // for changes that nobody waits on, such as a target's position and its steps
 #define GIVE_UP_AFTER_NS (4 * GS_NS_PER_S)
 
 static void confirm(gs_hub *hub, uint64_t last_save) {
@@ -79,7 +80,7 @@ void gs_saver_tick(gs_hub *hub) {
   if (!persistence->store) return;
   persistence->is_wanted |= hub->now_ns - persistence->began_ns >= IDLE_SAVE_NS;
   GS_EACH (target, hub->targets)
-    persistence->is_wanted |= (*target)->last_event > (*target)->records.saving_event;
+    persistence->is_wanted |= (*target)->records.lasting_event > (*target)->records.saving_event;
   gs_saver_dispatch(hub);
 }
 

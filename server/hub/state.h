@@ -4,11 +4,13 @@
 //   history, hit_log, timeline, pages   bounded lists, which know nothing of the hub
 //   events, persistence, commands       the three ways out: to clients, to the disk and to targets
 //   target, unchecked, throttle, kept   what is known of one target
-//   rules, rule_calls, hits             watches and breakpoints, and what they find
-//   job, names                          ranks that act as one; which target a request means
-//   control, pins, queries,             the clients' calls about a target
-//     kept_query, relay, causes
+//   rule, rule_matches, rules           watches and breakpoints
+//   incidents, hits                     what they find
+//   job, names                          ranks that act as one; which target a request means, and whose it is
+//   rule_calls, control, pins,          the clients' calls about a target
+//     queries, kept_query, relay, causes
 //   lifecycle, attach                   a target's states, and the link that drives them
+//   tokens                              who may call at all
 //   subscriptions, records,             all of it at once: as a snapshot, and on disk
 //     eviction, saver
 //   hub                                 the table of methods, and the tick
@@ -18,7 +20,11 @@
 #ifndef GS_HUB_STATE_H
 #define GS_HUB_STATE_H
 
+#include <string.h>
+
+#include "base/map.h"
 #include "graph/graph.h"
+#include "hub/access.h"
 #include "hub/hit_log.h"
 #include "hub/hub.h"
 #include "hub/limits.h"
@@ -33,7 +39,8 @@ typedef struct gs_target gs_target;
 typedef struct gs_rank {
   gs_pb_member shown;
   uint64_t collectives;
-  uint64_t last_order;  // the number of the last order to go that it was told of
+  bool stopped_for_echo;  // all the hits of its stop came from another rank
+  uint64_t last_order;    // the number of the last order to go that it was told of
   enum {
     GS_TOLD_NOTHING,  // since its last stop
     GS_TOLD_TO_GO,
@@ -44,14 +51,22 @@ typedef struct gs_rank {
   } told;
 } gs_rank;
 
+// One cause, as the ranks of a job see it.
+typedef struct gs_incident {
+  uint64_t id, watch;  // as in Hit; a hash of the watch's text
+  int64_t first_step, last_step;
+  bool has_origin, has_stopped;
+} gs_incident;
+
 typedef struct gs_job {
   char *id, *name;
   GS_VECTOR(gs_target *) ranks;  // by rising rank
   enum { GS_JOB_IDLE, GS_JOB_HOLD, GS_JOB_GO, GS_JOB_STEP } order;
-  uint64_t orders_to_go, halts;    // so far
-  int64_t until_step;              // with GS_JOB_GO
-  int64_t since_ns;                // when it was halted, or a rank began to be in the way
-  gs_target *halted_by, *stepped;  // whose stop halted it, while that lasts; who was last stepped
+  uint64_t orders_to_go, halts;      // so far
+  int64_t until_step;                // with GS_JOB_GO
+  int64_t since_ns;                  // when it was halted, or a rank began to be in the way
+  gs_target *halted_by, *stepped;    // whose stop halted it, while that lasts; who was last stepped
+  GS_VECTOR(gs_incident) incidents;  // the latest
 } gs_job;
 
 typedef struct gs_kept_tensor {
@@ -88,6 +103,7 @@ typedef struct gs_persistence {
 typedef struct gs_target_records {
   int64_t owner;                         // of its records; 0 until it has some
   uint64_t saving_event, durable_event;  // the last in the batch under way, and on disk
+  uint64_t lasting_event;                // the last that told of more than where the target stands
   bool changed;
   bool was_trimmed;  // and the user was told
 } gs_target_records;
@@ -106,6 +122,7 @@ struct gs_target {
   gs_pb_target shown;  // its position, stop, end and work are on the heap; the rest is borrowed from below
   gs_pb_hello *hello;
   gs_arena names;
+  uint64_t server_start;  // as in gs_persistence, when it first dialled
   GS_VECTOR(gs_target_root) roots;
   GS_VECTOR(char *) root_names;  // in `names`
   GS_VECTOR(uint32_t) graph_revisions;
@@ -129,6 +146,9 @@ struct gs_target {
   gs_hit_log hits;
   uint64_t hits_dropped_there;
   GS_VECTOR(uint64_t) stopping_hits;
+  GS_VECTOR(uint64_t) watch_ids, watch_hits;  // as in Target
+  uint64_t last_own_watch;                    // the id of the one that was last looked for
+  size_t own_watch_count;
   gs_timeline timeline;
   gs_kept kept;
   gs_target_records records;
@@ -137,8 +157,10 @@ struct gs_target {
 
   gs_job *job;  // NULL unless it is a rank
   gs_rank rank;
-  bool is_archive;    // and connected
-  bool is_confined;   // it dialled with a token for targets
+  bool is_archive;            // and connected
+  bool is_confined;           // it dialled with a token other than the server's own
+  bool lost_name_to_another;  // the name that it asked for was another user's
+  bool was_told_to_die;
   bool was_restored;  // and has not dialled since
 };
 
@@ -151,6 +173,11 @@ typedef struct gs_throttle {
 } gs_throttle;
 
 struct gs_hub {
+  gs_token token;            // the server's own
+  gs_map tokens;             // those that were issued from it, by id
+  gs_rpc_calls guest_calls;  // the open calls that were made with those
+  bool has_unsaved_tokens;
+
   GS_VECTOR(gs_target *) targets;
   gs_rules watches, breakpoints;  // by rising id
   GS_VECTOR(struct gs_pin *) pins;
@@ -162,7 +189,7 @@ struct gs_hub {
   GS_VECTOR(gs_target *) deferring;  // those with such a report, in their order
   size_t round_bytes;                // of the reports that this round has taken in
   size_t connected_targets;
-  bool matches_are_stale, has_inherited_rules;
+  bool matches_are_stale;
   size_t next_to_publish;  // among the targets
 
   GS_VECTOR(gs_pb_notice *) notices;
@@ -180,7 +207,8 @@ struct gs_hub {
 
   int64_t now_ns;
   gs_address_text address;
-  gs_arena scratch;  // emptied after each message
+  bool expects_target;  // as in Snapshot
+  gs_arena scratch;     // emptied after each message
 };
 
 // A handler of a Debugger method. If it succeeds it has finished the call or taken it over. `message`
@@ -192,7 +220,7 @@ static inline gs_status gs_hub_reply(gs_hub *hub, gs_rpc_call *call, const void 
   return hub->scratch.failed ? gs_out_of_memory(err) : gs_rpc_call_reply(call, response);
 }
 
-// Read-only clients may fill only half of any room, so that they cannot shut the owner out.
+// Read-only clients may fill only half of any room, so that they cannot shut the users out.
 static inline int gs_limit_for(const gs_rpc_call *call, int limit) {
   return call->caller.role == GS_ROLE_READ_ONLY ? limit / 2 : limit;
 }
@@ -203,6 +231,25 @@ static inline bool gs_target_is_live(const gs_target *target) {
 
 static inline bool gs_target_is_hidden(const gs_target *target) {
   return target->shown.state == GS_STATE(STATE_UNSPECIFIED);
+}
+
+static inline bool gs_target_belongs_to(const gs_target *target, const char *user) {
+  return !strcmp(target->shown.owner, user);
+}
+
+// A job counts as one target, under an id of its own.
+static inline const char *gs_target_job_id(const gs_target *target) {
+  return target->job ? target->job->id : target->shown.id;
+}
+
+// The targets that a request means: the job's ranks or, with a NULL job, the target alone.
+typedef struct gs_target_span {
+  gs_target *const *items;
+  size_t count;
+} gs_target_span;
+
+static inline gs_target_span gs_ranks_of(const gs_job *job, gs_target *const *target) {
+  return job ? (gs_target_span){job->ranks.items, job->ranks.count} : (gs_target_span){target, 1};
 }
 
 // Whether it takes rules and queries.

@@ -12,7 +12,8 @@ static void send_snapshot(gs_subscriber *subscriber) {
   gs_payload **packed = &hub->snapshots[read_only];
   if (!*packed) {
     gs_pb_snapshot snapshot = GS_PB(snapshot, .grpc_address = hub->address.text, .read_only = read_only,
-                                    .n_notices = hub->notices.count, .notices = hub->notices.items);
+                                    .expects_target = hub->expects_target, .n_notices = hub->notices.count,
+                                    .notices = hub->notices.items);
     snapshot.targets = gs_targets_describe(hub, &snapshot.n_targets);
     snapshot.watches = gs_watches_describe(hub, &snapshot.n_watches);
     snapshot.breakpoints = gs_breakpoints_describe(hub, &snapshot.n_breakpoints);

@@ -61,6 +61,56 @@ char *gs_target_root_name(const gs_target *target, const char *name) {
   return NULL;
 }
 
+// Where the watch's count is, or would go.
+static size_t place_of_watch(const gs_target *target, uint64_t id, bool *out_is_there) {
+  size_t low = 0, high = target->watch_ids.count;
+  while (low < high) {
+    size_t middle = low + (high - low) / 2;
+    if (target->watch_ids.items[middle] < id)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  *out_is_there = low < target->watch_ids.count && target->watch_ids.items[low] == id;
+  return low;
+}
+
+static void show_watch_hits(gs_target *target) {
+  target->shown.watch_ids = target->watch_ids.items;
+  target->shown.watch_hits = target->watch_hits.items;
+  target->shown.n_watch_ids = target->shown.n_watch_hits = target->watch_hits.count = target->watch_ids.count;
+  target->needs_publish = true;
+}
+
+uint64_t gs_target_watch_hits(const gs_target *target, uint64_t watch_id) {
+  bool is_there;
+  size_t at = place_of_watch(target, watch_id, &is_there);
+  return is_there ? target->watch_hits.items[at] : 0;
+}
+
+void gs_target_count_watch_hits(gs_target *target, uint64_t watch_id, uint64_t count) {
+  bool is_there;
+  size_t at = place_of_watch(target, watch_id, &is_there);
+  if (is_there) {
+    target->watch_hits.items[at] += count;
+  } else if (gs_vector_reserve(&target->watch_ids, 1) && gs_vector_reserve(&target->watch_hits, 1)) {
+    uint64_t *ids = target->watch_ids.items, *hits = target->watch_hits.items;
+    for (size_t i = target->watch_ids.count++; i > at; i--) ids[i] = ids[i - 1], hits[i] = hits[i - 1];
+    ids[at] = watch_id;
+    hits[at] = count;
+  }
+  show_watch_hits(target);
+}
+
+void gs_target_forget_watch_hits(gs_target *target, uint64_t watch_id) {
+  bool is_there;
+  size_t at = place_of_watch(target, watch_id, &is_there);
+  if (!is_there) return;
+  gs_vector_remove(&target->watch_ids, at);
+  gs_vector_remove(&target->watch_hits, at);
+  show_watch_hits(target);
+}
+
 void gs_target_publish(gs_target *target) {
   target->needs_publish = false;
   target->records.changed = true;
@@ -95,14 +145,9 @@ gs_pb_target **gs_targets_describe(gs_hub *hub, size_t *out_count) {
   return list;
 }
 
-const gs_graph **gs_targets_graphs(gs_hub *hub, const gs_target *only, size_t *out_count) {
-  size_t all = 0;
-  GS_EACH (target, hub->targets) all += (*target)->roots.count;
-  const gs_graph **list = GS_ARENA_NEW(&hub->scratch, const gs_graph *, all);
-  *out_count = 0;
-  GS_EACH (target, hub->targets) {
-    if (!list || (only ? *target != only : !gs_target_answers(*target))) continue;
-    GS_EACH (root, (*target)->roots) list[(*out_count)++] = root->graph;
-  }
+const gs_graph **gs_target_graphs(const gs_target *target, size_t *out_count) {
+  const gs_graph **list = GS_ARENA_NEW(&target->hub->scratch, const gs_graph *, target->roots.count);
+  *out_count = list ? target->roots.count : 0;
+  for (size_t i = 0; i < *out_count; i++) list[i] = target->roots.items[i].graph;
   return list;
 }

@@ -17,12 +17,16 @@ void gs_target_root_free(gs_target_root *root);
 // root.
 char *gs_target_root_name(const gs_target *target, const char *name);
 
+// As in Target.watch_hits. A count is forgotten with its watch, or when that is edited.
+uint64_t gs_target_watch_hits(const gs_target *target, uint64_t watch_id);
+void gs_target_count_watch_hits(gs_target *target, uint64_t watch_id, uint64_t count);
+void gs_target_forget_watch_hits(gs_target *target, uint64_t watch_id);
+
 void gs_target_publish(gs_target *target);
 void gs_targets_tick(gs_hub *hub);
 
 gs_pb_target **gs_targets_describe(gs_hub *hub, size_t *out_count);
 
-// With a NULL `only`, those of all the targets that answer.
-const gs_graph **gs_targets_graphs(gs_hub *hub, const gs_target *only, size_t *out_count);
+const gs_graph **gs_target_graphs(const gs_target *target, size_t *out_count);
 
 #endif

@@ -143,10 +143,18 @@ static gs_status examine(gs_database *database, const gs_schema *schema, int *ou
   return strcmp(check.text, "ok") ? damaged(database, line ? line + 1 : check.text, err) : GS_OK;
 }
 
+// A step may give a record a new checksum, which must not make a damaged one pass.
+static gs_status check_records(gs_database *database, gs_error *err) {
+  answer bad = {0};
+  GS_TRY(ask(database, "SELECT count(*) FROM records WHERE sum <> checksum(body)", &bad, err));
+  return bad.number ? damaged(database, "a record fails its checksum", err) : GS_OK;
+}
+
 // All the steps are one transaction, so that a file is never left between two versions.
 static gs_status migrate(gs_database *database, const gs_schema *schema, int version, gs_error *err) {
   if (version == schema->version) return GS_OK;
-  if (!version) GS_TRY(execute(database, "PRAGMA page_size = 4096; PRAGMA auto_vacuum = FULL", err));
+  GS_TRY(version ? check_records(database, err)
+                 : execute(database, "PRAGMA page_size = 4096; PRAGMA auto_vacuum = FULL", err));
   GS_TRY(execute(database, "PRAGMA journal_mode = WAL; BEGIN", err));
   char stamp[128];
   snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID,

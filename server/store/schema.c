@@ -11,6 +11,10 @@ static const char *const steps[] = {
     "  sum INTEGER NOT NULL,"     // SQLite itself does not notice a damaged blob
     "  body BLOB NOT NULL,"       // a protobuf message
     "  UNIQUE (owner, sort, number))",
+
+    // Watches, breakpoints and targets get an owner, as field 16: those so far are of the server's own token.
+    "UPDATE records SET body = CAST(body || x'820105' || 'admin' AS BLOB) WHERE sort IN (2, 3, 10);"
+    "UPDATE records SET sum = checksum(body) WHERE sort IN (2, 3, 10)",
 };
 
 const gs_schema gs_state_schema = {steps, GS_COUNT(steps)};

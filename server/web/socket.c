@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/vector.h"
-#include "hub/access.h"
 #include "rpc/messages.h"
 
 enum {
@@ -13,7 +12,6 @@ enum {
   MAX_FRAME_BYTES = GS_CHUNK_BYTES,
   MAX_FIRST_FRAME_BYTES = 1024,
   TOKEN_TIMEOUT_S = 10,
-
 };
 
 typedef struct socket_call {
@@ -73,9 +71,11 @@ static gs_rpc_call *open_call(gs_socket *socket, uint32_t id) {
 static bool admit(gs_socket *socket, const char *token) {
   gs_rpc_call *call = open_call(socket, 0);
   if (!call) return false;
-  socket->state = gs_access_identify(socket->options->token, token, &socket->caller) ? ADMITTED : REFUSED;
+  gs_error err = {""};
+  gs_status status = gs_hub_identify(socket->options->hub, token, &socket->caller, &err);
+  socket->state = status == GS_OK ? ADMITTED : REFUSED;
   if (socket->state == ADMITTED) lws_set_timeout(socket->connection, NO_PENDING_TIMEOUT, 0);
-  gs_rpc_call_finish(call, socket->state == ADMITTED ? GS_OK : GS_UNAUTHENTICATED, "the token is wrong");
+  gs_rpc_call_finish(call, status, err.message);
   return true;
 }
 

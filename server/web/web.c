@@ -3,6 +3,8 @@
 #include <libwebsockets.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
 #include "web/files.h"
 #include "web/guard.h"
@@ -19,7 +21,8 @@ struct gs_web {
   gs_address bound;
   struct lws_context *context;
   struct lws_protocols protocols[2];
-  lws_sorted_usec_list_t alarm;
+  int alarm;         // a timerfd, which libwebsockets owns
+  int64_t alarm_ns;  // as it is set
 };
 
 // What libwebsockets keeps for each connection.
@@ -122,11 +125,20 @@ static int on_event(struct lws *connection, enum lws_callback_reasons reason, vo
   case LWS_CALLBACK_ESTABLISHED: return (s->socket = gs_socket_create(connection, &web->options)) ? 0 : -1;
   case LWS_CALLBACK_RECEIVE: return gs_socket_receive(s->socket, in, size) ? 0 : -1;
   case LWS_CALLBACK_SERVER_WRITEABLE: return gs_socket_write(s->socket) ? 0 : -1;
+  case LWS_CALLBACK_RAW_RX_FILE: return (void)!read(web->alarm, &(uint64_t){0}, sizeof(uint64_t)), 0;
   case LWS_CALLBACK_CLOSED:  // also for a connection that was never established
     if (s) gs_socket_destroy(s->socket), s->socket = NULL;
     return 0;
   default: return 0;
   }
+}
+
+// A timer of libwebsockets' own would do, but it spins on a core through the last millisecond of each wait.
+static bool add_alarm(gs_web *web, struct lws_vhost *vhost) {
+  web->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+  return web->alarm >= 0 && lws_adopt_descriptor_vhost(vhost, LWS_ADOPT_RAW_FILE_DESC,
+                                                       (lws_sock_file_fd_type){.filefd = web->alarm},
+                                                       web->protocols[0].name, NULL);
 }
 
 gs_status gs_web_create(gs_address *address, const gs_web_options *options, gs_web **out_web, gs_error *err) {
@@ -160,7 +172,7 @@ gs_status gs_web_create(gs_address *address, const gs_web_options *options, gs_w
   lws_set_log_level(0, NULL);
   web->context = lws_create_context(&info);
   struct lws_vhost *vhost = web->context ? lws_get_vhost_by_name(web->context, "default") : NULL;
-  if (!vhost || lws_get_vhost_listen_port(vhost) <= 0) {
+  if (!vhost || lws_get_vhost_listen_port(vhost) <= 0 || !add_alarm(web, vhost)) {
     gs_web_destroy(web);
     return gs_fail(err, GS_UNAVAILABLE, "cannot listen on %s", gs_address_format(address).text);
   }
@@ -170,18 +182,15 @@ gs_status gs_web_create(gs_address *address, const gs_web_options *options, gs_w
 }
 
 void gs_web_destroy(gs_web *web) {
-  if (web && web->context) {
-    lws_sul_cancel(&web->alarm);
-    lws_context_destroy(web->context);
-  }
+  if (web && web->context) lws_context_destroy(web->context);
   free(web);
 }
 
-// lws_service runs timers before it waits, so one that did nothing would not end the wait.
-static void on_alarm(lws_sorted_usec_list_t *alarm) { gs_web_wake(lws_container_of(alarm, gs_web, alarm)); }
-
 void gs_web_serve(gs_web *web, int64_t until_ns) {
-  lws_sul_schedule(web->context, 0, &web->alarm, on_alarm, GS_MAX((until_ns - gs_monotonic_ns()) / 1000, 1));
+  if (until_ns != web->alarm_ns)
+    timerfd_settime(web->alarm, TFD_TIMER_ABSTIME, &(struct itimerspec){.it_value = gs_timespec(until_ns)},
+                    NULL);
+  web->alarm_ns = until_ns;
   lws_service(web->context, 0);
 }
 

@@ -6,14 +6,12 @@
 #include "hub/hub.h"
 #include "rpc/address.h"
 #include "rpc/tls.h"
-#include "rpc/token.h"
 
 typedef struct gs_web gs_web;
 
 // Everything is borrowed.
 typedef struct gs_web_options {
   gs_hub *hub;
-  const gs_token *token;
   // Names by which browsers may reach it, besides localhost and numeric addresses.
   const char *const *hosts;
   size_t host_count;

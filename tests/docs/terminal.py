@@ -53,7 +53,7 @@ class Terminal:
         for flag, port in (("--listen", 7410), ("--web", 7411)):
             line += "" if flag in line else f" {flag} 127.0.0.1:{port}"
         self.server = self.start(line)
-        eventually(lambda: "#token=" in self.server.out or self.server.popen.poll() is not None)
+        eventually(lambda: "Browser:" in self.server.out or self.server.popen.poll() is not None)
         assert self.server.popen.poll() is None, self.server.err
 
     def a_target_is_at_rest(self):

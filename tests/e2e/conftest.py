@@ -7,3 +7,13 @@ def api(served):
     made = Api(served.grpc)
     yield made
     made.anonymous.close()
+
+
+@pytest.fixture
+def ann(served):
+    return served.user("ann")
+
+
+@pytest.fixture
+def bob(served):
+    return served.user("bob")

@@ -10,13 +10,23 @@ import numpy as np
 import programs
 import pytest
 from clients import Api, Socket, failure
-from harness import eventually, only
+from harness import eventually, free_port, only
 
 PERMISSION_DENIED, UNAUTHENTICATED = 7, 16
 LOOKING = {
     *("Subscribe", "CheckWatch", "Survey", "FindNonfinite", "Why", "Extract"),
     *("ListTargets", "ListWatches", "ListPresets", "ListBreakpoints", "ListHits", "ListPins"),
-    *("GetTarget", "GetGraph", "GetTimeline", "GetHistory", "ReadTensor", "ReadTile", "ReadHistogram"),
+    *(
+        "ListRules",
+        "GetCaller",
+        "GetTarget",
+        "GetGraph",
+        "GetTimeline",
+        "GetHistory",
+        "ReadTensor",
+        "ReadTile",
+        "ReadHistogram",
+    ),
 }
 
 
@@ -73,14 +83,16 @@ def test_a_target_with_its_own_token_is_debugged_across_a_restart(served, api):
 def test_tokens_cannot_be_altered_or_bred(served, api):
     token = served.text("token", "onlooker").strip()
     role, nonce, seal = token.split("-")
-    foreign = served.text("token", "onlooker", GRAPHSTEP_TOKEN="another server's").strip()
+    nowhere = ("--server", f"127.0.0.1:{free_port()}")
+    foreign = served.text("token", "onlooker", *nowhere, GRAPHSTEP_TOKEN="another server's").strip()
     for wrong in f"target-{nonce}-{seal}", f"{role}-{'x' * len(nonce)}-{seal}", token[:-1], seal, foreign:
         assert "refused the token" in served.error("targets", GRAPHSTEP_TOKEN=wrong)
         with Socket(api, served.web, wrong) as socket:
             assert socket.greeting.code == UNAUTHENTICATED
-    assert "only the server's own token" in served.error("token", "target", GRAPHSTEP_TOKEN=token)
-    assert "no server on port" in served.error("token", "target", GRAPHSTEP_TOKEN="")
-    assert "'onlooker' or a 'target'" in served.error("token", "owner", status=2)
+    assert "read-only" in served.error("token", "target", GRAPHSTEP_TOKEN=token)
+    for other in token, "":
+        assert "no server at" in served.error("token", "target", *nowhere, GRAPHSTEP_TOKEN=other)
+    assert "user, onlooker, target" in served.error("token", "owner", status=2)
 
 
 def texts_of(descriptor):

@@ -9,6 +9,12 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from harness import eventually, only
 
 PROTO = Path(__file__).parents[2] / "proto"
+GRAPH = {
+    "root": "net",
+    "values": [{"name": "loss", "kind": "input", "update": -1}],
+    "blocks": [{"owner": -1}],
+    "last": True,
+}
 
 
 @pytest.fixture
@@ -28,6 +34,7 @@ def attach(api, tmp_path):
         reports = queue.Queue()
         member = {"job": "job", "rank": rank, "ranks": 2}
         reports.put(report(hello={"id": f"id{rank}", "name": "train", "member": member}))
+        reports.put(report(graph=GRAPH))
         dial = api.channel.stream_stream("/graphstep.v1.Link/Attach", report.SerializeToString)
         links.append((reports, dial(iter(reports.get, None))))
         return lambda **progress: reports.put(report(progress=progress))
@@ -93,3 +100,43 @@ def test_an_unsure_cause_gives_no_advice(served, attach, links):
     cause = only(served.json("why"), "cause")
     assert cause["unsure"] and "remedy" not in cause
     assert (text := served.text("why")).startswith("Unsure: Lost.") and "Guess" not in text
+
+
+def test_one_cause_is_one_row_whichever_rank_tells_first(served, attach):
+    def caused(number, tensor, is_echo):
+        event = hit(number, 4, tensor)
+        event["hit"] |= {"group": number, "cause": {"reason": tensor, "from_other_rank": is_echo}}
+        return event
+
+    attach(0)(events=[caused(number, f"gradient{number}", True) for number in range(1, 22)])
+    eventually(lambda: served.json("targets"))
+    attach(1)(events=[caused(1, "batch", False)])
+    eventually(lambda: len(served.json("targets")) == 2 and len(served.json("hits")) == 22)
+    text = served.text("hits")
+    assert text.count("Hit ") == 1 and "batch" in text
+    assert "21 more hits with the same cause, which reached other ranks" in text
+    assert served.text("hits", "--all").count("Hit ") == 22
+
+
+def test_a_pin_covers_every_rank(served, api, attach):
+    attach(0)()
+    eventually(lambda: served.json("targets"))
+    served.json("history", "loss")
+    late = attach(1)
+    late()
+    eventually(lambda: len(served.json("targets")) == 2)
+    [pin] = api.ListPins(target="train/1").pins
+    late(
+        events=[
+            {"number": 1, "sample": {"pin": pin.id, "point": {"samples": 1, "mean": {"low": 7, "high": 7}}}}
+        ]
+    )
+    eventually(lambda: api.GetHistory(pin=pin.id).points)
+    assert only(served.json("history", "loss", "--target", "train/1"), "history")["mean"] == [7, 7]
+    served.json("history", "loss", "--unpin")
+    assert not api.ListPins(target="train/1").pins
+    served.json("history", "loss")
+    assert api.ListPins(target="train/1").pins
+    served.json("history", "loss", "--unpin", "--target", "train/1")
+    served.json("history", "loss", "--target", "train/1")
+    assert not api.ListPins(target="train/0").pins

@@ -13,7 +13,7 @@ import numpy as np
 import programs
 import pytest
 from clients import Api
-from harness import eventually, node, only, save_model, value
+from harness import GRAPHSTEP, eventually, node, only, save_model, value
 
 FREE_PORTS = ("--listen", "127.0.0.1:0", "--web", "127.0.0.1:0")
 MIB = 2**20
@@ -180,10 +180,41 @@ def test_a_file_that_cannot_be_trusted_is_refused_and_left_alone(kept, spoil, wo
     assert path.read_bytes() == before
 
 
-def test_a_file_of_the_first_format_opens_whole(rig):
+def write_first_format(rig):
     (rig.folder / "state").mkdir()
     with closing(sqlite3.connect(rig.folder / "state/state.db")) as database:
         database.executescript((Path(__file__).parent / "state_1.sql").read_text())
+    return rig.folder / "state/state.db"
+
+
+def test_what_the_first_format_holds_becomes_the_servers_own_users(rig):
+    path = write_first_format(rig)
+    rig.serve("--state", "state")
+    ann = rig.user("ann")
+    for _ in range(2):
+        stored = rig.json("targets") + rig.json("watch", "list") + rig.json("break", "list")
+        assert [each["owner"] for each in stored] == ["admin"] * 3 and "started" not in stored[0]
+        assert only(rig.json("watch", "list", "--target", "logarithm"), "watch")["hits"] == 1
+        assert ann.json("watch", "list") == [] and "no target of yours" in ann.error("why")
+        restart(rig)
+    flags = (*programs.logarithm(rig.folder), "--no-wait", "--on-hit", "exit")
+    assert [event["event"] for event in ann.launch(*flags).finish(0).events] == ["output", "end"]
+    assert only(rig.launch(*flags).finish(0).events, "hit")["advisory"]
+    stop(rig, signal.SIGTERM)
+    with closing(sqlite3.connect(path)) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+
+
+def test_migrating_does_not_make_a_damaged_record_pass(rig):
+    path = write_first_format(rig)
+    execute("UPDATE records SET body = CAST(replace(body, 'fault', 'faulx') AS BLOB) WHERE sort = 2")(path)
+    before = path.read_bytes()
+    assert "a record fails its checksum" in rig.error("serve", "--state", "state", *FREE_PORTS)
+    assert path.read_bytes() == before
+
+
+def test_a_file_of_the_first_format_opens_whole(rig):
+    write_first_format(rig)
     rig.serve("--state", "state")
     assert [(watch["text"], watch["hits"]) for watch in rig.json("watch", "list")] == [("fault", 1)]
     assert only(rig.json("break", "list"), "break")["text"] == "never"
@@ -209,6 +240,18 @@ def test_the_oldest_ended_targets_go_first_and_the_user_is_told(rig):
     stop(rig, signal.SIGTERM)
     assert sum(path.stat().st_size for path in (rig.folder / "state").iterdir()) <= 4 * MIB
     assert "at least 1M" in rig.error("serve", "--disk-budget", "10K", *FREE_PORTS, status=2)
+
+
+def test_a_run_with_a_hit_outlives_clean_runs_and_the_runs_of_a_busier_user(rig):
+    rig.serve("--state", "state", "--disk-budget", "2M")
+    ann, bob = rig.user("ann"), rig.user("bob")
+    ann.launch(*noisy(rig.folder, 2**15), "--name", "overnight").finish(3)
+    ann.launch(programs.loop(rig.folder), "--no-wait", "--name", "clean").finish()
+    for number in range(6):
+        bob.launch(*noisy(rig.folder, 2**15), "--steps", 2, "--name", f"run{number}").finish(3)
+    settle(rig)
+    left = names(rig)
+    assert left[0] == "overnight" and left[-1] == "run5" and not {"clean", "run0"} & set(left)
 
 
 def test_a_live_target_is_trimmed_to_the_budget(rig):
@@ -276,6 +319,40 @@ def test_a_full_disk_costs_history_and_not_the_debugging(rig, small_disk):
     assert [watch["text"] for watch in rig.json("watch", "list")] == ["fault", "max > 1e9"]
     assert only(rig.json("why", "--target", "logarithm"), "cause")["node"] == "/layer/log"
     assert only(rig.json("hits", "--target", "noisy"), "hit")["tensor"] == "y"
+
+
+def test_a_removal_that_cannot_be_saved_says_so(rig, small_disk):
+    rig.serve("--state", "state")
+    ann, _ = rig.user("ann"), rig.user("bob")
+    ann.json("watch", "add", "nan")
+    ann.launch(programs.loop(rig.folder), "--no-wait").finish()
+    small_disk(0)
+    for user, command in (
+        (ann, ("watch", "rm", 1)),
+        (ann, ("delete", "loop")),
+        (rig, ("token", "withdraw", "bob")),
+    ):
+        assert "cannot save it, and a restart undoes it" in user.error(*command)
+    assert ann.json("watch", "list") == []
+    small_disk(MIB)
+    eventually(lambda: "being saved again" in rig.server.err)
+    settle(rig)
+    restart(rig)
+    assert ann.json("watch", "list") == names(rig) == [] and len(rig.json("token", "list")) == 1
+
+
+def test_a_download_that_does_not_fit_leaves_the_earlier_file(served, ann):
+    ann.attach(programs.holding(served.folder, np.arange(100000, dtype=np.float32)))
+    (served.folder / "out").mkdir()
+    path = served.folder / "out/t.npy"
+    ann.json("print", "t", "--slice", ":3", "--output", path)
+    path.chmod(0o600)
+    limited = ann.start("--fsize=10000", GRAPHSTEP, "print", "t", "--output", path, program="prlimit")
+    assert f"cannot write {path}: File too large" in limited.finish(1).err
+    assert np.load(path).tolist() == [0, 1, 2] and os.listdir(path.parent) == ["t.npy"]
+    (served.folder / "link.npy").symlink_to(path)
+    ann.json("print", "t", "--output", "link.npy")
+    assert np.load(path).size == 100000 and path.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_folder_that_cannot_be_made_costs_only_a_warning(rig):

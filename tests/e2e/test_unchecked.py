@@ -26,7 +26,7 @@ def test_a_clean_run_says_what_it_checked(served):
     assert (
         process.out.splitlines()[-1] == "Checked 10 tensors in 10 full steps with 1 watch; nothing unchecked"
     )
-    assert not process.err and served.json("targets")[0]["unchecked"] == []
+    assert process.err == "target: counter\n" and served.json("targets")[0]["unchecked"] == []
     run.finish(0)
 
 
@@ -34,7 +34,7 @@ def test_each_command_shows_it_and_stepping_does_not_repeat_it(served):
     run = served.attach(programs.counter(served.folder), "--watch", IDLE, "--strict")
     first = served.start("step", "--json").finish()
     assert unchecked(first.events) == [WHAT] and "warning: unchecked:" in first.err
-    assert not served.start("step").finish().err
+    assert served.start("step").finish().err == "target: counter\n"
     for command in "where", "hits":
         assert "matches nothing" in only(served.json(command), "unchecked")["reason"]
     assert served.text("hits") == "No hits in what was checked.\n"

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "fuzz/fuzz.h"
+#include "hub/access.h"
 #include "hub/hub.h"
 #include "rpc/messages.h"
 
@@ -49,7 +50,7 @@ static peer *dial(stage *s, const char *service, const char *method, const gs_me
   static const gs_rpc_call_transport transport = {allow_speech, do_nothing};
   if (s->count == MOST_CALLS) return NULL;
   peer *p = &s->peers[s->count++];
-  *p = (peer){.call.transport = &transport, .hears = hears};
+  *p = (peer){.call = {.caller.user = GS_ADMIN, .transport = &transport}, .hears = hears};
   char path[128];
   snprintf(path, sizeof path, "%s%s", service, method);
   gs_hub_accept(s->hub, &p->call, path);
@@ -124,7 +125,7 @@ static void play(const ProtobufCMessage *script, bool keeps) {
   s = (stage){0};
   gs_error err;
   gs_database *database;
-  bool failed = gs_hub_create(&s.hub, &err) ||
+  bool failed = gs_hub_create(&(gs_token){.text = "fuzz"}, &s.hub, &err) ||
                 (keeps && (gs_database_open(".", &gs_state_schema, 1 << 30, &database, &err) ||
                            gs_hub_persist(s.hub, database,
                                           &(gs_persistence_options){1 << 30, true, wake, NULL}, &err)));

@@ -7,6 +7,7 @@
 static void poll_target(void *context) {
   gs_invocation call = *(const gs_invocation *)context;
   call.arena = (gs_arena){0};
+  call.is_quiet = true;
   gs_pb_target *target;
   gs_pb_target_request request = GS_PB(target_request, .target = gs_target_flag(&call));
   bool answered = gs_ask(&call, "GetTarget", &request, &target, &(gs_error){0}) == GS_OK;
@@ -29,8 +30,9 @@ gs_status gs_ask_patiently(gs_invocation *call, const char *method, const void *
 }
 
 const void *gs_reader_await(gs_invocation *call, gs_reader *reader) {
+  gs_invocation copy = *call;
   gs_ticker ticker;
-  gs_ticker_start(&ticker, poll_target, call);
+  gs_ticker_start(&ticker, poll_target, &copy);
   const void *response = gs_reader_next(reader);
   gs_ticker_stop(&ticker);
   return response;

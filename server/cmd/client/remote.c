@@ -7,16 +7,24 @@
 #include "cmd/client/report.h"
 #include "rpc/address.h"
 
-#define ATTACH_TIMEOUT_S 10
 #define SERVER_FLAG \
   { "server", "HOST:PORT", "the server (default: $GRAPHSTEP_SERVER, then " GS_DEFAULT_SERVER ")" }
 
 const gs_flag gs_server_flags[] = {
-    SERVER_FLAG, {"target", "NAME", "ignored: this applies to every target"}, {0}};
+    SERVER_FLAG, {"target", "NAME", "ignored: this is not about one target"}, {0}};
 const gs_flag gs_target_flags[] = {
     SERVER_FLAG,
-    {"target", "NAME", "the target, or NAME/RANK (default: the only live one, else the last that ended)"},
+    {"target", "NAME", "the target, NAME/RANK or USER:NAME (default: your only live one, else your last)"},
     {0}};
+const gs_flag gs_scope_flags[] = {
+    SERVER_FLAG,
+    {"target", "NAME", "only this target or job (default: all of yours, present or to come)"},
+    {0}};
+
+char *gs_target_flag(const gs_invocation *call) {
+  const char *usual = getenv(GS_TARGET_VARIABLE);
+  return gs_flag_text(call, "target", usual ? usual : "");
+}
 
 const char *gs_server_flag(const gs_invocation *call) {
   const char *usual = getenv("GRAPHSTEP_SERVER");
@@ -33,6 +41,7 @@ gs_status gs_reader_open(gs_invocation *call, const char *method, const void *re
   char path[128];
   snprintf(path, sizeof path, GS_DEBUGGER_SERVICE "%s", method);
   *reader = (gs_reader){
+      .call = call,
       .type = protobuf_c_service_descriptor_get_method_by_name(&graphstep__v1__debugger__descriptor, method)
                   ->output};
   GS_TRY(gs_stream_open(call->channel, path, &reader->stream, err));
@@ -40,9 +49,19 @@ gs_status gs_reader_open(gs_invocation *call, const char *method, const void *re
   return GS_OK;
 }
 
+// Each JSON event has the name. For people, main.c prints it once the command has succeeded.
+static void note_target(const gs_reader *reader) {
+  gs_invocation *call = reader->call;
+  gs_error subject;
+  gs_stream_subject(reader->stream, subject.message, sizeof subject.message);
+  if (*subject.message) call->target_name = gs_arena_string(&call->arena, subject.message);
+  if (call->json && !call->is_quiet) gs_json_name_target(call->target_name);
+}
+
 gs_payload *gs_reader_next_packed(gs_reader *reader) {
   gs_payload *payload = reader->at_end ? NULL : gs_stream_receive(reader->stream);
   reader->at_end = !payload;
+  if (payload && !reader->call->target_name) note_target(reader);
   return payload;
 }
 
@@ -80,6 +99,10 @@ gs_status gs_ask(gs_invocation *call, const char *method, const void *request, v
   return response ? GS_OK : gs_fail(err, GS_INTERNAL, "the server did not answer %s", method);
 }
 
+gs_status gs_ask_for_rules(gs_invocation *call, gs_pb_rule_list **out_list, gs_error *err) {
+  return gs_ask(call, "ListRules", &GS_PB(target_request, .target = gs_scope_flag(call)), out_list, err);
+}
+
 gs_status gs_ask_to_remove(gs_invocation *call, const char *method, const char *noun, gs_error *err) {
   for (size_t i = 0; i < call->operands.count; i++) {
     gs_pb_id_request request = GS_PB(id_request, );
@@ -107,7 +130,7 @@ gs_status gs_ask_to_move(gs_invocation *call, const char *method, const void *re
 
 gs_status gs_ask_to_travel(gs_invocation *call, gs_pb_travel_request request, gs_error *err) {
   request.target = gs_target_flag(call);
-  if (request.mode == GS_TRAVEL_MODE(STEP)) request.attach_timeout_s = ATTACH_TIMEOUT_S;
+  if (request.mode == GS_TRAVEL_MODE(STEP)) request.attach_timeout_s = GS_ATTACH_TIMEOUT_S;
   return gs_ask_to_move(call, "Travel", &request, err);
 }
 
@@ -121,6 +144,6 @@ gs_status gs_flag_moment(gs_invocation *call, gs_pb_moment **out_moment, gs_erro
 gs_status gs_ask_to_resume(gs_invocation *call, gs_pb_resume_request request, gs_error *err) {
   request.target = gs_target_flag(call);
   request.no_wait = gs_flag_given(call, "no-wait");
-  request.attach_timeout_s = ATTACH_TIMEOUT_S;
+  request.attach_timeout_s = GS_ATTACH_TIMEOUT_S;
   return gs_ask_to_move(call, "Resume", &request, err);
 }

@@ -6,9 +6,17 @@
 #include "rpc/client.h"
 #include "rpc/messages.h"
 
-extern const gs_flag gs_server_flags[], gs_target_flags[];  // the second has the first too
+#define GS_TARGET_VARIABLE "GRAPHSTEP_TARGET"
 
-static inline char *gs_target_flag(const gs_invocation *call) { return gs_flag_text(call, "target", ""); }
+enum { GS_ATTACH_TIMEOUT_S = 10 };
+
+// Each has --server and --target: for a command that is about no target, about one, or about rules.
+extern const gs_flag gs_server_flags[], gs_target_flags[], gs_scope_flags[];
+
+char *gs_target_flag(const gs_invocation *call);  // or its default
+
+// The one target that a rule is for, or "".
+static inline char *gs_scope_flag(const gs_invocation *call) { return gs_flag_text(call, "target", ""); }
 
 // Reads --step, if it was given. The result lies in the invocation's arena.
 gs_status gs_flag_moment(gs_invocation *call, gs_pb_moment **out_moment, gs_error *err);
@@ -25,6 +33,7 @@ gs_status gs_ask(gs_invocation *call, const char *method, const void *request, v
 
 // The responses of one call, one at a time.
 typedef struct gs_reader {
+  gs_invocation *call;
   gs_stream *stream;
   const gs_message_type *type;
   gs_arena arena;  // holds the latest response
@@ -42,6 +51,9 @@ gs_payload *gs_reader_next_packed(gs_reader *reader);
 
 // Gives `status`, which is the caller's own, if that is a failure; else the call's.
 gs_status gs_reader_close(gs_reader *reader, gs_status status, gs_error *err);
+
+// Those that apply to --target or, without that, to the caller's targets.
+gs_status gs_ask_for_rules(gs_invocation *call, gs_pb_rule_list **out_list, gs_error *err);
 
 // Removes each watch or breakpoint that the operands name.
 gs_status gs_ask_to_remove(gs_invocation *call, const char *method, const char *noun, gs_error *err);

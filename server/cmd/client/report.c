@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <time.h>
 
 gs_format gs_format_of(const gs_invocation *call) {
   return (gs_format){
@@ -17,12 +18,22 @@ const char *gs_state_name(const gs_pb_target *target) {
   }
 }
 
+gs_phrase gs_phrase_time(double unix_time_s) {
+  gs_phrase phrase = {""};
+  struct tm local;
+  if (unix_time_s > 0 && unix_time_s < 1e12 && localtime_r(&(time_t){(time_t)unix_time_s}, &local))
+    strftime(phrase.text, sizeof phrase.text, "%F %R", &local);
+  return phrase;
+}
+
 json_t *gs_json_target(const gs_pb_target *t) {
-  return gs_json_event("target", "s:s s:s s:o s:s s:o s:s* s:o s:o", "name", t->name, "state",
-                       gs_state_name(t), "roots", gs_json_strings(t->roots, t->n_roots), "id", t->id, "*",
-                       gs_json_position(t->position), "reason", t->stop ? t->stop->reason : NULL, "abilities",
-                       gs_json_strings(t->abilities, t->n_abilities), "notes",
-                       gs_json_strings(t->notes, t->n_notes));
+  return gs_json_event("target", "s:s s:s s:o s:s s:o s:s* s:o s:o s:s s:s* s:o* s:o*", "name", t->name,
+                       "state", gs_state_name(t), "roots", gs_json_strings(t->roots, t->n_roots), "id", t->id,
+                       "*", gs_json_position(t->position), "reason", t->stop ? t->stop->reason : NULL,
+                       "abilities", gs_json_strings(t->abilities, t->n_abilities), "notes",
+                       gs_json_strings(t->notes, t->n_notes), "owner", t->owner, "host",
+                       *t->host ? t->host : NULL, "started", t->started ? json_real(t->started) : NULL,
+                       "stopped_since", t->stopped_since ? json_real(t->stopped_since) : NULL);
 }
 
 // An archive has ended, but shows one of its steps.

@@ -12,6 +12,8 @@ gs_format gs_format_of(const gs_invocation *call);
 #define gs_report_stop(call, stop) gs_show_stop(gs_format_of(call), (stop))
 #define gs_report_end(call, end) gs_show_end(gs_format_of(call), (end))
 
+gs_phrase gs_phrase_time(double unix_time_s);  // local, to the minute; "" for 0
+
 json_t *gs_json_target(const gs_pb_target *target);
 
 void gs_report_unchecked(const gs_invocation *call, gs_pb_unchecked *const *list, size_t count);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "cmd/client/report.h"
 
@@ -51,6 +52,21 @@ static void add_hits(gs_table *table, const gs_pb_target *target) {
   gs_cell(table, target->hits ? GS_PLAIN : GS_FAINT, "%s", text);
 }
 
+static gs_phrase phrase_state(const gs_pb_target *target) {
+  static const struct {
+    double seconds;
+    const char *name;
+  } units[] = {{86400, "d"}, {3600, "h"}, {60, "min"}, {1, "s"}};
+  gs_phrase phrase = {""};
+  gs_append(phrase.text, sizeof phrase.text, "%s", target->waiting ? "waiting" : gs_state_name(target));
+  if (target->state != GS_STATE(STOPPED) || !target->stopped_since) return phrase;
+  double seconds = GS_MAX(gs_unix_time_s() - target->stopped_since, 0);
+  size_t unit = 0;
+  while (unit + 1 < GS_COUNT(units) && seconds < 2 * units[unit].seconds) unit++;
+  gs_append(phrase.text, sizeof phrase.text, " for %.0f %s", seconds / units[unit].seconds, units[unit].name);
+  return phrase;
+}
+
 static void add_row(gs_table *table, const gs_pb_target *target) {
   gs_style style = target->state == GS_STATE(RUNNING) && !target->waiting ? GS_GOOD
                    : target->state == GS_STATE(ENDED)                     ? GS_FAINT
@@ -58,7 +74,10 @@ static void add_row(gs_table *table, const gs_pb_target *target) {
   char roots[128] = "";
   for (size_t i = 0; i < target->n_roots; i++) gs_append_item(roots, sizeof roots, target->roots[i]);
   gs_cell(table, GS_NAME, "%s", target->name);
-  gs_cell(table, style, "%s", target->waiting ? "waiting" : gs_state_name(target));
+  gs_cell(table, style, "%s", phrase_state(target).text);
+  gs_cell(table, GS_PLAIN, "%s", target->owner);
+  gs_cell(table, GS_PLAIN, "%s", target->host);
+  gs_cell(table, GS_PLAIN, "%s", gs_phrase_time(target->started).text);
   gs_cell(table, GS_PLAIN, "%s", roots);
   add_hits(table, target);
   const gs_pb_position *at = target->position;
@@ -83,7 +102,8 @@ void gs_report_roster(const gs_invocation *call, gs_pb_target **targets, size_t 
   gather_ranks(targets, count);
   gs_table table = {0};
   if (!call->json)
-    gs_headings(&table, count ? "TARGET|STATE|ROOTS|HITS|POSITION" : "No target has attached.");
+    gs_headings(&table,
+                count ? "TARGET|STATE|OWNER|HOST|STARTED|ROOTS|HITS|POSITION" : "No target has attached.");
   for (size_t i = 0; i < count; i++)
     if (call->json)
       emit_target(targets[i]);

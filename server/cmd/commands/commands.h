@@ -6,12 +6,13 @@
 
 // clang-format off
 #define GS_COMMANDS(X) \
-  X(debug) X(attach) X(serve) X(token) X(run) X(open) X(info) X(diff) X(precision) \
+  X(debug) X(attach) X(serve) X(run) X(open) X(info) X(diff) X(precision) \
   X(why) X(when) X(goto) X(back) X(set) X(extract) \
-  X(targets) X(where) X(continue) X(step) X(pause) X(kill) X(detach) \
+  X(targets) X(where) X(continue) X(step) X(pause) X(kill) X(detach) X(delete) \
   X(watch_add) X(watch_list) X(watch_rm) X(watch_enable) X(watch_disable) X(watch_edit) X(watch_recheck) \
   X(watch_presets) X(break_add) X(break_list) X(break_rm) \
   X(hits) X(print) X(history) X(graph) \
+  X(token_user) X(token_onlooker) X(token_target) X(token_list) X(token_withdraw) \
   X(manual) X(complete)
 // clang-format on
 

@@ -82,6 +82,7 @@ static gs_status run(gs_invocation *call, gs_error *err) {
   GS_TRY(gs_ask(call, "AddPin",
                 &GS_PB(pin, .target = gs_target_flag(call), .tensor = (char *)call->operands.items[0]), &pin,
                 err));
+  if (*pin->warning) gs_warn("%s", pin->warning);
   if (unpin) return gs_ask(call, "RemovePin", &GS_PB(id_request, .id = pin->id), NULL, err);
   gs_pb_history *history;
   GS_TRY(gs_ask(call, "GetHistory",

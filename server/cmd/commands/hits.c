@@ -8,21 +8,33 @@
 typedef struct group {
   const gs_pb_hit *first;
   uint64_t followers;
+  bool has_other_ranks;
 } group;
 
 typedef struct listing {
   GS_VECTOR(group *) groups;
-  gs_map by_key;
+  gs_map by_key, by_incident;
   uint64_t dropped, coalesced;
   size_t unchecked;
 } listing;
 
+static bool is_echo(const gs_pb_hit *hit) { return hit->cause && hit->cause->from_other_rank; }
+
+// The ranks' groups of one incident are one group here, which its origin stands for.
 static gs_status add_to_group(gs_invocation *call, listing *list, const gs_pb_hit *hit, gs_error *err) {
   uint64_t key = gs_hash(hit->target, strlen(hit->target)) + hit->group;  // each rank numbers its own groups
-  group *known = gs_flag_given(call, "all") ? NULL : gs_map_get_id(&list->by_key, key);
-  if (known) return known->followers += hit->count, GS_OK;
+  group *known = gs_map_get_id(&list->by_key, key);
+  if (!known && hit->incident) known = gs_map_get_id(&list->by_incident, hit->incident);
+  if (known && !gs_flag_given(call, "all")) {
+    known->has_other_ranks |= strcmp(hit->target, known->first->target) != 0;
+    const gs_pb_hit *follower = hit;
+    if (hit->incident && is_echo(known->first) && !is_echo(hit)) follower = known->first, known->first = hit;
+    known->followers += follower->count;
+    return gs_map_put_id(&list->by_key, key, known) ? GS_OK : gs_out_of_memory(err);
+  }
   group *added = gs_arena_copy(&call->arena, &(group){.first = hit}, 1, sizeof *added);
-  bool stored = added && gs_vector_push(&list->groups, added) && gs_map_put_id(&list->by_key, key, added);
+  bool stored = added && gs_vector_push(&list->groups, added) && gs_map_put_id(&list->by_key, key, added) &&
+                gs_map_put_id(&list->by_incident, hit->incident, added);
   return stored ? GS_OK : gs_out_of_memory(err);
 }
 
@@ -54,8 +66,9 @@ static gs_status run(gs_invocation *call, gs_error *err) {
     if (place != list.groups.items) gs_newline();
     gs_report_hit(call, (*place)->first);
     if ((*place)->followers)
-      gs_line(GS_FAINT, "  and %s with the same cause (--all shows them)",
-              gs_amount((*place)->followers, "more hit").text);
+      gs_line(GS_FAINT, "  and %s with the same cause%s (--all shows them)",
+              gs_amount((*place)->followers, "more hit").text,
+              (*place)->has_other_ranks ? ", which reached other ranks" : "");
   }
   if (status == GS_OK && !call->json && !list.groups.count)
     gs_line(list.unchecked ? GS_WARNING : GS_FAINT, "%s",
@@ -69,6 +82,7 @@ static gs_status run(gs_invocation *call, gs_error *err) {
     gs_note(GS_FAINT, "note", "%s counted but not kept", gs_amount(list.dropped, "more hit").text);
   gs_vector_free(&list.groups);
   gs_map_free(&list.by_key);
+  gs_map_free(&list.by_incident);
   return status;
 }
 

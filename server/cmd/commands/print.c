@@ -1,6 +1,8 @@
 // Values are streamed: only those laid out for people are ever all in memory.
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -29,15 +31,35 @@ static gs_status write_npy(gs_download *d, FILE *file, gs_error *err) {
   return GS_OK;
 }
 
-static gs_status save(gs_download *d, const char *path, gs_error *err) {
-  FILE *file = fopen(path, "wbe");
-  if (!file) return gs_fail(err, GS_FAILED_PRECONDITION, "cannot write %s: %s", path, strerror(errno));
+static gs_status cannot_write(const char *path, gs_error *err) {
+  return gs_fail(err, GS_FAILED_PRECONDITION, "cannot write %s: %s", path, strerror(errno));
+}
+
+// Takes the file, which is NULL if it could not be opened. A pipe or a device cannot be synchronised.
+static gs_status write_and_close(gs_download *d, FILE *file, const char *path, gs_error *err) {
+  if (!file) return cannot_write(path, err);
   gs_status status = write_npy(d, file, err);
-  if (ferror(file) | fclose(file))
-    status = gs_fail(err, GS_FAILED_PRECONDITION, "cannot write %s: %s", path, strerror(errno));
-  struct stat about;
-  if (status != GS_OK && !lstat(path, &about) && S_ISREG(about.st_mode))
-    unlink(path);  // a part would mislead
+  if (ferror(file) || fflush(file) || (fsync(fileno(file)) && errno != EINVAL))
+    status = cannot_write(path, err);
+  return fclose(file) && status == GS_OK ? cannot_write(path, err) : status;
+}
+
+// An earlier file is replaced only by a whole one.
+static gs_status save(gs_download *d, const char *path, gs_arena *arena, gs_error *err) {
+  signal(SIGXFSZ, SIG_IGN);  // so that a limit on the size of files is only a full disk
+  struct stat earlier;
+  bool exists = !stat(path, &earlier);
+  if (exists && !S_ISREG(earlier.st_mode)) return write_and_close(d, fopen(path, "wbe"), path, err);
+  char resolved[PATH_MAX];
+  const char *place = exists && realpath(path, resolved) ? resolved : path;
+  const char *draft = gs_arena_format(arena, "%s.%ld.part", place, (long)getpid());
+  if (!draft) return gs_out_of_memory(err);
+  FILE *file = exists && access(place, W_OK) ? NULL : fopen(draft, "wbxe");
+  if (!file) return cannot_write(path, err);
+  if (exists) fchmod(fileno(file), earlier.st_mode & ACCESSPERMS);
+  gs_status status = write_and_close(d, file, path, err);
+  if (status == GS_OK && rename(draft, place)) status = cannot_write(path, err);
+  if (status != GS_OK) unlink(draft);
   return status;
 }
 
@@ -118,7 +140,7 @@ static gs_status show_values(gs_download *d, uint32_t edge_items, gs_error *err)
 static gs_status present(gs_invocation *call, const gs_pb_read_tensor_request *request, gs_download *d,
                          gs_error *err) {
   const char *path = gs_flag_text(call, "output", NULL);
-  if (path) GS_TRY(save(d, path, err));
+  if (path) GS_TRY(save(d, path, &call->arena, err));
   bool with_values = !path && !request->info_only;
   if (call->json) return emit(d, with_values, err);
   show_heading(request->tensor, d->info);

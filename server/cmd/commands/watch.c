@@ -8,9 +8,10 @@
 #include "debug/presets.h"
 
 static void emit(const gs_pb_watch *w) {
-  gs_emit("watch", "s:I s:s s:b s:I s:I s:s*", "id", GS_JSON_INT(w->id), "text", w->text, "enabled",
-          !w->disabled, "matches", GS_JSON_INT(w->matches), "hits", GS_JSON_INT(w->hits), "warning",
-          *w->warning ? w->warning : NULL);
+  gs_emit("watch", "s:I s:s s:b s:I s:I s:s* s:s s:s* s:b", "id", GS_JSON_INT(w->id), "text", w->text,
+          "enabled", !w->disabled, "matches", GS_JSON_INT(w->matches), "hits", GS_JSON_INT(w->hits),
+          "warning", *w->warning ? w->warning : NULL, "owner", w->owner, "target",
+          *w->target ? w->target_name : NULL, "from_target", w->from_target);
 }
 
 static gs_status put(gs_invocation *call, const char *method, gs_pb_watch *request, uint64_t *out_id,
@@ -24,6 +25,7 @@ static gs_status put(gs_invocation *call, const char *method, gs_pb_watch *reque
   } else {
     gs_put(GS_PLAIN, "Watch %" PRIu64 ": ", watch->id);
     gs_put(GS_BOLD, "%s", watch->text);
+    if (*watch->target) gs_put(GS_PLAIN, ", only in %s", watch->target_name);
     if (watch->disabled || watch->matches)
       gs_put(GS_FAINT, "  (%s)", watch->disabled ? "disabled" : gs_amount(watch->matches, "tensor").text);
     gs_newline();
@@ -46,7 +48,7 @@ static gs_status recheck(gs_invocation *call, uint64_t id, gs_error *err) {
 
 static gs_status add(gs_invocation *call, const char *text, gs_error *err) {
   uint64_t id;
-  GS_TRY(put(call, "AddWatch", &GS_PB(watch, .text = (char *)text), &id, err));
+  GS_TRY(put(call, "AddWatch", &GS_PB(watch, .text = (char *)text, .target = gs_scope_flag(call)), &id, err));
   if (!gs_flag_given(call, "now")) return GS_OK;
   gs_status status = recheck(call, id, err);
   if (status != GS_OK) gs_error_prefix(err, "the watch was added, but not checked");
@@ -82,10 +84,11 @@ static gs_status run_add(gs_invocation *call, gs_error *err) {
 }
 
 static gs_status run_list(gs_invocation *call, gs_error *err) {
-  gs_pb_watch_list *list;
-  GS_TRY(gs_ask(call, "ListWatches", &GS_PB(empty, ), &list, err));
+  gs_pb_rule_list *list;
+  GS_TRY(gs_ask_for_rules(call, &list, err));
   gs_table table = {0};
-  if (!call->json) gs_headings(&table, list->n_watches ? "ID|WATCH|TENSORS|HITS" : "No watches.");
+  if (!call->json)
+    gs_headings(&table, list->n_watches ? "ID|WATCH|TENSORS|HITS|OWNER|TARGET" : "No watches.");
   for (size_t i = 0; i < list->n_watches; i++) {
     const gs_pb_watch *watch = list->watches[i];
     if (call->json) {
@@ -96,6 +99,9 @@ static gs_status run_list(gs_invocation *call, gs_error *err) {
     gs_cell(&table, watch->disabled ? GS_FAINT : GS_BOLD, "%s", watch->text);
     gs_cell(&table, GS_PLAIN, "%s", gs_amount(watch->matches, "").text);
     gs_cell(&table, watch->hits ? GS_ALARM : GS_PLAIN, "%s", gs_amount(watch->hits, "").text);
+    gs_cell(&table, GS_PLAIN, "%s", watch->owner);
+    gs_cell(&table, GS_PLAIN, "%s%s", *watch->target ? watch->target_name : "all",
+            watch->from_target ? " (its own)" : "");
     gs_cell(&table, GS_WARNING, "%s", watch->disabled ? "disabled" : watch->warning);
     gs_end_row(&table);
   }
@@ -110,12 +116,13 @@ static gs_status run_rm(gs_invocation *call, gs_error *err) {
 // The watch that the first operand names.
 static gs_status fetch(gs_invocation *call, gs_pb_watch **out_watch, gs_error *err) {
   uint64_t id;
-  gs_pb_watch_list *list;
+  gs_pb_rule_list *list;
   GS_TRY(gs_operand_id(call, 0, &id, err));
-  GS_TRY(gs_ask(call, "ListWatches", &GS_PB(empty, ), &list, err));
+  GS_TRY(gs_ask_for_rules(call, &list, err));
   for (size_t i = 0; i < list->n_watches; i++)
     if ((*out_watch = list->watches[i])->id == id) return GS_OK;
-  return gs_fail(err, GS_NOT_FOUND, "there is no watch %" PRIu64, id);
+  return gs_fail(err, GS_NOT_FOUND, "there is no watch %" PRIu64 " on %s", id,
+                 call->target_name ? call->target_name : "your targets");
 }
 
 static gs_status run_update(gs_invocation *call, gs_error *err) {
@@ -162,7 +169,7 @@ const gs_command gs_command_watch_add = {
     .most_operands = GS_ANY_NUMBER,
     .summary = "add a watchpoint: CONDITION [on GLOB] [op A,B] [kind K] [root R]",
     .example = "watch add 'absmax > 65504 on encoder/** op MatMul'",
-    .flags = {add_flags, gs_target_flags},
+    .flags = {add_flags, gs_scope_flags},
     .run = run_add,
 };
 
@@ -170,7 +177,7 @@ const gs_command gs_command_watch_list = {
     .name = "watch list",
     .summary = "list the watchpoints",
     .example = "watch list",
-    .flags = {gs_server_flags},
+    .flags = {gs_scope_flags},
     .run = run_list,
 };
 
@@ -192,7 +199,7 @@ const gs_command gs_command_watch_enable = {
     .most_operands = 1,
     .summary = "turn a watchpoint on again",
     .example = "watch enable 1",
-    .flags = {gs_server_flags},
+    .flags = {gs_scope_flags},
     .run = run_update,
 };
 
@@ -203,7 +210,7 @@ const gs_command gs_command_watch_disable = {
     .most_operands = 1,
     .summary = "turn a watchpoint off, but keep it",
     .example = "watch disable 1",
-    .flags = {gs_server_flags},
+    .flags = {gs_scope_flags},
     .run = run_update,
 };
 
@@ -214,7 +221,7 @@ const gs_command gs_command_watch_edit = {
     .most_operands = GS_ANY_NUMBER,
     .summary = "change a watchpoint's text",
     .example = "watch edit 1 'absmax > 1000'",
-    .flags = {gs_server_flags},
+    .flags = {gs_scope_flags},
     .run = run_update,
 };
 

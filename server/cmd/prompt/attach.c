@@ -6,6 +6,7 @@
 #include "base/terminal.h"
 #include "cmd/client/remote.h"
 #include "cmd/commands/commands.h"
+#include "cmd/prompt/binding.h"
 #include "cmd/prompt/child.h"
 #include "cmd/prompt/editor.h"
 
@@ -31,8 +32,9 @@ static void turn_into_pause(gs_words *words) {
   words->items[words->count = kept] = NULL;
 }
 
-static gs_status run_line(gs_invocation *call, const char *line, gs_arena *arena, bool *out_quit,
+static gs_status run_line(gs_binding *binding, const char *line, gs_arena *arena, bool *out_quit,
                           gs_error *err) {
+  gs_invocation *call = binding->call;
   line += strspn(line, " \t");
   if (*line == '#') return GS_OK;
   gs_words words;
@@ -41,10 +43,15 @@ static gs_status run_line(gs_invocation *call, const char *line, gs_arena *arena
     words.items++, words.count--;  // a pasted example
   if (words.count == 1) return GS_OK;
   if ((*out_quit = !strcmp(words.items[1], "quit") || !strcmp(words.items[1], "exit"))) return GS_OK;
+  if (!strcmp(words.items[1], "target"))
+    return words.count == 3 ? gs_binding_move(binding, words.items[2], err)
+                            : gs_usage(call, err, "'target' needs NAME");
+  const gs_command *command = gs_child_command(&words, arena);
+  GS_TRY(gs_binding_prepare(binding, command, &words, err));
+  fflush(stdout);
   GS_TRY(run_words(call, &words, err));
   if (call->exit_status != INTERRUPTED) return GS_OK;
   gs_newline();
-  const gs_command *command = gs_child_command(&words, arena);
   if (command != &gs_command_continue && command != &gs_command_step) return GS_OK;
   turn_into_pause(&words);
   return run_words(call, &words, err);
@@ -56,11 +63,14 @@ static gs_status run(gs_invocation *call, gs_error *err) {
   bool typed = isatty(STDIN_FILENO), quit = false;
   if (typed)
     gs_line(GS_FAINT, "Tab completes, 'help' lists the commands, and 'quit' leaves the target as it is.");
+  gs_binding binding;
+  gs_binding_init(&binding, call);
   for (const char *line = typed ? "targets" : ""; line; line = quit ? NULL : gs_editor_read(editor)) {
     gs_arena arena = {0};
-    if (run_line(call, line, &arena, &quit, err) != GS_OK) {
+    gs_status status = run_line(&binding, line, &arena, &quit, err);
+    if (status != GS_OK) {
       gs_note(GS_ALARM, "graphstep", "%s", err->message);
-      call->exit_status = GS_EXIT_USAGE;
+      call->exit_status = status == GS_INVALID_ARGUMENT ? GS_EXIT_USAGE : GS_EXIT_ERROR;
     }
     gs_arena_free(&arena);
     if (typed || call->exit_status == GS_EXIT_HIT) call->exit_status = 0;

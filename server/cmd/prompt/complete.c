@@ -117,6 +117,8 @@ static void offer_operand(completion *c, const char *operands, size_t index, con
   for (; index && strchr(operands, ' '); index--) operands = strchr(operands, ' ') + 1;
   if (!strcmp(operands, "WATCH"))
     offer_watch_word(c, previous);
+  else if (!strcmp(operands, "[TARGET]"))
+    offer_targets(c);
   else if (!index)
     offer_for_place(c, operands);
 }
@@ -169,6 +171,7 @@ static void give_up(int number) {
 static gs_status run(gs_invocation *call, gs_error *err) {
   signal(SIGALRM, give_up);
   alarm(PATIENCE_S);
+  call->is_quiet = true;
   gs_words words;
   GS_TRY(gs_split_unfinished_line(call->operands.items[0], &call->arena, &words, err));
   completion c = {.call = call, .typed = words.unfinished};

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/terminal.h"
@@ -30,11 +31,11 @@ static void *serve(void *context) {
   for (int64_t tick_ns = 0; !service->stopping; gs_web_serve(service->web, tick_ns)) {
     int64_t now_ns = gs_monotonic_ns();
     if (now_ns >= tick_ns) {
-      gs_hub_tick(service->front.hub, now_ns);
+      gs_hub_tick(service->hub, now_ns);
       tick_ns = now_ns + GS_HUB_TICK_NS;
     }
     gs_rpc_server_dispatch(service->grpc);
-    if (gs_hub_dispatch(service->front.hub)) gs_web_wake(service->web);
+    if (gs_hub_dispatch(service->hub)) gs_web_wake(service->web);
   }
   return NULL;
 }
@@ -62,16 +63,30 @@ static gs_address_text server_address(const gs_service *service) {
   return result;
 }
 
-static void announce(gs_service *service, const gs_invocation *call) {
+// Text that goes anywhere but to a terminal is a log. JSON is for a program, which needs the token; so a file
+// that gets it is closed to others first.
+static bool may_print_token(bool json) {
+  struct stat about;
+  if (isatty(STDOUT_FILENO)) return true;
+  if (fstat(STDOUT_FILENO, &about)) return false;
+  if (!S_ISREG(about.st_mode)) return json;
+  if (json && about.st_uid == geteuid()) fchmod(STDOUT_FILENO, about.st_mode & S_IRWXU);
+  return !fstat(STDOUT_FILENO, &about) && about.st_uid == geteuid() && !(about.st_mode & (S_IRWXG | S_IRWXO));
+}
+
+static void announce(gs_service *service, gs_invocation *call) {
   gs_address_text grpc = server_address(service), web = dialable(service, &service->for_browsers),
                   jobs = gs_address_format(&service->for_jobs.bound);
-  gs_append(service->url, sizeof service->url, "%s://%s/#token=", certificate_of(service) ? "https" : "http",
+  gs_append(service->url, sizeof service->url, "%s://%s/", certificate_of(service) ? "https" : "http",
             web.text);
+  bool has_token = may_print_token(call->json);
+  const char *url = has_token ? service->url : gs_arena_string(&call->arena, service->url);
+  gs_append(service->url, sizeof service->url, "#token=");
   for (const char *c = service->token.text; *c; c++)
     gs_append(service->url, sizeof service->url, isalnum(*c) || strchr("-._~", *c) ? "%c" : "%%%02X", *c);
   if (call->json) {
-    gs_emit("serve", "s:s s:s s:s s:s* s:o*", "grpc", grpc.text, "web", web.text, "url", service->url,
-            "mindspore", service->mindspore ? jobs.text : NULL, "state",
+    gs_emit("serve", "s:s s:s s:s* s:s* s:o*", "grpc", grpc.text, "web", web.text, "url", url, "mindspore",
+            service->mindspore ? jobs.text : NULL, "state",
             *service->state.text ? gs_json_text(service->state.text) : NULL);
     return;
   }
@@ -79,7 +94,10 @@ static void announce(gs_service *service, const gs_invocation *call) {
   gs_line(GS_BOLD, "%s", grpc.text);
   if (service->mindspore) gs_put(GS_PLAIN, "MindSpore jobs:       "), gs_line(GS_BOLD, "%s", jobs.text);
   gs_put(GS_PLAIN, "Browser:              ");
-  gs_line(GS_NAME, "%s", service->url);
+  gs_line(GS_NAME, "%s", url ? url : web.text);
+  if (!has_token)
+    gs_line(GS_PLAIN, "Token:                in %s (it is not written to logs)",
+            *service->token.path ? service->token.path : "$GRAPHSTEP_TOKEN");
   if (*service->state.text) gs_line(GS_PLAIN, "State:                %s", service->state.text);
 }
 
@@ -122,7 +140,7 @@ static gs_status listen_for_browsers(gs_service *service, gs_invocation *call, g
   GS_TRY(gs_flag_list(call, "allow-host", &given, err));
   const char **hosts = GS_ARENA_NEW(&call->arena, const char *, given.count + 2);
   if (!hosts) return gs_out_of_memory(err);
-  gs_web_options options = {service->front.hub, &service->token, hosts, 0, certificate_of(service)};
+  gs_web_options options = {service->hub, hosts, 0, certificate_of(service)};
   GS_EACH (host, given) hosts[options.host_count++] = *host;
   hosts[options.host_count++] = service->for_browsers.given.host;
   if (service->certified_name) hosts[options.host_count++] = service->certified_name;
@@ -134,7 +152,7 @@ static gs_status listen_for_browsers(gs_service *service, gs_invocation *call, g
 static gs_status listen_for_clients(gs_service *service, gs_error *err) {
   gs_address *address = &service->for_clients.bound, side_door = {"127.0.0.1", 0};
   gs_rpc_server_options options = {gs_grpc_accept,
-                                   &service->front,
+                                   service->hub,
                                    wake,
                                    service->web,
                                    certificate_of(service),
@@ -154,14 +172,13 @@ gs_status gs_service_start(gs_service *service, gs_invocation *call, gs_error *e
   GS_TRY(read_certificate(service, call, err));
   GS_TRY(read_addresses(service, call, err));
   GS_TRY(gs_token_establish(gs_flag_text(call, "state", NULL), &service->token, err));
-  GS_TRY(gs_hub_create(&service->front.hub, err));
-  service->front.token = &service->token;
+  GS_TRY(gs_hub_create(&service->token, &service->hub, err));
   GS_TRY(listen_for_browsers(service, call, err));
   GS_TRY(listen_for_clients(service, err));
   gs_persistence_options persistence = {
       .persists_rules = !service->has_own_rules, .wake = wake, .wake_context = service->web};
-  GS_TRY(gs_state_folder_open(call, service->front.hub, persistence, &service->state, err));
-  gs_hub_set_address(service->front.hub, server_address(service).text);
+  GS_TRY(gs_state_folder_open(call, service->hub, persistence, &service->state, err));
+  gs_hub_introduce(service->hub, server_address(service).text, service->has_own_rules);
   if (!(service->running = !pthread_create(&service->thread, NULL, serve, service)))
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "cannot start a thread");
   if (takes_jobs)
@@ -184,7 +201,7 @@ void gs_service_stop(gs_service *service) {
   if (service->grpc && *service->token.path) gs_token_withdraw(service->for_clients.bound.port);
   if (*service->redirect.text) unlink(service->redirect.text);
   gs_rpc_server_destroy(service->grpc);
-  gs_hub_clear_wake_callback(service->front.hub);
+  gs_hub_clear_wake_callback(service->hub);
   gs_web_destroy(service->web);
-  gs_hub_destroy(service->front.hub);
+  gs_hub_destroy(service->hub);
 }

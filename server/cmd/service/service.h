@@ -32,7 +32,7 @@ typedef struct gs_service {
   gs_path redirect;  // the browser's way to `url`, or ""
   char url[1200];    // of the web client, with the token
 
-  gs_grpc_front front;
+  gs_hub *hub;
   gs_web *web;
   gs_rpc_server *grpc;
   gs_ms_listener *mindspore;  // NULL without --mindspore

@@ -6,21 +6,18 @@
 #include "hub/limits.h"
 #include "stage.h"
 
-static const gs_caller owner = {.role = GS_ROLE_OWNER};
-
 static gs_caller new_caller(gs_caller_role role) {
-  static const gs_token own = {.text = "the server's"};
   gs_token issued;
   gs_caller identified;
-  assert_int_equal(gs_access_issue(&own, role, &issued, &(gs_error){0}), GS_OK);
-  assert_true(gs_access_identify(&own, issued.text, &identified));
+  assert_int_equal(gs_access_issue(&own_token, role, GS_ADMIN, &issued, &(gs_error){0}), GS_OK);
+  assert_true(gs_access_identify(&own_token, issued.text, &identified));
   assert_int_equal(identified.role, role);
   return identified;
 }
 
 static gs_pb_target_list *targets(void) {
   gs_caller before = caller;
-  caller = owner;
+  caller = admin;
   gs_pb_target_list *list = HEAR(ASK("ListTargets", empty, ), target_list);
   caller = before;
   return list;
@@ -50,7 +47,7 @@ static void cannot_go_by_the_id_of_another(void **state) {
   attach("a", false);
   caller = new_caller(GS_ROLE_TARGET);
   greet(GS_PB(hello, .id = "b", .name = "a"));
-  caller = owner;
+  caller = admin;
   assert_string_equal(HEAR(ASK("GetTarget", target_request, .target = "a"), target)->id, "a");
 }
 
@@ -60,7 +57,7 @@ static void cannot_bring_rules(void **state) {
       &GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = &GS_PB(watch, .id = 1, .text = "nan"));
   caller = new_caller(GS_ROLE_TARGET);
   greet(GS_PB(hello, .id = "a", .n_rules = 1, .rules = &rule));
-  caller = owner;
+  caller = admin;
   assert_int_equal(HEAR(ASK("ListWatches", empty, ), watch_list)->n_watches, 0);
   greet(GS_PB(hello, .id = "b", .n_rules = 1, .rules = &rule));
   assert_int_equal(HEAR(ASK("ListWatches", empty, ), watch_list)->n_watches, 1);
@@ -95,7 +92,7 @@ static void answers_only_what_it_was_asked(void **state) {
   attach("a", false);
   caller = confined;
   gs_rpc_call *link = attach("b", false);
-  caller = owner;
+  caller = admin;
   gs_rpc_call *of_owner = ASK("Survey", root_request, .target = "a");
   gs_rpc_call *of_sibling = ASK("Survey", root_request, .target = "net-2");
   caller = confined;
@@ -110,7 +107,7 @@ static void read_only_clients_leave_room_for_the_owner(void **state) {
   caller = new_caller(GS_ROLE_READ_ONLY);
   for (int i = 0; i < GS_MAX_SUBSCRIBERS; i++)
     assert_int_equal(ASK("Subscribe", empty, )->finished, i >= GS_MAX_SUBSCRIBERS / 2);
-  caller = owner;
+  caller = admin;
   assert_false(ASK("Subscribe", empty, )->finished);
 }
 

@@ -37,11 +37,20 @@ static void resumes(int rank) { REPORT(rank, RESUMED, .resumed = &GS_PB(empty, )
 static void ends(int rank) { REPORT(rank, END, .end = &GS_PB(end, )); }
 static void begins_collective(int rank) { ranks[rank].collectives++, report(rank, NULL); }
 
-static void hits(int rank, int64_t step, char *reason, bool from_other_rank) {
-  REPORT(rank, HIT,
+static void hits_and(bool will_stop, int rank, int64_t step, char *reason, bool from_other_rank) {
+  REPORT(rank, HIT, .stops = will_stop,
          .hit = &GS_PB(hit, .count = 1, .group = ranks[rank].events + 1, .watch = "fault",
                        .position = &GS_PB(position, .step = step), .summary = &GS_PB(summary, ),
                        .cause = &GS_PB(cause, .reason = reason, .from_other_rank = from_other_rank)));
+}
+
+static void hits(int rank, int64_t step, char *reason, bool from_other_rank) {
+  hits_and(false, rank, step, reason, from_other_rank);
+}
+
+static void stops_at_hit(int rank, int64_t step, bool from_other_rank) {
+  hits_and(true, rank, step, "", from_other_rank);
+  stops(rank, "hit", step);
 }
 
 static gs_rpc_call *greet_as_rank(char *job, uint32_t rank, bool waits) {
@@ -300,6 +309,78 @@ static void hits_are_the_jobs_and_why_finds_who_went_bad_first(void **state) {
 
 #define JOB_TEST(name) cmocka_unit_test_setup_teardown(name, start_job, finish)
 
+static void one_cause_is_one_stop_and_one_incident(void **state) {
+  (void)state;
+  run_job();
+  gs_rpc_call *resume = ASK("Resume", resume_request, );
+  stops_at_hit(0, 4, true);
+  stops_at_hit(1, 4, false);
+  stops(2, "pause", 4);
+  assert_string_equal(outcome_of(resume), "net/1");
+
+  resume = ASK("Resume", resume_request, );
+  for (int rank = 0; rank < RANKS; rank++) resumes(rank);
+  while (strcmp(told(), "---") != 0) continue;
+  for (int echo = 0; echo < 21; echo++) {
+    stops_at_hit(2, 4 + echo / 10, true);
+    assert_string_equal(told(), "--C");
+    resumes(2);
+  }
+  assert_false(resume->finished);
+
+  stops_at_hit(2, 9, true);  // after a break, it is of another cause
+  assert_string_equal(told(), "PP-");
+  hits(0, 9, "", false);
+  hits(1, 9, "", false);
+  gs_pb_hit_list *list = HEAR(ASK("ListHits", list_hits_request, ), hit_list);
+  const uint64_t last_three[] = {24, 24, 26};
+  assert_int_equal(list->n_hits, 26);
+  for (size_t i = 0; i < 26; i++) assert_int_equal(list->hits[i]->incident, i < 23 ? 1 : last_three[i - 23]);
+}
+
+static void a_kill_fails_no_rank(void **state) {
+  (void)state;
+  stop_job_at_hit_of(0);
+  gs_rpc_call *kill = ASK("Kill", target_request, );
+  REPORT(0, END, .end = &GS_PB(end, .killed = true));
+  REPORT(1, END, .end = &GS_PB(end, .error = "Connection closed by peer"));
+  gs_rpc_call_close(ranks[2].link);
+  assert_true(kill->finished);
+  for (int rank = 0; rank < RANKS; rank++) {
+    const gs_pb_end *end = named(gs_arena_format(&arena, "net/%d", rank))->end;
+    assert_true(end && end->killed && !*end->error);
+  }
+}
+
+static void a_rank_that_ends_takes_no_other_with_it(void **state) {
+  (void)state;
+  stop_job_at_hit_of(1);
+  gs_rpc_call *resume = ASK("Resume", resume_request, );
+  for (int rank = 0; rank < RANKS; rank++) resumes(rank);
+  told();
+  ends(1), ends(2);
+  pass_seconds(8);
+  assert_string_equal(told(), "---");
+  assert_false(resume->finished);
+  ends(0);
+  assert_true(resume->finished);
+}
+
+static void the_ranks_of_two_users_never_merge(void **state) {
+  (void)state;
+  gs_caller ann = issue("user", "ann"), bob = issue("user", "bob"), anns_other = issue("user", "ann");
+  caller = ann, ranks[0].link = greet_as_rank("none/0/localhost/29500", 0, false);
+  caller = bob, ranks[1].link = greet_as_rank("none/0/localhost/29500", 1, false);
+  caller = anns_other, ranks[2].link = greet_as_rank("none/0/localhost/29500", 2, false);
+  char *job_of_ann = named("")->member->job;
+  caller = admin;
+  greet_as_rank(job_of_ann, 1, false);
+  assert_string_not_equal(named("")->member->job, job_of_ann);
+  caller = ann;
+  ASK("Kill", target_request, );
+  assert_string_equal(told(), "K-K");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       JOB_TEST(a_job_is_one_target_with_named_ranks),
@@ -316,6 +397,10 @@ int main(void) {
       JOB_TEST(the_job_goes_on_when_its_leaders_stop_times_out),
       JOB_TEST(kill_and_detach_reach_every_rank),
       JOB_TEST(hits_are_the_jobs_and_why_finds_who_went_bad_first),
+      JOB_TEST(one_cause_is_one_stop_and_one_incident),
+      JOB_TEST(a_kill_fails_no_rank),
+      JOB_TEST(a_rank_that_ends_takes_no_other_with_it),
+      JOB_TEST(the_ranks_of_two_users_never_merge),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

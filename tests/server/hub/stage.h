@@ -5,11 +5,15 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
+#include "hub/access.h"
 #include "hub/hub.h"
 #include "rpc/messages.h"
 
 // After the headers that it needs.
 #include <cmocka.h>
+
+static const gs_token own_token = {.text = "the server's"};
+static const gs_caller admin = {.role = GS_ROLE_ADMIN, .user = GS_ADMIN};
 
 static gs_hub *hub;
 static gs_arena arena;
@@ -18,8 +22,8 @@ static GS_VECTOR(gs_rpc_call *) calls;
 
 static inline int start(void **state) {
   (void)state;
-  caller = (gs_caller){.role = GS_ROLE_OWNER};
-  return gs_hub_create(&hub, &(gs_error){0});
+  caller = admin;
+  return gs_hub_create(&own_token, &hub, &(gs_error){0});
 }
 
 static inline int finish(void **state) {
@@ -83,6 +87,15 @@ static inline void tell(gs_rpc_call *link, gs_pb_target_event *event) {
   (&GS_PB(hit, .count = 1, .group = 1, .position = &GS_PB(position, ), .summary = &GS_PB(summary, )))
 
 static inline gs_pb_target *the_target(void) { return HEAR(ASK("GetTarget", target_request, ), target); }
+
+static inline gs_caller issue(char *role, char *user) {
+  gs_caller before = caller, holder;
+  caller = admin;
+  const gs_pb_token *token = HEAR(ASK("IssueToken", token, .role = role, .user = user), token);
+  assert_int_equal(gs_hub_identify(hub, token->text, &holder, &(gs_error){0}), GS_OK);
+  caller = before;
+  return holder;
+}
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, finish)
 
