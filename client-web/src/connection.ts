@@ -15,6 +15,11 @@ interface Call {
   finish(error?: Error): void;
 }
 
+const [PERMISSION_DENIED, UNAUTHENTICATED] = [7, 16];
+
+/** The token is good, but does not allow the call. */
+export class Denial extends Error {}
+
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 3000;
 
@@ -26,7 +31,7 @@ export class Connection {
   private retryMs = FIRST_RETRY_MS;
   private retry?: ReturnType<typeof setTimeout>;
 
-  constructor(private readonly onLink: (link: Link) => void) {}
+  constructor(private readonly onLink: (link: Link, why?: string) => void) {}
 
   open(url: URL, token: string): void {
     this.close();
@@ -88,18 +93,24 @@ export class Connection {
     });
   }
 
+  /** Gives up until it is opened with another token. */
+  refuse(why: string): void {
+    this.close();
+    this.onLink("refused", why);
+  }
+
   private send(frame: MessageInitShape<typeof ClientFrameSchema>): void {
     this.socket?.send(toBinary(ClientFrameSchema, create(ClientFrameSchema, frame)));
   }
 
   private receive(frame: ServerFrame): void {
-    if (frame.call !== 0) {
+    if (frame.code === UNAUTHENTICATED) {
+      this.refuse(frame.message);
+    } else if (frame.call !== 0) {
       const call = this.calls.get(frame.call);
-      if (frame.done) call?.finish(frame.code ? new Error(frame.message) : undefined);
+      const Failure = frame.code === PERMISSION_DENIED ? Denial : Error;
+      if (frame.done) call?.finish(frame.code ? new Failure(frame.message) : undefined);
       else call?.receive(frame.response);
-    } else if (frame.code) {
-      this.close();
-      this.onLink("refused");
     } else {
       this.ready = true;
       this.retryMs = FIRST_RETRY_MS;

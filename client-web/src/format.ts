@@ -81,3 +81,21 @@ export function messageOf(error: unknown): string {
 export function clamp(value: number, low: number, high: number): number {
   return Math.max(low, Math.min(high, value));
 }
+
+const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+export function formatTime(unixSeconds: number): string {
+  return clock.format(1000 * unixSeconds);
+}
+
+const UNITS = [
+  [86400, "d"],
+  [3600, "h"],
+  [60, "min"],
+] as const;
+
+/** Roughly, as `graphstep targets` has it. */
+export function formatDuration(seconds: number): string {
+  const [size, unit] = UNITS.find(([each]) => seconds >= 2 * each) ?? [1, "s"];
+  return `${Math.round(Math.max(seconds, 0) / size)} ${unit}`;
+}

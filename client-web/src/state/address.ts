@@ -2,7 +2,7 @@
 
 const FIELDS = [
   "token",
-  "target", // its id; absent follows the newest live one
+  "target", // its id, or its job's; the page fills it in as soon as it shows one
   "rank", // of that target's job, to show in its place
   "only", // the one root that is drawn; absent draws all
   "color", // what the graph is coloured by
@@ -15,6 +15,7 @@ const FIELDS = [
   "step", // at which the tensor is shown; absent is the present
   "event", // within that step's run; absent is its end
   "view", // of the tensor
+  "hide", // the ids of the pins whose plots are put away, such as "2,5"
 ] as const;
 
 export type Address = Readonly<Partial<Record<(typeof FIELDS)[number], string>>>;
@@ -25,13 +26,22 @@ export function parseAddress(fragment: string): Address {
   return Object.fromEntries([...given].filter(([name, value]) => value && FIELDS.some((field) => field === name)));
 }
 
+/** What was pasted for a token: the token alone, or a whole address that has it. */
+export function parsePasted(text: string): Address {
+  const fragment = /#(.*&)?token=\S*/.exec(text)?.[0];
+  return fragment ? parseAddress(fragment) : { token: text.trim() };
+}
+
 export function formatAddress(address: Address): string {
   const encode = (text: string) => encodeURIComponent(text).replaceAll("%2F", "/").replaceAll("%2C", ",");
   return `#${FIELDS.flatMap((field) => (address[field] ? `${field}=${encode(address[field])}` : [])).join("&")}`;
 }
 
-export function withSelection({ token, target, rank, only, color, view }: Address, selection: Selection): Address {
-  return { token, target, rank, only: only && (selection.root ?? only), color, view, ...selection };
+export function withSelection(
+  { token, target, rank, only, color, view, hide }: Address,
+  selection: Selection,
+): Address {
+  return { token, target, rank, only: only && (selection.root ?? only), color, view, hide, ...selection };
 }
 
 export interface Moment {

@@ -41,3 +41,20 @@ export function tensorToShow({ watch, cause, position, tensor }: Hit): string {
   const atOrigin = origin?.position?.node === position?.node && origin?.position?.root === position?.root;
   return (/^fault\b/.test(watch) && atOrigin && origin?.element?.tensor) || tensor;
 }
+
+/** A cause, and the groups of other ranks that it reached through a collective. */
+export interface Incident extends Cause {
+  readonly echoes: readonly Hit[];
+}
+
+export function foldIncidents(causes: readonly Cause[]): Incident[] {
+  const byIncident = new Map<bigint, Cause[]>();
+  for (const cause of causes) {
+    const key = cause.first.incident || -cause.first.id;
+    byIncident.set(key, [...(byIncident.get(key) ?? []), cause]);
+  }
+  return [...byIncident.values()].map((groups) => {
+    const origin = groups.find(({ first }) => !first.cause?.fromOtherRank) ?? groups[0]!;
+    return { ...origin, echoes: groups.filter((group) => group !== origin).map(({ first }) => first) };
+  });
+}

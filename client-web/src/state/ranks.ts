@@ -20,3 +20,17 @@ export function findAlarmed(ranks: readonly Target[]): Target[] {
 export function jobName({ name, member }: Target): string {
   return member ? name.replace(/\/\d+$/, "") : name;
 }
+
+/** A job counts as one target, under an id of its own. */
+export function jobId({ id, member }: Target): string {
+  return member?.job ?? id;
+}
+
+/** Whether a watch or breakpoint applies to that target. */
+export function appliesTo(rule: { owner: string; target: string }, target: Target): boolean {
+  return rule.target ? rule.target === target.id || rule.target === jobId(target) : rule.owner === target.owner;
+}
+
+export function countHits(ranks: readonly Target[], watch: bigint): bigint {
+  return ranks.reduce((sum, { watchIds, watchHits }) => sum + (watchHits[watchIds.indexOf(watch)] ?? 0n), 0n);
+}

@@ -1,33 +1,36 @@
 // The page's connection, and the state that every view reads.
 import { computed, effect, signal } from "@preact/signals";
-import { Connection } from "../connection";
+import { Connection, Denial } from "../connection";
 import type { Link } from "../connection";
 import { Target_State } from "../protocol";
-import type { Preset, Target } from "../protocol";
+import type { Preset, Target, Token } from "../protocol";
 import { formatAddress, parseAddress } from "./address";
 import type { Address } from "./address";
 import { gapsOf } from "./coverage";
-import { ranksOf } from "./ranks";
+import { hitsOf } from "./hits";
+import { appliesTo, jobId, ranksOf } from "./ranks";
 import { EMPTY_STORE, applyEvent } from "./store";
+import type { Store } from "./store";
 
 const FRAME_MS = 16;
 const ADDRESS_DELAY_MS = 100; // browsers limit how often a page may rewrite its address
 const RUNNING_REFRESH_MS = 1000;
 
 export const link = signal<Link>("connecting");
+/** Why the link was refused. */
+export const refusal = signal("");
+/** What the page's token is. */
+export const caller = signal<Token | undefined>(undefined);
 export const address = signal<Address>(parseAddress(location.hash));
 export const presets = signal<readonly Preset[]>([]);
 const store = signal(EMPTY_STORE);
 
 /** False until the first snapshot, so that the page does not flash "no target". */
-export const loaded = computed(() => store.value !== EMPTY_STORE);
+export const loaded = computed(() => store.value !== EMPTY_STORE && !!caller.value);
 export const targets = computed(() => store.value.targets);
-export const watches = computed(() => store.value.watches);
-export const breakpoints = computed(() => store.value.breakpoints);
 export const grpcAddress = computed(() => store.value.grpcAddress);
 export const serverNotices = computed(() => store.value.notices);
-/** The token is the onlookers'. */
-export const readOnly = computed(() => store.value.readOnly);
+export const isOnlooker = computed(() => caller.value?.role === "onlooker");
 
 export function isLive(target: Target | undefined): boolean {
   return target?.state === Target_State.RUNNING || target?.state === Target_State.STOPPED;
@@ -40,10 +43,22 @@ export function isArchive(target: Target | undefined): boolean {
 
 const answers = (target: Target | undefined) => isLive(target) || isArchive(target);
 
-/** The target that the address names, else the newest that answers. */
+const isMine = ({ owner }: Target) => owner === caller.value?.user;
+
+/** The target that the address names, by its id or by a hit; else the user's newest that answers, or their last. */
 const named = computed(() => {
   const all = targets.value;
-  return all.find(({ id }) => id === address.value.target) ?? all.findLast(answers) ?? all.at(-1);
+  const { target: given, hit } = address.value;
+  const id =
+    given ?? store.value.causes.find((cause) => hitsOf(cause).some((each) => String(each.id) === hit))?.first.target;
+  if (id) return all.find((each) => each.id === id) ?? all.find((each) => jobId(each) === id);
+  return all.filter(isMine).findLast(answers) ?? all.findLast(isMine);
+});
+/** A live target of the user's that came after the shown one. */
+export const newcomer = computed(() => {
+  const shown = named.value;
+  const later = shown ? targets.value.slice(targets.value.indexOf(shown)) : [];
+  return later.findLast((each) => answers(each) && isMine(each) && jobId(each) !== jobId(shown!));
 });
 export const ranks = computed(() => (named.value ? ranksOf(targets.value, named.value) : []));
 export const target = computed(() => {
@@ -53,11 +68,17 @@ export const target = computed(() => {
     all.find(({ member }) => member && String(member.rank) === rank) ?? all.find((each) => each.id === id) ?? all[0]
   );
 });
+/** The shown target is another user's, or the token is an onlooker's. */
+export const readOnly = computed(() => isOnlooker.value || (!!target.value && !isMine(target.value)));
 export const gaps = computed(() => gapsOf(ranks.value));
+export const jobTargetId = computed(() => (target.value ? jobId(target.value) : ""));
 export const targetId = computed(() => target.value?.id ?? "");
 export const live = computed(() => isLive(target.value));
 export const running = computed(() => target.value?.state === Target_State.RUNNING);
 export const stopped = computed(() => target.value?.state === Target_State.STOPPED);
+export const jobIsLive = computed(() => ranks.value.some(isLive));
+/** One rank that is stopped holds up the others, whatever they are doing. */
+export const jobIsHeld = computed(() => ranks.value.some(({ state }) => state === Target_State.STOPPED));
 export const archived = computed(() => isArchive(target.value));
 export const answering = computed(() => answers(target.value));
 /** It is gone, and the server has some tensors of its hits. */
@@ -74,6 +95,24 @@ export function can(ability: Ability): boolean {
 export const readable = computed(() => can("read"));
 export const canExplain = computed(() => can("replay") || can("explain"));
 export const canLookBack = computed(() => can("replay") || remembered.value);
+
+/** Changes only when other rules may apply, and not with each move of the target. */
+const audience = computed(() => [caller.value?.user, ...ranks.value.map(({ id }) => id)].join());
+
+/** Those that apply to the shown job or, without one, to the user's targets to come. */
+function rulesShown<T extends { owner: string; target: string }>(pick: (store: Store) => readonly T[]) {
+  const all = computed(() => pick(store.value));
+  return computed(() => {
+    void audience.value;
+    const [job, user] = [ranks.peek(), caller.peek()?.user];
+    return all.value.filter((rule) =>
+      job.length ? job.some((rank) => appliesTo(rule, rank)) : !rule.target && rule.owner === user,
+    );
+  });
+}
+
+export const watches = rulesShown((known) => known.watches);
+export const breakpoints = rulesShown((known) => known.breakpoints);
 
 const allCauses = computed(() => store.value.causes);
 const allPins = computed(() => store.value.pins);
@@ -95,9 +134,11 @@ export const moment = computed(() => {
   return [link.value, id, state, stop?.number, ticks.value, ...afterlife].join();
 });
 
-export const server = new Connection((state) => {
+export const server = new Connection((state, why = "") => {
   link.value = state;
-  if (state === "open") subscribe().catch(() => undefined); // it fails only with the socket, which reopens
+  refusal.value = why;
+  // Any other failure is the socket's, which reopens.
+  if (state === "open") subscribe().catch((error: unknown) => error instanceof Denial && server.refuse(error.message));
 });
 
 /** Events are applied as they come but shown once a frame, so a flood costs neither memory nor paints. */
@@ -111,19 +152,37 @@ async function subscribe(): Promise<void> {
       store.value = latest;
     }, FRAME_MS);
   });
-  await Promise.all([events, server.call("listPresets", {}).then((list) => (presets.value = list.presets))]);
+  await Promise.all([
+    events,
+    server.call("getCaller", {}).then((token) => (caller.value = token)),
+    server.call("listPresets", {}).then((list) => (presets.value = list.presets)),
+  ]);
 }
 
 export function changeAddress(change: Address): void {
   address.value = { ...address.peek(), ...change };
 }
 
+export function showTarget(shown: Target): void {
+  address.value = { token: address.peek().token, target: jobId(shown) };
+}
+
+/** The page stays with the first target that it shows. Under `debug`, that is not one of an earlier day. */
+function holdOnToTarget(): void {
+  effect(() => {
+    const shown = loaded.value && !address.value.target ? named.value : undefined;
+    if (shown && (answers(shown) || !store.value.expectsTarget)) changeAddress({ target: jobId(shown) });
+  });
+}
+
 export function startSession(): void {
+  holdOnToTarget();
   const token = computed(() => address.value.token ?? "");
   effect(() => {
     const url = new URL("ws", location.href);
     url.protocol = url.protocol.replace("http", "ws");
     link.value = "connecting";
+    caller.value = undefined;
     server.open(url, token.value);
   });
   effect(() => {

@@ -11,7 +11,7 @@ export interface Store {
   readonly causes: readonly Cause[];
   readonly grpcAddress: string;
   readonly notices: readonly Notice[];
-  readonly readOnly: boolean;
+  readonly expectsTarget: boolean;
 }
 
 const MAX_NOTICES = 8;
@@ -24,7 +24,7 @@ export const EMPTY_STORE: Store = {
   causes: [],
   grpcAddress: "",
   notices: [],
-  readOnly: false,
+  expectsTarget: false,
 };
 
 function put<T extends { id: unknown }>(list: readonly T[], entry: T): readonly T[] {
@@ -39,8 +39,17 @@ function drop<T extends { id: unknown }>(list: readonly T[], id: T["id"]): reado
 export function applyEvent(store: Store, { body }: Event): Store {
   switch (body.case) {
     case "snapshot": {
-      const { targets, watches, breakpoints, pins, hits, grpcAddress, notices, readOnly } = body.value;
-      return { targets, watches, breakpoints, pins, grpcAddress, notices, readOnly, causes: hits.reduce(addHit, []) };
+      const { targets, watches, breakpoints, pins, hits, grpcAddress, notices, expectsTarget } = body.value;
+      return {
+        targets,
+        watches,
+        breakpoints,
+        pins,
+        grpcAddress,
+        notices,
+        expectsTarget,
+        causes: hits.reduce(addHit, []),
+      };
     }
     case "target":
       return { ...store, targets: put(store.targets, body.value) };

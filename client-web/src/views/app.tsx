@@ -17,6 +17,7 @@ import { Inspector } from "./inspector";
 import { Progress } from "./progress";
 import { Ranks } from "./ranks";
 import { ServerNotices } from "./server_notices";
+import { Newcomer } from "./targets";
 import { Timeline } from "./timeline";
 import { Breakpoints } from "./watch/breakpoints";
 import { Hits } from "./watch/hits";
@@ -57,6 +58,7 @@ function Work() {
   return (
     <>
       <div class="centre">
+        <Newcomer />
         <Ranks />
         <Coverage />
         <GraphPane />

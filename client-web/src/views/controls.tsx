@@ -34,6 +34,7 @@ const ICONS = {
   left: "M10 3.5 5.5 8l4.5 4.5",
   right: "M6 3.5 10.5 8 6 12.5",
   down: "M3.5 6 8 10.5 12.5 6",
+  share: "M6.5 9.5l3-3M7 4.5l1.3-1.3a2.8 2.8 0 0 1 4.5 4.5L11.5 9M9 11.5l-1.3 1.3a2.8 2.8 0 0 1-4.5-4.5L4.5 7",
   copy: "M5.5 5.5h8v8h-8zM10.5 3v-.5h-8v8H3",
 } as const;
 
@@ -145,7 +146,15 @@ export function Popup({ x, y, onClose, children }: PopupProps) {
   );
 }
 
-export function Menu({ label, text, children }: { label: string; text?: string; children: ComponentChildren }) {
+export function Menu({
+  label,
+  text,
+  children,
+}: {
+  label: string;
+  text?: ComponentChildren;
+  children: ComponentChildren;
+}) {
   const [anchor, setAnchor] = useState<DOMRect>();
   return (
     <>

@@ -2,30 +2,31 @@
 import { clamp, formatCount, formatFrame, plural } from "../format";
 import { ResumeRequest_Mode as Mode, TravelRequest_Mode as TravelMode } from "../protocol";
 import type { Target } from "../protocol";
-import { READ_ONLY_NOTICE, continueOrPause, control, resume, stepCount } from "../state/actions";
+import { readOnlyNotice, continueOrPause, control, deleteTarget, resume, stepCount } from "../state/actions";
 import { studyDiff, studyPrecision } from "../state/findings";
 import { jobName } from "../state/ranks";
 import { selectPosition } from "../state/selection";
 import {
-  address,
   archived,
   can,
   gaps,
+  isOnlooker,
   link,
-  live,
+  jobIsHeld,
+  jobIsLive,
   readOnly,
-  running,
   steerable,
   target,
-  targets,
 } from "../state/session";
 import { toggleTheme } from "../state/theme";
 import { canTravel, travel } from "../state/travel";
-import { Icon, IconButton, Menu, Select } from "./controls";
+import { Icon, IconButton, Menu } from "./controls";
 import { NARROW_TYPES } from "./findings/precision";
 import { Help } from "./help";
 import { useKeys } from "./hooks";
+import { Share } from "./share";
 import { describeState } from "./state_name";
+import { TargetPicker } from "./targets";
 
 const STEPS = [
   { icon: "over", label: "Step over", mode: Mode.OVER, keys: ["F10", "Ctrl+'"] },
@@ -76,11 +77,12 @@ function RunControls() {
     c: selectPosition,
     ...Object.fromEntries(STEPS.flatMap(({ keys, mode }) => keys.map((key) => [key, () => resume(mode)]))),
   });
+  const goes = jobIsLive.value && !jobIsHeld.value;
   return (
     <div class="run" role="group" aria-label="Run control">
-      <button class="primary" title="F8" disabled={!live.value || readOnly.value} onClick={continueOrPause}>
-        <Icon name={running.value ? "pause" : "play"} />
-        {running.value ? "Pause" : "Continue"}
+      <button class="primary" title="F8" disabled={!jobIsLive.value || readOnly.value} onClick={continueOrPause}>
+        <Icon name={goes ? "pause" : "play"} />
+        {goes ? "Pause" : "Continue"}
       </button>
       {can("travel") && <TravelControls />}
       {STEPS.map(({ icon, label, mode, keys }) => (
@@ -171,21 +173,21 @@ function Where({ shown }: { shown: Target }) {
   );
 }
 
-/** A job is listed once, as its shown or first rank. */
-function TargetChoice({ shown }: { shown: Target }) {
-  const jobs = new Map<string, Target>();
-  for (const each of targets.value) {
-    const job = each.member?.job ?? each.id;
-    if (each === shown || !jobs.has(job)) jobs.set(job, each);
+function JobMenu({ shown }: { shown: Target }) {
+  if (readOnly.value || archived.value) return null;
+  if (!jobIsLive.value) {
+    const question = `Delete ${jobName(shown)}, with its hits, histories and kept tensors?`;
+    return (
+      <Menu label="Delete">
+        <button onClick={() => confirm(question) && deleteTarget()}>Delete the target…</button>
+      </Menu>
+    );
   }
-  if (jobs.size === 1) return <b class="target cut">{jobName(shown)}</b>;
   return (
-    <Select
-      label="Target"
-      options={[...jobs.values()].map((each) => [each.id, `${jobName(each)} (${describeState(each).toLowerCase()})`])}
-      value={shown.id}
-      onChange={(id) => (address.value = { token: address.value.token, target: id })}
-    />
+    <Menu label="Detach or kill">
+      <button onClick={() => control("detach")}>Detach: let it run on alone</button>
+      <button onClick={() => control("kill")}>Kill the target</button>
+    </Menu>
   );
 }
 
@@ -196,22 +198,18 @@ export function Header() {
     <header>
       <div class="brand" title={shown?.notes.join("\n")}>
         <img src="icon.svg" alt="" />
-        {shown ? <TargetChoice shown={shown} /> : <b>graphstep</b>}
+        {shown ? <TargetPicker shown={shown} /> : <b>graphstep</b>}
       </div>
       {shown && (archived.value ? <StepChoice shown={shown} /> : <RunControls />)}
       {shown ? <Where shown={shown} /> : <span class="grow" />}
       {readOnly.value && (
-        <span class="badge" title={READ_ONLY_NOTICE}>
-          View only
+        <span class="badge" title={readOnlyNotice.value}>
+          {shown && !isOnlooker.value && `${shown.owner}'s · `}View only
         </span>
       )}
       <Studies />
-      {live.value && !readOnly.value && (
-        <Menu label="Detach or kill">
-          <button onClick={() => control("detach")}>Detach: let it run on alone</button>
-          <button onClick={() => control("kill")}>Kill the target</button>
-        </Menu>
-      )}
+      {shown && <JobMenu shown={shown} />}
+      {link.value === "open" && <Share />}
       <IconButton icon="theme" label="Switch theme" keys="t" onClick={toggleTheme} />
       <Help />
     </header>

@@ -4,7 +4,7 @@ import uPlot from "uplot";
 import { drawGlyph } from "../draw";
 import { formatCount, formatNumber } from "../format";
 import type { HistoryPoint, Pin } from "../protocol";
-import { togglePin } from "../state/actions";
+import { isPlotted, showPlot, unpin } from "../state/actions";
 import { roots, treeOf } from "../state/graphs";
 import { useQuery } from "../state/query";
 import { selectValue } from "../state/selection";
@@ -109,12 +109,7 @@ function Plot({ pin }: { pin: Pin }) {
         <button class="quiet" aria-pressed={log} title="Logarithmic scale" onClick={() => setLog(!log)}>
           log
         </button>
-        <IconButton
-          icon="close"
-          label="Unpin"
-          disabled={readOnly.value}
-          onClick={() => togglePin(pin.root, pin.tensor)}
-        />
+        <IconButton icon="close" label="Hide the plot" onClick={() => showPlot(pin, false)} />
       </figcaption>
       <output class="cut">
         {point ? (
@@ -136,12 +131,41 @@ function Plot({ pin }: { pin: Pin }) {
   );
 }
 
-export function History() {
+function HiddenPlot({ pin }: { pin: Pin }) {
   return (
-    <section class="history" aria-label="History">
-      {pins.value.map((pin) => (
-        <Plot key={String(pin.id)} pin={pin} />
-      ))}
-    </section>
+    <li class="row">
+      <b class="cut">{pin.tensor}</b>
+      <button class="link" onClick={() => showPlot(pin, true)}>
+        Show
+      </button>
+      {!readOnly.value && (
+        <button class="link" onClick={() => unpin(pin)}>
+          Unpin and delete its history
+        </button>
+      )}
+    </li>
+  );
+}
+
+export function History() {
+  const [plotted, hidden] = [pins.value.filter(isPlotted), pins.value.filter((pin) => !isPlotted(pin))];
+  return (
+    <>
+      {plotted.length > 0 && (
+        <section class="history" aria-label="History">
+          {plotted.map((pin) => (
+            <Plot key={String(pin.id)} pin={pin} />
+          ))}
+        </section>
+      )}
+      {hidden.length > 0 && (
+        <ul class="hidden-plots row wrap" aria-label="Hidden plots">
+          <li class="muted">Hidden:</li>
+          {hidden.map((pin) => (
+            <HiddenPlot key={String(pin.id)} pin={pin} />
+          ))}
+        </ul>
+      )}
+    </>
   );
 }

@@ -1,10 +1,10 @@
 // What the server says of itself, such as that its disk is full. It stays until it is dismissed.
 import { useState } from "preact/hooks";
+import { formatTime } from "../format";
 import { serverNotices } from "../state/session";
 import { IconButton } from "./controls";
 
 const DISMISSED = "graphstep-dismissed";
-const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 export function ServerNotices() {
   const [dismissed, setDismissed] = useState(() => Number(localStorage.getItem(DISMISSED)));
@@ -20,7 +20,7 @@ export function ServerNotices() {
       <ul class="grow notes">
         {shown.toReversed().map(({ time, text }, i) => (
           <li key={i}>
-            <i>{clock.format(1000 * time)}</i> {text}
+            <i>{formatTime(time)}</i> {text}
           </li>
         ))}
       </ul>

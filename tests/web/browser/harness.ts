@@ -80,7 +80,13 @@ export class Rig {
     return text.split("\n").flatMap((line) => (line ? JSON.parse(line) : []));
   }
 
-  async open(fragment = `#token=${TOKEN}`, options = {}, base = `http://${this.web}/`) {
+  /** The same server and browser, for a user with a token of their own. */
+  user(name) {
+    const [{ token }] = this.cli("token", "user", name);
+    return Object.assign(Object.create(this), { env: { ...this.env, GRAPHSTEP_TOKEN: token } });
+  }
+
+  async open(fragment = `#token=${this.env.GRAPHSTEP_TOKEN}`, options = {}, base = `http://${this.web}/`) {
     const context = await this.browser.newContext({ viewport: { width: 1280, height: 720 }, ...options });
     this.opened.push(context);
     const page = await context.newPage();

@@ -20,6 +20,8 @@ export class Scripted {
   stops = 0n;
   /** By the sort of query. Any other is refused. */
   answers = {};
+  /** The sorts of those that it has been given. */
+  commands = [];
 
   constructor(rig, hello) {
     this.session = connect(`http://${rig.grpc}`).on("error", () => undefined);
@@ -30,6 +32,7 @@ export class Scripted {
       pending = Buffer.concat([pending, bytes]);
       for (let end; pending.length >= 5 && pending.length >= (end = 5 + pending.readUInt32BE(1));) {
         const { id, body } = fromBinary(CommandSchema, pending.subarray(5, end));
+        this.commands.push(body.case);
         if (body.case === "query") this.answer(id, body.value.request);
         pending = pending.subarray(end);
       }

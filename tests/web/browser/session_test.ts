@@ -84,8 +84,10 @@ suite("a session", {
   async "switches between targets"(rig) {
     const page = await rig.attach(model("views.onnx"));
     rig.run(model("counter.json"), "--name", "second");
+    await button(page, "Show it").click();
     await shape(page, "least");
-    await page.getByLabel("Target").selectOption({ index: 0 });
+    await button(page, "Target").click();
+    await page.getByRole("button", { name: /^views/ }).click();
     await shape(page, "block");
   },
 

@@ -117,7 +117,9 @@ suite("a tensor", {
     await eventually(async () => assert.ok((await pixelsOf(plot.locator("canvas"), "--accent")) > 0));
     await button(page, "Continue").click();
     await shows(plot.locator("output"), /(at step |–)[\d,]{3,}$/);
-    await button(page, "Unpin").click();
+    await button(page, "Hide the plot").click();
     await plot.waitFor({ state: "detached" });
+    await button(page, "Unpin and delete its history").click();
+    await eventually(() => assert.deepEqual(rig.cli("history"), []));
   },
 });

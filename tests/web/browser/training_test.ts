@@ -1,7 +1,7 @@
 // Targets that keep summaries and cannot replay, as PyTorch jobs do.
 import assert from "node:assert/strict";
 import { partOf } from "../unit/graphs";
-import { button, clickShape, eventually, find, shape, shapes, shows } from "./harness";
+import { TOKEN, button, clickShape, eventually, find, shape, shapes, shows } from "./harness";
 import { Scripted } from "./scripted";
 import { suite } from "./suite";
 
@@ -114,11 +114,26 @@ suite("a training job", {
     await page.getByRole("button", { name: /^rank 0/ }).click();
     await shows(page.locator(".where"), /^Waiting rank 0 /);
     await shows(page.getByLabel("Details"), /^log net\/log/);
+    await button(page, "Pin: plot over steps").click();
+    await eventually(() => assert.equal(rig.cli("history", "--target", "train/1").length, 1));
     first.stopAtHit(fault({ where: rank(0), origin: "net/fc/addmm", operand: "x", fromOtherRank: true }));
     await button(page, "Show its cause there").click();
     await shows(page.locator(".position"), /^rank 1 /);
     await shows(why(page), /net\/log rank 1 › step 7/);
-    await shows(page.locator(".hits"), /rank 1 .* rank 0 /);
+    await shows(page.locator(".hits"), /^Hits net\/log .* rank 1 .* reached rank 0$/);
+    assert.equal(await page.locator(".cause").count(), 1);
+  },
+
+  async "goes on from a rank that is waiting"(rig) {
+    const [first, second] = [0, 1].map((i) =>
+      attach(rig, WHOLE, { id: `id${i}`, member: { job: "job", rank: i, ranks: 2 } }),
+    );
+    first.progress({ position: at(""), collectives: 9n });
+    second.stopAtHit(fault());
+    const page = await rig.open(`#token=${TOKEN}&rank=0`);
+    await shows(page.locator(".state"), /^Waiting$/);
+    await button(page, "Continue").click();
+    await eventually(() => assert.ok(second.commands.includes("resume")));
   },
 
   async "shows as text whatever a target calls things"(rig) {

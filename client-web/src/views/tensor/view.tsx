@@ -5,7 +5,7 @@ import { classify } from "../../draw";
 import { countNonfinite, formatCount, formatIndex, formatNumber, formatType } from "../../format";
 import { TensorRef_Version as Version } from "../../protocol";
 import type { TensorInfo } from "../../protocol";
-import { attempt, pinOf, tell, togglePin } from "../../state/actions";
+import { attempt, isPlotted, pinOf, tell, togglePlot } from "../../state/actions";
 import { parseIndex, parseMoment } from "../../state/address";
 import { useQuery, yieldTurn } from "../../state/query";
 import { selectedHit } from "../../state/selection";
@@ -189,8 +189,9 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
   });
   const { source, info, lack } = data ?? {};
   const save = () => source && attempt(download(source, ""));
-  useKeys({ p: () => togglePin(root, name), d: save });
+  useKeys({ p: () => togglePlot(root, name), d: save });
 
+  const pin = pinOf(root, name);
   const hit = selectedHit.value;
   const hitStep = hit?.tensor === name ? hit.position?.step : undefined;
   const versions = (info?.hasPrevious || version !== Version.LATEST) && (
@@ -210,9 +211,9 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
           icon="chart"
           label="Pin: plot over steps"
           keys="p"
-          disabled={!answering.value || readOnly.value}
-          pressed={!!pinOf(root, name)}
-          onClick={() => togglePin(root, name)}
+          disabled={!pin && (!answering.value || readOnly.value)}
+          pressed={!!pin && isPlotted(pin)}
+          onClick={() => togglePlot(root, name)}
         />
         <IconButton icon="download" label="Download as .npy" keys="d" disabled={!info || !!lack} onClick={save} />
         <IconButton icon="grow" label="Enlarge" keys="m" pressed={large} onClick={onResize} />

@@ -41,6 +41,7 @@ function BreakpointRow({ point }: { point: Breakpoint }) {
     condition && `if ${condition}`,
     ignore && `skips ${ignore}`,
     matches > 1 && plural(matches, "node"),
+    point.target && "only this job",
   ];
   const toggle = () => attempt(server.call("updateBreakpoint", { ...point, disabled: !disabled }));
   if (editing) {

@@ -2,6 +2,7 @@
 import { useEffect, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { messageOf, plural } from "../../format";
 import type { WatchCheck } from "../../protocol";
+import { ruleTarget } from "../../state/actions";
 import { trees } from "../../state/graphs";
 import { server } from "../../state/session";
 import { complete, splitAtBytes } from "../../watch/complete";
@@ -20,7 +21,8 @@ interface Props {
 function useVerdict(text: string): WatchCheck | undefined {
   const [verdict, setVerdict] = useState<{ text: string; check: WatchCheck }>();
   useEffect(() => {
-    const ask = () => server.call("checkWatch", { text }).then((check) => setVerdict({ text, check }));
+    const ask = () =>
+      server.call("checkWatch", { text, target: ruleTarget.peek() }).then((check) => setVerdict({ text, check }));
     const timer = setTimeout(() => text.trim() && void ask().catch(() => undefined), CHECK_DELAY_MS);
     return () => clearTimeout(timer);
   }, [text]);

@@ -2,8 +2,8 @@
 import { useState } from "preact/hooks";
 import { formatCount, formatNumber, formatPercent, plural } from "../../format";
 import type { Hit } from "../../protocol";
-import { MAX_SPREAD, hitsOf, tensorToShow } from "../../state/hits";
-import type { Cause } from "../../state/hits";
+import { MAX_SPREAD, foldIncidents, hitsOf, tensorToShow } from "../../state/hits";
+import type { Cause, Incident } from "../../state/hits";
 import { selectHit, selectedHit } from "../../state/selection";
 import { jobCauses, ranks } from "../../state/session";
 import { Path, Select, Troubles, Unsure } from "../controls";
@@ -35,16 +35,41 @@ export function Readings({ hit }: { hit: Hit }) {
   );
 }
 
-function CauseRow({ cause }: { cause: Cause }) {
-  const { first, latest, spread } = cause;
+const rankOf = (hit: Hit) => ranks.value.find(({ id }) => id === hit.target)?.member?.rank;
+
+function Followers({ title, hits }: { title: string; hits: readonly Hit[] }) {
+  const [open, setOpen] = useState(false);
+  if (hits.length === 0) return null;
+  return (
+    <details onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
+      <summary>{title}</summary>
+      {open &&
+        hits.map((hit) => (
+          <button
+            key={String(hit.id)}
+            class="row"
+            title={hit.tensor}
+            aria-current={hit.id === selectedHit.value?.id}
+            onClick={() => selectHit(hit)}
+          >
+            <Path class="grow" name={hit.tensor} />
+            <i>{hit.position?.op}</i>
+          </button>
+        ))}
+    </details>
+  );
+}
+
+function CauseRow({ cause }: { cause: Incident }) {
+  const { first, latest, spread, echoes } = cause;
+  const reached = [...new Set(echoes.map(rankOf))];
   const { step = 0n, root, node = "", op, phase } = first.position ?? {};
   const lastStep = latest.position?.step ?? step;
-  const rank = ranks.value.find(({ id }) => id === first.target)?.member?.rank;
-  const [open, setOpen] = useState(false);
+  const rank = rankOf(first);
   const judged = tensorToShow(first) !== first.tensor;
   const stored = !judged && (first.kind === "parameter" || first.kind === "input");
   return (
-    <li class="cause" aria-current={hitsOf(cause).some(({ id }) => id === selectedHit.value?.id)}>
+    <li class="cause" aria-current={[...hitsOf(cause), ...echoes].some(({ id }) => id === selectedHit.value?.id)}>
       <button title={`${node}\n${first.tensor}\n${first.watch}`} onClick={() => selectHit(first)}>
         <span class="row">
           <Path class="grow strong" name={stored ? first.tensor : node} />
@@ -70,27 +95,14 @@ function CauseRow({ cause }: { cause: Cause }) {
         )}
         <Readings hit={first} />
       </button>
-      {spread.length > 0 && (
-        <details onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
-          <summary>
-            spread to {spread.length === MAX_SPREAD && "at least "}
-            {plural(spread.length, "more tensor")}
-          </summary>
-          {open &&
-            spread.map((hit) => (
-              <button
-                key={String(hit.id)}
-                class="row"
-                title={hit.tensor}
-                aria-current={hit.id === selectedHit.value?.id}
-                onClick={() => selectHit(hit)}
-              >
-                <Path class="grow" name={hit.tensor} />
-                <i>{hit.position?.op}</i>
-              </button>
-            ))}
-        </details>
-      )}
+      <Followers
+        title={`spread to ${spread.length === MAX_SPREAD ? "at least " : ""}${plural(spread.length, "more tensor")}`}
+        hits={spread}
+      />
+      <Followers
+        title={`reached ${reached.length > 1 ? plural(reached.length, "rank") : `rank ${reached[0]}`}`}
+        hits={echoes}
+      />
     </li>
   );
 }
@@ -117,7 +129,7 @@ export function Hits() {
   const choices = facets
     .map((facet) => [...new Set(jobCauses.value.map(facet))])
     .flatMap((found) => (found.length > 1 ? found : []));
-  const shown = jobCauses.value.filter(
+  const shown = foldIncidents(jobCauses.value).filter(
     (cause) => !choices.includes(filter) || facets.some((facet) => facet(cause) === filter),
   );
   return (

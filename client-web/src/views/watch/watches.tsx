@@ -3,12 +3,24 @@ import { useSignalEffect } from "@preact/signals";
 import { useEffect, useState } from "preact/hooks";
 import { formatCount, plural } from "../../format";
 import type { Preset, SearchResult, Watch } from "../../protocol";
-import { READ_ONLY_NOTICE, addWatch, attempt, tell } from "../../state/actions";
+import { readOnlyNotice, addWatch, attempt, onlyThisJob, ruleTarget, tell } from "../../state/actions";
 import { watchDraft } from "../../state/commands";
 import { trees } from "../../state/graphs";
 import { startJob } from "../../state/job";
+import { countHits } from "../../state/ranks";
 import { selectComputed, selectHit } from "../../state/selection";
-import { answering, archived, can, presets, readOnly, server, steerable, targetId, watches } from "../../state/session";
+import {
+  answering,
+  archived,
+  can,
+  presets,
+  ranks,
+  readOnly,
+  server,
+  steerable,
+  targetId,
+  watches,
+} from "../../state/session";
 import { canTravel, travel } from "../../state/travel";
 import { IconButton, Menu } from "../controls";
 import { useKeys } from "../hooks";
@@ -48,7 +60,9 @@ function FirstHeld({ result: { hit }, onClose }: { result: SearchResult; onClose
 }
 
 function WatchRow({ watch }: { watch: Watch }) {
-  const { id, text, disabled, matches, hits, warning } = watch;
+  const { id, text, disabled, matches, warning, fromTarget } = watch;
+  const hits = countHits(ranks.value, id);
+  const isEditable = !readOnly.value && !fromTarget;
   const [draft, setDraft] = useState<{ text: string }>();
   const update = (change: Partial<Pick<Watch, "text" | "disabled">>) =>
     server.call("updateWatch", { id, text, disabled, ...change });
@@ -79,10 +93,11 @@ function WatchRow({ watch }: { watch: Watch }) {
           disabled={readOnly.value}
           onChange={() => attempt(update({ disabled: !disabled }))}
         />
-        <div class="grow" onDblClick={() => readOnly.value || setDraft({ text })}>
+        <div class="grow" onDblClick={() => isEditable && setDraft({ text })}>
           <code>{text}</code>
           <p class="muted">
             {answering.value && plural(matches, "tensor")}
+            {watch.target && <span>{fromTarget ? "the job's own" : "only this job"}</span>}
             {hits > 0 && <span class="badge hit">{plural(hits, "hit")}</span>}
           </p>
           {warning && answering.value && <p class="warning">{warning}</p>}
@@ -97,7 +112,7 @@ function WatchRow({ watch }: { watch: Watch }) {
           {can("travel") && (
             <IconButton icon="clock" label="When did this first hold?" disabled={!canTravel.value} onClick={search} />
           )}
-          <IconButton icon="edit" label="Edit" disabled={readOnly.value} onClick={() => setDraft({ text })} />
+          <IconButton icon="edit" label="Edit" disabled={!isEditable} onClick={() => setDraft({ text })} />
           <IconButton
             icon="close"
             label="Remove"
@@ -184,7 +199,21 @@ function EditableWatches() {
           </Menu>
         )}
       </div>
-      <WatchEditor label="New watchpoint" draft={draft} save={(text) => server.call("addWatch", { text })} />
+      <WatchEditor
+        label="New watchpoint"
+        draft={draft}
+        save={(text) => server.call("addWatch", { text, target: ruleTarget.value })}
+      />
+      {answering.value && (
+        <label class="row muted scope" title="Otherwise new watchpoints and breakpoints apply to all your targets.">
+          <input
+            type="checkbox"
+            checked={onlyThisJob.value}
+            onChange={() => (onlyThisJob.value = !onlyThisJob.value)}
+          />
+          Add to this job only
+        </label>
+      )}
       <WatchList />
       {all.length === 0 && <Recommended />}
     </section>
@@ -199,7 +228,7 @@ export function Watches() {
         <h2>Watchpoints</h2>
       </div>
       <WatchList />
-      <p class="offer">{READ_ONLY_NOTICE}</p>
+      <p class="offer">{readOnlyNotice.value}</p>
     </section>
   );
 }
