@@ -54,10 +54,10 @@ const named = computed(() => {
   if (id) return all.find((each) => each.id === id) ?? all.find((each) => jobId(each) === id);
   return all.filter(isMine).findLast(answers) ?? all.findLast(isMine);
 });
-/** A live target of the user's that came after the shown one. */
+/** A live target of the user's that came after their shown one. */
 export const newcomer = computed(() => {
   const shown = named.value;
-  const later = shown ? targets.value.slice(targets.value.indexOf(shown)) : [];
+  const later = shown && isMine(shown) ? targets.value.slice(targets.value.indexOf(shown)) : [];
   return later.findLast((each) => answers(each) && isMine(each) && jobId(each) !== jobId(shown!));
 });
 export const ranks = computed(() => (named.value ? ranksOf(targets.value, named.value) : []));

@@ -137,8 +137,9 @@ async function findRecommended(all: readonly Preset[], graphsKnown: boolean): Pr
 
 function Recommended() {
   const [all, graphs] = [presets.value, answering.value ? trees.value : undefined];
-  const [offered, setOffered] = useState<readonly Preset[]>([]);
-  useEffect(() => attempt(findRecommended(all, !!graphs?.length).then(setOffered)), [all, graphs]);
+  const [fitting, setFitting] = useState<readonly Preset[]>([]);
+  useEffect(() => attempt(findRecommended(all, !!graphs?.length).then(setFitting)), [all, graphs]);
+  const offered = fitting.filter(({ text }) => !watches.value.some((watch) => watch.text === text));
   if (offered.length === 0) return null;
   return (
     <div class="offer">
@@ -205,7 +206,7 @@ function EditableWatches() {
         save={(text) => server.call("addWatch", { text, target: ruleTarget.value })}
       />
       {answering.value && (
-        <label class="row muted scope" title="Otherwise new watchpoints and breakpoints apply to all your targets.">
+        <label class="row muted only-here" title="Otherwise new watchpoints and breakpoints apply to all your targets.">
           <input
             type="checkbox"
             checked={onlyThisJob.value}
@@ -215,7 +216,7 @@ function EditableWatches() {
         </label>
       )}
       <WatchList />
-      {all.length === 0 && <Recommended />}
+      {all.every(({ fromTarget }) => fromTarget) && <Recommended />}
     </section>
   );
 }
