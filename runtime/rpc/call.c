@@ -17,7 +17,7 @@ void gs_rpc_call_send(gs_rpc_call *call, const void *message) {
   gs_rpc_call_send_payload(call, gs_payload_pack(message));
 }
 
-void gs_rpc_call_send_payload(gs_rpc_call *call, gs_payload *payload) {
+static void enqueue(gs_rpc_call *call, gs_payload *payload) {
   struct gs_queued_payload *queued = malloc(sizeof *queued);
   if (!queued) {
     call->status = GS_RESOURCE_EXHAUSTED;  // so that the peer does not take the rest for the whole
@@ -28,7 +28,30 @@ void gs_rpc_call_send_payload(gs_rpc_call *call, gs_payload *payload) {
   *(call->oldest ? &call->newest->next : &call->oldest) = queued;
   call->newest = queued;
   call->backlog_bytes += gs_payload_size(payload) + PAYLOAD_OVERHEAD_BYTES;
+}
+
+void gs_rpc_call_send_payload(gs_rpc_call *call, gs_payload *payload) {
+  enqueue(call, payload);
   call->transport->flush(call);
+}
+
+void gs_rpc_call_send_later(gs_rpc_call *call, gs_payload *payload, gs_rpc_flush_queue *queue) {
+  enqueue(call, payload);
+  if (!call->flush_queue) TAILQ_INSERT_TAIL(queue, call, postponed);
+  call->flush_queue = queue;
+}
+
+static void leave_flush_queue(gs_rpc_call *call) {
+  if (call->flush_queue) TAILQ_REMOVE(call->flush_queue, call, postponed);
+  call->flush_queue = NULL;
+}
+
+bool gs_rpc_flush_some(gs_rpc_flush_queue *queue, size_t most) {
+  for (gs_rpc_call *call; most-- && (call = TAILQ_FIRST(queue));) {
+    leave_flush_queue(call);
+    call->transport->flush(call);
+  }
+  return !TAILQ_EMPTY(queue);
 }
 
 gs_payload *gs_rpc_call_take(gs_rpc_call *call) {
@@ -86,6 +109,7 @@ void gs_rpc_call_close(gs_rpc_call *call) {
   call->finished = true;
   if (was_open && call->handler->cancelled) call->handler->cancelled(call);
   discard_queue(call);
+  leave_flush_queue(call);
   if (call->tracked.le_prev) LIST_REMOVE(call, tracked);
   call->tracked.le_prev = NULL;
   free(call->message);

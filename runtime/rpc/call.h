@@ -52,6 +52,8 @@ struct gs_rpc_call {
   const char *peer;                 // names the connection; NULL if the transport does not say
   size_t backlog_bytes;             // sent, and not yet taken by the transport
   LIST_ENTRY(gs_rpc_call) tracked;  // in a list of the handler's, if any, until the call is closed
+  TAILQ_ENTRY(gs_rpc_call) postponed;
+  struct gs_rpc_flush_queue *flush_queue;  // that it is in, or NULL
 
   gs_caller caller;
   const gs_rpc_call_transport *transport;
@@ -62,6 +64,7 @@ struct gs_rpc_call {
 };
 
 typedef LIST_HEAD(gs_rpc_calls, gs_rpc_call) gs_rpc_calls;
+typedef TAILQ_HEAD(gs_rpc_flush_queue, gs_rpc_call) gs_rpc_flush_queue;  // start it with TAILQ_INIT
 
 // ---- For handlers.
 
@@ -70,6 +73,14 @@ static inline void gs_rpc_call_read(gs_rpc_call *call) { call->transport->read(c
 // The queue has no limit: a handler that may send much watches `backlog_bytes`.
 void gs_rpc_call_send(gs_rpc_call *call, const void *message);
 void gs_rpc_call_send_payload(gs_rpc_call *call, gs_payload *payload);  // takes it
+
+// For what goes to many peers, and nobody waits on. Each write is a system call, so the payload only takes
+// its place in the call's order, and leaves when the queue gets to that call, or with whatever is sent on it
+// next.
+void gs_rpc_call_send_later(gs_rpc_call *call, gs_payload *payload, gs_rpc_flush_queue *queue);
+
+// Flushes at most `most` calls. True if others are left.
+bool gs_rpc_flush_some(gs_rpc_flush_queue *queue, size_t most);
 
 // A failure discards what is still queued.
 void gs_rpc_call_finish(gs_rpc_call *call, gs_status status, const char *message);

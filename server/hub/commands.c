@@ -18,7 +18,10 @@ void gs_target_command(gs_target *target, gs_pb_command command) {
   command.batch_ms = target->batch_ms;
   command.crowding = target->crowding = gs_hub_crowding(target->hub);
   command.known_stop = target->last_stop;
-  gs_rpc_call_send(target->link, &command);
+  if (!command.body_case || command.body_case == GS_COMMAND(RULE))
+    gs_rpc_call_send_later(target->link, gs_payload_pack(&command), &target->hub->unflushed);
+  else
+    gs_rpc_call_send(target->link, &command);
 }
 
 void gs_target_acknowledge(gs_target *target) {

@@ -27,7 +27,7 @@ void gs_hub_publish(gs_hub *hub, gs_pb_event event) {
     hub->skipped_events += subscriber->behind;
     if (subscriber->behind) continue;
     if (!payload) payload = gs_payload_pack(&event);
-    gs_rpc_call_send_payload(subscriber->call, gs_payload_copy(payload));
+    gs_rpc_call_send_later(subscriber->call, gs_payload_copy(payload), &hub->unflushed);
   }
   gs_payload_free(payload);
 }

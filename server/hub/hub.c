@@ -21,6 +21,8 @@
 #include "hub/throttle.h"
 #include "hub/tokens.h"
 
+enum { FLUSHES_PER_ROUND = 8 };
+
 typedef struct method {
   const char *name;
   gs_handler *handle;
@@ -130,7 +132,7 @@ void gs_hub_accept(gs_hub *hub, gs_rpc_call *call, const char *path) {
 bool gs_hub_dispatch(gs_hub *hub) {
   bool has_more = gs_attach_end_round(hub);
   gs_saver_dispatch(hub);
-  return has_more;
+  return gs_rpc_flush_some(&hub->unflushed, FLUSHES_PER_ROUND) || has_more;
 }
 
 void gs_hub_tick(gs_hub *hub, int64_t now_ns) {
@@ -150,6 +152,7 @@ void gs_hub_tick(gs_hub *hub, int64_t now_ns) {
 gs_status gs_hub_create(const gs_token *token, gs_hub **out_hub, gs_error *err) {
   if (!(*out_hub = calloc(1, sizeof **out_hub))) return gs_out_of_memory(err);
   (*out_hub)->token = *token;
+  TAILQ_INIT(&(*out_hub)->unflushed);
   return GS_OK;
 }
 

@@ -16,7 +16,8 @@
 //   hub                                 the table of methods, and the tick
 //
 // 1. One thread does everything, and nothing waits: a call that cannot be answered yet is put in a list.
-// 2. A list of messages that a function gives lies in `scratch`, and is empty if that has failed.
+// 2. Each round is short, so that a client's call never waits behind a fan-out to hundreds of peers.
+// 3. A list of messages that a function gives lies in `scratch`, and is empty if that has failed.
 #ifndef GS_HUB_STATE_H
 #define GS_HUB_STATE_H
 
@@ -188,6 +189,7 @@ struct gs_hub {
   uint64_t last_watch, last_breakpoint, last_pin, last_hit, last_command, sequence;
   GS_VECTOR(gs_target *) deferring;  // those with such a report, in their order
   size_t round_bytes;                // of the reports that this round has taken in
+  gs_rpc_flush_queue unflushed;      // the calls that have events or rules to take, a few in each round
   size_t connected_targets;
   bool matches_are_stale;
   size_t next_to_publish;  // among the targets

@@ -24,7 +24,7 @@ static void send_snapshot(gs_subscriber *subscriber) {
     hub->snapshot_bytes = gs_payload_size(*packed);
   }
   subscriber->behind = false;
-  gs_rpc_call_send_payload(subscriber->call, gs_payload_copy(*packed));
+  gs_rpc_call_send_later(subscriber->call, gs_payload_copy(*packed), &hub->unflushed);
 }
 
 static void on_drained(gs_rpc_call *call) {

@@ -76,6 +76,8 @@ static void run_task(gs_store *store) {
 
 static void *work(void *context) {
   gs_store *store = context;
+  // So that it does not take the core of the thread that wakes it, which has a client to answer.
+  pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
   pthread_mutex_lock(&store->lock);
   while (!store->closing) {
     bool is_due = store->state.busy && gs_monotonic_ns() >= store->attempt_due_ns;
