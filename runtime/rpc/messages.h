@@ -67,7 +67,12 @@ GS_MESSAGES(GS_DECLARE_MESSAGE)
 enum { GS_MAX_WRITE_BYTES = 48 << 20 };
 
 // The numbers of the fields that are packed by hand, to spare large ones a copy.
-enum { GS_CHUNK_DATA_FIELD = 2, GS_FRAME_RESPONSE_FIELD = 2 };
+enum {
+  GS_CHUNK_DATA_FIELD = 2,
+  GS_FRAME_RESPONSE_FIELD = 2,
+  GS_EVENT_SNAPSHOT_FIELD = 2,
+  GS_SNAPSHOT_HITS_FIELD = 5
+};
 
 #define GS_DEBUGGER_SERVICE "/graphstep.v1.Debugger/"
 #define GS_LINK_SERVICE "/graphstep.v1.Link/"

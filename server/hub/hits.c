@@ -165,22 +165,22 @@ gs_pb_hit **gs_hits_stopping(gs_target *target, size_t *out_count) {
 }
 
 static int compare_ids(const void *a, const void *b) {
-  uint64_t x = (*(gs_pb_hit *const *)a)->id, y = (*(gs_pb_hit *const *)b)->id;
+  uint64_t x = (*(const gs_logged_hit *const *)a)->id, y = (*(const gs_logged_hit *const *)b)->id;
   return (x > y) - (x < y);
 }
 
-gs_pb_hit **gs_hits_recent(gs_hub *hub, size_t *out_count) {
+const gs_logged_hit **gs_hits_recent(gs_hub *hub, size_t *out_count) {
   size_t with_hits = 0;
   GS_EACH (target, hub->targets) with_hits += (*target)->hits.hits.count > 0;
   size_t share = SNAPSHOT_HITS / GS_MAX(with_hits, 2) + 1;
-  gs_pb_hit **list = GS_ARENA_NEW(&hub->scratch, gs_pb_hit *, with_hits * (2 * share + 1));
+  const gs_logged_hit **list = GS_ARENA_NEW(&hub->scratch, const gs_logged_hit *, with_hits *(2 * share + 1));
   *out_count = 0;
   GS_EACH (target, hub->targets) {
     const gs_hit_log *log = &(*target)->hits;
     size_t taken[2] = {0};
-    for (size_t i = log->hits.count; i--;) {
+    for (size_t i = log->hits.count; list && i--;) {
       const gs_logged_hit *hit = &log->hits.items[i];
-      if (taken[hit->leads]++ < share || i == 0) append(hub, list, out_count, hit);
+      if (taken[hit->leads]++ < share || i == 0) list[(*out_count)++] = hit;
     }
   }
   if (list) qsort(list, *out_count, sizeof *list, compare_ids);

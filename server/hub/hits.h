@@ -25,7 +25,7 @@ gs_hit_ref gs_hits_first_bad(const gs_job *job);
 
 // A `limit` of 0 gives the default page.
 gs_pb_hit_list gs_hits_after(gs_target_span targets, uint64_t after_id, size_t limit);
-gs_pb_hit **gs_hits_stopping(gs_target *target, size_t *out_count);  // the causes of its stop or end
-gs_pb_hit **gs_hits_recent(gs_hub *hub, size_t *out_count);          // for a snapshot
+gs_pb_hit **gs_hits_stopping(gs_target *target, size_t *out_count);    // the causes of its stop or end
+const gs_logged_hit **gs_hits_recent(gs_hub *hub, size_t *out_count);  // for a snapshot
 
 #endif

@@ -6,6 +6,35 @@
 #include "hub/rules.h"
 #include "hub/target.h"
 
+// A client that has no more than this to take shares the snapshot of the others. Any other gets its own
+// later.
+enum { PROMPT_BACKLOG_BYTES = 64 << 10 };
+
+// Hits are most of a snapshot, and are kept packed, so they are appended as they are. NULL if memory runs
+// out.
+static gs_payload *pack_event(gs_hub *hub, const gs_pb_snapshot *rest) {
+  gs_pb_event event = GS_PB(event, .sequence = hub->sequence);
+  size_t hit_count, size = protobuf_c_message_get_packed_size(&rest->base);
+  const gs_logged_hit **hits = gs_hits_recent(hub, &hit_count);
+  for (size_t i = 0; i < hit_count; i++)
+    size += gs_field_header(GS_SNAPSHOT_HITS_FIELD, hits[i]->size, (uint8_t[GS_FIELD_HEADER_BYTES]){0}) +
+            hits[i]->size;
+  uint8_t *start = malloc(protobuf_c_message_get_packed_size(&event.base) +
+                          2 * (size_t)GS_FIELD_HEADER_BYTES + size),
+          *end = start;
+  if (!start) return NULL;
+  end += protobuf_c_message_pack(&event.base, end);
+  end += gs_field_header(GS_EVENT_SNAPSHOT_FIELD, size, end);
+  end += protobuf_c_message_pack(&rest->base, end);
+  for (size_t i = 0; i < hit_count; i++) {
+    end += gs_field_header(GS_SNAPSHOT_HITS_FIELD, hits[i]->size, end);
+    end = mempcpy(end, hits[i]->bytes, hits[i]->size);
+  }
+  gs_payload *payload = gs_payload_from(start, (size_t)(end - start));
+  free(start);
+  return payload;
+}
+
 static void send_snapshot(gs_subscriber *subscriber) {
   gs_hub *hub = subscriber->hub;
   bool read_only = subscriber->call->caller.role == GS_ROLE_READ_ONLY;
@@ -18,9 +47,11 @@ static void send_snapshot(gs_subscriber *subscriber) {
     snapshot.watches = gs_watches_describe(hub, &snapshot.n_watches);
     snapshot.breakpoints = gs_breakpoints_describe(hub, &snapshot.n_breakpoints);
     snapshot.pins = gs_pins_describe(hub, NULL, &snapshot.n_pins);
-    snapshot.hits = gs_hits_recent(hub, &snapshot.n_hits);
-    *packed = gs_payload_pack(
-        &GS_PB(event, .sequence = hub->sequence, .body_case = GS_EVENT(SNAPSHOT), .snapshot = &snapshot));
+    if (!(*packed = pack_event(hub, &snapshot))) {
+      subscriber->behind = true;
+      hub->catch_up_ns = hub->now_ns + GS_HUB_TICK_NS;
+      return;
+    }
     hub->snapshot_bytes = gs_payload_size(*packed);
   }
   subscriber->behind = false;
@@ -64,6 +95,7 @@ void gs_subscriptions_tick(gs_hub *hub) {
   if (!hub->catch_up_ns || hub->now_ns < hub->catch_up_ns) return;
   hub->catch_up_ns = 0;
   GS_EACH (subscriber, hub->subscribers) {
-    if (!((*subscriber)->behind = (*subscriber)->call->backlog_bytes > 0)) send_snapshot(*subscriber);
+    if (!((*subscriber)->behind = (*subscriber)->call->backlog_bytes > PROMPT_BACKLOG_BYTES))
+      send_snapshot(*subscriber);
   }
 }
