@@ -330,6 +330,22 @@ static void watches_are_limited(void **state) {
   assert_refused(ASK("AddWatch", watch, .text = "nan"), "at most 100000");
 }
 
+static void a_rule_goes_to_a_few_targets_in_each_round(void **state) {
+  (void)state;
+  for (int i = 0; i < 256; i++) attach(gs_arena_format(&arena, "%d", i), false);
+  flushes = 0;
+  assert_true(ASK("AddWatch", watch, .text = "nan")->finished);
+  assert_int_equal(flushes, 2);  // of the reply
+  gs_rpc_call_close(calls.items[100]);
+  size_t sent = 0;
+  for (bool has_more = true; has_more; sent += flushes) {
+    flushes = 0;
+    has_more = gs_hub_dispatch(hub);
+    assert_in_range(flushes, 1, 8);
+  }
+  assert_int_equal(sent, 255);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(a_resume_waits_for_the_stop_at_the_start),
@@ -342,6 +358,7 @@ int main(void) {
       TEST(a_graph_that_comes_again_replaces_the_first),
       TEST(the_oldest_ended_targets_are_forgotten),
       TEST(an_archive_answers_while_it_is_connected),
+      TEST(a_rule_goes_to_a_few_targets_in_each_round),
       TEST(past_the_limit_on_hits_targets_fold_and_clients_get_snapshots),
       TEST(what_is_unchecked_is_kept_once_and_bounded),
       TEST(an_outcome_has_the_news_and_the_last_has_all),

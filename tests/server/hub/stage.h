@@ -19,6 +19,7 @@ static gs_hub *hub;
 static gs_arena arena;
 static gs_caller caller;  // of the calls to come
 static GS_VECTOR(gs_rpc_call *) calls;
+static size_t flushes;
 
 static inline int start(void **state) {
   (void)state;
@@ -36,6 +37,7 @@ static inline int finish(void **state) {
 }
 
 static inline void do_nothing(gs_rpc_call *call) { (void)call; }
+static inline void count_flush(gs_rpc_call *call) { (void)call, flushes++; }
 
 static inline void say(gs_rpc_call *call, const void *message) {
   gs_payload *payload = gs_payload_pack(message);
@@ -44,7 +46,7 @@ static inline void say(gs_rpc_call *call, const void *message) {
 }
 
 static inline gs_rpc_call *dial(const char *method, const void *first) {
-  static const gs_rpc_call_transport transport = {do_nothing, do_nothing};
+  static const gs_rpc_call_transport transport = {do_nothing, count_flush};
   gs_rpc_call *call =
       gs_arena_copy(&arena, &(gs_rpc_call){.caller = caller, .transport = &transport}, 1, sizeof *call);
   assert_true(gs_vector_push(&calls, call));
