@@ -42,7 +42,7 @@ void gs_hub_notify(gs_hub *hub, const char *format, ...) GS_PRINTF(2, 3);
 void gs_hub_set_warn_callback(gs_hub *hub, void (*warn)(const char *text));
 
 typedef struct gs_rule_counts {
-  size_t watches, breakpoints;  // those that are enabled, and apply to targets to come
+  size_t watches, breakpoints;  // of the server's own user: those that are enabled, for targets to come
 } gs_rule_counts;
 
 gs_rule_counts gs_hub_count_rules(const gs_hub *hub);

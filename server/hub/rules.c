@@ -295,7 +295,7 @@ gs_rule_counts gs_hub_count_rules(const gs_hub *hub) {
   gs_rule *rule;
   for (size_t i = 0; (rule = gs_rule_at(hub, i)); i++)
     *(rule->watch ? &counts.watches : &counts.breakpoints) +=
-        !GS_RULE_FIELD(rule, disabled) && !*rule->scope.target;
+        !GS_RULE_FIELD(rule, disabled) && !*rule->scope.target && !strcmp(rule->scope.owner, GS_ADMIN);
   return counts;
 }
 

@@ -36,11 +36,15 @@ json_t *gs_json_target(const gs_pb_target *t) {
                        "stopped_since", t->stopped_since ? json_real(t->stopped_since) : NULL);
 }
 
+bool gs_is_archive(const gs_pb_target *target) {
+  for (size_t i = 0; i < target->n_abilities; i++)
+    if (!strcmp(target->abilities[i], "archive")) return true;
+  return false;
+}
+
 // An archive has ended, but shows one of its steps.
 static void report_archive(const gs_invocation *call, const gs_pb_target *target) {
-  size_t at = 0;
-  while (at < target->n_abilities && strcmp(target->abilities[at], "archive") != 0) at++;
-  if (at == target->n_abilities || !target->position) return;
+  if (!gs_is_archive(target) || !target->position) return;
   if (call->json)
     gs_json_print(gs_json_target(target));
   else

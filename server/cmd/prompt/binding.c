@@ -6,13 +6,14 @@
 #include "base/clock.h"
 #include "base/terminal.h"
 #include "cmd/client/remote.h"
+#include "cmd/client/report.h"
 #include "cmd/commands/commands.h"
 
 enum { POLL_US = 50000 };
 
 typedef struct candidate {
   const char *id, *name;
-  bool is_live, is_others;
+  bool answers, is_others;
 } candidate;
 
 static gs_status look_up(gs_invocation *call, const char *name, candidate *out, gs_error *err) {
@@ -23,14 +24,15 @@ static gs_status look_up(gs_invocation *call, const char *name, candidate *out, 
   size_t length = strlen(target->owner);
   bool is_others = !strncmp(given, target->owner, length) && given[length] == ':';
   bool is_job = target->member && strcmp(is_others ? given + length + 1 : given, target->name) != 0;
-  *out = (candidate){is_job ? target->member->job : target->id, given,
-                     target->state == GS_STATE(RUNNING) || target->state == GS_STATE(STOPPED), is_others};
+  bool answers =
+      target->state == GS_STATE(RUNNING) || target->state == GS_STATE(STOPPED) || gs_is_archive(target);
+  *out = (candidate){is_job ? target->member->job : target->id, given, answers, is_others};
   return GS_OK;
 }
 
 // --target also narrows a watch to its target, so the id goes there only if the prompt was given that flag.
 static void bind_to(gs_binding *b, const candidate *found) {
-  b->state = found->is_live ? GS_BOUND : GS_BOUND_TO_ENDED;
+  b->state = found->answers ? GS_BOUND : GS_BOUND_TO_ENDED;
   setenv(GS_TARGET_VARIABLE, found->id, true);
   GS_EACH (flag, b->call->flags) {
     if (!strcmp(flag->name, "target")) flag->value = found->id;
@@ -39,12 +41,12 @@ static void bind_to(gs_binding *b, const candidate *found) {
 }
 
 // An id would let the server's own token change a teammate's target that only happens to have the name.
-static gs_status try_to_bind(gs_binding *b, bool wants_live, gs_error *err) {
+static gs_status try_to_bind(gs_binding *b, bool must_answer, gs_error *err) {
   candidate found;
   gs_status status = look_up(b->call, b->asked, &found, err);
   if (status == GS_FAILED_PRECONDITION && b->state == GS_UNBOUND) b->state = GS_AMBIGUOUS;
   GS_TRY(status);
-  if ((found.is_live || !wants_live) &&
+  if ((found.answers || !must_answer) &&
       (!found.is_others || strchr(b->asked, ':') || !strcmp(b->asked, found.id)))
     bind_to(b, &found);
   return GS_OK;
