@@ -54,6 +54,7 @@ struct gs_link {
   gs_stream *stream;        // NULL between connections
   bool connected;           // from the welcome until the stream fails
   bool is_new;              // the link's thread has yet to take up the first connection
+  bool sent_own_watches;    // on this connection
   bool closing, urgent;
   uint64_t failed_dials;
 
@@ -65,7 +66,6 @@ struct gs_link {
   uint64_t acknowledged, dropped_hits, collectives;
   GS_VECTOR(gs_linked_root) roots;
   GS_VECTOR(gs_own_watch) own_watches;  // they change with the debugger held too
-  bool sent_own_watches;                // on this connection
 
   gs_position position;  // of the latest run's start
   gs_node first_node;    // the position's

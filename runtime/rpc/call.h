@@ -75,8 +75,7 @@ void gs_rpc_call_send(gs_rpc_call *call, const void *message);
 void gs_rpc_call_send_payload(gs_rpc_call *call, gs_payload *payload);  // takes it
 
 // For what goes to many peers, and nobody waits on. Each write is a system call, so the payload only takes
-// its place in the call's order, and leaves when the queue gets to that call, or with whatever is sent on it
-// next.
+// its place in the call's order, and leaves when the queue gets to that call, or with the next that is sent.
 void gs_rpc_call_send_later(gs_rpc_call *call, gs_payload *payload, gs_rpc_flush_queue *queue);
 
 // Flushes at most `most` calls. True if others are left.
@@ -85,8 +84,7 @@ bool gs_rpc_flush_some(gs_rpc_flush_queue *queue, size_t most);
 // A failure discards what is still queued.
 void gs_rpc_call_finish(gs_rpc_call *call, gs_status status, const char *message);
 
-// Ends a call that some other handler has, which is told that it was cancelled. Does nothing if it is
-// finished.
+// Ends another handler's call, unless it is finished, and tells that handler that it was cancelled.
 void gs_rpc_call_abort(gs_rpc_call *call, gs_status status, const char *message);
 
 // Says what the responses are about, before the first is sent. The text is copied.

@@ -3,62 +3,27 @@
 #include <string.h>
 
 #include "hub/commands.h"
-#include "hub/control.h"
-#include "hub/events.h"
 #include "hub/hits.h"
 #include "hub/job.h"
-#include "hub/kept.h"
 #include "hub/lifecycle.h"
 #include "hub/names.h"
 #include "hub/pins.h"
+#include "hub/progress.h"
 #include "hub/relay.h"
-#include "hub/rule_calls.h"
-#include "hub/rule_matches.h"
 #include "hub/rules.h"
 #include "hub/target.h"
-#include "hub/throttle.h"
-#include "hub/unchecked.h"
 
 enum { ROUND_BYTES = 32 << 10, SMALL_REPORT_BYTES = 1 << 10 };
-// Stepping alone is saved at leisure, as a write to the disk takes a core from the step that is under way.
-enum { SAVE_EVERY_EVENTS = 512, SAVE_EVERY_STEPPING_EVENTS = 3072 };
 enum { MAX_COMMAND_BACKLOG_BYTES = 64 * GS_CHUNK_BYTES };
 #define LOST_AFTER_NS (15 * GS_NS_PER_S)
 // A host that has vanished never closes its link. A target that was only suspended dials again.
 #define HANG_UP_AFTER_NS (600 * GS_NS_PER_S)
 
-static void set_work(gs_target *target, const gs_pb_work *work) {
-  target->needs_publish |= work || target->shown.work;
-  gs_message_free(target->shown.work);
-  target->shown.work = work ? gs_message_clone(work, NULL) : NULL;
-}
-
 static void lose(gs_target *target) {
-  set_work(target, NULL);
+  gs_progress_set_work(target, NULL);
   gs_relay_abandon(target);
   gs_job_note_loss(target);
   if (gs_target_is_live(target)) gs_target_set_state(target, GS_STATE(LOST));
-}
-
-static void clear_stop(gs_target *target) {
-  gs_message_free(target->shown.stop);
-  target->shown.stop = NULL;
-  target->shown.stopped_since = 0;
-  target->starting = false;
-}
-
-// A rank that waits in a collective learns of a Kill from the error that the others' going gives it.
-static void take_end(gs_target *target, gs_pb_end end) {
-  if (target->was_told_to_die && (*end.error || !target->link)) end.error = "", end.killed = true;
-  if (target->shown.stop) target->stopping_hits.count = 0;  // they caused that, and not this
-  clear_stop(target);
-  set_work(target, NULL);
-  gs_rules_note_idle(target);
-  gs_message_free(target->shown.end);  // an archive's comes again, as its coverage grows
-  target->shown.end = gs_message_clone(&end, NULL);
-  gs_unchecked_show(target);
-  gs_target_set_state(target, GS_STATE(ENDED));
-  if (!target->is_archive) gs_relay_abandon(target);
 }
 
 static gs_pb_end end_here(const gs_target *target) {
@@ -79,7 +44,7 @@ static void disconnect(gs_target *target) {
   target->link = NULL;
   target->hub->connected_targets--;
   gs_target_root_free(&target->arriving);
-  if (target->was_told_to_die && !target->shown.end) take_end(target, end_here(target));
+  if (target->was_told_to_die && !target->shown.end) gs_progress_take_end(target, end_here(target));
   lose(target);
   gs_target_set_connected(target, false);
 }
@@ -96,7 +61,7 @@ void gs_attach_dismiss(gs_target *target) {
   gs_target_command(target, target->shown.end
                                 ? GS_PB(command, )
                                 : GS_PB(command, .body_case = GS_COMMAND(DETACH), .detach = &GS_PB(empty, )));
-  if (!target->shown.end && !gs_target_is_hidden(target)) take_end(target, end);
+  if (!target->shown.end && !gs_target_is_hidden(target)) gs_progress_take_end(target, end);
   hang_up(target, GS_OK, "");
 }
 
@@ -114,131 +79,6 @@ void gs_attach_tick(gs_hub *hub) {
   }
 }
 
-static void mark_rank(const gs_target *target, gs_pb_position *position) {
-  if (!position || !target->job || position->member_case) return;
-  position->member_case = GRAPHSTEP__V1__POSITION__MEMBER_RANK;
-  position->rank = target->shown.member->rank;
-}
-
-static void take_hit(gs_target *target, gs_pb_hit *hit, bool stops) {
-  mark_rank(target, hit->position);
-  for (size_t i = 0; hit->cause && i < hit->cause->n_path; i++)
-    mark_rank(target, hit->cause->path[i]->position);
-  gs_hits_record(target, hit, stops);
-}
-
-static void take_unchecked(gs_target *target, gs_pb_unchecked *unchecked) {
-  mark_rank(target, unchecked->position);
-  gs_unchecked_take(target, unchecked);
-}
-
-static void move_to(gs_target *target, gs_pb_position *position) {
-  if (!position) return;
-  mark_rank(target, position);
-  gs_message_free(target->shown.position);
-  target->shown.position = gs_message_clone(position, NULL);
-  target->needs_publish = true;
-}
-
-static void take_stop(gs_target *target, gs_pb_stop *stop) {
-  double since = target->shown.stopped_since;  // the same stop comes again after a reconnection
-  clear_stop(target);
-  if (!strcmp(stop->reason, "edit")) gs_pins_forget_future(target);
-  stop->n_hits = target->stopping_hits.count;
-  stop->hits = target->stopping_hits.items;
-  move_to(target, stop->position);
-  gs_job_note_stop(target, stop);
-  target->shown.stop = gs_message_clone(stop, NULL);
-  target->shown.stopped_since = stop->number == target->last_stop && since ? since : gs_unix_time_s();
-  target->last_stop = stop->number;
-  gs_target_set_state(target, GS_STATE(STOPPED));
-}
-
-static void take_resumption(gs_target *target) {
-  gs_job_note_resumption(target);
-  clear_stop(target);
-  target->stopping_hits.count = 0;
-  gs_target_set_state(target, GS_STATE(RUNNING));
-}
-
-static void take_span(gs_target *target, const gs_pb_run_span *span) {
-  char *root = gs_target_root_name(target, span->root);
-  if (root) gs_timeline_add_span(&target->timeline, root, span);
-}
-
-static void take_rewind(gs_target *target, int64_t step) {
-  gs_timeline_rewind(&target->timeline, step);
-  gs_pins_rewind(target, step);
-  GS_PUBLISH(target->hub, REWOUND, .rewound = &GS_PB(rewind, .target = target->shown.id, .step = step));
-}
-
-static void take_event(gs_target *target, gs_pb_target_event *event) {
-  bool revives = event->body_case == GS_TARGET_EVENT(STOP) || event->body_case == GS_TARGET_EVENT(RESUMED);
-  if (target->shown.end && (revives || !target->is_archive)) return;
-  switch (event->body_case) {
-  case GS_TARGET_EVENT(HIT): take_hit(target, event->hit, event->stops); break;
-  case GS_TARGET_EVENT(UNCHECKED): take_unchecked(target, event->unchecked); break;
-  case GS_TARGET_EVENT(KEPT): gs_kept_take(target, event->kept); break;
-  case GS_TARGET_EVENT(STOP): take_stop(target, event->stop); break;
-  case GS_TARGET_EVENT(RESUMED): take_resumption(target); break;
-  case GS_TARGET_EVENT(SAMPLE): gs_pins_take_sample(target, event->sample); break;
-  case GS_TARGET_EVENT(SPAN): take_span(target, event->span); break;
-  case GS_TARGET_EVENT(REWOUND): take_rewind(target, event->rewound); break;
-  case GS_TARGET_EVENT(END): take_end(target, *event->end); break;
-  case GS_TARGET_EVENT(REPLY):
-    gs_control_take_reply(target, event->reply);
-    gs_relay_take_reply(target, event->reply);
-    gs_rule_calls_take_reply(target, event->reply);
-    break;
-  default:
-    gs_unchecked_note(target, "some of what the target reported", "the server is older than the target");
-  }
-}
-
-static bool is_stepping_event(const gs_pb_target_event *event) {
-  return event->body_case == GS_TARGET_EVENT(STOP) || event->body_case == GS_TARGET_EVENT(RESUMED) ||
-         event->body_case == GS_TARGET_EVENT(REPLY);
-}
-
-static bool needs_saving_now(const gs_target *target) {
-  uint64_t most = target->shown.end                                            ? 1
-                  : target->records.lasting_event > target->acknowledged_event ? SAVE_EVERY_EVENTS
-                                                                               : SAVE_EVERY_STEPPING_EVENTS;
-  return target->last_event - target->acknowledged_event >= most;
-}
-
-static void take_progress(gs_target *target, const gs_pb_progress *progress) {
-  if (!target->shown.end && !gs_target_is_live(target))
-    gs_target_set_state(target, target->shown.stop ? GS_STATE(STOPPED) : GS_STATE(RUNNING));
-  for (size_t i = 0; i < progress->n_own_watches; i++)
-    gs_rules_take_own_watch(target, progress->own_watches[i]);
-  if (gs_target_answers(target)) set_work(target, progress->work);
-  if (target->shown.end && target->is_archive) move_to(target, progress->position);
-  target->hits_dropped_there = progress->dropped_hits;
-  gs_hits_show_counts(target);
-  target->rank.collectives = GS_MAX(target->rank.collectives, progress->collectives);
-  uint64_t hit_events = 0, hits_before = target->hits.total;
-  for (size_t i = 0; i < progress->n_events; i++) {
-    gs_pb_target_event *event = progress->events[i];
-    if (event->number <= target->last_event) continue;  // it was sent again after a reconnection
-    target->last_event = event->number;
-    if (!is_stepping_event(event)) target->records.lasting_event = event->number;
-    if (event->body_case == GS_TARGET_EVENT(END)) move_to(target, progress->position);
-    hit_events += event->body_case == GS_TARGET_EVENT(HIT) || event->body_case == GS_TARGET_EVENT(KEPT);
-    take_event(target, event);
-  }
-  gs_throttle_take_report(target, hit_events, target->hits.total - hits_before);
-  if (target->shown.state == GS_STATE(RUNNING)) move_to(target, progress->position);
-  for (size_t i = 0; i < progress->n_spans; i++) take_span(target, progress->spans[i]);
-  if (needs_saving_now(target)) {
-    target->hub->persistence.is_wanted = true;
-    gs_target_acknowledge(target);
-  }
-  if (!target->job) return;
-  gs_job_reconcile(target->job);
-  gs_control_poll_waiters(target->hub);
-}
-
 static gs_status take_report(gs_target *target, gs_payload *payload, gs_error *err) {
   gs_hub *hub = target->hub;
   const gs_pb_report *report = payload ? gs_payload_unpack(payload, GS_PB_TYPE(report), &hub->scratch) : NULL;
@@ -246,7 +86,7 @@ static gs_status take_report(gs_target *target, gs_payload *payload, gs_error *e
   hub->round_bytes += gs_payload_size(payload);
   target->silent_ticks = 0;
   target->heard_at = hub->sequence;
-  if (report->body_case == GS_REPORT(PROGRESS)) take_progress(target, report->progress);
+  if (report->body_case == GS_REPORT(PROGRESS)) gs_progress_take(target, report->progress);
   return report->body_case == GS_REPORT(GRAPH) ? gs_target_take_graph_part(target, report->graph, err)
                                                : GS_OK;
 }
@@ -320,7 +160,7 @@ static gs_status take_hello(gs_hub *hub, gs_rpc_call *call, const gs_pb_report *
   if (target->link) hang_up(target, GS_ABORTED, "the target has dialled again");
   target->is_confined = is_confined;
   if (!target->shown.end) gs_target_claim_name(target);
-  for (size_t i = 0; i < hello->n_unchecked; i++) take_unchecked(target, hello->unchecked[i]);
+  for (size_t i = 0; i < hello->n_unchecked; i++) gs_progress_take_unchecked(target, hello->unchecked[i]);
   gs_hits_count_missed(target, hello->acknowledged_hits);
   if (is_new || (target->was_restored && !hub->persistence.options.persists_rules))
     gs_rules_adopt(target, hello, call->caller.role != GS_ROLE_TARGET);

@@ -1,8 +1,7 @@
 // The server's end of a target's link: a Hello, and then reports.
 //
 // 1. A target has one link at most. One that dials again takes its own place.
-// 2. Each of its events takes effect once, in order, however often it is sent.
-// 3. A round of the hub takes in only so much of large reports, so that a client's call never waits long.
+// 2. A round of the hub takes in only so much of large reports, so that a client's call never waits long.
 #ifndef GS_HUB_ATTACH_H
 #define GS_HUB_ATTACH_H
 

@@ -2,8 +2,7 @@
 //
 // 1. No two targets that answer have the same name.
 // 2. An id, or USER:NAME, means just that. Any other name means the caller's own target if one goes by it,
-// and
-//    no name at all never means another user's.
+//    and no name at all never means another user's.
 // 3. Only its owner changes a target. The server's own token may too, but only by an id or USER:NAME.
 #ifndef GS_HUB_NAMES_H
 #define GS_HUB_NAMES_H

@@ -2,9 +2,8 @@
 //
 // 1. A rule applies to the one target or job that it names, or else to all of its owner's targets.
 // 2. A watch ends a job, or changes its exit status, only if the job's owner meant it for that job: they
-// named
-//    the job, or set the watch under the same server and within a day of the job's start. Any other is
-//    advisory.
+//    named the job, or set the watch under the same server and within a day of the job's start. Any other
+//    is advisory.
 #ifndef GS_HUB_RULE_H
 #define GS_HUB_RULE_H
 

@@ -232,9 +232,9 @@ gs_status gs_check_watch(gs_hub *hub, gs_rpc_call *call, const void *message, gs
         call, &GS_PB(watch_check, .error = said.message, .error_offset = (uint32_t)where.offset,
                      .error_length = (uint32_t)where.length));
   gs_watch_destroy(watch);
-  gs_selection chosen;
-  if (*given.watch->target) GS_TRY(gs_target_select(hub, call, given.watch->target, &chosen, err));
-  gs_rule_scope scope = scope_of(&call->caller, *given.watch->target ? &chosen : NULL);
+  gs_selection selection, *chosen = *given.watch->target ? &selection : NULL;
+  if (chosen) GS_TRY(gs_target_select(hub, call, given.watch->target, chosen, err));
+  gs_rule_scope scope = scope_of(&call->caller, chosen);
   gs_rule *trial;
   GS_TRY(gs_rule_create(&given, &scope, &trial, err));
   gs_rule_match(hub, trial);

@@ -109,12 +109,13 @@ gs_status gs_rules_put(gs_hub *hub, const gs_pb_rule *given, const gs_rule_scope
   if (!place) place = find_left_over_twin(rules, rule);
   if (place) {
     succeed(hub, rule, *place);
+    *place = rule;
   } else {
-    place = &rules->items[rules->count++];
+    rules->items[rules->count++] = rule;
     rule->id = is_watch ? ++hub->last_watch : ++hub->last_breakpoint;
   }
   GS_RULE_FIELD(rule, id) = rule->id;
-  *out_rule = *place = rule;
+  *out_rule = rule;
   gs_rule_match(hub, rule);
   tell_targets(hub, rule, false, change);
   publish(hub, rule);
@@ -209,9 +210,10 @@ void gs_rules_adopt(gs_target *target, const gs_pb_hello *hello, bool may_bring_
     gs_rule_scope scope = scope_of_job(target, false);
     if (!*(is_watch ? offered->watch->target : offered->breakpoint->target))
       scope.target = scope.target_name = "";
+    gs_rule *rule;
     gs_error why = {"the server is a new one, and takes no rules from a target with a token for targets"};
     if (!may_bring_rules ||
-        gs_rules_put(target->hub, offered, &scope, NULL, (gs_rule_change){0}, &(gs_rule *){0}, &why) != GS_OK)
+        gs_rules_put(target->hub, offered, &scope, NULL, (gs_rule_change){0}, &rule, &why) != GS_OK)
       gs_rule_note_unchecked(offered, target, why.message);
   }
 }

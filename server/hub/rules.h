@@ -1,11 +1,9 @@
 // The server's lists of watches and breakpoints.
 //
 // 1. Every connected target is told of each change to a rule that applies to it, and a Welcome has all of
-// those
-//    that are enabled.
-// 2. A target's own watches are in the list too, once for a whole job. The target holds them, so they are in
-// no
-//    Welcome: it reports them on each connection, and is told how they are to stand.
+//    those that are enabled.
+// 2. A target's own watches are in the list too, once for a whole job. The target holds them, so they are
+//    in no Welcome: it reports them on each connection, and is told how they are to stand.
 // 3. A rule that names a target goes when that is deleted.
 #ifndef GS_HUB_RULES_H
 #define GS_HUB_RULES_H

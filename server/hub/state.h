@@ -9,7 +9,7 @@
 //   job, names                          ranks that act as one; which target a request means, and whose it is
 //   rule_calls, control, pins,          the clients' calls about a target
 //     queries, kept_query, relay, causes
-//   lifecycle, attach                   a target's states, and the link that drives them
+//   lifecycle, progress, attach         a target's states, and the link that drives them
 //   tokens                              who may call at all
 //   subscriptions, records,             all of it at once: as a snapshot, and on disk
 //     eviction, saver
@@ -177,7 +177,6 @@ struct gs_hub {
   gs_token token;            // the server's own
   gs_map tokens;             // those that were issued from it, by id
   gs_rpc_calls guest_calls;  // the open calls that were made with those
-  bool has_unsaved_tokens;
 
   GS_VECTOR(gs_target *) targets;
   gs_rules watches, breakpoints;  // by rising id
@@ -191,7 +190,7 @@ struct gs_hub {
   size_t round_bytes;                // of the reports that this round has taken in
   gs_rpc_flush_queue unflushed;      // the calls that have events or rules to take, a few in each round
   size_t connected_targets;
-  bool matches_are_stale;
+  bool matches_are_stale, has_unsaved_tokens;
   size_t next_to_publish;  // among the targets
 
   GS_VECTOR(gs_pb_notice *) notices;

@@ -6,12 +6,10 @@
 #include "hub/rules.h"
 #include "hub/target.h"
 
-// A client that has no more than this to take shares the snapshot of the others. Any other gets its own
-// later.
+// A client with a longer backlog than this gets a snapshot of its own later, not the shared one.
 enum { PROMPT_BACKLOG_BYTES = 64 << 10 };
 
-// Hits are most of a snapshot, and are kept packed, so they are appended as they are. NULL if memory runs
-// out.
+// Hits are most of a snapshot, and are kept packed, so they are appended as they are. NULL without memory.
 static gs_payload *pack_event(gs_hub *hub, const gs_pb_snapshot *rest) {
   gs_pb_event event = GS_PB(event, .sequence = hub->sequence);
   size_t hit_count, size = protobuf_c_message_get_packed_size(&rest->base);

@@ -1,5 +1,4 @@
-// The tokens that have been issued, so that each can be listed and withdrawn alone. It also has
-// gs_hub_identify.
+// The tokens that have been issued, so that each can be withdrawn alone. It also has gs_hub_identify.
 //
 // 1. A token that acts for a named user is good only while it is on record. A server that has lost its state
 //    cannot know which were withdrawn, so it refuses them all.
