@@ -194,10 +194,13 @@ void gs_rules_count_hit(gs_target *target, const gs_pb_hit *hit) {
 }
 
 static bool has_twin(const gs_target *target, const gs_pb_rule *offered) {
-  gs_rule *rule;
-  for (size_t i = 0; (rule = gs_rule_at(target->hub, i)); i++)
-    if (!rule->scope.is_from_target && gs_rule_equal(&rule->wire, offered) && gs_rule_applies(rule, target))
+  const gs_rules *rules =
+      offered->sort_case == GS_RULE(WATCH) ? &target->hub->watches : &target->hub->breakpoints;
+  GS_EACH (rule, *rules) {
+    if (!(*rule)->scope.is_from_target && gs_rule_equal(&(*rule)->wire, offered) &&
+        gs_rule_applies(*rule, target))
       return true;
+  }
   return false;
 }
 
