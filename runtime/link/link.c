@@ -26,9 +26,9 @@ static bool wait_for_change(gs_link *link, int64_t until_ns) {
   return !pthread_cond_clockwait(&link->changed, &link->lock, CLOCK_MONOTONIC, &until);
 }
 
-// The name may not be the one that it asked for, and commands go by it.
+// Commands go by the name, so the user is told when it is not the one that they asked for.
 static void take_name(gs_link *link, const char *name) {
-  if (!*name || (link->name && !strcmp(link->name, name))) return;
+  if (!*name || !strcmp(link->name ? link->name : link->hello->name, name)) return;
   free(link->name);
   link->name = strdup(name);
   gs_note(GS_FAINT, "note", "attached to %s as '%s'", link->server, name);

@@ -46,7 +46,7 @@ struct gs_link {
   gs_channel *control, *bulk;  // two connections, so that a command never queues behind a tensor
   gs_map rules;                // gs_pb_rule: the server's, as they are in the debugger
   GS_VECTOR(struct gs_answer *) answers;
-  char *name;  // that the server gave it; NULL until it has one
+  char *name;  // that the server gave it; NULL while that is the one in `hello`
 
   pthread_mutex_t lock;     // guards the rest
   pthread_cond_t sendable;  // wakes the sender

@@ -36,10 +36,9 @@ def test_one_bad_rank_is_named_and_stops_the_job(rig):
     cause = only(rig.json("why"), "cause")
     assert (cause["rank"], cause["op"], cause["step"]) == (1, "Input", 7)
 
-    rig.text("continue", "--no-wait", "--target", "ddp")
-    eventually(lambda: len(rig.json("hits")) == 2)
+    only(rig.json("continue", "--target", "ddp"), "end")  # what reaches rank 0 does not stop the job again
+    assert {hit["rank"] for hit in rig.json("hits")} == {0, 1} and rig.text("hits").count("Hit ") == 1
     assert only(rig.json("why"), "cause")["rank"] == 1
-    rig.text("kill")
     job.finish(1)  # torchrun's status for any rank's failure
 
 
