@@ -85,6 +85,7 @@ export function clamp(value: number, low: number, high: number): number {
 const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 export function formatTime(unixSeconds: number): string {
+  if (!(Math.abs(unixSeconds) < 1e12)) return ""; // a target may say anything
   return clock.format(1000 * unixSeconds);
 }
 

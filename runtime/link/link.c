@@ -63,7 +63,6 @@ static gs_payload *make_hello(gs_link *link) {
   while (hello.rules && hello.n_rules < link->rules.count)
     hello.rules[hello.n_rules++] = gs_map_next(&link->rules, &cursor);
   hello.waits = link->stop || (hello.waits && !link->stop_count);
-  hello.age_s = (double)(gs_monotonic_ns() - link->opened_ns) / GS_NS_PER_S;
   hello.unchecked = link->unchecked.items;
   hello.n_unchecked = link->unchecked.count;
   hello.acknowledged_hits = link->outbox.acknowledged_hits;
@@ -186,9 +185,10 @@ static gs_status listen_to_debugger(gs_link *link, const gs_link_options *option
   char id[ID_DIGITS + 1], host[HOST_NAME_MAX + 1] = "";
   GS_TRY(gs_random_hex(id, ID_DIGITS, err));
   gethostname(host, HOST_NAME_MAX);
-  gs_pb_hello hello = GS_PB(hello, .id = id, .host = host, .name = (char *)options->name,
-                            .planned_steps = options->planned_steps, .n_notes = options->note_count,
-                            .notes = (char **)options->notes, .waits = options->waits);
+  gs_pb_hello hello =
+      GS_PB(hello, .id = id, .host = host, .started = gs_unix_time_s(), .name = (char *)options->name,
+            .planned_steps = options->planned_steps, .n_notes = options->note_count,
+            .notes = (char **)options->notes, .waits = options->waits);
   gs_pb_member member =
       GS_PB(member, .job = (char *)options->job, .rank = options->rank, .ranks = options->ranks);
   if (options->job) hello.member = &member;
@@ -212,7 +212,6 @@ gs_status gs_link_open(const gs_link_options *options, gs_debugger *debugger, gs
                     .studies = options->studies,
                     .listener = gs_link_listener(link),
                     .process = getpid(),
-                    .opened_ns = gs_monotonic_ns(),
                     .crowding = 1,
                     .is_new = true,
                     .lock = PTHREAD_MUTEX_INITIALIZER,

@@ -220,6 +220,7 @@ static void on_stopped(void *context, const gs_stop *stop) {
   gs_stop_message room;
   gs_pb_stop *message = gs_stop_encode(stop, &room);
   message->number = ++link->stop_count;
+  message->time = gs_unix_time_s();
   gs_message_free(link->stop);
   link->stop = gs_message_clone(message, NULL);
   link->moved = false;

@@ -36,7 +36,6 @@ struct gs_link {
   const struct gs_studies *studies;
   gs_listener listener;
   pid_t process;
-  int64_t opened_ns;
   const char *server, *token;
   gs_pb_hello *hello;
   gs_arena arena;

@@ -11,6 +11,7 @@
 #include "hub/lifecycle.h"
 #include "hub/names.h"
 #include "hub/records.h"
+#include "hub/rules.h"
 
 // A lost target may be back soon, as all are after a restart of the server.
 #define GRACE_NS (60 * GS_NS_PER_S)
@@ -112,6 +113,7 @@ gs_status gs_delete_target(gs_hub *hub, gs_rpc_call *call, const void *message, 
     if (doomed[i]->link) gs_attach_dismiss(doomed[i]);
     delete_target(doomed[i]);
   }
+  gs_rules_tick(hub);  // so that the rules that named it go in the same save
   return gs_persistence_reply(hub, call, &list, err);
 }
 

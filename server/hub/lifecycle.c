@@ -1,6 +1,5 @@
 #include "hub/lifecycle.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "hub/control.h"
@@ -9,8 +8,6 @@
 #include "hub/names.h"
 #include "hub/pins.h"
 #include "hub/target.h"
-
-#define LONGEST_AGE_S 1e9
 
 gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *given, const char *owner, const char *job_id,
                            gs_target **out_target, gs_error *err) {
@@ -23,15 +20,15 @@ gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *given, const char *ow
     free(target);
     return gs_out_of_memory(err);
   }
-  *target =
-      (gs_target){.hub = hub,
-                  .hello = hello,
-                  .server_start = hub->persistence.starts,
-                  .shown = GS_PB(target, .id = hello->id, .name = *hello->name ? hello->name : "target",
-                                 .n_abilities = hello->n_abilities, .abilities = hello->abilities,
-                                 .planned_steps = hello->planned_steps, .n_notes = hello->n_notes,
-                                 .notes = hello->notes, .host = hello->host,
-                                 .started = gs_unix_time_s() - fmin(fmax(hello->age_s, 0), LONGEST_AGE_S))};
+  *target = (gs_target){
+      .hub = hub,
+      .hello = hello,
+      .server_start = hub->persistence.starts,
+      .first_dialled_s = gs_unix_time_s(),
+      .shown = GS_PB(target, .id = hello->id, .name = *hello->name ? hello->name : "target",
+                     .n_abilities = hello->n_abilities, .abilities = hello->abilities,
+                     .planned_steps = hello->planned_steps, .n_notes = hello->n_notes, .notes = hello->notes,
+                     .host = hello->host, .started = hello->started ? hello->started : gs_unix_time_s())};
   target->shown.owner = gs_arena_string(&target->names, owner);
   if (!target->shown.owner || !gs_job_add_rank(target, job_id))
     return gs_target_destroy(target), gs_out_of_memory(err);

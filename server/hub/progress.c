@@ -73,7 +73,6 @@ static void move_to(gs_target *target, gs_pb_position *position) {
 }
 
 static void take_stop(gs_target *target, gs_pb_stop *stop) {
-  double since = target->shown.stopped_since;  // the same stop comes again after a reconnection
   clear_stop(target);
   if (!strcmp(stop->reason, "edit")) gs_pins_forget_future(target);
   stop->n_hits = target->stopping_hits.count;
@@ -81,7 +80,7 @@ static void take_stop(gs_target *target, gs_pb_stop *stop) {
   move_to(target, stop->position);
   gs_job_note_stop(target, stop);
   target->shown.stop = gs_message_clone(stop, NULL);
-  target->shown.stopped_since = stop->number == target->last_stop && since ? since : gs_unix_time_s();
+  target->shown.stopped_since = stop->time ? stop->time : gs_unix_time_s();
   target->last_stop = stop->number;
   gs_target_set_state(target, GS_STATE(STOPPED));
 }

@@ -77,7 +77,8 @@ static void collect_target(gs_target *target) {
                .n_stopping_hits = target->stopping_hits.count, .stopping_hits = target->stopping_hits.items,
                .hits_dropped_there = target->hits_dropped_there, .last_group = target->hits.last_group,
                .mark_shift = target->timeline.mark_shift, .server_start = target->server_start,
-               .lost_name_to_another = target->lost_name_to_another, .owner = target->shown.owner));
+               .first_dialled = target->first_dialled_s, .lost_name_to_another = target->lost_name_to_another,
+               .owner = target->shown.owner));
   records->changed = false;
   records->saving_event = target->last_event;
   collect_graphs(target);
@@ -152,6 +153,7 @@ static gs_status begin_target(restoration *r, int64_t owner, const gs_pb_stored_
   target->last_event = stored->last_event;
   target->last_stop = stored->last_stop;
   target->server_start = stored->server_start;
+  target->first_dialled_s = stored->first_dialled;
   target->lost_name_to_another = stored->lost_name_to_another;
   target->shown.started = shown->started;
   target->shown.stopped_since = shown->stopped_since;

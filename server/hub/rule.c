@@ -59,5 +59,5 @@ bool gs_rule_predates(const gs_rule *rule, uint64_t server_start, double time_s)
 
 bool gs_rule_is_advisory(const gs_rule *rule, const gs_target *target) {
   if (*rule->scope.target) return !gs_target_belongs_to(target, rule->scope.owner);
-  return gs_rule_predates(rule, target->server_start, target->shown.started);
+  return gs_rule_predates(rule, target->server_start, target->first_dialled_s);
 }

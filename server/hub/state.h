@@ -123,7 +123,8 @@ struct gs_target {
   gs_pb_target shown;  // its position, stop, end and work are on the heap; the rest is borrowed from below
   gs_pb_hello *hello;
   gs_arena names;
-  uint64_t server_start;  // as in gs_persistence, when it first dialled
+  uint64_t server_start;   // as in gs_persistence, when it first dialled
+  double first_dialled_s;  // since 1970, by the server's clock
   GS_VECTOR(gs_target_root) roots;
   GS_VECTOR(char *) root_names;  // in `names`
   GS_VECTOR(uint32_t) graph_revisions;

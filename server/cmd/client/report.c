@@ -32,8 +32,8 @@ json_t *gs_json_target(const gs_pb_target *t) {
                        "*", gs_json_position(t->position), "reason", t->stop ? t->stop->reason : NULL,
                        "abilities", gs_json_strings(t->abilities, t->n_abilities), "notes",
                        gs_json_strings(t->notes, t->n_notes), "owner", t->owner, "host",
-                       *t->host ? t->host : NULL, "started", t->started ? json_real(t->started) : NULL,
-                       "stopped_since", t->stopped_since ? json_real(t->stopped_since) : NULL);
+                       *t->host ? t->host : NULL, "started", t->started ? gs_json_number(t->started) : NULL,
+                       "stopped_since", t->stopped_since ? gs_json_number(t->stopped_since) : NULL);
 }
 
 bool gs_is_archive(const gs_pb_target *target) {
