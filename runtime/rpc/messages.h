@@ -33,7 +33,8 @@
   X(DiffReport, diff_report) X(DiffRequest, diff_request) X(Divergence, divergence) \
   X(KeptTensor, kept_tensor) X(Notice, notice) X(RunUp, run_up) X(RunUp__Point, run_up__point) \
   X(ExtractRequest, extract_request) X(TestCasePart, test_case_part) \
-  X(Unchecked, unchecked) X(Coverage, coverage)
+  X(Unchecked, unchecked) X(Coverage, coverage) X(RuleList, rule_list) X(Token, token) \
+  X(TokenList, token_list) X(WithdrawRequest, withdraw_request)
 // clang-format on
 
 #define GS_DECLARE_MESSAGE(Name, name) typedef Graphstep__V1__##Name gs_pb_##name;
@@ -66,7 +67,12 @@ GS_MESSAGES(GS_DECLARE_MESSAGE)
 enum { GS_MAX_WRITE_BYTES = 48 << 20 };
 
 // The numbers of the fields that are packed by hand, to spare large ones a copy.
-enum { GS_CHUNK_DATA_FIELD = 2, GS_FRAME_RESPONSE_FIELD = 2 };
+enum {
+  GS_CHUNK_DATA_FIELD = 2,
+  GS_FRAME_RESPONSE_FIELD = 2,
+  GS_EVENT_SNAPSHOT_FIELD = 2,
+  GS_SNAPSHOT_HITS_FIELD = 5
+};
 
 #define GS_DEBUGGER_SERVICE "/graphstep.v1.Debugger/"
 #define GS_LINK_SERVICE "/graphstep.v1.Link/"

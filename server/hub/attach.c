@@ -2,39 +2,33 @@
 
 #include <string.h>
 
-#include "hub/access.h"
 #include "hub/commands.h"
-#include "hub/control.h"
-#include "hub/events.h"
 #include "hub/hits.h"
 #include "hub/job.h"
-#include "hub/kept.h"
 #include "hub/lifecycle.h"
+#include "hub/names.h"
 #include "hub/pins.h"
+#include "hub/progress.h"
 #include "hub/relay.h"
-#include "hub/rule_calls.h"
 #include "hub/rules.h"
 #include "hub/target.h"
-#include "hub/throttle.h"
-#include "hub/unchecked.h"
 
 enum { ROUND_BYTES = 32 << 10, SMALL_REPORT_BYTES = 1 << 10 };
-enum { SAVE_EVERY_EVENTS = 512, MAX_COMMAND_BACKLOG_BYTES = 64 * GS_CHUNK_BYTES };
+enum { MAX_COMMAND_BACKLOG_BYTES = 64 * GS_CHUNK_BYTES };
 #define LOST_AFTER_NS (15 * GS_NS_PER_S)
 // A host that has vanished never closes its link. A target that was only suspended dials again.
 #define HANG_UP_AFTER_NS (600 * GS_NS_PER_S)
 
-static void set_work(gs_target *target, const gs_pb_work *work) {
-  target->needs_publish |= work || target->shown.work;
-  gs_message_free(target->shown.work);
-  target->shown.work = work ? gs_message_clone(work, NULL) : NULL;
-}
-
 static void lose(gs_target *target) {
-  set_work(target, NULL);
+  gs_progress_set_work(target, NULL);
   gs_relay_abandon(target);
   gs_job_note_loss(target);
   if (gs_target_is_live(target)) gs_target_set_state(target, GS_STATE(LOST));
+}
+
+static gs_pb_end end_here(const gs_target *target) {
+  const gs_pb_position *at = target->shown.position;
+  return GS_PB(end, .steps = at ? at->step : 0, .error = "");
 }
 
 static gs_payload *take_deferred_report(gs_target *target) {
@@ -44,11 +38,13 @@ static gs_payload *take_deferred_report(gs_target *target) {
   return report;
 }
 
+// A launcher ends the other ranks as soon as one has obeyed a Kill, so they may never say that they have.
 static void disconnect(gs_target *target) {
   gs_payload_free(take_deferred_report(target));
   target->link = NULL;
   target->hub->connected_targets--;
   gs_target_root_free(&target->arriving);
+  if (target->was_told_to_die && !target->shown.end) gs_progress_take_end(target, end_here(target));
   lose(target);
   gs_target_set_connected(target, false);
 }
@@ -56,6 +52,17 @@ static void disconnect(gs_target *target) {
 static void hang_up(gs_target *target, gs_status status, const char *message) {
   gs_rpc_call_finish(target->link, status, message);
   disconnect(target);
+}
+
+void gs_attach_dismiss(gs_target *target) {
+  gs_pb_end end = end_here(target);
+  end.detached = true;
+  target->acknowledged_event = target->last_event;  // or it would dial again to deliver them
+  gs_target_command(target, target->shown.end
+                                ? GS_PB(command, )
+                                : GS_PB(command, .body_case = GS_COMMAND(DETACH), .detach = &GS_PB(empty, )));
+  if (!target->shown.end && !gs_target_is_hidden(target)) gs_progress_take_end(target, end);
+  hang_up(target, GS_OK, "");
 }
 
 void gs_attach_tick(gs_hub *hub) {
@@ -72,132 +79,6 @@ void gs_attach_tick(gs_hub *hub) {
   }
 }
 
-static void mark_rank(const gs_target *target, gs_pb_position *position) {
-  if (!position || !target->job || position->member_case) return;
-  position->member_case = GRAPHSTEP__V1__POSITION__MEMBER_RANK;
-  position->rank = target->shown.member->rank;
-}
-
-static void take_hit(gs_target *target, gs_pb_hit *hit, bool stops) {
-  mark_rank(target, hit->position);
-  for (size_t i = 0; hit->cause && i < hit->cause->n_path; i++)
-    mark_rank(target, hit->cause->path[i]->position);
-  gs_hits_record(target, hit, stops);
-}
-
-static void take_unchecked(gs_target *target, gs_pb_unchecked *unchecked) {
-  mark_rank(target, unchecked->position);
-  gs_unchecked_take(target, unchecked);
-}
-
-static void move_to(gs_target *target, gs_pb_position *position) {
-  if (!position) return;
-  mark_rank(target, position);
-  gs_message_free(target->shown.position);
-  target->shown.position = gs_message_clone(position, NULL);
-  target->needs_publish = true;
-}
-
-static void clear_stop(gs_target *target) {
-  gs_message_free(target->shown.stop);
-  target->shown.stop = NULL;
-  target->starting = false;
-}
-
-static void take_stop(gs_target *target, gs_pb_stop *stop) {
-  clear_stop(target);
-  if (!strcmp(stop->reason, "edit")) gs_pins_forget_future(target);
-  stop->n_hits = target->stopping_hits.count;
-  stop->hits = target->stopping_hits.items;
-  move_to(target, stop->position);
-  target->shown.stop = gs_message_clone(stop, NULL);
-  target->last_stop = stop->number;
-  gs_job_note_stop(target);
-  gs_target_set_state(target, GS_STATE(STOPPED));
-}
-
-static void take_resumption(gs_target *target) {
-  gs_job_note_resumption(target);
-  clear_stop(target);
-  target->stopping_hits.count = 0;
-  gs_target_set_state(target, GS_STATE(RUNNING));
-}
-
-static void take_end(gs_target *target, const gs_pb_end *end) {
-  if (target->shown.stop) target->stopping_hits.count = 0;  // they caused that, and not this
-  clear_stop(target);
-  set_work(target, NULL);
-  gs_rules_note_idle(target);
-  gs_message_free(target->shown.end);  // an archive's comes again, as its coverage grows
-  target->shown.end = gs_message_clone(end, NULL);
-  gs_unchecked_show(target);
-  gs_target_set_state(target, GS_STATE(ENDED));
-  if (!target->is_archive) gs_relay_abandon(target);
-}
-
-static void take_span(gs_target *target, const gs_pb_run_span *span) {
-  char *root = gs_target_root_name(target, span->root);
-  if (root) gs_timeline_add_span(&target->timeline, root, span);
-}
-
-static void take_rewind(gs_target *target, int64_t step) {
-  gs_timeline_rewind(&target->timeline, step);
-  gs_pins_rewind(target, step);
-  GS_PUBLISH(target->hub, REWOUND, .rewound = &GS_PB(rewind, .target = target->shown.id, .step = step));
-}
-
-static void take_event(gs_target *target, gs_pb_target_event *event) {
-  bool revives = event->body_case == GS_TARGET_EVENT(STOP) || event->body_case == GS_TARGET_EVENT(RESUMED);
-  if (target->shown.end && (revives || !target->is_archive)) return;
-  switch (event->body_case) {
-  case GS_TARGET_EVENT(HIT): take_hit(target, event->hit, event->stops); break;
-  case GS_TARGET_EVENT(UNCHECKED): take_unchecked(target, event->unchecked); break;
-  case GS_TARGET_EVENT(KEPT): gs_kept_take(target, event->kept); break;
-  case GS_TARGET_EVENT(STOP): take_stop(target, event->stop); break;
-  case GS_TARGET_EVENT(RESUMED): take_resumption(target); break;
-  case GS_TARGET_EVENT(SAMPLE): gs_pins_take_sample(target, event->sample); break;
-  case GS_TARGET_EVENT(SPAN): take_span(target, event->span); break;
-  case GS_TARGET_EVENT(REWOUND): take_rewind(target, event->rewound); break;
-  case GS_TARGET_EVENT(END): take_end(target, event->end); break;
-  case GS_TARGET_EVENT(REPLY):
-    gs_control_take_reply(target, event->reply);
-    gs_relay_take_reply(target, event->reply);
-    gs_rule_calls_take_reply(target, event->reply);
-    break;
-  default:
-    gs_unchecked_note(target, "some of what the target reported", "the server is older than the target");
-  }
-}
-
-static void take_progress(gs_target *target, const gs_pb_progress *progress) {
-  if (!target->shown.end && !gs_target_is_live(target))
-    gs_target_set_state(target, target->shown.stop ? GS_STATE(STOPPED) : GS_STATE(RUNNING));
-  if (gs_target_answers(target)) set_work(target, progress->work);
-  if (target->shown.end && target->is_archive) move_to(target, progress->position);
-  target->hits_dropped_there = progress->dropped_hits;
-  gs_hits_show_counts(target);
-  target->rank.collectives = GS_MAX(target->rank.collectives, progress->collectives);
-  uint64_t hit_events = 0, hits_before = target->hits.total;
-  for (size_t i = 0; i < progress->n_events; i++) {
-    gs_pb_target_event *event = progress->events[i];
-    if (event->number <= target->last_event) continue;  // it was sent again after a reconnection
-    target->last_event = event->number;
-    if (event->body_case == GS_TARGET_EVENT(END)) move_to(target, progress->position);
-    hit_events += event->body_case == GS_TARGET_EVENT(HIT) || event->body_case == GS_TARGET_EVENT(KEPT);
-    take_event(target, event);
-  }
-  gs_throttle_take_report(target, hit_events, target->hits.total - hits_before);
-  if (target->shown.state == GS_STATE(RUNNING)) move_to(target, progress->position);
-  for (size_t i = 0; i < progress->n_spans; i++) take_span(target, progress->spans[i]);
-  if (target->last_event - target->acknowledged_event >= (target->shown.end ? 1 : SAVE_EVERY_EVENTS)) {
-    target->hub->persistence.is_wanted = true;
-    gs_target_acknowledge(target);
-  }
-  if (!target->job) return;
-  gs_job_reconcile(target->job);
-  gs_control_poll_waiters(target->hub);
-}
-
 static gs_status take_report(gs_target *target, gs_payload *payload, gs_error *err) {
   gs_hub *hub = target->hub;
   const gs_pb_report *report = payload ? gs_payload_unpack(payload, GS_PB_TYPE(report), &hub->scratch) : NULL;
@@ -205,7 +86,7 @@ static gs_status take_report(gs_target *target, gs_payload *payload, gs_error *e
   hub->round_bytes += gs_payload_size(payload);
   target->silent_ticks = 0;
   target->heard_at = hub->sequence;
-  if (report->body_case == GS_REPORT(PROGRESS)) take_progress(target, report->progress);
+  if (report->body_case == GS_REPORT(PROGRESS)) gs_progress_take(target, report->progress);
   return report->body_case == GS_REPORT(GRAPH) ? gs_target_take_graph_part(target, report->graph, err)
                                                : GS_OK;
 }
@@ -253,11 +134,11 @@ static void on_cancelled(gs_rpc_call *call) {
   gs_arena_free(&target->hub->scratch);
 }
 
-// With a token for targets, what a target calls itself and its job is a secret that only it knows, and what
-// clients see is an alias. So it can name no other target, nor the job of another token.
+// Without the server's own token, what a target calls itself and its job is a secret that only it knows, and
+// what clients see is an alias. So it can name no other target, nor the job of another user or token.
 static gs_status confine(gs_hub *hub, const gs_caller *caller, gs_pb_hello *hello, gs_error *err) {
-  hello->id = gs_access_alias(caller, hello->id, &hub->scratch);
-  if (hello->member) hello->member->job = gs_access_alias(caller, hello->member->job, &hub->scratch);
+  hello->id = gs_access_alias(caller->key, hello->id, &hub->scratch);
+  if (hello->member) hello->member->job = gs_access_alias(caller->key, hello->member->job, &hub->scratch);
   return !hello->id || (hello->member && !hello->member->job) ? gs_out_of_memory(err) : GS_OK;
 }
 
@@ -268,20 +149,21 @@ static gs_status take_hello(gs_hub *hub, gs_rpc_call *call, const gs_pb_report *
   gs_pb_hello *hello = report->hello;
   if (hello->member && (!*hello->member->job || hello->member->rank >= hello->member->ranks))
     return gs_fail(err, GS_INVALID_ARGUMENT, "a Member names its job, and has a rank below `ranks`");
-  bool is_confined = call->caller.role == GS_ROLE_TARGET;
+  bool is_confined = call->caller.role != GS_ROLE_ADMIN;
   if (is_confined) GS_TRY(confine(hub, &call->caller, hello, err));
   gs_target *target = gs_target_by_id(hub, hello->id);
   if (hub->connected_targets >= GS_MAX_CONNECTED_TARGETS && !(target && target->link))
     return gs_fail(err, GS_RESOURCE_EXHAUSTED, "the server has %d targets, and takes no more",
                    GS_MAX_CONNECTED_TARGETS);
   bool is_new = !target;
-  if (is_new) GS_TRY(gs_target_create(hub, hello, NULL, &target, err));
+  if (is_new) GS_TRY(gs_target_create(hub, hello, call->caller.user, NULL, &target, err));
   if (target->link) hang_up(target, GS_ABORTED, "the target has dialled again");
   target->is_confined = is_confined;
-  for (size_t i = 0; i < hello->n_unchecked; i++) take_unchecked(target, hello->unchecked[i]);
+  if (!target->shown.end) gs_target_claim_name(target);
+  for (size_t i = 0; i < hello->n_unchecked; i++) gs_progress_take_unchecked(target, hello->unchecked[i]);
   gs_hits_count_missed(target, hello->acknowledged_hits);
   if (is_new || (target->was_restored && !hub->persistence.options.persists_rules))
-    gs_rules_adopt(target, hello);
+    gs_rules_adopt(target, hello, call->caller.role != GS_ROLE_TARGET);
   if (is_new) gs_pins_adopt(target, hello);
   target->was_restored = false;
   gs_pb_welcome welcome =
@@ -297,7 +179,10 @@ static gs_status take_hello(gs_hub *hub, gs_rpc_call *call, const gs_pb_report *
   hub->connected_targets++;
   target->starting = hello->waits;
   target->silent_ticks = 0;
-  gs_target_command(target, GS_PB(command, .body_case = GS_COMMAND(WELCOME), .welcome = &welcome));
+  gs_target_command(target, GS_PB(command, .body_case = GS_COMMAND(WELCOME), .welcome = &welcome,
+                                  .name = target->shown.name));
+  if (target->was_told_to_die)
+    gs_target_command(target, GS_PB(command, .body_case = GS_COMMAND(KILL), .kill = &GS_PB(empty, )));
   gs_target_set_connected(target, true);
   gs_rpc_call_read(call);
   return GS_OK;

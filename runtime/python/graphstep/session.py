@@ -93,9 +93,10 @@ class _Host:
         return getattr(self.hooks and self.hooks.tensors, name)
 
     def hit(self, text: str) -> None:
+        hit = json.loads(text)
         if len(self.hits) < MOST_HITS:
-            self.hits.append(json.loads(text))
-        if self.hooks:
+            self.hits.append(hit)
+        if self.hooks and not hit.get("advisory"):
             self.hooks.on_hit()
 
 
@@ -105,6 +106,8 @@ class Session:
         action = options.on_hit or ("stop" if options.server else "exit")
         survives_faults = bool(options.launch) and not options.on_hit and not options.server
         self.on_hit = "survive" if survives_faults else action
+        if self.on_hit == "exit" and not any("fault" in text for text in options.watch):
+            self.on_hit = "continue"  # somebody else's watch for faults does not end the job
         self._host = _Host()
         self.job = _native.Job(
             host=self._host,
