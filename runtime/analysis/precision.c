@@ -9,10 +9,13 @@
 #include <math.h>
 #include <string.h>
 
+#include "analysis/unchecked.h"
 #include "debug/replay.h"
 #include "debug/travel.h"
 #include "graph/attribute.h"
 #include "graph/lookup.h"
+#include "rpc/event_message.h"
+#include "rpc/payload.h"
 #include "tensor/convert.h"
 #include "tensor/summary.h"
 
@@ -27,6 +30,7 @@ typedef struct value_facts {
 
 typedef struct node_facts {
   size_t place;  // in the report, counted from 1
+  gs_position largest_at;
   bool kept;
   bool is_needed;  // an earlier search kept it
 } node_facts;
@@ -34,8 +38,10 @@ typedef struct node_facts {
 typedef struct study {
   gs_debugger *debugger;
   const gs_graph *graph;
-  gs_precision *report;
-  gs_root_precision *result;
+  const gs_precision_options *options;
+  gs_pb_root_precision *result;  // its lists have room for every node and value
+  gs_unchecked_list *unchecked;
+  gs_arena *arena;
   value_facts *values;
   node_facts *nodes;
   gs_id *candidates;
@@ -72,8 +78,9 @@ static bool is_constant(const gs_graph *graph, gs_id id) {
 // ---- The run in float32
 
 static gs_status note_constant(study *s, gs_id id, const gs_tensor *tensor) {
-  gs_dtype dtype = s->report->options.dtype;
-  gs_lost_constant lost = {.value = &s->graph->values.items[id], .count = tensor->count};
+  gs_dtype dtype = s->options->dtype;
+  gs_pb_lost_constant lost =
+      GS_PB(lost_constant, .tensor = (char *)s->graph->values.items[id].name, .count = tensor->count);
   for (const float *x = tensor->data, *end = x + tensor->count; x < end; x++) {
     if (overflows(dtype, *x) ? !lost.overflowing++
                              : vanishes(dtype, *x) && !lost.vanishing++ && !lost.overflowing)
@@ -81,9 +88,8 @@ static gs_status note_constant(study *s, gs_id id, const gs_tensor *tensor) {
   }
   if (!lost.overflowing && !lost.vanishing) return GS_OK;
   size_t *place = &s->values[id].lost_place;
-  if (!*place && !gs_vector_push(&s->result->constants, lost)) return gs_out_of_memory(s->err);
-  if (!*place) *place = s->result->constants.count;
-  gs_lost_constant *worst = &s->result->constants.items[*place - 1];
+  if (!*place) *place = ++s->result->n_constants;
+  gs_pb_lost_constant *worst = s->result->constants[*place - 1];
   if (lost.overflowing != worst->overflowing ? lost.overflowing > worst->overflowing
                                              : lost.vanishing > worst->vanishing)
     *worst = lost;
@@ -92,30 +98,26 @@ static gs_status note_constant(study *s, gs_id id, const gs_tensor *tensor) {
 
 // Sweeps go backwards, so of equals an earlier step takes the place of a later.
 static gs_status note_headroom(study *s, const gs_position *position, double absmax) {
-  size_t *place = &s->nodes[position->node->id].place;
-  if (!*place) {
-    gs_headroom first = {.position.frames = GS_ARENA_NEW(&s->report->arena, gs_frame, position->depth),
-                         .absmax = -1};
-    if (s->report->arena.failed || !gs_vector_push(&s->result->nodes, first)) return gs_out_of_memory(s->err);
-    *place = s->result->nodes.count;
+  node_facts *facts = &s->nodes[position->node->id];
+  gs_frame *frames = (gs_frame *)facts->largest_at.frames;
+  if (!facts->place) {
+    if (!(frames = GS_ARENA_NEW(s->arena, gs_frame, position->depth))) return gs_out_of_memory(s->err);
+    s->result->nodes[s->result->n_nodes]->absmax = -1;
+    facts->place = ++s->result->n_nodes;
   }
-  gs_headroom *node = &s->result->nodes.items[*place - 1];
-  if (absmax < node->absmax || (absmax == node->absmax && position->step == node->position.step))
+  gs_pb_headroom *node = s->result->nodes[facts->place - 1];
+  if (absmax < node->absmax || (absmax == node->absmax && position->step == facts->largest_at.step))
     return GS_OK;
-  gs_frame *frames = (gs_frame *)node->position.frames;
   for (size_t i = 0; i < position->depth; i++) frames[i] = position->frames[i];
-  node->position = *position;
-  node->position.frames = frames;
+  facts->largest_at = *position;
+  facts->largest_at.frames = frames;
   node->absmax = absmax;
-  node->headroom = gs_dtype_table[s->report->options.dtype].highest / absmax;
+  node->headroom = gs_dtype_table[s->options->dtype].highest / absmax;
   return GS_OK;
 }
 
-static void report_unchecked(gs_precision *report, const char *what, const gs_graph *root,
-                             const char *reason) {
-  gs_error kind;
-  gs_error_set(&kind, "%s '%s'", what, root->name);
-  gs_unchecked_add(&report->unchecked, &(gs_unchecked){.what = kind.message, .reason = reason});
+static void report_unchecked(study *s, const char *what, const gs_graph *root, const char *reason) {
+  gs_unchecked_addf(s->unchecked, reason, "%s '%s'", what, root->name);
 }
 
 // A sequence stands for its members.
@@ -131,14 +133,14 @@ static gs_status measure_floats(study *s, const gs_position *position, gs_id id,
   value->is_float32 = true;
   gs_summary summary = gs_tensor_summary(tensor, gs_debugger_pool(s->debugger));
   double absmax = fmax(gs_summary_absmax(&summary), 0);
-  value->misfits |= overflows(s->report->options.dtype, absmax) || vanishes(s->report->options.dtype, absmax);
+  value->misfits |= overflows(s->options->dtype, absmax) || vanishes(s->options->dtype, absmax);
   if (value->is_output && summary.nan) {
     gs_error reason;
     gs_error_set(&reason,
                  "'%s' holds NaN in float32 already, at step %" PRId64
                  "; `graphstep run --why` finds the cause",
                  s->graph->values.items[id].name, position->step);
-    report_unchecked(s->report, "outputs that are NaN in root", s->graph, reason.message);
+    report_unchecked(s, "outputs that are NaN in root", s->graph, reason.message);
   }
   return position->node ? note_headroom(s, position, absmax) : GS_OK;
 }
@@ -179,7 +181,7 @@ static gs_dtype type_for(void *context, const gs_node *node) {
   if (!is_narrowed(s, node)) return GS_UNTYPED;
   bool has_float32 = s->nodes[node->id].place;
   GS_EACH (input, node->inputs) has_float32 |= *input != GS_NONE && s->values[*input].is_float32;
-  return !has_float32 ? GS_UNTYPED : s->nodes[node->id].kept ? GS_FLOAT32 : s->report->options.dtype;
+  return !has_float32 ? GS_UNTYPED : s->nodes[node->id].kept ? GS_FLOAT32 : s->options->dtype;
 }
 
 static bool feeds_kept_node(const study *s, gs_id value) {
@@ -205,11 +207,11 @@ static gs_status observe(void *context, const gs_position *position, gs_id id, g
   study *s = context;
   if (!*tensor) return GS_OK;
   value_facts *value = &s->values[id];
-  gs_dtype dtype = s->report->options.dtype;
+  gs_dtype dtype = s->options->dtype;
   gs_id producer = s->graph->values.items[id].producer;
   bool is_converted = (*tensor)->dtype == GS_FLOAT32 && !feeds_kept_node(s, id) &&
                       (producer == GS_NONE || !s->nodes[producer].kept);
-  if (is_converted && s->report->options.clamps && value->lost_place) GS_TRY(clamp(dtype, tensor, err));
+  if (is_converted && s->options->clamps && value->lost_place) GS_TRY(clamp(dtype, tensor, err));
   if (!value->is_output) return GS_OK;
   // No node has rounded an output that is an input or a parameter.
   if (!is_converted || producer != GS_NONE) dtype = (*tensor)->dtype;
@@ -270,8 +272,7 @@ static gs_status take_up(study *s, int64_t step) {
   s->step = step;
   GS_EACH (id, s->graph->blocks.items[0].outputs) gs_tensor_replace(&s->values[*id].expected, NULL);
   GS_TRY(rerun(s, &(gs_variation){.alter = measure, .context = s}));
-  if (!s->is_whole)
-    report_unchecked(s->report, "the rest of a run of root", s->graph, "it has not got to its end");
+  if (!s->is_whole) report_unchecked(s, "the rest of a run of root", s->graph, "it has not got to its end");
   return GS_OK;
 }
 
@@ -298,7 +299,7 @@ static gs_status sweep(study *s, double *out_error, int64_t *out_worst_step) {
     if (error >= *out_error) *out_error = error, *out_worst_step = s->step;
   }
   if (runs < all_runs)
-    report_unchecked(s->report, "earlier runs of root", s->graph,
+    report_unchecked(s, "earlier runs of root", s->graph,
                      "only the last run of each step is studied, and only while it is in the history");
   s->result->runs = runs;
   s->has_measured = true;
@@ -339,7 +340,7 @@ static gs_status let_go(study *s, const gs_id *nodes, size_t count, double limit
 
 // Keeps more nodes, so that the run at hand is right. If no list does that, it keeps none more.
 static gs_status find_kept_nodes(study *s, bool *out_is_repaired) {
-  const gs_precision_options *options = &s->report->options;
+  const gs_precision_options *options = s->options;
   double error;
   size_t count = keep_candidates(s, false);
   GS_TRY(try_kept(s, &error));
@@ -360,10 +361,10 @@ static gs_status find_kept_nodes(study *s, bool *out_is_repaired) {
 }
 
 static gs_status search(study *s) {
-  gs_root_precision *result = s->result;
+  gs_pb_root_precision *result = s->result;
   GS_TRY(sweep(s, &result->error, &result->worst_step));
   result->error_with_kept = result->error;
-  for (int64_t step = result->worst_step; result->error_with_kept > s->report->options.tolerance;) {
+  for (int64_t step = result->worst_step; result->error_with_kept > s->options->tolerance;) {
     bool is_repaired;
     GS_TRY(take_up(s, step));
     GS_TRY(find_kept_nodes(s, &is_repaired));
@@ -384,9 +385,12 @@ static gs_status write_down(study *s) {
     if (!facts->place)
       GS_TRY(note_headroom(s, &(gs_position){.step = s->step, .run = s->run, .root = s->graph, .node = node},
                            0));
-    s->result->nodes.items[facts->place - 1].kept = true;
-    s->result->kept++;
+    s->result->nodes[facts->place - 1]->kept = true;
   }
+  for (const node_facts *facts = s->nodes; facts < s->nodes + s->graph->nodes.count; facts++)
+    if (facts->place && !(s->result->nodes[facts->place - 1]->position =
+                              gs_position_copy(&facts->largest_at, GS_MAX_SOURCE_LINES, s->arena)))
+      return gs_out_of_memory(s->err);
   return GS_OK;
 }
 
@@ -398,64 +402,56 @@ static gs_status study_root(study *s) {
   return write_down(s);
 }
 
-static void free_result(gs_root_precision *result) {
-  gs_vector_free(&result->nodes);
-  gs_vector_free(&result->constants);
-}
-
-static gs_status add_root(gs_debugger *debugger, const gs_graph *graph, gs_precision *report, gs_error *err) {
-  gs_arena arena = {0};
-  gs_root_precision result = {.root = graph};
-  study s = {.debugger = debugger,
-             .graph = graph,
-             .report = report,
-             .result = &result,
-             .values = GS_ARENA_NEW(&arena, value_facts, graph->values.count),
-             .nodes = GS_ARENA_NEW(&arena, node_facts, graph->nodes.count),
-             .candidates = GS_ARENA_NEW(&arena, gs_id, graph->nodes.count),
-             .err = err};
-  gs_status status = s.values && s.nodes && s.candidates ? study_root(&s) : gs_out_of_memory(err);
-  if (status == GS_OK && !gs_vector_push(&report->roots, result)) status = gs_out_of_memory(err);
-  if (status != GS_OK) free_result(&result);
-  for (size_t i = 0; s.values && i < graph->values.count; i++) {
+// `s` has only what all roots share.
+static gs_status add_root(study s, const gs_graph *graph, gs_pb_precision_report *report) {
+  s.graph = graph;
+  s.values = GS_ARENA_NEW(s.arena, value_facts, graph->values.count);
+  s.nodes = GS_ARENA_NEW(s.arena, node_facts, graph->nodes.count);
+  s.candidates = GS_ARENA_NEW(s.arena, gs_id, graph->nodes.count);
+  *(s.result = report->roots[report->n_roots]) =
+      GS_PB(root_precision, .root = (char *)graph->name,
+            .nodes = gs_message_list(GS_PB_TYPE(headroom), graph->nodes.count, s.arena),
+            .constants = gs_message_list(GS_PB_TYPE(lost_constant), graph->values.count, s.arena));
+  if (s.arena->failed) return gs_out_of_memory(s.err);
+  gs_status status = study_root(&s);
+  report->n_roots += status == GS_OK;
+  for (size_t i = 0; i < graph->values.count; i++) {
     gs_tensor_release(s.values[i].expected);
     gs_tensor_release(s.values[i].actual);
   }
-  gs_arena_free(&arena);
   if (status != GS_NOT_FOUND && status != GS_UNIMPLEMENTED) return status;
-  report_unchecked(report, "root", graph, err->message);
+  report_unchecked(&s, "root", graph, s.err->message);
   return GS_OK;
 }
 
-gs_status gs_precision_study(gs_debugger *debugger, const gs_precision_options *options,
-                             gs_precision *out_report, gs_error *err) {
-  *out_report = (gs_precision){.options = *options};
-  if (!gs_dtype_in(options->dtype, GS_HALVES))
+static gs_status study_roots(study *s, gs_pb_precision_report *report) {
+  size_t count, nodes = 0;
+  const gs_graph *const *roots = gs_debugger_roots(s->debugger, &count);
+  report->roots = gs_message_list(GS_PB_TYPE(root_precision), count, s->arena);
+  if (!(s->unchecked = GS_ARENA_NEW(s->arena, gs_unchecked_list, 1)) || !report->roots)
+    return gs_out_of_memory(s->err);
+  for (size_t i = 0; i < count; i++) GS_TRY(add_root(*s, roots[i], report));
+  if (!report->n_roots) return gs_fail(s->err, GS_FAILED_PRECONDITION, "no root has run as far as an output");
+  for (size_t i = 0; i < report->n_roots; i++) nodes += report->roots[i]->n_nodes;
+  if (!nodes) gs_unchecked_addf(s->unchecked, "none makes float32, so none was converted", "every node");
+  report->unchecked = gs_unchecked_list_encode(s->unchecked, s->arena);
+  report->n_unchecked = s->unchecked->count;
+  return s->arena->failed ? gs_out_of_memory(s->err) : GS_OK;
+}
+
+gs_status gs_precision_study(gs_debugger *debugger, const gs_precision_options *given, gs_arena *arena,
+                             gs_pb_precision_report **out_report, gs_error *err) {
+  gs_precision_options options = *given;
+  if (!gs_dtype_in(options.dtype, GS_HALVES))
     return gs_fail(err, GS_INVALID_ARGUMENT, "the type must be float16 or bfloat16");
-  if (!(options->tolerance >= 0))
-    return gs_fail(err, GS_INVALID_ARGUMENT, "the tolerance cannot be negative");
-  if (options->tolerance == 0) out_report->options.tolerance = 0.05;
-  size_t count;
-  const gs_graph *const *roots = gs_debugger_roots(debugger, &count);
-  for (size_t i = 0; i < count; i++) GS_TRY(add_root(debugger, roots[i], out_report, err));
-  if (!out_report->roots.count)
-    return gs_fail(err, GS_FAILED_PRECONDITION, "no root has run as far as an output");
-  GS_EACH (root, out_report->roots)
-    if (root->nodes.count) return GS_OK;
-  gs_unchecked_add(
-      &out_report->unchecked,
-      &(gs_unchecked){.what = "every node", .reason = "none makes float32, so none was converted"});
-  return GS_OK;
-}
-
-bool gs_precision_is_met(const gs_precision *report) {
-  GS_EACH (root, report->roots)
-    if (root->error_with_kept > report->options.tolerance) return false;
-  return true;
-}
-
-void gs_precision_free(gs_precision *report) {
-  GS_EACH (result, report->roots) free_result(result);
-  gs_vector_free(&report->roots);
-  gs_arena_free(&report->arena);
+  if (!(options.tolerance >= 0)) return gs_fail(err, GS_INVALID_ARGUMENT, "the tolerance cannot be negative");
+  if (options.tolerance == 0) options.tolerance = 0.05;
+  gs_arena scratch = {0};
+  gs_pb_precision_report report =
+      GS_PB(precision_report, .dtype = (char *)gs_dtype_name(options.dtype), .tolerance = options.tolerance);
+  gs_status status =
+      study_roots(&(study){debugger, .options = &options, .arena = &scratch, .err = err}, &report);
+  if (status == GS_OK && !(*out_report = gs_message_clone(&report, arena))) status = gs_out_of_memory(err);
+  gs_arena_free(&scratch);
+  return status;
 }

@@ -231,15 +231,11 @@ int gs_execution_clean_status(const gs_execution *e) {
   return is_incomplete && gs_flag_given(e->call, "strict") ? GS_EXIT_UNCHECKED : 0;
 }
 
-void gs_execution_conclude_study(const gs_execution *e, const gs_unchecked_list *unchecked,
-                                 bool has_finding) {
-  gs_unchecked_message room;
-  GS_EACH (each, *unchecked) gs_show_unchecked(gs_format_of(e->call), gs_unchecked_encode(each, &room));
+void gs_execution_conclude_study(const gs_execution *e, bool has_finding, bool has_unchecked) {
   if (e->call->exit_status) return;
-  e->call->exit_status = has_finding ? GS_EXIT_HIT
-                         : unchecked->count && gs_flag_given(e->call, "strict")
-                             ? GS_EXIT_UNCHECKED
-                             : gs_execution_clean_status(e);
+  e->call->exit_status = has_finding                                         ? GS_EXIT_HIT
+                         : has_unchecked && gs_flag_given(e->call, "strict") ? GS_EXIT_UNCHECKED
+                                                                             : gs_execution_clean_status(e);
 }
 
 gs_status gs_execution_run(gs_execution *e, gs_error *err) {

@@ -4,7 +4,6 @@
 
 #include "analysis/studies.h"
 #include "cmd/command.h"
-#include "debug/unchecked.h"
 #include "link/link.h"
 #include "program/runner.h"
 #include "report/printer.h"
@@ -41,9 +40,8 @@ gs_status gs_execution_attach(gs_execution *execution, const char *server, const
 // The exit status when nothing was found: 0, unless --strict was given and something went unchecked.
 int gs_execution_clean_status(const gs_execution *execution);
 
-// Shows what a study left unchecked, and sets the invocation's exit status.
-void gs_execution_conclude_study(const gs_execution *execution, const gs_unchecked_list *unchecked,
-                                 bool has_finding);
+// Sets the invocation's exit status.
+void gs_execution_conclude_study(const gs_execution *execution, bool has_finding, bool has_unchecked);
 
 // Runs it, prints what happens, writes --output, and sets the invocation's exit status.
 gs_status gs_execution_run(gs_execution *execution, gs_error *err);

@@ -6,12 +6,15 @@
 
 #include "analysis/diff/state.h"
 #include "debug/travel.h"
+#include "rpc/event_message.h"
+#include "rpc/payload.h"
 
 // Replays after the first divergence is known only add to how much was paired.
 enum { REPLAYS_FOR_COVERAGE = 3 };
 
 typedef struct root_state {
-  const gs_graph *theirs;
+  const gs_graph *ours, *theirs;
+  gs_pb_diff_coverage coverage;
   gs_id *heirs;
   bool *reported;  // by node
 } root_state;
@@ -20,19 +23,21 @@ typedef struct session {
   gs_debugger *debugger;
   const gs_diff_options *options;
   gs_replica replica;
-  root_state *roots;     // as in the report
+  root_state *roots;
+  size_t root_count;
   gs_key_use *key_uses;  // by the array of an .npz
   bool has_compared;
-  gs_diff *report;
+  GS_VECTOR(gs_pb_divergence *) divergences;
+  gs_unchecked_list *unchecked;
   gs_arena arena;
   gs_error *err;
 } session;
 
-static size_t paired(const gs_diff_coverage *coverage) {
+static size_t paired(const gs_pb_diff_coverage *coverage) {
   return coverage->paired_by_name + coverage->paired_by_structure + coverage->paired_by_value;
 }
 
-static bool is_done(const session *s) { return !s->options->all && s->report->divergences.count; }
+static bool is_done(const session *s) { return !s->options->all && s->divergences.count; }
 
 static gs_status judge(gs_comparison *c) {
   gs_mark_constants(c->ours, c->constants);
@@ -48,8 +53,7 @@ static gs_status judge(gs_comparison *c) {
 
 // Findings about control flow were made last, and belong after those inside their nodes.
 static int by_time(const void *left, const void *right) {
-  const gs_position *a = &((const gs_finding *)left)->divergence.position,
-                    *b = &((const gs_finding *)right)->divergence.position;
+  const gs_position *a = &((const gs_finding *)left)->position, *b = &((const gs_finding *)right)->position;
   const gs_node *outer_a = a->depth ? a->frames->node : a->node,
                 *outer_b = b->depth ? b->frames->node : b->node;
   if (outer_a != outer_b) return outer_a->id < outer_b->id ? -1 : 1;
@@ -76,23 +80,31 @@ static void note_key_uses(session *s, const gs_comparison *c) {
   GS_EACH (finding, c->findings) s->key_uses[finding->partner] = GS_KEY_COMPARED;
 }
 
+static gs_status add_divergence(session *s, const gs_finding *finding) {
+  gs_pb_divergence *d = gs_arena_copy(&s->arena, &finding->divergence, 1, sizeof *d);
+  return d && (d->position = gs_position_copy(&finding->position, GS_MAX_SOURCE_LINES, &s->arena)) &&
+                 gs_vector_push(&s->divergences, d)
+             ? GS_OK
+             : gs_out_of_memory(s->err);
+}
+
 static gs_status write_down(session *s, size_t index, gs_comparison *c) {
   if (c->findings.count) qsort(c->findings.items, c->findings.count, sizeof *c->findings.items, by_time);
   GS_EACH (finding, c->findings) {
-    bool *reported = &s->roots[index].reported[finding->divergence.position.node->id];
+    bool *reported = &s->roots[index].reported[finding->position.node->id];
     GS_TRY(gs_complete_finding(c, finding));
-    if (!*reported && !is_done(s) && !gs_vector_push(&s->report->divergences, finding->divergence))
-      return gs_out_of_memory(s->err);
+    if (!*reported && !is_done(s)) GS_TRY(add_divergence(s, finding));
     *reported = true;
   }
   // After any other divergence, it is no news that the outputs differ.
-  if (c->drift.output != GS_NONE && !s->report->divergences.count) {
-    gs_divergence drift;
+  if (c->drift.output != GS_NONE && !s->divergences.count) {
+    gs_finding drift;
     GS_TRY(gs_explain_drift(c, &drift));
-    if (!gs_vector_push(&s->report->divergences, drift)) return gs_out_of_memory(s->err);
+    GS_TRY(add_divergence(s, &drift));
   }
-  gs_diff_coverage *best = &s->report->roots.items[index],
-                   coverage = {best->root, best->other_root, .runs = best->runs, .outputs = best->outputs};
+  gs_pb_diff_coverage *best = &s->roots[index].coverage,
+                      coverage = GS_PB(diff_coverage, .root = best->root, .other_root = best->other_root,
+                                       .runs = best->runs, .outputs = best->outputs);
   GS_TRY(gs_count_coverage(c, &coverage));
   if (!is_done(s)) gs_diff_report_unchecked(c);
   double output_error = fmax(best->output_error, c->output_error);
@@ -103,13 +115,7 @@ static gs_status write_down(session *s, size_t index, gs_comparison *c) {
   best->compared_outputs = compared_outputs;
   if (c->is_archive) note_key_uses(s, c);
   hand_down(c);
-  return s->report->arena.failed ? gs_out_of_memory(s->err) : GS_OK;
-}
-
-static void report_unchecked(session *s, const char *what, const char *root, const char *reason) {
-  gs_error kind;
-  gs_error_set(&kind, "%s '%s'", what, root);
-  gs_unchecked_add(&s->report->unchecked, &(gs_unchecked){.what = kind.message, .reason = reason});
+  return s->arena.failed ? gs_out_of_memory(s->err) : GS_OK;
 }
 
 static gs_status compare(session *s, size_t index, const gs_recorded_run *run,
@@ -124,8 +130,8 @@ static gs_status compare(session *s, size_t index, const gs_recorded_run *run,
                      .follows_a_run = s->has_compared,
                      .heirs = s->roots[index].heirs,
                      .drift.output = GS_NONE,
-                     .report_arena = &s->report->arena,
-                     .unchecked = &s->report->unchecked,
+                     .report_arena = &s->arena,
+                     .unchecked = s->unchecked,
                      .err = s->err};
   size_t values = c.ours->values.count, nodes = c.ours->nodes.count;
   c.pairs = GS_ARENA_NEW(&c.arena, gs_pair, values);
@@ -148,8 +154,7 @@ static gs_status compare(session *s, size_t index, const gs_recorded_run *run,
 // With `exactly`, a root that was not due in the step is passed over.
 static gs_status compare_run(session *s, size_t index, int64_t step, bool exactly) {
   gs_recorded_run *run;
-  gs_status status =
-      gs_debugger_record(s->debugger, s->report->roots.items[index].root, step, NULL, &run, s->err);
+  gs_status status = gs_debugger_record(s->debugger, s->roots[index].ours, step, NULL, &run, s->err);
   if (status != GS_OK) return status == GS_NOT_FOUND ? GS_OK : status;
   gs_reference_run reference_run = {0};
   if (run->step == step || !exactly) {
@@ -157,8 +162,8 @@ static gs_status compare_run(session *s, size_t index, int64_t step, bool exactl
     if (status == GS_OK) status = compare(s, index, run, &reference_run);
   }
   if (!exactly && run->run > 0)
-    report_unchecked(s, "the earlier runs of root", run->root->name,
-                     "an .npz is compared with the last run alone");
+    gs_unchecked_addf(s->unchecked, "an .npz is compared with the last run alone",
+                      "the earlier runs of root '%s'", run->root->name);
   gs_reference_run_free(&reference_run);
   gs_recorded_run_destroy(run);
   return status;
@@ -167,20 +172,23 @@ static gs_status compare_run(session *s, size_t index, int64_t step, bool exactl
 static gs_status add_roots(session *s) {
   size_t count;
   const gs_graph *const *roots = gs_debugger_roots(s->debugger, &count);
-  if (!(s->roots = GS_ARENA_NEW(&s->arena, root_state, count))) return gs_out_of_memory(s->err);
+  s->roots = GS_ARENA_NEW(&s->arena, root_state, s->root_count = count);
+  s->unchecked = GS_ARENA_NEW(&s->arena, gs_unchecked_list, 1);
+  if (s->arena.failed) return gs_out_of_memory(s->err);
   for (size_t i = 0; i < count; i++) {
     root_state *root = &s->roots[i];
-    *root = (root_state){gs_reference_root(s->replica.reference, roots[i], count == 1),
-                         GS_ARENA_NEW(&s->arena, gs_id, roots[i]->values.count),
-                         GS_ARENA_NEW(&s->arena, bool, roots[i]->nodes.count)};
     const gs_program *program = s->replica.reference->program;
-    gs_diff_coverage coverage = {roots[i],
-                                 !root->theirs                                        ? NULL
-                                 : program && count == 1 && program->roots.count == 1 ? program->name
-                                                                                      : root->theirs->name,
-                                 .outputs = roots[i]->blocks.items[0].outputs.count};
-    if (!root->heirs || !root->reported || !gs_vector_push(&s->report->roots, coverage))
-      return gs_out_of_memory(s->err);
+    const gs_graph *theirs = gs_reference_root(s->replica.reference, roots[i], count == 1);
+    const char *other_root = !theirs                                              ? NULL
+                             : program && count == 1 && program->roots.count == 1 ? program->name
+                                                                                  : theirs->name;
+    *root =
+        (root_state){roots[i], theirs,
+                     GS_PB(diff_coverage, .root = (char *)roots[i]->name, .other_root = (char *)other_root,
+                           .outputs = roots[i]->blocks.items[0].outputs.count),
+                     GS_ARENA_NEW(&s->arena, gs_id, roots[i]->values.count),
+                     GS_ARENA_NEW(&s->arena, bool, roots[i]->nodes.count)};
+    if (s->arena.failed) return gs_out_of_memory(s->err);
     memset(root->heirs, 0xff, roots[i]->values.count * sizeof *root->heirs);
     if (program && root->theirs)
       GS_TRY(gs_reference_take_inputs(s->replica.reference, root->theirs, roots[i], s->err));
@@ -189,17 +197,18 @@ static gs_status add_roots(session *s) {
 }
 
 static void report_roots_left_out(session *s) {
-  GS_EACH (root, s->report->roots)
-    if (!root->runs)
-      report_unchecked(s, "root", root->root->name,
-                       root->other_root ? "it has not run" : "the reference has no root of this name");
+  for (const root_state *root = s->roots; root < s->roots + s->root_count; root++)
+    if (!root->coverage.runs)
+      gs_unchecked_addf(s->unchecked,
+                        root->theirs ? "it has not run" : "the reference has no root of this name",
+                        "root '%s'", root->ours->name);
   if (!s->replica.reference->program) return;
   GS_EACH (theirs, s->replica.reference->program->roots) {
     bool is_paired = false;
-    for (size_t i = 0; i < s->report->roots.count; i++) is_paired |= s->roots[i].theirs == theirs->graph;
+    for (size_t i = 0; i < s->root_count; i++) is_paired |= s->roots[i].theirs == theirs->graph;
     if (!is_paired)
-      report_unchecked(s, "the reference's root", theirs->graph->name,
-                       "the program has no root of this name");
+      gs_unchecked_addf(s->unchecked, "the program has no root of this name", "the reference's root '%s'",
+                        theirs->graph->name);
   }
 }
 
@@ -207,8 +216,7 @@ static void report_new_opsets(session *s, const gs_graph *theirs) {
   gs_error what, reason;
   GS_EACH (node, theirs->nodes) {
     if (!gs_is_too_new(NULL, node, &what, &reason)) continue;
-    gs_error_prefix(&what, "the reference");
-    gs_unchecked_add(&s->report->unchecked, &(gs_unchecked){.what = what.message, .reason = reason.message});
+    gs_unchecked_addf(s->unchecked, reason.message, "the reference: %s", what.message);
   }
 }
 
@@ -216,11 +224,17 @@ static gs_status conclude(session *s) {
   const gs_reference *reference = s->replica.reference;
   if (!is_done(s)) report_roots_left_out(s);
   gs_error unused = {""};
-  gs_status status = reference->archive ? gs_account_for_keys(reference->archive, s->key_uses, !is_done(s),
-                                                              s->report, &unused)
+  gs_status status = reference->archive ? gs_account_for_keys(s->debugger, reference->archive, s->key_uses,
+                                                              !is_done(s), s->unchecked, &unused)
                                         : GS_OK;
-  bool has_paired = s->report->divergences.count;
-  GS_EACH (root, s->report->roots) has_paired |= paired(root) || root->compared_outputs;
+  // A value that comes after a divergence may no longer equal its array.
+  if (status != GS_OK && s->divergences.count) {
+    gs_unchecked_addf(s->unchecked, unused.message, "unused arrays of %s", reference->path);
+    status = GS_OK;
+  }
+  bool has_paired = s->divergences.count;
+  for (const root_state *root = s->roots; root < s->roots + s->root_count; root++)
+    has_paired |= paired(&root->coverage) || root->coverage.compared_outputs;
   if (has_paired) return status == GS_OK ? GS_OK : gs_fail(s->err, status, "%s", unused.message);
   return gs_fail(s->err, GS_FAILED_PRECONDITION,
                  "nothing in %s could be paired with what has run, by name, structure or value%s%s",
@@ -241,30 +255,29 @@ static gs_status compare_all(session *s) {
   for (int64_t step = reference->program ? 0 : last; step <= last && !is_done(s); step++) {
     if (last && reference->program)
       GS_TRY(gs_debugger_progress(s->debugger, "comparing steps", step, last + 1, s->err));
-    for (size_t i = 0; i < s->report->roots.count && !is_done(s); i++)
+    for (size_t i = 0; i < s->root_count && !is_done(s); i++)
       if (s->roots[i].theirs) GS_TRY(compare_run(s, i, step, reference->program != NULL));
   }
   return conclude(s);
 }
 
+static gs_status finish_report(session *s, gs_arena *arena, gs_pb_diff_report **out_report) {
+  gs_pb_diff_report report = GS_PB(
+      diff_report, .divergences = s->divergences.items, .n_divergences = s->divergences.count,
+      .roots = GS_ARENA_NEW(&s->arena, gs_pb_diff_coverage *, s->root_count), .n_roots = s->root_count,
+      .unchecked = gs_unchecked_list_encode(s->unchecked, &s->arena), .n_unchecked = s->unchecked->count);
+  if (s->arena.failed) return gs_out_of_memory(s->err);
+  for (size_t i = 0; i < s->root_count; i++) report.roots[i] = &s->roots[i].coverage;
+  return (*out_report = gs_message_clone(&report, arena)) ? GS_OK : gs_out_of_memory(s->err);
+}
+
 gs_status gs_diff_run(gs_debugger *debugger, const gs_reference *reference, const gs_diff_options *options,
-                      gs_diff *out_report, gs_error *err) {
-  *out_report = (gs_diff){0};
-  session s = {debugger, options, {.reference = reference}, .report = out_report, .err = err};
+                      gs_arena *arena, gs_pb_diff_report **out_report, gs_error *err) {
+  session s = {debugger, options, {.reference = reference}, .err = err};
   gs_status status = compare_all(&s);
+  if (status == GS_OK) status = finish_report(&s, arena, out_report);
   gs_replica_free(&s.replica);
+  gs_vector_free(&s.divergences);
   gs_arena_free(&s.arena);
   return status;
-}
-
-void gs_diff_free(gs_diff *report) {
-  gs_vector_free(&report->divergences);
-  gs_vector_free(&report->roots);
-  gs_arena_free(&report->arena);
-}
-
-bool gs_diff_covers_outputs(const gs_diff *report) {
-  GS_EACH (root, report->roots)
-    if (root->compared_outputs < root->outputs) return false;
-  return true;
 }

@@ -90,7 +90,7 @@ static gs_error describe(const gs_comparison *c, const trail *found, const gs_no
   return text;
 }
 
-gs_status gs_explain_drift(gs_comparison *c, gs_divergence *out) {
+gs_status gs_explain_drift(gs_comparison *c, gs_finding *out) {
   size_t count = c->ours->values.count;
   tracing t = {c, GS_ARENA_NEW(&c->arena, trail, count), GS_ARENA_NEW(&c->arena, gs_position, count)};
   if (c->arena.failed) return gs_out_of_memory(c->err);
@@ -102,23 +102,13 @@ gs_status gs_explain_drift(gs_comparison *c, gs_divergence *out) {
                 *amplifier = found->gain >= TELLING_GAIN ? gs_producer_of(c->ours, found->amplifier) : NULL;
   gs_position position = t.positions[start];
   if (!position.root) position = (gs_position){.step = c->run->step, .run = c->run->run, .root = c->ours};
-  position.frames = gs_arena_copy(c->report_arena, position.frames, position.depth, sizeof *position.frames);
-  *out = (gs_divergence){
-      .position = position,
-      .kind = GS_DIVERGES_IN_OUTPUT,
-      .tensor = c->ours->values.items[start].name,
-      .other_node = theirs ? theirs->name : "",
-      .other_op = theirs ? theirs->op : "",
-      .other_tensor = c->theirs->values.items[partner].name,
-      .local_error = c->pairs[start].local_error,
-      .total_error = c->drift.error,
-      .tolerance = c->drift.tolerance,
-      .reason = gs_arena_string(c->report_arena, describe(c, found, position.node, amplifier).message),
-      .weight = "",
-      .other_weight = "",
-      .output = c->ours->values.items[c->drift.output].name,
-      .amplifier = amplifier ? amplifier->name : "",
-      .axis = -1,
-      .channel = -1};
+  *out = gs_finding_at(c, GS_DIVERGES_IN_OUTPUT, &position, start, partner, theirs);
+  gs_pb_divergence *d = &out->divergence;
+  d->local_error = c->pairs[start].local_error;
+  d->total_error = c->drift.error;
+  d->tolerance = c->drift.tolerance;
+  d->reason = gs_arena_string(c->report_arena, describe(c, found, position.node, amplifier).message);
+  d->output = (char *)c->ours->values.items[c->drift.output].name;
+  d->amplifier = amplifier ? (char *)amplifier->name : NULL;
   return c->report_arena->failed ? gs_out_of_memory(c->err) : GS_OK;
 }

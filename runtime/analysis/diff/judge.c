@@ -449,10 +449,10 @@ static gs_status observe(void *context, const gs_position *at, gs_id id, gs_tens
   size_t place = c->finding_places[position.node->id];
   gs_finding *finding = place ? &c->findings.items[place - 1] : NULL;
   if (!finding || finding->value != id || finding->iteration != iteration ||
-      finding->divergence.kind == GS_DIVERGES_IN_SHAPE)
+      finding->kind == GS_DIVERGES_IN_SHAPE)
     return GS_OK;
   gs_gap gap = gs_gap_measure(*tensor, reference_tensor->tensor, (gs_allowance){0});
-  if (finding->divergence.kind == GS_DIVERGES_IN_CHANNEL)
+  if (finding->kind == GS_DIVERGES_IN_CHANNEL)
     GS_TRY(gs_gap_seek_channel(&gap, *tensor, reference_tensor->tensor, (gs_allowance){0}, c->err));
   finding->divergence.total_error = gap.error;
   return GS_OK;

@@ -6,65 +6,72 @@
 #include "analysis/diff/state.h"
 #include "tensor/convert.h"
 
-const char *const gs_divergence_kind_names[] = {"values", "channel", "shape", "weight",
-                                                "branch", "trips",   "output"};
+gs_finding gs_finding_at(const gs_comparison *c, gs_divergence_kind kind, const gs_position *position,
+                         gs_id value, gs_id partner, const gs_node *theirs) {
+  static const char *const kind_names[] = {"values", "channel", "shape", "weight",
+                                           "branch", "trips",   "output"};
+  gs_finding finding = {
+      GS_PB(divergence, .kind = (char *)kind_names[kind], .tensor = (char *)c->ours->values.items[value].name,
+            .other_node = theirs ? (char *)theirs->name : NULL,
+            .other_op = theirs ? (char *)theirs->op : NULL,
+            .other_tensor = (char *)c->theirs->values.items[partner].name, .axis = -1, .channel = -1),
+      kind,
+      *position,
+      value,
+      partner,
+      gs_iteration_key(position)};
+  finding.position.frames =
+      gs_arena_copy(c->report_arena, position->frames, position->depth, sizeof(gs_frame));
+  return finding;
+}
 
-static gs_status begin_finding(gs_comparison *c, const gs_position *position, gs_id value, gs_id partner,
-                               gs_divergence **out) {
+// It takes the place of any other that the node has.
+static gs_status add_finding(gs_comparison *c, gs_divergence_kind kind, const gs_position *position,
+                             gs_id value, gs_id partner, gs_pb_divergence **out) {
   gs_id made = c->pairs[value].weight ? position->node->outputs.items[0] : value;
   const gs_node *theirs = gs_producer_of(c->theirs, made == value     ? partner
                                                     : made == GS_NONE ? GS_NONE
                                                                       : c->pairs[made].partner);
-  gs_finding finding = {.value = value,
-                        .partner = partner,
-                        .iteration = gs_iteration_key(position),
-                        .divergence = {.position = *position,
-                                       .tensor = c->ours->values.items[value].name,
-                                       .other_node = theirs ? theirs->name : "",
-                                       .other_op = theirs ? theirs->op : "",
-                                       .other_tensor = c->theirs->values.items[partner].name,
-                                       .weight = "",
-                                       .other_weight = "",
-                                       .output = "",
-                                       .amplifier = "",
-                                       .axis = -1,
-                                       .channel = -1}};
-  finding.divergence.position.frames =
-      gs_arena_copy(c->report_arena, position->frames, position->depth, sizeof(gs_frame));
+  gs_finding finding = gs_finding_at(c, kind, position, value, partner, theirs);
   size_t *place = &c->finding_places[position->node->id];
-  if (!*place && !gs_vector_push(&c->findings, finding)) return gs_out_of_memory(c->err);
+  if (c->report_arena->failed || (!*place && !gs_vector_push(&c->findings, finding)))
+    return gs_out_of_memory(c->err);
   if (!*place) *place = c->findings.count;
   c->findings.items[*place - 1] = finding;
   *out = &c->findings.items[*place - 1].divergence;
   return GS_OK;
 }
 
-static const char *describe_elements(gs_arena *arena, const gs_divergence *d, const gs_tensor *ours,
-                                     const gs_tensor *theirs, size_t worst) {
-  const char *element =
-      gs_arena_format(arena, "element %s is %s, and the reference's is %s", gs_shape_format(&d->element).text,
-                      gs_element_format(ours->dtype, ours->data, worst).text,
+static void describe_element(gs_arena *arena, gs_pb_divergence *d, gs_divergence_kind kind,
+                             const gs_tensor *ours, const gs_tensor *theirs, size_t worst) {
+  gs_shape index = {.rank = ours->shape.rank};
+  gs_shape_unravel(&ours->shape, worst, index.dims);
+  d->element = gs_arena_copy(arena, index.dims, d->n_element = index.rank, sizeof *index.dims);
+  d->value = gs_element_get(ours->dtype, ours->data, worst);
+  d->other_value = gs_element_get(theirs->dtype, theirs->data, worst);
+  gs_error preface = {""};
+  if (kind == GS_DIVERGES_IN_WEIGHT) gs_error_set(&preface, "a weight differs, though this input hides it: ");
+  if (kind == GS_DIVERGES_IN_CHANNEL)
+    gs_error_set(&preface, "channel %" PRId64 " of axis %" PRId64 " is lost beside larger ones: ", d->channel,
+                 d->axis);
+  d->reason =
+      gs_arena_format(arena, "%selement %s is %s, and the reference's is %s", preface.message,
+                      gs_shape_format(&index).text, gs_element_format(ours->dtype, ours->data, worst).text,
                       gs_element_format(theirs->dtype, theirs->data, worst).text);
-  if (!element || d->kind == GS_DIVERGES_IN_VALUES) return element;
-  if (d->kind == GS_DIVERGES_IN_WEIGHT)
-    return gs_arena_format(arena, "a weight differs, though this input hides it: %s", element);
-  return gs_arena_format(arena, "channel %" PRId64 " of axis %" PRId64 " is lost beside larger ones: %s",
-                         d->channel, d->axis, element);
 }
 
 gs_status gs_find_gap(gs_comparison *c, const gs_position *position, gs_id value, const gs_tensor *tensor,
                       const gs_reference_tensor *reference_tensor, gs_gap gap, double tolerance) {
   size_t place = c->finding_places[position->node->id];
   bool is_weight = c->pairs[value].weight != NULL;
-  if (place && (is_weight || c->findings.items[place - 1].divergence.kind != GS_DIVERGES_IN_WEIGHT))
-    return GS_OK;
-  gs_divergence *d;
-  GS_TRY(begin_finding(c, position, value, reference_tensor->value, &d));
+  if (place && (is_weight || c->findings.items[place - 1].kind != GS_DIVERGES_IN_WEIGHT)) return GS_OK;
+  gs_divergence_kind kind = is_weight           ? GS_DIVERGES_IN_WEIGHT
+                            : gap.shapes_differ ? GS_DIVERGES_IN_SHAPE
+                            : gap.axis >= 0     ? GS_DIVERGES_IN_CHANNEL
+                                                : GS_DIVERGES_IN_VALUES;
+  gs_pb_divergence *d;
+  GS_TRY(add_finding(c, kind, position, value, reference_tensor->value, &d));
   const gs_tensor *theirs = reference_tensor->tensor;
-  d->kind = is_weight           ? GS_DIVERGES_IN_WEIGHT
-            : gap.shapes_differ ? GS_DIVERGES_IN_SHAPE
-            : gap.axis >= 0     ? GS_DIVERGES_IN_CHANNEL
-                                : GS_DIVERGES_IN_VALUES;
   d->local_error = d->total_error = gap.error;
   d->tolerance = tolerance;
   d->axis = gap.axis;
@@ -76,11 +83,7 @@ gs_status gs_find_gap(gs_comparison *c, const gs_position *position, gs_id value
     d->reason = gs_arena_format(c->report_arena, "its shape is %s, and the reference's is %s",
                                 gs_shape_format(&tensor->shape).text, gs_shape_format(&theirs->shape).text);
   } else {
-    d->element.rank = tensor->shape.rank;
-    gs_shape_unravel(&tensor->shape, gap.worst, d->element.dims);
-    d->value = gs_element_get(tensor->dtype, tensor->data, gap.worst);
-    d->other_value = gs_element_get(theirs->dtype, theirs->data, gap.worst);
-    d->reason = describe_elements(c->report_arena, d, tensor, theirs, gap.worst);
+    describe_element(c->report_arena, d, kind, tensor, theirs, gap.worst);
   }
   return GS_OK;
 }
@@ -90,16 +93,17 @@ gs_status gs_find_control_flow(gs_comparison *c, const gs_position *position, gs
                                int64_t control_flow, const gs_reference_tensor *reference_tensor) {
   size_t place = c->finding_places[position->node->id];
   gs_finding before = place ? c->findings.items[place - 1] : (gs_finding){0};
-  if (before.divergence.kind >= GS_DIVERGES_IN_BRANCH) return GS_OK;
-  gs_divergence *d;
-  GS_TRY(begin_finding(c, position, value, reference_tensor->value, &d));
-  if (before.divergence.kind != GS_DIVERGES_IN_WEIGHT) d->local_error = before.divergence.local_error;
+  if (before.kind >= GS_DIVERGES_IN_BRANCH) return GS_OK;
+  gs_pb_divergence *d;
+  bool is_branch = gs_node_is(position->node, "If");
+  GS_TRY(add_finding(c, is_branch ? GS_DIVERGES_IN_BRANCH : GS_DIVERGES_IN_TRIPS, position, value,
+                     reference_tensor->value, &d));
+  if (before.kind != GS_DIVERGES_IN_WEIGHT) d->local_error = before.divergence.local_error;
   d->tolerance = before.divergence.tolerance;
   d->value = (double)control_flow;
   d->other_value = (double)reference_tensor->control_flow;
-  d->kind = gs_node_is(position->node, "If") ? GS_DIVERGES_IN_BRANCH : GS_DIVERGES_IN_TRIPS;
   d->reason =
-      d->kind == GS_DIVERGES_IN_BRANCH
+      is_branch
           ? gs_arena_format(c->report_arena, "it takes the '%s' branch, and the reference takes '%s'",
                             control_flow ? "then" : "else", control_flow ? "else" : "then")
           : gs_arena_format(c->report_arena, "its trip count is %" PRId64 ", and the reference's is %" PRId64,
@@ -114,13 +118,13 @@ static int ascending(const void *a, const void *b) {
 }
 
 // Turns a list of values into one of the nodes that made them, and names those.
-static gs_region name_makers(gs_arena *arena, const gs_graph *graph, gs_id_list *list) {
-  gs_region names = {GS_ARENA_NEW(arena, const char *, list->count), 0};
+static char **name_makers(gs_arena *arena, const gs_graph *graph, gs_id_list *list, size_t *count) {
+  char **names = GS_ARENA_NEW(arena, char *, list->count);
   GS_EACH (id, *list) *id = graph->values.items[*id].producer;
   qsort(list->items, list->count, sizeof *list->items, ascending);
   GS_EACH (id, *list)
-    if (names.items && *id != GS_NONE && (id == list->items || *id != id[-1]))
-      names.items[names.count++] = graph->nodes.items[*id].name;
+    if (names && *id != GS_NONE && (id == list->items || *id != id[-1]))
+      names[(*count)++] = (char *)graph->nodes.items[*id].name;
   return names;
 }
 
@@ -140,36 +144,37 @@ static gs_status list_their_region(gs_comparison *c, gs_id last, gs_id_list *lis
   return GS_OK;
 }
 
-static void name_weight(const gs_comparison *c, const gs_node *node, const gs_node *other, gs_divergence *d) {
+static void name_weight(const gs_comparison *c, const gs_node *node, const gs_node *other,
+                        gs_pb_divergence *d) {
   bool are_counterparts = gs_nodes_correspond(c, node, other);
-  for (size_t i = 0; !*d->weight && i < node->inputs.count; i++) {
+  for (size_t i = 0; !d->weight && i < node->inputs.count; i++) {
     gs_id id = node->inputs.items[i];
     if (id == GS_NONE) continue;
     gs_id theirs = are_counterparts ? gs_corresponding_input(c, node, other, i) : c->pairs[id].partner;
     if (gs_weight_gap(c, id, theirs, &(gs_allowance){0}).agrees) continue;
-    d->weight = c->ours->values.items[id].name;
-    d->other_weight = c->theirs->values.items[theirs].name;
+    d->weight = (char *)c->ours->values.items[id].name;
+    d->other_weight = (char *)c->theirs->values.items[theirs].name;
   }
 }
 
 static gs_status add_regions(gs_comparison *c, gs_finding *finding, gs_id_list *list) {
-  gs_divergence *d = &finding->divergence;
+  gs_pb_divergence *d = &finding->divergence;
   c->walk++;
   if (!gs_vector_push(list, finding->value)) return gs_out_of_memory(c->err);
-  if (!d->position.node->bodies.count) GS_TRY(gs_walk_back(c, finding->value, list));
-  d->region = name_makers(c->report_arena, c->ours, list);
-  name_weight(c, d->position.node, gs_producer_of(c->theirs, finding->partner), d);
+  if (!finding->position.node->bodies.count) GS_TRY(gs_walk_back(c, finding->value, list));
+  d->region = name_makers(c->report_arena, c->ours, list, &d->n_region);
+  name_weight(c, finding->position.node, gs_producer_of(c->theirs, finding->partner), d);
   GS_EACH (node, *list)
     if (*node != GS_NONE) name_weight(c, &c->ours->nodes.items[*node], NULL, d);
   list->count = 0;
   GS_TRY(list_their_region(c, finding->partner, list));
-  d->other_region = name_makers(c->report_arena, c->theirs, list);
+  d->other_region = name_makers(c->report_arena, c->theirs, list, &d->n_other_region);
   return GS_OK;
 }
 
 gs_status gs_complete_finding(gs_comparison *c, gs_finding *finding) {
-  gs_divergence *d = &finding->divergence;
-  if (d->kind == GS_DIVERGES_IN_WEIGHT) {
+  gs_pb_divergence *d = &finding->divergence;
+  if (finding->kind == GS_DIVERGES_IN_WEIGHT) {
     d->weight = d->tensor;
     d->other_weight = d->other_tensor;
     return GS_OK;
@@ -182,7 +187,7 @@ gs_status gs_complete_finding(gs_comparison *c, gs_finding *finding) {
 
 // ---- Coverage
 
-static void count_node(const gs_comparison *c, const gs_node *node, gs_diff_coverage *coverage) {
+static void count_node(const gs_comparison *c, const gs_node *node, gs_pb_diff_coverage *coverage) {
   const gs_pair *paired = NULL;
   bool has_run = false, is_in_region = false;
   GS_EACH (id, node->outputs) {
@@ -204,7 +209,7 @@ static void count_node(const gs_comparison *c, const gs_node *node, gs_diff_cove
     coverage->paired_by_value++;
 }
 
-gs_status gs_count_coverage(gs_comparison *c, gs_diff_coverage *coverage) {
+gs_status gs_count_coverage(gs_comparison *c, gs_pb_diff_coverage *coverage) {
   gs_id_list list = {0};
   gs_status status = GS_OK;
   c->walk++;

@@ -8,6 +8,7 @@
 #define GS_ANALYSIS_DIFF_STATE_H
 
 #include "analysis/diff/reference.h"
+#include "analysis/unchecked.h"
 
 typedef enum gs_paired_by { GS_UNPAIRED, GS_BY_NAME, GS_BY_STRUCTURE, GS_BY_VALUE } gs_paired_by;
 
@@ -33,8 +34,22 @@ typedef struct gs_pair {
   bool is_all_noise;  // it differs much, but no more than rounding could make it
 } gs_pair;
 
+// As a Divergence's `kind` names them.
+typedef enum gs_divergence_kind {
+  GS_DIVERGES_IN_VALUES,
+  GS_DIVERGES_IN_CHANNEL,  // the tensor as a whole is within the tolerance, but a channel of it is lost
+  GS_DIVERGES_IN_SHAPE,
+  GS_DIVERGES_IN_WEIGHT,  // though this input does not bring the difference out
+  GS_DIVERGES_IN_BRANCH,
+  GS_DIVERGES_IN_TRIPS,
+  GS_DIVERGES_IN_OUTPUT,  // no node does, but an output is beyond its tolerance
+} gs_divergence_kind;
+
+// The message's lists and texts lie in the report's arena, or are the graphs'.
 typedef struct gs_finding {
-  gs_divergence divergence;
+  gs_pb_divergence divergence;
+  gs_divergence_kind kind;
+  gs_position position;
   gs_id value, partner;
   uint64_t iteration;
 } gs_finding;
@@ -115,6 +130,10 @@ gs_gap gs_weight_gap(const gs_comparison *c, gs_id ours, gs_id theirs, gs_allowa
 
 // ---- diff_report.c
 
+// One that says where it is, and no more. `theirs` is the reference's node, or NULL.
+gs_finding gs_finding_at(const gs_comparison *c, gs_divergence_kind kind, const gs_position *position,
+                         gs_id value, gs_id partner, const gs_node *theirs);
+
 // Each does nothing if the node has a finding that says as much.
 gs_status gs_find_gap(gs_comparison *c, const gs_position *position, gs_id value, const gs_tensor *tensor,
                       const gs_reference_tensor *reference_tensor, gs_gap gap, double tolerance);
@@ -124,12 +143,12 @@ gs_status gs_find_control_flow(gs_comparison *c, const gs_position *position, gs
 // Adds the regions and the weights.
 gs_status gs_complete_finding(gs_comparison *c, gs_finding *finding);
 
-gs_status gs_count_coverage(gs_comparison *c, gs_diff_coverage *coverage);
+gs_status gs_count_coverage(gs_comparison *c, gs_pb_diff_coverage *coverage);
 
 // ---- diff_drift.c
 
 // For a comparison that has a `drift`. It replays the run.
-gs_status gs_explain_drift(gs_comparison *c, gs_divergence *out_divergence);
+gs_status gs_explain_drift(gs_comparison *c, gs_finding *out_finding);
 
 // ---- diff_unchecked.c
 
@@ -138,9 +157,8 @@ void gs_diff_report_unchecked(gs_comparison *c);
 
 typedef enum gs_key_use { GS_KEY_UNUSED, GS_KEY_NAMED, GS_KEY_COMPARED } gs_key_use;
 
-// `uses` has one for each array. One that is unused is an error, unless there is a divergence. Without
-// `is_whole`, the comparison ended at that.
-gs_status gs_account_for_keys(const gs_graph *archive, gs_key_use *uses, bool is_whole, gs_diff *diff,
-                              gs_error *err);
+// `uses` has one for each array. Fails if one is unused. Without `is_whole`, the comparison ended early.
+gs_status gs_account_for_keys(gs_debugger *debugger, const gs_graph *archive, gs_key_use *uses, bool is_whole,
+                              gs_unchecked_list *unchecked, gs_error *err);
 
 #endif

@@ -89,32 +89,29 @@ static gs_error list_keys(const gs_graph *archive, const gs_key_use *uses, gs_ke
   return list;
 }
 
-gs_status gs_account_for_keys(const gs_graph *archive, gs_key_use *uses, bool is_whole, gs_diff *diff,
-                              gs_error *err) {
-  GS_EACH (root, diff->roots) mark_named(archive, root->root, uses);
+gs_status gs_account_for_keys(gs_debugger *debugger, const gs_graph *archive, gs_key_use *uses, bool is_whole,
+                              gs_unchecked_list *unchecked, gs_error *err) {
+  size_t count;
+  const gs_graph *const *roots = gs_debugger_roots(debugger, &count);
+  for (size_t i = 0; i < count; i++) mark_named(archive, roots[i], uses);
   gs_nearest nearest = {0};
-  gs_error what, reason, named = list_keys(archive, uses, GS_KEY_NAMED, &nearest.wanted);
-  gs_error_set(&what, "arrays of %s", archive->name);
+  gs_error reason, named = list_keys(archive, uses, GS_KEY_NAMED, &nearest.wanted);
+
   gs_error_set(&reason,
                "the values of these names are in a loop, were not made in this run, or are weights "
                "of another form: %s",
                named.message);
-  if (is_whole && *named.message)
-    gs_unchecked_add(&diff->unchecked, &(gs_unchecked){.what = what.message, .reason = reason.message});
+  if (is_whole && *named.message) gs_unchecked_addf(unchecked, reason.message, "arrays of %s", archive->name);
 
   gs_error unused = list_keys(archive, uses, GS_KEY_UNUSED, &nearest.wanted);
   if (!*unused.message) return GS_OK;
   char outputs[300] = "";
-  GS_EACH (root, diff->roots) {
-    GS_EACH (value, root->root->values) gs_nearest_offer(&nearest, value->name);
-    GS_EACH (id, root->root->blocks.items[0].outputs)
-      gs_append_item(outputs, sizeof outputs, root->root->values.items[*id].name);
+  for (size_t i = 0; i < count; i++) {
+    GS_EACH (value, roots[i]->values) gs_nearest_offer(&nearest, value->name);
+    GS_EACH (id, roots[i]->blocks.items[0].outputs)
+      gs_append_item(outputs, sizeof outputs, roots[i]->values.items[*id].name);
   }
-  gs_error_set(err, "%s has %s, which no value is named or equals; the outputs are %s%s", archive->name,
-               unused.message, outputs, gs_nearest_hint(&nearest));
-  if (!diff->divergences.count) return GS_INVALID_ARGUMENT;
-  // A value that comes after a divergence may no longer equal its array.
-  gs_error_set(&what, "unused arrays of %s", archive->name);
-  gs_unchecked_add(&diff->unchecked, &(gs_unchecked){.what = what.message, .reason = err->message});
-  return GS_OK;
+  return gs_fail(err, GS_INVALID_ARGUMENT,
+                 "%s has %s, which no value is named or equals; the outputs are %s%s", archive->name,
+                 unused.message, outputs, gs_nearest_hint(&nearest));
 }
