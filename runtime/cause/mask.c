@@ -18,8 +18,21 @@ bool gs_is_extreme(gs_dtype dtype, double number) {
          (fabs(number) >= NEARLY * highest(dtype) || is_exactly_extreme(dtype, fabs(number)));
 }
 
+static bool is_lowest(gs_dtype dtype, double number) {
+  return gs_dtype_in(dtype, GS_FLOATS) && number <= NEARLY * -highest(dtype);
+}
+
 bool gs_is_mask_level(gs_dtype dtype, double number) {
-  return number <= NEARLY * -1e9 || (gs_dtype_in(dtype, GS_FLOATS) && number <= NEARLY * -highest(dtype));
+  return number <= NEARLY * -1e9 || is_lowest(dtype, number);
+}
+
+bool gs_may_be_clamped_mask(double number) { return number <= NEARLY * -1e4; }
+
+bool gs_is_same_mask(gs_dtype dtype, double number, gs_dtype original_dtype, double original) {
+  if (!gs_may_be_clamped_mask(number) || !gs_may_be_clamped_mask(original)) return false;
+  return is_lowest(original_dtype, original) ||
+         (is_lowest(dtype, number) &&
+          (gs_is_mask_level(original_dtype, original) || (isfinite(number) && dtype != GS_FLOAT16)));
 }
 
 static uint64_t infinities(const gs_summary *s) { return s->posinf + s->neginf; }

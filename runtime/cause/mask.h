@@ -13,6 +13,12 @@ bool gs_is_extreme(gs_dtype dtype, double number);
 // Whether it is low enough to stand for -inf before a softmax, as -1e9 and a type's lowest number are.
 bool gs_is_mask_level(gs_dtype dtype, double number);
 
+// Whether the two are one mask, though a converter has clamped the first or let it overflow.
+bool gs_is_same_mask(gs_dtype dtype, double number, gs_dtype original_dtype, double original);
+
+// Whether it is low enough to be a mask that a converter has clamped.
+bool gs_may_be_clamped_mask(double number);
+
 // As far as a summary tells. A stray infinity among weights or data is not one.
 bool gs_source_is_mask(gs_provenance provenance, const gs_summary *summary);
 

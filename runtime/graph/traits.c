@@ -41,16 +41,19 @@ static const char outside_domain[] = "the operand is outside the function's doma
   }
 
 enum { ADDS = GS_ELEMENTWISE | GS_KEEPS_INFINITY | GS_APPLIES_MASKS };
+enum { REORDERS = GS_COMMUTES | GS_ASSOCIATES };
 
 static const gs_traits table[] = {
     // ---- Arithmetic
-    {"Add=TensorAdd=AddV2 Sum=AddN BiasAdd", ADDS | GS_KEEPS_SIGN, "+", .exact = sum},
-    {"Sub=subtract", ADDS, "-", .exact = difference},
+    {"Add=TensorAdd=AddV2 Sum=AddN BiasAdd", ADDS | GS_KEEPS_SIGN | GS_ADDS_OPERANDS | REORDERS, "+",
+     .exact = sum},
+    {"Sub=subtract", ADDS | GS_ADDS_OPERANDS, "-", .exact = difference},
     {"rsub", .flags = ADDS},
     {"Cast=_to_copy CastLike copy", ADDS | GS_KEEPS_SIGN | GS_ROUNDS_TO_ZERO | GS_ROUNDS_TO_ONE,
      .exact = first},
     {"Neg Abs", .flags = GS_ELEMENTWISE | GS_KEEPS_INFINITY},
-    {"Mul=multiply=Muls", GS_ELEMENTWISE | GS_KEEPS_INFINITY | GS_ZERO_FROM_ANY | GS_ROUNDS_TO_ZERO, "*",
+    {"Mul=multiply=Muls",
+     GS_ELEMENTWISE | GS_KEEPS_INFINITY | GS_ZERO_FROM_ANY | GS_ROUNDS_TO_ZERO | REORDERS, "*",
      .exact = product},
     {"Square", GS_ELEMENTWISE | GS_KEEPS_INFINITY | GS_ZERO_FROM_FIRST | GS_ROUNDS_TO_ZERO, .exact = square},
     {"Div=RealDiv=true_divide=divide", GS_ELEMENTWISE | GS_ZERO_FROM_FIRST | GS_ROUNDS_TO_ZERO, "/",
@@ -90,8 +93,8 @@ static const gs_traits table[] = {
     {"LeakyRelu PRelu Floor Ceil Round Softplus Sinh Cosh addcmul lerp", .flags = GS_ELEMENTWISE},
 
     // ---- Moving and choosing
-    {"Relu=ReLUV2 Clip=clamp=ClipByValue clamp_min clamp_max Max=maximum Min=minimum "
-     "Identity=clone=alias=detach",
+    {"Max=maximum Min=minimum", .flags = GS_SELECTS | GS_KEEPS_SIGN | GS_COMMUTES},
+    {"Relu=ReLUV2 Clip=clamp=ClipByValue clamp_min clamp_max Identity=clone=alias=detach",
      .flags = GS_SELECTS | GS_KEEPS_SIGN},
     {"Where=Select masked_fill Reshape=view=_unsafe_view Flatten Squeeze Unsqueeze=ExpandDims "
      "Transpose=permute=t "
@@ -104,13 +107,23 @@ static const gs_traits table[] = {
      .flags = GS_SELECTS | GS_KEEPS_SIGN},
 
     // ---- Sums
-    {"ReduceSum CumSum", .flags = GS_SUMS | GS_KEEPS_SIGN},
-    {"ReduceMean Mean AveragePool GlobalAveragePool", .flags = GS_KEEPS_SIGN},
+    {"ReduceSum", .flags = GS_SUMS | GS_KEEPS_SIGN | GS_ADDS_ELEMENTS | GS_ASSOCIATES},
+    {"CumSum", .flags = GS_SUMS | GS_KEEPS_SIGN | GS_ADDS_ELEMENTS},
+    {"ReduceMean GlobalAveragePool", .flags = GS_KEEPS_SIGN | GS_ADDS_ELEMENTS | GS_AVERAGES},
+    {"Mean", .flags = GS_KEEPS_SIGN | GS_ADDS_OPERANDS},
+    {"AveragePool", .flags = GS_KEEPS_SIGN},
+    {"ReduceL1 ReduceSumSquare Einsum", .flags = GS_ADDS_ELEMENTS},
+    {"ReduceL2", .flags = GS_ADDS_ELEMENTS | GS_AVERAGES},
     {"ReduceProd=prod", .flags = GS_ZERO_FROM_ANY | GS_ROUNDS_TO_ZERO},
     {"ReduceLogSum", GS_KEEPS_SIGN, .pole = {LOGARITHM_OF_ZERO}},
     {"MatMul=mm=bmm=BatchMatMul=mv=dot Gemm Conv=convolution=Conv2D ConvTranspose",
      .flags = GS_SUMS_PRODUCTS},
     {"addmm baddbmm addmv", .flags = GS_SUMS_PRODUCTS | GS_BIAS_FIRST},
+
+    // ---- Quantisation
+    {"QuantizeLinear DequantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul ConvInteger "
+     "MatMulInteger",
+     .flags = GS_QUANTISED},
 
     // ---- Layers and losses
     {"Softmax=_safe_softmax",
@@ -135,8 +148,11 @@ static const gs_traits table[] = {
              "Look for a batch or group that has one sample: drop it, or pass correction=0."}},
 
     // ---- Decisions, and other ranks
-    {"IsNaN IsInf IsFinite Shape Size OptionalHasElement SequenceLength Dropout", .flags = GS_TESTS_FOR_NAN},
-    {"Equal=eq Greater=gt GreaterOrEqual=ge=GreaterEqual Less=lt LessOrEqual=le=LessEqual NotEqual=ne",
+    {"Shape Size", .flags = GS_TESTS_FOR_NAN | GS_READS_SHAPE},
+    {"IsNaN IsInf IsFinite OptionalHasElement SequenceLength Dropout", .flags = GS_TESTS_FOR_NAN},
+    {"And Or", .flags = GS_COMMUTES},
+    {"Equal=eq", .flags = GS_ELEMENTWISE | GS_COMMUTES},
+    {"Greater=gt GreaterOrEqual=ge=GreaterEqual Less=lt LessOrEqual=le=LessEqual NotEqual=ne",
      .flags = GS_ELEMENTWISE},
     {"Hardmax Bernoulli", .flags = GS_HIDES_NAN},
     {"AllReduce AllGather ReduceScatter Broadcast Receive AlltoAll", .flags = GS_COLLECTIVE},

@@ -24,6 +24,13 @@ enum {
   GS_HIDES_NAN = 1 << 14,      // its result is a float, and yet a decision
   GS_COLLECTIVE = 1 << 15,
   GS_BIAS_FIRST = 1 << 16,  // of a sum of products; otherwise any bias comes last
+  GS_COMMUTES = 1 << 17,    // its two operands may change places
+  GS_ASSOCIATES = 1 << 18,  // a chain of it may be grouped in another way
+  GS_ADDS_OPERANDS = 1 << 19,
+  GS_ADDS_ELEMENTS = 1 << 20,  // of its operand, or their squares, in an order that is not fixed
+  GS_AVERAGES = 1 << 21,       // and then scales that sum down
+  GS_READS_SHAPE = 1 << 22,    // and no element
+  GS_QUANTISED = 1 << 23,      // its narrow integers stand for real numbers
 };
 
 // `why` ends the sentence "Log(0) gives -inf: ". `remedy` is NULL if no advice would always fit.
@@ -58,6 +65,10 @@ typedef struct gs_traits {
 // PyTorch's "_foreach_".
 const gs_traits *gs_traits_named(const char *op);
 const gs_traits *gs_traits_of(const gs_node *node);
+
+static inline bool gs_node_has_any(const gs_node *node, unsigned flags) {
+  return gs_traits_of(node)->flags & flags;
+}
 
 // Those of the operator that "SqrtBackward0" or "SqrtGrad" differentiates; NULL for any other sort of name.
 const gs_traits *gs_traits_of_forward(const char *op);

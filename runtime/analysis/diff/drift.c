@@ -35,7 +35,7 @@ static trail inherited_by(const tracing *t, gs_id id) {
   const gs_node *node = gs_is_body_input(value) ? &graph->nodes.items[graph->blocks.items[value->block].owner]
                                                 : gs_producer_of(graph, id);
   trail largest = no_trail;
-  if (!node || gs_node_is(node, "Shape Size")) return largest;
+  if (!node || gs_node_has_any(node, GS_READS_SHAPE)) return largest;
   GS_EACH (body, node->bodies) take_largest(t, graph->blocks.items[*body].outputs, &largest);
   if (!largest.error) take_largest(t, node->inputs, &largest);
   return largest;

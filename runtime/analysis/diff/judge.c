@@ -143,7 +143,7 @@ static bool is_trusted(const gs_comparison *c, gs_id id) {
   if (c->constants[id] || !op || op->flags & (GS_OP_COPIES | GS_OP_PERMUTES | GS_OP_BODIES) ||
       !gs_nodes_correspond(c, node, counterpart) || !feed_the_same_ops(c, id, pair->partner))
     return false;
-  if (!gs_node_is(node, "Add Sum Mul ReduceSum")) return true;
+  if (!gs_node_has_any(node, GS_ASSOCIATES)) return true;
   for (size_t i = 0; i < node->inputs.count; i++) {
     gs_id input = node->inputs.items[i];
     if (input != GS_NONE && c->constants[input] && c->roundings[input].coarsest &&

@@ -5,13 +5,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cause/mask.h"
 #include "ops/op.h"
 #include "tensor/convert.h"
 #include "tensor/summary.h"
 
 enum { BLOCK = 512, LONG_SUM = 1 << 14, FEW = 8 };
 
-static const double MASK = -0.99e9, CLAMPED_MASK = -0.99e4, QUANTISED = 0.05, LOST = 0.5;
+static const double QUANTISED = 0.05, LOST = 0.5;
 
 // ---- Tolerances
 
@@ -59,20 +60,15 @@ static size_t load(double block[BLOCK], const gs_tensor *tensor, size_t first) {
   return count;
 }
 
-static bool is_lowest(gs_dtype dtype, double x) {
-  return gs_dtype_in(dtype, GS_FLOATS) && x <= 0.99 * gs_dtype_table[dtype].lowest;
-}
-
-static bool is_mask(gs_dtype dtype, double x) { return x <= MASK || is_lowest(dtype, x); }
-
 // Masks are left out, or nothing beside them could be seen to differ.
 static double magnitude_of(gs_tensor *tensor) {
   gs_summary summary = gs_tensor_summary(tensor, NULL);
-  if (!is_mask(tensor->dtype, summary.min)) return fmax(gs_summary_absmax(&summary), 0);
+  if (!gs_is_mask_level(tensor->dtype, summary.min)) return fmax(gs_summary_absmax(&summary), 0);
   double largest = 0, block[BLOCK];
   for (size_t first = 0; first < tensor->count; first += BLOCK)
     for (size_t i = 0, count = load(block, tensor, first); i < count; i++)
-      if (isfinite(block[i]) && !is_mask(tensor->dtype, block[i])) largest = fmax(largest, fabs(block[i]));
+      if (isfinite(block[i]) && !gs_is_mask_level(tensor->dtype, block[i]))
+        largest = fmax(largest, fabs(block[i]));
   return largest;
 }
 
@@ -96,7 +92,7 @@ static double noise_of_sum(const gs_node *node, const gs_rounding_estimate *roun
                            const gs_rounding_estimate *result) {
   const gs_rounding_estimate *a = &roundings[node->inputs.items[0]];
   double terms, term = a->rms;
-  if (gs_node_is(node, "MatMul Gemm Conv ConvTranspose Einsum") && node->inputs.count > 1) {
+  if ((gs_node_has_any(node, GS_SUMS_PRODUCTS) || gs_node_is(node, "Einsum")) && node->inputs.count > 1) {
     const gs_rounding_estimate *b = &roundings[node->inputs.items[1]];
     terms = gs_node_is(node, "Conv ConvTranspose") ? (double)b->count / (double)GS_MAX(b->first_dim, 1)
             : gs_attribute_int(node, "transA", 0)  ? (double)a->first_dim
@@ -104,10 +100,9 @@ static double noise_of_sum(const gs_node *node, const gs_rounding_estimate *roun
     term *= b->rms;
   } else if (gs_node_is(node, "CumSum")) {
     terms = (double)GS_MAX(a->first_dim, a->last_dim);
-  } else if (gs_node_is(node,
-                        "ReduceSum ReduceMean GlobalAveragePool ReduceL1 ReduceL2 ReduceSumSquare Einsum")) {
+  } else if (gs_node_has_any(node, GS_ADDS_ELEMENTS)) {
     terms = (double)a->count / (double)GS_MAX(result->count, 1);
-    if (gs_node_is(node, "ReduceMean GlobalAveragePool ReduceL2")) term /= fmax(terms, 1);
+    if (gs_node_has_any(node, GS_AVERAGES)) term /= fmax(terms, 1);
   } else {
     return 0;
   }
@@ -118,11 +113,10 @@ static double noise_of_sum(const gs_node *node, const gs_rounding_estimate *roun
 gs_rounding_estimate gs_rounding_after(const gs_node *node, const gs_rounding_estimate *roundings,
                                        gs_tensor *output, bool forgets) {
   gs_rounding_estimate rounding = gs_rounding_of(output);
-  bool quantises = strstr(node->op, "Quantize") || strstr(node->op, "quantize") ||
-                   strstr(node->op, "QLinear") || strstr(node->op, "Integer");
+  bool quantises = gs_node_has_any(node, GS_QUANTISED);
   if (!node->inputs.count || (!rounding.coarsest && !quantises)) return rounding;
   const gs_op *op = gs_op_find(node);
-  bool adds = gs_node_is(node, "Add Sub Sum Mean");
+  bool adds = gs_node_has_any(node, GS_ADDS_OPERANDS);
   bool keeps_units =
       adds || gs_node_is(node, "Cast Relu") || (op && op->flags & (GS_OP_COPIES | GS_OP_PERMUTES));
   double own = node->inputs.items[0] == GS_NONE ? 0 : noise_of_sum(node, roundings, &rounding), inherited = 0;
@@ -154,13 +148,6 @@ static gs_gap gap_of_sequences(gs_tensor *ours, gs_tensor *theirs, gs_allowance 
   return widest;
 }
 
-// Two masks are the same mask, though a converter has clamped one or let it overflow.
-static bool are_masks(gs_dtype our_type, double ours, gs_dtype their_type, double theirs) {
-  return ours <= CLAMPED_MASK && theirs <= CLAMPED_MASK &&
-         (is_lowest(their_type, theirs) || (theirs <= MASK && is_lowest(our_type, ours)) ||
-          (isfinite(ours) && is_lowest(our_type, ours) && our_type != GS_FLOAT16));
-}
-
 gs_gap gs_gap_measure(gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance) {
   gs_gap gap = {.axis = -1, .channel = -1};
   bool are_dense = gs_tensor_has_elements(ours) && gs_tensor_has_elements(theirs);
@@ -179,7 +166,7 @@ gs_gap gs_gap_measure(gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance
     for (size_t i = 0, count = load(b, theirs, first); i < count; i++) {
       double difference = fabs(a[i] - b[i]);
       if (difference <= gap.error * scale || a[i] == b[i] || (isnan(a[i]) && isnan(b[i])) ||
-          are_masks(ours->dtype, a[i], theirs->dtype, b[i]))
+          gs_is_same_mask(ours->dtype, a[i], theirs->dtype, b[i]))
         continue;
       double error = isfinite(difference) ? difference / fmax(scale, fabs(b[i])) : INFINITY;
       if (error <= gap.error) continue;
@@ -194,7 +181,7 @@ gs_gap gs_gap_measure(gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance
 bool gs_gap_may_close(gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance) {
   gs_summary a = gs_tensor_summary(ours, NULL), b = gs_tensor_summary(theirs, NULL);
   if (a.nan != b.nan) return false;
-  if (a.neginf || b.neginf || a.min <= CLAMPED_MASK || b.min <= CLAMPED_MASK) return true;
+  if (a.neginf || b.neginf || gs_may_be_clamped_mask(a.min) || gs_may_be_clamped_mask(b.min)) return true;
   double limit =
       2 * (allowance.tolerance * fmax(gs_summary_absmax(&a), gs_summary_absmax(&b)) + allowance.noise);
   return !(fabs(a.min - b.min) > limit || fabs(a.max - b.max) > limit || fabs(a.mean - b.mean) > limit);

@@ -4,6 +4,7 @@
 
 #include "analysis/diff/diff.h"
 #include "graph/lookup.h"
+#include "graph/traits.h"
 
 // What rounding a tensor has been through, and enough of the tensor to work that out for the next.
 typedef struct gs_rounding_estimate {

@@ -102,8 +102,7 @@ static int likeness(const gs_comparison *c, gs_id ours, gs_id theirs) {
 
 gs_id gs_corresponding_input(const gs_comparison *c, const gs_node *ours, const gs_node *theirs,
                              size_t index) {
-  if (ours->inputs.count != 2 || theirs->inputs.count != 2 ||
-      !gs_node_is(ours, "Add Mul Sum Min Max And Or Equal"))
+  if (ours->inputs.count != 2 || theirs->inputs.count != 2 || !gs_node_has_any(ours, GS_COMMUTES))
     return input_at(theirs, index);
   const gs_id *a = ours->inputs.items, *b = theirs->inputs.items;
   bool are_crossed =
@@ -236,7 +235,7 @@ static gs_status visit_operands(gs_comparison *c, gs_id id, gs_id_list *list) {
   const gs_value *value = &c->ours->values.items[id];
   gs_id maker = gs_is_body_input(value) ? c->ours->blocks.items[value->block].owner : value->producer;
   const gs_node *node = maker == GS_NONE ? NULL : &c->ours->nodes.items[maker];
-  if (!node || gs_node_is(node, "Shape Size")) return GS_OK;
+  if (!node || gs_node_has_any(node, GS_READS_SHAPE)) return GS_OK;
   GS_EACH (body, node->bodies) GS_TRY(visit(c, c->ours->blocks.items[*body].outputs, list));
   return visit(c, node->inputs, list);
 }
