@@ -23,7 +23,7 @@ enum { BLOCK = 512 };
 
 typedef struct value_facts {
   bool is_float32, is_output;
-  bool misfits;                  // it overflows, or all of it vanishes
+  bool is_out_of_range;          // it overflows, or all of it vanishes
   size_t lost_place;             // among the report's constants, counted from 1
   gs_tensor *expected, *actual;  // of an output, in the run at hand
 } value_facts;
@@ -128,12 +128,12 @@ static gs_tensor *const *members_of(gs_tensor *const *tensor, size_t *out_count)
 
 static gs_status measure_floats(study *s, const gs_position *position, gs_id id, gs_tensor *tensor) {
   value_facts *value = &s->values[id];
-  bool is_news = !value->is_float32 || s->graph->values.items[id].updated;
-  if (is_news && is_constant(s->graph, id)) GS_TRY(note_constant(s, id, tensor));
+  bool has_changed = !value->is_float32 || s->graph->values.items[id].updated;
+  if (has_changed && is_constant(s->graph, id)) GS_TRY(note_constant(s, id, tensor));
   value->is_float32 = true;
   gs_summary summary = gs_tensor_summary(tensor, gs_debugger_pool(s->debugger));
   double absmax = fmax(gs_summary_absmax(&summary), 0);
-  value->misfits |= overflows(s->options->dtype, absmax) || vanishes(s->options->dtype, absmax);
+  value->is_out_of_range |= overflows(s->options->dtype, absmax) || vanishes(s->options->dtype, absmax);
   if (value->is_output && summary.nan) {
     gs_error reason;
     gs_error_set(&reason,
@@ -268,7 +268,7 @@ static gs_status rerun(study *s, const gs_variation *variation) {
   return GS_OK;
 }
 
-static gs_status take_up(study *s, int64_t step) {
+static gs_status select_run(study *s, int64_t step) {
   s->step = step;
   GS_EACH (id, s->graph->blocks.items[0].outputs) gs_tensor_replace(&s->values[*id].expected, NULL);
   GS_TRY(rerun(s, &(gs_variation){.alter = measure, .context = s}));
@@ -290,7 +290,7 @@ static gs_status sweep(study *s, double *out_error, int64_t *out_worst_step) {
   *out_error = 0;
   for (int64_t step = gs_debugger_position(s->debugger)->step; step >= 0;
        step = s->run ? s->step - 1 : -1, runs++) {
-    gs_status status = take_up(s, step);
+    gs_status status = select_run(s, step);
     if (runs && (status == GS_NOT_FOUND || status == GS_OUT_OF_RANGE)) break;
     GS_TRY(status);
     if (!runs) all_runs = s->run + 1;
@@ -308,11 +308,11 @@ static gs_status sweep(study *s, double *out_error, int64_t *out_worst_step) {
 
 // ---- The search
 
-static bool touches_misfit(const study *s, const gs_node *node) {
+static bool touches_out_of_range(const study *s, const gs_node *node) {
   for (size_t side = 0; side < 2; side++) {
     gs_ids ids = side ? node->outputs : node->inputs;
     GS_EACH (id, ids)
-      if (*id != GS_NONE && s->values[*id].misfits) return true;
+      if (*id != GS_NONE && s->values[*id].is_out_of_range) return true;
   }
   return false;
 }
@@ -321,21 +321,21 @@ static size_t keep_candidates(study *s, bool all) {
   size_t count = 0;
   GS_EACH (node, s->graph->nodes) {
     node_facts *facts = &s->nodes[node->id];
-    if (!facts->is_needed && (facts->kept = type_for(s, node) && (all || touches_misfit(s, node))))
+    if (!facts->is_needed && (facts->kept = type_for(s, node) && (all || touches_out_of_range(s, node))))
       s->candidates[count++] = node->id;
   }
   return count;
 }
 
-static gs_status let_go(study *s, const gs_id *nodes, size_t count, double limit) {
+static gs_status try_converting(study *s, const gs_id *nodes, size_t count, double limit) {
   double error;
   for (size_t i = 0; i < count; i++) s->nodes[nodes[i]].kept = false;
   GS_TRY(try_kept(s, &error));
   if (error <= limit) return GS_OK;
   for (size_t i = 0; i < count; i++) s->nodes[nodes[i]].kept = true;
   if (count == 1) return GS_OK;
-  GS_TRY(let_go(s, nodes + count / 2, count - count / 2, limit));
-  return let_go(s, nodes, count / 2, limit);
+  GS_TRY(try_converting(s, nodes + count / 2, count - count / 2, limit));
+  return try_converting(s, nodes, count / 2, limit);
 }
 
 // Keeps more nodes, so that the run at hand is right. If no list does that, it keeps none more.
@@ -350,7 +350,7 @@ static gs_status find_kept_nodes(study *s, bool *out_is_repaired) {
     count = keep_candidates(s, true);
     GS_TRY(try_kept(s, &error));
   }
-  if (count && error <= options->tolerance) GS_TRY(let_go(s, s->candidates, count, limit));
+  if (count && error <= options->tolerance) GS_TRY(try_converting(s, s->candidates, count, limit));
   *out_is_repaired = false;
   for (size_t i = 0; i < count; i++) {
     node_facts *facts = &s->nodes[s->candidates[i]];
@@ -366,7 +366,7 @@ static gs_status search(study *s) {
   result->error_with_kept = result->error;
   for (int64_t step = result->worst_step; result->error_with_kept > s->options->tolerance;) {
     bool is_repaired;
-    GS_TRY(take_up(s, step));
+    GS_TRY(select_run(s, step));
     GS_TRY(find_kept_nodes(s, &is_repaired));
     if (!is_repaired) break;
     GS_TRY(sweep(s, &result->error_with_kept, &step));
@@ -376,11 +376,11 @@ static gs_status search(study *s) {
 
 // Converters narrow a Constant node unless it is on the list too. A kept node that makes no floats gets a row
 // here.
-static gs_status write_down(study *s) {
+static gs_status add_to_report(study *s) {
   GS_EACH (node, s->graph->nodes) {
     node_facts *facts = &s->nodes[node->id];
     if (facts->place && makes_constant(node))
-      facts->kept |= touches_misfit(s, node) && feeds_kept_node(s, node->outputs.items[0]);
+      facts->kept |= touches_out_of_range(s, node) && feeds_kept_node(s, node->outputs.items[0]);
     if (!facts->kept) continue;
     if (!facts->place)
       GS_TRY(note_headroom(s, &(gs_position){.step = s->step, .run = s->run, .root = s->graph, .node = node},
@@ -399,7 +399,7 @@ static gs_status study_root(study *s) {
   GS_EACH (id, s->graph->blocks.items[0].outputs) s->values[*id].is_output = true;
   GS_TRY(search(s));
   if (!s->has_output) return gs_fail(s->err, GS_NOT_FOUND, "it has not run as far as an output");
-  return write_down(s);
+  return add_to_report(s);
 }
 
 // `s` has only what all roots share.

@@ -15,14 +15,14 @@ enum { REPLAYS_FOR_COVERAGE = 3 };
 typedef struct root_state {
   const gs_graph *ours, *theirs;
   gs_pb_diff_coverage coverage;
-  gs_id *heirs;
+  gs_id *parameter_partners;
   bool *reported;  // by node
 } root_state;
 
 typedef struct session {
   gs_debugger *debugger;
   const gs_diff_options *options;
-  gs_replica replica;
+  gs_reference_runner runner;
   root_state *roots;
   size_t root_count;
   gs_key_use *key_uses;  // by the array of an .npz
@@ -62,21 +62,21 @@ static int by_time(const void *left, const void *right) {
 }
 
 // An updated parameter whose first value differs is known by the output that is assigned to it.
-static void hand_down(const gs_comparison *c) {
+static void keep_parameter_partners(const gs_comparison *c) {
   for (gs_id id = 0; id < c->ours->values.count; id++) {
     const gs_value *value = &c->ours->values.items[id];
-    if (!value->updated || c->heirs[id] != GS_NONE) continue;
-    c->heirs[id] = c->pairs[id].partner;
+    if (!value->updated || c->parameter_partners[id] != GS_NONE) continue;
+    c->parameter_partners[id] = c->pairs[id].partner;
     GS_EACH (theirs, c->theirs->updated)
       if (value->update != GS_NONE &&
           c->theirs->values.items[*theirs].update == c->pairs[value->update].partner)
-        c->heirs[id] = *theirs;
+        c->parameter_partners[id] = *theirs;
   }
 }
 
 static void note_key_uses(session *s, const gs_comparison *c) {
   for (gs_id key = 0; key < c->theirs->values.count; key++)
-    if (c->claims[key] != GS_NONE) s->key_uses[key] = GS_KEY_COMPARED;
+    if (c->first_matches[key] != GS_NONE) s->key_uses[key] = GS_KEY_COMPARED;
   GS_EACH (finding, c->findings) s->key_uses[finding->partner] = GS_KEY_COMPARED;
 }
 
@@ -88,7 +88,7 @@ static gs_status add_divergence(session *s, const gs_finding *finding) {
              : gs_out_of_memory(s->err);
 }
 
-static gs_status write_down(session *s, size_t index, gs_comparison *c) {
+static gs_status add_to_report(session *s, size_t index, gs_comparison *c) {
   if (c->findings.count) qsort(c->findings.items, c->findings.count, sizeof *c->findings.items, by_time);
   GS_EACH (finding, c->findings) {
     bool *reported = &s->roots[index].reported[finding->position.node->id];
@@ -113,8 +113,8 @@ static gs_status write_down(session *s, size_t index, gs_comparison *c) {
   best->runs++;
   best->output_error = output_error;
   best->compared_outputs = compared_outputs;
-  if (c->is_archive) note_key_uses(s, c);
-  hand_down(c);
+  if (c->is_npz) note_key_uses(s, c);
+  keep_parameter_partners(c);
   return s->arena.failed ? gs_out_of_memory(s->err) : GS_OK;
 }
 
@@ -125,10 +125,10 @@ static gs_status compare(session *s, size_t index, const gs_recorded_run *run,
                      .run = run,
                      .ours = run->root,
                      .theirs = reference_run->graph,
-                     .reference_run = reference_run,
-                     .is_archive = !s->replica.reference->program,
+                     .reference = reference_run,
+                     .is_npz = !s->runner.reference->program,
                      .follows_a_run = s->has_compared,
-                     .heirs = s->roots[index].heirs,
+                     .parameter_partners = s->roots[index].parameter_partners,
                      .drift.output = GS_NONE,
                      .report_arena = &s->arena,
                      .unchecked = s->unchecked,
@@ -137,14 +137,14 @@ static gs_status compare(session *s, size_t index, const gs_recorded_run *run,
   c.pairs = GS_ARENA_NEW(&c.arena, gs_pair, values);
   c.constants = GS_ARENA_NEW(&c.arena, bool, values);
   c.roundings = GS_ARENA_NEW(&c.arena, gs_rounding_estimate, values);
-  c.control_flows = GS_ARENA_NEW(&c.arena, int64_t, nodes);
+  c.branches_or_trips = GS_ARENA_NEW(&c.arena, int64_t, nodes);
   c.finding_places = GS_ARENA_NEW(&c.arena, size_t, nodes);
-  c.claims = GS_ARENA_NEW(&c.arena, gs_id, c.theirs->values.count);
+  c.first_matches = GS_ARENA_NEW(&c.arena, gs_id, c.theirs->values.count);
   c.their_marks = GS_ARENA_NEW(&c.arena, uint64_t, c.theirs->values.count);
   gs_status status = c.arena.failed ? gs_out_of_memory(s->err) : judge(&c);
-  if (status == GS_OK) status = write_down(s, index, &c);
+  if (status == GS_OK) status = add_to_report(s, index, &c);
   for (size_t i = 0; c.pairs && i < values; i++) gs_tensor_release(c.pairs[i].weight);
-  gs_vector_free(&c.loosened);
+  gs_vector_free(&c.unmatched);
   gs_vector_free(&c.findings);
   gs_arena_free(&c.arena);
   s->has_compared = true;
@@ -158,7 +158,7 @@ static gs_status compare_run(session *s, size_t index, int64_t step, bool exactl
   if (status != GS_OK) return status == GS_NOT_FOUND ? GS_OK : status;
   gs_reference_run reference_run = {0};
   if (run->step == step || !exactly) {
-    status = gs_replica_run(&s->replica, s->roots[index].theirs, run, &reference_run, s->err);
+    status = gs_reference_runner_run(&s->runner, s->roots[index].theirs, run, &reference_run, s->err);
     if (status == GS_OK) status = compare(s, index, run, &reference_run);
   }
   if (!exactly && run->run > 0)
@@ -177,8 +177,8 @@ static gs_status add_roots(session *s) {
   if (s->arena.failed) return gs_out_of_memory(s->err);
   for (size_t i = 0; i < count; i++) {
     root_state *root = &s->roots[i];
-    const gs_program *program = s->replica.reference->program;
-    const gs_graph *theirs = gs_reference_root(s->replica.reference, roots[i], count == 1);
+    const gs_program *program = s->runner.reference->program;
+    const gs_graph *theirs = gs_reference_root(s->runner.reference, roots[i], count == 1);
     const char *other_root = !theirs                                              ? NULL
                              : program && count == 1 && program->roots.count == 1 ? program->name
                                                                                   : theirs->name;
@@ -189,9 +189,9 @@ static gs_status add_roots(session *s) {
                      GS_ARENA_NEW(&s->arena, gs_id, roots[i]->values.count),
                      GS_ARENA_NEW(&s->arena, bool, roots[i]->nodes.count)};
     if (s->arena.failed) return gs_out_of_memory(s->err);
-    memset(root->heirs, 0xff, roots[i]->values.count * sizeof *root->heirs);
+    memset(root->parameter_partners, 0xff, roots[i]->values.count * sizeof *root->parameter_partners);
     if (program && root->theirs)
-      GS_TRY(gs_reference_take_inputs(s->replica.reference, root->theirs, roots[i], s->err));
+      GS_TRY(gs_reference_take_inputs(s->runner.reference, root->theirs, roots[i], s->err));
   }
   return GS_OK;
 }
@@ -202,8 +202,8 @@ static void report_roots_left_out(session *s) {
       gs_unchecked_addf(s->unchecked,
                         root->theirs ? "it has not run" : "the reference has no root of this name",
                         "root '%s'", root->ours->name);
-  if (!s->replica.reference->program) return;
-  GS_EACH (theirs, s->replica.reference->program->roots) {
+  if (!s->runner.reference->program) return;
+  GS_EACH (theirs, s->runner.reference->program->roots) {
     bool is_paired = false;
     for (size_t i = 0; i < s->root_count; i++) is_paired |= s->roots[i].theirs == theirs->graph;
     if (!is_paired)
@@ -221,12 +221,12 @@ static void report_new_opsets(session *s, const gs_graph *theirs) {
 }
 
 static gs_status conclude(session *s) {
-  const gs_reference *reference = s->replica.reference;
+  const gs_reference *reference = s->runner.reference;
   if (!is_done(s)) report_roots_left_out(s);
   gs_error unused = {""};
-  gs_status status = reference->archive ? gs_account_for_keys(s->debugger, reference->archive, s->key_uses,
-                                                              !is_done(s), s->unchecked, &unused)
-                                        : GS_OK;
+  gs_status status = reference->npz ? gs_account_for_keys(s->debugger, reference->npz, s->key_uses,
+                                                          !is_done(s), s->unchecked, &unused)
+                                    : GS_OK;
   // A value that comes after a divergence may no longer equal its array.
   if (status != GS_OK && s->divergences.count) {
     gs_unchecked_addf(s->unchecked, unused.message, "unused arrays of %s", reference->path);
@@ -243,11 +243,10 @@ static gs_status conclude(session *s) {
 
 static gs_status compare_all(session *s) {
   GS_TRY(add_roots(s));
-  const gs_reference *reference = s->replica.reference;
+  const gs_reference *reference = s->runner.reference;
   if (!gs_debugger_position(s->debugger)->root)
     return gs_fail(s->err, GS_FAILED_PRECONDITION, "nothing has run yet");
-  if (reference->archive &&
-      !(s->key_uses = GS_ARENA_NEW(&s->arena, gs_key_use, reference->archive->values.count)))
+  if (reference->npz && !(s->key_uses = GS_ARENA_NEW(&s->arena, gs_key_use, reference->npz->values.count)))
     return gs_out_of_memory(s->err);
   if (reference->program)
     GS_EACH (root, reference->program->roots) report_new_opsets(s, root->graph);
@@ -276,7 +275,7 @@ gs_status gs_diff_run(gs_debugger *debugger, const gs_reference *reference, cons
   session s = {debugger, options, {.reference = reference}, .err = err};
   gs_status status = compare_all(&s);
   if (status == GS_OK) status = finish_report(&s, arena, out_report);
-  gs_replica_free(&s.replica);
+  gs_reference_runner_free(&s.runner);
   gs_vector_free(&s.divergences);
   gs_arena_free(&s.arena);
   return status;

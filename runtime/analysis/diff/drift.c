@@ -1,6 +1,7 @@
 // Outputs that are beyond their tolerance although no node is. A plain replay measures every paired value,
-// and each value takes over the trail of its operand with the largest error. A trail starts anew at a node
-// whose own error is at least half of what it has in all, and remembers the node that multiplied it most.
+// and each value takes over the error path of its operand with the largest error. A path starts anew at a
+// node whose own error is at least half of what it has in all, and remembers the node that multiplied it
+// most.
 #include <math.h>
 
 #include "analysis/diff/state.h"
@@ -8,33 +9,33 @@
 #include "debug/travel.h"
 
 // A smaller gain than this is not worth naming.
-static const double TELLING_GAIN = 4;
+static const double LEAST_GAIN = 4;
 
-typedef struct trail {
+typedef struct error_path {
   double error, gain;
   gs_id start, amplifier;  // values
   gs_id parameter;         // through which it came from an earlier run
-} trail;
+} error_path;
 
-static const trail no_trail = {0, 0, GS_NONE, GS_NONE, GS_NONE};
+static const error_path no_path = {0, 0, GS_NONE, GS_NONE, GS_NONE};
 
 typedef struct tracing {
   gs_comparison *c;
-  trail *trails;           // by value
-  gs_position *positions;  // by value: where it first started a trail
+  error_path *paths;       // by value
+  gs_position *positions;  // by value: where it first started a path
 } tracing;
 
-static void take_largest(const tracing *t, gs_ids ids, trail *largest) {
+static void take_largest(const tracing *t, gs_ids ids, error_path *largest) {
   GS_EACH (id, ids)
-    if (*id != GS_NONE && t->trails[*id].error > largest->error) *largest = t->trails[*id];
+    if (*id != GS_NONE && t->paths[*id].error > largest->error) *largest = t->paths[*id];
 }
 
-static trail inherited_by(const tracing *t, gs_id id) {
+static error_path inherited_by(const tracing *t, gs_id id) {
   const gs_graph *graph = t->c->ours;
   const gs_value *value = &graph->values.items[id];
   const gs_node *node = gs_is_body_input(value) ? &graph->nodes.items[graph->blocks.items[value->block].owner]
                                                 : gs_producer_of(graph, id);
-  trail largest = no_trail;
+  error_path largest = no_path;
   if (!node || gs_node_has_any(node, GS_READS_SHAPE)) return largest;
   GS_EACH (body, node->bodies) take_largest(t, graph->blocks.items[*body].outputs, &largest);
   if (!largest.error) take_largest(t, node->inputs, &largest);
@@ -45,15 +46,15 @@ static gs_status follow(void *context, const gs_position *at, gs_id id, gs_tenso
   tracing *t = context;
   gs_comparison *c = t->c;
   const gs_pair *pair = &c->pairs[id];
-  const gs_reference_tensor *reference_tensor =
-      gs_reference_tensor_of(c->reference_run, pair->partner, gs_iteration_key(at));
-  trail *own = &t->trails[id];
+  const gs_reference_tensor *expected =
+      gs_reference_tensor_of(c->reference, pair->partner, gs_iteration_key(at));
+  error_path *own = &t->paths[id];
   *own = inherited_by(t, id);
-  if (!*tensor || !reference_tensor || c->constants[id] || (pair->is_loose && !pair->is_fixed)) return GS_OK;
+  if (!*tensor || !expected || c->constants[id] || (pair->is_unmatched && !pair->is_fixed)) return GS_OK;
 
   const gs_node *node = gs_producer_of(c->ours, id);
-  double error = gs_gap_measure(*tensor, reference_tensor->tensor, (gs_allowance){0}).error;
-  if (!error || 2 * pair->local_error >= error) *own = no_trail;
+  double error = gs_compare_tensors(*tensor, expected->tensor, (gs_tolerance){0}).error;
+  if (!error || 2 * pair->local_error >= error) *own = no_path;
   if (!node && c->ours->values.items[id].updated) own->parameter = id;
   if (own->error && error / own->error > own->gain) own->gain = error / own->error, own->amplifier = id;
   own->error = error;
@@ -69,7 +70,7 @@ static gs_status follow(void *context, const gs_position *at, gs_id id, gs_tenso
                                                 (int64_t)c->ours->nodes.count, err);
 }
 
-static gs_error describe(const gs_comparison *c, const trail *found, const gs_node *start,
+static gs_error describe(const gs_comparison *c, const error_path *found, const gs_node *start,
                          const gs_node *amplifier) {
   gs_error text;
   gs_error_set(&text, "output '%s' ", c->ours->values.items[c->drift.output].name);
@@ -92,14 +93,14 @@ static gs_error describe(const gs_comparison *c, const trail *found, const gs_no
 
 gs_status gs_explain_drift(gs_comparison *c, gs_finding *out) {
   size_t count = c->ours->values.count;
-  tracing t = {c, GS_ARENA_NEW(&c->arena, trail, count), GS_ARENA_NEW(&c->arena, gs_position, count)};
+  tracing t = {c, GS_ARENA_NEW(&c->arena, error_path, count), GS_ARENA_NEW(&c->arena, gs_position, count)};
   if (c->arena.failed) return gs_out_of_memory(c->err);
   GS_TRY(gs_replay_with(c, &(gs_variation){.alter = follow, .context = &t}));
 
-  const trail *found = &t.trails[c->drift.output];
+  const error_path *found = &t.paths[c->drift.output];
   gs_id start = found->start == GS_NONE ? c->drift.output : found->start, partner = c->pairs[start].partner;
   const gs_node *theirs = gs_producer_of(c->theirs, partner),
-                *amplifier = found->gain >= TELLING_GAIN ? gs_producer_of(c->ours, found->amplifier) : NULL;
+                *amplifier = found->gain >= LEAST_GAIN ? gs_producer_of(c->ours, found->amplifier) : NULL;
   gs_position position = t.positions[start];
   if (!position.root) position = (gs_position){.step = c->run->step, .run = c->run->run, .root = c->ours};
   *out = gs_finding_at(c, GS_DIVERGES_IN_OUTPUT, &position, start, partner, theirs);

@@ -28,12 +28,12 @@ static double default_tolerance(gs_dtype dtype) {
 
 gs_dtype gs_coarser(gs_dtype a, gs_dtype b) { return default_tolerance(b) > default_tolerance(a) ? b : a; }
 
-gs_allowance gs_allowance_for(const gs_diff_options *options, gs_dtype coarsest, double noise) {
+gs_tolerance gs_tolerance_for(const gs_diff_options *options, gs_dtype coarsest, double noise) {
   double set = options->tolerances[coarsest] ? options->tolerances[coarsest]
                : coarsest                    ? options->tolerance
                                              : 0;
-  return set ? (gs_allowance){set, 0, GS_UNTYPED}
-             : (gs_allowance){default_tolerance(coarsest), noise, coarsest};
+  return set ? (gs_tolerance){set, 0, GS_UNTYPED}
+             : (gs_tolerance){default_tolerance(coarsest), noise, coarsest};
 }
 
 gs_status gs_diff_set_tolerance(gs_diff_options *options, const char *text, gs_error *err) {
@@ -51,7 +51,7 @@ gs_status gs_diff_set_tolerance(gs_diff_options *options, const char *text, gs_e
   return GS_OK;
 }
 
-// ---- Grain
+// ---- Rounding
 
 static size_t load(double block[BLOCK], const gs_tensor *tensor, size_t first) {
   size_t count = GS_MIN(BLOCK, tensor->count - first);
@@ -137,26 +137,27 @@ gs_rounding_estimate gs_rounding_after(const gs_node *node, const gs_rounding_es
   return rounding;
 }
 
-// ---- Gaps
+// ---- Differences
 
-static gs_gap gap_of_sequences(gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance) {
-  gs_gap widest = {.agrees = true, .axis = -1, .channel = -1};
+static gs_difference compare_sequences(gs_tensor *ours, gs_tensor *theirs, gs_tolerance tolerance) {
+  gs_difference widest = {.agrees = true, .axis = -1, .channel = -1};
   for (size_t i = 0; ours->dtype == GS_SEQUENCE && widest.agrees && i < ours->count; i++) {
-    gs_gap gap = gs_gap_measure(((gs_tensor **)ours->data)[i], ((gs_tensor **)theirs->data)[i], allowance);
-    if (!gap.agrees || gap.error > widest.error) widest = gap;
+    gs_difference difference =
+        gs_compare_tensors(((gs_tensor **)ours->data)[i], ((gs_tensor **)theirs->data)[i], tolerance);
+    if (!difference.agrees || difference.error > widest.error) widest = difference;
   }
   return widest;
 }
 
-gs_gap gs_gap_measure(gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance) {
-  gs_gap gap = {.axis = -1, .channel = -1};
+gs_difference gs_compare_tensors(gs_tensor *ours, gs_tensor *theirs, gs_tolerance tolerance) {
+  gs_difference difference = {.axis = -1, .channel = -1};
   bool are_dense = gs_tensor_has_elements(ours) && gs_tensor_has_elements(theirs);
   if (ours->count != theirs->count || (!are_dense && ours->dtype != theirs->dtype))
-    return (gs_gap){.shapes_differ = true, .error = INFINITY, .axis = -1, .channel = -1};
-  if (!are_dense) return gap_of_sequences(ours, theirs, allowance);
+    return (gs_difference){.shapes_differ = true, .error = INFINITY, .axis = -1, .channel = -1};
+  if (!are_dense) return compare_sequences(ours, theirs, tolerance);
   if (ours->dtype == theirs->dtype) {
-    if ((gap.agrees = !memcmp(ours->data, theirs->data, gs_tensor_bytes(ours)))) return gap;
-    if (!gs_dtype_is_float(ours->dtype)) gap.error = DBL_EPSILON;  // a double may not tell them apart
+    if ((difference.agrees = !memcmp(ours->data, theirs->data, gs_tensor_bytes(ours)))) return difference;
+    if (!gs_dtype_is_float(ours->dtype)) difference.error = DBL_EPSILON;  // a double may not tell them apart
   }
   double scale = magnitude_of(theirs), a[BLOCK], b[BLOCK];
   if (scale == 0) scale = magnitude_of(ours);
@@ -164,37 +165,37 @@ gs_gap gs_gap_measure(gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance
   for (size_t first = 0; first < ours->count; first += BLOCK) {
     load(a, ours, first);
     for (size_t i = 0, count = load(b, theirs, first); i < count; i++) {
-      double difference = fabs(a[i] - b[i]);
-      if (difference <= gap.error * scale || a[i] == b[i] || (isnan(a[i]) && isnan(b[i])) ||
+      double distance = fabs(a[i] - b[i]);
+      if (distance <= difference.error * scale || a[i] == b[i] || (isnan(a[i]) && isnan(b[i])) ||
           gs_is_same_mask(ours->dtype, a[i], theirs->dtype, b[i]))
         continue;
-      double error = isfinite(difference) ? difference / fmax(scale, fabs(b[i])) : INFINITY;
-      if (error <= gap.error) continue;
-      gap.error = error;
-      gap.worst = first + i;
+      double error = isfinite(distance) ? distance / fmax(scale, fabs(b[i])) : INFINITY;
+      if (error <= difference.error) continue;
+      difference.error = error;
+      difference.worst = first + i;
     }
   }
-  gap.agrees = gap.error <= allowance.tolerance + allowance.noise / scale;
-  return gap;
+  difference.agrees = difference.error <= tolerance.relative + tolerance.absolute / scale;
+  return difference;
 }
 
-bool gs_gap_may_close(gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance) {
+bool gs_may_agree(gs_tensor *ours, gs_tensor *theirs, gs_tolerance tolerance) {
   gs_summary a = gs_tensor_summary(ours, NULL), b = gs_tensor_summary(theirs, NULL);
   if (a.nan != b.nan) return false;
   if (a.neginf || b.neginf || gs_may_be_clamped_mask(a.min) || gs_may_be_clamped_mask(b.min)) return true;
   double limit =
-      2 * (allowance.tolerance * fmax(gs_summary_absmax(&a), gs_summary_absmax(&b)) + allowance.noise);
+      2 * (tolerance.relative * fmax(gs_summary_absmax(&a), gs_summary_absmax(&b)) + tolerance.absolute);
   return !(fabs(a.min - b.min) > limit || fabs(a.max - b.max) > limit || fabs(a.mean - b.mean) > limit);
 }
 
 typedef struct channel {
-  double magnitude, difference;
+  double magnitude, distance;
   size_t nonzero, worst;
 } channel;
 
 // Rounding takes a stray small element to zero in any healthy tensor. So a loss counts only in a channel of
 // several elements, or in a fair share of the channels. Gives the share that is lost.
-static double lost_along(const gs_tensor *ours, const gs_tensor *theirs, size_t axis, gs_allowance allowance,
+static double lost_along(const gs_tensor *ours, const gs_tensor *theirs, size_t axis, gs_tolerance tolerance,
                          channel *channels, size_t *out_worst) {
   size_t count = (size_t)ours->shape.dims[axis],
          inner = gs_shape_span(&ours->shape, axis + 1, ours->shape.rank);
@@ -205,7 +206,7 @@ static double lost_along(const gs_tensor *ours, const gs_tensor *theirs, size_t 
     for (size_t i = 0, loaded = load(b, theirs, first); i < loaded; i++) {
       c->nonzero += a[i] != 0 || b[i] != 0;
       if (fabs(b[i]) > c->magnitude) c->magnitude = fabs(b[i]);
-      if (fabs(a[i] - b[i]) > c->difference) c->difference = fabs(a[i] - b[i]), c->worst = first + i;
+      if (fabs(a[i] - b[i]) > c->distance) c->distance = fabs(a[i] - b[i]), c->worst = first + i;
       if (++within < inner) continue;
       within = 0;
       if (++c == channels + count) c = channels;
@@ -214,8 +215,8 @@ static double lost_along(const gs_tensor *ours, const gs_tensor *theirs, size_t 
   size_t lost = 0;
   const channel *worst = NULL;
   for (c = channels; c < channels + count; c++) {
-    if (c->magnitude == 0) c->magnitude = c->difference;  // it is the reference that has lost it
-    if (!c->nonzero || c->difference <= fmax(allowance.tolerance * c->magnitude, allowance.noise)) continue;
+    if (c->magnitude == 0) c->magnitude = c->distance;  // it is the reference that has lost it
+    if (!c->nonzero || c->distance <= fmax(tolerance.relative * c->magnitude, tolerance.absolute)) continue;
     lost++;
     bool is_fuller = worst && (c->nonzero >= FEW) != (worst->nonzero >= FEW);
     if (!worst || (is_fuller ? c->nonzero >= FEW : c->magnitude > worst->magnitude)) worst = c;
@@ -225,13 +226,14 @@ static double lost_along(const gs_tensor *ours, const gs_tensor *theirs, size_t 
   return (double)lost / (double)count;
 }
 
-gs_status gs_gap_seek_channel(gs_gap *gap, const gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance,
-                              gs_error *err) {
-  if (gap->shapes_differ || !gs_dtype_is_float(ours->dtype) || (!gap->agrees && gap->error > QUANTISED))
+gs_status gs_find_lost_channel(gs_difference *difference, const gs_tensor *ours, gs_tensor *theirs,
+                               gs_tolerance tolerance, gs_error *err) {
+  if (difference->shapes_differ || !gs_dtype_is_float(ours->dtype) ||
+      (!difference->agrees && difference->error > QUANTISED))
     return GS_OK;
-  gs_allowance each = {fmax(LOST, allowance.tolerance),
-                       allowance.noise + 4 * FLT_EPSILON * magnitude_of(theirs), GS_UNTYPED};
-  if (gap->error * magnitude_of(theirs) <= each.noise) return GS_OK;
+  gs_tolerance each = {fmax(LOST, tolerance.relative),
+                       tolerance.absolute + 4 * FLT_EPSILON * magnitude_of(theirs), GS_UNTYPED};
+  if (difference->error * magnitude_of(theirs) <= each.absolute) return GS_OK;
   double most = 0;
   for (size_t axis = 0; axis < ours->shape.rank; axis++) {
     channel *channels = calloc((size_t)ours->shape.dims[axis], sizeof *channels);
@@ -240,10 +242,10 @@ gs_status gs_gap_seek_channel(gs_gap *gap, const gs_tensor *ours, gs_tensor *the
     double share = lost_along(ours, theirs, axis, each, channels, &worst);
     if (share > most) {
       most = share;
-      *gap = (gs_gap){.error = channels[worst].difference / channels[worst].magnitude,
-                      .worst = channels[worst].worst,
-                      .axis = (int64_t)axis,
-                      .channel = (int64_t)worst};
+      *difference = (gs_difference){.error = channels[worst].distance / channels[worst].magnitude,
+                                    .worst = channels[worst].worst,
+                                    .axis = (int64_t)axis,
+                                    .channel = (int64_t)worst};
     }
     free(channels);
   }

@@ -25,29 +25,31 @@ gs_rounding_estimate gs_rounding_after(const gs_node *node, const gs_rounding_es
 
 gs_dtype gs_coarser(gs_dtype a, gs_dtype b);
 
-typedef struct gs_allowance {
-  double tolerance, noise;
-  gs_dtype dtype;  // that it follows; GS_UNTYPED if it was set, or is exact
-} gs_allowance;
+typedef struct gs_tolerance {
+  double relative;  // to the reference's largest magnitude
+  double absolute;  // for the order of summation
+  gs_dtype dtype;   // that it follows; GS_UNTYPED if it was set, or is exact
+} gs_tolerance;
 
 // A tolerance that the user has set is taken at its word, and no noise is allowed beside it.
-gs_allowance gs_allowance_for(const gs_diff_options *options, gs_dtype coarsest, double noise);
+gs_tolerance gs_tolerance_for(const gs_diff_options *options, gs_dtype coarsest, double noise);
 
-typedef struct gs_gap {
+typedef struct gs_difference {
   bool agrees, shapes_differ;
   double error;
   size_t worst;
   int64_t axis, channel;  // -1 unless a channel is lost
-} gs_gap;
+} gs_difference;
 
 // Shapes may differ if the counts do not.
-gs_gap gs_gap_measure(gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance);
+gs_difference gs_compare_tensors(gs_tensor *ours, gs_tensor *theirs, gs_tolerance tolerance);
 
 // False if their summaries already tell them apart.
-bool gs_gap_may_close(gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance);
+bool gs_may_agree(gs_tensor *ours, gs_tensor *theirs, gs_tolerance tolerance);
 
-// Where the tensors are close as a whole, looks for a channel in which they are not, and amends the gap.
-gs_status gs_gap_seek_channel(gs_gap *gap, const gs_tensor *ours, gs_tensor *theirs, gs_allowance allowance,
-                              gs_error *err);
+// Where the tensors are close as a whole, looks for a channel in which they are not, and amends the
+// difference.
+gs_status gs_find_lost_channel(gs_difference *difference, const gs_tensor *ours, gs_tensor *theirs,
+                               gs_tolerance tolerance, gs_error *err);
 
 #endif

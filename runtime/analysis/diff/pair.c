@@ -4,7 +4,7 @@
 #include "analysis/diff/state.h"
 
 static bool is_open(const gs_comparison *c, gs_id id) {
-  return id != GS_NONE && !c->constants[id] && c->pairs[id].is_loose && !c->pairs[id].by &&
+  return id != GS_NONE && !c->constants[id] && c->pairs[id].is_unmatched && !c->pairs[id].by &&
          c->ours->values.items[id].producer != GS_NONE;
 }
 
@@ -40,16 +40,16 @@ static void pair_outputs(gs_comparison *c) {
 void gs_pair_by_name(gs_comparison *c) {
   for (gs_id id = 0; id < c->ours->values.count; id++) {
     set_partner(c, id, gs_value_of_same_name(c->theirs, c->ours, id), GS_BY_NAME);
-    if (c->heirs[id] != GS_NONE && c->heirs[id] != c->pairs[id].partner)
-      set_partner(c, id, c->heirs[id], GS_BY_VALUE);
+    if (c->parameter_partners[id] != GS_NONE && c->parameter_partners[id] != c->pairs[id].partner)
+      set_partner(c, id, c->parameter_partners[id], GS_BY_VALUE);
   }
-  if (c->is_archive) {
+  if (c->is_npz) {
     GS_EACH (id, c->ours->blocks.items[0].outputs) c->pairs[*id].is_fixed = c->pairs[*id].by == GS_BY_NAME;
     return;
   }
   pair_outputs(c);
   gs_ids inputs = c->theirs->blocks.items[0].inputs;
-  for (size_t i = 0; i < inputs.count; i++) fix(c, gs_feeder_of(c->ours, c->theirs, i), inputs.items[i]);
+  for (size_t i = 0; i < inputs.count; i++) fix(c, gs_input_feeding(c->ours, c->theirs, i), inputs.items[i]);
 }
 
 // Exporters number their values, so one name can mean two things. That shows where values agree.
@@ -58,13 +58,13 @@ static bool names_mislead(const gs_comparison *c) {
   for (gs_id id = 0; id < c->ours->values.count; id++) {
     const gs_pair *pair = &c->pairs[id];
     gs_id same_named = gs_value_of_same_name(c->theirs, c->ours, id);
-    if (gs_pair_is_settled(pair) && !pair->is_fixed && !c->constants[id] && same_named != GS_NONE)
+    if (gs_pair_is_matched(pair) && !pair->is_fixed && !c->constants[id] && same_named != GS_NONE)
       balance += pair->partner == same_named ? -1 : 1;
   }
   return balance > 0;
 }
 
-// ---- Twins
+// ---- Counterparts
 
 static bool have_one_op(const gs_comparison *c, const gs_node *ours, const gs_node *theirs) {
   if (!ours || !theirs || strcmp(ours->op, theirs->op) != 0) return false;
@@ -85,17 +85,17 @@ static size_t index_in(gs_ids ids, gs_id id) {
 
 static bool stand_alike(const gs_comparison *c, gs_id ours, gs_id theirs) {
   bool our_constant = ours == GS_NONE || c->constants[ours],
-       their_constant = theirs == GS_NONE || c->reference_run->constants[theirs];
+       their_constant = theirs == GS_NONE || c->reference->constants[theirs];
   if (our_constant || their_constant) return our_constant && their_constant;
   const gs_value *a = &c->ours->values.items[ours], *b = &c->theirs->values.items[theirs];
   if (gs_is_body_input(a) && gs_is_body_input(b))
     return index_in(c->ours->blocks.items[a->block].inputs, ours) ==
            index_in(c->theirs->blocks.items[b->block].inputs, theirs);
   if (a->updated && b->updated) return true;
-  return c->pairs[ours].partner == theirs && !c->pairs[ours].is_loose;
+  return c->pairs[ours].partner == theirs && !c->pairs[ours].is_unmatched;
 }
 
-static int likeness(const gs_comparison *c, gs_id ours, gs_id theirs) {
+static int operand_similarity(const gs_comparison *c, gs_id ours, gs_id theirs) {
   return 2 * stand_alike(c, ours, theirs) +
          have_one_op(c, gs_producer_of(c->ours, ours), gs_producer_of(c->theirs, theirs));
 }
@@ -105,8 +105,8 @@ gs_id gs_corresponding_input(const gs_comparison *c, const gs_node *ours, const 
   if (ours->inputs.count != 2 || theirs->inputs.count != 2 || !gs_node_has_any(ours, GS_COMMUTES))
     return input_at(theirs, index);
   const gs_id *a = ours->inputs.items, *b = theirs->inputs.items;
-  bool are_crossed =
-      likeness(c, a[0], b[1]) + likeness(c, a[1], b[0]) > likeness(c, a[0], b[0]) + likeness(c, a[1], b[1]);
+  bool are_crossed = operand_similarity(c, a[0], b[1]) + operand_similarity(c, a[1], b[0]) >
+                     operand_similarity(c, a[0], b[0]) + operand_similarity(c, a[1], b[1]);
   return b[are_crossed ? 1 - index : index];
 }
 
@@ -122,7 +122,8 @@ static size_t differing_weights(const gs_comparison *c, const gs_node *ours, con
   for (size_t i = 0; i < ours->inputs.count; i++) {
     gs_id id = ours->inputs.items[i];
     if (id != GS_NONE && c->roundings[id].coarsest)
-      count += !gs_weight_gap(c, id, gs_corresponding_input(c, ours, theirs, i), &(gs_allowance){0}).agrees;
+      count +=
+          !gs_compare_weights(c, id, gs_corresponding_input(c, ours, theirs, i), &(gs_tolerance){0}).agrees;
   }
   return count;
 }
@@ -130,9 +131,9 @@ static size_t differing_weights(const gs_comparison *c, const gs_node *ours, con
 // ---- Structure
 
 static gs_status propose(gs_comparison *c, gs_id ours, gs_id theirs, gs_id_list *proposed) {
-  if (!is_open(c, ours) || theirs == GS_NONE || !c->reference_run->latest[theirs]) return GS_OK;
+  if (!is_open(c, ours) || theirs == GS_NONE || !c->reference->latest[theirs]) return GS_OK;
   set_partner(c, ours, theirs, GS_BY_STRUCTURE);
-  if (c->claims[theirs] == GS_NONE) c->claims[theirs] = ours;
+  if (c->first_matches[theirs] == GS_NONE) c->first_matches[theirs] = ours;
   return gs_vector_push(proposed, ours) ? GS_OK : gs_out_of_memory(c->err);
 }
 
@@ -145,7 +146,7 @@ static gs_status propose_all(gs_comparison *c, gs_ids ours, gs_ids theirs, gs_id
 // Nodes that share a weight which no other has are the same node.
 static gs_status pair_at_weight(gs_comparison *c, gs_id id, gs_id_list *proposed) {
   const gs_pair *pair = &c->pairs[id];
-  if (!pair->is_unique || !gs_pair_is_settled(pair)) return GS_OK;
+  if (!pair->is_unique || !gs_pair_is_matched(pair)) return GS_OK;
   gs_ids ours = c->ours->values.items[id].consumers,
          theirs = c->theirs->values.items[pair->partner].consumers;
   if (ours.count != 1 || theirs.count != 1) return GS_OK;
@@ -157,8 +158,8 @@ static gs_status pair_at_weight(gs_comparison *c, gs_id id, gs_id_list *proposed
 // partner.
 static void reopen(gs_comparison *c, gs_id ours, gs_id theirs) {
   gs_pair *pair = &c->pairs[ours];
-  if (pair->by != GS_BY_VALUE || pair->is_loose || pair->is_reopened || c->constants[ours] ||
-      c->claims[pair->partner] == ours || c->claims[theirs] != GS_NONE)
+  if (pair->by != GS_BY_VALUE || pair->is_unmatched || pair->is_reopened || c->constants[ours] ||
+      c->first_matches[pair->partner] == ours || c->first_matches[theirs] != GS_NONE)
     return;
   set_partner(c, ours, theirs, GS_BY_STRUCTURE);
   c->has_reopened = pair->is_reopened = true;
@@ -177,8 +178,7 @@ static gs_status pair_backwards(gs_comparison *c, gs_id id, gs_id_list *proposed
     }
   for (size_t i = 0; i < ours->inputs.count; i++) {
     gs_id a = ours->inputs.items[i], b = gs_corresponding_input(c, ours, theirs, i);
-    if (a == GS_NONE || b == GS_NONE || c->roundings[a].count != c->reference_run->roundings[b].count)
-      continue;
+    if (a == GS_NONE || b == GS_NONE || c->roundings[a].count != c->reference->roundings[b].count) continue;
     reopen(c, a, b);
     GS_TRY(propose(c, a, b, proposed));
   }
@@ -195,7 +195,8 @@ static gs_status pair_forwards(gs_comparison *c, const gs_node *node, gs_id_list
     GS_EACH (consumer, c->theirs->values.items[c->pairs[*input].partner].consumers) {
       const gs_node *counterpart = &c->theirs->nodes.items[*consumer];
       gs_id output = counterpart->outputs.count ? counterpart->outputs.items[0] : GS_NONE;
-      if (output != GS_NONE && c->claims[output] == GS_NONE && gs_nodes_correspond(c, node, counterpart) &&
+      if (output != GS_NONE && c->first_matches[output] == GS_NONE &&
+          gs_nodes_correspond(c, node, counterpart) &&
           (!best || differing_weights(c, node, counterpart) < differing_weights(c, node, best)))
         best = counterpart;
     }
@@ -203,10 +204,10 @@ static gs_status pair_forwards(gs_comparison *c, const gs_node *node, gs_id_list
   return best ? propose_all(c, node->outputs, best->outputs, proposed) : GS_OK;
 }
 
-// What was only proposed is proposed afresh, as each replay settles more.
+// What was only proposed is proposed afresh, as each replay matches more.
 static gs_status propose_partners(gs_comparison *c, gs_id_list *proposed) {
   bool drops_names = names_mislead(c);
-  GS_EACH (id, c->loosened) {
+  GS_EACH (id, c->unmatched) {
     gs_pair *pair = &c->pairs[*id];
     if (!pair->is_fixed && !pair->is_confirmed &&
         (pair->by == GS_BY_STRUCTURE || (pair->by == GS_BY_NAME && drops_names)))
@@ -223,7 +224,7 @@ static gs_status propose_partners(gs_comparison *c, gs_id_list *proposed) {
 
 static gs_status visit(gs_comparison *c, gs_ids ids, gs_id_list *list) {
   GS_EACH (id, ids) {
-    if (*id == GS_NONE || !c->pairs[*id].is_loose || c->constants[*id] || c->pairs[*id].mark == c->walk)
+    if (*id == GS_NONE || !c->pairs[*id].is_unmatched || c->constants[*id] || c->pairs[*id].mark == c->walk)
       continue;
     c->pairs[*id].mark = c->walk;
     if (!gs_vector_push(list, *id)) return gs_out_of_memory(c->err);
@@ -233,8 +234,8 @@ static gs_status visit(gs_comparison *c, gs_ids ids, gs_id_list *list) {
 
 static gs_status visit_operands(gs_comparison *c, gs_id id, gs_id_list *list) {
   const gs_value *value = &c->ours->values.items[id];
-  gs_id maker = gs_is_body_input(value) ? c->ours->blocks.items[value->block].owner : value->producer;
-  const gs_node *node = maker == GS_NONE ? NULL : &c->ours->nodes.items[maker];
+  gs_id producer = gs_is_body_input(value) ? c->ours->blocks.items[value->block].owner : value->producer;
+  const gs_node *node = producer == GS_NONE ? NULL : &c->ours->nodes.items[producer];
   if (!node || gs_node_has_any(node, GS_READS_SHAPE)) return GS_OK;
   GS_EACH (body, node->bodies) GS_TRY(visit(c, c->ours->blocks.items[*body].outputs, list));
   return visit(c, node->inputs, list);
@@ -265,14 +266,14 @@ static gs_status confirm_first(gs_comparison *c, gs_id_list *list, bool *out_con
   uint8_t *states = GS_ARENA_NEW(&c->arena, uint8_t, c->ours->values.count);
   if (!states) return gs_out_of_memory(c->err);
   c->walk++;
-  GS_EACH (id, c->loosened) {
+  GS_EACH (id, c->unmatched) {
     if (!is_result(c, *id)) continue;
     states[*id] = REACHES_RESULT;
     GS_TRY(gs_walk_back(c, *id, list));
   }
   GS_EACH (id, *list) states[*id] = REACHES_RESULT;
 
-  GS_EACH (id, c->loosened) {
+  GS_EACH (id, c->unmatched) {
     const gs_value *value = &c->ours->values.items[*id];
     if (states[*id] == HARMLESS || value->producer == GS_NONE) continue;
     c->walk++;
@@ -293,7 +294,7 @@ static gs_status confirm_first(gs_comparison *c, gs_id_list *list, bool *out_con
 
 gs_status gs_pair_by_structure(gs_comparison *c, bool *out_has_more) {
   *out_has_more = c->has_reopened = false;
-  if (c->is_archive) return GS_OK;
+  if (c->is_npz) return GS_OK;
   gs_id_list list = {0};
   gs_status status = propose_partners(c, &list);
   list.count = 0;

@@ -7,24 +7,24 @@
 
 // ---- Opening
 
-static gs_status add_to_archive(gs_graph *archive, const gs_named_tensor *named, gs_error *err) {
-  gs_value value = {.name = gs_arena_string(&archive->arena, named->name),
+static gs_status add_array(gs_graph *npz, const gs_named_tensor *named, gs_error *err) {
+  gs_value value = {.name = gs_arena_string(&npz->arena, named->name),
                     .initial = named->tensor,
                     .update = GS_NONE,
                     .producer = GS_NONE};
   if (!value.name) return gs_out_of_memory(err);
-  GS_TRY(gs_graph_keep(archive, gs_tensor_retain(named->tensor), err));
-  GS_TRY(gs_graph_add_value(archive, &value, err));
-  archive->values.items[archive->values.count - 1].producer = GS_NONE;
+  GS_TRY(gs_graph_keep(npz, gs_tensor_retain(named->tensor), err));
+  GS_TRY(gs_graph_add_value(npz, &value, err));
+  npz->values.items[npz->values.count - 1].producer = GS_NONE;
   return GS_OK;
 }
 
-static gs_status open_archive(gs_reference *reference, gs_error *err) {
+static gs_status open_npz(gs_reference *reference, gs_error *err) {
   gs_named_tensors tensors = {0};
   GS_TRY(gs_npz_load(reference->path, &tensors, err));
-  gs_status status = gs_graph_create(reference->path, &reference->archive, err);
+  gs_status status = gs_graph_create(reference->path, &reference->npz, err);
   GS_EACH (named, tensors)
-    if (status == GS_OK) status = add_to_archive(reference->archive, named, err);
+    if (status == GS_OK) status = add_array(reference->npz, named, err);
   gs_named_tensors_free(&tensors);
   return status;
 }
@@ -48,7 +48,7 @@ gs_status gs_reference_open(const char *path, const gs_engine_options *options, 
   reference->path = gs_arena_copy(&reference->arena, path, strlen(path) + 1, 1);
   const char *ending = strrchr(path, '.');
   gs_status status = !reference->path                        ? gs_out_of_memory(err)
-                     : ending && !strcasecmp(ending, ".npz") ? open_archive(reference, err)
+                     : ending && !strcasecmp(ending, ".npz") ? open_npz(reference, err)
                                                              : open_program(reference, err);
   if (status == GS_OK)
     *out_reference = reference;
@@ -60,17 +60,17 @@ gs_status gs_reference_open(const char *path, const gs_engine_options *options, 
 void gs_reference_close(gs_reference *reference) {
   if (!reference) return;
   gs_program_destroy(reference->program);
-  gs_graph_destroy(reference->archive);
+  gs_graph_destroy(reference->npz);
   gs_arena_free(&reference->arena);
   free(reference);
 }
 
 bool gs_reference_holds(const gs_reference *reference, const char *name) {
-  return reference->archive && gs_graph_find_value(reference->archive, name) != GS_NONE;
+  return reference->npz && gs_graph_find_value(reference->npz, name) != GS_NONE;
 }
 
 const gs_graph *gs_reference_root(const gs_reference *reference, const gs_graph *root, bool is_lone) {
-  if (reference->archive) return reference->archive;
+  if (reference->npz) return reference->npz;
   GS_EACH (theirs, reference->program->roots)
     if (!strcmp(theirs->graph->name, root->name) || (is_lone && reference->program->roots.count == 1))
       return theirs->graph;
@@ -113,19 +113,19 @@ uint64_t gs_iteration_key(const gs_position *position) {
   return iteration;
 }
 
-// A body with no nodes stores nothing, so a control flow that was never set is that of an empty body.
-int64_t gs_record_control_flow(int64_t *control_flows, const gs_position *position, gs_id value) {
+// A body with no nodes stores nothing, so a count that was never set is that of an empty body.
+int64_t gs_record_control_flow(int64_t *branches_or_trips, const gs_position *position, gs_id value) {
   if (position->depth) {
     const gs_frame *frame = &position->frames[position->depth - 1];
-    control_flows[frame->node->id] =
+    branches_or_trips[frame->node->id] =
         frame->branch ? 1 + !strcmp(frame->branch, "then") : frame->iteration + 1;
   }
   const gs_node *node = gs_producer_of(position->root, value);
   if (!node || !node->bodies.count) return 0;
-  int64_t control_flow = control_flows[node->id];
-  if (value == node->outputs.items[node->outputs.count - 1]) control_flows[node->id] = 0;
-  if (!gs_node_is(node, "If")) return control_flow;
-  if (control_flow) return control_flow - 1;
+  int64_t branch_or_trips = branches_or_trips[node->id];
+  if (value == node->outputs.items[node->outputs.count - 1]) branches_or_trips[node->id] = 0;
+  if (!gs_node_is(node, "If")) return branch_or_trips;
+  if (branch_or_trips) return branch_or_trips - 1;
   GS_EACH (id, node->bodies) {
     const gs_block *body = &position->root->blocks.items[*id];
     if (!body->nodes.count) return !strcmp(body->label, "then");
@@ -146,53 +146,54 @@ void gs_mark_constants(const gs_graph *graph, bool *constants) {
   GS_EACH (id, graph->blocks.items[0].outputs) constants[*id] = false;
 }
 
-// ---- Specimens
+// ---- The reference's tensors
 
 static uint64_t key_of(size_t number, uint64_t iteration) { return gs_mix(iteration) + number; }
 
-const gs_reference_tensor *gs_reference_tensor_of(const gs_reference_run *reference_run, gs_id value,
+const gs_reference_tensor *gs_reference_tensor_of(const gs_reference_run *run, gs_id value,
                                                   uint64_t iteration) {
   if (value == GS_NONE) return NULL;
-  return reference_run->constants[value] ? reference_run->latest[value]
-                                         : gs_map_get_id(&reference_run->by_value, key_of(value, iteration));
+  return run->constants[value] ? run->latest[value] : gs_map_get_id(&run->by_value, key_of(value, iteration));
 }
 
-const gs_reference_tensor *gs_reference_tensors_alike(const gs_reference_run *reference_run, size_t count,
-                                                      uint64_t iteration) {
-  return gs_map_get_id(&reference_run->by_count, key_of(count, iteration));
+const gs_reference_tensor *gs_reference_tensors_of_size(const gs_reference_run *run, size_t count,
+                                                        uint64_t iteration) {
+  return gs_map_get_id(&run->by_count, key_of(count, iteration));
 }
 
-static gs_status add_reference_tensor(gs_reference_run *s, gs_reference_tensor made, uint64_t iteration,
+static gs_status add_reference_tensor(gs_reference_run *run, gs_reference_tensor made, uint64_t iteration,
                                       gs_error *err) {
-  made.next_alike = gs_map_get_id(&s->by_count, key_of(made.tensor->count, iteration));
-  gs_reference_tensor *reference_tensor = gs_arena_copy(&s->arena, &made, 1, sizeof made);
-  if (!reference_tensor || !gs_vector_push(&s->all, reference_tensor)) return gs_out_of_memory(err);
+  made.next_of_size = gs_map_get_id(&run->by_count, key_of(made.tensor->count, iteration));
+  gs_reference_tensor *expected = gs_arena_copy(&run->arena, &made, 1, sizeof made);
+  if (!expected || !gs_vector_push(&run->all, expected)) return gs_out_of_memory(err);
   gs_tensor_retain(made.tensor);
-  s->latest[made.value] = reference_tensor;
-  return gs_map_put_id(&s->by_value, key_of(made.value, iteration), reference_tensor) &&
-                 gs_map_put_id(&s->by_count, key_of(made.tensor->count, iteration), reference_tensor)
+  run->latest[made.value] = expected;
+  return gs_map_put_id(&run->by_value, key_of(made.value, iteration), expected) &&
+                 gs_map_put_id(&run->by_count, key_of(made.tensor->count, iteration), expected)
              ? GS_OK
              : gs_out_of_memory(err);
 }
 
 static gs_status collect(void *context, const gs_position *position, gs_id id, gs_tensor **tensor,
                          gs_error *err) {
-  gs_reference_run *s = context;
-  int64_t control_flow = gs_record_control_flow(s->control_flows, position, id);
+  gs_reference_run *run = context;
+  int64_t branch_or_trips = gs_record_control_flow(run->branches_or_trips, position, id);
   if (!*tensor) return GS_OK;
-  const gs_node *node = gs_producer_of(s->graph, id);
-  s->roundings[id] = node ? gs_rounding_after(node, s->roundings, *tensor, true) : gs_rounding_of(*tensor);
-  if (gs_is_body_input(&s->graph->values.items[id])) return GS_OK;
-  return add_reference_tensor(s, (gs_reference_tensor){id, *tensor, s->roundings[id], control_flow, NULL},
+  const gs_node *node = gs_producer_of(run->graph, id);
+  run->roundings[id] =
+      node ? gs_rounding_after(node, run->roundings, *tensor, true) : gs_rounding_of(*tensor);
+  if (gs_is_body_input(&run->graph->values.items[id])) return GS_OK;
+  return add_reference_tensor(run,
+                              (gs_reference_tensor){id, *tensor, run->roundings[id], branch_or_trips, NULL},
                               gs_iteration_key(position), err);
 }
 
-void gs_reference_run_free(gs_reference_run *s) {
-  GS_EACH (reference_tensor, s->all) gs_tensor_release((*reference_tensor)->tensor);
-  gs_vector_free(&s->all);
-  gs_map_free(&s->by_value);
-  gs_map_free(&s->by_count);
-  gs_arena_free(&s->arena);
+void gs_reference_run_free(gs_reference_run *run) {
+  GS_EACH (expected, run->all) gs_tensor_release((*expected)->tensor);
+  gs_vector_free(&run->all);
+  gs_map_free(&run->by_value);
+  gs_map_free(&run->by_count);
+  gs_arena_free(&run->arena);
 }
 
 // ---- Running
@@ -202,7 +203,7 @@ static bool has_input_named(const gs_graph *graph, const char *name) {
   return id != GS_NONE && graph->values.items[id].producer == GS_NONE && !graph->values.items[id].block;
 }
 
-gs_id gs_feeder_of(const gs_graph *root, const gs_graph *theirs, size_t input) {
+gs_id gs_input_feeding(const gs_graph *root, const gs_graph *theirs, size_t input) {
   const gs_id *inputs = theirs->blocks.items[0].inputs.items;
   const char *name = theirs->values.items[inputs[input]].name;
   if (has_input_named(root, name)) return gs_graph_find_value(root, name);
@@ -218,7 +219,7 @@ static gs_status feed(const gs_graph *theirs, const gs_recorded_run *ours, gs_te
   gs_ids declared = theirs->blocks.items[0].inputs;
   for (size_t i = 0; i < declared.count; i++) {
     const gs_value *input = &theirs->values.items[declared.items[i]];
-    gs_id feeder = gs_feeder_of(ours->root, theirs, i);
+    gs_id feeder = gs_input_feeding(ours->root, theirs, i);
     gs_tensor *given = feeder == GS_NONE ? NULL : ours->sources[feeder];
     if (!given)
       return gs_fail(err, GS_FAILED_PRECONDITION, "its input '%s' is not one that '%s' has", input->name,
@@ -229,65 +230,65 @@ static gs_status feed(const gs_graph *theirs, const gs_recorded_run *ours, gs_te
   return GS_OK;
 }
 
-static gs_status start(gs_replica *replica, gs_error *err) {
-  const gs_program *program = replica->reference->program;
-  if (!(replica->plans = calloc(program->roots.count, sizeof *replica->plans))) return gs_out_of_memory(err);
-  GS_TRY(gs_debugger_create(&(gs_debugger_options){.on_hit = GS_ON_HIT_CONTINUE}, &replica->debugger, err));
-  GS_TRY(gs_engine_create(&replica->reference->options, false, replica->debugger, &replica->engine, err));
+static gs_status start(gs_reference_runner *runner, gs_error *err) {
+  const gs_program *program = runner->reference->program;
+  if (!(runner->plans = calloc(program->roots.count, sizeof *runner->plans))) return gs_out_of_memory(err);
+  GS_TRY(gs_debugger_create(&(gs_debugger_options){.on_hit = GS_ON_HIT_CONTINUE}, &runner->debugger, err));
+  GS_TRY(gs_engine_create(&runner->reference->options, false, runner->debugger, &runner->engine, err));
   gs_status status = GS_OK;
-  gs_debugger_acquire(replica->debugger);
+  gs_debugger_acquire(runner->debugger);
   for (size_t i = 0; status == GS_OK && i < program->roots.count; i++)
-    status = gs_engine_add_root(replica->engine, program->roots.items[i].graph, &replica->plans[i], err);
-  gs_debugger_release(replica->debugger);
+    status = gs_engine_add_root(runner->engine, program->roots.items[i].graph, &runner->plans[i], err);
+  gs_debugger_release(runner->debugger);
   return status;
 }
 
-static gs_status run_program(gs_replica *replica, const gs_recorded_run *ours, gs_reference_run *s,
+static gs_status run_program(gs_reference_runner *runner, const gs_recorded_run *ours, gs_reference_run *run,
                              gs_error *err) {
-  const gs_program *program = replica->reference->program;
-  size_t index = index_of(program, s->graph), count = s->graph->blocks.items[0].inputs.count;
+  const gs_program *program = runner->reference->program;
+  size_t index = index_of(program, run->graph), count = run->graph->blocks.items[0].inputs.count;
   // Random operators draw on the root's name, and a lone root's is only its file's.
   program->roots.items[index].graph->name = ours->root->name;
-  if (!replica->engine) GS_TRY(start(replica, err));
-  gs_tensor **inputs = GS_ARENA_NEW(&s->arena, gs_tensor *, count);
+  if (!runner->engine) GS_TRY(start(runner, err));
+  gs_tensor **inputs = GS_ARENA_NEW(&run->arena, gs_tensor *, count);
   if (!inputs) return gs_out_of_memory(err);
   gs_recorded_run *recorded = NULL;
-  gs_debugger_acquire(replica->debugger);
-  gs_status status = feed(s->graph, ours, inputs, err);
-  if (status == GS_OK) status = gs_engine_run(replica->plans[index], ours->step, inputs, err);
+  gs_debugger_acquire(runner->debugger);
+  gs_status status = feed(run->graph, ours, inputs, err);
+  if (status == GS_OK) status = gs_engine_run(runner->plans[index], ours->step, inputs, err);
   if (status == GS_OK)
-    status = gs_debugger_record(replica->debugger, s->graph, ours->step,
-                                &(gs_variation){.alter = collect, .context = s}, &recorded, err);
-  gs_debugger_release(replica->debugger);
+    status = gs_debugger_record(runner->debugger, run->graph, ours->step,
+                                &(gs_variation){.alter = collect, .context = run}, &recorded, err);
+  gs_debugger_release(runner->debugger);
   gs_recorded_run_destroy(recorded);
   for (size_t i = 0; i < count; i++) gs_tensor_release(inputs[i]);
   return status;
 }
 
-gs_status gs_replica_run(gs_replica *replica, const gs_graph *theirs, const gs_recorded_run *ours,
-                         gs_reference_run *s, gs_error *err) {
-  *s = (gs_reference_run){.graph = theirs};
-  s->constants = GS_ARENA_NEW(&s->arena, bool, theirs->values.count);
-  s->roundings = GS_ARENA_NEW(&s->arena, gs_rounding_estimate, theirs->values.count);
-  s->latest = GS_ARENA_NEW(&s->arena, const gs_reference_tensor *, theirs->values.count);
-  s->control_flows = GS_ARENA_NEW(&s->arena, int64_t, theirs->nodes.count);
-  if (s->arena.failed) return gs_out_of_memory(err);
-  if (replica->reference->program) {
-    gs_mark_constants(theirs, s->constants);
-    gs_status status = run_program(replica, ours, s, err);
-    if (status != GS_OK) gs_error_prefix(err, "%s", replica->reference->path);
+gs_status gs_reference_runner_run(gs_reference_runner *runner, const gs_graph *theirs,
+                                  const gs_recorded_run *ours, gs_reference_run *run, gs_error *err) {
+  *run = (gs_reference_run){.graph = theirs};
+  run->constants = GS_ARENA_NEW(&run->arena, bool, theirs->values.count);
+  run->roundings = GS_ARENA_NEW(&run->arena, gs_rounding_estimate, theirs->values.count);
+  run->latest = GS_ARENA_NEW(&run->arena, const gs_reference_tensor *, theirs->values.count);
+  run->branches_or_trips = GS_ARENA_NEW(&run->arena, int64_t, theirs->nodes.count);
+  if (run->arena.failed) return gs_out_of_memory(err);
+  if (runner->reference->program) {
+    gs_mark_constants(theirs, run->constants);
+    gs_status status = run_program(runner, ours, run, err);
+    if (status != GS_OK) gs_error_prefix(err, "%s", runner->reference->path);
     return status;
   }
   for (gs_id id = 0; id < theirs->values.count; id++) {
     gs_tensor *tensor = theirs->values.items[id].initial;
-    GS_TRY(
-        add_reference_tensor(s, (gs_reference_tensor){id, tensor, gs_rounding_of(tensor), 0, NULL}, 0, err));
+    GS_TRY(add_reference_tensor(run, (gs_reference_tensor){id, tensor, gs_rounding_of(tensor), 0, NULL}, 0,
+                                err));
   }
   return GS_OK;
 }
 
-void gs_replica_free(gs_replica *replica) {
-  gs_engine_destroy(replica->engine);
-  gs_debugger_destroy(replica->debugger);
-  free(replica->plans);
+void gs_reference_runner_free(gs_reference_runner *runner) {
+  gs_engine_destroy(runner->engine);
+  gs_debugger_destroy(runner->debugger);
+  free(runner->plans);
 }

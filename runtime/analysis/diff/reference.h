@@ -12,16 +12,16 @@ struct gs_reference {
   const char *path;
   gs_engine_options options;
   gs_program *program;  // NULL for an .npz, which is a graph that has values and nothing else
-  gs_graph *archive;
+  gs_graph *npz;
   gs_arena arena;
 };
 
 // Tells the iterations of loops apart, and is 0 outside them. Branches and calls do not count.
 uint64_t gs_iteration_key(const gs_position *position);
 
-// A Loop's or Scan's trips, or whether an If took "then". `control_flows` has one for each node. This is
-// called for every value that is stored, and gives the control flow of the node that made it.
-int64_t gs_record_control_flow(int64_t *control_flows, const gs_position *position, gs_id value);
+// A Loop's or Scan's trips, or whether an If took "then". `branches_or_trips` has one for each node. This is
+// called for every value that is stored, and gives that number for the node that made it.
+int64_t gs_record_control_flow(int64_t *branches_or_trips, const gs_position *position, gs_id value);
 
 static inline const gs_node *gs_producer_of(const gs_graph *graph, gs_id value) {
   gs_id node = value == GS_NONE ? GS_NONE : graph->values.items[value].producer;
@@ -40,9 +40,9 @@ typedef struct gs_reference_tensor {
   gs_id value;
   gs_tensor *tensor;
   gs_rounding_estimate rounding;
-  int64_t control_flow;
-  struct gs_reference_tensor
-      *next_alike;  // in the same iteration and with as many elements; the latest comes first
+  int64_t branch_or_trips;
+  // The one before it that has as many elements, in the same iteration.
+  struct gs_reference_tensor *next_of_size;
 } gs_reference_tensor;
 
 // One run of the reference. The lists are by value.
@@ -51,25 +51,25 @@ typedef struct gs_reference_run {
   bool *constants;
   gs_rounding_estimate *roundings;
   const gs_reference_tensor **latest;
-  int64_t *control_flows;
+  int64_t *branches_or_trips;
   GS_VECTOR(gs_reference_tensor *) all;
   gs_map by_value, by_count;
   gs_arena arena;
 } gs_reference_run;
 
-const gs_reference_tensor *gs_reference_tensor_of(const gs_reference_run *reference_run, gs_id value,
+const gs_reference_tensor *gs_reference_tensor_of(const gs_reference_run *run, gs_id value,
                                                   uint64_t iteration);
-const gs_reference_tensor *gs_reference_tensors_alike(const gs_reference_run *reference_run, size_t count,
-                                                      uint64_t iteration);
-void gs_reference_run_free(gs_reference_run *reference_run);
+const gs_reference_tensor *gs_reference_tensors_of_size(const gs_reference_run *run, size_t count,
+                                                        uint64_t iteration);
+void gs_reference_run_free(gs_reference_run *run);
 
 // The reference as it runs beside a target. Zero it, then set `reference`.
-typedef struct gs_replica {
+typedef struct gs_reference_runner {
   const gs_reference *reference;
   gs_debugger *debugger;
   gs_engine *engine;
   gs_plan **plans;
-} gs_replica;
+} gs_reference_runner;
 
 // The reference's graph for one of the target's roots: the one of that name, or a lone root's only one.
 const gs_graph *gs_reference_root(const gs_reference *reference, const gs_graph *root, bool is_lone);
@@ -82,11 +82,11 @@ gs_status gs_reference_take_inputs(const gs_reference *reference, const gs_graph
 gs_id gs_value_of_same_name(const gs_graph *theirs, const gs_graph *root, gs_id value);
 
 // Of the root's inputs, the one that feeds one of the reference's: by name, or else in order. Or GS_NONE.
-gs_id gs_feeder_of(const gs_graph *root, const gs_graph *theirs, size_t input);
+gs_id gs_input_feeding(const gs_graph *root, const gs_graph *theirs, size_t input);
 
 // Runs `theirs` on the inputs of our run. The caller frees the reference tensors, even if this fails.
-gs_status gs_replica_run(gs_replica *replica, const gs_graph *theirs, const gs_recorded_run *ours,
-                         gs_reference_run *out_reference_run, gs_error *err);
-void gs_replica_free(gs_replica *replica);
+gs_status gs_reference_runner_run(gs_reference_runner *runner, const gs_graph *theirs,
+                                  const gs_recorded_run *ours, gs_reference_run *out_run, gs_error *err);
+void gs_reference_runner_free(gs_reference_runner *runner);
 
 #endif

@@ -60,54 +60,55 @@ static void describe_element(gs_arena *arena, gs_pb_divergence *d, gs_divergence
                       gs_element_format(theirs->dtype, theirs->data, worst).text);
 }
 
-gs_status gs_find_gap(gs_comparison *c, const gs_position *position, gs_id value, const gs_tensor *tensor,
-                      const gs_reference_tensor *reference_tensor, gs_gap gap, double tolerance) {
+gs_status gs_report_difference(gs_comparison *c, const gs_position *position, gs_id value,
+                               const gs_tensor *tensor, const gs_reference_tensor *expected,
+                               gs_difference difference, double tolerance) {
   size_t place = c->finding_places[position->node->id];
   bool is_weight = c->pairs[value].weight != NULL;
   if (place && (is_weight || c->findings.items[place - 1].kind != GS_DIVERGES_IN_WEIGHT)) return GS_OK;
-  gs_divergence_kind kind = is_weight           ? GS_DIVERGES_IN_WEIGHT
-                            : gap.shapes_differ ? GS_DIVERGES_IN_SHAPE
-                            : gap.axis >= 0     ? GS_DIVERGES_IN_CHANNEL
-                                                : GS_DIVERGES_IN_VALUES;
+  gs_divergence_kind kind = is_weight                  ? GS_DIVERGES_IN_WEIGHT
+                            : difference.shapes_differ ? GS_DIVERGES_IN_SHAPE
+                            : difference.axis >= 0     ? GS_DIVERGES_IN_CHANNEL
+                                                       : GS_DIVERGES_IN_VALUES;
   gs_pb_divergence *d;
-  GS_TRY(add_finding(c, kind, position, value, reference_tensor->value, &d));
-  const gs_tensor *theirs = reference_tensor->tensor;
-  d->local_error = d->total_error = gap.error;
+  GS_TRY(add_finding(c, kind, position, value, expected->value, &d));
+  const gs_tensor *theirs = expected->tensor;
+  d->local_error = d->total_error = difference.error;
   d->tolerance = tolerance;
-  d->axis = gap.axis;
-  d->channel = gap.channel;
+  d->axis = difference.axis;
+  d->channel = difference.channel;
   if (!gs_tensor_has_elements(tensor) || !gs_tensor_has_elements(theirs)) {
-    d->reason =
-        gap.shapes_differ ? "the sequences differ in length or shape" : "a tensor in the sequence differs";
-  } else if (gap.shapes_differ) {
+    d->reason = difference.shapes_differ ? "the sequences differ in length or shape"
+                                         : "a tensor in the sequence differs";
+  } else if (difference.shapes_differ) {
     d->reason = gs_arena_format(c->report_arena, "its shape is %s, and the reference's is %s",
                                 gs_shape_format(&tensor->shape).text, gs_shape_format(&theirs->shape).text);
   } else {
-    describe_element(c->report_arena, d, kind, tensor, theirs, gap.worst);
+    describe_element(c->report_arena, d, kind, tensor, theirs, difference.worst);
   }
   return GS_OK;
 }
 
 // It takes the place of a finding about the node's values, whose own error it keeps.
-gs_status gs_find_control_flow(gs_comparison *c, const gs_position *position, gs_id value,
-                               int64_t control_flow, const gs_reference_tensor *reference_tensor) {
+gs_status gs_report_control_flow(gs_comparison *c, const gs_position *position, gs_id value,
+                                 int64_t branch_or_trips, const gs_reference_tensor *expected) {
   size_t place = c->finding_places[position->node->id];
   gs_finding before = place ? c->findings.items[place - 1] : (gs_finding){0};
   if (before.kind >= GS_DIVERGES_IN_BRANCH) return GS_OK;
   gs_pb_divergence *d;
   bool is_branch = gs_node_is(position->node, "If");
   GS_TRY(add_finding(c, is_branch ? GS_DIVERGES_IN_BRANCH : GS_DIVERGES_IN_TRIPS, position, value,
-                     reference_tensor->value, &d));
+                     expected->value, &d));
   if (before.kind != GS_DIVERGES_IN_WEIGHT) d->local_error = before.divergence.local_error;
   d->tolerance = before.divergence.tolerance;
-  d->value = (double)control_flow;
-  d->other_value = (double)reference_tensor->control_flow;
+  d->value = (double)branch_or_trips;
+  d->other_value = (double)expected->branch_or_trips;
   d->reason =
       is_branch
           ? gs_arena_format(c->report_arena, "it takes the '%s' branch, and the reference takes '%s'",
-                            control_flow ? "then" : "else", control_flow ? "else" : "then")
+                            branch_or_trips ? "then" : "else", branch_or_trips ? "else" : "then")
           : gs_arena_format(c->report_arena, "its trip count is %" PRId64 ", and the reference's is %" PRId64,
-                            control_flow, reference_tensor->control_flow);
+                            branch_or_trips, expected->branch_or_trips);
   return GS_OK;
 }
 
@@ -118,7 +119,7 @@ static int ascending(const void *a, const void *b) {
 }
 
 // Turns a list of values into one of the nodes that made them, and names those.
-static char **name_makers(gs_arena *arena, const gs_graph *graph, gs_id_list *list, size_t *count) {
+static char **name_producers(gs_arena *arena, const gs_graph *graph, gs_id_list *list, size_t *count) {
   char **names = GS_ARENA_NEW(arena, char *, list->count);
   GS_EACH (id, *list) *id = graph->values.items[*id].producer;
   qsort(list->items, list->count, sizeof *list->items, ascending);
@@ -134,8 +135,8 @@ static gs_status list_their_region(gs_comparison *c, gs_id last, gs_id_list *lis
     const gs_node *node = gs_producer_of(c->theirs, list->items[i]);
     if (!node) continue;
     GS_EACH (id, node->inputs) {
-      if (*id == GS_NONE || c->reference_run->constants[*id] || c->their_marks[*id] == c->walk ||
-          (c->claims[*id] != GS_NONE && !c->pairs[c->claims[*id]].is_loose))
+      if (*id == GS_NONE || c->reference->constants[*id] || c->their_marks[*id] == c->walk ||
+          (c->first_matches[*id] != GS_NONE && !c->pairs[c->first_matches[*id]].is_unmatched))
         continue;
       c->their_marks[*id] = c->walk;
       if (!gs_vector_push(list, *id)) return gs_out_of_memory(c->err);
@@ -151,7 +152,7 @@ static void name_weight(const gs_comparison *c, const gs_node *node, const gs_no
     gs_id id = node->inputs.items[i];
     if (id == GS_NONE) continue;
     gs_id theirs = are_counterparts ? gs_corresponding_input(c, node, other, i) : c->pairs[id].partner;
-    if (gs_weight_gap(c, id, theirs, &(gs_allowance){0}).agrees) continue;
+    if (gs_compare_weights(c, id, theirs, &(gs_tolerance){0}).agrees) continue;
     d->weight = (char *)c->ours->values.items[id].name;
     d->other_weight = (char *)c->theirs->values.items[theirs].name;
   }
@@ -162,13 +163,13 @@ static gs_status add_regions(gs_comparison *c, gs_finding *finding, gs_id_list *
   c->walk++;
   if (!gs_vector_push(list, finding->value)) return gs_out_of_memory(c->err);
   if (!finding->position.node->bodies.count) GS_TRY(gs_walk_back(c, finding->value, list));
-  d->region = name_makers(c->report_arena, c->ours, list, &d->n_region);
+  d->region = name_producers(c->report_arena, c->ours, list, &d->n_region);
   name_weight(c, finding->position.node, gs_producer_of(c->theirs, finding->partner), d);
   GS_EACH (node, *list)
     if (*node != GS_NONE) name_weight(c, &c->ours->nodes.items[*node], NULL, d);
   list->count = 0;
   GS_TRY(list_their_region(c, finding->partner, list));
-  d->other_region = name_makers(c->report_arena, c->theirs, list, &d->n_other_region);
+  d->other_region = name_producers(c->report_arena, c->theirs, list, &d->n_other_region);
   return GS_OK;
 }
 
@@ -195,7 +196,7 @@ static void count_node(const gs_comparison *c, const gs_node *node, gs_pb_diff_c
     if (!pair || !pair->is_seen) continue;
     has_run = true;
     is_in_region |= pair->mark == c->walk;
-    if (!pair->is_loose) paired = pair;
+    if (!pair->is_unmatched) paired = pair;
   }
   coverage->nodes += has_run;
   if (!paired)
@@ -215,7 +216,7 @@ gs_status gs_count_coverage(gs_comparison *c, gs_pb_diff_coverage *coverage) {
   c->walk++;
   for (gs_id id = 0; status == GS_OK && id < c->ours->values.count; id++) {
     const gs_pair *pair = &c->pairs[id];
-    if (gs_pair_is_settled(pair)) status = gs_walk_back(c, id, &list);
+    if (gs_pair_is_matched(pair)) status = gs_walk_back(c, id, &list);
     if (c->ours->values.items[id].kind != GS_PARAMETER || !c->roundings[id].coarsest) continue;
     bool is_paired = pair->by;
     GS_EACH (finding, c->findings) is_paired |= finding->divergence.weight == c->ours->values.items[id].name;

@@ -23,9 +23,9 @@ typedef struct gs_pair {
 
   // Of the latest replay.
   bool is_seen;
-  bool is_loose;         // at some time it was left as it was, with nothing that it agreed with
-  bool is_tainted;       // it has a divergence in it that could not be replaced
-  bool has_odd_weights;  // its node's do not line up with its counterpart's
+  bool is_unmatched;         // at some time it was left as it was, with nothing that it agreed with
+  bool inherits_divergence;  // it has a divergence in it that could not be replaced
+  bool has_unlike_weights;   // its node's do not line up with its counterpart's
   double local_error;
   uint64_t mark;  // for walks
 
@@ -62,19 +62,19 @@ typedef struct gs_comparison {
   const gs_diff_options *options;
   const gs_recorded_run *run;  // only its sources are kept
   const gs_graph *ours, *theirs;
-  const gs_reference_run *reference_run;
-  bool is_archive;
+  const gs_reference_run *reference;
+  bool is_npz;
   bool follows_a_run;  // of any root, which may have updated what is shared
 
   gs_pair *pairs;
-  gs_id *heirs;  // the partners of updated parameters, which last from run to run
+  gs_id *parameter_partners;  // the partners of updated parameters, which last from run to run
   bool *constants;
   gs_rounding_estimate *roundings;
-  gs_id *claims;          // by the reference's value: the first of ours that was paired with it
+  gs_id *first_matches;   // by the reference's value: the first of ours that was paired with it
   uint64_t *their_marks;  // for walks
   uint64_t walk;
-  int64_t *control_flows;
-  gs_id_list loosened;  // in the order in which they first were
+  int64_t *branches_or_trips;
+  gs_id_list unmatched;  // in the order in which they first were
   GS_VECTOR(gs_finding) findings;
   size_t *finding_places;  // by node, counted from 1
   bool has_reopened;       // since the latest replay
@@ -90,7 +90,7 @@ typedef struct gs_comparison {
   gs_error *err;
 } gs_comparison;
 
-static inline bool gs_pair_is_settled(const gs_pair *pair) { return pair->is_seen && !pair->is_loose; }
+static inline bool gs_pair_is_matched(const gs_pair *pair) { return pair->is_seen && !pair->is_unmatched; }
 
 static inline bool gs_is_output(const gs_graph *graph, gs_id value) {
   for (size_t i = 0; graph->blocks.count && i < graph->blocks.items[0].outputs.count; i++)
@@ -98,12 +98,12 @@ static inline bool gs_is_output(const gs_graph *graph, gs_id value) {
   return false;
 }
 
-// ---- diff_pair.c
+// ---- pair.c
 
 void gs_pair_by_name(gs_comparison *c);
 
-// After a replay: gives partners to the values that are loose, and confirms the first of them on each way to
-// a wrong output. Sets `*out_has_more` if another replay would then show more.
+// After a replay: gives partners to the values that are unmatched, and confirms the first of them on each way
+// to a wrong output. Sets `*out_has_more` if another replay would then show more.
 gs_status gs_pair_by_structure(gs_comparison *c, bool *out_has_more);
 
 // Whether the two apply one operator to partners, or else to constants.
@@ -113,10 +113,10 @@ bool gs_nodes_correspond(const gs_comparison *c, const gs_node *ours, const gs_n
 gs_id gs_corresponding_input(const gs_comparison *c, const gs_node *ours, const gs_node *theirs,
                              size_t index);
 
-// Marks the loose values from which a value was computed, and adds them to the list.
+// Marks the unmatched values from which a value was computed, and adds them to the list.
 gs_status gs_walk_back(gs_comparison *c, gs_id from, gs_id_list *list);
 
-// ---- diff_judge.c
+// ---- judge.c
 
 // Both replay the run. The first makes the findings anew. The second leaves every value alone, and adds the
 // total errors, the branches and trip counts that differ, and how far off the outputs are.
@@ -126,31 +126,33 @@ gs_status gs_judge_whole(gs_comparison *c);
 gs_status gs_replay_with(gs_comparison *c, const gs_variation *variation);
 
 // Agrees if either is not there, so that only a difference which was seen is named.
-gs_gap gs_weight_gap(const gs_comparison *c, gs_id ours, gs_id theirs, gs_allowance *out_allowance);
+gs_difference gs_compare_weights(const gs_comparison *c, gs_id ours, gs_id theirs,
+                                 gs_tolerance *out_tolerance);
 
-// ---- diff_report.c
+// ---- report.c
 
 // One that says where it is, and no more. `theirs` is the reference's node, or NULL.
 gs_finding gs_finding_at(const gs_comparison *c, gs_divergence_kind kind, const gs_position *position,
                          gs_id value, gs_id partner, const gs_node *theirs);
 
 // Each does nothing if the node has a finding that says as much.
-gs_status gs_find_gap(gs_comparison *c, const gs_position *position, gs_id value, const gs_tensor *tensor,
-                      const gs_reference_tensor *reference_tensor, gs_gap gap, double tolerance);
-gs_status gs_find_control_flow(gs_comparison *c, const gs_position *position, gs_id value,
-                               int64_t control_flow, const gs_reference_tensor *reference_tensor);
+gs_status gs_report_difference(gs_comparison *c, const gs_position *position, gs_id value,
+                               const gs_tensor *tensor, const gs_reference_tensor *expected,
+                               gs_difference difference, double tolerance);
+gs_status gs_report_control_flow(gs_comparison *c, const gs_position *position, gs_id value,
+                                 int64_t branch_or_trips, const gs_reference_tensor *expected);
 
 // Adds the regions and the weights.
 gs_status gs_complete_finding(gs_comparison *c, gs_finding *finding);
 
 gs_status gs_count_coverage(gs_comparison *c, gs_pb_diff_coverage *coverage);
 
-// ---- diff_drift.c
+// ---- drift.c
 
 // For a comparison that has a `drift`. It replays the run.
 gs_status gs_explain_drift(gs_comparison *c, gs_finding *out_finding);
 
-// ---- diff_unchecked.c
+// ---- unchecked.c
 
 // Follows gs_count_coverage, whose marks it reads.
 void gs_diff_report_unchecked(gs_comparison *c);
@@ -158,7 +160,7 @@ void gs_diff_report_unchecked(gs_comparison *c);
 typedef enum gs_key_use { GS_KEY_UNUSED, GS_KEY_NAMED, GS_KEY_COMPARED } gs_key_use;
 
 // `uses` has one for each array. Fails if one is unused. Without `is_whole`, the comparison ended early.
-gs_status gs_account_for_keys(gs_debugger *debugger, const gs_graph *archive, gs_key_use *uses, bool is_whole,
+gs_status gs_account_for_keys(gs_debugger *debugger, const gs_graph *npz, gs_key_use *uses, bool is_whole,
                               gs_unchecked_list *unchecked, gs_error *err);
 
 #endif

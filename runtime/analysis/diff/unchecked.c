@@ -31,7 +31,7 @@ static void report_outputs(gs_comparison *c) {
   report(c, "the rest of a run of", &unreached, "it has not got as far as these outputs");
   report(c, "ill-conditioned outputs of", &noisy,
          "these differ by over 1%, but their sums cancel so far that rounding could do that too");
-  if (c->is_archive || !c->run->complete) return;
+  if (c->is_npz || !c->run->complete) return;
   GS_EACH (id, c->theirs->blocks.items[0].outputs) {
     bool is_compared = false;
     for (gs_id ours = 0; !is_compared && ours < c->ours->values.count; ours++)
@@ -45,15 +45,15 @@ void gs_diff_report_unchecked(gs_comparison *c) {
   report_outputs(c);
   gs_error nodes = {""}, weights = {""};
   GS_EACH (node, c->ours->nodes) {
-    bool has_run = false, is_covered = false, has_odd_weights = false;
+    bool has_run = false, is_covered = false, has_unlike_weights = false;
     GS_EACH (id, node->outputs) {
       if (*id == GS_NONE || c->constants[*id]) continue;
       has_run |= c->pairs[*id].is_seen;
-      is_covered |= gs_pair_is_settled(&c->pairs[*id]) || c->pairs[*id].mark == c->walk;
-      has_odd_weights |= c->pairs[*id].has_odd_weights;
+      is_covered |= gs_pair_is_matched(&c->pairs[*id]) || c->pairs[*id].mark == c->walk;
+      has_unlike_weights |= c->pairs[*id].has_unlike_weights;
     }
     if (has_run && !is_covered) add_name(&nodes, node->name);
-    if (has_odd_weights) add_name(&weights, node->name);
+    if (has_unlike_weights) add_name(&weights, node->name);
   }
   report(c, "nodes of", &nodes, "these have no partner, and lead to no value that has");
   report(c, "weights of", &weights,
@@ -64,46 +64,46 @@ void gs_diff_report_unchecked(gs_comparison *c) {
 
 // graphstep.capture gives a name such as "encoder.relu(0)" to a module's output that has none in the export,
 // in case some value equals it.
-static bool is_on_offer(const char *key) {
+static bool is_optional(const char *key) {
   const char *count = strrchr(key, '(');
   size_t digits = count ? strspn(count + 1, "0123456789") : 0;
   return digits && !strcmp(count + 1 + digits, ")");
 }
 
-static void mark_named(const gs_graph *archive, const gs_graph *root, gs_key_use *uses) {
+static void mark_named(const gs_graph *npz, const gs_graph *root, gs_key_use *uses) {
   for (gs_id id = 0; id < root->values.count; id++) {
-    gs_id key = gs_value_of_same_name(archive, root, id);
+    gs_id key = gs_value_of_same_name(npz, root, id);
     if (key != GS_NONE && uses[key] == GS_KEY_UNUSED) uses[key] = GS_KEY_NAMED;
   }
 }
 
-static gs_error list_keys(const gs_graph *archive, const gs_key_use *uses, gs_key_use use,
+static gs_error list_keys(const gs_graph *npz, const gs_key_use *uses, gs_key_use use,
                           const char **out_first) {
   gs_error list = {""};
-  for (gs_id id = 0; id < archive->values.count; id++) {
-    const char *key = archive->values.items[id].name;
-    if (uses[id] != use || (use == GS_KEY_UNUSED && is_on_offer(key))) continue;
+  for (gs_id id = 0; id < npz->values.count; id++) {
+    const char *key = npz->values.items[id].name;
+    if (uses[id] != use || (use == GS_KEY_UNUSED && is_optional(key))) continue;
     if (!*list.message) *out_first = key;
     gs_append(list.message, 300, "%s'%s'", *list.message ? ", " : "", key);
   }
   return list;
 }
 
-gs_status gs_account_for_keys(gs_debugger *debugger, const gs_graph *archive, gs_key_use *uses, bool is_whole,
+gs_status gs_account_for_keys(gs_debugger *debugger, const gs_graph *npz, gs_key_use *uses, bool is_whole,
                               gs_unchecked_list *unchecked, gs_error *err) {
   size_t count;
   const gs_graph *const *roots = gs_debugger_roots(debugger, &count);
-  for (size_t i = 0; i < count; i++) mark_named(archive, roots[i], uses);
+  for (size_t i = 0; i < count; i++) mark_named(npz, roots[i], uses);
   gs_nearest nearest = {0};
-  gs_error reason, named = list_keys(archive, uses, GS_KEY_NAMED, &nearest.wanted);
+  gs_error reason, named = list_keys(npz, uses, GS_KEY_NAMED, &nearest.wanted);
 
   gs_error_set(&reason,
                "the values of these names are in a loop, were not made in this run, or are weights "
                "of another form: %s",
                named.message);
-  if (is_whole && *named.message) gs_unchecked_addf(unchecked, reason.message, "arrays of %s", archive->name);
+  if (is_whole && *named.message) gs_unchecked_addf(unchecked, reason.message, "arrays of %s", npz->name);
 
-  gs_error unused = list_keys(archive, uses, GS_KEY_UNUSED, &nearest.wanted);
+  gs_error unused = list_keys(npz, uses, GS_KEY_UNUSED, &nearest.wanted);
   if (!*unused.message) return GS_OK;
   char outputs[300] = "";
   for (size_t i = 0; i < count; i++) {
@@ -112,6 +112,6 @@ gs_status gs_account_for_keys(gs_debugger *debugger, const gs_graph *archive, gs
       gs_append_item(outputs, sizeof outputs, roots[i]->values.items[*id].name);
   }
   return gs_fail(err, GS_INVALID_ARGUMENT,
-                 "%s has %s, which no value is named or equals; the outputs are %s%s", archive->name,
+                 "%s has %s, which no value is named or equals; the outputs are %s%s", npz->name,
                  unused.message, outputs, gs_nearest_hint(&nearest));
 }
