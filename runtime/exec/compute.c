@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/random.h"
 #include "exec/device.h"
 #include "exec/plan.h"
 #include "tensor/summary.h"
@@ -132,9 +131,7 @@ gs_status gs_run_compute(gs_run *run, const gs_node *node, float *out_seconds, g
                   .input_count = node->inputs.count,
                   .outputs = o.outputs,
                   .output_count = node->outputs.count,
-                  .random_key = planned->op->flags & GS_OP_RANDOM
-                                    ? gs_random_bits(run->block_keys[node->block], node->id)
-                                    : 0,
+                  .random_key = planned->op->flags & GS_OP_RANDOM ? gs_node_key(run, node) : 0,
                   .pool = engine->pool,
                   .allocator = engine->buffer_pool,
                   .services = &services,

@@ -123,5 +123,10 @@ gs_tensor *gs_plan_exchange(gs_plan *plan, gs_id parameter, gs_tensor *tensor) {
   return old;
 }
 
+void gs_plan_borrow_draws(gs_plan *plan, const gs_graph *other, const gs_id *nodes) {
+  plan->borrowed_draws.graph = other;
+  plan->borrowed_draws.nodes = nodes;
+}
+
 gs_tensor *const *gs_plan_outputs(const gs_plan *plan) { return plan->completed_runs ? plan->outputs : NULL; }
 int64_t gs_plan_completed_runs(const gs_plan *plan) { return plan->completed_runs; }

@@ -33,6 +33,10 @@ gs_status gs_engine_run(gs_plan *plan, int64_t step, gs_tensor *const *inputs, g
 // one.
 gs_tensor *gs_plan_exchange(gs_plan *plan, gs_id parameter, gs_tensor *tensor);
 
+// Has the root's random nodes draw what nodes of another graph would. It borrows `nodes`, which has one of
+// `other`'s or GS_NONE for each of the root's.
+void gs_plan_borrow_draws(gs_plan *plan, const gs_graph *other, const gs_id *nodes);
+
 // What runs a program's steps. With one, the engine can run any step again, and so has all of its past.
 typedef struct gs_driver {
   // Calls gs_engine_run for each root that is due, with inputs that depend on the engine's state alone.

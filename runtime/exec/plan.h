@@ -57,6 +57,10 @@ struct gs_plan {
   gs_planned_node *nodes;
   gs_ids sources;           // its inputs in order, then its parameters
   gs_variable **variables;  // by value; NULL unless it is a parameter
+  struct {
+    const gs_graph *graph;
+    const gs_id *nodes;
+  } borrowed_draws;
 
   gs_tensor **values;              // of the live run; all NULL between runs
   uint64_t *block_keys;            // of the live run
@@ -114,8 +118,9 @@ gs_status gs_run_store(gs_run *run, gs_id value, gs_tensor *tensor, gs_error *er
 gs_status gs_run_compute(gs_run *run, const gs_node *node, float *out_seconds, gs_error *err);
 
 // run.c
-// What random operators are keyed by, in one run of a root.
+// What random operators are keyed by: in one run of a root, and at one node of that.
 uint64_t gs_run_key(uint64_t seed, const gs_graph *root, int64_t step, int64_t run);
+uint64_t gs_node_key(const gs_run *run, const gs_node *node);
 // Runs block 0 from the record's sources. What it leaves in `values` the caller takes or releases.
 gs_status gs_run_root(gs_run *run, const gs_run_record *record);
 gs_status gs_run_body(gs_call *call, gs_id block, int64_t iteration, gs_tensor *const *inputs,

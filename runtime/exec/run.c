@@ -115,6 +115,10 @@ static gs_status pass_empty_body(gs_run *run) {
   return run->is_seeking ? gs_run_arrive(run, false) : gs_debugger_poll(run->plan->engine->debugger, NULL);
 }
 
+static uint64_t body_key(uint64_t outer, gs_id block, int64_t iteration) {
+  return gs_random_bits(outer + block, (uint64_t)iteration);
+}
+
 gs_status gs_run_body(gs_call *call, gs_id id, int64_t iteration, gs_tensor *const *inputs,
                       gs_tensor **outputs) {
   gs_run *run = call->executor;
@@ -123,7 +127,7 @@ gs_status gs_run_body(gs_call *call, gs_id id, int64_t iteration, gs_tensor *con
   if (!block->nodes.count) GS_TRY(pass_empty_body(run));
   for (size_t i = 0; i < block->inputs.count; i++)
     GS_TRY(gs_run_store(run, block->inputs.items[i], gs_tensor_retain(inputs[i]), run->err));
-  run->block_keys[id] = gs_random_bits(run->block_keys[call->node->block] + id, (uint64_t)iteration);
+  run->block_keys[id] = body_key(run->block_keys[call->node->block], id, iteration);
   run->frames[run->position.depth++] = (gs_frame){call->node, iteration, iteration < 0 ? block->label : NULL};
   gs_status status = run_block(run, id);
   run->position.depth--;
@@ -142,6 +146,27 @@ gs_status gs_run_body(gs_call *call, gs_id id, int64_t iteration, gs_tensor *con
 uint64_t gs_run_key(uint64_t seed, const gs_graph *root, int64_t step, int64_t run) {
   uint64_t root_key = gs_random_bits(seed, gs_hash(root->name, strlen(root->name)));
   return gs_random_bits(gs_random_bits(root_key, (uint64_t)step), (uint64_t)run);
+}
+
+// The key that a block of the other graph would have, in the iterations of the first `depth` frames.
+static uint64_t borrowed_block_key(const gs_run *run, gs_id id, size_t depth) {
+  const gs_graph *other = run->plan->borrowed_draws.graph;
+  if (!id) return gs_run_key(run->plan->engine->seed, other, run->position.step, run->position.run);
+  const gs_block *block = &other->blocks.items[id];
+  int64_t iteration = -1;
+  while (!strcmp(block->label, "body") && depth && iteration < 0) iteration = run->frames[--depth].iteration;
+  return body_key(borrowed_block_key(run, other->nodes.items[block->owner].block, depth), id, iteration);
+}
+
+// A node may run ahead of its turn, so its depth is not the position's.
+uint64_t gs_node_key(const gs_run *run, const gs_node *node) {
+  const gs_graph *graph = run->plan->graph, *other = run->plan->borrowed_draws.graph;
+  gs_id partner = other ? run->plan->borrowed_draws.nodes[node->id] : GS_NONE;
+  if (partner == GS_NONE) return gs_random_bits(run->block_keys[node->block], node->id);
+  size_t depth = 0;
+  for (gs_id block = node->block; block; block = graph->nodes.items[graph->blocks.items[block].owner].block)
+    depth++;
+  return gs_random_bits(borrowed_block_key(run, other->nodes.items[partner].block, depth), partner);
 }
 
 // A host may give an input another value than its default, for one run.

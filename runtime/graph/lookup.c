@@ -3,12 +3,22 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "graph/attribute.h"
 
 bool gs_node_is(const gs_node *node, const char *ops) {
   size_t length = node ? strlen(node->op) : 0;
   for (const char *at = ops; length && !*node->domain && (at = strstr(at, node->op)); at += length)
     if ((at == ops || at[-1] == ' ') && (!at[length] || at[length] == ' ')) return true;
   return false;
+}
+
+gs_tensor *gs_graph_constant(const gs_graph *graph, gs_id value) {
+  const gs_node *node = gs_producer_of(graph, value);
+  if (!node)
+    return value == GS_NONE || graph->values.items[value].updated ? NULL : graph->values.items[value].initial;
+  const gs_attribute *given =
+      gs_node_is(node, "Constant") ? gs_attribute_find(node, "value", GS_ATTRIBUTE_TENSOR) : NULL;
+  return given ? given->tensor : NULL;
 }
 
 gs_status gs_graph_find_among(const gs_graph *graph, gs_ids ids, const char *what, const char *name,

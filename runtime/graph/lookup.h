@@ -12,6 +12,15 @@ static inline bool gs_value_is_initializer(const gs_value *value) {
 // Whether it is one of ONNX's operators in a list such as "Add Sub". `node` may be NULL.
 bool gs_node_is(const gs_node *node, const char *ops);
 
+// NULL if no node makes it, or it is GS_NONE.
+static inline const gs_node *gs_producer_of(const gs_graph *graph, gs_id value) {
+  gs_id node = value == GS_NONE ? GS_NONE : graph->values.items[value].producer;
+  return node == GS_NONE ? NULL : &graph->nodes.items[node];
+}
+
+// The tensor of a parameter that nothing assigns to, or a Constant's `value`; otherwise NULL.
+gs_tensor *gs_graph_constant(const gs_graph *graph, gs_id value);
+
 // The index in `ids` of the value of that name. `what` is what to call them, such as "input".
 gs_status gs_graph_find_among(const gs_graph *graph, gs_ids ids, const char *what, const char *name,
                               size_t *out_index, gs_error *err);

@@ -88,9 +88,12 @@ static const gs_traits table[] = {
     {"Atanh erfinv", GS_ELEMENTWISE,
      .pole = {{"the function is infinite at 1 and -1", clamp_inside}, .at = 1, .is_even = true},
      .domain = {{outside_domain, clamp_inside}, -1, 1}},
-    {"Sigmoid", .flags = GS_ELEMENTWISE | GS_ROUNDS_TO_ZERO | GS_ROUNDS_TO_ONE | GS_GIVES_PROBABILITY},
+    {"Sigmoid",
+     .flags = GS_ELEMENTWISE | GS_ROUNDS_TO_ZERO | GS_ROUNDS_TO_ONE | GS_GIVES_PROBABILITY | GS_INEXACT_TAIL},
+    {"Softplus", .flags = GS_ELEMENTWISE | GS_INEXACT_TAIL},
+    {"Gelu Mish Swish Elu Selu Celu QuickGelu FastGelu BiasGelu", .flags = GS_INEXACT_TAIL},
     {"Tanh Erf Cos", .flags = GS_ELEMENTWISE | GS_ROUNDS_TO_ONE},
-    {"LeakyRelu PRelu Floor Ceil Round Softplus Sinh Cosh addcmul lerp", .flags = GS_ELEMENTWISE},
+    {"LeakyRelu PRelu Floor Ceil Round Sinh Cosh addcmul lerp", .flags = GS_ELEMENTWISE},
 
     // ---- Moving and choosing
     {"Max=maximum Min=minimum", .flags = GS_SELECTS | GS_KEEPS_SIGN | GS_COMMUTES},
@@ -122,7 +125,9 @@ static const gs_traits table[] = {
 
     // ---- Quantisation
     {"QuantizeLinear DequantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul ConvInteger "
-     "MatMulInteger",
+     "MatMulInteger DynamicQuantizeMatMul MatMulIntegerToFloat DynamicQuantizeLSTM QAttention QGemm "
+     "QLinearAdd QLinearMul QLinearSoftmax QLinearConcat QLinearSigmoid QLinearLeakyRelu QLinearAveragePool "
+     "QLinearGlobalAveragePool",
      .flags = GS_QUANTISED},
 
     // ---- Layers and losses

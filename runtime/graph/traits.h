@@ -31,6 +31,7 @@ enum {
   GS_AVERAGES = 1 << 21,       // and then scales that sum down
   GS_READS_SHAPE = 1 << 22,    // and no element
   GS_QUANTISED = 1 << 23,      // its narrow integers stand for real numbers
+  GS_INEXACT_TAIL = 1 << 24,   // where its result is tiny, kernels get it right only to an epsilon of 1
 };
 
 // `why` ends the sentence "Log(0) gives -inf: ". `remedy` is NULL if no advice would always fit.

@@ -1,5 +1,7 @@
 """Tensors from PyTorch or onnxruntime, as the reference for `graphstep diff`."""
 
+import warnings
+
 import graphstep
 import onnx
 import pytest
@@ -37,3 +39,16 @@ def test_the_first_wrong_layer_of_an_export_is_named(rig, dynamo):
     for reference in "torch.npz", "onnxruntime.npz":
         assert not [event for event in rig.json("diff", right, reference) if event["event"] == "divergence"]
         assert only(rig.json("diff", wrong, reference, status=3), "divergence")["node"] == second.name
+
+
+def test_a_module_in_training_mode_is_warned_of(rig):
+    model, x, export = nn.Sequential(Block()).eval(), torch.randn(1, 4, 8, 8), rig.folder / "m.onnx"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(model, (x,), export, dynamo=False)
+        warnings.simplefilter("error")
+        graphstep.capture(rig.folder / "torch.npz", model, x, like=export)
+    model[0].norm.train()
+    with pytest.warns(UserWarning, match=r"0\.norm is in train\(\) mode") as caught:
+        graphstep.capture(rig.folder / "torch.npz", model, x, like=export)
+    assert caught[0].filename == __file__

@@ -12,11 +12,18 @@
 // Replays after the first divergence is known only add to how much was paired.
 enum { REPLAYS_FOR_COVERAGE = 3 };
 
+// In a narrow type the first divergence may be harmless. So without --all, the effects of this many others
+// are measured too: those with the largest errors of their own. One of them is shown too if its effect is
+// this many times as large.
+enum { RIVALS = 12, DECISIVE_RATIO = 3 };
+static const double NARROW_TOLERANCE = 0.01;
+
 typedef struct root_state {
   const gs_graph *ours, *theirs;
   gs_pb_diff_coverage coverage;
   gs_id *parameter_partners;
   bool *reported;  // by node
+  gs_similarity output_similarity;
 } root_state;
 
 typedef struct session {
@@ -26,7 +33,7 @@ typedef struct session {
   root_state *roots;
   size_t root_count;
   gs_key_use *key_uses;  // by the array of an .npz
-  bool has_compared;
+  bool has_compared, has_unknown_draws;
   GS_VECTOR(gs_pb_divergence *) divergences;
   gs_unchecked_list *unchecked;
   gs_arena arena;
@@ -42,6 +49,7 @@ static bool is_done(const session *s) { return !s->options->all && s->divergence
 static gs_status judge(gs_comparison *c) {
   gs_mark_constants(c->ours, c->constants);
   gs_pair_by_name(c);
+  if (c->is_npz) GS_TRY(gs_mark_draws(c));
   bool has_more = true;
   for (size_t spare = REPLAYS_FOR_COVERAGE; has_more;) {
     GS_TRY(gs_judge_nodes(c));
@@ -77,24 +85,67 @@ static void keep_parameter_partners(const gs_comparison *c) {
 static void note_key_uses(session *s, const gs_comparison *c) {
   for (gs_id key = 0; key < c->theirs->values.count; key++)
     if (c->first_matches[key] != GS_NONE) s->key_uses[key] = GS_KEY_COMPARED;
+  for (gs_id id = 0; id < c->ours->values.count; id++)
+    if (c->pairs[id].draws == GS_DRAWS_UNKNOWN && c->pairs[id].by)
+      s->key_uses[c->pairs[id].partner] = GS_KEY_COMPARED;
   GS_EACH (finding, c->findings) s->key_uses[finding->partner] = GS_KEY_COMPARED;
 }
 
+static double effect_of(const gs_pb_divergence *d) { return d->effect ? d->effect->rms_error : 0; }
+
+// It goes after all that have at least as great an effect.
 static gs_status add_divergence(session *s, const gs_finding *finding) {
   gs_pb_divergence *d = gs_arena_copy(&s->arena, &finding->divergence, 1, sizeof *d);
-  return d && (d->position = gs_position_copy(&finding->position, GS_MAX_SOURCE_LINES, &s->arena)) &&
-                 gs_vector_push(&s->divergences, d)
-             ? GS_OK
-             : gs_out_of_memory(s->err);
+  if (!d || !(d->position = gs_position_copy(&finding->position, GS_MAX_SOURCE_LINES, &s->arena)) ||
+      !gs_vector_push(&s->divergences, d))
+    return gs_out_of_memory(s->err);
+  gs_pb_divergence **place = &s->divergences.items[s->divergences.count - 1];
+  for (; place > s->divergences.items && effect_of(place[-1]) < effect_of(d); place--) *place = place[-1];
+  *place = d;
+  return GS_OK;
+}
+
+static gs_status weigh(gs_comparison *c, gs_finding *finding, size_t count) {
+  GS_TRY(gs_debugger_progress(c->debugger, "measuring effects", finding - c->findings.items, (int64_t)count,
+                              c->err));
+  GS_TRY(gs_complete_finding(c, finding));
+  return gs_measure_effect(c, finding);
+}
+
+static gs_status add_all_findings(session *s, bool *reported, gs_comparison *c) {
+  GS_EACH (finding, c->findings) {
+    if (reported[finding->position.node->id]) continue;
+    reported[finding->position.node->id] = true;
+    GS_TRY(weigh(c, finding, c->findings.count));
+    GS_TRY(add_divergence(s, finding));
+  }
+  return GS_OK;
+}
+
+static int by_own_error(const void *left, const void *right) {
+  double a = ((const gs_finding *)left)->divergence.similarity->rms_error,
+         b = ((const gs_finding *)right)->divergence.similarity->rms_error;
+  return a != b ? (a < b) - (a > b) : by_time(left, right);
+}
+
+static gs_status add_first_and_worst(session *s, gs_comparison *c) {
+  gs_finding *first = c->findings.items, *worst = first;
+  size_t count = first->divergence.tolerance >= NARROW_TOLERANCE ? GS_MIN(c->findings.count, 1 + RIVALS) : 1;
+  qsort(first + 1, c->findings.count - 1, sizeof *first, by_own_error);
+  for (gs_finding *finding = first; finding < first + count; finding++) {
+    GS_TRY(weigh(c, finding, count));
+    if (effect_of(&finding->divergence) > effect_of(&worst->divergence)) worst = finding;
+  }
+  GS_TRY(add_divergence(s, first));
+  return effect_of(&worst->divergence) > DECISIVE_RATIO * effect_of(&first->divergence)
+             ? add_divergence(s, worst)
+             : GS_OK;
 }
 
 static gs_status add_to_report(session *s, size_t index, gs_comparison *c) {
-  if (c->findings.count) qsort(c->findings.items, c->findings.count, sizeof *c->findings.items, by_time);
-  GS_EACH (finding, c->findings) {
-    bool *reported = &s->roots[index].reported[finding->position.node->id];
-    GS_TRY(gs_complete_finding(c, finding));
-    if (!*reported && !is_done(s)) GS_TRY(add_divergence(s, finding));
-    *reported = true;
+  if (c->findings.count) {
+    qsort(c->findings.items, c->findings.count, sizeof *c->findings.items, by_time);
+    GS_TRY(s->options->all ? add_all_findings(s, s->roots[index].reported, c) : add_first_and_worst(s, c));
   }
   // After any other divergence, it is no news that the outputs differ.
   if (c->drift.output != GS_NONE && !s->divergences.count) {
@@ -113,6 +164,8 @@ static gs_status add_to_report(session *s, size_t index, gs_comparison *c) {
   best->runs++;
   best->output_error = output_error;
   best->compared_outputs = compared_outputs;
+  s->roots[index].output_similarity = c->output_similarity;
+  best->output_similarity = compared_outputs ? gs_similarity_encode(c->output_similarity, &s->arena) : NULL;
   if (c->is_npz) note_key_uses(s, c);
   keep_parameter_partners(c);
   return s->arena.failed ? gs_out_of_memory(s->err) : GS_OK;
@@ -129,6 +182,7 @@ static gs_status compare(session *s, size_t index, const gs_recorded_run *run,
                      .is_npz = !s->runner.reference->program,
                      .follows_a_run = s->has_compared,
                      .parameter_partners = s->roots[index].parameter_partners,
+                     .output_similarity = s->roots[index].output_similarity,
                      .drift.output = GS_NONE,
                      .report_arena = &s->arena,
                      .unchecked = s->unchecked,
@@ -145,9 +199,11 @@ static gs_status compare(session *s, size_t index, const gs_recorded_run *run,
   if (status == GS_OK) status = add_to_report(s, index, &c);
   for (size_t i = 0; c.pairs && i < values; i++) gs_tensor_release(c.pairs[i].weight);
   gs_vector_free(&c.unmatched);
+  gs_clear_findings(&c);
   gs_vector_free(&c.findings);
   gs_arena_free(&c.arena);
   s->has_compared = true;
+  s->has_unknown_draws |= c.has_unknown_draws;
   return status;
 }
 
@@ -183,11 +239,13 @@ static gs_status add_roots(session *s) {
                              : program && count == 1 && program->roots.count == 1 ? program->name
                                                                                   : theirs->name;
     *root =
-        (root_state){roots[i], theirs,
+        (root_state){roots[i],
+                     theirs,
                      GS_PB(diff_coverage, .root = (char *)roots[i]->name, .other_root = (char *)other_root,
                            .outputs = roots[i]->blocks.items[0].outputs.count),
                      GS_ARENA_NEW(&s->arena, gs_id, roots[i]->values.count),
-                     GS_ARENA_NEW(&s->arena, bool, roots[i]->nodes.count)};
+                     GS_ARENA_NEW(&s->arena, bool, roots[i]->nodes.count),
+                     GS_IDENTICAL};
     if (s->arena.failed) return gs_out_of_memory(s->err);
     memset(root->parameter_partners, 0xff, roots[i]->values.count * sizeof *root->parameter_partners);
     if (program && root->theirs)
@@ -232,7 +290,7 @@ static gs_status conclude(session *s) {
     gs_unchecked_addf(s->unchecked, unused.message, "unused arrays of %s", reference->path);
     status = GS_OK;
   }
-  bool has_paired = s->divergences.count;
+  bool has_paired = s->divergences.count || s->has_unknown_draws;
   for (const root_state *root = s->roots; root < s->roots + s->root_count; root++)
     has_paired |= paired(&root->coverage) || root->coverage.compared_outputs;
   if (has_paired) return status == GS_OK ? GS_OK : gs_fail(s->err, status, "%s", unused.message);

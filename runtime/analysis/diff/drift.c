@@ -1,7 +1,7 @@
 // Outputs that are beyond their tolerance although no node is. A plain replay measures every paired value,
 // and each value takes over the error path of its operand with the largest error. A path starts anew at a
 // node whose own error is at least half of what it has in all, and remembers the node that multiplied it
-// most.
+// most. A gain counts only as far as it lasts: a mean near zero is far off, and what subtracts it is not.
 #include <math.h>
 
 #include "analysis/diff/state.h"
@@ -12,12 +12,12 @@
 static const double LEAST_GAIN = 4;
 
 typedef struct error_path {
-  double error, gain;
+  double error, gain, error_before_gain;
   gs_id start, amplifier;  // values
   gs_id parameter;         // through which it came from an earlier run
 } error_path;
 
-static const error_path no_path = {0, 0, GS_NONE, GS_NONE, GS_NONE};
+static const error_path no_path = {0, 0, 0, GS_NONE, GS_NONE, GS_NONE};
 
 typedef struct tracing {
   gs_comparison *c;
@@ -56,7 +56,12 @@ static gs_status follow(void *context, const gs_position *at, gs_id id, gs_tenso
   double error = gs_compare_tensors(*tensor, expected->tensor, (gs_tolerance){0}).error;
   if (!error || 2 * pair->local_error >= error) *own = no_path;
   if (!node && c->ours->values.items[id].updated) own->parameter = id;
-  if (own->error && error / own->error > own->gain) own->gain = error / own->error, own->amplifier = id;
+  if (own->gain) own->gain = fmin(own->gain, error / own->error_before_gain);
+  if (own->error && error / own->error > own->gain) {
+    own->gain = error / own->error;
+    own->error_before_gain = own->error;
+    own->amplifier = id;
+  }
   own->error = error;
   if (!node) return GS_OK;
   if (error && own->start == GS_NONE) own->start = id;
@@ -88,6 +93,8 @@ static gs_error describe(const gs_comparison *c, const error_path *found, const 
   if (amplifier)
     gs_append(text.message, sizeof text.message, ", and is amplified at %s (%s)", amplifier->name,
               amplifier->op);
+  else if (start && found->parameter == GS_NONE)
+    gs_append(text.message, sizeof text.message, ", and adds up along the way");
   return text;
 }
 
@@ -95,7 +102,7 @@ gs_status gs_explain_drift(gs_comparison *c, gs_finding *out) {
   size_t count = c->ours->values.count;
   tracing t = {c, GS_ARENA_NEW(&c->arena, error_path, count), GS_ARENA_NEW(&c->arena, gs_position, count)};
   if (c->arena.failed) return gs_out_of_memory(c->err);
-  GS_TRY(gs_replay_with(c, &(gs_variation){.alter = follow, .context = &t}));
+  GS_TRY(gs_replay_with(c, follow, &t));
 
   const error_path *found = &t.paths[c->drift.output];
   gs_id start = found->start == GS_NONE ? c->drift.output : found->start, partner = c->pairs[start].partner;
@@ -109,6 +116,7 @@ gs_status gs_explain_drift(gs_comparison *c, gs_finding *out) {
   d->total_error = c->drift.error;
   d->tolerance = c->drift.tolerance;
   d->reason = gs_arena_string(c->report_arena, describe(c, found, position.node, amplifier).message);
+  d->similarity = gs_similarity_encode(c->drift.similarity, c->report_arena);
   d->output = (char *)c->ours->values.items[c->drift.output].name;
   d->amplifier = amplifier ? (char *)amplifier->name : NULL;
   return c->report_arena->failed ? gs_out_of_memory(c->err) : GS_OK;

@@ -9,8 +9,6 @@
 
 enum { FEWEST_INTEGERS = 8 };  // fewer integers than this agree by chance
 
-static const double MOST_NOISE = 0.01;  // of an output's magnitude
-
 // One value of ours against one of theirs.
 typedef struct candidate {
   const gs_reference_tensor *expected;
@@ -32,7 +30,7 @@ gs_difference gs_compare_weights(const gs_comparison *c, gs_id ours, gs_id their
 }
 
 // A counterpart had the same operands, so what those had been through is no excuse.
-static gs_tolerance tolerance_against(const gs_comparison *c, gs_id id, const gs_reference_tensor *expected) {
+gs_tolerance gs_tolerance_against(const gs_comparison *c, gs_id id, const gs_reference_tensor *expected) {
   const gs_rounding_estimate *ours = &c->roundings[id];
   const gs_node *counterpart = gs_producer_of(c->theirs, expected->value);
   if (!ours->coarsest) return gs_tolerance_for(c->options, GS_UNTYPED, 0);
@@ -64,7 +62,7 @@ static gs_status try_against(const gs_comparison *c, gs_id id, gs_tensor *tensor
                              const gs_reference_tensor *expected, candidate *out) {
   *out = (candidate){.expected = expected};
   if (!expected) return GS_OK;
-  out->tolerance = tolerance_against(c, id, expected);
+  out->tolerance = gs_tolerance_against(c, id, expected);
   out->difference = gs_compare_tensors(tensor, expected->tensor, out->tolerance);
   if (c->pairs[id].is_fixed && differ_but_for_ones(&tensor->shape, &expected->tensor->shape))
     out->difference = (gs_difference){.shapes_differ = true, .error = INFINITY, .axis = -1, .channel = -1};
@@ -81,15 +79,11 @@ static gs_status try_against(const gs_comparison *c, gs_id id, gs_tensor *tensor
   return GS_OK;
 }
 
-static bool is_matched_elsewhere(const gs_comparison *c, gs_id id, const gs_reference_tensor *expected) {
-  return c->first_matches[expected->value] != GS_NONE && c->first_matches[expected->value] != id;
-}
-
 // ---- Pairing by value
 
-static int similarity(const gs_comparison *c, gs_id id, const gs_reference_tensor *expected) {
+static int resemblance(const gs_comparison *c, gs_id id, const gs_reference_tensor *expected) {
   const gs_node *ours = gs_producer_of(c->ours, id), *theirs = gs_producer_of(c->theirs, expected->value);
-  return 4 * gs_nodes_correspond(c, ours, theirs) + 2 * !is_matched_elsewhere(c, id, expected) +
+  return 4 * gs_nodes_correspond(c, ours, theirs) + 2 * !gs_is_matched_elsewhere(c, id, expected) +
          (ours && theirs && !strcmp(ours->op, theirs->op));
 }
 
@@ -107,7 +101,7 @@ static gs_status search(gs_comparison *c, gs_id id, gs_tensor *tensor, uint64_t 
                          fmax(c->roundings[id].noise, s->rounding.noise));
     if (!gs_may_agree(tensor, s->tensor, widest) ||
         (!c->roundings[id].coarsest && !c->constants[id] && tensor->count < FEWEST_INTEGERS &&
-         !(similarity(c, id, s) & 1)))
+         !(resemblance(c, id, s) & 1)))
       continue;
     candidate next;
     GS_TRY(try_against(c, id, tensor, s, &next));
@@ -115,7 +109,7 @@ static gs_status search(gs_comparison *c, gs_id id, gs_tensor *tensor, uint64_t 
     agreeing++;
     if (!best->expected || next.difference.error < best->difference.error ||
         (next.difference.error == best->difference.error &&
-         similarity(c, id, s) >= similarity(c, id, best->expected)))
+         resemblance(c, id, s) >= resemblance(c, id, best->expected)))
       *best = next;
   }
   c->pairs[id].is_unique =
@@ -133,15 +127,18 @@ static bool feed_the_same_ops(const gs_comparison *c, gs_id ours, gs_id theirs) 
 }
 
 // Values of one name in like surroundings are one value, so a difference counts even if it never reaches an
-// output. That does not hold of the parts of a sum or product, which can be taken in another order.
+// output. That does not hold of the parts of a sum or product, which can be taken in another order, or of
+// data that is only moved, whose layout an optimiser may change.
 static bool is_trusted(const gs_comparison *c, gs_id id) {
   const gs_pair *pair = &c->pairs[id];
   const gs_node *node = gs_producer_of(c->ours, id);
   if (pair->by != GS_BY_NAME || c->is_npz) return pair->by == GS_BY_NAME;
   const gs_node *counterpart = gs_producer_of(c->theirs, pair->partner);
   const gs_op *op = gs_op_find(node);
-  if (c->constants[id] || !op || op->flags & (GS_OP_COPIES | GS_OP_PERMUTES | GS_OP_BODIES) ||
-      !gs_nodes_correspond(c, node, counterpart) || !feed_the_same_ops(c, id, pair->partner))
+  if (c->constants[id] || !op || !feed_the_same_ops(c, id, pair->partner)) return false;
+  if (gs_inputs_are_reordered(c, node, counterpart)) return true;
+  if (op->flags & (GS_OP_COPIES | GS_OP_PERMUTES | GS_OP_BODIES) ||
+      !gs_nodes_correspond(c, node, counterpart))
     return false;
   if (!gs_node_has_any(node, GS_ASSOCIATES)) return true;
   for (size_t i = 0; i < node->inputs.count; i++) {
@@ -163,25 +160,6 @@ static gs_id before_quantising(const gs_comparison *c, gs_id id) {
   return gs_pair_is_matched(given) ? given->partner : GS_NONE;
 }
 
-// Leaves `*out_done` false if ours has no room for it, in shape or in range.
-static gs_status replace(gs_comparison *c, gs_tensor **tensor, gs_tensor *theirs, bool *out_done) {
-  gs_tensor *converted = NULL, *shaped = NULL;
-  gs_status status = GS_OK;
-  if (!gs_tensor_has_elements(*tensor) || !gs_tensor_has_elements(theirs)) {
-    if ((*tensor)->dtype == theirs->dtype && gs_rounding_of(*tensor).dtype == gs_rounding_of(theirs).dtype &&
-        (*tensor)->count == theirs->count)
-      shaped = gs_tensor_retain(theirs);
-  } else if ((*tensor)->count == theirs->count) {
-    GS_TRY(gs_tensor_cast(NULL, theirs, (*tensor)->dtype, &converted, c->err));
-    gs_summary before = gs_tensor_summary(theirs, NULL), after = gs_tensor_summary(converted, NULL);
-    if (gs_summary_nonfinite(&before) == gs_summary_nonfinite(&after))
-      status = gs_tensor_reshape(converted, &(*tensor)->shape, &shaped, c->err);
-  }
-  gs_tensor_release(converted);
-  if ((*out_done = shaped != NULL)) gs_tensor_replace(tensor, shaped);
-  return status;
-}
-
 static gs_status mark_unmatched(gs_comparison *c, gs_id id) {
   if (c->pairs[id].is_unmatched) return GS_OK;
   c->pairs[id].is_unmatched = true;
@@ -200,8 +178,8 @@ static gs_status match_and_replace(gs_comparison *c, gs_id id, gs_tensor **tenso
   gs_pair *pair = &c->pairs[id];
   match(c, id, t->expected);
   bool is_replaced = false;
-  if (pair->by != GS_BY_VALUE || pair->is_confirmed || !is_matched_elsewhere(c, id, t->expected))
-    GS_TRY(replace(c, tensor, t->expected->tensor, &is_replaced));
+  if (pair->by != GS_BY_VALUE || pair->is_confirmed || !gs_is_matched_elsewhere(c, id, t->expected))
+    GS_TRY(gs_replace_like(tensor, t->expected->tensor, &is_replaced, c->err));
   if (is_replaced) c->roundings[id] = gs_rounding_of(*tensor);
   if (is_replaced && c->roundings[id].coarsest && c->is_npz)
     c->roundings[id].coarsest = gs_coarser(c->roundings[id].coarsest, t->expected->rounding.coarsest);
@@ -270,6 +248,32 @@ static gs_status check_weights(gs_comparison *c, const gs_position *position, gs
   return GS_OK;
 }
 
+// Whether it applies a constant element by element, as a bias or a scale.
+static bool applies_constant(const gs_node *node, const bool *constants) {
+  if (!gs_node_has_any(node, GS_ELEMENTWISE) || node->inputs.count != 2) return false;
+  GS_EACH (input, node->inputs)
+    if (*input != GS_NONE && constants[*input]) return true;
+  return false;
+}
+
+// A coarse tolerance lets a product pass for the reference's product plus bias. Replacing it would add the
+// bias twice, so it is left to the node that adds ours, unless the reference has that step still to come.
+static bool lacks_its_bias(const gs_comparison *c, gs_id id, const candidate *t) {
+  gs_ids consumers = c->ours->values.items[id].consumers;
+  const gs_node *next = consumers.count == 1 ? &c->ours->nodes.items[consumers.items[0]] : NULL;
+  if (!t->difference.error ||
+      gs_coarser(GS_FLOAT32, gs_coarser(c->roundings[id].coarsest, t->expected->rounding.coarsest)) ==
+          GS_FLOAT32 ||
+      gs_is_output(c->ours, id) || !applies_constant(next, c->constants))
+    return false;
+  if (gs_value_of_same_name(c->theirs, c->ours, next->outputs.items[0]) == t->expected->value) return true;
+  GS_EACH (consumer, c->theirs->values.items[t->expected->value].consumers) {
+    const gs_node *theirs = &c->theirs->nodes.items[*consumer];
+    if (!strcmp(theirs->op, next->op) && applies_constant(theirs, c->reference->constants)) return false;
+  }
+  return !dequantises(c, id);
+}
+
 // Tries the partner that it has, then every other value, then what a quantise pair should give back.
 static gs_status find_partner(gs_comparison *c, gs_id id, gs_tensor *tensor, uint64_t iteration,
                               candidate *t) {
@@ -279,8 +283,9 @@ static gs_status find_partner(gs_comparison *c, gs_id id, gs_tensor *tensor, uin
     return GS_OK;
   candidate other = {0};
   if (!pair->is_fixed) GS_TRY(search(c, id, tensor, iteration, &other));
+  if (other.expected && lacks_its_bias(c, id, &other)) other.expected = NULL;
   if (other.expected &&
-      (!t->expected || !is_matched_elsewhere(c, id, other.expected) || dequantises(c, id))) {
+      (!t->expected || !gs_is_matched_elsewhere(c, id, other.expected) || dequantises(c, id))) {
     *t = other;
   } else if (before_quantising(c, id) != GS_NONE) {
     if (!pair->is_fixed)
@@ -342,7 +347,7 @@ static gs_status judge_source(gs_comparison *c, gs_id id, gs_tensor **tensor) {
   return match_and_replace(c, id, tensor, &t);
 }
 
-static void note_rounding(gs_comparison *c, gs_id id, gs_tensor *tensor) {
+void gs_estimate_rounding(gs_comparison *c, gs_id id, gs_tensor *tensor) {
   const gs_node *node = gs_producer_of(c->ours, id);
   gs_rounding_estimate *rounding = &c->roundings[id];
   *rounding = node ? gs_rounding_after(node, c->roundings, tensor, false) : gs_rounding_of(tensor);
@@ -358,7 +363,7 @@ static gs_status judge(void *context, const gs_position *at, gs_id id, gs_tensor
   gs_position position = *at;
   position.node = gs_producer_of(c->ours, id);
   c->pairs[id].is_seen = true;
-  note_rounding(c, id, *tensor);
+  gs_estimate_rounding(c, id, *tensor);
   if (gs_is_body_input(&c->ours->values.items[id])) return mark_unmatched(c, id);
   if (!position.node) return judge_source(c, id, tensor);
   GS_TRY(gs_debugger_progress(c->debugger, "comparing nodes", position.node->id,
@@ -368,13 +373,6 @@ static gs_status judge(void *context, const gs_position *at, gs_id id, gs_tensor
                    : judge_output(c, &position, id, tensor);
 }
 
-gs_status gs_replay_with(gs_comparison *c, const gs_variation *variation) {
-  gs_recorded_run *recorded;
-  GS_TRY(gs_debugger_record(c->debugger, c->ours, c->run->step, variation, &recorded, c->err));
-  gs_recorded_run_destroy(recorded);
-  return GS_OK;
-}
-
 gs_status gs_judge_nodes(gs_comparison *c) {
   for (size_t i = 0; i < c->theirs->values.count; i++) c->first_matches[i] = GS_NONE;
   for (gs_pair *pair = c->pairs; pair < c->pairs + c->ours->values.count; pair++) {
@@ -382,81 +380,7 @@ gs_status gs_judge_nodes(gs_comparison *c) {
     pair->local_error = 0;
   }
   memset(c->finding_places, 0, c->ours->nodes.count * sizeof *c->finding_places);
-  c->unmatched.count = c->findings.count = 0;
-  return gs_replay_with(c, &(gs_variation){.alter = judge, .context = c});
-}
-
-// ---- The plain replay
-
-// An output that merely equals the partner of an earlier value, such as its own input, has none of its own.
-static bool stands_for_output(const gs_comparison *c, gs_id id, const gs_reference_tensor *expected) {
-  const gs_pair *pair = &c->pairs[id];
-  if (!pair->is_fixed && pair->is_unmatched) return false;
-  if (gs_is_output(c->theirs, expected->value))
-    return pair->is_fixed || gs_is_output(c->ours, id) || !is_matched_elsewhere(c, id, expected);
-  return gs_is_output(c->ours, id) &&
-         (pair->is_fixed || !is_matched_elsewhere(c, id, expected) ||
-          (c->is_npz && c->pairs[c->first_matches[expected->value]].by == GS_BY_VALUE));
-}
-
-// An output is allowed what the whole root would be as one region. In a narrow type, sums that cancel are a
-// fault of the conversion, so their noise excuses little.
-static void judge_whole_output(gs_comparison *c, gs_id id, gs_tensor *tensor,
-                               const gs_reference_tensor *expected) {
-  const gs_rounding_estimate *rounding = &c->roundings[id];
-  gs_tolerance tolerance =
-      gs_tolerance_for(c->options, rounding->coarsest, fmax(rounding->noise, expected->rounding.noise));
-  if (!rounding->coarsest) tolerance.absolute = 0;
-  bool is_narrow = gs_coarser(GS_FLOAT32, rounding->coarsest) != GS_FLOAT32;
-  if (is_narrow) tolerance.absolute = fmin(tolerance.absolute, MOST_NOISE * expected->rounding.magnitude);
-  gs_difference difference = gs_compare_tensors(tensor, expected->tensor, tolerance);
-  c->pairs[id].is_compared = true;
-  c->pairs[id].is_all_noise =
-      difference.agrees && !is_narrow && difference.error > tolerance.relative + MOST_NOISE;
-  c->output_error = fmax(c->output_error, difference.error);
-  if (difference.agrees || (c->drift.output != GS_NONE && difference.error <= c->drift.error)) return;
-  c->drift.output = id;
-  c->drift.error = difference.error;
-  c->drift.tolerance = tolerance.relative;
-}
-
-static gs_status observe(void *context, const gs_position *at, gs_id id, gs_tensor **tensor, gs_error *err) {
-  (void)err;
-  gs_comparison *c = context;
-  gs_position position = *at;
-  position.node = gs_producer_of(c->ours, id);
-  int64_t branch_or_trips = gs_record_control_flow(c->branches_or_trips, at, id);
-  uint64_t iteration = gs_iteration_key(at);
-  const gs_reference_tensor *expected = gs_reference_tensor_of(c->reference, c->pairs[id].partner, iteration);
-  if (!*tensor) return GS_OK;
-  note_rounding(c, id, *tensor);
-  if (!expected) return GS_OK;
-  if (c->roundings[id].coarsest && (c->pairs[id].is_fixed || !c->pairs[id].is_unmatched))
-    c->roundings[id].coarsest = gs_coarser(c->roundings[id].coarsest, expected->rounding.coarsest);
-  if (stands_for_output(c, id, expected)) judge_whole_output(c, id, *tensor, expected);
-  if (!position.node) return GS_OK;
-
-  const gs_node *theirs = gs_producer_of(c->theirs, expected->value);
-  bool flow_differs = theirs && branch_or_trips != expected->branch_or_trips &&
-                      gs_node_is(position.node, "If Loop Scan") && !strcmp(position.node->op, theirs->op);
-  // A condition may be turned round, and its branches with it.
-  if (flow_differs &&
-      (c->pairs[id].by == GS_BY_NAME ||
-       !gs_compare_tensors(*tensor, expected->tensor, tolerance_against(c, id, expected)).agrees))
-    GS_TRY(gs_report_control_flow(c, &position, id, branch_or_trips, expected));
-
-  size_t place = c->finding_places[position.node->id];
-  gs_finding *finding = place ? &c->findings.items[place - 1] : NULL;
-  if (!finding || finding->value != id || finding->iteration != iteration ||
-      finding->kind == GS_DIVERGES_IN_SHAPE)
-    return GS_OK;
-  gs_difference difference = gs_compare_tensors(*tensor, expected->tensor, (gs_tolerance){0});
-  if (finding->kind == GS_DIVERGES_IN_CHANNEL)
-    GS_TRY(gs_find_lost_channel(&difference, *tensor, expected->tensor, (gs_tolerance){0}, c->err));
-  finding->divergence.total_error = difference.error;
-  return GS_OK;
-}
-
-gs_status gs_judge_whole(gs_comparison *c) {
-  return gs_replay_with(c, &(gs_variation){.alter = observe, .context = c});
+  c->unmatched.count = 0;
+  gs_clear_findings(c);
+  return gs_replay_with(c, judge, c);
 }

@@ -13,7 +13,25 @@ static void set_partner(gs_comparison *c, gs_id ours, gs_id theirs, gs_paired_by
   c->pairs[ours].by = theirs == GS_NONE ? GS_UNPAIRED : by;
 }
 
+static size_t index_in(gs_ids ids, gs_id id) {
+  size_t index = 0;
+  while (index < ids.count && ids.items[index] != id) index++;
+  return index;
+}
+
 // ---- Names
+
+// By the value's name or, as converters rename values and keep nodes, by its node's.
+static gs_id partner_by_name(const gs_comparison *c, gs_id id) {
+  gs_id same_named = gs_value_of_same_name(c->theirs, c->ours, id);
+  const gs_node *ours = gs_producer_of(c->ours, id);
+  gs_id node = same_named == GS_NONE && ours ? gs_graph_find_node(c->theirs, ours->name) : GS_NONE;
+  if (node == GS_NONE) return same_named;
+  const gs_node *theirs = &c->theirs->nodes.items[node];
+  size_t index = index_in(ours->outputs, id);
+  return !strcmp(ours->op, theirs->op) && index < theirs->outputs.count ? theirs->outputs.items[index]
+                                                                        : GS_NONE;
+}
 
 static void fix(gs_comparison *c, gs_id ours, gs_id theirs) {
   if (c->pairs[ours].partner != theirs) set_partner(c, ours, theirs, GS_BY_STRUCTURE);
@@ -39,7 +57,10 @@ static void pair_outputs(gs_comparison *c) {
 
 void gs_pair_by_name(gs_comparison *c) {
   for (gs_id id = 0; id < c->ours->values.count; id++) {
-    set_partner(c, id, gs_value_of_same_name(c->theirs, c->ours, id), GS_BY_NAME);
+    set_partner(
+        c, id,
+        gs_is_output(c->ours, id) ? gs_value_of_same_name(c->theirs, c->ours, id) : partner_by_name(c, id),
+        GS_BY_NAME);
     if (c->parameter_partners[id] != GS_NONE && c->parameter_partners[id] != c->pairs[id].partner)
       set_partner(c, id, c->parameter_partners[id], GS_BY_VALUE);
   }
@@ -57,7 +78,7 @@ static bool names_mislead(const gs_comparison *c) {
   int64_t balance = 0;
   for (gs_id id = 0; id < c->ours->values.count; id++) {
     const gs_pair *pair = &c->pairs[id];
-    gs_id same_named = gs_value_of_same_name(c->theirs, c->ours, id);
+    gs_id same_named = partner_by_name(c, id);
     if (gs_pair_is_matched(pair) && !pair->is_fixed && !c->constants[id] && same_named != GS_NONE)
       balance += pair->partner == same_named ? -1 : 1;
   }
@@ -75,12 +96,6 @@ static bool have_one_op(const gs_comparison *c, const gs_node *ours, const gs_no
 
 static gs_id input_at(const gs_node *node, size_t index) {
   return index < node->inputs.count ? node->inputs.items[index] : GS_NONE;
-}
-
-static size_t index_in(gs_ids ids, gs_id id) {
-  size_t index = 0;
-  while (index < ids.count && ids.items[index] != id) index++;
-  return index;
 }
 
 static bool stand_alike(const gs_comparison *c, gs_id ours, gs_id theirs) {
@@ -114,6 +129,21 @@ bool gs_nodes_correspond(const gs_comparison *c, const gs_node *ours, const gs_n
   if (!have_one_op(c, ours, theirs)) return false;
   for (size_t i = 0; i < GS_MAX(ours->inputs.count, theirs->inputs.count); i++)
     if (!stand_alike(c, input_at(ours, i), gs_corresponding_input(c, ours, theirs, i))) return false;
+  return true;
+}
+
+bool gs_inputs_are_reordered(const gs_comparison *c, const gs_node *ours, const gs_node *theirs) {
+  if (!have_one_op(c, ours, theirs) || ours->inputs.count != theirs->inputs.count ||
+      gs_node_has_any(ours, GS_COMMUTES) || gs_nodes_correspond(c, ours, theirs))
+    return false;
+  for (size_t i = 0; i < ours->inputs.count; i++) {
+    bool has_ours = false, has_theirs = false;
+    for (size_t j = 0; j < ours->inputs.count; j++) {
+      has_ours |= stand_alike(c, ours->inputs.items[i], theirs->inputs.items[j]);
+      has_theirs |= stand_alike(c, ours->inputs.items[j], theirs->inputs.items[i]);
+    }
+    if (!has_ours || !has_theirs) return false;
+  }
   return true;
 }
 
@@ -169,7 +199,9 @@ static void reopen(gs_comparison *c, gs_id ours, gs_id theirs) {
 static gs_status pair_backwards(gs_comparison *c, gs_id id, gs_id_list *proposed) {
   const gs_node *ours = gs_producer_of(c->ours, id),
                 *theirs = gs_producer_of(c->theirs, c->pairs[id].partner);
-  if (!have_one_op(c, ours, theirs) || differing_weights(c, ours, theirs)) return GS_OK;
+  if (!have_one_op(c, ours, theirs) || differing_weights(c, ours, theirs) ||
+      gs_inputs_are_reordered(c, ours, theirs))
+    return GS_OK;
   GS_EACH (a, ours->bodies)
     GS_EACH (b, theirs->bodies) {
       const gs_block *our_body = &c->ours->blocks.items[*a], *their_body = &c->theirs->blocks.items[*b];
@@ -196,7 +228,7 @@ static gs_status pair_forwards(gs_comparison *c, const gs_node *node, gs_id_list
       const gs_node *counterpart = &c->theirs->nodes.items[*consumer];
       gs_id output = counterpart->outputs.count ? counterpart->outputs.items[0] : GS_NONE;
       if (output != GS_NONE && c->first_matches[output] == GS_NONE &&
-          gs_nodes_correspond(c, node, counterpart) &&
+          (gs_nodes_correspond(c, node, counterpart) || gs_inputs_are_reordered(c, node, counterpart)) &&
           (!best || differing_weights(c, node, counterpart) < differing_weights(c, node, best)))
         best = counterpart;
     }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "analysis/draws.h"
 #include "base/random.h"
 
 // ---- Opening
@@ -188,6 +189,15 @@ static gs_status collect(void *context, const gs_position *position, gs_id id, g
                               gs_iteration_key(position), err);
 }
 
+gs_status gs_reference_replay(const gs_reference_run *run, const gs_variation *variation, gs_error *err) {
+  gs_recorded_run *recorded = NULL;
+  gs_debugger_acquire(run->debugger);
+  gs_status status = gs_debugger_record(run->debugger, run->graph, run->step, variation, &recorded, err);
+  gs_debugger_release(run->debugger);
+  gs_recorded_run_destroy(recorded);
+  return status;
+}
+
 void gs_reference_run_free(gs_reference_run *run) {
   GS_EACH (expected, run->all) gs_tensor_release((*expected)->tensor);
   gs_vector_free(&run->all);
@@ -232,7 +242,9 @@ static gs_status feed(const gs_graph *theirs, const gs_recorded_run *ours, gs_te
 
 static gs_status start(gs_reference_runner *runner, gs_error *err) {
   const gs_program *program = runner->reference->program;
-  if (!(runner->plans = calloc(program->roots.count, sizeof *runner->plans))) return gs_out_of_memory(err);
+  runner->plans = GS_ARENA_NEW(&runner->arena, gs_plan *, program->roots.count);
+  runner->draws = GS_ARENA_NEW(&runner->arena, const gs_id *, program->roots.count);
+  if (runner->arena.failed) return gs_out_of_memory(err);
   GS_TRY(gs_debugger_create(&(gs_debugger_options){.on_hit = GS_ON_HIT_CONTINUE}, &runner->debugger, err));
   GS_TRY(gs_engine_create(&runner->reference->options, false, runner->debugger, &runner->engine, err));
   gs_status status = GS_OK;
@@ -247,22 +259,20 @@ static gs_status run_program(gs_reference_runner *runner, const gs_recorded_run 
                              gs_error *err) {
   const gs_program *program = runner->reference->program;
   size_t index = index_of(program, run->graph), count = run->graph->blocks.items[0].inputs.count;
-  // Random operators draw on the root's name, and a lone root's is only its file's.
-  program->roots.items[index].graph->name = ours->root->name;
   if (!runner->engine) GS_TRY(start(runner, err));
+  if (!runner->draws[index]) runner->draws[index] = gs_pair_draws(run->graph, ours->root, &runner->arena);
   gs_tensor **inputs = GS_ARENA_NEW(&run->arena, gs_tensor *, count);
-  if (!inputs) return gs_out_of_memory(err);
-  gs_recorded_run *recorded = NULL;
+  if (!inputs || !runner->draws[index]) return gs_out_of_memory(err);
+  run->debugger = runner->debugger;
+  run->step = ours->step;
   gs_debugger_acquire(runner->debugger);
+  gs_plan_borrow_draws(runner->plans[index], ours->root, runner->draws[index]);
   gs_status status = feed(run->graph, ours, inputs, err);
   if (status == GS_OK) status = gs_engine_run(runner->plans[index], ours->step, inputs, err);
-  if (status == GS_OK)
-    status = gs_debugger_record(runner->debugger, run->graph, ours->step,
-                                &(gs_variation){.alter = collect, .context = run}, &recorded, err);
   gs_debugger_release(runner->debugger);
-  gs_recorded_run_destroy(recorded);
   for (size_t i = 0; i < count; i++) gs_tensor_release(inputs[i]);
-  return status;
+  GS_TRY(status);
+  return gs_reference_replay(run, &(gs_variation){.alter = collect, .context = run}, err);
 }
 
 gs_status gs_reference_runner_run(gs_reference_runner *runner, const gs_graph *theirs,
@@ -290,5 +300,5 @@ gs_status gs_reference_runner_run(gs_reference_runner *runner, const gs_graph *t
 void gs_reference_runner_free(gs_reference_runner *runner) {
   gs_engine_destroy(runner->engine);
   gs_debugger_destroy(runner->debugger);
-  free(runner->plans);
+  gs_arena_free(&runner->arena);
 }

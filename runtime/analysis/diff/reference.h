@@ -2,7 +2,7 @@
 #ifndef GS_ANALYSIS_DIFF_REFERENCE_H
 #define GS_ANALYSIS_DIFF_REFERENCE_H
 
-#include "analysis/diff/measure.h"
+#include "analysis/diff/rounding.h"
 #include "debug/replay.h"
 #include "exec/engine.h"
 #include "program/program.h"
@@ -22,11 +22,6 @@ uint64_t gs_iteration_key(const gs_position *position);
 // A Loop's or Scan's trips, or whether an If took "then". `branches_or_trips` has one for each node. This is
 // called for every value that is stored, and gives that number for the node that made it.
 int64_t gs_record_control_flow(int64_t *branches_or_trips, const gs_position *position, gs_id value);
-
-static inline const gs_node *gs_producer_of(const gs_graph *graph, gs_id value) {
-  gs_id node = value == GS_NONE ? GS_NONE : graph->values.items[value].producer;
-  return node == GS_NONE ? NULL : &graph->nodes.items[node];
-}
 
 static inline bool gs_is_body_input(const gs_value *value) {
   return value->block && value->producer == GS_NONE && !value->initial;
@@ -48,6 +43,8 @@ typedef struct gs_reference_tensor {
 // One run of the reference. The lists are by value.
 typedef struct gs_reference_run {
   const gs_graph *graph;
+  gs_debugger *debugger;  // that it ran under; NULL for an .npz
+  int64_t step;
   bool *constants;
   gs_rounding_estimate *roundings;
   const gs_reference_tensor **latest;
@@ -61,6 +58,9 @@ const gs_reference_tensor *gs_reference_tensor_of(const gs_reference_run *run, g
                                                   uint64_t iteration);
 const gs_reference_tensor *gs_reference_tensors_of_size(const gs_reference_run *run, size_t count,
                                                         uint64_t iteration);
+
+// Runs it again, with changes. Not for an .npz.
+gs_status gs_reference_replay(const gs_reference_run *run, const gs_variation *variation, gs_error *err);
 void gs_reference_run_free(gs_reference_run *run);
 
 // The reference as it runs beside a target. Zero it, then set `reference`.
@@ -69,6 +69,8 @@ typedef struct gs_reference_runner {
   gs_debugger *debugger;
   gs_engine *engine;
   gs_plan **plans;
+  const gs_id **draws;  // by root, as gs_pair_draws gives them
+  gs_arena arena;
 } gs_reference_runner;
 
 // The reference's graph for one of the target's roots: the one of that name, or a lone root's only one.

@@ -19,24 +19,38 @@ gs_finding gs_finding_at(const gs_comparison *c, gs_divergence_kind kind, const 
       *position,
       value,
       partner,
-      gs_iteration_key(position)};
+      gs_iteration_key(position),
+      NULL};
   finding.position.frames =
       gs_arena_copy(c->report_arena, position->frames, position->depth, sizeof(gs_frame));
   return finding;
 }
 
+void gs_clear_findings(gs_comparison *c) {
+  GS_EACH (finding, c->findings) gs_tensor_release(finding->tensor);
+  c->findings.count = 0;
+}
+
 // It takes the place of any other that the node has.
 static gs_status add_finding(gs_comparison *c, gs_divergence_kind kind, const gs_position *position,
-                             gs_id value, gs_id partner, gs_pb_divergence **out) {
+                             gs_id value, gs_tensor *tensor, const gs_reference_tensor *expected,
+                             gs_pb_divergence **out) {
+  gs_id partner = expected->value;
   gs_id made = c->pairs[value].weight ? position->node->outputs.items[0] : value;
   const gs_node *theirs = gs_producer_of(c->theirs, made == value     ? partner
                                                     : made == GS_NONE ? GS_NONE
                                                                       : c->pairs[made].partner);
   gs_finding finding = gs_finding_at(c, kind, position, value, partner, theirs);
+  finding.divergence.similarity =
+      gs_similarity_encode(gs_similarity_of(tensor, expected->tensor), c->report_arena);
+  if (kind == GS_DIVERGES_IN_WEIGHT)
+    finding.divergence.effect = gs_similarity_encode(GS_IDENTICAL, c->report_arena);
   size_t *place = &c->finding_places[position->node->id];
   if (c->report_arena->failed || (!*place && !gs_vector_push(&c->findings, finding)))
     return gs_out_of_memory(c->err);
   if (!*place) *place = c->findings.count;
+  gs_tensor_release(c->findings.items[*place - 1].tensor);
+  if (kind != GS_DIVERGES_IN_WEIGHT) finding.tensor = gs_tensor_retain(tensor);
   c->findings.items[*place - 1] = finding;
   *out = &c->findings.items[*place - 1].divergence;
   return GS_OK;
@@ -60,9 +74,9 @@ static void describe_element(gs_arena *arena, gs_pb_divergence *d, gs_divergence
                       gs_element_format(theirs->dtype, theirs->data, worst).text);
 }
 
-gs_status gs_report_difference(gs_comparison *c, const gs_position *position, gs_id value,
-                               const gs_tensor *tensor, const gs_reference_tensor *expected,
-                               gs_difference difference, double tolerance) {
+gs_status gs_report_difference(gs_comparison *c, const gs_position *position, gs_id value, gs_tensor *tensor,
+                               const gs_reference_tensor *expected, gs_difference difference,
+                               double tolerance) {
   size_t place = c->finding_places[position->node->id];
   bool is_weight = c->pairs[value].weight != NULL;
   if (place && (is_weight || c->findings.items[place - 1].kind != GS_DIVERGES_IN_WEIGHT)) return GS_OK;
@@ -71,7 +85,7 @@ gs_status gs_report_difference(gs_comparison *c, const gs_position *position, gs
                             : difference.axis >= 0     ? GS_DIVERGES_IN_CHANNEL
                                                        : GS_DIVERGES_IN_VALUES;
   gs_pb_divergence *d;
-  GS_TRY(add_finding(c, kind, position, value, expected->value, &d));
+  GS_TRY(add_finding(c, kind, position, value, tensor, expected, &d));
   const gs_tensor *theirs = expected->tensor;
   d->local_error = d->total_error = difference.error;
   d->tolerance = tolerance;
@@ -86,19 +100,24 @@ gs_status gs_report_difference(gs_comparison *c, const gs_position *position, gs
   } else {
     describe_element(c->report_arena, d, kind, tensor, theirs, difference.worst);
   }
+  if (d->reason &&
+      gs_inputs_are_reordered(c, gs_producer_of(c->ours, value), gs_producer_of(c->theirs, expected->value)))
+    d->reason = gs_arena_format(c->report_arena, "its inputs are in another order than the reference's: %s",
+                                d->reason);
   return GS_OK;
 }
 
 // It takes the place of a finding about the node's values, whose own error it keeps.
 gs_status gs_report_control_flow(gs_comparison *c, const gs_position *position, gs_id value,
-                                 int64_t branch_or_trips, const gs_reference_tensor *expected) {
+                                 gs_tensor *tensor, int64_t branch_or_trips,
+                                 const gs_reference_tensor *expected) {
   size_t place = c->finding_places[position->node->id];
   gs_finding before = place ? c->findings.items[place - 1] : (gs_finding){0};
   if (before.kind >= GS_DIVERGES_IN_BRANCH) return GS_OK;
   gs_pb_divergence *d;
   bool is_branch = gs_node_is(position->node, "If");
-  GS_TRY(add_finding(c, is_branch ? GS_DIVERGES_IN_BRANCH : GS_DIVERGES_IN_TRIPS, position, value,
-                     expected->value, &d));
+  GS_TRY(add_finding(c, is_branch ? GS_DIVERGES_IN_BRANCH : GS_DIVERGES_IN_TRIPS, position, value, tensor,
+                     expected, &d));
   if (before.kind != GS_DIVERGES_IN_WEIGHT) d->local_error = before.divergence.local_error;
   d->tolerance = before.divergence.tolerance;
   d->value = (double)branch_or_trips;
@@ -118,14 +137,58 @@ static int ascending(const void *a, const void *b) {
   return (*(const gs_id *)a > *(const gs_id *)b) - (*(const gs_id *)a < *(const gs_id *)b);
 }
 
-// Turns a list of values into one of the nodes that made them, and names those.
-static char **name_producers(gs_arena *arena, const gs_graph *graph, gs_id_list *list, size_t *count) {
+// Turns a list of values into one of the nodes that made them, in order, and names those.
+static char **name_producers(gs_arena *arena, const gs_graph *graph, gs_id_list *list, size_t *out_count) {
   char **names = GS_ARENA_NEW(arena, char *, list->count);
   GS_EACH (id, *list) *id = graph->values.items[*id].producer;
   qsort(list->items, list->count, sizeof *list->items, ascending);
-  GS_EACH (id, *list)
-    if (names && *id != GS_NONE && (id == list->items || *id != id[-1]))
-      names[(*count)++] = (char *)graph->nodes.items[*id].name;
+  size_t count = 0;
+  GS_EACH (id, *list) {
+    if (!names || *id == GS_NONE || (count && *id == list->items[count - 1])) continue;
+    names[count] = (char *)graph->nodes.items[*id].name;
+    list->items[count++] = *id;
+  }
+  *out_count = list->count = count;
+  return names;
+}
+
+static size_t count_op(const gs_graph *graph, const gs_id_list *nodes, const char *op) {
+  size_t count = 0;
+  GS_EACH (id, *nodes) count += !strcmp(graph->nodes.items[*id].op, op);
+  return count;
+}
+
+// Exporters differ freely in how they move data, cast it and work out shapes.
+static bool computes_floats(const gs_node *node, const gs_rounding_estimate *roundings) {
+  const gs_op *op = gs_op_find(node);
+  gs_id output = node->outputs.items[0];
+  return output != GS_NONE && gs_dtype_is_float(roundings[output].dtype) &&
+         !gs_node_is(node, "Cast DequantizeLinear") &&
+         !(op && op->flags & (GS_OP_COPIES | GS_OP_PERMUTES) && !gs_node_is(node, "Relu Clip"));
+}
+
+typedef struct region {
+  const gs_graph *graph;
+  const gs_rounding_estimate *roundings;
+  gs_id_list list;  // of values at first, and of nodes once they are named
+} region;
+
+static char **name_surplus(gs_arena *arena, const region *own, const region *other, size_t *out_count) {
+  char **names = GS_ARENA_NEW(arena, char *, own->list.count);
+  gs_map has_more = {0};  // by operator: `own` if it has, else `other`
+  GS_EACH (id, own->list) {
+    const gs_node *node = &own->graph->nodes.items[*id];
+    const void *leader = gs_map_get(&has_more, node->op);
+    if (!leader) {
+      leader = count_op(own->graph, &own->list, node->op) > count_op(other->graph, &other->list, node->op)
+                   ? own
+                   : other;
+      arena->failed |= !gs_map_put(&has_more, node->op, (void *)leader);
+    }
+    if (names && leader == own && computes_floats(node, own->roundings))
+      names[(*out_count)++] = gs_arena_format(arena, "%s (%s)", node->name, node->op);
+  }
+  gs_map_free(&has_more);
   return names;
 }
 
@@ -158,31 +221,39 @@ static void name_weight(const gs_comparison *c, const gs_node *node, const gs_no
   }
 }
 
-static gs_status add_regions(gs_comparison *c, gs_finding *finding, gs_id_list *list) {
+static gs_status add_regions(gs_comparison *c, gs_finding *finding, region *ours, region *theirs) {
   gs_pb_divergence *d = &finding->divergence;
   c->walk++;
-  if (!gs_vector_push(list, finding->value)) return gs_out_of_memory(c->err);
-  if (!finding->position.node->bodies.count) GS_TRY(gs_walk_back(c, finding->value, list));
-  d->region = name_producers(c->report_arena, c->ours, list, &d->n_region);
+  if (!gs_vector_push(&ours->list, finding->value)) return gs_out_of_memory(c->err);
+  if (!finding->position.node->bodies.count) GS_TRY(gs_walk_back(c, finding->value, &ours->list));
+  GS_TRY(list_their_region(c, finding->partner, &theirs->list));
+  d->region = name_producers(c->report_arena, c->ours, &ours->list, &d->n_region);
+  d->other_region = name_producers(c->report_arena, c->theirs, &theirs->list, &d->n_other_region);
   name_weight(c, finding->position.node, gs_producer_of(c->theirs, finding->partner), d);
-  GS_EACH (node, *list)
-    if (*node != GS_NONE) name_weight(c, &c->ours->nodes.items[*node], NULL, d);
-  list->count = 0;
-  GS_TRY(list_their_region(c, finding->partner, list));
-  d->other_region = name_producers(c->report_arena, c->theirs, list, &d->n_other_region);
+  GS_EACH (node, ours->list) name_weight(c, &c->ours->nodes.items[*node], NULL, d);
+  // The partner of a quantise pair is that of its input, so it has no region of its own.
+  if (c->is_npz || d->n_region + d->n_other_region <= 2 ||
+      c->first_matches[finding->partner] != finding->value)
+    return GS_OK;
+  d->surplus = name_surplus(c->report_arena, ours, theirs, &d->n_surplus);
+  d->other_surplus = name_surplus(c->report_arena, theirs, ours, &d->n_other_surplus);
   return GS_OK;
 }
 
 gs_status gs_complete_finding(gs_comparison *c, gs_finding *finding) {
   gs_pb_divergence *d = &finding->divergence;
+  region ours = {.graph = c->ours, .roundings = c->roundings},
+         theirs = {.graph = c->theirs, .roundings = c->reference->roundings};
+  gs_status status = GS_OK;
   if (finding->kind == GS_DIVERGES_IN_WEIGHT) {
     d->weight = d->tensor;
     d->other_weight = d->other_tensor;
-    return GS_OK;
+  } else {
+    status = add_regions(c, finding, &ours, &theirs);
   }
-  gs_id_list list = {0};
-  gs_status status = add_regions(c, finding, &list);
-  gs_vector_free(&list);
+  if (status == GS_OK) gs_describe_quantisation(c, &ours.list, finding);
+  gs_vector_free(&ours.list);
+  gs_vector_free(&theirs.list);
   return status;
 }
 

@@ -20,6 +20,7 @@ typedef struct gs_pair {
   bool is_reopened;   // it equalled an earlier value, but its place says that it stands for another
   bool is_unique;     // a weight that equals just one of the reference's
   gs_tensor *weight;  // a constant's
+  enum { GS_DRAWS_SHARED, GS_DRAWS_GIVEN, GS_DRAWS_UNKNOWN } draws;  // the last two only against an .npz
 
   // Of the latest replay.
   bool is_seen;
@@ -52,6 +53,7 @@ typedef struct gs_finding {
   gs_position position;
   gs_id value, partner;
   uint64_t iteration;
+  gs_tensor *tensor;  // a reference to what the node made; NULL if that is right
 } gs_finding;
 
 typedef GS_VECTOR(gs_id) gs_id_list;
@@ -78,10 +80,13 @@ typedef struct gs_comparison {
   GS_VECTOR(gs_finding) findings;
   size_t *finding_places;  // by node, counted from 1
   bool has_reopened;       // since the latest replay
+  bool has_unknown_draws;
   double output_error;
+  gs_similarity output_similarity;
   struct {
     gs_id output;  // of those that are beyond their tolerance, the furthest off; or GS_NONE
     double error, tolerance;
+    gs_similarity similarity;
   } drift;
 
   gs_arena arena;
@@ -98,6 +103,24 @@ static inline bool gs_is_output(const gs_graph *graph, gs_id value) {
   return false;
 }
 
+static inline bool gs_is_matched_elsewhere(const gs_comparison *c, gs_id id,
+                                           const gs_reference_tensor *expected) {
+  return c->first_matches[expected->value] != GS_NONE && c->first_matches[expected->value] != id;
+}
+
+// ---- replay.c
+
+// Follows gs_pair_by_name, against an .npz.
+gs_status gs_mark_draws(gs_comparison *c);
+
+// `alter` is as a gs_variation's. It is not shown values that depend on unknown draws.
+typedef gs_status gs_alter(void *context, const gs_position *at, gs_id value, gs_tensor **tensor,
+                           gs_error *err);
+gs_status gs_replay_with(gs_comparison *c, gs_alter *alter, void *context);
+
+// Puts `theirs` in its place, in its type and shape. Leaves `*out_done` false if it would not fit either.
+gs_status gs_replace_like(gs_tensor **tensor, gs_tensor *theirs, bool *out_done, gs_error *err);
+
 // ---- pair.c
 
 void gs_pair_by_name(gs_comparison *c);
@@ -109,6 +132,9 @@ gs_status gs_pair_by_structure(gs_comparison *c, bool *out_has_more);
 // Whether the two apply one operator to partners, or else to constants.
 bool gs_nodes_correspond(const gs_comparison *c, const gs_node *ours, const gs_node *theirs);
 
+// Whether they would correspond but for the order of their inputs, where that matters.
+bool gs_inputs_are_reordered(const gs_comparison *c, const gs_node *ours, const gs_node *theirs);
+
 // The input of a counterpart that stands where one of ours does.
 gs_id gs_corresponding_input(const gs_comparison *c, const gs_node *ours, const gs_node *theirs,
                              size_t index);
@@ -116,14 +142,15 @@ gs_id gs_corresponding_input(const gs_comparison *c, const gs_node *ours, const 
 // Marks the unmatched values from which a value was computed, and adds them to the list.
 gs_status gs_walk_back(gs_comparison *c, gs_id from, gs_id_list *list);
 
-// ---- judge.c
+// ---- judge.c and outputs.c
 
 // Both replay the run. The first makes the findings anew. The second leaves every value alone, and adds the
 // total errors, the branches and trip counts that differ, and how far off the outputs are.
 gs_status gs_judge_nodes(gs_comparison *c);
 gs_status gs_judge_whole(gs_comparison *c);
 
-gs_status gs_replay_with(gs_comparison *c, const gs_variation *variation);
+void gs_estimate_rounding(gs_comparison *c, gs_id id, gs_tensor *tensor);
+gs_tolerance gs_tolerance_against(const gs_comparison *c, gs_id id, const gs_reference_tensor *expected);
 
 // Agrees if either is not there, so that only a difference which was seen is named.
 gs_difference gs_compare_weights(const gs_comparison *c, gs_id ours, gs_id theirs,
@@ -136,16 +163,29 @@ gs_finding gs_finding_at(const gs_comparison *c, gs_divergence_kind kind, const 
                          gs_id value, gs_id partner, const gs_node *theirs);
 
 // Each does nothing if the node has a finding that says as much.
-gs_status gs_report_difference(gs_comparison *c, const gs_position *position, gs_id value,
-                               const gs_tensor *tensor, const gs_reference_tensor *expected,
-                               gs_difference difference, double tolerance);
+gs_status gs_report_difference(gs_comparison *c, const gs_position *position, gs_id value, gs_tensor *tensor,
+                               const gs_reference_tensor *expected, gs_difference difference,
+                               double tolerance);
 gs_status gs_report_control_flow(gs_comparison *c, const gs_position *position, gs_id value,
-                                 int64_t branch_or_trips, const gs_reference_tensor *expected);
+                                 gs_tensor *tensor, int64_t branch_or_trips,
+                                 const gs_reference_tensor *expected);
 
-// Adds the regions and the weights.
+void gs_clear_findings(gs_comparison *c);
+
+// Adds the regions, the weights and the quantisation.
 gs_status gs_complete_finding(gs_comparison *c, gs_finding *finding);
 
 gs_status gs_count_coverage(gs_comparison *c, gs_pb_diff_coverage *coverage);
+
+// ---- quantisation.c
+
+// `region` lists nodes.
+void gs_describe_quantisation(gs_comparison *c, const gs_id_list *region, gs_finding *finding);
+
+// ---- effect.c
+
+// It replays the reference's run, or ours twice.
+gs_status gs_measure_effect(gs_comparison *c, gs_finding *finding);
 
 // ---- drift.c
 

@@ -24,7 +24,8 @@ static void report_outputs(gs_comparison *c) {
   GS_EACH (id, c->ours->blocks.items[0].outputs) {
     const gs_pair *pair = &c->pairs[*id];
     const char *name = c->ours->values.items[*id].name;
-    if (!pair->is_compared) add_name(pair->is_seen ? &unpaired : &unreached, name);
+    if (!pair->is_compared && pair->draws != GS_DRAWS_UNKNOWN)
+      add_name(pair->is_seen ? &unpaired : &unreached, name);
     if (pair->is_all_noise) add_name(&noisy, name);
   }
   report(c, "outputs of", &unpaired, "the reference has nothing that pairs with these");

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import os
 import re
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -32,9 +33,20 @@ def capture(path: File, model: torch.nn.Module | File, inputs: Any, *, like: Fil
             "give the export as like='model.onnx', so that the tensors can be named as they are in it"
         )
     else:
+        _warn_of_training_mode(model)
         arrays = _from_pytorch(model, given, os.fspath(like))
     with open(path, "wb") as file:
         np.savez(file, **{name: array for name, array in arrays.items() if array.dtype != object})
+
+
+def _warn_of_training_mode(model: torch.nn.Module) -> None:
+    training = [name or type(model).__name__ for name, module in model.named_modules() if module.training]
+    if training:
+        warnings.warn(
+            f"{training[0]} is in train() mode, where dropout and batch normalisation differ from an "
+            "export, and running statistics are updated; call model.eval() first",
+            stacklevel=3,
+        )
 
 
 def _named_inputs(graph: Any, given: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import pytest
 from graphs import f32, given, write, write_program
 from harness import node, only, reference, save_model, value
 from onnx import TensorProto, helper
+from onnxruntime.quantization import quantize_dynamic
 from pytest import approx
 
 
@@ -101,11 +102,11 @@ def test_all_lists_independent_faults_and_splits_their_errors(bench, prefix):
     inherited = reference(wrong, "active", {"x": bench.x})
     renamed(right, prefix)
     assert [found["node"] for found in bench.diff(wrong, right)] == ["make_left"]
-    found = bench.diff(wrong, right, "--all")
-    assert [each["tensor"] for each in found] == ["left", "active", "last"]
+    found = {each["tensor"]: each for each in bench.diff(wrong, right, "--all")}
+    assert set(found) == {"left", "active", "last"}
     own = np.where(expected["sum"] > 0, expected["sum"], 0.3 * expected["sum"])
-    assert found[1]["local_error"] == approx(error_of(own, expected["active"]), rel=1e-4)
-    assert found[1]["total_error"] == approx(error_of(inherited, expected["active"]), rel=1e-4)
+    assert found["active"]["local_error"] == approx(error_of(own, expected["active"]), rel=1e-4)
+    assert found["active"]["total_error"] == approx(error_of(inherited, expected["active"]), rel=1e-4)
 
 
 CHAIN = ["MatMul", "Tanh", "Add", "Softmax", "Mul", "Sigmoid", "Sub", "Erf", "MatMul", "Relu"]
@@ -612,3 +613,158 @@ def test_both_sides_get_a_value_that_overrides_a_default(rig):
     rig.text("diff", ours, theirs, *given(rig, x=f32(1, 2), a=f32(5, 5)), "--strict")
     np.savez(rig.folder / "theirs.npz", x=f32(1, 2), a=f32(5, 5), y=f32(6, 7))
     rig.text("diff", ours, "theirs.npz", "--strict")
+
+
+# ---- Saying where
+
+
+@pytest.mark.parametrize("other", ["same", "values renamed", "all renamed"])
+def test_a_concat_with_its_inputs_swapped(rig, other):
+    """Shuffling and splitting afterwards once drew the blame."""
+
+    def shuffle(name, operands, scale):
+        body = f"""a = Sin(x) b = Cos(x) c = Concat<axis=0>({operands}) r = Reshape(c, pairs) t = Transpose(r)
+            f = Reshape(t, flat) l, m = Split<num_outputs=2>(f) d = Sub(l, m) e = Mul(d, k) y = Add(e, x)"""
+        return rig.folder / model(rig, name, body, pairs=[2, 64], flat=[128], k=f32(scale))
+
+    # With names to go by, it is found even where it hardly reaches the output.
+    scale = 1 if other == "all renamed" else 1e-9
+    ours, theirs = shuffle("ours", "b, a", scale), shuffle("theirs", "a, b", scale)
+    if other != "same":
+        changed = onnx.load(renamed(theirs, "other_"))
+        for each in changed.graph.node if other == "values renamed" else []:
+            each.name = each.name.removeprefix("other_")
+        onnx.save(changed, theirs)
+    found = divergence(rig, ours, theirs, "--input", "x=normal", "--all")
+    assert found["region"] == ["C"] and found["reason"].startswith("its inputs are in another order")
+
+
+def test_a_long_region_is_listed_whole_with_what_one_side_lacks(rig):
+    moves = " ".join(f"t{i + 1} = Reshape(t{i}, shape)" for i in range(9))
+    ours = model(rig, "ours", f"t0 = Softmax(x) {moves} y = Mul(t9, t9)", shape=[64])
+    theirs = model(rig, "theirs", "y = Pow(x, two)", two=f32(2))
+    found = divergence(rig, ours, theirs, "--input", "x=normal")
+    assert (found["surplus"], found["other_surplus"]) == (["T0 (Softmax)", "Y (Mul)"], ["Y (Pow)"])
+    text = rig.text("diff", ours, theirs, "--input", "x=normal", status=3)
+    assert "T0 (Softmax)" in text and ", ".join(f"T{i}" for i in range(10)) in text
+
+
+def test_a_mean_near_zero_is_no_amplifier(rig):
+    """The mean's error is thousands of times its operand's, but subtracting it takes that away again."""
+    body = "h = Mul(x, k) m = ReduceMean(h) c = Sub(h, m) p = Mul(c, w) y = Sin(p)"
+    x = normal(0, 64)
+    x += f32(1e-6) - x.mean()
+    ours = model(rig, "ours", body, k=1 + f32(1e-5) * (x > 0), w=f32(300))
+    theirs = model(rig, "theirs", body, k=np.ones(64, "f"), w=f32(300))
+    found = divergence(rig, ours, theirs, *given(rig, x=x))
+    assert (found["kind"], found["node"], found["amplifier"]) == ("output", "H", "Y")
+
+
+# ---- No false alarms
+
+
+@pytest.mark.parametrize("body", ["y = Sigmoid(x)", "s = Sigmoid(x) y = Mul(x, s)", "y = Softplus(x)"])
+def test_a_tail_is_rounding(rig, body):
+    path, x = model(rig, "m", body), normal(0, 64) - 18
+    y = reference(rig.folder / path, "y", {"x": x})
+    np.savez(rig.folder / "ort.npz", x=x, y=y)
+    rig.text("diff", path, "ort.npz", "--strict")
+    np.savez(rig.folder / "ort.npz", x=x, y=y + 1e-4)
+    assert divergence(rig, path, "ort.npz")["node"] == "Y"
+
+
+@pytest.mark.parametrize("prefix", ["", "other_"])
+def test_a_dynamically_quantised_gemm(rig, prefix):
+    def dense(name, b):
+        shapes = "float[4, 64] x", "float[4, 64] y"
+        return rig.folder / model(
+            rig, name, "g = Gemm(x, w, b) y = Relu(g)", *shapes, w=normal(0, 64, 64), b=b
+        )
+
+    bias, small = normal(1, 64) / 10, rig.folder / "int8.onnx"
+    quantize_dynamic(dense("dense", bias), small)
+    right = renamed(dense("right", bias), prefix)
+    for pair in (small, right), (right, small):
+        rig.text("diff", *pair, "--input", "*x=normal", "--strict")
+    wrong = renamed(dense("wrong", 100 * bias), prefix)
+    assert divergence(rig, small, wrong, "--input", "x=normal")["other_tensor"] == f"{prefix}g"
+
+
+NOISY = "n = RandomNormalLike<scale={}>(x) u = RandomUniformLike(x) s = Add(x, n) y = Mul(s, u)"
+
+
+@pytest.mark.parametrize("prefix", ["", "other_"])
+def test_random_nodes_in_other_places_get_the_same_draws(rig, prefix):
+    theirs = renamed(rig.folder / model(rig, "theirs", NOISY.format(1.0)), prefix)
+    flags = "--input", "x=normal", "--steps", 2, "--strict"
+    shifted = "i = Identity(x) d = Dropout(i) " + NOISY.replace("(x", "(d")
+    rig.text("diff", model(rig, "ours", shifted.format(1.0)), theirs, *flags)
+    assert divergence(rig, model(rig, "wider", shifted.format(2.0)), theirs, *flags)["node"] == "N"
+
+
+def test_random_nodes_in_a_loop_get_the_same_draws(rig):
+    loop = """y = Loop<body = b (int64 i, bool go, float[64] a) => (bool again, float[64] next) {
+        again = Identity(go) n = RandomNormalLike(a) next = Add(a, n) }>(trips, yes, x)"""
+    unused = """z = If<then_branch = t () => (float[64] p) { p = Neg(x) },
+        else_branch = e () => (float[64] q) { q = Abs(x) }>(yes) """
+    ours = model(rig, "ours", loop, trips=np.int64(3), yes=True)
+    theirs = model(rig, "theirs", unused + loop, trips=np.int64(3), yes=True)
+    assert only(rig.json("diff", ours, theirs, "--input", "x=normal"), "pairing")["output_error"] == 0
+
+
+def test_another_runtimes_draws_are_taken_as_given(rig):
+    path, (x, n, u) = model(rig, "m", NOISY.format(1.0)), normal(0, 3, 64)
+    np.savez(rig.folder / "all.npz", x=x, n=n, u=u, y=(x + n) * u)
+    rig.text("diff", path, "all.npz", "--strict")
+    np.savez(rig.folder / "wrong.npz", x=x, n=n, u=u, y=(x - n) * u)
+    assert divergence(rig, path, "wrong.npz")["node"] == "Y"
+    np.savez(rig.folder / "few.npz", x=x, y=(x + n) * u)
+    [line] = unchecked(rig, path, "few.npz")
+    assert "N draws random numbers, and few.npz does not hold its output 'n'" in line
+
+
+# ---- How much it matters
+
+
+def cosine(a, b):
+    return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+
+
+@pytest.mark.parametrize("other", ["theirs.onnx", "theirs.npz"])
+def test_divergences_are_ranked_by_their_effect(rig, other):
+    """The first has the largest error of its own, and the least effect."""
+    body = "a = Mul(x, p) s = Mul(a, small) b = Mul(x, q) c = Sin(x) d = Mul(c, r) y = Sum(s, b, d)"
+    ours = model(rig, "ours", body, p=f32(3), q=f32(1.1), r=f32(1.5), small=f32(1e-3))
+    model(rig, "theirs", body, p=f32(1), q=f32(1), r=f32(1), small=f32(1e-3))
+    x = normal(0, 64)
+    np.savez(rig.folder / "theirs.npz", a=x, b=x, d=np.sin(x), y=(y := 1.001 * x + np.sin(x)))
+    *found, pairing = rig.json("diff", ours, other, *given(rig, x=x), "--all", status=3)
+    assert [each["node"] for each in found] == ["D", "B", "A"]
+    assert found[1]["sqnr"] == approx(20, abs=1e-3) and found[1]["cosine"] == approx(1)
+    wrong = y + 0.102 * x + 0.5 * np.sin(x)
+    assert pairing["output_cosine"] == approx(cosine(wrong, y), abs=1e-6)
+    usual = y if other == "theirs.onnx" else wrong - 0.5 * np.sin(x)
+    assert found[0]["effect"] == approx(np.linalg.norm(0.5 * np.sin(x)) / np.linalg.norm(usual), rel=1e-4)
+    assert found[0]["effect_cosine"] == approx(cosine(usual + 0.5 * np.sin(x), usual), abs=1e-6)
+
+
+def test_a_mask_that_ruins_a_scale_comes_before_a_slight_clipping(rig):
+    x, mask = np.linspace(-1, 1.15, 64, dtype="f"), np.where(np.arange(64) < 8, -1e38, 0).astype("f")
+    pair = "{0}q = QuantizeLinear({0}, {0}s, {0}z) {0}d = DequantizeLinear({0}q, {0}s, {0}z)"
+    body = f"h = Mul(x, four) {pair.format('h')} m = Add(hd, mask) {pair.format('m')} y = Softmax(md)"
+    scales = {"hs": f32(4 / 127), "hz": np.int8(0), "ms": f32(1e38 / 255), "mz": np.int8(127)}
+    ours = model(rig, "ours", body, four=f32(4), mask=mask, **scales)
+    theirs = model(rig, "theirs", "h = Mul(x, four) m = Add(h, mask) y = Softmax(m)", four=f32(4), mask=mask)
+    for flags in [], ["--all"]:
+        worst, first, _ = rig.json("diff", ours, theirs, *given(rig, x=x), *flags, status=3)
+        assert (worst["node"], first["node"]) == ("MD", "HD")
+    assert worst["quantised"] == {
+        "tensor": "mq",
+        "dtype": "int8",
+        "scale": approx(1e38 / 255),
+        "clipped": 0,
+        "zeroed": 1,
+    }
+    assert first["quantised"]["clipped"] == np.mean(np.round(x * 127) > 127)
+    text = rig.text("diff", ours, theirs, *given(rig, x=x), status=3)
+    assert "to int8 with a scale of 3.92e+35: 0% is clipped, and 100% rounded to zero" in text

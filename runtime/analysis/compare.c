@@ -1,57 +1,16 @@
-#include "analysis/diff/measure.h"
+#include "analysis/compare.h"
 
 #include <float.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "cause/mask.h"
-#include "ops/op.h"
 #include "tensor/convert.h"
 #include "tensor/summary.h"
 
-enum { BLOCK = 512, LONG_SUM = 1 << 14, FEW = 8 };
+enum { BLOCK = 512, FEW = 8 };
 
-static const double QUANTISED = 0.05, LOST = 0.5;
-
-// ---- Tolerances
-
-static double default_tolerance(gs_dtype dtype) {
-  if (dtype == GS_UNTYPED) return 0;
-  if (dtype == GS_FLOAT64) return 1e-10;
-  if (dtype == GS_FLOAT16) return 0.01;
-  if (dtype == GS_BFLOAT16) return 0.05;
-  if (gs_dtype_in(dtype, GS_TINY_FLOATS)) return fmin(2 * gs_dtype_table[dtype].epsilon, 0.5);
-  unsigned bits = gs_dtype_table[dtype].bits;
-  return bits >= 32 ? 2e-5 : bits == 16 ? 1e-3 : bits == 8 ? QUANTISED : 1.0 / bits;
-}
-
-gs_dtype gs_coarser(gs_dtype a, gs_dtype b) { return default_tolerance(b) > default_tolerance(a) ? b : a; }
-
-gs_tolerance gs_tolerance_for(const gs_diff_options *options, gs_dtype coarsest, double noise) {
-  double set = options->tolerances[coarsest] ? options->tolerances[coarsest]
-               : coarsest                    ? options->tolerance
-                                             : 0;
-  return set ? (gs_tolerance){set, 0, GS_UNTYPED}
-             : (gs_tolerance){default_tolerance(coarsest), noise, coarsest};
-}
-
-gs_status gs_diff_set_tolerance(gs_diff_options *options, const char *text, gs_error *err) {
-  const char *equals = strchr(text, '='), *digits = equals ? equals + 1 : text;
-  char type[32] = "", *end;
-  if (equals) snprintf(type, sizeof type, "%.*s", (int)GS_MIN(equals - text, 31), text);
-  gs_dtype dtype = gs_dtype_from_name(type);
-  if (equals && !dtype) return gs_fail(err, GS_INVALID_ARGUMENT, "'%s' is not a type, such as float16", type);
-  double tolerance = strtod(digits, &end);
-  bool has_digits = end != digits;
-  if (*end == '%') tolerance /= 100, end++;
-  if (!has_digits || *end || !(tolerance >= 0) || isinf(tolerance))
-    return gs_fail(err, GS_INVALID_ARGUMENT, "a tolerance is like 1e-3, 1%% or float16=2%%, not '%s'", text);
-  *(equals ? &options->tolerances[dtype] : &options->tolerance) = fmax(tolerance, DBL_MIN);
-  return GS_OK;
-}
-
-// ---- Rounding
+static const double CLOSE = 0.05, LOST = 0.5;
 
 static size_t load(double block[BLOCK], const gs_tensor *tensor, size_t first) {
   size_t count = GS_MIN(BLOCK, tensor->count - first);
@@ -60,8 +19,7 @@ static size_t load(double block[BLOCK], const gs_tensor *tensor, size_t first) {
   return count;
 }
 
-// Masks are left out, or nothing beside them could be seen to differ.
-static double magnitude_of(gs_tensor *tensor) {
+double gs_magnitude_of(gs_tensor *tensor) {
   gs_summary summary = gs_tensor_summary(tensor, NULL);
   if (!gs_is_mask_level(tensor->dtype, summary.min)) return fmax(gs_summary_absmax(&summary), 0);
   double largest = 0, block[BLOCK];
@@ -72,72 +30,7 @@ static double magnitude_of(gs_tensor *tensor) {
   return largest;
 }
 
-gs_rounding_estimate gs_rounding_of(gs_tensor *tensor) {
-  if (tensor->dtype == GS_SEQUENCE && tensor->count) return gs_rounding_of(*(gs_tensor **)tensor->data);
-  if (!gs_tensor_has_elements(tensor)) return (gs_rounding_estimate){0};
-  gs_summary summary = gs_tensor_summary(tensor, NULL);
-  const gs_shape *shape = &tensor->shape;
-  double magnitude = magnitude_of(tensor);
-  return (gs_rounding_estimate){.coarsest = gs_dtype_is_float(tensor->dtype) ? tensor->dtype : GS_UNTYPED,
-                                .dtype = tensor->dtype,
-                                .magnitude = magnitude,
-                                .rms = fmin(gs_summary_rms(&summary), magnitude),
-                                .count = tensor->count,
-                                .first_dim = shape->rank ? (size_t)shape->dims[0] : 1,
-                                .last_dim = shape->rank ? (size_t)shape->dims[shape->rank - 1] : 1};
-}
-
-// Rounding errors add up like a random walk, but in a very long sum they lean one way.
-static double noise_of_sum(const gs_node *node, const gs_rounding_estimate *roundings,
-                           const gs_rounding_estimate *result) {
-  const gs_rounding_estimate *a = &roundings[node->inputs.items[0]];
-  double terms, term = a->rms;
-  if ((gs_node_has_any(node, GS_SUMS_PRODUCTS) || gs_node_is(node, "Einsum")) && node->inputs.count > 1) {
-    const gs_rounding_estimate *b = &roundings[node->inputs.items[1]];
-    terms = gs_node_is(node, "Conv ConvTranspose") ? (double)b->count / (double)GS_MAX(b->first_dim, 1)
-            : gs_attribute_int(node, "transA", 0)  ? (double)a->first_dim
-                                                   : (double)a->last_dim;
-    term *= b->rms;
-  } else if (gs_node_is(node, "CumSum")) {
-    terms = (double)GS_MAX(a->first_dim, a->last_dim);
-  } else if (gs_node_has_any(node, GS_ADDS_ELEMENTS)) {
-    terms = (double)a->count / (double)GS_MAX(result->count, 1);
-    if (gs_node_has_any(node, GS_AVERAGES)) term /= fmax(terms, 1);
-  } else {
-    return 0;
-  }
-  return (result->dtype == GS_FLOAT64 ? DBL_EPSILON : FLT_EPSILON) *
-         (4 * terms * term + (terms > LONG_SUM ? terms / 8 : sqrt(terms)) * result->magnitude);
-}
-
-gs_rounding_estimate gs_rounding_after(const gs_node *node, const gs_rounding_estimate *roundings,
-                                       gs_tensor *output, bool forgets) {
-  gs_rounding_estimate rounding = gs_rounding_of(output);
-  bool quantises = gs_node_has_any(node, GS_QUANTISED);
-  if (!node->inputs.count || (!rounding.coarsest && !quantises)) return rounding;
-  const gs_op *op = gs_op_find(node);
-  bool adds = gs_node_has_any(node, GS_ADDS_OPERANDS);
-  bool keeps_units =
-      adds || gs_node_is(node, "Cast Relu") || (op && op->flags & (GS_OP_COPIES | GS_OP_PERMUTES));
-  double own = node->inputs.items[0] == GS_NONE ? 0 : noise_of_sum(node, roundings, &rounding), inherited = 0;
-  forgets &= own > 0;
-  if (quantises) rounding.coarsest = gs_coarser(rounding.coarsest, rounding.dtype);
-  GS_EACH (id, node->inputs) {
-    if (*id == GS_NONE) continue;
-    const gs_rounding_estimate *input = &roundings[*id];
-    rounding.coarsest = gs_coarser(rounding.coarsest, input->coarsest);
-    if (quantises) rounding.coarsest = gs_coarser(rounding.coarsest, input->dtype);
-    if (adds) own += gs_dtype_table[rounding.dtype].epsilon * input->magnitude;
-    if (keeps_units)
-      inherited = fmax(inherited, input->noise);
-    else if (input->magnitude > 0)
-      inherited = fmax(inherited, fmin(input->noise / input->magnitude, QUANTISED) * rounding.magnitude);
-  }
-  rounding.noise = forgets ? own : hypot(own, inherited);
-  return rounding;
-}
-
-// ---- Differences
+// ---- The largest difference
 
 static gs_difference compare_sequences(gs_tensor *ours, gs_tensor *theirs, gs_tolerance tolerance) {
   gs_difference widest = {.agrees = true, .axis = -1, .channel = -1};
@@ -159,8 +52,8 @@ gs_difference gs_compare_tensors(gs_tensor *ours, gs_tensor *theirs, gs_toleranc
     if ((difference.agrees = !memcmp(ours->data, theirs->data, gs_tensor_bytes(ours)))) return difference;
     if (!gs_dtype_is_float(ours->dtype)) difference.error = DBL_EPSILON;  // a double may not tell them apart
   }
-  double scale = magnitude_of(theirs), a[BLOCK], b[BLOCK];
-  if (scale == 0) scale = magnitude_of(ours);
+  double scale = gs_magnitude_of(theirs), a[BLOCK], b[BLOCK];
+  if (scale == 0) scale = gs_magnitude_of(ours);
   if (scale == 0) scale = 1;
   for (size_t first = 0; first < ours->count; first += BLOCK) {
     load(a, ours, first);
@@ -187,6 +80,8 @@ bool gs_may_agree(gs_tensor *ours, gs_tensor *theirs, gs_tolerance tolerance) {
       2 * (tolerance.relative * fmax(gs_summary_absmax(&a), gs_summary_absmax(&b)) + tolerance.absolute);
   return !(fabs(a.min - b.min) > limit || fabs(a.max - b.max) > limit || fabs(a.mean - b.mean) > limit);
 }
+
+// ---- Lost channels
 
 typedef struct channel {
   double magnitude, distance;
@@ -229,11 +124,11 @@ static double lost_along(const gs_tensor *ours, const gs_tensor *theirs, size_t 
 gs_status gs_find_lost_channel(gs_difference *difference, const gs_tensor *ours, gs_tensor *theirs,
                                gs_tolerance tolerance, gs_error *err) {
   if (difference->shapes_differ || !gs_dtype_is_float(ours->dtype) ||
-      (!difference->agrees && difference->error > QUANTISED))
+      (!difference->agrees && difference->error > CLOSE))
     return GS_OK;
   gs_tolerance each = {fmax(LOST, tolerance.relative),
-                       tolerance.absolute + 4 * FLT_EPSILON * magnitude_of(theirs), GS_UNTYPED};
-  if (difference->error * magnitude_of(theirs) <= each.absolute) return GS_OK;
+                       tolerance.absolute + 4 * FLT_EPSILON * gs_magnitude_of(theirs), GS_UNTYPED};
+  if (difference->error * gs_magnitude_of(theirs) <= each.absolute) return GS_OK;
   double most = 0;
   for (size_t axis = 0; axis < ours->shape.rank; axis++) {
     channel *channels = calloc((size_t)ours->shape.dims[axis], sizeof *channels);
@@ -250,4 +145,56 @@ gs_status gs_find_lost_channel(gs_difference *difference, const gs_tensor *ours,
     free(channels);
   }
   return GS_OK;
+}
+
+// ---- Similarity
+
+typedef struct sums {
+  double ours, theirs, products, differences;  // the first two and the last are of squares
+  size_t count, unequal;
+} sums;
+
+// False if a NaN or an infinity appears or disappears.
+static bool add_elements(const gs_tensor *ours, const gs_tensor *theirs, sums *s) {
+  double a[BLOCK], b[BLOCK];
+  for (size_t first = 0; first < ours->count; first += BLOCK) {
+    load(a, ours, first);
+    for (size_t i = 0, count = load(b, theirs, first); i < count; i++) {
+      bool is_equal = a[i] == b[i] || (isnan(a[i]) && isnan(b[i]));
+      s->unequal += !is_equal;
+      if (is_equal ? !isfinite(b[i]) || gs_is_mask_level(theirs->dtype, b[i])
+                   : gs_is_same_mask(ours->dtype, a[i], theirs->dtype, b[i]) ||
+                         (gs_is_mask_level(ours->dtype, a[i]) && gs_is_mask_level(theirs->dtype, b[i]) &&
+                          fabs(a[i] - b[i]) < CLOSE * -b[i]))
+        continue;
+      if (!isfinite(a[i] - b[i])) return false;
+      s->ours += a[i] * a[i];
+      s->theirs += b[i] * b[i];
+      s->products += a[i] * b[i];
+      s->differences += (a[i] - b[i]) * (a[i] - b[i]);
+    }
+  }
+  s->count += ours->count;
+  return true;
+}
+
+gs_similarity gs_similarity_of(gs_tensor *ours, gs_tensor *theirs) {
+  gs_members a = gs_tensor_members(&ours), b = gs_tensor_members(&theirs);
+  sums s = {0};
+  if (a.count != b.count) return GS_UNRELATED;
+  for (size_t i = 0; i < a.count; i++)
+    if (a.items[i]->count != b.items[i]->count || !add_elements(a.items[i], b.items[i], &s))
+      return GS_UNRELATED;
+  if (!s.differences) return GS_IDENTICAL;
+  double cosine = s.ours && s.theirs ? s.products / sqrt(s.ours) / sqrt(s.theirs) : 0;
+  return (gs_similarity){fmin(cosine, 1), !gs_dtype_is_float(b.items[0]->dtype)
+                                              ? (double)s.unequal / (double)s.count
+                                          : s.theirs ? sqrt(s.differences / s.theirs)
+                                                     : 1};
+}
+
+gs_pb_similarity *gs_similarity_encode(gs_similarity similarity, gs_arena *arena) {
+  gs_pb_similarity message =
+      GS_PB(similarity, .cosine = similarity.cosine, .rms_error = similarity.rms_error);
+  return gs_arena_copy(arena, &message, 1, sizeof message);
 }
