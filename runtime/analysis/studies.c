@@ -1,7 +1,7 @@
 #include "analysis/studies.h"
 
 #include "analysis/extract.h"
-#include "analysis/precision.h"
+#include "analysis/precision/precision.h"
 #include "link/inquiry.h"
 #include "rpc/event_message.h"
 
@@ -20,7 +20,8 @@ static void trim_sources(gs_pb_precision_report *report) {
 
 static gs_status study_precision(gs_debugger *debugger, const gs_pb_precision_request *request,
                                  gs_payloads *responses, gs_error *err) {
-  gs_precision_options options = {gs_dtype_from_name(request->dtype), request->clamps, request->tolerance};
+  gs_precision_options options = {gs_dtype_from_name(request->dtype), request->clamps,
+                                  .tolerance = request->tolerance};
   gs_arena arena = {0};
   gs_pb_precision_report *report;
   gs_status status = gs_precision_study(debugger, &options, &arena, &report, err);

@@ -41,6 +41,15 @@ typedef struct gs_variation {
   const gs_dtype *usual_types;
 } gs_variation;
 
+// Another graph to run in a root's place, such as the root in another type. It need not be known to the
+// debugger.
+typedef struct gs_stand_in {
+  const gs_graph *graph;
+  gs_tensor *const
+      *sources;        // by its values: each input, and any parameter that is not to have its first value
+  const gs_id *draws;  // by its nodes: the root's whose random numbers each takes, or GS_NONE; may be NULL
+} gs_stand_in;
+
 typedef struct gs_replay {
   const gs_graph *root;
   int64_t step,
@@ -48,7 +57,8 @@ typedef struct gs_replay {
   uint64_t last_event;  // 0 for as far as it has got
   const gs_observer *observer;
   const gs_variation *variation;
-  bool complete;  // set if it got to the end of the run
+  const gs_stand_in *stand_in;  // or NULL; with one, `step` and `run` only key the random numbers
+  bool complete;                // set if it got to the end of the run
 } gs_replay;
 
 // GS_UNIMPLEMENTED if the executor cannot. If a varied run fails, so does this.

@@ -48,7 +48,7 @@ static gs_status list_sources(gs_plan *plan, gs_error *err) {
   GS_EACH (input, graph->blocks.items[0].inputs) plan->sources.items[plan->sources.count++] = *input;
   for (gs_id id = 0; id < graph->values.count; id++) {
     if (graph->values.items[id].kind != GS_PARAMETER) continue;
-    GS_TRY(bind_variable(plan, id, err));
+    if (!plan->is_apart) GS_TRY(bind_variable(plan, id, err));
     plan->sources.items[plan->sources.count++] = id;
   }
   return GS_OK;
@@ -128,20 +128,28 @@ static gs_status fill(gs_plan *plan, gs_error *err) {
   plan->outputs = GS_ARENA_NEW(arena, gs_tensor *, graph->blocks.items[0].outputs.count);
   plan->block_keys = GS_ARENA_NEW(arena, uint64_t, graph->blocks.count);
   GS_TRY(plan_nodes(plan, err));
-  if (engine->kernel_by_kernel || gs_pool_threads(engine->pool) == 1) return GS_OK;
+  if (plan->is_apart || engine->kernel_by_kernel || gs_pool_threads(engine->pool) == 1) return GS_OK;
   return (plan->scheduler = gs_scheduler_create(plan)) ? GS_OK : gs_out_of_memory(err);
 }
 
-gs_status gs_plan_create(gs_engine *engine, const gs_graph *graph, gs_plan **out_plan, gs_error *err) {
+static gs_status create(gs_plan start, gs_plan **out_plan, gs_error *err) {
   gs_plan *plan = calloc(1, sizeof *plan);
   if (!plan) return gs_out_of_memory(err);
-  *plan = (gs_plan){.engine = engine, .graph = graph};
+  *plan = start;
   gs_status status = fill(plan, err);
   if (status == GS_OK)
     *out_plan = plan;
   else
     gs_plan_destroy(plan);
   return status;
+}
+
+gs_status gs_plan_create(gs_engine *engine, const gs_graph *graph, gs_plan **out_plan, gs_error *err) {
+  return create((gs_plan){.engine = engine, .graph = graph}, out_plan, err);
+}
+
+gs_status gs_plan_create_apart(gs_engine *engine, const gs_graph *graph, gs_plan **out_plan, gs_error *err) {
+  return create((gs_plan){.engine = engine, .graph = graph, .is_apart = true}, out_plan, err);
 }
 
 static void release_all(gs_tensor **tensors, size_t count) {

@@ -54,6 +54,7 @@ typedef struct gs_planned_node {
 struct gs_plan {
   gs_engine *engine;
   const gs_graph *graph;
+  bool is_apart;
   gs_planned_node *nodes;
   gs_ids sources;           // its inputs in order, then its parameters
   gs_variable **variables;  // by value; NULL unless it is a parameter
@@ -99,6 +100,8 @@ typedef struct gs_run {
 
 // plan.c
 gs_status gs_plan_create(gs_engine *engine, const gs_graph *graph, gs_plan **out_plan, gs_error *err);
+// For replays alone: its parameters are no variables of the engine's.
+gs_status gs_plan_create_apart(gs_engine *engine, const gs_graph *graph, gs_plan **out_plan, gs_error *err);
 void gs_plan_destroy(gs_plan *plan);
 const gs_op *gs_engine_find_op(const gs_engine *engine, const gs_node *node);
 // NULL for a trace's graph.

@@ -4,6 +4,7 @@
 #include "exec/device.h"
 #include "exec/plan.h"
 #include "exec/scheduler.h"
+#include "exec/support.h"
 #include "exec/trace.h"
 
 static gs_run *live_run_of(const gs_run_record *record) {
@@ -54,11 +55,30 @@ static gs_status no_run(const gs_graph *root, int64_t step, gs_error *err) {
                   : gs_fail(err, GS_NOT_FOUND, "root '%s' had not run by step %" PRId64, root->name, step);
 }
 
+static gs_status run_stand_in(gs_engine *engine, gs_replay *replay, gs_error *err) {
+  const gs_stand_in *stand_in = replay->stand_in;
+  gs_plan *plan;
+  GS_TRY(gs_refuse_unsupported(engine, &stand_in->graph, 1, err));
+  GS_TRY(gs_plan_create_apart(engine, stand_in->graph, &plan, err));
+  if (stand_in->draws) gs_plan_borrow_draws(plan, replay->root, stand_in->draws);
+  gs_run_record *record = &plan->latest;
+  record->plan = plan, record->step = replay->step, record->run = replay->run, record->completed = true;
+  for (size_t i = 0; i < plan->sources.count; i++) {
+    gs_id id = plan->sources.items[i];
+    record->sources[i] = gs_tensor_retain(stand_in->sources[id] ? stand_in->sources[id]
+                                                                : plan->graph->values.items[id].initial);
+  }
+  gs_status status = gs_replay_record(record, replay, err);
+  gs_plan_destroy(plan);
+  return status;
+}
+
 gs_status gs_engine_replay(void *engine, gs_replay *replay, gs_error *err) {
   gs_plan *plan = gs_engine_plan_of(engine, replay->root);
   if (!plan)
     return gs_fail(err, GS_UNIMPLEMENTED, "root '%s' is run by its host, and cannot be replayed",
                    replay->root->name);
+  if (replay->stand_in) return run_stand_in(engine, replay, err);
   const gs_run_record *record;
   GS_TRY(gs_past_find(plan, replay->step, replay->run, &record, err));
   return record ? gs_replay_record(record, replay, err) : no_run(plan->graph, replay->step, err);

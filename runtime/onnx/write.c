@@ -2,9 +2,13 @@
 // they may be incomplete, and are never packed.
 #include "onnx/write.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "onnx/model.pb-c.h"
+#include "base/path.h"
+#include "graph/lookup.h"
+#include "onnx/source.h"
 
 typedef GS_VECTOR(Onnx__Node *) node_list;
 
@@ -49,7 +53,9 @@ static Onnx__Type__Shape *encode_shape(writer *w, const gs_type *type) {
   if (!shape || !(shape->dims = LIST(w, Onnx__Type__Dim *, type->rank))) return NULL;
   for (; shape->n_dims < type->rank; shape->n_dims++) {
     Onnx__Type__Dim *dim = shape->dims[shape->n_dims] = NEW(w, Onnx__Type__Dim, ONNX__TYPE__DIM__INIT);
+    const char *name = type->dim_names ? type->dim_names[shape->n_dims] : "";
     if (dim) dim->has_size = (dim->size = type->dims[shape->n_dims]) >= 0;
+    if (dim && !dim->has_size && *name) dim->name = (char *)name;
   }
   return shape;
 }
@@ -224,17 +230,24 @@ static Onnx__Declaration **declare_values(writer *w, gs_ids ids, size_t *out_cou
   return list;
 }
 
+static bool is_stored_in(const gs_graph *graph, const gs_value *value, gs_id block) {
+  if (value->block != block || !value->initial) return false;
+  GS_EACH (output, graph->blocks.items[0].outputs)
+    if (&graph->values.items[*output] == value) return true;
+  return value->consumers.count || value->leaves_body || value->updated;
+}
+
 static Onnx__Graph *encode_body(writer *w, gs_id id) {
   const gs_block *block = &w->graph->blocks.items[id];
   node_list nodes = {0};
   GS_EACH (node, block->nodes)
     add_node(w, &w->graph->nodes.items[*node], w->graph->nodes.items[*node].name, &nodes);
-  Onnx__Graph *message = graph_of(w, block->label, &nodes);
+  Onnx__Graph *message = graph_of(w, id ? block->label : w->graph->name, &nodes);
   size_t count = 0;
-  GS_EACH (value, w->graph->values) count += value->block == id && value->initial;
+  GS_EACH (value, w->graph->values) count += is_stored_in(w->graph, value, id);
   if (!message || !(message->initializers = LIST(w, Onnx__Tensor *, count))) return NULL;
   GS_EACH (value, w->graph->values)
-    if (value->block == id && value->initial)
+    if (is_stored_in(w->graph, value, id))
       message->initializers[message->n_initializers++] = encode_tensor(w, value->name, value->initial);
   message->inputs = declare_values(w, block->inputs, &message->n_inputs);
   message->outputs = declare_values(w, block->outputs, &message->n_outputs);
@@ -293,17 +306,21 @@ static gs_status pack(writer *w, const void *message, gs_bytes *out_bytes, gs_er
   return status;
 }
 
+static gs_status pack_model(writer *w, Onnx__Model model, gs_bytes *out_bytes, gs_error *err) {
+  model.has_ir_version = true;
+  model.ir_version = ir_version_for(w);
+  model.producer = "graphstep";
+  model.opsets = w->opsets.items;
+  model.n_opsets = w->opsets.count;
+  return pack(w, &model, out_bytes, err);
+}
+
 gs_status gs_onnx_write(const gs_onnx_excerpt *excerpt, gs_bytes *out_bytes, gs_error *err) {
   writer w = {.graph = excerpt->graph};
   Onnx__Model model = ONNX__MODEL__INIT;
   if ((w.names = LIST(&w, const char *, w.graph->values.count))) model.graph = encode_excerpt(&w, excerpt);
-  model.has_ir_version = true;
-  model.ir_version = ir_version_for(&w);
-  model.producer = "graphstep";
   model.doc = (char *)excerpt->description;
-  model.opsets = w.opsets.items;
-  model.n_opsets = w.opsets.count;
-  return pack(&w, &model, out_bytes, err);
+  return pack_model(&w, model, out_bytes, err);
 }
 
 gs_status gs_onnx_write_value(const char *name, const gs_tensor *tensor, gs_bytes *out_bytes, gs_error *err) {
@@ -316,4 +333,94 @@ gs_status gs_onnx_write_value(const char *name, const gs_tensor *tensor, gs_byte
   for (size_t i = 0; sequence.tensors && i < tensor->count; i++)
     sequence.tensors[i] = encode_tensor(&w, NULL, ((gs_tensor *const *)tensor->data)[i]);
   return pack(&w, &sequence, out_bytes, err);
+}
+
+// ---- Whole models
+
+enum { MOST_INLINE_BYTES = 1900 << 20, LEAST_EXTERNAL_BYTES = 1024, PAGE_BYTES = 4096 };
+
+// Adds the types of the root's own values, and its defaults as inputs. Before IR version 4 every initializer
+// had to be listed as an input, and none could be overridden.
+static void declare_the_rest(writer *w, Onnx__Graph *message, bool has_defaults) {
+  const gs_graph *graph = w->graph;
+  Onnx__Declaration **inputs = LIST(w, Onnx__Declaration *, graph->values.count);
+  bool *is_output = LIST(w, bool, graph->values.count);
+  message->declarations = LIST(w, Onnx__Declaration *, graph->values.count);
+  if (w->arena.failed) return;
+  for (size_t i = 0; i < message->n_inputs; i++) inputs[i] = message->inputs[i];
+  message->inputs = inputs;
+  GS_EACH (id, graph->blocks.items[0].outputs) is_output[*id] = true;
+  GS_EACH (value, graph->values) {
+    if (has_defaults && value->input_type && is_stored_in(graph, value, 0))
+      inputs[message->n_inputs++] = declare(w, value->name, *value->input_type);
+    if (!value->block && value->producer != GS_NONE && value->type.has_shape && value->type.dtype &&
+        !is_output[value - graph->values.items])
+      message->declarations[message->n_declarations++] = declare(w, value->name, value->type);
+  }
+}
+
+static void point_outside(writer *w, Onnx__Tensor *tensor, const char *location, long offset) {
+  char *keys[] = {"location", "offset", "length"},
+       *values[] = {(char *)location, gs_arena_format(&w->arena, "%ld", offset),
+                    gs_arena_format(&w->arena, "%zu", tensor->raw.len)};
+  if (!(tensor->external = LIST(w, Onnx__Pair *, GS_COUNT(keys)))) return;
+  for (; tensor->n_external < GS_COUNT(keys); tensor->n_external++) {
+    Onnx__Pair *pair = tensor->external[tensor->n_external] = NEW(w, Onnx__Pair, ONNX__PAIR__INIT);
+    if (pair) pair->key = keys[tensor->n_external], pair->value = values[tensor->n_external];
+  }
+  tensor->has_raw = false;
+  tensor->has_is_external = tensor->is_external = true;
+}
+
+// Each starts on a page, so that it can be mapped. False, with errno set, if they cannot be written.
+static bool move_weights_out(writer *w, const Onnx__Graph *message, const char *model_path) {
+  size_t bytes = 0;
+  for (size_t i = 0; i < message->n_initializers; i++) bytes += message->initializers[i]->raw.len;
+  if (bytes <= MOST_INLINE_BYTES) return true;
+  const char *path = gs_arena_format(&w->arena, "%s" GS_ONNX_DATA_ENDING, model_path);
+  FILE *file = path ? fopen(path, "wbe") : NULL;
+  bool ok = file;
+  for (size_t i = 0; ok && i < message->n_initializers; i++) {
+    Onnx__Tensor *tensor = message->initializers[i];
+    if (tensor->raw.len < LEAST_EXTERNAL_BYTES) continue;
+    long offset = (ftell(file) + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+    ok = !fseek(file, offset, SEEK_SET) && fwrite(tensor->raw.data, tensor->raw.len, 1, file) == 1;
+    point_outside(w, tensor, gs_path_last_part(path), offset);
+  }
+  return file && !fclose(file) && ok;
+}
+
+static bool write_file(const char *path, const gs_bytes *bytes) {
+  FILE *file = fopen(path, "wbe");
+  bool ok = file && fwrite(bytes->items, bytes->count, 1, file) == 1;
+  return file && !fclose(file) && ok;
+}
+
+static gs_status save(const gs_graph *graph, const Onnx__Model *original, const char *path, gs_error *err) {
+  writer w = {.graph = graph};
+  Onnx__Model model = *original;
+  model.n_functions = model.n_trainings = 0;
+  model.graph = (w.names = LIST(&w, const char *, graph->values.count)) ? encode_body(&w, 0) : NULL;
+  if (model.graph) declare_the_rest(&w, model.graph, original->ir_version >= 4);
+  for (size_t i = 0; i < original->n_opsets; i++)
+    if (!*gs_onnx_text(original->opsets[i]->domain)) import_opset(&w, "", (int)original->opsets[i]->version);
+  int failure = w.arena.failed || move_weights_out(&w, model.graph, path) ? 0 : errno;
+  gs_bytes bytes;
+  gs_status status = pack_model(&w, model, &bytes, err);
+  if (status == GS_OK && !failure && !write_file(path, &bytes)) failure = errno;
+  gs_vector_free(&bytes);
+  return failure ? gs_fail(err, GS_FAILED_PRECONDITION, "cannot write %s: %s", gs_path_last_part(path),
+                           strerror(failure))
+                 : status;
+}
+
+gs_status gs_onnx_save(const gs_graph *graph, const char *original, const char *path, gs_error *err) {
+  gs_onnx_source source;
+  gs_status status = gs_onnx_source_open(&source, original, &onnx__model__descriptor, err);
+  if (status == GS_OK)
+    status = save(graph, source.message, path, err);
+  else
+    gs_error_prefix(err, "%s", original);
+  gs_onnx_source_close(&source);
+  return status;
 }

@@ -26,6 +26,12 @@ typedef struct gs_onnx_excerpt {
 // Calls to a model's own functions are written out in place.
 gs_status gs_onnx_write(const gs_onnx_excerpt *excerpt, gs_bytes *out_bytes, gs_error *err);
 
+// Writes a whole graph, with the description and the metadata of the model at `original`. Weights that
+// nothing reads are left out. If the rest are too large for an ONNX file, they go into another, which has
+// this ending added.
+#define GS_ONNX_DATA_ENDING ".data"
+gs_status gs_onnx_save(const gs_graph *graph, const char *original, const char *path, gs_error *err);
+
 // One of a test case's .pb files.
 gs_status gs_onnx_write_value(const char *name, const gs_tensor *tensor, gs_bytes *out_bytes, gs_error *err);
 
