@@ -33,6 +33,12 @@ export function formatError(error: number): string {
   return Number.isFinite(error) ? `${formatNumber(100 * error, 3)}%` : "∞";
 }
 
+/** Empty if the tensors are identical, or cannot be compared. */
+export function formatSimilarity(similarity?: { cosine: number; rmsError: number }): string {
+  if (!similarity?.rmsError || !Number.isFinite(similarity.rmsError)) return "";
+  return `cosine ${similarity.cosine.toFixed(4)}, SQNR ${(-20 * Math.log10(similarity.rmsError)).toFixed(1)} dB`;
+}
+
 /** Takes NaN and the infinities as Python and this page write them. */
 export function parseNumber(typed: string): number | undefined {
   const text = typed

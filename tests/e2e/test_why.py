@@ -114,7 +114,7 @@ def test_precision_over_grpc(served, api):
     [root] = api.Precision(dtype="float16").roots
     assert (root.nodes[0].position.node, root.nodes[0].absmax, root.nodes[0].kept) == ("square", 90000, True)
     assert root.error == np.inf and root.error_with_kept < 1e-3
-    assert failure(api.Precision, dtype="int8") == "INVALID_ARGUMENT"
+    assert failure(api.Precision, dtype="int4") == "INVALID_ARGUMENT"
 
 
 def test_diff_over_grpc_needs_a_reference(served, api):

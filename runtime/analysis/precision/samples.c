@@ -76,7 +76,9 @@ static gs_status run_in_float32(gs_root_study *s, gs_study_sample *sample, bool 
   GS_TRY(gs_debugger_replay(s->debugger, &replay, s->err));
   sample->step = replay.step;
   sample->run = replay.run;
-  *out_is_complete = replay.complete;
+  // A target may be stopped just after its last output.
+  *out_is_complete = true;
+  GS_EACH (id, outputs_of(s->graph)) *out_is_complete &= replay.complete || sample->tensors[*id];
   return GS_OK;
 }
 

@@ -169,7 +169,7 @@ suite("causes and the past", {
     assert.equal(await button(page, "Diff against the reference").count(), 0);
     await button(page, "Precision in float16").click();
     const report = page.getByLabel("Precision", { exact: true });
-    await shows(report, /error of ∞, .* 2 nodes kept .* shift 1 of 2 1e-9 .* square Mul 160000 0.409× keep/);
+    await shows(report, /error of ∞, .* 2 nodes kept .* shift 1 of 2 1e-9 .* square Mul 160000 0.409× keep: range/);
     await shows(report, /Unchecked: the rest of a run of root .squares./);
     const list = await downloadBy(page, () => button(page, "Download the keep list").click());
     assert.deepEqual(JSON.parse(readFileSync(list, "utf8")), ["square", "size"]);
@@ -177,6 +177,8 @@ suite("causes and the past", {
     await shows(page.getByLabel("Details"), /^Mul square/);
     await button(page, "bfloat16").click();
     await shows(report, /in bfloat16 has an error of [\d.]+%\. /);
+    await button(page, "int8").click();
+    await shows(report, /Unchecked: every node: none applies a constant float32 matrix/);
   },
 
   async "diff names the node that diverges from the reference"(rig) {
@@ -187,7 +189,7 @@ suite("causes and the past", {
     const report = page.getByLabel("Diff", { exact: true });
     await shows(
       report,
-      /shifted Add against shifted .* weight shift against shift .* 2 of 2 weights paired; outputs differ by 20%/,
+      /shifted Add against shifted .* SQNR [\d.]+ dB effect [\d.]+% weight shift against shift .* 2 of 2 weights paired; outputs differ by 20%/,
     );
     await button(page, "shifted").click();
     await shows(page.getByLabel("Details"), /^Add shifted/);

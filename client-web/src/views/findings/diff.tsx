@@ -1,5 +1,5 @@
 // Where the target departs from its reference, and how much of it could be compared.
-import { formatCount, formatError, formatIndex, formatNumber, plural } from "../../format";
+import { formatCount, formatError, formatIndex, formatNumber, formatSimilarity, plural } from "../../format";
 import type { DiffCoverage, DiffReport, Divergence } from "../../protocol";
 import { studyDiff } from "../../state/findings";
 import type { Finding } from "../../state/findings";
@@ -10,7 +10,7 @@ import { LeftOut } from "./left_out";
 import { Check, Pane } from "./pane";
 
 function DivergenceRow({ found }: { found: Divergence }) {
-  const { tensor, element, weight, region, otherRegion } = found;
+  const { tensor, element, weight, region, otherRegion, effect, quantisation } = found;
   const position = found.position!;
   return (
     <li class="answer">
@@ -35,6 +35,12 @@ function DivergenceRow({ found }: { found: Divergence }) {
             <i>{name}</i> {formatError(error)}
           </span>
         ))}
+        {formatSimilarity(found.similarity) && <span>{formatSimilarity(found.similarity)}</span>}
+        {effect && (
+          <span title="How far it alone moves an output, as a share of that output's norm">
+            <i>effect</i> {formatError(effect.rmsError)}
+          </span>
+        )}
         {element.length > 0 && found.kind !== "values" && (
           <span>
             <i>{formatIndex(element)} is</i> {formatNumber(found.value)} <i>against</i> {formatNumber(found.otherValue)}
@@ -58,6 +64,14 @@ function DivergenceRow({ found }: { found: Divergence }) {
           </span>
         )}
       </p>
+      {quantisation && (
+        <p>
+          Quantised to {quantisation.dtype} with a scale of {formatNumber(quantisation.scale, 3)}:{" "}
+          {formatError(quantisation.clipped)} is clipped, and {formatError(quantisation.zeroed)} rounded to zero.
+        </p>
+      )}
+      {found.surplus.length > 0 && <p>Only here: {found.surplus.join(", ")}</p>}
+      {found.otherSurplus.length > 0 && <p>Only in the reference: {found.otherSurplus.join(", ")}</p>}
       {Math.max(region.length, otherRegion.length) > 1 && (
         <p class="muted">
           Compared as one: {region.join(", ")} against {otherRegion.join(", ")}
@@ -83,6 +97,7 @@ function describeCoverage(coverage: DiffCoverage): string {
     // A target of an earlier release counts no outputs.
     (comparedOutputs > 0 || !outputs) &&
       `outputs differ by ${formatError(coverage.outputError)} over ${plural(coverage.runs, "run")}`,
+    formatSimilarity(coverage.outputSimilarity),
   ];
   return `${root}: ${parts.filter(Boolean).join("; ")}.`;
 }

@@ -11,7 +11,7 @@ import { IconButton, Path, Segments } from "../controls";
 import { LeftOut } from "./left_out";
 import { Check, Pane } from "./pane";
 
-export const NARROW_TYPES = ["float16", "bfloat16"] as const;
+export const NARROW_TYPES = ["float16", "bfloat16", "int8"] as const;
 const PAGE = 5;
 
 const keptNames = ({ nodes }: RootPrecision) => nodes.flatMap(({ kept, position }) => (kept ? position!.node : []));
@@ -25,7 +25,8 @@ function saveKeepList({ roots }: PrecisionReport): void {
 }
 
 function RootReport({ study, dtype, tolerance }: { study: RootPrecision; dtype: string; tolerance: number }) {
-  const { root, nodes, constants, error, errorWithKept, runs, worstStep } = study;
+  const { root, nodes, constants, error, errorWithKept, runs, worstStep, heldOut } = study;
+  const hasHeadroom = dtype !== "int8";
   const [limit, setLimit] = useState(PAGE);
   const kept = keptNames(study).length;
   return (
@@ -36,6 +37,16 @@ function RootReport({ study, dtype, tolerance }: { study: RootPrecision; dtype: 
         {kept > 0 && `, and of ${formatError(errorWithKept)} with ${plural(kept, "node")} kept in float32`}.
         {runs > 1 && ` Of ${plural(runs, "run")}, the worst is that of step ${formatCount(worstStep)}.`}
       </p>
+      {heldOut > 0 && (
+        <p class="muted">
+          The error is {formatError(study.heldOutError)} on{" "}
+          {plural(heldOut, study.heldOutAreRotated ? "rotated input" : "run")} that the list was not chosen from.{" "}
+          {formatCount(study.converted)} of {plural(study.convertible, "node")} converted.
+        </p>
+      )}
+      {study.ranOutOfTime && (
+        <p class="muted">The search ran out of time, so the list may be longer than it need be.</p>
+      )}
       {errorWithKept > tolerance && (
         <p class="error">No list of nodes to keep brings the error within {formatError(tolerance)}.</p>
       )}
@@ -67,13 +78,13 @@ function RootReport({ study, dtype, tolerance }: { study: RootPrecision; dtype: 
           <tr>
             <th>Node</th>
             <th>Largest</th>
-            <th>Headroom</th>
+            <th>{hasHeadroom && "Headroom"}</th>
             <th />
           </tr>
           {nodes
             .toSorted(worstFirst)
             .slice(0, kept + limit)
-            .map(({ position, absmax, headroom, kept }) => (
+            .map(({ position, absmax, headroom, kept, keptFor }) => (
               <tr key={position!.node}>
                 <td>
                   <button class="link row" onClick={() => selectNamedNode(root, position!.node)}>
@@ -81,8 +92,10 @@ function RootReport({ study, dtype, tolerance }: { study: RootPrecision; dtype: 
                   </button>
                 </td>
                 <td>{formatNumber(absmax)}</td>
-                <td class={headroom < 1 ? "error" : undefined}>{absmax > 0 && `${formatNumber(headroom, 3)}×`}</td>
-                <td>{kept && <span class="badge hit">keep</span>}</td>
+                <td class={headroom < 1 ? "error" : undefined}>
+                  {hasHeadroom && absmax > 0 && `${formatNumber(headroom, 3)}×`}
+                </td>
+                <td>{kept && <span class="badge hit">{keptFor ? `keep: ${keptFor}` : "keep"}</span>}</td>
               </tr>
             ))}
         </tbody>
@@ -106,11 +119,13 @@ export function PrecisionPane({ report, asked }: Extract<Finding, { kind: "preci
           value={asked.dtype}
           onChange={(dtype) => studyPrecision({ ...asked, dtype })}
         />
-        <Check
-          label="Clamp constants"
-          checked={asked.clamps}
-          onChange={(clamps) => studyPrecision({ ...asked, clamps })}
-        />
+        {asked.dtype !== "int8" && (
+          <Check
+            label="Clamp constants"
+            checked={asked.clamps}
+            onChange={(clamps) => studyPrecision({ ...asked, clamps })}
+          />
+        )}
         <label class="axis-picker" title="The error that is acceptable">
           <i>accept %</i>
           <input
