@@ -21,6 +21,11 @@ test-models: $(BUILD)/graphstep | $(MODELS_READY)
 $(BUILD)/tests/bench/stepper: $(call objects,tests/bench/stepper.c) $(BUILD)/libgraphstep.a
 	$(call link)
 
+.PHONY: bench-precision
+bench: bench-precision
+bench-precision: $(BUILD)/graphstep $(addprefix $(MODELS)/,kokoro.onnx flan_t5_encoder.onnx minilm.onnx) | $(MODELS_READY)
+	$(WITH_MODELS) tests/bench/precision.py
+
 bench: bench-models
 bench-models: $(BUILD)/tests/bench/stepper $(BUILD)/graphstep \
     $(MODELS)/minilm.onnx $(MODELS)/resnet18_legacy.onnx | $(MODELS_READY)

@@ -8,6 +8,7 @@ from pathlib import Path
 import onnx
 import timm
 import torch
+import torchvision
 import transformers
 from huggingface_hub import hf_hub_download
 from onnxruntime.transformers.float16 import convert_float_to_float16
@@ -49,6 +50,18 @@ def minilm_float16(path):
 def resnet18(path, dynamo):
     model = timm.create_model("resnet18.a1_in1k", pretrained=True)
     export(path, model, {"image": torch.zeros(1, 3, 224, 224)}, ["logits"], dynamo=dynamo)
+
+
+def shufflenet(path, dynamo):
+    """Random weights, with normalisations fitted to them so that the input reaches the output."""
+    torch.manual_seed(0)
+    model = torchvision.models.shufflenet_v2_x0_5()
+    torch.optim.swa_utils.update_bn([torch.randn(4, 3, 224, 224)], model)
+    export(path, model, {"image": torch.zeros(1, 3, 224, 224)}, ["logits"], dynamo=dynamo)
+
+
+def published(path, repository, file):
+    shutil.copyfile(hf_hub_download(repository, file), path)
 
 
 def vit(path, dynamo):
@@ -124,6 +137,14 @@ MODELS = {
     "flan_t5_encoder": partial(flan_t5_encoder, size="small"),
     "vit_dynamo": partial(vit, dynamo=True),
     "vit_legacy": partial(vit, dynamo=False),
+    "shufflenet_legacy": partial(shufflenet, dynamo=False),
+    "shufflenet_dynamo": partial(shufflenet, dynamo=True),
+    "kokoro": partial(published, repository="onnx-community/Kokoro-82M-v1.0-ONNX", file="onnx/model.onnx"),
+    "piper": partial(
+        published,
+        repository="rhasspy/piper-voices",
+        file="en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
+    ),
 }
 
 

@@ -2,9 +2,12 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
+from onnxruntime.quantization import CalibrationDataReader, quantize_static
 from runtimes import MODELS, command, image, sentence, session
+from texts import SENTENCES, minilm_inputs, piper_inputs, t5_inputs
 
 
 def diff(folder, ours, theirs, inputs, status):
@@ -50,6 +53,7 @@ def test_a_convolution_given_its_siblings_bias(tmp_path, blocks):
         second.input[2] = first.input[2]
     onnx.save(model, tmp_path / "wrong.onnx")
     found, _ = diff(tmp_path, tmp_path / "wrong.onnx", path("resnet18_legacy"), image(), status=3)
+    found.sort(key=lambda each: each["other_node"])
     assert [(each["node"], each["weight"]) for each in found] == [
         (siblings[block][1].name, siblings[block][1].input[2]) for block in blocks
     ]
@@ -72,15 +76,97 @@ def test_weights_spoilt_at_random_in_a_transformer(tmp_path):
         weight.CopyFrom(numpy_helper.from_array(np.roll(numpy_helper.to_array(weight), 1), weight.name))
     onnx.save(model, tmp_path / "wrong.onnx")
     found, _ = diff(tmp_path, tmp_path / "wrong.onnx", path("vit_legacy"), image(), status=3)
-    assert [each["node"] for each in found] == [node.name for node in spoilt]
+    assert sorted(each["node"] for each in found) == sorted(node.name for node in spoilt)
 
 
-def test_against_every_tensor_of_onnxruntime(tmp_path):
-    model = onnx.load(path("minilm"))
+@pytest.mark.parametrize(("name", "inputs"), [("minilm", sentence), ("piper", piper_inputs)])
+def test_against_every_tensor_of_onnxruntime(tmp_path, name, inputs):
+    model = onnx.load(path(name))
     names = [name for node in model.graph.node for name in node.output]
     model.graph.ClearField("output")
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    tensors = session(model.SerializeToString()).run(names, sentence())
+    tensors = session(model.SerializeToString()).run(names, inputs())
     np.savez(tmp_path / "theirs.npz", **dict(zip(names, tensors, strict=True)))
-    found, pairing = diff(tmp_path, path("minilm"), tmp_path / "theirs.npz", sentence(), status=0)
+    found, pairing = diff(tmp_path, path(name), tmp_path / "theirs.npz", inputs(), status=0)
     assert (found, pairing["by_name"]) == ([], pairing["nodes"])
+
+
+def test_piper_optimised_draws_the_same_noise(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "folded.onnx")
+    onnxruntime.InferenceSession(path("piper"), options)
+    found, pairing = diff(tmp_path, tmp_path / "folded.onnx", path("piper"), piper_inputs(), status=0)
+    assert (found, pairing["compared_outputs"]) == ([], 1)
+
+
+@pytest.mark.parametrize("theirs", ["shufflenet_legacy", "shufflenet_dynamo"])
+@pytest.mark.parametrize("ours", ["shufflenet_legacy", "shufflenet_dynamo"])
+@pytest.mark.parametrize("unit", [0, 5, 15])
+def test_a_concat_with_its_inputs_swapped(tmp_path, ours, theirs, unit):
+    model = onnx.load(path(ours))
+    concat = [node for node in model.graph.node if node.op_type == "Concat"][unit]
+    concat.input.reverse()
+    onnx.save(model, tmp_path / "wrong.onnx")
+    [found], _ = diff(tmp_path, tmp_path / "wrong.onnx", path(theirs), image(), status=3)
+    assert found["region"] == [concat.name]
+
+
+def test_a_softmax_planted_in_a_region(tmp_path):
+    """The exporters split channels in different ways, so what follows it pairs only some nodes later."""
+    model = onnx.load(path("shufflenet_legacy"))
+    index, concat = [each for each in enumerate(model.graph.node) if each[1].op_type == "Concat"][5]
+    model.graph.node.insert(index + 1, helper.make_node("Softmax", ["joined"], concat.output, "planted"))
+    concat.output[0] = "joined"
+    onnx.save(model, tmp_path / "wrong.onnx")
+    found, _ = diff(tmp_path, tmp_path / "wrong.onnx", path("shufflenet_dynamo"), image(), status=3)
+    assert found and all("planted (Softmax)" in each["surplus"] for each in found)
+
+
+def test_t5_with_its_relative_positions_rounded(tmp_path):
+    """With log(16) as float16 holds it, some distances fall into the bucket below."""
+    model = onnx.load(path("flan_t5_encoder"))
+    constants = [node.attribute[0].t for node in model.graph.node if node.op_type == "Constant"]
+    [log] = [t for t in constants if np.array_equal(numpy_helper.to_array(t), np.float32(np.log(16)))]
+    log.CopyFrom(numpy_helper.from_array(np.float32(np.float16(np.log(16)))))
+    onnx.save(model, tmp_path / "wrong.onnx")
+    inputs = t5_inputs(" ".join(SENTENCES[:4]))
+    (ours,), (theirs,) = (
+        session(each).run(None, inputs) for each in (tmp_path / "wrong.onnx", path("flan_t5_encoder"))
+    )
+    error = np.abs(ours - theirs).max() / np.abs(theirs).max()
+    assert error > 0.01
+    np.savez(tmp_path / "inputs.npz", **inputs)
+    # At 1%, no float node is beyond its tolerance.
+    found, pairing = command(
+        "diff",
+        tmp_path / "wrong.onnx",
+        path("flan_t5_encoder"),
+        "--input",
+        tmp_path / "inputs.npz",
+        "--tolerance",
+        "1%",
+        status=3,
+    )
+    assert "block.0/layer.0/SelfAttention" in found["node"]
+    assert pairing["output_error"] == pytest.approx(error, rel=0.01)
+
+
+def test_the_masks_scale_is_what_ruins_minilm_under_static_quantisation(tmp_path):
+    class Batches(CalibrationDataReader):
+        batches = iter([minilm_inputs(SENTENCES[:8]), minilm_inputs(SENTENCES[8:16])])
+
+        def get_next(self):
+            return next(self.batches, None)
+
+    quantize_static(path("minilm"), tmp_path / "static.onnx", Batches())
+    inputs = minilm_inputs(SENTENCES[16:20])
+    found, pairing = diff(tmp_path, tmp_path / "static.onnx", path("minilm"), inputs, status=3)
+    assert len(found) > 20 and pairing["output_cosine"] < 0.6
+    for each in found[:3]:
+        assert each["other_node"].endswith("attention/self/Add")
+        assert each["quantised"]["scale"] > 1e36 and each["quantised"]["zeroed"] == 1
+    worst, *_ = command(
+        "diff", tmp_path / "static.onnx", path("minilm"), "--input", tmp_path / "inputs.npz", status=3
+    )
+    assert worst["node"] == found[0]["node"]

@@ -1,6 +1,5 @@
-"""Faults planted at random in real models, and one that nobody planted."""
+"""Faults planted at random in real models."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -8,8 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from onnxruntime.transformers.onnx_model import OnnxModel
-from runtimes import MODELS, command, image, run, sentence, session, tokenizer
+from runtimes import MODELS, command, image, sentence, session
 
 GAN = Path(__file__).parents[2] / "examples/gan"
 PRODUCTS = {"MatMul", "Gemm", "Conv"}
@@ -132,42 +130,3 @@ def test_why_names_each_planted_fault(tmp_path, source, inputs):
         if causes != [planted]:
             wrong.append((fault, planted, causes))
     assert wrong == []
-
-
-def test_flan_t5_overflows_in_float16_and_the_keep_list_mends_it(tmp_path):
-    original = MODELS / "flan_t5_encoder.onnx"
-    inputs = {
-        "tokens": np.array(
-            [tokenizer("google/flan-t5-small").encode("Translate to German: The house is wonderful.").ids]
-        )
-    }
-    (expected,) = session(original).run(None, inputs)
-    np.savez(tmp_path / "inputs.npz", **inputs)
-    given = ("--input", tmp_path / "inputs.npz")
-    events = command(
-        "precision", original, *given, "--to", "float16", "--strict", "--keep-list", tmp_path / "keep.json"
-    )
-    names = json.loads((tmp_path / "keep.json").read_text())
-    headroom = {event["node"]: event["headroom"] for event in events if event["event"] == "headroom"}
-    assert 0 < len(names) < len(headroom) / 3
-
-    def convert(kept):
-        model = OnnxModel(onnx.load(original))
-        model.convert_float_to_float16(use_symbolic_shape_infer=False, node_block_list=kept)
-        model.remove_cascaded_cast_nodes()
-        onnx.save(model.model, tmp_path / "half.onnx")
-        return tmp_path / "half.onnx"
-
-    def error(outputs):
-        return np.abs(outputs["encoded"] - expected).max() / np.abs(expected).max()
-
-    broken = convert([])
-    assert not error(run(broken, tmp_path, inputs)) < 0.05
-    causes = [
-        e
-        for e in command("run", broken, *given, "--watch", "fault", "--why", status=3)
-        if e["event"] == "cause"
-    ]
-    assert causes
-    assert all(headroom[cause["node"]] < 1 for cause in causes)
-    assert error(run(convert(names), tmp_path, inputs, "--watch", "fault")) < 0.01
