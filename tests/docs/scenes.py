@@ -54,6 +54,9 @@ def state(terminal):
 
 def precision(terminal):
     np.savez(terminal.rig.folder / "batch.npz", x=np.array([[1, 2, 20, 3]], "f"))
+    np.save(terminal.rig.folder / "samples.npy", np.random.default_rng(0).random((16, 4), "f"))
+    [program] = PAGES["precision"].blocks("json")
+    (terminal.rig.folder / "calibration.json").write_text(program)
 
 
 def programs(terminal):

@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 from onnxruntime.quantization import CalibrationDataReader, quantize_static
+from onnxruntime.transformers.onnx_model import OnnxModel
 from runtimes import MODELS, command, image, sentence, session
 from texts import SENTENCES, minilm_inputs, piper_inputs, t5_inputs
 
@@ -79,15 +80,22 @@ def test_weights_spoilt_at_random_in_a_transformer(tmp_path):
     assert sorted(each["node"] for each in found) == sorted(node.name for node in spoilt)
 
 
-@pytest.mark.parametrize(("name", "inputs"), [("minilm", sentence), ("piper", piper_inputs)])
-def test_against_every_tensor_of_onnxruntime(tmp_path, name, inputs):
-    model = onnx.load(path(name))
+def every_tensor(file, inputs, folder):
+    """An .npz of all that onnxruntime computes."""
+    model = onnx.load(file)
     names = [name for node in model.graph.node for name in node.output]
     model.graph.ClearField("output")
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    tensors = session(model.SerializeToString()).run(names, inputs())
-    np.savez(tmp_path / "theirs.npz", **dict(zip(names, tensors, strict=True)))
-    found, pairing = diff(tmp_path, path(name), tmp_path / "theirs.npz", inputs(), status=0)
+    tensors = session(model.SerializeToString()).run(names, inputs)
+    np.savez(folder / "theirs.npz", **dict(zip(names, tensors, strict=True)))
+    return folder / "theirs.npz"
+
+
+@pytest.mark.parametrize(("name", "inputs"), [("minilm", sentence), ("piper", piper_inputs)])
+def test_against_every_tensor_of_onnxruntime(tmp_path, name, inputs):
+    found, pairing = diff(
+        tmp_path, path(name), every_tensor(path(name), inputs(), tmp_path), inputs(), status=0
+    )
     assert (found, pairing["by_name"]) == ([], pairing["nodes"])
 
 
@@ -123,33 +131,21 @@ def test_a_softmax_planted_in_a_region(tmp_path):
     assert found and all("planted (Softmax)" in each["surplus"] for each in found)
 
 
-def test_t5_with_its_relative_positions_rounded(tmp_path):
-    """With log(16) as float16 holds it, some distances fall into the bucket below."""
-    model = onnx.load(path("flan_t5_encoder"))
-    constants = [node.attribute[0].t for node in model.graph.node if node.op_type == "Constant"]
-    [log] = [t for t in constants if np.array_equal(numpy_helper.to_array(t), np.float32(np.log(16)))]
-    log.CopyFrom(numpy_helper.from_array(np.float32(np.float16(np.log(16)))))
-    onnx.save(model, tmp_path / "wrong.onnx")
-    inputs = t5_inputs(" ".join(SENTENCES[:4]))
-    (ours,), (theirs,) = (
-        session(each).run(None, inputs) for each in (tmp_path / "wrong.onnx", path("flan_t5_encoder"))
-    )
-    error = np.abs(ours - theirs).max() / np.abs(theirs).max()
-    assert error > 0.01
+def test_t5_that_is_off_though_no_node_is(tmp_path):
+    """In float16, onnxruntime puts some distances into other buckets of relative position than we do."""
+    inputs = t5_inputs(" ".join(SENTENCES[:8]))
     np.savez(tmp_path / "inputs.npz", **inputs)
-    # At 1%, no float node is beyond its tolerance.
-    found, pairing = command(
-        "diff",
-        tmp_path / "wrong.onnx",
-        path("flan_t5_encoder"),
-        "--input",
-        tmp_path / "inputs.npz",
-        "--tolerance",
-        "1%",
-        status=3,
+    events = command(
+        "precision", path("flan_t5_encoder"), "--to", "float16", "--input", tmp_path / "inputs.npz"
     )
+    kept = [each["node"] for each in events if each.get("for") == "range"]
+    model = OnnxModel(onnx.load(path("flan_t5_encoder")))
+    model.convert_float_to_float16(use_symbolic_shape_infer=False, node_block_list=kept)
+    model.remove_cascaded_cast_nodes()
+    model.save_model_to_file(str(half := tmp_path / "half.onnx"))
+    [found], _ = diff(tmp_path, half, every_tensor(half, inputs, tmp_path), inputs, status=3)
+    assert (found["kind"], found["output"]) == ("output", "encoded") and found["total_error"] > 0.01
     assert "block.0/layer.0/SelfAttention" in found["node"]
-    assert pairing["output_error"] == pytest.approx(error, rel=0.01)
 
 
 def test_the_masks_scale_is_what_ruins_minilm_under_static_quantisation(tmp_path):
