@@ -404,7 +404,7 @@ static gs_status save(const gs_graph *graph, const Onnx__Model *original, const 
   if (model.graph) declare_the_rest(&w, model.graph, original->ir_version >= 4);
   for (size_t i = 0; i < original->n_opsets; i++)
     if (!*gs_onnx_text(original->opsets[i]->domain)) import_opset(&w, "", (int)original->opsets[i]->version);
-  int failure = w.arena.failed || move_weights_out(&w, model.graph, path) ? 0 : errno;
+  int failure = !model.graph || w.arena.failed || move_weights_out(&w, model.graph, path) ? 0 : errno;
   gs_bytes bytes;
   gs_status status = pack_model(&w, model, &bytes, err);
   if (status == GS_OK && !failure && !write_file(path, &bytes)) failure = errno;

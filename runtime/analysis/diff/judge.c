@@ -261,7 +261,7 @@ static bool applies_constant(const gs_node *node, const bool *constants) {
 static bool lacks_its_bias(const gs_comparison *c, gs_id id, const candidate *t) {
   gs_ids consumers = c->ours->values.items[id].consumers;
   const gs_node *next = consumers.count == 1 ? &c->ours->nodes.items[consumers.items[0]] : NULL;
-  if (!t->difference.error ||
+  if (!next || !t->difference.error ||
       gs_coarser(GS_FLOAT32, gs_coarser(c->roundings[id].coarsest, t->expected->rounding.coarsest)) ==
           GS_FLOAT32 ||
       gs_is_output(c->ours, id) || !applies_constant(next, c->constants))

@@ -78,9 +78,9 @@ void gs_describe_quantisation(gs_comparison *c, const gs_id_list *region, gs_fin
         gs_pair_is_matched(&c->pairs[node->inputs.items[0]]))
       consider(c, node, c->pairs[node->inputs.items[0]].partner, finding);
   }
-  if (gs_node_is(finding->position.node, "DequantizeLinear"))
+  if (finding->position.node && gs_node_is(finding->position.node, "DequantizeLinear"))
     consider(c, finding->position.node, finding->partner, finding);
   const gs_node *weight = d->weight ? gs_producer_of(c->ours, gs_graph_find_value(c->ours, d->weight)) : NULL;
-  if (gs_node_is(weight, "DequantizeLinear"))
+  if (weight && gs_node_is(weight, "DequantizeLinear"))
     consider(c, weight, gs_graph_find_value(c->theirs, d->other_weight), finding);
 }

@@ -246,6 +246,7 @@ static size_t row_length(const gs_tensor *tensor) {
 
 static gs_status rotate(gs_tensor **tensor, int64_t turn, gs_error *err) {
   size_t length = row_length(*tensor), size = gs_dtype_size((*tensor)->dtype), row = length * size;
+  if (length < 2) return GS_OK;
   size_t shift = (1 + (length / 3 + (size_t)turn) % (length - 1)) * size;
   gs_tensor *rotated;
   GS_TRY(gs_tensor_create(NULL, (*tensor)->dtype, &(*tensor)->shape, &rotated, err));
@@ -271,7 +272,7 @@ static gs_status rotate_inputs(gs_root_study *s, const gs_study_sample *from, gs
   // A few integers are rather a size or a label.
   bool takes_floats = longest[0] <= 4 && longest[1] > 1;
   GS_EACH (id, inputs)
-    if (gs_dtype_is_float(s->values[*id].dtype) == takes_floats && row_length(to->tensors[*id]) > 1)
+    if (gs_dtype_is_float(s->values[*id].dtype) == takes_floats && to->tensors[*id])
       GS_TRY(rotate(&to->tensors[*id], s->rotations, s->err));
   s->rotations++;
   return GS_OK;

@@ -174,4 +174,18 @@ gs_status gs_convert_unkept(gs_root_study *s, gs_graph **out_graph);
 // Keeps more nodes, until a sample that is now beyond the aim is within it.
 gs_status gs_search(gs_root_study *s, gs_study_sample *sample);
 
+// ---- list.c
+
+// Both set the result's errors: the first of the list that it finds, the second of a graph read from a file.
+gs_status gs_find_list(gs_root_study *s);
+gs_status gs_check_graph(gs_root_study *s, const gs_graph *graph);
+
+// ---- file.c
+
+// Fails at once for a path that must not be written.
+gs_status gs_choose_path(const gs_root_study *s, const char **out_path);
+
+// Leaves nothing behind unless the file is within the tolerance.
+gs_status gs_write_model(gs_root_study *s, const char *path);
+
 #endif

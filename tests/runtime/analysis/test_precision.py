@@ -307,3 +307,13 @@ def test_a_loop_that_would_never_end_is_cut_short(rig):
         "Infinity",
         0,
     )
+
+
+def test_runs_beyond_the_memory_budget_are_fetched_again(rig):
+    """Each has 96 MiB of outputs, and only the first, which is measured last, cancels."""
+    np.save(rig.folder / "rows.npy", f32([0.5, *range(4, 28, 4)]))
+    body = "b = Add(x, big) y = Sub(b, big) n = Cast<to=7>(x) z = Expand(n, many)"
+    path = model(rig, body, "float y, int64 z", big=f32(4096), many=[12 << 20])
+    root = {"model": path, "inputs": {"x": {"file": "rows.npy", "batch": 1}}}
+    events = rig.json("precision", write_program(rig, steps=7, roots=[root]), "--to", "float16")
+    assert (kept(events), only(events, "precision")["worst_step"]) == (["B", "Y", "N"], 0)
