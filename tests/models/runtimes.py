@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
+from onnx import TensorProto, helper
 from tokenizers import Tokenizer
 
 GRAPHSTEP = Path(os.environ.get("GRAPHSTEP", "build/graphstep")).resolve()
@@ -30,6 +31,30 @@ def sentence(batch=1, length=128):
 
 def image():
     return {"image": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}
+
+
+def sparse_lookup(folder, picked):
+    """A model that looks up two rows of a huge table, whose other rows take no disk; and those two."""
+    rows, width = int(picked.max()) + 1, 1024
+    table = np.memmap(folder / "table.data", np.float32, "w+", shape=(rows, width))
+    table[picked] = expected = np.random.default_rng(0).standard_normal((2, width), np.float32)
+    table.flush()
+    weights = TensorProto(
+        name="table", data_type=TensorProto.FLOAT, dims=table.shape, data_location=TensorProto.EXTERNAL
+    )
+    weights.external_data.add(key="location", value="table.data")
+    graph = helper.make_graph(
+        [helper.make_node("Gather", ["table", "rows"], ["y"])],
+        "lookup",
+        [helper.make_tensor_value_info("rows", TensorProto.INT64, [2])],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, [2, width])],
+        [weights],
+    )
+    model = folder / "lookup.onnx"
+    model.write_bytes(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]).SerializeToString()
+    )
+    return model, expected
 
 
 def tokenizer(name):

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from numpy.linalg import norm
 from numpy.testing import assert_allclose, assert_array_equal
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from runtimes import (
     GRAPHSTEP,
@@ -20,6 +20,7 @@ from runtimes import (
     sentence,
     server,
     session,
+    sparse_lookup,
     start,
     tokenizer,
 )
@@ -141,24 +142,9 @@ def test_t5_translates_as_two_roots(tmp_path):
 
 
 def test_weights_that_are_not_touched_are_not_loaded(tmp_path):
-    rows, width, picked = 800_000, 1024, np.array([5, 799_999])
-    table = np.memmap(tmp_path / "table.data", np.float32, "w+", shape=(rows, width))
-    table[picked] = expected = np.random.default_rng(0).standard_normal((2, width), np.float32)
-    table.flush()
-    assert table.nbytes > 3e9
-    weights = TensorProto(
-        name="table", data_type=TensorProto.FLOAT, dims=table.shape, data_location=TensorProto.EXTERNAL
-    )
-    weights.external_data.add(key="location", value="table.data")
-    graph = helper.make_graph(
-        [helper.make_node("Gather", ["table", "rows"], ["y"])],
-        "lookup",
-        [helper.make_tensor_value_info("rows", TensorProto.INT64, [2])],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, [2, width])],
-        [weights],
-    )
-    model = tmp_path / "lookup.onnx"
-    model.write_bytes(helper.make_model(graph).SerializeToString())
+    picked = np.array([5, 799_999])
+    model, expected = sparse_lookup(tmp_path, picked)
+    assert (tmp_path / "table.data").stat().st_size > 3e9
     assert_array_equal(run(model, tmp_path, {"rows": picked})["y"], expected)
     assert peak_memory_mib([GRAPHSTEP, "run", model, "--input", tmp_path / "inputs.npz"], tmp_path) < 100
 

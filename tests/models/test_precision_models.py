@@ -7,9 +7,9 @@ import onnx
 import onnxruntime
 import pytest
 from numpy.linalg import norm
-from onnx import TensorProto, helper
+from onnx import TensorProto
 from onnxruntime.transformers.onnx_model import OnnxModel
-from runtimes import MODELS, command, image, run, session, start
+from runtimes import MODELS, command, image, run, session, sparse_lookup, start
 from texts import SENTENCES, kokoro_inputs, minilm_inputs, minilm_program, piper_inputs, t5_inputs
 
 T5 = MODELS / "flan_t5_encoder.onnx"
@@ -122,25 +122,7 @@ def test_kokoro_shows_progress_and_ends_in_a_file(tmp_path):
 
 
 def test_weights_beyond_2_gb_go_into_a_file_of_their_own(tmp_path):
-    rows, picked = 1_100_000, np.array([5, 1_099_999])
-    table = np.memmap(tmp_path / "table.data", np.float32, "w+", shape=(rows, 1024))
-    table[picked] = expected = np.random.default_rng(0).standard_normal((2, 1024), np.float32)
-    table.flush()
-    weights = TensorProto(
-        name="table", data_type=TensorProto.FLOAT, dims=table.shape, data_location=TensorProto.EXTERNAL
-    )
-    weights.external_data.add(key="location", value="table.data")
-    graph = helper.make_graph(
-        [helper.make_node("Gather", ["table", "rows"], ["y"])],
-        "lookup",
-        [helper.make_tensor_value_info("rows", TensorProto.INT64, [2])],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, [2, 1024])],
-        [weights],
-    )
-    model = tmp_path / "lookup.onnx"
-    model.write_bytes(
-        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]).SerializeToString()
-    )
+    model, expected = sparse_lookup(tmp_path, picked := np.array([5, 1_099_999]))
     _, half = convert(tmp_path, model, *given(tmp_path, {"rows": picked}), "--to", "float16")
     assert np.array_equal(half.run(None, {"rows": picked})[0], expected.astype(np.float16))
     (tmp_path / "converted.onnx.data").unlink()

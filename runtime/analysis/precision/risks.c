@@ -54,8 +54,8 @@ static double degree_of(const gs_root_study *s, const gs_node *node) {
 // `bounds` has what measure_streams gave, and is right already for the node's operands.
 static double bound_of(const gs_root_study *s, const gs_node *node, gs_id id, const double *bounds) {
   // A lookup gives no more than its table holds.
-  if (node && gs_node_is(node, "Gather") && gs_weight_of(s, node->inputs.items[0]))
-    return s->values[node->inputs.items[0]].range.magnitude;
+  gs_id table = node && node->inputs.count && gs_node_is(node, "Gather") ? node->inputs.items[0] : GS_NONE;
+  if (gs_weight_of(s, table)) return s->values[table].range.magnitude;
   double bound = s->options->margin * bounds[id], degree = node ? degree_of(s, node) : 0;
   for (size_t i = 0; degree > 0 && i < node->inputs.count; i++) {
     gs_id operand = node->inputs.items[i];
