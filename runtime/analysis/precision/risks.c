@@ -57,7 +57,7 @@ static double bound_of(const gs_root_study *s, const gs_node *node, gs_id id, co
   gs_id table = node && node->inputs.count && gs_node_is(node, "Gather") ? node->inputs.items[0] : GS_NONE;
   if (gs_weight_of(s, table)) return s->values[table].range.magnitude;
   double bound = s->options->margin * bounds[id], degree = node ? degree_of(s, node) : 0;
-  for (size_t i = 0; degree > 0 && i < node->inputs.count; i++) {
+  for (size_t i = 0; node && degree > 0 && i < node->inputs.count; i++) {
     gs_id operand = node->inputs.items[i];
     double seen = varies(s, operand) ? s->values[operand].range.magnitude : 0;
     if (!seen) continue;
