@@ -127,7 +127,7 @@ static const gs_traits table[] = {
     {"QuantizeLinear DequantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul ConvInteger "
      "MatMulInteger DynamicQuantizeMatMul MatMulIntegerToFloat DynamicQuantizeLSTM QAttention QGemm "
      "QLinearAdd QLinearMul QLinearSoftmax QLinearConcat QLinearSigmoid QLinearLeakyRelu QLinearAveragePool "
-     "QLinearGlobalAveragePool",
+     "QLinearGlobalAveragePool MatMulNBits GatherBlockQuantized",
      .flags = GS_QUANTISED},
 
     // ---- Layers and losses

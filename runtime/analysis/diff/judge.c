@@ -274,16 +274,32 @@ static bool lacks_its_bias(const gs_comparison *c, gs_id id, const candidate *t)
   return !dequantises(c, id);
 }
 
+// Where one outlier sets the magnitude, neighbouring tensors all pass for each other in int8, so a name is
+// the better guide.
+static bool is_mere_likeness(const gs_comparison *c, gs_id id, const candidate *named,
+                             const candidate *other) {
+  return named->expected && c->pairs[id].by == GS_BY_NAME &&
+         other->expected->value != before_quantising(c, id) &&
+         gs_dtype_in(other->tolerance.dtype, GS_INTEGERS | GS_TINY_INTEGERS) && other->difference.error > 0;
+}
+
 // Tries the partner that it has, then every other value, then what a quantise pair should give back.
 static gs_status find_partner(gs_comparison *c, gs_id id, gs_tensor *tensor, uint64_t iteration,
                               candidate *t) {
   gs_pair *pair = &c->pairs[id];
-  GS_TRY(try_against(c, id, tensor, gs_reference_tensor_of(c->reference, pair->partner, iteration), t));
+  const gs_reference_tensor *expected = gs_reference_tensor_of(c->reference, pair->partner, iteration);
+  if (expected && !c->is_npz && !pair->is_fixed && !gs_are_of_one_kind(c, id, expected->value)) {
+    pair->partner = GS_NONE;
+    pair->by = GS_UNPAIRED;
+    expected = NULL;
+  }
+  GS_TRY(try_against(c, id, tensor, expected, t));
   if (t->difference.agrees || pair->is_confirmed || (t->expected && (pair->is_confirmed = is_trusted(c, id))))
     return GS_OK;
   candidate other = {0};
   if (!pair->is_fixed) GS_TRY(search(c, id, tensor, iteration, &other));
-  if (other.expected && lacks_its_bias(c, id, &other)) other.expected = NULL;
+  if (other.expected && (lacks_its_bias(c, id, &other) || is_mere_likeness(c, id, t, &other)))
+    other.expected = NULL;
   if (other.expected &&
       (!t->expected || !gs_is_matched_elsewhere(c, id, other.expected) || dequantises(c, id))) {
     *t = other;

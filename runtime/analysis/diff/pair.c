@@ -161,7 +161,9 @@ static size_t differing_weights(const gs_comparison *c, const gs_node *ours, con
 // ---- Structure
 
 static gs_status propose(gs_comparison *c, gs_id ours, gs_id theirs, gs_id_list *proposed) {
-  if (!is_open(c, ours) || theirs == GS_NONE || !c->reference->latest[theirs]) return GS_OK;
+  if (!is_open(c, ours) || theirs == GS_NONE || !c->reference->latest[theirs] ||
+      !gs_are_of_one_kind(c, ours, theirs))
+    return GS_OK;
   set_partner(c, ours, theirs, GS_BY_STRUCTURE);
   if (c->first_matches[theirs] == GS_NONE) c->first_matches[theirs] = ours;
   return gs_vector_push(proposed, ours) ? GS_OK : gs_out_of_memory(c->err);

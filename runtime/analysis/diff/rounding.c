@@ -81,6 +81,9 @@ static double noise_of_sum(const gs_node *node, const gs_rounding_estimate *roun
     terms = (double)GS_MAX(a->first_dim, a->last_dim);
   } else if (gs_node_has_any(node, GS_ADDS_ELEMENTS)) {
     terms = (double)a->count / (double)GS_MAX(result->count, 1);
+    // The mean of a quantised tensor may be near zero, and is no more exact for that.
+    if (gs_node_has_any(node, GS_AVERAGES) && gs_dtype_in(a->coarsest, GS_INTEGERS | GS_TINY_INTEGERS))
+      return QUANTISED * a->rms;
     if (gs_node_has_any(node, GS_AVERAGES)) term /= fmax(terms, 1);
   } else {
     return 0;
@@ -109,6 +112,10 @@ gs_rounding_estimate gs_rounding_after(const gs_node *node, const gs_rounding_es
   double own = node->inputs.items[0] == GS_NONE ? 0 : noise_of_sum(node, roundings, &rounding), inherited = 0;
   forgets &= own > 0;
   if (quantises) rounding.coarsest = gs_coarser(rounding.coarsest, rounding.dtype);
+  // Weights in blocks are packed into bytes.
+  if (quantises && gs_attribute_int(node, "block_size", 0) && *node->domain &&
+      gs_attribute_int(node, "bits", 4) <= 4)
+    rounding.coarsest = gs_coarser(rounding.coarsest, GS_UINT4);
   GS_EACH (id, node->inputs) {
     if (*id == GS_NONE) continue;
     const gs_rounding_estimate *input = &roundings[*id];

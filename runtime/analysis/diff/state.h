@@ -108,6 +108,12 @@ static inline bool gs_is_matched_elsewhere(const gs_comparison *c, gs_id id,
   return c->first_matches[expected->value] != GS_NONE && c->first_matches[expected->value] != id;
 }
 
+// Both floats, or neither. A node that only moves data keeps its name when a quantiser has it move integers.
+static inline bool gs_are_of_one_kind(const gs_comparison *c, gs_id ours, gs_id theirs) {
+  return gs_dtype_is_float(c->roundings[ours].dtype) ==
+         gs_dtype_is_float(c->reference->roundings[theirs].dtype);
+}
+
 // ---- replay.c
 
 // Follows gs_pair_by_name, against an .npz.

@@ -690,6 +690,27 @@ def test_a_dynamically_quantised_gemm(rig, prefix):
     assert divergence(rig, small, wrong, "--input", "x=normal")["other_tensor"] == f"{prefix}g"
 
 
+def test_the_mean_of_a_quantised_tensor_is_not_blamed(rig):
+    x = normal(0, 64)
+    x -= x.mean()
+    body = "h = Neg(x) {} m = ReduceMean({}) y = Sub(h, m)"
+    pair = "q = QuantizeLinear(h, s, z) d = DequantizeLinear(q, s, z)"
+    ours = model(rig, "ours", body.format(pair, "d"), s=f32(0.025), z=np.int8(0))
+    rig.text("diff", ours, model(rig, "theirs", body.format("", "h")), *given(rig, x=x), "--strict")
+
+
+def test_a_node_that_now_moves_integers_is_not_compared_with_floats(rig):
+    body = "q = QuantizeLinear(x, s, z) [T] tq = Transpose(q) d = DequantizeLinear(tq, s, z) y = Tanh(d)"
+    theirs = model(rig, "theirs", "t = Transpose(x) y = Tanh(t)")
+    rig.text(
+        "diff", model(rig, "ours", body, s=f32(0.03), z=np.int8(0)), theirs, "--input", "x=normal", "--strict"
+    )
+    found = divergence(
+        rig, model(rig, "ours", body, s=f32(0.003), z=np.int8(0)), theirs, "--input", "x=normal", "--all"
+    )
+    assert found["region"][:3] == ["Q", "T", "D"] and found["quantised"]["clipped"] > 0.5
+
+
 NOISY = "n = RandomNormalLike<scale={}>(x) u = RandomUniformLike(x) s = Add(x, n) y = Mul(s, u)"
 
 
