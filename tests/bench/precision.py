@@ -29,7 +29,7 @@ def measure(name, to, inputs, folder, program=None, target_s=None):
         f"{name} to {to}: {taken:.1f} s{f' (target {target_s} s)' if target_s else ''}, "
         f"or {taken / one_run:.0f} of onnxruntime's runs; "
         f"{verdict['converted']} of {verdict['convertible']} converted; "
-        f"error {verdict['error']} with all, {verdict['error_with_kept']:.3g} with the list; "
+        f"error {float(verdict['error']):.3g} with all, {verdict['error_with_kept']:.3g} with the list; "
         f"{(folder / 'converted.onnx').stat().st_size / model.stat().st_size:.2f} of the size"
     )
 
