@@ -156,9 +156,10 @@ void gs_debugger_failed(gs_debugger *d, const gs_position *position, gs_tensor *
   d->position.depth = 0;
 }
 
-gs_status gs_debugger_poll(gs_debugger *d, const char *warning) {
+gs_status gs_debugger_poll(gs_debugger *d, const char *whereabouts) {
   GS_TRY(gs_debugger_admit_controllers(d));
-  return d->pause_wanted ? stop(d, (gs_stop){.reason = GS_STOP_PAUSE, .message = warning}) : GS_OK;
+  if (!d->pause_wanted) return GS_OK;
+  return stop(d, (gs_stop){.reason = GS_STOP_PAUSE, .after = whereabouts != NULL, .message = whereabouts});
 }
 
 gs_status gs_debugger_judge(gs_debugger *d, gs_tensor *const *values) {

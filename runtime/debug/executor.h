@@ -127,9 +127,9 @@ void gs_debugger_count_collectives(gs_debugger *debugger, uint64_t count);
 void gs_debugger_failed(gs_debugger *debugger, const gs_position *position, gs_tensor *const *inputs,
                         const char *message);
 
-// For a stretch with no nodes in it, such as an empty loop, so that it can be paused and killed. The
-// stop has the `warning`, which may be NULL.
-gs_status gs_debugger_poll(gs_debugger *debugger, const char *warning);
+// For a stretch with no nodes in it, such as an empty loop, so that it can be paused and killed.
+// `whereabouts` is NULL, or says where a target is that has left its latest node behind.
+gs_status gs_debugger_poll(gs_debugger *debugger, const char *whereabouts);
 
 // Lets waiting controllers in, and never stops.
 gs_status gs_debugger_admit_controllers(gs_debugger *debugger);

@@ -210,7 +210,7 @@ gs_status gs_blame_operands(gs_tracer *tracer, const gs_traced_call *call, gs_re
     gs_found_operand *operand = &tracer->operands.items[i];
     operand->fact.is_dormant =
         operand->record && operand->record->trouble && is_dormant(operand->record, result);
-    if (!operand->fact.dtype && call->operands[i] && call->operands[i] < GS_BLANK) d.certainty = GS_MISSING;
+    if (!operand->fact.dtype && call->operands[i] && call->operands[i] != GS_BLANK) d.certainty = GS_MISSING;
   }
   selection s = {0};
   select_operands(tracer, call, &s);

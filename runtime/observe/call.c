@@ -92,9 +92,9 @@ static gs_status blame_the_unseen(gs_tracer *tracer, const gs_traced_call *call,
     model.root = known->root, model.value = known->value, model.variable = known->variable,
     model.previous = known->tag;
   GS_TRY(add_record(tracer, model, host_tensor, GS_SUMMARISE_ALL, &record, err));
-  gs_provenance provenance = call->operands[index] & 1   ? GS_FROM_COLLECTIVE
-                             : known && known->is_edited ? GS_FROM_EDIT
-                                                         : GS_FROM_OUTSIDE;
+  gs_provenance provenance = call->operands[index] & GS_SHARED ? GS_FROM_COLLECTIVE
+                             : known && known->is_edited       ? GS_FROM_EDIT
+                                                               : GS_FROM_OUTSIDE;
   GS_TRY(gs_blame_source(record, provenance, host_tensor, err));
   gs_record_replace(&tracer->journal, &operand->record, record);
   return GS_OK;
@@ -109,9 +109,11 @@ static gs_status examine_operand(gs_tracer *tracer, const gs_traced_call *call, 
   gs_summary summary = is_read ? gs_host_tensor_summary(&now) : (gs_summary){0};
   if (*record && (*record)->beneath && (!is_read || gs_summary_nonfinite(&summary)))
     gs_record_replace(&tracer->journal, record, (*record)->beneath);
-  operand->fact = is_read   ? gs_fact_of_summary(&gs_unknown_value, now.dtype, &now.shape, &summary)
-                  : *record ? gs_record_fact(*record)
-                            : (gs_fact){0};
+  // That it was finite before a collective had it says nothing of what it was afterwards.
+  bool is_known = *record && ((*record)->trouble || !(call->operands[index] & GS_SHARED));
+  operand->fact = is_read    ? gs_fact_of_summary(&gs_unknown_value, now.dtype, &now.shape, &summary)
+                  : is_known ? gs_record_fact(*record)
+                             : (gs_fact){0};
   if (!gs_summary_nonfinite(&summary) || (*record && (*record)->trouble)) return GS_OK;
   if (*record || call->operands[index] >= GS_BLANK) return blame_the_unseen(tracer, call, index, &now, err);
   operand->fact.is_mask = gs_source_is_mask(GS_FROM_OUTSIDE, &summary);

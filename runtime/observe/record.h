@@ -10,9 +10,9 @@
 #include "cause/fact.h"
 #include "observe/host_tensor.h"
 
-// The host's name for a record. It is even; the next odd number says that a collective has had the tensor
-// since.
+// The host's name for a record. It is even, and has GS_SHARED added if a collective has had the tensor since.
 typedef uint64_t gs_tag;
+enum { GS_SHARED = 1 };
 
 // The tag of memory that has yet to be written.
 #define GS_BLANK (UINT64_C(1) << 62)

@@ -222,6 +222,10 @@ def hits_of(job):
     return [(event["op"], line_of(event)) for event in events_of(job) if event["event"] == "hit"]
 
 
+def has_hit(rig):
+    return rig.json("targets") and rig.json("hits")
+
+
 def test_the_default_fault_ends_a_job_only_before_it_reaches_the_weights(rig):
     text = """
         try:
@@ -242,7 +246,7 @@ def test_the_default_fault_ends_a_job_only_before_it_reaches_the_weights(rig):
 def test_the_job_stops_at_the_origin_with_its_tensors_alive(rig):
     rig.serve()
     job = launch(rig, planted_script(rig, "train(FORWARD)"), "--server", rig.grpc, "--no-wait")
-    eventually(lambda: rig.json("hits"))
+    eventually(lambda: has_hit(rig))
     stop = only(rig.json("where"), "stop")
     assert (stop["node"], stop["step"]) == ("1/sqrt", 2)
     with np.errstate(invalid="ignore"):
@@ -257,7 +261,7 @@ def test_an_origin_outside_the_model_can_be_read_too(rig):
     path = planted_script(rig, "(model(batch(0)) * 0).log().exp().log().sum().backward()")
     rig.serve()
     launch(rig, path, "--server", rig.grpc, "--no-wait")
-    eventually(lambda: rig.json("hits"))
+    eventually(lambda: has_hit(rig))
     assert (tensor(rig, "log_1") == -np.inf).all()
 
 
@@ -277,7 +281,7 @@ def test_sigterm_ends_a_stop_so_that_the_script_can_save(rig):
         """
     rig.serve()
     job = launch(rig, planted_script(rig, text), "--server", rig.grpc, "--no-wait")
-    eventually(lambda: rig.json("hits") and only(rig.json("targets"), "target")["state"] == "stopped")
+    eventually(lambda: has_hit(rig) and only(rig.json("targets"), "target")["state"] == "stopped")
     job.signal(signal.SIGTERM)
     assert job.finish(3).err.split()[-2:] == ["preempted", "saved"]
 

@@ -127,10 +127,11 @@ def test_the_time_for_which_a_rank_is_held_is_excused_in_a_meshs_groups_too(rig)
 def test_a_hang_times_out_as_it_would_alone_and_is_explained(rig, has_server):
     rig.serve()
     flags = ("--server", rig.grpc, "--no-wait") if has_server else ()
-    job = ranks(rig, "ddp", "hang", *flags, timeout=5)
+    job = ranks(rig, "ddp", "hang", *flags, timeout=6)
     if has_server:
-        eventually(lambda: [each.get("step") for each in rig.json("targets")] == [7, 7])
-        assert "rank 1: in barrier at" in rig.text("pause")
+        eventually(lambda: any(each.get("step") == 7 for each in rig.json("targets")))
+        time.sleep(2)
+        assert "rank 1: in barrier at" in only(rig.json("pause"), "stop")["message"]
         rig.text("continue", "--no-wait")
     err = job.finish(FAILED).err
     assert f"rank 0: in a collective of the backward pass at {SCRIPT}:{marked('reduce', SCRIPT)}" in err

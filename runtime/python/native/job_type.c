@@ -349,11 +349,11 @@ static PyObject *job_operate(job_object *self, PyObject *args) {
 }
 
 static PyObject *job_pause_here(job_object *self, PyObject *args) {
-  const char *warning;
+  const char *whereabouts;
   turn t;
-  if (!PyArg_ParseTuple(args, "s", &warning)) return NULL;
+  if (!PyArg_ParseTuple(args, "s", &whereabouts)) return NULL;
   begin(&t, self);
-  return finish(&t, gs_debugger_poll(t.debugger, warning));
+  return finish(&t, gs_debugger_poll(t.debugger, whereabouts));
 }
 
 // ---- Verdicts

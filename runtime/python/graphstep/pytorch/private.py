@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import timedelta
-from functools import wraps
+from functools import lru_cache, wraps
 from types import CellType, FunctionType
 from typing import Any, TypeVar
 
@@ -227,23 +227,29 @@ def hidden(function: Function) -> Function:
     return run  # type: ignore[return-value]
 
 
-def is_optimized(module: object) -> bool:
-    return type(module).__name__ == "OptimizedModule"
-
-
 _WRAPPERS = {"DistributedDataParallel": "module", "DataParallel": "module", "OptimizedModule": "_orig_mod"}
 
 
+@lru_cache(maxsize=1024)
+def _inner_key(kind: type) -> str | None:
+    """FSDP gives a module a subclass of its class."""
+    return next(filter(None, (_WRAPPERS.get(each.__name__) for each in kind.__mro__)), None)
+
+
+def is_optimized(module: object) -> bool:
+    return _inner_key(type(module)) == "_orig_mod"
+
+
 def unwrapped(module: torch.nn.Module) -> torch.nn.Module:
-    while key := _WRAPPERS.get(type(module).__name__):
+    while key := _inner_key(type(module)):
         module = module._modules[key]  # type: ignore[assignment]
     return module
 
 
 def call_of(module: Any, *, is_compiled: bool) -> Callable[..., Any]:
     """The call that a hook on `_call_impl` sees, with no wrapper that would need other ranks."""
-    while key := _WRAPPERS.get(type(module).__name__):
-        if is_optimized(module) and (is_compiled or type(module._orig_mod).__name__ not in _WRAPPERS):
+    while key := _inner_key(type(module)):
+        if is_optimized(module) and (is_compiled or not _inner_key(type(module._orig_mod))):
             break
         module = module._modules[key]
     call: Callable[..., Any] = (is_compiled and module._compiled_call_impl) or module._call_impl
