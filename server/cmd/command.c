@@ -66,7 +66,7 @@ gs_status gs_invocation_parse(gs_invocation *call, int count, char **arguments, 
   while (optind < count) stored &= gs_vector_push(&call->operands, arguments[optind++]);
   if (!stored) return gs_out_of_memory(err);
   call->json = gs_flag_given(call, "json");
-  if (call->operands.count < command->least_operands)
+  if (call->operands.count < command->least_operands && !call->script.count)
     return gs_usage(call, err, "'%s' needs %s", command->name, command->operands);
   if (call->operands.count > command->most_operands)
     return gs_usage(call, err, "'%s' did not expect '%s'", command->name,
@@ -78,6 +78,7 @@ void gs_invocation_free(gs_invocation *call) {
   gs_channel_destroy(call->channel);
   gs_vector_free(&call->operands);
   gs_vector_free(&call->flags);
+  gs_vector_free(&call->script);
   gs_arena_free(&call->arena);
 }
 

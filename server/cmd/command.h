@@ -27,6 +27,7 @@ typedef struct gs_invocation {
   const struct gs_command *command;
   gs_strings operands;
   GS_VECTOR(gs_given_flag) flags;
+  gs_strings script;  // the launcher's arguments, if it was given a Python script; it then has no operands
   bool json;
   int exit_status;             // if it is left 0, a failure gives GS_EXIT_ERROR
   struct gs_channel *channel;  // to the server, from the first call on
@@ -41,6 +42,8 @@ typedef struct gs_command {
   size_t least_operands, most_operands;
   const char *summary, *example;
   const gs_flag *flags[5];
+  const gs_flag *const
+      *script_flags;  // lists of those that it keeps from the launcher; NULL if it runs no scripts
   gs_status (*run)(gs_invocation *call, gs_error *err);
 } gs_command;
 

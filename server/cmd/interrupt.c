@@ -7,7 +7,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;  // guards the rest
 static pthread_cond_t signalled = PTHREAD_COND_INITIALIZER;
 static const gs_interrupt_handler *handler;
-static int exit_status;
+static _Atomic int exit_status;
 
 static sigset_t interrupts(void) {
   sigset_t set;
@@ -62,9 +62,4 @@ void gs_interrupts_await(void) {
   pthread_mutex_unlock(&lock);
 }
 
-int gs_interrupts_exit_status(void) {
-  pthread_mutex_lock(&lock);
-  int status = exit_status;
-  pthread_mutex_unlock(&lock);
-  return status;
-}
+int gs_interrupts_exit_status(void) { return exit_status; }

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cmd/catalogue.h"
 #include "cmd/help.h"
+#include "cmd/launcher.h"
 #include "report/json.h"
 
 static gs_status show_version(bool json) {
@@ -40,10 +41,11 @@ static gs_status refuse_name(gs_invocation *call, const gs_naming *naming, gs_er
 
 static gs_status dispatch(gs_invocation *call, int count, char **arguments, gs_error *err) {
   gs_naming naming = gs_take_command(&count, arguments);
+  if ((call->command = naming.command)) GS_TRY(gs_launcher_take_script(call, &count, arguments, err));
   bool help = naming.help || has_flag(arguments, "--help") || has_flag(arguments, "-h");
   if (has_flag(arguments, "--version")) return show_version(has_flag(arguments, "--json"));
   if (naming.command && help) return gs_show_help(naming.command), GS_OK;
-  if ((call->command = naming.command)) {
+  if (naming.command) {
     GS_TRY(gs_invocation_parse(call, count, arguments, err));
     return call->command->run(call, err);
   }

@@ -21,6 +21,7 @@ static const char closing[] =
     ".B \\-\\-strict\n4 if nothing was found but something could not be checked.\n"
     ".SH ENVIRONMENT\n"
     ".TP\n.B GRAPHSTEP_SERVER\nThe server that clients call.\n"
+    ".TP\n.B GRAPHSTEP_PYTHON\nThe Python that runs a script, if not python3.\n"
     ".TP\n.B GRAPHSTEP_TOKEN\nThe token that every call needs, if not the one that the server makes.\n"
     ".TP\n.B GRAPHSTEP_CA\nA file of the issuers to trust at a tls:// address, in place of the system's.\n"
     ".TP\n.B NO_COLOR\nTurns colour off, unless it is empty.\n"

@@ -360,3 +360,24 @@ def test_a_notebook(rig):
         """
     job = rig.start(script(rig, text), program=sys.executable).finish(0)
     assert hits_of(job) == [FORWARD, BACKWARD] and "graphstep: mm failed. It took float32[2, 3]" in job.err
+
+
+def test_the_run_command_hands_a_script_to_the_launcher(rig):
+    path = planted_script(rig, "print(sys.argv[1:], file=sys.stderr)\ntrain(FORWARD)")
+    job = rig.start("run", "--json", "--level", "op", path, "--help", GRAPHSTEP_PYTHON=sys.executable)
+    assert hits_of(job.finish(3)) == [FORWARD] and "['--help']" in job.err
+    lacking = rig.start("run", path, GRAPHSTEP_PYTHON=sys._base_executable, PYTHONPATH="").finish(1)
+    assert "lacks the package graphstep" in lacking.err
+
+
+def test_the_debug_command_serves_a_script_and_goes_on_after_it(rig):
+    flags = "--json", "--listen", "127.0.0.1:0", "--web=127.0.0.1:0", "--no-browser", "--name", "mine"
+    job = rig.start("debug", *flags, planted_script(rig, "train(FORWARD)"), GRAPHSTEP_PYTHON=sys.executable)
+    rig.environment["GRAPHSTEP_SERVER"] = job.first_event()["grpc"]
+    eventually(lambda: has_hit(rig))
+    assert only(rig.json("targets"), "target")["name"] == "mine"
+    rig.text("continue")
+    eventually(lambda: "the server goes on" in job.err)
+    assert line_of(only(rig.json("why"), "cause")) == FORWARD[1]
+    job.signal(signal.SIGTERM)
+    job.finish(3)
