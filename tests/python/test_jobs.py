@@ -297,7 +297,8 @@ def test_exporting_and_tracing_are_left_alone(level):
     def job():
         model, x = mlp(), batch(0)
         train(model, 1)
-        exported, traced = torch.export.export(model, (x,)), torch.jit.trace(model, x)
+        exported = torch.export.export(model, (x,))
+        traced = torch.jit.trace(model, x) if hasattr(torch.jit, "trace") else exported.module()
         return [str(node.target) for node in exported.graph.nodes], traced(x), copy.deepcopy(model)(x)
 
     assert not survive(job, level=level)

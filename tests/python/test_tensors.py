@@ -135,6 +135,9 @@ def test_no_tensor_is_kept_alive(level):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", ["recurrent", "scripted", "normalised", "tied"])
 def test_less_usual_models_train_to_the_same_bits(level, kind):
+    if kind == "scripted" and not hasattr(torch.jit, "script"):
+        pytest.skip("this release has no TorchScript compiler")
+
     def job():
         torch.manual_seed(0)
         model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))

@@ -147,6 +147,21 @@ class Hooks:
 
         return run
 
+    def _wrap_export(self, original: Function) -> Function:
+        observer = self.observer
+
+        @wraps(original)
+        def export(*args: Any, **kwargs: Any) -> Any:
+            was_muted, was_on = observer.is_muted, observer.mode.switch(False)
+            observer.is_muted = True
+            try:
+                return original(*args, **kwargs)
+            finally:
+                observer.is_muted = was_muted
+                observer.mode.switch(was_on)
+
+        return export
+
     def _wrap_save(self, original: Function) -> Function:
         @wraps(original)
         def save(obj: object, *args: Any, **kwargs: Any) -> Any:
@@ -182,6 +197,7 @@ class Hooks:
         self._patch(training.wrap_clip, "clip_grad_value_", utils, utils.clip_grad)
         self._patch(self._unobserved, "__next__", private.LoaderIterator)
         self._patch(self._wrap_save, "save", torch)
+        self._patch(self._wrap_export, "export", torch.export)
         self._patch(self._wrap_thread_errors, "excepthook", threading)
         self._patch_scaler(scaler)
         self._patch(lambda original: classmethod(self._patch_scaler), "__init_subclass__", scaler)

@@ -282,6 +282,7 @@ def compiled_functions() -> list[tuple[FunctionType, CellType]]:
             if (
                 "fn" in cells
                 and "self" in cells
+                and hasattr(each, "_torchdynamo_orig_callable")
                 and isinstance(cells["self"].cell_contents, compiling_context())
             ):
                 original = cells["fn"].cell_contents
