@@ -126,7 +126,10 @@ static gs_status report(dnnl_status_t status, gs_error *err) {
 
 static const gs_onednn_family *family_of(const gs_call *call) {
   const char *name = call->op->name;
-  if (call->op->domain || call->input_count < 2 || !call->inputs[0] || !call->inputs[1]) return NULL;
+  if (call->input_count < 2 || !call->inputs[0] || !call->inputs[1]) return NULL;
+  // A Conv that is nested in a FusedConv would pack its weights at each run.
+  if (call->op->domain)
+    return call->op == gs_op_find(call->node) && !strcmp(name, "FusedConv") ? &gs_onednn_conv : NULL;
   if (strcmp(name, "Conv") == 0) return &gs_onednn_conv;
   return strcmp(name, "MatMul") == 0 || strcmp(name, "Gemm") == 0 ? &gs_onednn_matmul : NULL;
 }
@@ -224,7 +227,7 @@ static gs_status run(const gs_backend *self, const void *context, const gs_tenso
   gs_pool_for(call->pool, kernel->tiles, run_tile, &job);
   gs_tensor_release(packed_now);
   GS_TRY(report(job.status, call->err));
-  return kernel->family->finish ? kernel->family->finish(call) : GS_OK;
+  return kernel->family->finish(call);
 }
 
 const gs_backend gs_backend_onednn = {"onednn", accepts, build, destroy, pack, run, NULL};

@@ -53,7 +53,7 @@ struct gs_onednn_family {
   dnnl_status_t (*build)(gs_onednn_kernel *kernel);
   dnnl_status_t (*run_tile)(const gs_onednn_kernel *kernel, const gs_tensor *packed, const gs_call *call,
                             size_t tile);
-  gs_status (*finish)(gs_call *call);  // may be NULL
+  gs_status (*finish)(gs_call *call);
 };
 
 extern const gs_onednn_family gs_onednn_conv, gs_onednn_matmul;

@@ -147,4 +147,4 @@ static dnnl_status_t run_tile(const gs_onednn_kernel *kernel, const gs_tensor *p
                            (void *)rows_of(call->outputs[0], image, channel, rows.first_row));
 }
 
-const gs_onednn_family gs_onednn_conv = {plan, build, run_tile, NULL};
+const gs_onednn_family gs_onednn_conv = {plan, build, run_tile, gs_convolution_finish};

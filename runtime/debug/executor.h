@@ -9,6 +9,7 @@
 #include "cause/cause.h"
 #include "debug/replay.h"
 #include "debug/travel.h"
+#include "graph/decomposition.h"
 #include "graph/sources.h"
 
 // A place in a step: at an event of a root's run, or after one of its own nodes.
@@ -32,6 +33,9 @@ typedef struct gs_abilities {
   gs_status (*scan)(void *context, const gs_observer *observer, gs_error *err);
   gs_status (*sources)(void *context, const gs_node *node, const gs_node_report *report, size_t output,
                        size_t offset, gs_sources *out_sources, gs_error *err);
+  // For a fused operator, whose `sources` are approximate; those of its inner nodes may then be asked for.
+  gs_status (*decompose)(void *context, const gs_node *node, const gs_node_report *report,
+                         gs_decomposition *out, gs_error *err);
   // A short cut through the past: a borrowed value of the parameter from as far before `step` as its element
   // is known to have stayed non-finite, or NULL.
   gs_tensor *(*earliest)(void *context, const gs_graph *root, gs_id parameter, int64_t step, size_t offset);

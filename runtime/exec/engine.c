@@ -21,6 +21,7 @@ static void offer_abilities(gs_engine *engine) {
   gs_abilities abilities = {.read = gs_engine_read,
                             .replay = gs_engine_replay,
                             .sources = gs_engine_sources,
+                            .decompose = gs_engine_decompose,
                             .earliest = gs_past_earliest,
                             .write = gs_engine_write,
                             .scan = engine->is_for_program ? gs_engine_scan : NULL,

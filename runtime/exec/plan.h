@@ -152,6 +152,8 @@ gs_status gs_engine_replay(void *engine, gs_replay *replay, gs_error *err);
 gs_status gs_engine_scan(void *engine, const gs_observer *observer, gs_error *err);
 gs_status gs_engine_sources(void *engine, const gs_node *node, const gs_node_report *report, size_t output,
                             size_t offset, gs_sources *out_sources, gs_error *err);
+gs_status gs_engine_decompose(void *engine, const gs_node *node, const gs_node_report *report,
+                              gs_decomposition *out, gs_error *err);
 gs_status gs_engine_travel(void *engine, const gs_seek_target *to, gs_error *err);
 gs_status gs_engine_write(void *engine, const gs_graph *root, gs_id value, gs_tensor *tensor,
                           bool *out_restarts, gs_error *err);

@@ -102,17 +102,34 @@ gs_status gs_engine_scan(void *context, const gs_observer *observer, gs_error *e
   return GS_OK;
 }
 
-gs_status gs_engine_sources(void *context, const gs_node *node, const gs_node_report *report, size_t output,
+static gs_status run_nested(gs_call *nested) {
+  return gs_dispatch_nested(&((gs_engine *)nested->executor)->dispatcher, nested);
+}
+
+static gs_call call_of(gs_engine *engine, const gs_node *node, const gs_node_report *report, gs_error *err) {
+  static const gs_services services = {.run_nested = run_nested};
+  return (gs_call){.op = gs_engine_find_op(engine, node),
+                   .node = node,
+                   .inputs = report->inputs,
+                   .input_count = node->inputs.count,
+                   .outputs = (gs_tensor **)report->outputs,
+                   .output_count = node->outputs.count,
+                   .pool = engine->pool,
+                   .services = &services,
+                   .executor = engine,
+                   .err = err};
+}
+
+gs_status gs_engine_sources(void *engine, const gs_node *node, const gs_node_report *report, size_t output,
                             size_t offset, gs_sources *out_sources, gs_error *err) {
-  const gs_engine *engine = context;
-  gs_call call = {.op = gs_engine_find_op(engine, node),
-                  .node = node,
-                  .inputs = report->inputs,
-                  .input_count = node->inputs.count,
-                  .outputs = (gs_tensor **)report->outputs,
-                  .output_count = node->outputs.count,
-                  .err = err};
+  gs_call call = call_of(engine, node, report, err);
   return gs_op_sources(&call, output, offset, out_sources);
+}
+
+gs_status gs_engine_decompose(void *engine, const gs_node *node, const gs_node_report *report,
+                              gs_decomposition *out, gs_error *err) {
+  gs_call call = call_of(engine, node, report, err);
+  return gs_op_decompose(&call, out);
 }
 
 // ---- Reading

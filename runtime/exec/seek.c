@@ -83,7 +83,9 @@ static gs_status fit(const gs_value *value, const gs_tensor *like, gs_tensor **t
     return gs_fail(err, GS_INVALID_ARGUMENT, "'%s' has the shape %s, not %s", value->name,
                    gs_shape_format(&shape).text, gs_shape_format(&(*tensor)->shape).text);
   GS_TRY(gs_input_convert(&wanted, tensor, err));
-  return gs_shape_equal(&(*tensor)->shape, &shape) ? GS_OK : spread(tensor, &shape, err);
+  if (!gs_shape_equal(&(*tensor)->shape, &shape)) GS_TRY(spread(tensor, &shape, err));
+  if (like) (*tensor)->packs = like->packs;
+  return GS_OK;
 }
 
 static gs_status place_edit(gs_edit *edit, gs_error *err) {

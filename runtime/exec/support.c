@@ -32,9 +32,12 @@ static bool is_in_domain(const gs_op *op, const char *domain) {
 }
 
 static void note_op(census *c, const gs_node *node) {
-  char what[256] = "";
-  gs_append(what, sizeof what, "%s%s%s", node->domain, *node->domain ? "." : "",
-            *node->op ? node->op : "(no operator)");
+  char what[512] = "";
+  if (gs_op_way_out(node))
+    gs_append(what, sizeof what, "the operators of %s, %s", node->domain, gs_op_way_out(node));
+  else
+    gs_append(what, sizeof what, "%s%s%s", node->domain, *node->domain ? "." : "",
+              *node->op ? node->op : "(no operator)");
   if (!is_new(c, what)) return;
   const gs_op *op;
   for (size_t i = 0; (op = gs_op_at(i)); i++)

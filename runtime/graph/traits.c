@@ -138,7 +138,8 @@ static const gs_traits table[] = {
      "_scaled_dot_product_efficient_attention=_scaled_dot_product_cudnn_attention=_native_multi_head_"
      "attention",
      .flags = GS_NORMALISES_ROWS},
-    {"LayerNormalization=LayerNorm=native_layer_norm RMSNormalization=_fused_rms_norm InstanceNormalization "
+    {"LayerNormalization=LayerNorm=native_layer_norm RMSNormalization=_fused_rms_norm "
+     "SimplifiedLayerNormalization InstanceNormalization "
      "BatchNormalization=BatchNorm=native_batch_norm=_native_batch_norm_legit=cudnn_batch_norm "
      "GroupNormalization=native_group_norm LpNormalization",
      .nan = {"its variance is zero or negative, or overflowed",
@@ -159,6 +160,8 @@ static const gs_traits table[] = {
     {"Equal=eq", .flags = GS_ELEMENTWISE | GS_COMMUTES},
     {"Greater=gt GreaterOrEqual=ge=GreaterEqual Less=lt LessOrEqual=le=LessEqual NotEqual=ne",
      .flags = GS_ELEMENTWISE},
+    // Their integers count the mask. Other fused operators need no row, as a cause sees their inner nodes.
+    {"EmbedLayerNormalization QEmbedLayerNormalization", .flags = GS_TESTS_FOR_NAN},
     {"Hardmax Bernoulli", .flags = GS_HIDES_NAN},
     {"AllReduce AllGather ReduceScatter Broadcast Receive AlltoAll", .flags = GS_COLLECTIVE},
 };
@@ -218,9 +221,12 @@ const gs_traits *gs_traits_named(const char *op) {
   return found ? found : &none;
 }
 
-// A model's own function, or a host's own operator, may have any name.
+// A model's own function, or a host's own operator, may have any name. onnxruntime's Attention has
+// products of its own, which can overflow, and so is not ONNX's.
 const gs_traits *gs_traits_of(const gs_node *node) {
-  bool is_standard = node && !node->is_call && (!*node->domain || !strcmp(node->domain, "torch"));
+  if (!node || node->is_call) return &none;
+  bool is_standard = !*node->domain || !strcmp(node->domain, "torch") ||
+                     (!strcmp(node->domain, "com.microsoft") && strcmp(node->op, "Attention") != 0);
   return is_standard ? gs_traits_named(node->op) : &none;
 }
 

@@ -108,19 +108,25 @@ static gs_status find_value(builder *b, const scope *s, const char *name, gs_id 
 
 // Leaves NULL for a type that has no elements here, to be refused later along with all else that is missing.
 static gs_status read_tensor(builder *b, const Onnx__Tensor *dense, const Onnx__SparseTensor *sparse,
-                             gs_tensor **out_tensor) {
-  gs_status status = sparse ? gs_onnx_sparse_tensor(b->source, sparse, out_tensor, b->err)
-                            : gs_onnx_tensor(b->source, dense, out_tensor, b->err);
+                             bool may_pack, gs_tensor **out_tensor) {
+  gs_status status =
+      sparse ? gs_onnx_sparse_tensor(b->source, sparse, out_tensor, b->err)
+             : (may_pack ? gs_onnx_packed_tensor : gs_onnx_tensor)(b->source, dense, out_tensor, b->err);
   if (status == GS_OK) return gs_graph_keep(b->graph, gs_tensor_retain(*out_tensor), b->err);
   *out_tensor = NULL;
   return status == GS_UNIMPLEMENTED && !sparse ? GS_OK : status;
+}
+
+static void set_initial(gs_value *value, gs_tensor *tensor) {
+  value->initial = tensor;
+  value->type = (gs_type){tensor->dtype, true, .rank = tensor->shape.rank, .dims = tensor->shape.dims};
 }
 
 static gs_status define_parameter(builder *b, scope *s, const Onnx__Tensor *dense,
                                   const Onnx__SparseTensor *sparse) {
   const char *name = gs_onnx_text(dense ? dense->name : NULL);
   gs_tensor *tensor;
-  gs_status status = read_tensor(b, dense, sparse, &tensor);
+  gs_status status = read_tensor(b, dense, sparse, true, &tensor);
   if (status != GS_OK) {
     gs_error_prefix(b->err, "initializer '%s'", name);
     return status;
@@ -128,10 +134,8 @@ static gs_status define_parameter(builder *b, scope *s, const Onnx__Tensor *dens
   gs_id id;
   GS_TRY(define_value(b, s, name, GS_PARAMETER, &id));
   gs_value *value = &b->graph->values.items[id];
-  value->initial = tensor;
-  value->type = tensor
-                    ? (gs_type){tensor->dtype, true, .rank = tensor->shape.rank, .dims = tensor->shape.dims}
-                    : (gs_type){.dtype = gs_dtype_from_onnx(dense ? dense->dtype : 0)};
+  value->type = (gs_type){.dtype = gs_dtype_from_onnx(dense ? dense->dtype : 0)};
+  if (tensor) set_initial(value, tensor);
   return GS_OK;
 }
 
@@ -207,7 +211,7 @@ static gs_status read_attribute(builder *b, const scope *s, gs_id node, const On
   }
   if (m->tensor || m->sparse) {
     out->type = GS_ATTRIBUTE_TENSOR;
-    GS_TRY(read_tensor(b, m->tensor, m->sparse, &out->tensor));
+    GS_TRY(read_tensor(b, m->tensor, m->sparse, false, &out->tensor));
     if (out->tensor) return GS_OK;
   }
   if ((form >= FORM(FLOAT) && form <= FORM(TEXT)) || (form >= FORM(FLOATS) && form <= FORM(TEXTS))) {
@@ -431,6 +435,31 @@ static gs_status build_block(builder *b, scope *s, gs_id owner, const char *labe
 
 // ---- The model
 
+static bool is_only_gathered(const gs_graph *graph, const gs_value *value) {
+  gs_id id = (gs_id)(value - graph->values.items);
+  GS_EACH (consumer, value->consumers) {
+    const gs_node *node = &graph->nodes.items[*consumer];
+    if (node->is_call || strcmp(node->op, "GatherBlockQuantized") != 0 || node->inputs.items[0] != id)
+      return false;
+  }
+  GS_EACH (output, graph->blocks.items[0].outputs)
+    if (*output == id) return false;
+  return !value->leaves_body && !value->input_type;
+}
+
+// Only the operator that looks up embeddings reads 4-bit weights as they lie in the file.
+static gs_status unpack_weights(gs_graph *graph, gs_error *err) {
+  GS_EACH (value, graph->values) {
+    gs_tensor *packed = value->initial, *unpacked;
+    if (!packed || !packed->packs || is_only_gathered(graph, value)) continue;
+    GS_TRY(gs_tensor_unpack(NULL, packed, packed->packs, &unpacked, err));
+    GS_TRY(gs_graph_keep(graph, unpacked, err));
+    gs_tensor_evict_pages(packed);
+    set_initial(value, unpacked);
+  }
+  return GS_OK;
+}
+
 gs_status gs_onnx_build(gs_onnx_source *source, const Onnx__Graph *message, gs_graph *graph, gs_error *err) {
   builder b = {.source = source,
                .model = source->message,
@@ -442,5 +471,6 @@ gs_status gs_onnx_build(gs_onnx_source *source, const Onnx__Graph *message, gs_g
   if (status == GS_OK) status = gs_onnx_check_unfolding(&b.functions, message, err);
   if (status == GS_OK) status = build_block(&b, &(scope){.path = ""}, GS_NONE, "", message);
   gs_onnx_functions_free(&b.functions);
-  return status == GS_OK ? gs_graph_finish(graph, err) : status;
+  if (status == GS_OK) status = gs_graph_finish(graph, err);
+  return status == GS_OK ? unpack_weights(graph, err) : status;
 }

@@ -33,6 +33,9 @@ void gs_onnx_source_close(gs_onnx_source *source);
 // The tensors are borrowed from the source. A type that has no elements here gives GS_UNIMPLEMENTED.
 gs_status gs_onnx_tensor(gs_onnx_source *source, const Onnx__Tensor *message, gs_tensor **out_tensor,
                          gs_error *err);
+// The same, but a 4-bit integer tensor whose rows are whole bytes stays packed: see gs_tensor's `packs`.
+gs_status gs_onnx_packed_tensor(gs_onnx_source *source, const Onnx__Tensor *message, gs_tensor **out_tensor,
+                                gs_error *err);
 gs_status gs_onnx_sparse_tensor(gs_onnx_source *source, const Onnx__SparseTensor *message,
                                 gs_tensor **out_tensor, gs_error *err);
 

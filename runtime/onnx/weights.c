@@ -63,13 +63,10 @@ static gs_status external_extent(gs_onnx_source *source, const Onnx__Tensor *mes
   return GS_OK;
 }
 
-// The packed bytes are at the front of the tensor's own memory, so this works from the back.
+// The packed bytes are at the front of the tensor's own memory.
 static void spread_to_bytes(gs_tensor *tensor) {
   uint8_t *bytes = tensor->data;
-  unsigned bits = gs_dtype_table[tensor->dtype].bits;
-  unsigned sign = gs_dtype_in(tensor->dtype, GS_ONLY(GS_INT2) | GS_ONLY(GS_INT4)) ? 1u << (bits - 1) : 0;
-  for (size_t i = tensor->count; bits < 8 && i--;)
-    bytes[i] = (uint8_t)(((bytes[i * bits / 8] >> i * bits % 8 & ((1u << bits) - 1)) ^ sign) - sign);
+  if (gs_dtype_table[tensor->dtype].bits < 8) gs_unpack(tensor->dtype, bytes, bytes, tensor->count);
   for (size_t i = 0; tensor->dtype == GS_BOOL && i < tensor->count; i++) bytes[i] = bytes[i] != 0;
 }
 
@@ -148,6 +145,24 @@ gs_status gs_onnx_tensor(gs_onnx_source *source, const Onnx__Tensor *message, gs
                          gs_error *err) {
   if ((*out_tensor = gs_map_get_id(&source->tensors, (uintptr_t)message))) return GS_OK;
   GS_TRY(read_dense(source, message, out_tensor, err));
+  return keep(source, message, *out_tensor, err);
+}
+
+gs_status gs_onnx_packed_tensor(gs_onnx_source *source, const Onnx__Tensor *message, gs_tensor **out_tensor,
+                                gs_error *err) {
+  gs_dtype dtype = gs_dtype_from_onnx(message->dtype);
+  gs_shape shape;
+  if ((dtype != GS_INT4 && dtype != GS_UINT4) || gs_map_get_id(&source->tensors, (uintptr_t)message) ||
+      gs_shape_init(&shape, message->dims, message->n_dims, err) != GS_OK || !shape.rank ||
+      shape.dims[shape.rank - 1] % 2)
+    return gs_onnx_tensor(source, message, out_tensor, err);
+  shape.dims[shape.rank - 1] /= 2;
+  Onnx__Tensor bytes = *message;
+  bytes.dtype = GS_UINT8;
+  bytes.dims = shape.dims;
+  if (read_dense(source, &bytes, out_tensor, err) != GS_OK)
+    return gs_onnx_tensor(source, message, out_tensor, err);  // which says why, in the file's own terms
+  (*out_tensor)->packs = dtype;
   return keep(source, message, *out_tensor, err);
 }
 

@@ -45,6 +45,10 @@ static Onnx__Tensor *encode_tensor(writer *w, const char *name, const gs_tensor 
   message->n_dims = tensor->shape.rank;
   message->dims = (int64_t *)tensor->shape.dims;
   message->raw = raw_bytes(w, tensor);
+  if (!tensor->packs) return message;
+  message->dtype = (int32_t)tensor->packs;
+  message->dims = gs_arena_copy(&w->arena, message->dims, message->n_dims, sizeof *message->dims);
+  if (message->dims) message->dims[message->n_dims - 1] *= 2;
   return message;
 }
 

@@ -1,11 +1,10 @@
-// Attention and its companions, composed from other operators. Heads are [batch, head, position, feature].
-#include "ops/kernel.h"
+// Attention and its companions, composed from other operators.
+#include "ops/attention.h"
+
 #include "ops/table.h"
 
-// Takes [batch, position, features] apart, and leaves heads as they are.
-static gs_tensor *split_heads(gs_call *call, gs_tensor *x, const char *attribute) {
+gs_tensor *gs_split_heads(gs_call *call, gs_tensor *x, int64_t heads) {
   if (x->shape.rank == 4) return x;
-  int64_t heads = gs_argument_size(call, GS_NO_INPUT, attribute, 0);
   if (x->shape.rank != 3)
     (void)gs_refuse(call, "an input has shape %s, and must have 3 or 4 axes", GS_SHAPE_OF(x));
   const int64_t *dims = x->shape.dims;
@@ -13,23 +12,26 @@ static gs_tensor *split_heads(gs_call *call, gs_tensor *x, const char *attribute
                     GS_SHAPE(0, 2, 1, 3));
 }
 
-// Back to the rank of input 0.
-static gs_tensor *merge_heads(gs_call *call, gs_tensor *y) {
+static gs_tensor *split_heads(gs_call *call, gs_tensor *x, const char *attribute) {
+  return x->shape.rank == 4 ? x : gs_split_heads(call, x, gs_argument_size(call, GS_NO_INPUT, attribute, 0));
+}
+
+gs_tensor *gs_merge_heads(gs_call *call, gs_tensor *y) {
   if (call->inputs[0]->shape.rank == 4) return y;
   const int64_t *dims = y->shape.dims;
   return gs_view(call, gs_permute(call, y, GS_SHAPE(0, 2, 1, 3)),
                  GS_SHAPE(dims[0], dims[2], dims[1] * dims[3]));
 }
 
-// Lets each head of keys or values serve a group of the query's.
-static gs_tensor *repeat_heads(gs_call *call, gs_tensor *x, int64_t heads) {
-  const int64_t *dims = x->shape.dims;
-  if (dims[1] == heads) return x;
-  if (dims[1] == 0 || heads % dims[1])
-    (void)gs_refuse(call, "%" PRId64 " heads cannot serve %" PRId64, dims[1], heads);
-  gs_tensor *y = gs_view(call, x, GS_SHAPE(dims[0], dims[1], 1, dims[2], dims[3]));
-  y = gs_expand(call, y, GS_SHAPE(dims[0], dims[1], heads / GS_MAX(dims[1], 1), dims[2], dims[3]));
-  return gs_view(call, y, GS_SHAPE(dims[0], heads, dims[2], dims[3]));
+// The heads of a group are taken as more rows of one, so that the head that they share is not copied.
+gs_tensor *gs_multiply_heads(gs_call *call, gs_tensor *x, gs_tensor *shared) {
+  const int64_t *dims = x->shape.dims, groups = shared->shape.dims[1];
+  if (groups == dims[1]) return gs_do(call, "MatMul", x, shared);
+  if (groups == 0 || dims[1] % groups)
+    (void)gs_refuse(call, "%" PRId64 " heads cannot serve %" PRId64, groups, dims[1]);
+  x = gs_view(call, x, GS_SHAPE(dims[0], groups, dims[1] / GS_MAX(groups, 1) * dims[2], dims[3]));
+  x = gs_do(call, "MatMul", x, shared);
+  return gs_view(call, x, GS_SHAPE(x->shape.dims[0], dims[1], dims[2], x->shape.dims[3]));
 }
 
 static double scale_for(const gs_call *call, const gs_tensor *q) {
@@ -37,17 +39,30 @@ static double scale_for(const gs_call *call, const gs_tensor *q) {
   return scale != 0 ? scale : 1 / sqrt((double)q->shape.dims[3]);
 }
 
-static gs_tensor *scores_of(gs_call *call, gs_tensor *q, gs_tensor *k) {
-  k = gs_permute(call, repeat_heads(call, k, q->shape.dims[1]), GS_SHAPE(0, 1, 3, 2));
-  return gs_do(call, "MatMul", gs_do_number(call, "Mul", q, scale_for(call, q)), k);
+gs_tensor *gs_attention_scores(gs_call *call, gs_tensor *q, gs_tensor *k) {
+  gs_stage(call, "attention scores");
+  q = gs_as(call, gs_do_number(call, "Mul", gs_widened(call, q), scale_for(call, q)), q->dtype);
+  gs_tensor *scores = gs_widened(call, gs_multiply_heads(call, q, gs_permute(call, k, GS_SHAPE(0, 1, 3, 2))));
+  float cap = gs_attribute_float(call->node, "softcap", 0);
+  if (cap > 0)
+    scores = gs_do_number(call, "Mul", gs_do(call, "Tanh", gs_do_number(call, "Div", scores, cap)), cap);
+  gs_stage(call, "masked scores");
+  return scores;
 }
 
-static gs_tensor *after_past(gs_call *call, gs_tensor *past, gs_tensor *x) {
+gs_tensor *gs_attention_weights(gs_call *call, gs_tensor *scores) {
+  gs_stage(call, "attention weights");
+  return gs_as(call, gs_do(call, "Softmax", gs_in_precision(call, scores, "softmax_precision")),
+               scores->dtype);
+}
+
+gs_tensor *gs_weigh_values(gs_call *call, gs_tensor *weights, gs_tensor *v) {
+  gs_stage(call, "weighted values");
+  return gs_merge_heads(call, gs_multiply_heads(call, weights, gs_widened(call, v)));
+}
+
+gs_tensor *gs_after_past(gs_call *call, gs_tensor *past, gs_tensor *x) {
   return past ? gs_join(call, (gs_tensor *[]){past, x}, 2, 2, false) : x;
-}
-
-static gs_tensor *count_from(gs_call *call, int64_t first, int64_t count) {
-  return gs_do(call, "Range", GS_LIST(call, first), GS_LIST(call, first + count), GS_LIST(call, 1));
 }
 
 static gs_tensor *add_mask(gs_call *call, gs_tensor *scores, gs_tensor *mask) {
@@ -62,18 +77,15 @@ static gs_tensor *add_mask(gs_call *call, gs_tensor *scores, gs_tensor *mask) {
 static gs_status run_attention(gs_call *call) {
   enum { Q, K, V, MASK, PAST_K, PAST_V, LENGTHS };
   gs_tensor *q = split_heads(call, call->inputs[Q], "q_num_heads"), *past = gs_input(call, PAST_K);
-  gs_tensor *k = after_past(call, past, split_heads(call, call->inputs[K], "kv_num_heads"));
-  gs_tensor *v = after_past(call, gs_input(call, PAST_V), split_heads(call, call->inputs[V], "kv_num_heads"));
-  gs_tensor *stages[4], *scores = stages[0] = scores_of(call, q, k),
-                        *keys = count_from(call, 0, k->shape.dims[2]);
-  float cap = gs_attribute_float(call->node, "softcap", 0);
-  if (cap > 0)
-    scores = gs_do_number(call, "Mul", gs_do(call, "Tanh", gs_do_number(call, "Div", scores, cap)), cap);
-  stages[0] = stages[1] = scores;
+  gs_tensor *k = gs_after_past(call, past, split_heads(call, call->inputs[K], "kv_num_heads"));
+  gs_tensor *v =
+      gs_after_past(call, gs_input(call, PAST_V), split_heads(call, call->inputs[V], "kv_num_heads"));
+  gs_tensor *stages[4], *scores = stages[0] = stages[1] = gs_attention_scores(call, q, k);
+  gs_tensor *keys = gs_count_from(call, 0, k->shape.dims[2]);
   GS_TRY(call->failure);
   if (gs_input(call, MASK)) scores = add_mask(call, scores, call->inputs[MASK]);
   if (gs_flag(call, "is_causal", false)) {
-    gs_tensor *queries = count_from(call, past ? past->shape.dims[2] : 0, q->shape.dims[2]);
+    gs_tensor *queries = gs_count_from(call, past ? past->shape.dims[2] : 0, q->shape.dims[2]);
     scores =
         add_mask(call, scores,
                  gs_do(call, "LessOrEqual", keys, gs_view(call, queries, GS_SHAPE(q->shape.dims[2], 1))));
@@ -83,10 +95,8 @@ static gs_status run_attention(gs_call *call) {
     scores = add_mask(call, scores, gs_do(call, "Less", keys, lengths));
   }
   stages[2] = scores;
-  stages[3] =
-      gs_as(call, gs_do(call, "Softmax", gs_in_precision(call, scores, "softmax_precision")), scores->dtype);
-  GS_TRY(gs_give(
-      call, 0, merge_heads(call, gs_do(call, "MatMul", stages[3], repeat_heads(call, v, q->shape.dims[1])))));
+  stages[3] = gs_attention_weights(call, scores);
+  GS_TRY(gs_give(call, 0, gs_weigh_values(call, stages[3], v)));
   GS_TRY(gs_give(call, 1, k));
   GS_TRY(gs_give(call, 2, v));
   return gs_give(call, 3,
@@ -111,11 +121,11 @@ static gs_tensor *modify(gs_call *call, const char *name, gs_tensor *x) {
 static gs_status run_flex_attention(gs_call *call) {
   gs_tensor *q = split_heads(call, call->inputs[0], "heads"),
             *k = split_heads(call, call->inputs[1], "heads");
-  gs_tensor *v = repeat_heads(call, split_heads(call, call->inputs[2], "heads"), q->shape.dims[1]);
-  gs_tensor *scores =
-      gs_as(call, scores_of(call, q, k), gs_argument_dtype(call, "softmax_precision", q->dtype, GS_FLOATS));
+  gs_tensor *v = split_heads(call, call->inputs[2], "heads");
+  gs_tensor *scores = gs_as(call, gs_attention_scores(call, q, k),
+                            gs_argument_dtype(call, "softmax_precision", q->dtype, GS_FLOATS));
   gs_tensor *weights = modify(call, "prob_mod", gs_do(call, "Softmax", modify(call, "score_mod", scores)));
-  return gs_give(call, 0, gs_do(call, "MatMul", gs_as(call, weights, v->dtype), v));
+  return gs_give(call, 0, gs_multiply_heads(call, gs_as(call, weights, v->dtype), v));
 }
 
 // One position of heads, as a row or a column for each head.
@@ -150,31 +160,28 @@ static gs_status run_linear_attention(gs_call *call) {
       value = gs_do(call, "Mul", row_at(call, beta, time),
                     gs_do(call, "Sub", value, gs_do(call, "MatMul", row_at(call, k, time), state)));
     state = gs_do(call, "Add", state, gs_do(call, "Mul", column_at(call, k, time), value));
-    gs_tensor *read = gs_do(call, "MatMul", row_at(call, q, time), repeat_heads(call, state, dims[1]));
+    gs_tensor *read = gs_multiply_heads(call, row_at(call, q, time), state);
     read = gs_view(call, read, GS_SHAPE((int64_t)y->count / dims[2]));
     memcpy(gs_at(y, (size_t)time * read->count), read->data, gs_tensor_bytes(read));
     gs_sweep(call, mark, &state, 1);
   }
   y = gs_permute(call, gs_do_number(call, "Mul", y, scale_for(call, q)), GS_SHAPE(1, 2, 0, 3));
   if (gs_input(call, PAST)) call->results[1] = call->stored[PAST]->dtype;
-  GS_TRY(gs_give(call, 0, merge_heads(call, y)));
+  GS_TRY(gs_give(call, 0, gs_merge_heads(call, y)));
   return gs_give(call, 1, state);
 }
 
-static gs_tensor *angles(gs_call *call, size_t input) {
-  gs_tensor *table =
-      gs_input(call, 3) ? gs_do(call, "Gather", call->inputs[input], call->inputs[3]) : call->inputs[input];
-  return gs_do(call, "Unsqueeze", table, GS_LIST(call, 1));
-}
-
-static gs_status run_rotary_embedding(gs_call *call) {
-  gs_tensor *x = split_heads(call, call->inputs[0], "num_heads"), *cosines = angles(call, 1),
-            *sines = angles(call, 2);
-  int64_t features = x->shape.dims[3], rotated = gs_attribute_int(call->node, "rotary_embedding_dim", 0);
+gs_tensor *gs_rotate(gs_call *call, gs_tensor *x, gs_tensor *cosines, gs_tensor *sines, int64_t rotated,
+                     bool interleaved) {
+  int64_t features = x->shape.dims[3];
   if (rotated == 0) rotated = features;
-  GS_REQUIRE(call, rotated >= 0 && rotated <= features && rotated % 2 == 0,
-             "%" PRId64 " of %" PRId64 " features cannot be rotated", rotated, features);
-  bool interleaved = gs_flag(call, "interleaved", false);
+  if (rotated < 0 || rotated > features || rotated % 2) {
+    (void)gs_refuse(call, "%" PRId64 " of %" PRId64 " features cannot be rotated", rotated, features);
+    return x;
+  }
+  gs_stage(call, "rotation");
+  cosines = gs_do(call, "Unsqueeze", cosines, GS_LIST(call, 1));
+  sines = gs_do(call, "Unsqueeze", sines, GS_LIST(call, 1));
   gs_tensor *pair[2];
   for (int64_t i = 0; i < 2; i++)
     pair[i] = interleaved ? gs_do(call, "Slice", x, GS_LIST(call, i), GS_LIST(call, rotated),
@@ -187,7 +194,19 @@ static gs_status run_rotary_embedding(gs_call *call) {
   shape.dims[3] = rotated;
   gs_tensor *parts[] = {gs_view(call, gs_join(call, turned, 2, -1, interleaved), &shape),
                         gs_part(call, x, 3, rotated, features)};
-  return gs_give(call, 0, merge_heads(call, gs_join(call, parts, 2, 3, false)));
+  return gs_join(call, parts, 2, 3, false);
+}
+
+static gs_tensor *angles(gs_call *call, size_t input) {
+  return gs_input(call, 3) ? gs_do(call, "Gather", call->inputs[input], call->inputs[3])
+                           : call->inputs[input];
+}
+
+static gs_status run_rotary_embedding(gs_call *call) {
+  gs_tensor *y =
+      gs_rotate(call, split_heads(call, call->inputs[0], "num_heads"), angles(call, 1), angles(call, 2),
+                gs_attribute_int(call->node, "rotary_embedding_dim", 0), gs_flag(call, "interleaved", false));
+  return gs_give(call, 0, gs_merge_heads(call, y));
 }
 
 static gs_status run_causal_conv(gs_call *call) {
@@ -195,7 +214,8 @@ static gs_status run_causal_conv(gs_call *call) {
   GS_REQUIRE(call, x->shape.rank == 3 && w->shape.rank == 3,
              "the input and the weights must have three axes");
   const gs_shape *state = GS_SHAPE(x->shape.dims[0], x->shape.dims[1], w->shape.dims[2] - 1);
-  gs_tensor *all = after_past(call, past ? gs_view(call, past, state) : gs_full(call, x->dtype, state, 0), x);
+  gs_tensor *all =
+      gs_after_past(call, past ? gs_view(call, past, state) : gs_full(call, x->dtype, state, 0), x);
   gs_tensor *y =
       gs_do_with(call, "Conv", GS_WITH(GS_INT("group", x->shape.dims[1])), all, w, gs_input(call, 2));
   GS_TRY(gs_give(call, 0, gs_argument_choice(call, "activation") ? gs_do(call, "Swish", y) : y));
@@ -206,15 +226,15 @@ const gs_op gs_ops_attention[] = {
     GS_OP("Attention", 23, 3, 7,
           "q_num_heads:int kv_num_heads:int scale:float softcap:float is_causal:int "
           "softmax_precision:int qk_matmul_output_mode:int nonpad_kv_seqlen@24:in6",
-          GS_FLOATS, GS_OP_WIDENS, run_attention, NULL),
+          GS_FLOATS, GS_OP_WIDENS | GS_OP_COMPOSED, run_attention, NULL),
     GS_OP("LinearAttention", 27, 3, 6,
           "q_num_heads!:int kv_num_heads!:int scale:float chunk_size:int "
           "update_rule:gated_delta|gated|delta|linear",
           GS_FLOATS, GS_OP_WIDENS, run_linear_attention, NULL),
     GS_OP("RotaryEmbedding", 23, 3, 4, "num_heads:int rotary_embedding_dim:int interleaved:int", GS_FLOATS,
-          GS_OP_WIDENS, run_rotary_embedding, NULL),
-    GS_OP("CausalConvWithState", 27, 2, 4, "activation:none|silu|swish", GS_FLOATS, GS_OP_WIDENS,
-          run_causal_conv, NULL),
+          GS_OP_WIDENS | GS_OP_COMPOSED, run_rotary_embedding, NULL),
+    GS_OP("CausalConvWithState", 27, 2, 4, "activation:none|silu|swish", GS_FLOATS,
+          GS_OP_WIDENS | GS_OP_COMPOSED, run_causal_conv, NULL),
     GS_OP_IN("ai.onnx.preview", "FlexAttention", 1, 0, 3, 3,
              "scale:float softmax_precision:int score_mod:graph prob_mod:graph", GS_FLOATS,
              GS_OP_WIDENS | GS_OP_BODIES, run_flex_attention, NULL),

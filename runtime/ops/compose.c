@@ -27,10 +27,11 @@ static gs_tensor *run_nested(gs_call *call, const char *op, const gs_attribute *
                     .executor = call->executor,
                     .err = call->err};
   assert(nested.op);
+  if (nested.op->flags & GS_OP_COMPOSED) nested.recording = call->recording;
   while (nested.input_count && !operands[nested.input_count - 1]) nested.input_count--;
   gs_status status = call->services ? call->services->run_nested(&nested) : gs_op_apply(&nested, NULL, NULL);
   if (status != GS_OK) gs_tensor_release(output);
-  return gs_hold(call, status, &output);
+  return gs_record_inner(call, &node, operands, nested.input_count, gs_hold(call, status, &output));
 }
 
 gs_tensor *gs_compose(gs_call *call, const char *op, const gs_attribute *attributes,
@@ -46,6 +47,26 @@ gs_tensor *gs_delegate(gs_call *call, const char *op, gs_tensor *const operands[
 
 gs_tensor *gs_do_number(gs_call *call, const char *op, gs_tensor *tensor, double number) {
   return gs_do(call, op, tensor, gs_scalar(call, tensor->dtype, number));
+}
+
+gs_tensor *gs_add_bias(gs_call *call, gs_tensor *tensor, gs_tensor *bias) {
+  if (!bias) return tensor;
+  gs_tensor *sum = gs_do(call, "Add", tensor, bias);
+  if (!gs_shape_equal(&sum->shape, &tensor->shape))
+    (void)gs_refuse(call, "shape %s does not broadcast to %s", GS_SHAPE_OF(bias), GS_SHAPE_OF(tensor));
+  return sum;
+}
+
+gs_tensor *gs_count_from(gs_call *call, int64_t first, int64_t count) {
+  return gs_do(call, "Range", GS_LIST(call, first), GS_LIST(call, gs_plus(call, first, count)),
+               GS_LIST(call, 1));
+}
+
+gs_tensor *gs_rows_at(gs_call *call, gs_tensor *table, gs_tensor *indices) {
+  gs_tensor *wide = gs_as(call, indices, GS_INT64);
+  for (const int64_t *index = wide->data, *end = index + wide->count; index < end; index++)
+    if (*index < 0) (void)gs_refuse(call, "index %" PRId64 " is negative", *index);
+  return gs_do(call, "Gather", table, indices);
 }
 
 gs_tensor *gs_permute(gs_call *call, gs_tensor *tensor, const gs_shape *order) {

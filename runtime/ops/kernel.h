@@ -51,6 +51,9 @@ static inline gs_tensor *gs_input(const gs_call *call, size_t index) {
   return index < call->input_count ? call->inputs[index] : NULL;
 }
 
+// For an input that the row's count of inputs does not ensure.
+gs_tensor *gs_required_input(gs_call *call, size_t index);
+
 static inline bool gs_wants(const gs_call *call, size_t output) {
   const gs_ids *named = &call->node->outputs;
   return output < call->output_count && (output >= named->count || named->items[output] != GS_NONE);
@@ -166,9 +169,22 @@ gs_tensor *gs_delegate(gs_call *call, const char *op, gs_tensor *const operands[
 
 // `op` of a tensor and a number.
 gs_tensor *gs_do_number(gs_call *call, const char *op, gs_tensor *tensor, double number);
+gs_tensor *gs_add_bias(gs_call *call, gs_tensor *tensor, gs_tensor *bias);   // if there is one
+gs_tensor *gs_count_from(gs_call *call, int64_t first, int64_t count);       // in int64
+gs_tensor *gs_rows_at(gs_call *call, gs_tensor *table, gs_tensor *indices);  // which may not be negative
 gs_tensor *gs_permute(gs_call *call, gs_tensor *tensor, const gs_shape *order);
 gs_tensor *gs_part(gs_call *call, gs_tensor *tensor, int64_t axis, int64_t first, int64_t end);
 gs_tensor *gs_expand(gs_call *call, gs_tensor *tensor, const gs_shape *shape);  // to exactly that shape
+
+// Decomposition (decompose.c), for GS_OP_COMPOSED. Outside gs_op_decompose these do nothing.
+
+// Says what the operators that follow compute, as a cause will name it: "attention scores".
+void gs_stage(gs_call *call, const char *stage);
+
+// For the helpers here. `node` has an operator and attributes. Gives `output`.
+gs_tensor *gs_record_inner(gs_call *call, const gs_node *node, gs_tensor *const *inputs, size_t count,
+                           gs_tensor *output);
+void gs_record_sweep(gs_call *call, const gs_tensor *tensor);
 
 // Moving elements (move.c)
 
@@ -213,6 +229,10 @@ static inline gs_working gs_working_of(gs_dtype dtype) {
 static inline gs_dtype gs_working_dtype(gs_dtype dtype) {
   static const gs_dtype dtypes[] = {GS_FLOAT32, GS_FLOAT64, GS_INT64, GS_UINT64};
   return dtypes[gs_working_of(dtype)];
+}
+
+static inline gs_tensor *gs_widened(gs_call *call, gs_tensor *tensor) {
+  return gs_as(call, tensor, gs_working_dtype(tensor->dtype));
 }
 
 #endif

@@ -54,6 +54,17 @@ static gs_shape joined_shape(gs_call *call, gs_tensor *const *tensors, size_t co
   return new_axis ? gs_shape_with_axis(call, &shape, axis, (int64_t)count) : shape;
 }
 
+static gs_tensor *record_join(gs_call *call, gs_tensor *const *tensors, size_t count, size_t axis,
+                              bool new_axis, gs_tensor *joined) {
+  gs_tensor **parts = gs_scratch(call, count, sizeof *parts);
+  gs_shape slice = joined->shape;
+  slice.dims[axis] = 1;
+  for (size_t i = 0; i < count && !call->failure; i++)
+    parts[i] = new_axis ? gs_view(call, tensors[i], &slice) : tensors[i];
+  gs_node concat = {.op = "Concat", .attributes = {GS_WITH(GS_INT("axis", axis)), 1}};
+  return gs_record_inner(call, &concat, parts, count, joined);
+}
+
 gs_tensor *gs_join(gs_call *call, gs_tensor *const *tensors, size_t count, int64_t axis, bool new_axis) {
   size_t at = gs_axis(call, axis, tensors[0]->shape.rank + new_axis);
   gs_shape shape = joined_shape(call, tensors, count, at, new_axis);
@@ -66,7 +77,7 @@ gs_tensor *gs_join(gs_call *call, gs_tensor *const *tensors, size_t count, int64
       out = mempcpy(out, (const char *)tensors[i]->data + block * bytes, bytes);
     }
   }
-  return joined;
+  return call->recording ? record_join(call, tensors, count, at, new_axis, joined) : joined;
 }
 
 gs_tensor *gs_cut(gs_call *call, gs_tensor *tensor, size_t axis, gs_integers sizes) {

@@ -88,13 +88,14 @@ static gs_status run_layer_normalization(gs_call *call) {
     how.scale = scale->data, how.bias = bias->data;
   gs_tensor *y = standardize(call, x, axis, how);
   GS_TRY(gs_give(call, 0, how.scale ? y : scale_and_shift(call, y, scale, bias)));
-  if (!how.centred || call->output_count == 1) return GS_OK;
+  if (!how.centred) call->results[0] = call->stored[1]->dtype;
+  if (call->output_count == 1) return GS_OK;
 
   gs_axes axes = gs_axes_between(axis, x->shape.rank);
-  gs_tensor *mean = mean_over(call, wide, axes);
+  gs_tensor *mean = how.centred ? mean_over(call, wide, axes) : gs_scalar(call, wide->dtype, 0);
   call->results[1] = call->results[2] = gs_argument_dtype(call, "stash_type", GS_FLOAT32, GS_FLOATS);
-  GS_TRY(gs_give(call, 1, mean));
-  return gs_give(call, 2,
+  if (how.centred) GS_TRY(gs_give(call, 1, mean));
+  return gs_give(call, 1 + how.centred,
                  gs_do(call, "Reciprocal", deviation_from(call, variance_over(call, wide, mean, axes))));
 }
 
@@ -268,6 +269,9 @@ const gs_op gs_ops_normalize[] = {
               GS_YES, from_layer),
     NORMALIZE("RMSNormalization", 23, 2, 2, "axis:int epsilon:float stash_type:int", run_layer_normalization,
               GS_NO, from_layer),
+    // onnxruntime's forerunner of that, which it puts in ONNX's own domain.
+    NORMALIZE("SimplifiedLayerNormalization", 1, 2, 2, "axis:int epsilon:float stash_type:int",
+              run_layer_normalization, GS_NO, from_layer),
     NORMALIZE("InstanceNormalization", 1, 3, 3, "epsilon:float", run_group_normalization, GS_YES,
               from_channel_group),
     NORMALIZE("GroupNormalization", 18, 3, 3, "num_groups!:int epsilon:float stash_type@21:int",

@@ -28,7 +28,8 @@ TUNED static void FN(standardize)(size_t length, const void *in, void *out, cons
   if (how->centred) GS_FOLD(T, sum, 0, x, length, a, total + value);
   const T mean = sum / (T)length;
   GS_FOLD(T, squares, 0, x, length, (a - mean) * (a - mean), total + value);
-  const T inverse = (T)(1 / sqrt((double)squares / (double)length + how->epsilon));
+  // A variance that overflows would make the row zeros, and nothing would show that they are wrong.
+  const T inverse = isinf(squares) ? (T)NAN : (T)(1 / sqrt((double)squares / (double)length + how->epsilon));
   if (scale && bias)
     for (size_t i = 0; i < length; i++) y[i] = (x[i] - mean) * inverse * scale[i] + bias[i];
   else

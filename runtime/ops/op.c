@@ -47,17 +47,14 @@ static void widen_inputs(gs_call *call) {
 }
 
 static gs_status finish_output(gs_call *call, size_t index) {
-  gs_tensor *output = call->outputs[index], *converted;
+  gs_tensor *output = call->outputs[index];
   if (!output)
     return gs_wants(call, index) ? gs_fail(call->err, GS_INVALID_ARGUMENT, "it cannot give output %zu", index)
                                  : GS_OK;
   gs_dtype dtype = index < GS_COUNT(call->results) ? call->results[index] : GS_UNTYPED;
   if (!dtype && call->inputs != call->stored && output->dtype == GS_FLOAT32 && is_half(call->stored[0]))
     dtype = call->stored[0]->dtype;
-  if (!dtype || dtype == output->dtype) return GS_OK;
-  GS_TRY(gs_tensor_cast(call->allocator, output, dtype, &converted, call->err));
-  gs_tensor_replace(&call->outputs[index], converted);
-  return GS_OK;
+  return !dtype || dtype == output->dtype ? GS_OK : gs_give(call, index, gs_as(call, output, dtype));
 }
 
 gs_status gs_op_apply(gs_call *call, gs_status (*compute)(void *context, gs_call *call), void *context) {
@@ -77,7 +74,7 @@ gs_status gs_op_apply(gs_call *call, gs_status (*compute)(void *context, gs_call
 
   call->inputs = call->stored;
   if (call->temporaries.items) {
-    gs_sweep(call, 0, NULL, 0);
+    GS_EACH (temporary, call->temporaries) gs_tensor_release(*temporary);
     gs_vector_free(&call->temporaries);
   }
   return status;

@@ -5,12 +5,13 @@
 
 #include "base/pool.h"
 #include "graph/attribute.h"
-#include "graph/graph.h"
+#include "graph/decomposition.h"
 #include "graph/sources.h"
 
 typedef struct gs_op gs_op;
 typedef struct gs_call gs_call;
 typedef struct gs_query gs_query;
+typedef struct gs_recording gs_recording;
 
 // What an executor lends to kernels.
 typedef struct gs_services {
@@ -37,7 +38,8 @@ struct gs_call {
   gs_allocator *allocator;
   const gs_services *services;  // NULL in a bare call, which has no bodies and only portable kernels
   void *executor;
-  gs_error *err;  // the executor adds the node's name and operator
+  gs_error *err;            // the executor adds the node's name and operator
+  gs_recording *recording;  // NULL, except in gs_op_decompose
 
   // The rest is set by gs_op_apply, for kernel.h.
   gs_status failure;                   // the first
@@ -54,6 +56,7 @@ enum {
   GS_OP_COPIES = 1 << 3,    // an output element is an element of an input, or zero
   GS_OP_PERMUTES = 1 << 4,  // output 0 has exactly the elements of input 0
   GS_OP_ONE_TYPE = 1 << 5,  // all inputs have the same type
+  GS_OP_COMPOSED = 1 << 6,  // of other operators alone, whose sources serve for its own; see decompose.c
 };
 
 enum { GS_VARIADIC = INT32_MAX };
@@ -75,8 +78,13 @@ struct gs_op {
 
 enum { GS_NEWEST_OPSET = 27 };
 
+#define GS_MICROSOFT "com.microsoft"  // the domain of onnxruntime's own operators
+
 // The row for the node's domain, operator and opset, or for a function call; NULL if there is none.
 const gs_op *gs_op_find(const gs_node *node);
+
+// For a node that has no row: what a user can do about that, as the end of a sentence, or NULL.
+const char *gs_op_way_out(const gs_node *node);
 
 // The newest opset of the row's domain that the table follows. A later one may have changed its meaning.
 int gs_op_newest_opset(const gs_op *op);
@@ -94,6 +102,10 @@ gs_status gs_op_apply(gs_call *call, gs_status (*compute)(void *context, gs_call
 // The elements that one of an output's was computed from. `done` has succeeded, and has its `op`, `node`,
 // `err`, inputs (not widened) and outputs. Unless this fails, the caller frees the list.
 gs_status gs_op_sources(const gs_call *done, size_t output, size_t offset, gs_sources *out_sources);
+
+// Runs such a call again, through its `services`, and gives the operators that it is composed of. `out` comes
+// empty, and stays so unless the row has GS_OP_COMPOSED, or if it would take too much memory.
+gs_status gs_op_decompose(const gs_call *done, gs_decomposition *out);
 
 // Creates output `index`, not initialised. A kernel creates all its outputs before it computes any.
 // That lets a `shapes_only` call, which looks ahead for kernels to build, learn shapes cheaply: there,

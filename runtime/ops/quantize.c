@@ -1,4 +1,6 @@
 // Linear quantisation. Products of quantised tensors are exact, in int32.
+#include "ops/quantize.h"
+
 #include "ops/table.h"
 #include "ops/window.h"
 
@@ -17,7 +19,7 @@ static gs_tensor *spread(gs_call *call, gs_tensor *parameter, const gs_tensor *x
   if (!parameter || !gs_attribute_int(call->node, "block_size", 0))
     return along(call, parameter, axis, x->shape.rank);
   int64_t size = x->shape.dims[gs_axis(call, axis, x->shape.rank)];
-  gs_tensor *places = gs_do(call, "Range", GS_LIST(call, 0), GS_LIST(call, size), GS_LIST(call, 1));
+  gs_tensor *places = gs_count_from(call, 0, size);
   gs_tensor *blocks =
       gs_do(call, "Div", places, GS_LIST(call, gs_argument_size(call, GS_NO_INPUT, "block_size", 0)));
   return gs_do_with(call, "Gather", GS_WITH(GS_INT("axis", axis)), parameter, blocks);
@@ -60,18 +62,22 @@ static gs_status run_dequantize(gs_call *call) {
                        gs_as(call, scale, GS_FLOAT32)));
 }
 
+gs_quantized gs_quantize_dynamically(gs_call *call, gs_tensor *x) {
+  gs_stage(call, "dynamic quantisation");
+  const gs_attribute *to_scalar = GS_WITH(GS_INT("keepdims", 0));
+  gs_tensor *low = gs_do_number(call, "Min", gs_do_with(call, "ReduceMin", to_scalar, x), 0);
+  gs_tensor *high = gs_do_number(call, "Max", gs_do_with(call, "ReduceMax", to_scalar, x), 0);
+  gs_tensor *scale = gs_do_number(call, "Div", gs_do(call, "Sub", high, low), 255);
+  scale = gs_do(call, "Add", scale, gs_as(call, gs_do(call, "Equal", high, low), x->dtype));  // 1 for zeros
+  gs_tensor *zero = quantized(call, gs_do(call, "Div", gs_do(call, "Neg", low), scale), NULL, GS_UINT8);
+  return (gs_quantized){quantized(call, gs_do(call, "Div", x, scale), zero, GS_UINT8), scale, zero};
+}
+
 static gs_status run_dynamic_quantize(gs_call *call) {
-  gs_tensor *x = call->inputs[0], *flat = gs_view(call, x, GS_SHAPE((int64_t)x->count));
-  gs_tensor *low = gs_do_number(call, "Min", gs_do(call, "ReduceMin", flat), 0);
-  gs_tensor *range = gs_do(call, "Sub", gs_do_number(call, "Max", gs_do(call, "ReduceMax", flat), 0), low);
-  GS_TRY(call->failure);
-  float width = *(const float *)range->data;
-  gs_tensor *scale = gs_scalar(call, GS_FLOAT32, width == 0 ? 1 : width / 255);
-  gs_tensor *zero = quantized(
-      call, gs_do(call, "Div", gs_do(call, "Neg", gs_view(call, low, GS_SCALAR)), scale), NULL, GS_UINT8);
-  GS_TRY(gs_give(call, 0, quantized(call, gs_do(call, "Div", x, scale), zero, GS_UINT8)));
-  GS_TRY(gs_give(call, 1, scale));
-  return gs_give(call, 2, zero);
+  gs_quantized y = gs_quantize_dynamically(call, call->inputs[0]);
+  GS_TRY(gs_give(call, 0, y.values));
+  GS_TRY(gs_give(call, 1, y.scale));
+  return gs_give(call, 2, y.zero);
 }
 
 // The axes along which the parameters of each operand may vary.
@@ -100,9 +106,8 @@ static gs_tensor *multiply_in_floats(gs_call *call, gs_tensor *a, gs_tensor *a_z
   return sums;
 }
 
-static gs_tensor *integer_product(gs_call *call, gs_tensor *a, gs_tensor *a_zero, gs_tensor *b,
-                                  gs_tensor *b_zero, gs_tensor *bias) {
-  const product *kind = call->op->detail;
+static gs_tensor *integer_product(gs_call *call, const product *kind, gs_tensor *a, gs_tensor *a_zero,
+                                  gs_tensor *b, gs_tensor *b_zero, gs_tensor *bias) {
   gs_dtype dtype = gs_dtype_is_float(a->dtype) ? GS_FLOAT32 : GS_INT32;
   a_zero = along(call, a_zero, kind->left_axis, a->shape.rank);
   b_zero = along(call, b_zero, kind->right_axis, b->shape.rank);
@@ -114,30 +119,39 @@ static gs_tensor *integer_product(gs_call *call, gs_tensor *a, gs_tensor *a_zero
 }
 
 static gs_status run_integer_product(gs_call *call) {
-  return gs_give(
-      call, 0,
-      integer_product(call, call->inputs[0], gs_input(call, 2), call->inputs[1], gs_input(call, 3), NULL));
+  return gs_give(call, 0,
+                 integer_product(call, call->op->detail, call->inputs[0], gs_input(call, 2), call->inputs[1],
+                                 gs_input(call, 3), NULL));
 }
 
-static gs_status run_quantized_product(gs_call *call) {
-  enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, Y_SCALE, Y_ZERO, BIAS };
-  const product *kind = call->op->detail;
-  gs_tensor *const *in = call->inputs,
-                   *sums = integer_product(call, in[A], in[A_ZERO], in[B], in[B_ZERO], gs_input(call, BIAS));
+gs_tensor *gs_dequantized_product(gs_call *call, gs_quantized a, gs_quantized b) {
+  gs_tensor *sums = gs_do(call, "MatMulInteger", a.values, b.values, a.zero, b.zero);
+  gs_tensor *scale = gs_do(call, "Mul", gs_widened(call, a.scale), gs_widened(call, b.scale));
+  return gs_do(call, "Mul", gs_as(call, sums, scale->dtype), scale);
+}
+
+static gs_tensor *quantized_product(gs_call *call, const product *kind, gs_tensor *a) {
+  enum { A_SCALE = 1, A_ZERO, B, B_SCALE, B_ZERO, Y_SCALE, Y_ZERO, BIAS };
+  gs_tensor *const *in = call->inputs, *sums = integer_product(call, kind, a, in[A_ZERO], in[B], in[B_ZERO],
+                                                               gs_input(call, BIAS));
   size_t rank = sums->shape.rank;
   gs_tensor *scale = gs_do(call, "Mul", along(call, in[A_SCALE], kind->left_axis, rank),
                            along(call, in[B_SCALE], kind->right_axis_in_result, rank));
   scale = gs_do(call, "Div", scale, along(call, in[Y_SCALE], kind->left_axis, rank));
-  gs_tensor *steps = gs_do(call, "Mul", gs_as(call, sums, GS_FLOAT32), scale);
-  return gs_give(call, 0,
-                 quantized(call, steps, along(call, in[Y_ZERO], kind->left_axis, rank), in[Y_ZERO]->dtype));
+  gs_tensor *steps = gs_do(call, "Mul", gs_as(call, sums, scale->dtype), scale);
+  return quantized(call, steps, along(call, in[Y_ZERO], kind->left_axis, rank), in[Y_ZERO]->dtype);
+}
+
+static gs_status run_quantized_product(gs_call *call) {
+  bool is_last = gs_flag(call, "channels_last", false);
+  gs_tensor *y = quantized_product(call, call->op->detail, gs_channels_first(call, call->inputs[0], is_last));
+  return gs_give(call, 0, gs_channels_last(call, y, is_last));
 }
 
 static void from_scaled(gs_query *query) {
   gs_call *call = query->call;
   const gs_tensor *scale = call->inputs[1];
-  gs_tensor *offsets =
-      gs_do(call, "Range", GS_LIST(call, 0), GS_LIST(call, (int64_t)scale->count), GS_LIST(call, 1));
+  gs_tensor *offsets = gs_count_from(call, 0, (int64_t)scale->count);
   offsets = spread(call, gs_view(call, offsets, &scale->shape), call->inputs[0]);
   if (call->failure) return;
   gs_source_add(query, 0, query->offset);
@@ -145,19 +159,24 @@ static void from_scaled(gs_query *query) {
     gs_source_add(query, i, ((const size_t *)offsets->data)[gs_broadcast_offset(query, &offsets->shape)]);
 }
 
-#define BYTES (GS_ONLY(GS_INT8) | GS_ONLY(GS_UINT8))
-
 const gs_op gs_ops_quantize[] = {
     GS_OP("QuantizeLinear", 10, 2, 3,
           "axis@13:int saturate@19:int block_size@21:int output_dtype@21:int precision@23:int",
           GS_FLOATS | GS_ONLY(GS_INT32), 0, run_quantize, NULL, from_scaled),
     GS_OP("DequantizeLinear", 10, 2, 3, "axis@13:int block_size@21:int output_dtype@23:int",
           GS_INTEGERS | GS_TINY_INTEGERS | GS_TINY_FLOATS, 0, run_dequantize, NULL, from_scaled),
-    GS_OP("DynamicQuantizeLinear", 11, 1, 1, "", GS_ONLY(GS_FLOAT32), 0, run_dynamic_quantize, NULL),
-    GS_OP("MatMulInteger", 10, 2, 4, "", BYTES, 0, run_integer_product, &matmul),
-    GS_OP("ConvInteger", 10, 2, 4, GS_CONV_SIGNATURE, BYTES, 0, run_integer_product, &conv),
-    GS_OP("QLinearMatMul", 10, 8, 8, "", BYTES | GS_TINY_FLOATS, GS_OP_WIDENS, run_quantized_product,
-          &matmul),
-    GS_OP("QLinearConv", 10, 8, 9, GS_CONV_SIGNATURE, BYTES, GS_OP_WIDENS, run_quantized_product, &conv),
+    GS_OP("DynamicQuantizeLinear", 11, 1, 1, "", GS_ONLY(GS_FLOAT32), GS_OP_COMPOSED, run_dynamic_quantize,
+          NULL),
+    GS_OP("MatMulInteger", 10, 2, 4, "", GS_BYTES, 0, run_integer_product, &matmul),
+    GS_OP("ConvInteger", 10, 2, 4, GS_CONV_SIGNATURE, GS_BYTES, 0, run_integer_product, &conv),
+    GS_OP("QLinearMatMul", 10, 8, 8, "", GS_BYTES | GS_TINY_FLOATS, GS_OP_WIDENS | GS_OP_COMPOSED,
+          run_quantized_product, &matmul),
+    GS_OP("QLinearConv", 10, 8, 9, GS_CONV_SIGNATURE, GS_BYTES, GS_OP_WIDENS | GS_OP_COMPOSED,
+          run_quantized_product, &conv),
+    GS_MICROSOFT_OP("QLinearConv", 8, 9, GS_CONV_SIGNATURE " channels_last:int", GS_BYTES,
+                    GS_OP_WIDENS | GS_OP_COMPOSED, run_quantized_product, &conv),
+    GS_MICROSOFT_OP("QuantizeLinear", 2, 3, "axis:int", GS_FLOATS, 0, run_quantize, NULL, from_scaled),
+    GS_MICROSOFT_OP("DequantizeLinear", 2, 3, "axis:int", GS_INTEGERS | GS_TINY_INTEGERS, 0, run_dequantize,
+                    NULL, from_scaled),
     {0},
 };

@@ -1,10 +1,10 @@
 // RNN, GRU and LSTM: one loop over time, and a cell for each, composed from other operators.
 #include <strings.h>
 
-#include "ops/kernel.h"
+#include "ops/quantize.h"
 #include "ops/table.h"
 
-enum { X, W, R, BIAS, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
+enum { X, W, R, BIAS, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES, W_SCALE, W_ZERO, R_SCALE, R_ZERO };
 
 typedef struct activation {
   const char *op;
@@ -17,7 +17,8 @@ typedef struct direction {
   gs_call *call;
   int64_t size;
   activation activations[3];
-  gs_tensor *r, *r_bias, *peepholes;  // `r` is transposed
+  gs_quantized r;  // see weights_of
+  gs_tensor *r_bias, *peepholes;
 } direction;
 
 typedef struct cell {
@@ -48,9 +49,16 @@ static gs_tensor *gate(const direction *d, gs_tensor *gates, int64_t index) {
   return gs_part(d->call, gates, -1, index * d->size, (index + 1) * d->size);
 }
 
-static gs_tensor *recur(const direction *d, gs_tensor *h) {
-  return gs_do(d->call, "Gemm", h, d->r, d->r_bias);
+static gs_tensor *multiply(gs_call *call, gs_tensor *x, gs_quantized weights, gs_tensor *bias) {
+  gs_quantized left = weights.scale ? gs_quantize_dynamically(call, x) : (gs_quantized){0};
+  gs_stage(call, "gates");
+  return gs_add_bias(
+      call,
+      weights.scale ? gs_dequantized_product(call, left, weights) : gs_do(call, "MatMul", x, weights.values),
+      bias);
 }
+
+static gs_tensor *recur(const direction *d, gs_tensor *h) { return multiply(d->call, h, d->r, d->r_bias); }
 
 static gs_tensor *complement(gs_call *call, gs_tensor *x) {
   return gs_do(call, "Sub", gs_scalar(call, x->dtype, 1), x);
@@ -121,17 +129,26 @@ static gs_tensor *pick(gs_call *call, gs_tensor *tensor, int64_t axis, int64_t i
                     gs_scalar(call, GS_INT64, (double)index));
 }
 
+static bool is_quantized(const gs_call *call) { return call->op->domain; }
+
+// One direction's, as [features, gates * size]. Floats have no scale.
+static gs_quantized weights_of(gs_call *call, size_t input, size_t scale, int64_t index) {
+  gs_tensor *weights = pick(call, call->inputs[input], 0, index);
+  if (!is_quantized(call)) return (gs_quantized){.values = gs_do(call, "Transpose", weights)};
+  return (gs_quantized){weights, pick(call, gs_required_input(call, scale), 0, index),
+                        pick(call, gs_input(call, scale + 1), 0, index)};
+}
+
 // Gives the outputs at every time, and the last states.
 static void run_direction(direction *d, gs_tensor *x, int64_t index, bool backwards, gs_tensor *out[3]) {
   gs_call *call = d->call;
   const cell *kind = call->op->detail;
   int64_t width = kind->gates * d->size, steps = x->shape.dims[0], batch = x->shape.dims[1];
-  gs_tensor *input =
-      gs_do(call, "MatMul", x, gs_do(call, "Transpose", pick(call, call->inputs[W], 0, index)));
   gs_tensor *bias = pick(call, gs_input(call, BIAS), 0, index), *lengths = gs_input(call, LENGTHS);
-  if (bias) input = gs_do(call, "Add", input, gs_part(call, bias, 0, 0, width));
+  gs_tensor *input =
+      multiply(call, x, weights_of(call, W, W_SCALE, index), bias ? gs_part(call, bias, 0, 0, width) : NULL);
   if (lengths) lengths = gs_view(call, lengths, GS_SHAPE(batch, 1));
-  d->r = gs_do(call, "Transpose", pick(call, call->inputs[R], 0, index));
+  d->r = weights_of(call, R, R_SCALE, index);
   d->r_bias = bias ? gs_part(call, bias, 0, width, 2 * width) : NULL;
   d->peepholes = pick(call, gs_input(call, PEEPHOLES), 0, index);
   gs_tensor *zeros = gs_full(call, x->dtype, GS_SHAPE(batch, d->size), 0), **state = out + 1;
@@ -139,10 +156,10 @@ static void run_direction(direction *d, gs_tensor *x, int64_t index, bool backwa
     gs_tensor *first = pick(call, gs_input(call, FIRST_H + i), gs_flag(call, "layout", false), index);
     state[i] = first ? gs_view(call, first, &zeros->shape) : zeros;
   }
-  out[0] = gs_new(call, x->dtype, GS_SHAPE(steps, batch, d->size));
+  gs_tensor *ys = gs_new(call, GS_SEQUENCE, GS_SHAPE(zeros->count ? steps : 0));
 
   size_t mark = call->temporaries.count;
-  for (int64_t step = 0; step < steps && out[0]->count && !call->failure; step++) {
+  for (int64_t step = 0; step < (int64_t)ys->count && !call->failure; step++) {
     int64_t time = backwards ? steps - 1 - step : step;
     gs_tensor *before[] = {state[0], state[1]};
     kind->step(d, pick(call, input, 0, time), state);
@@ -153,15 +170,18 @@ static void run_direction(direction *d, gs_tensor *x, int64_t index, bool backwa
       for (size_t i = 0; i < 2; i++) state[i] = gs_do(call, "Where", is_live, state[i], before[i]);
     }
     y = gs_view(call, y, &zeros->shape);
-    memcpy(gs_at(out[0], (size_t)time * y->count), y->data, gs_tensor_bytes(y));
+    if (!call->failure) gs_items(ys)[time] = gs_tensor_retain(y);
     gs_sweep(call, mark, state, 2);
   }
+  out[0] = ys->count && !call->failure ? gs_join(call, gs_items(ys), ys->count, 0, true)
+                                       : gs_new(call, x->dtype, GS_SHAPE(steps, batch, d->size));
 }
 
 static gs_status run_recurrent(gs_call *call) {
   enum { FORWARD, REVERSE, BOTH };
   const cell *kind = call->op->detail;
   gs_tensor *x = call->inputs[X], *r = call->inputs[R], *results[3][2];
+  if (is_quantized(call)) r = gs_permute(call, r, GS_SHAPE(0, 2, 1));
   int way = gs_argument_choice(call, "direction");
   int64_t count = way == BOTH ? 2 : 1, size = r->shape.rank == 3 ? r->shape.dims[2] : 0;
   bool batch_first = gs_flag(call, "layout", false);
@@ -185,15 +205,23 @@ static gs_status run_recurrent(gs_call *call) {
   return GS_OK;
 }
 
-#define RECURRENT(name, max_inputs, own_signature, ...)                                                 \
-  GS_OP(name, 1, 3, max_inputs,                                                                         \
-        "hidden_size:int direction:forward|reverse|bidirectional layout@14:int output_sequence<7:int "  \
-        "activations:strings activation_alpha:floats activation_beta:floats clip:float " own_signature, \
-        GS_FLOATS, GS_OP_WIDENS, run_recurrent, (&(const cell){__VA_ARGS__}))
+#define SIGNATURE                                                                                        \
+  "hidden_size:int direction:forward|reverse|bidirectional activations:strings activation_alpha:floats " \
+  "activation_beta:floats clip:float "
+#define RECURRENT(name, max_inputs, own_signature, kind)                                                   \
+  GS_OP(name, 1, 3, max_inputs, SIGNATURE "layout@14:int output_sequence<7:int " own_signature, GS_FLOATS, \
+        GS_OP_WIDENS | GS_OP_COMPOSED, run_recurrent, kind)
+
+static const cell rnn = {1, 1, {"Tanh"}, step_rnn}, gru = {3, 2, {"Sigmoid", "Tanh"}, step_gru},
+                  lstm = {4, 3, {"Sigmoid", "Tanh", "Tanh"}, step_lstm};
 
 const gs_op gs_ops_recurrent[] = {
-    RECURRENT("RNN", 6, "", 1, 1, {"Tanh"}, step_rnn),
-    RECURRENT("GRU", 6, "linear_before_reset@3:int", 3, 2, {"Sigmoid", "Tanh"}, step_gru),
-    RECURRENT("LSTM", 8, "input_forget:int", 4, 3, {"Sigmoid", "Tanh", "Tanh"}, step_lstm),
+    RECURRENT("RNN", 6, "", &rnn),
+    RECURRENT("GRU", 6, "linear_before_reset@3:int", &gru),
+    RECURRENT("LSTM", 8, "input_forget:int", &lstm),
+    GS_MICROSOFT_OP("DynamicQuantizeLSTM", 3, 12,
+                    SIGNATURE
+                    "input_forget:int W_scale!:in8 W_zero_point!:in9 R_scale!:in10 R_zero_point!:in11",
+                    GS_FLOATS, GS_OP_WIDENS | GS_OP_COMPOSED, run_recurrent, &lstm),
     {0},
 };

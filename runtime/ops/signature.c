@@ -11,18 +11,19 @@
 bool gs_signature_next(const char **signature, gs_formal *out) {
   char *at = (char *)*signature + (**signature == ' ');
   if (!*at) return false;
-  *out = (gs_formal){.name = at, .name_length = (int)strcspn(at, "@<!:"), .since = 1, .until = INT_MAX};
+  *out = (gs_formal){.name = at, .name_length = (int)strcspn(at, "@<!-:"), .since = 1, .until = INT_MAX};
   at += out->name_length;
   if (*at == '@') out->since = (int)strtol(at + 1, &at, 10);
   if (*at == '<') out->until = (int)strtol(at + 1, &at, 10) - 1;
   out->is_required = *at == '!';
-  out->type = at + out->is_required + 1;
+  out->is_unsupported = *at == '-';
+  out->type = strchr(at, ':') + 1;
   out->type_length = (int)strcspn(out->type, " ");
   *signature = out->type + out->type_length;
   char last = (*signature)[-1];
   if (last >= '0' && last <= '9' && !memchr(out->type, '|', (size_t)out->type_length)) {
     out->role = *out->type == 'i' ? GS_AS_INPUT : GS_AS_OUTPUT;
-    out->index = (size_t)(last - '0');
+    out->index = strtoul(out->type + strcspn(out->type, "0123456789"), NULL, 10);
   }
   return true;
 }
@@ -171,6 +172,12 @@ static bool is_given(const gs_node *node, const gs_formal *p) {
   return p->index < ids.count && ids.items[p->index] != GS_NONE;
 }
 
+static bool is_in_effect(const gs_node *node, const gs_formal *p) {
+  const gs_attribute *given = p->role == GS_AS_ATTRIBUTE ? first_given(node, p) : NULL;
+  if (!given) return is_given(node, p);
+  return has_choices(p) ? place_among_choices(p, *given->strings) : *given->ints;
+}
+
 // Whether the opset has anything in that input's or output's place.
 static bool has_place(const gs_op *op, int opset, const gs_formal *other) {
   gs_formal p;
@@ -198,9 +205,10 @@ gs_status gs_signature_check(const gs_op *op, const gs_node *node, bool is_eager
     return refuse_other_form(op, node->opset, &p, err);
   }
   EACH_FORMAL(p, op) {
-    if (!p.is_required || !gs_formal_exists_in(&p, node->opset) || is_given(node, &p)) continue;
+    bool is_missing = p.is_required && gs_formal_exists_in(&p, node->opset) && !is_given(node, &p);
+    if (!is_missing && !(p.is_unsupported && is_in_effect(node, &p))) continue;
     describe(&p, err);
-    gs_append(err->message, sizeof err->message, " is missing");
+    gs_append(err->message, sizeof err->message, is_missing ? " is missing" : " is not supported");
     return GS_INVALID_ARGUMENT;
   }
   return gs_op_check_input_count(op, node->inputs.count, err);

@@ -1,13 +1,14 @@
 // What a node may say to its operator. A kernel reads the attributes that it knows and would pass over any
 // other, so every node is checked against its row's signature before it runs. Any thread may call these.
 //
-// A signature is a list of formal parameters, with a space between them, each NAME[@FIRST][<END][!]:TYPE.
+// A signature is a list of formal parameters, with a space between them, each NAME[@FIRST][<END][!|-]:TYPE.
 //
 //   @13, <18   it exists from opset 13 on, or before opset 18. A name that changes form is listed again.
 //   !          it is required
+//   -          it is not supported: it must be left out, or be 0, or be the first of its choices
 //   TYPE       int, ints, float, floats, string, strings, tensor, graph or type, for an attribute;
 //              "none|sum|mean" for a string that is one of those, where the first is the default;
-//              in1 or out1 for that input or output. Only those that vary with the opset are listed.
+//              in1 or out1 for that input or output. Only those that the row's counts leave open are listed.
 //
 // So ReduceSum's is "axes<13:ints axes@13:in1 keepdims:int noop_with_empty_axes@13:int".
 #ifndef GS_OPS_SIGNATURE_H
@@ -20,7 +21,7 @@ typedef struct gs_formal {
   const char *name, *type;
   int name_length, type_length;
   int since, until;  // opsets, both included
-  bool is_required;
+  bool is_required, is_unsupported;
   enum { GS_AS_ATTRIBUTE, GS_AS_INPUT, GS_AS_OUTPUT } role;
   size_t index;  // of an input or output
 } gs_formal;

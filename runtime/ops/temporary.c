@@ -7,6 +7,12 @@ static gs_tensor *placeholder(void) {
   return &empty;
 }
 
+gs_tensor *gs_required_input(gs_call *call, size_t index) {
+  if (gs_input(call, index)) return call->inputs[index];
+  (void)gs_refuse(call, "input %zu is missing", index);
+  return placeholder();
+}
+
 gs_status gs_output(gs_call *call, gs_dtype dtype, const gs_shape *shape) {
   GS_TRY(gs_call_output(call, 0, dtype, shape));
   call->settled = call->outputs[0]->count == 0;
@@ -45,12 +51,16 @@ gs_tensor *gs_new(gs_call *call, gs_dtype dtype, const gs_shape *shape) {
 gs_tensor *gs_as(gs_call *call, gs_tensor *tensor, gs_dtype dtype) {
   if (tensor->dtype == dtype) return tensor;
   gs_tensor *made = NULL;
-  return HOLD(call, made, gs_tensor_cast(call->allocator, tensor, dtype, &made, call->err));
+  made = HOLD(call, made, gs_tensor_cast(call->allocator, tensor, dtype, &made, call->err));
+  if (!call->recording) return made;
+  bool is_exact = gs_dtype_is_float(tensor->dtype) && dtype == gs_working_dtype(tensor->dtype);
+  return gs_record_inner(call, &(gs_node){.op = is_exact ? "Identity" : "Cast"}, &tensor, 1, made);
 }
 
 gs_tensor *gs_view(gs_call *call, gs_tensor *tensor, const gs_shape *shape) {
   gs_tensor *made = NULL;
-  return HOLD(call, made, gs_tensor_reshape(tensor, shape, &made, call->err));
+  made = HOLD(call, made, gs_tensor_reshape(tensor, shape, &made, call->err));
+  return call->recording ? gs_record_inner(call, &(gs_node){.op = "Reshape"}, &tensor, 1, made) : made;
 }
 
 gs_tensor *gs_full(gs_call *call, gs_dtype dtype, const gs_shape *shape, double value) {
@@ -86,10 +96,12 @@ void gs_sweep(gs_call *call, size_t mark, gs_tensor *const *kept, size_t kept_co
     gs_tensor *tensor = call->temporaries.items[i];
     size_t k = 0;
     while (k < kept_count && kept[k] != tensor) k++;
-    if (k < kept_count)
+    if (k < kept_count) {
       call->temporaries.items[remaining++] = tensor;
-    else
-      gs_tensor_release(tensor);
+      continue;
+    }
+    gs_record_sweep(call, tensor);
+    gs_tensor_release(tensor);
   }
   call->temporaries.count = remaining;
 }

@@ -165,3 +165,19 @@ bool gs_window_position(const gs_window *window, const int64_t *pixel, size_t ta
   }
   return true;
 }
+
+// Each axis after the batch comes from `turns` places further on, going round.
+static gs_tensor *turn_axes(gs_call *call, gs_tensor *tensor, size_t turns) {
+  gs_shape order = {.rank = tensor->shape.rank};
+  for (size_t axis = 1; axis < order.rank; axis++)
+    order.dims[axis] = (int64_t)(1 + (axis - 1 + turns) % (order.rank - 1));
+  return gs_permute(call, tensor, &order);
+}
+
+gs_tensor *gs_channels_first(gs_call *call, gs_tensor *tensor, bool is_last) {
+  return is_last ? turn_axes(call, tensor, tensor->shape.rank - 2) : tensor;
+}
+
+gs_tensor *gs_channels_last(gs_call *call, gs_tensor *tensor, bool is_last) {
+  return is_last ? turn_axes(call, tensor, 1) : tensor;
+}

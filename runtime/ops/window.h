@@ -18,6 +18,10 @@ typedef struct gs_window {
 gs_shape gs_spatial_shape(gs_call *call, const gs_tensor *tensor);
 gs_shape gs_planes_shape(gs_call *call, int64_t batch, int64_t channels, const gs_shape *spatial);
 
+// From a layout with the channels last, and back to it, if `is_last`.
+gs_tensor *gs_channels_first(gs_call *call, gs_tensor *tensor, bool is_last);
+gs_tensor *gs_channels_last(gs_call *call, gs_tensor *tensor, bool is_last);
+
 // Both read the node's strides, dilations and padding. The first finds the positions in an image. The second
 // is for operators that go the other way, and finds the image.
 gs_status gs_window_over(gs_call *call, const gs_shape *image, const gs_shape *kernel, gs_window *out_window);
@@ -52,5 +56,8 @@ typedef struct gs_convolution {
 } gs_convolution;
 
 gs_status gs_convolution_of(gs_call *call, gs_convolution *out_convolution);
+
+// Does the rest of a FusedConv, once output 0 holds the convolution (fused.c). A Conv has none.
+gs_status gs_convolution_finish(gs_call *call);
 
 #endif

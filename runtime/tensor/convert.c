@@ -138,6 +138,15 @@ void gs_convert(gs_dtype to, void *out, gs_dtype from, const void *in, size_t co
   }
 }
 
+void gs_unpack(gs_dtype dtype, void *out, const void *in, size_t count) {
+  unsigned bits = gs_dtype_table[dtype].bits;
+  unsigned sign = gs_dtype_in(dtype, GS_ONLY(GS_INT2) | GS_ONLY(GS_INT4)) ? 1u << (bits - 1) : 0;
+  for (size_t i = count; i--;) {
+    unsigned element = ((const uint8_t *)in)[i * bits / 8] >> i * bits % 8 & ((1u << bits) - 1);
+    ((uint8_t *)out)[i] = (uint8_t)((element ^ sign) - sign);
+  }
+}
+
 double gs_element_get(gs_dtype dtype, const void *data, size_t offset) {
   double value;
   to_float64(&value, dtype, (const char *)data + offset * gs_dtype_size(dtype), 1);

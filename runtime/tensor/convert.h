@@ -12,6 +12,9 @@
 // The two arrays do not overlap.
 void gs_convert(gs_dtype to, void *out, gs_dtype from, const void *in, size_t count);
 
+// Gives each of `count` elements of at most eight bits a byte of its own. `out` may be `in`.
+void gs_unpack(gs_dtype dtype, void *out, const void *in, size_t count);
+
 double gs_element_get(gs_dtype dtype, const void *data, size_t offset);
 void gs_element_set(gs_dtype dtype, void *data, size_t offset, double value);
 

@@ -28,6 +28,7 @@ static gs_status allocate(gs_allocator *allocator, gs_dtype dtype, const gs_shap
   atomic_init(&tensor->references, 1);
   atomic_init(&tensor->known, 0);
   tensor->is_summary_only = tensor->is_edit = false;
+  tensor->packs = GS_UNTYPED;
   tensor->attachment = NULL;
   tensor->stamp.root = NULL;
   tensor->base = NULL;
@@ -106,6 +107,15 @@ gs_status gs_tensor_cast(gs_allocator *allocator, gs_tensor *tensor, gs_dtype dt
                    gs_dtype_name(dtype));
   GS_TRY(gs_tensor_create(allocator, dtype, &tensor->shape, out_tensor, err));
   gs_convert(dtype, (*out_tensor)->data, tensor->dtype, tensor->data, tensor->count);
+  return GS_OK;
+}
+
+gs_status gs_tensor_unpack(gs_allocator *allocator, const gs_tensor *bytes, gs_dtype dtype,
+                           gs_tensor **out_tensor, gs_error *err) {
+  gs_shape shape = bytes->shape.rank ? bytes->shape : *GS_SHAPE(1);
+  shape.dims[shape.rank - 1] *= 8 / gs_dtype_table[dtype].bits;
+  GS_TRY(gs_tensor_create(allocator, dtype, &shape, out_tensor, err));
+  gs_unpack(dtype, (*out_tensor)->data, bytes->data, (*out_tensor)->count);
   return GS_OK;
 }
 

@@ -40,6 +40,7 @@ typedef struct gs_tensor {
   gs_shape shape;
   bool is_summary_only;       // it has a summary in place of its elements, and `data` is not to be read
   bool is_edit;               // the user gave it
+  gs_dtype packs;             // int4 or uint4, if it is uint8 and stands for twice as many of those
   gs_attachment *attachment;  // NULL at first; whoever sets it guards it
   gs_stamp stamp;             // set once, by the executor, and read while holding its debugger
 
@@ -76,6 +77,10 @@ gs_status gs_tensor_view(gs_tensor *tensor, size_t offset, const gs_shape *shape
 // As gs_convert does it. Gives another reference if the type is the same.
 gs_status gs_tensor_cast(gs_allocator *allocator, gs_tensor *tensor, gs_dtype dtype, gs_tensor **out_tensor,
                          gs_error *err);
+
+// Bytes that hold several elements of `dtype` each, lowest bits first, as those. The last axis grows.
+gs_status gs_tensor_unpack(gs_allocator *allocator, const gs_tensor *bytes, gs_dtype dtype,
+                           gs_tensor **out_tensor, gs_error *err);
 
 // Says that its elements will not be read for a while. If they lie in a mapped file, they leave memory.
 void gs_tensor_evict_pages(const gs_tensor *tensor);

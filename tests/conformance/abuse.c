@@ -5,7 +5,7 @@
 #include "conformance/interpreter.h"
 #include "tensor/convert.h"
 
-enum { VARIATIONS = 60, MOST = 12, LARGEST_BYTES = 1 << 18 };
+enum { VARIATIONS = 60, MOST = 20, LARGEST_BYTES = 1 << 18 };
 
 static uint64_t drawn;
 

@@ -34,7 +34,6 @@ static gs_status run_node(interpreter *self, const gs_node *node, gs_error *err)
                   .outputs = tensors + node->inputs.count,
                   .output_count = node->outputs.count,
                   .random_key = gs_mix(node->id),
-
                   .services = &services,
                   .executor = self,
                   .err = err};

@@ -9,6 +9,7 @@
 static int by_name(const void *left, const void *right) {
   const gs_op *a = *(const gs_op *const *)left, *b = *(const gs_op *const *)right;
   int order = strcmp(a->name, b->name);
+  if (!order) order = !!a->domain - !!b->domain;
   return order ? order : a->since - b->since;
 }
 
@@ -67,7 +68,10 @@ static void print_table(void) {
     else
       printf("on |");
     print_dtypes(op->dtypes);
-    puts(op->sources ? " exact |" : op->flags & GS_OP_BODIES ? " its body's |" : " approximate |");
+    puts(op->sources                  ? " exact |"
+         : op->flags & GS_OP_BODIES   ? " its body's |"
+         : op->flags & GS_OP_COMPOSED ? " its inner nodes' |"
+                                      : " approximate |");
   }
 }
 

@@ -5,7 +5,7 @@
 #include "conformance/interpreter.h"
 #include "tensor/convert.h"
 
-enum { MOST = 16, ELEMENTS_TRIED = 3, MOST_ELEMENTS = 20000 };
+enum { MOST = 20, ELEMENTS_TRIED = 3, MOST_ELEMENTS = 20000 };
 
 typedef struct element {
   const gs_call *done;
@@ -70,10 +70,46 @@ static gs_status check_input(const element *e, const gs_sources *sources, size_t
                : GS_OK;
 }
 
-static gs_status check_element(const element *e) {
+typedef struct tracing {
+  const gs_call *done;
+  const gs_decomposition *inside;
+  gs_map seen;
+  gs_sources *sources;
+} tracing;
+
+// Follows an element through the inner nodes, to the inputs. Only integers may have sources that are not
+// known.
+static gs_status trace(tracing *t, gs_tensor *tensor, size_t offset) {
+  uint64_t key = gs_random_bits((uintptr_t)tensor, offset);
+  if (gs_map_get_id(&t->seen, key)) return GS_OK;
+  if (!gs_map_put_id(&t->seen, key, t)) return gs_out_of_memory(t->done->err);
+  for (size_t i = 0; i < t->done->input_count; i++)
+    if (tensor == t->done->inputs[i] &&
+        !gs_vector_push(&t->sources->elements, (gs_source_element){i, offset}))
+      return gs_out_of_memory(t->done->err);
+  const gs_inner_node *inner = gs_decomposition_maker(t->inside, tensor);
+  if (!inner) return GS_OK;
+  gs_call call = {gs_op_find(&inner->node), &inner->node,
+                  .inputs = inner->inputs,  .input_count = inner->node.inputs.count,
+                  .outputs = &tensor,       .output_count = 1,
+                  .err = t->done->err};
   gs_sources sources;
-  GS_TRY(gs_op_sources(e->done, e->output, e->offset, &sources));
-  gs_status status = GS_OK;
+  GS_TRY(gs_op_sources(&call, 0, offset, &sources));
+  gs_status status = sources.approximate && gs_dtype_is_float(tensor->dtype)
+                         ? gs_fail(call.err, GS_INTERNAL, "its inner %s lists no sources", call.op->name)
+                         : GS_OK;
+  GS_EACH (source, sources.elements)
+    if (status == GS_OK) status = trace(t, inner->inputs[source->input], source->offset);
+  gs_vector_free(&sources.elements);
+  return status;
+}
+
+static gs_status check_element(const element *e, const gs_decomposition *inside) {
+  gs_sources sources = {0};
+  tracing t = {e->done, inside, .sources = &sources};
+  gs_status status = inside->outputs ? trace(&t, inside->outputs[e->output], e->offset)
+                                     : gs_op_sources(e->done, e->output, e->offset, &sources);
+  gs_map_free(&t.seen);
   for (size_t i = 0; !sources.approximate && status == GS_OK && i < e->done->input_count; i++)
     if (holds_data(e->done, i) && e->done->inputs[i]->count <= MOST_ELEMENTS)
       status = check_input(e, &sources, i);
@@ -87,15 +123,24 @@ static gs_status check_element(const element *e) {
   return status;
 }
 
-gs_status check_sources(const gs_call *done) {
-  if (GS_MAX(done->input_count, done->output_count) > MOST) return GS_OK;
+static gs_status check_outputs(const gs_call *done, const gs_decomposition *inside) {
   for (size_t output = 0; output < done->output_count; output++) {
     const gs_tensor *y = done->outputs[output];
     for (size_t i = 0;
          y && y->count && y->count <= MOST_ELEMENTS && gs_tensor_has_elements(y) && i < ELEMENTS_TRIED; i++) {
       size_t offset = gs_random_bits(y->count, i) % y->count;
-      GS_TRY(check_element(&(element){done, output, offset, gs_element_get(y->dtype, y->data, offset)}));
+      GS_TRY(
+          check_element(&(element){done, output, offset, gs_element_get(y->dtype, y->data, offset)}, inside));
     }
   }
   return GS_OK;
+}
+
+gs_status check_sources(const gs_call *done) {
+  if (GS_MAX(done->input_count, done->output_count) > MOST) return GS_OK;
+  gs_decomposition inside = {0};
+  GS_TRY(gs_op_decompose(done, &inside));
+  gs_status status = check_outputs(done, &inside);
+  gs_decomposition_free(&inside);
+  return status;
 }

@@ -6,44 +6,11 @@ import os
 import ml_dtypes
 import numpy as np
 import pytest
-from cases import run_cases, write_graph, write_node
+from cases import Batch, run_cases, write_graph, write_node
 from onnx import TensorProto, helper, parser
 
 f32 = np.float32
 INT64 = np.iinfo(np.int64)
-
-
-class Batch:
-    """Collects cases, and runs them together."""
-
-    def __init__(self, folder):
-        self.folder, self.cases, self.random = folder, {}, np.random.default_rng(0)
-
-    def normal(self, *shape):
-        return self.random.standard_normal(shape).astype(f32)
-
-    def integers(self, low, high, *shape, dtype=np.int64):
-        return self.random.integers(low, high, shape).astype(dtype)
-
-    def place(self, description):
-        folder = self.folder / str(len(self.cases))
-        self.cases[folder] = description
-        return folder
-
-    def add(self, op, *arrays, **options):
-        shapes = [np.shape(array) for array in arrays]
-        attributes = {name: value for name, value in options.items() if name != "expected"}
-        write_node(self.place(f"{op} {shapes} {attributes}"), op, *arrays, **options)
-
-    def check(self, rtol=1e-4, atol=1e-5):
-        results = run_cases(list(self.cases), rtol, atol)
-        wrong = [
-            f"{what}: {results[f.name][1]}"
-            for f, what in self.cases.items()
-            if results[f.name][0] != "passed"
-        ]
-        assert results
-        assert not wrong, "\n".join(wrong)
 
 
 @pytest.fixture

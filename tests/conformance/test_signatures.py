@@ -1,13 +1,15 @@
-"""The table's signatures against ONNX's own definitions, for every operator in every opset."""
+"""The table's signatures against ONNX's and onnxruntime's definitions, for every operator in every opset."""
 
 import json
+import re
 import subprocess
 from collections import defaultdict
 
 import onnx
 import pytest
-from cases import TOOLS
+from cases import MICROSOFT, TOOLS
 from onnx.defs import OpSchema
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 TYPES = {"type_proto": "type", "sparse_tensor": "tensor"}
 # onnxruntime's optimiser writes it into models of any opset.
@@ -19,11 +21,20 @@ COUNTED_BY_KERNEL = {"Loop", "Scan", "Momentum", "Adagrad", "Adam"}
 
 
 @pytest.fixture(scope="module")
-def rows():
+def table():
     listing = subprocess.run(
         [TOOLS / "list_operators", "--signatures"], capture_output=True, text=True, check=True
     )
-    rows = [json.loads(line) for line in listing.stdout.splitlines()]
+    return [json.loads(line) for line in listing.stdout.splitlines()]
+
+
+def is_onnxruntimes(row):
+    return row["domain"] == MICROSOFT or row["name"] == "SimplifiedLayerNormalization"
+
+
+@pytest.fixture(scope="module")
+def rows(table):
+    rows = [row for row in table if not is_onnxruntimes(row)]
     for row in rows:
         opset = max(row["opset"], EARLY.get(row["name"], 0))
         row["schema"] = onnx.defs.get_schema(row["name"], opset, row["domain"])
@@ -32,7 +43,8 @@ def rows():
 
 def place(kind):
     """("in", 1) for "in1"; None for an attribute."""
-    return (kind[:-1], int(kind[-1])) if kind[:-1] in ("in", "out") and kind[-1].isdigit() else None
+    found = re.fullmatch(r"(in|out)(\d+)", kind)
+    return found and (found[1], int(found[2]))
 
 
 def attributes(row):
@@ -105,3 +117,20 @@ def test_inputs_and_outputs_come_and_go_alike(rows):
             i for i, each in enumerate(schema.inputs) if each.option == OpSchema.FormalParameterOption.Single
         }
         assert required == single | set(range(schema.min_input)), where
+
+
+def test_onnxruntimes_operators_have_its_attributes_and_inputs(table):
+    schemas = {(each.domain, each.name): each for each in get_all_operator_schema()}
+    for row in filter(is_onnxruntimes, table):
+        schema, (least, most) = schemas[row["domain"], row["name"]], row["inputs"]
+        ours = [(name, "string" if "|" in kind else kind, need) for name, kind, need in attributes(row)]
+        theirs = [(name, each.type.name.lower(), each.required) for name, each in schema.attributes.items()]
+        assert (sorted(ours), most) == (sorted(theirs), schema.max_input), row["name"]
+        named = {place(kind)[1]: (name, need) for name, kind, need, _ in row["formals"] if place(kind)}
+        assert all(name.lower() == schema.inputs[i].name.lower() for i, (name, _) in named.items()), row[
+            "name"
+        ]
+        required = set(range(least)) | {i for i, (_, need) in named.items() if need}
+        assert required == {i for i, each in enumerate(schema.inputs) if each.option.name != "Optional"}, row[
+            "name"
+        ]

@@ -1,6 +1,7 @@
 #include "debug/fault/suspicion.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "cause/use.h"
 #include "debug/match.h"
@@ -18,6 +19,7 @@ bool gs_tensor_has_nan(gs_tensor *tensor, gs_pool *pool) {
 
 bool gs_node_makes_from_inputs_alone(const gs_node *node) {
   GS_EACH (attribute, node->attributes) {
+    if (!strcmp(attribute->name, "mask_filter_value")) continue;  // which a softmax takes away again
     if (attribute->type == GS_ATTRIBUTE_TENSOR && !gs_tensor_is_finite(attribute->tensor, NULL)) return false;
     for (size_t i = 0; attribute->type == GS_ATTRIBUTE_FLOATS && i < attribute->count; i++)
       if (!isfinite(attribute->floats[i])) return false;

@@ -1,6 +1,7 @@
 #include "debug/fault/tape_facts.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "debug/fault/suspicion.h"
 #include "debug/state.h"
@@ -9,8 +10,8 @@
 #include "tensor/summary.h"
 
 // A fact's `slot` holds its sort, then its place in a sequence, and then its slot or, for a source, its
-// value.
-enum { PRESENT = GS_TAPE_BODY_INPUT + 1, UNKNOWN, SORT_SHIFT = 60, MEMBER_SHIFT = 28 };
+// value. One inside a fused node has its inner node for the place, and the slot by which the trail came in.
+enum { INNER = GS_TAPE_BODY_INPUT + 1, PRESENT, UNKNOWN, SORT_SHIFT = 60, MEMBER_SHIFT = 28 };
 
 static unsigned sort_of(const gs_fact *fact) { return (unsigned)(fact->id.slot >> SORT_SHIFT); }
 static size_t member_of(const gs_fact *fact) { return (uint32_t)(fact->id.slot >> MEMBER_SHIFT); }
@@ -115,6 +116,8 @@ static gs_status tape_of(gs_tape_facts *f, const gs_fact_id *id, gs_tape **out_t
 }
 
 void gs_tape_facts_free(gs_tape_facts *f) {
+  gs_decomposition_free(&f->inside);
+  gs_tensor_release(f->fused_output);
   gs_tape_destroy(f->home);
   gs_tape_destroy(f->other);
 }
@@ -134,13 +137,14 @@ static gs_status locate(gs_tape_facts *f, const gs_fact *fact, location *out, gs
   if (sort != GS_TAPE_SOURCE) GS_TRY(gs_tape_seek(out->tape, fact->id.event, &out->entry, err));
   if (sort != GS_TAPE_SOURCE && (!out->entry || out->entry->position.event != fact->id.event))
     return gs_fail(err, GS_INTERNAL, "the run went another way when it was computed again");
-  gs_tensor *const *place = sort == GS_TAPE_SOURCE   ? out->tape->sources
-                            : sort == GS_TAPE_OUTPUT ? out->entry->outputs
-                                                     : out->entry->inputs;
+  gs_tensor *const *place = sort == GS_TAPE_SOURCE       ? out->tape->sources
+                            : sort == GS_TAPE_BODY_INPUT ? out->entry->inputs
+                                                         : out->entry->outputs;
   gs_members members = gs_tensor_members(&place[slot_of(fact)]);
-  if (member_of(fact) >= members.count)
+  size_t member = sort == INNER ? 0 : member_of(fact);
+  if (member >= members.count)
     return gs_fail(err, GS_INTERNAL, "'%s' came out otherwise when it was computed again", fact->name);
-  out->tensor = members.items[member_of(fact)];
+  out->tensor = members.items[member];
   return GS_OK;
 }
 
@@ -255,21 +259,59 @@ static gs_status guess_operands(gs_tape_facts *f, const gs_fact *fact, location 
   return g.failed ? gs_out_of_memory(err) : GS_OK;
 }
 
+// ---- Inside a fused node
+
+// The inner node that made the fact, or NULL. A host's backend may have computed the node in another way.
+static gs_status find_inner(gs_tape_facts *f, const gs_fact *fact, const location *at,
+                            const gs_inner_node **out_inner, gs_error *err) {
+  const gs_abilities *executor = &f->debugger->abilities;
+  *out_inner = NULL;
+  if (!at->entry || !at->tensor || at->tensor->is_edit || sort_of(fact) == GS_TAPE_BODY_INPUT) return GS_OK;
+  if (f->fused_output != at->tensor) {
+    gs_decomposition_free(&f->inside);
+    gs_tensor_replace(&f->fused_output, NULL);
+    gs_node_report report = {.inputs = at->entry->inputs, .outputs = at->entry->outputs};
+    GS_TRY(executor->decompose(executor->context, at->entry->position.node, &report, &f->inside, err));
+    f->fused_output = gs_tensor_retain(at->tensor);
+    const gs_tensor *again = f->inside.outputs ? f->inside.outputs[slot_of(fact)] : NULL;
+    if (!again || gs_tensor_bytes(again) != gs_tensor_bytes(at->tensor) ||
+        memcmp(again->data, at->tensor->data, gs_tensor_bytes(again)) != 0)
+      gs_decomposition_free(&f->inside);
+  }
+  if (f->inside.outputs)
+    *out_inner = sort_of(fact) == INNER
+                     ? &f->inside.nodes.items[member_of(fact)]
+                     : gs_decomposition_maker(&f->inside, f->inside.outputs[slot_of(fact)]);
+  return GS_OK;
+}
+
+// An operand of the result's node, or of its inner node.
+static gs_fact operand_fact(const gs_tape_facts *f, const gs_fact *result, const location *at,
+                            gs_tensor *tensor, size_t offset) {
+  const gs_inner_node *maker = gs_decomposition_maker(&f->inside, tensor);
+  if (!maker)
+    return gs_tape_fact(at->tape, tensor, at->entry->position.node->outputs.items[slot_of(result)], offset);
+  gs_fact fact = fact_of(result->id, result->value, tensor, offset);
+  fact.id.slot = (uint64_t)INNER << SORT_SHIFT | (uint64_t)(maker - f->inside.nodes.items) << MEMBER_SHIFT |
+                 slot_of(result);
+  fact.name = maker->stage;
+  return fact;
+}
+
 // ---- The engine's questions
 
-static gs_status list_sources(const location *at, const gs_sources *sources, gs_derivation *out,
+static gs_status list_sources(const gs_tape_facts *f, const gs_fact *fact, const location *at,
+                              gs_tensor *const *tensors, const gs_sources *sources, gs_derivation *out,
                               gs_error *err) {
-  const gs_node *node = at->entry->position.node;
   if (!gs_vector_reserve(&out->operands, sources->elements.count)) return gs_out_of_memory(err);
   size_t inputs[2] = {SIZE_MAX, SIZE_MAX}, places[2] = {0};  // the last two, as factors take turns
   GS_EACH (source, sources->elements) {
-    gs_tensor *tensor = at->entry->inputs[source->input];
+    gs_tensor *tensor = tensors[source->input];
     size_t which = source->input == inputs[1];
     if (source->input != inputs[which]) {
       inputs[1] = inputs[0], places[1] = places[0];
       inputs[0] = source->input, places[0] = out->tensors.count;
-      if (!gs_vector_push(&out->tensors,
-                          gs_tape_fact(at->tape, tensor, node->inputs.items[source->input], source->offset)))
+      if (!gs_vector_push(&out->tensors, operand_fact(f, fact, at, tensor, source->offset)))
         return gs_out_of_memory(err);
     }
     out->operands.items[out->operands.count++] =
@@ -279,16 +321,34 @@ static gs_status list_sources(const location *at, const gs_sources *sources, gs_
   return GS_OK;
 }
 
+// The only inner nodes that list no sources are products of integers, where no trail of a NaN leads.
+static gs_status derive_inner(gs_tape_facts *f, const gs_fact *fact, const location *at,
+                              const gs_inner_node *inner, gs_derivation *out, gs_error *err) {
+  const gs_abilities *executor = &f->debugger->abilities;
+  gs_node_report report = {.inputs = inner->inputs, .outputs = &inner->output};
+  gs_sources sources;
+  GS_TRY(executor->sources(executor->context, &inner->node, &report, 0, fact->offset, &sources, err));
+  gs_status status = list_sources(f, fact, at, inner->inputs, &sources, out, err);
+  gs_vector_free(&sources.elements);
+  out->kernel = inner->node.op;
+  if (sources.approximate) out->certainty = GS_MISSING;
+  if (sources.is_copy && !out->operands.count) out->provenance = GS_FROM_CONSTANT;
+  return status;
+}
+
 static gs_status derive_output(gs_tape_facts *f, const gs_fact *fact, const location *at, gs_derivation *out,
                                gs_error *err) {
   const gs_abilities *executor = &f->debugger->abilities;
   const gs_node *node = at->entry->position.node;
+  const gs_inner_node *inner;
+  GS_TRY(find_inner(f, fact, at, &inner, err));
+  if (inner) return derive_inner(f, fact, at, inner, out, err);
   gs_node_report report = {.inputs = at->entry->inputs, .outputs = at->entry->outputs};
   gs_sources sources = {.approximate = true};
   if (!node->bodies.count)
     GS_TRY(executor->sources(executor->context, node, &report, slot_of(fact), fact->offset, &sources, err));
-  gs_status status =
-      sources.approximate ? guess_operands(f, fact, *at, out, err) : list_sources(at, &sources, out, err);
+  gs_status status = sources.approximate ? guess_operands(f, fact, *at, out, err)
+                                         : list_sources(f, fact, at, report.inputs, &sources, out, err);
   gs_vector_free(&sources.elements);
   bool has_bad_operand = false;
   GS_EACH (operand, out->operands) has_bad_operand |= !isfinite(operand->number);
@@ -306,7 +366,7 @@ gs_status gs_tape_derive(void *facts, const gs_fact *fact, gs_derivation *out, g
   location at;
   GS_TRY(locate(facts, fact, &at, err));
   out->position = (gs_position){.step = fact->id.step, .run = fact->id.run, .root = fact->id.owner};
-  if (sort_of(fact) == GS_TAPE_OUTPUT) out->position = at.entry->position;
+  if (sort_of(fact) == GS_TAPE_OUTPUT || sort_of(fact) == INNER) out->position = at.entry->position;
   if (!at.tensor) out->certainty = GS_MISSING;
   if (at.tensor && at.entry && !at.tensor->is_edit)
     return out->position.node ? derive_output(facts, fact, &at, out, err)
@@ -358,5 +418,10 @@ gs_status gs_tape_follow(gs_tape_facts *f, gs_cause *cause, const gs_fact *fact,
   cause->tensor = gs_tensor_retain(at.tensor);
   for (size_t i = 0; at.entry && i < count; i++)
     cause->operands.items[cause->operands.count++] = gs_tensor_retain(at.entry->inputs[i]);
-  return GS_OK;
+  const gs_inner_node *inner;
+  GS_TRY(find_inner(f, &origin->fact, &at, &inner, err));
+  if (!inner || cause->intended) return GS_OK;
+  gs_error where;
+  gs_error_set(&where, "That is the %s inside it, for the %s.", inner->node.op, inner->stage);
+  return gs_cause_remark(cause, where.message, false, err);
 }

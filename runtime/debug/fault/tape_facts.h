@@ -5,6 +5,7 @@
 
 #include "debug/fault/fault.h"
 #include "debug/fault/tape.h"
+#include "graph/decomposition.h"
 
 // Set the first two fields, zero the rest, and do not move it.
 typedef struct gs_tape_facts {
@@ -13,6 +14,8 @@ typedef struct gs_tape_facts {
   gs_tape *home, *other;
   gs_tensor *present;  // borrowed: a parameter's value that is in no run yet
   int64_t first_step;
+  gs_decomposition inside;  // of the fused node that was last looked into
+  gs_tensor *fused_output;  // which is the one that gave this
 } gs_tape_facts;
 
 void gs_tape_facts_free(gs_tape_facts *facts);

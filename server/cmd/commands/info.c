@@ -89,16 +89,17 @@ static json_t *json_of_defaults(const gs_graph *graph) {
   return names;
 }
 
-static void warn_if_too_new(const gs_invocation *call, const gs_graph *graph) {
+static void warn_if_too_new(gs_invocation *call, const gs_graph *graph) {
   gs_error what, reason;
   GS_EACH (node, graph->nodes) {
     if (!gs_is_too_new(NULL, node, &what, &reason)) continue;
     gs_show_unchecked(gs_format_of(call), &GS_PB(unchecked, .what = what.message, .reason = reason.message));
+    if (gs_flag_given(call, "strict")) call->exit_status = GS_EXIT_UNCHECKED;
     return;
   }
 }
 
-static gs_status report_root(const gs_invocation *call, const gs_program_root *root, gs_error *err) {
+static gs_status report_root(gs_invocation *call, const gs_program_root *root, gs_error *err) {
   const gs_graph *graph = root->graph;
   parameters p = count_parameters(graph);
   json_t *unsupported = json_array();
@@ -131,9 +132,17 @@ static gs_status run(gs_invocation *call, gs_error *err) {
   gs_status status = GS_OK;
   for (size_t i = 0; status == GS_OK && i < program->roots.count; i++)
     status = report_root(call, &program->roots.items[i], err);
+  for (size_t i = 0; status == GS_OK && gs_flag_given(call, "strict") && i < program->roots.count; i++)
+    status = gs_refuse_unsupported(NULL, &(const gs_graph *){program->roots.items[i].graph}, 1, err);
+  if (status != GS_OK) call->exit_status = GS_EXIT_ERROR;
   gs_program_destroy(program);
   return status;
 }
+
+static const gs_flag flags[] = {
+    {"strict", NULL, "exit with 1 if it cannot run, and with 4 if its opset is newer than graphstep knows"},
+    {0},
+};
 
 const gs_command gs_command_info = {
     .name = "info",
@@ -142,5 +151,6 @@ const gs_command gs_command_info = {
     .most_operands = 1,
     .summary = "show a program's roots, inputs, outputs and anything unsupported",
     .example = "info model.onnx",
+    .flags = {flags},
     .run = run,
 };
