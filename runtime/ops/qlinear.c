@@ -28,9 +28,39 @@ static gs_status run_unary(gs_call *call) {
       requantized(call, gs_channels_last(call, gs_delegate(call, call->op->detail, operands), is_last), 3));
 }
 
-static gs_status run_binary(gs_call *call) {
-  gs_tensor *y = gs_do(call, call->op->detail, operand_at(call, 0), operand_at(call, 3));
-  return gs_give(call, 0, requantized(call, y, 6));
+static gs_tensor *as_float(gs_call *call, gs_tensor *x, gs_dtype dtype) {
+  return x ? gs_as(call, x, dtype) : gs_scalar(call, dtype, 0);
+}
+
+// Rounded once, to the type of `addend`.
+static gs_tensor *multiply_add(gs_call *call, gs_tensor *x, gs_tensor *factor, gs_tensor *addend) {
+  gs_tensor *product = gs_do(call, "Mul", as_float(call, x, GS_FLOAT64), gs_as(call, factor, GS_FLOAT64));
+  return gs_as(call, gs_do(call, "Add", product, gs_as(call, addend, GS_FLOAT64)), addend->dtype);
+}
+
+// Calibration often puts every other sum halfway between two steps, as in 1 + Erf(x). The last bit then
+// decides, so this is onnxruntime's own order of work.
+static gs_status run_add(gs_call *call) {
+  bool swaps = call->inputs[0]->count == 1;
+  size_t first = swaps ? 3 : 0, second = 3 - first;
+  gs_quantized a = gs_quantized_input(call, first, first + 1, first + 2),
+               b = gs_quantized_input(call, second, second + 1, second + 2);
+  gs_stage(call, "sum");
+  gs_tensor *scale = gs_widened(call, gs_required_input(call, 6));
+  a.scale = gs_view(call, gs_do(call, "Div", gs_widened(call, a.scale), scale), GS_SCALAR);
+  b.scale = gs_view(call, gs_do(call, "Div", gs_widened(call, b.scale), scale), GS_SCALAR);
+  gs_tensor *offset =
+      multiply_add(call, a.zero, a.scale, gs_do(call, "Mul", as_float(call, b.zero, scale->dtype), b.scale));
+  offset =
+      gs_view(call, gs_do(call, "Sub", as_float(call, gs_input(call, 7), scale->dtype), offset), GS_SCALAR);
+  gs_tensor *steps = multiply_add(call, a.values, a.scale, multiply_add(call, b.values, b.scale, offset));
+  return gs_give(call, 0,
+                 gs_do(call, "QuantizeLinear", steps, gs_scalar(call, steps->dtype, 1),
+                       gs_scalar(call, a.values->dtype, 0)));
+}
+
+static gs_status run_mul(gs_call *call) {
+  return gs_give(call, 0, requantized(call, gs_do(call, "Mul", operand_at(call, 0), operand_at(call, 3)), 6));
 }
 
 static gs_status run_where(gs_call *call) {
@@ -109,12 +139,12 @@ static gs_status run_dynamic_product(gs_call *call) {
 #define OF_BYTES(name, min_inputs, max_inputs, signature, ...) \
   GS_MICROSOFT_OP(name, min_inputs, max_inputs, signature, GS_BYTES, GS_OP_COMPOSED, __VA_ARGS__)
 #define UNARY(op, signature) OF_BYTES("QLinear" op, 2, 5, "Y_scale!:in3" signature, run_unary, op)
-#define BINARY(op) OF_BYTES("QLinear" op, 2, 8, "B!:in3 B_scale!:in4 C_scale!:in6", run_binary, op)
+#define BINARY(op, run) OF_BYTES("QLinear" op, 2, 8, "B!:in3 B_scale!:in4 C_scale!:in6", run, NULL)
 #define POOLING GS_WINDOW_SIGNATURE " kernel_shape!:ints ceil_mode:int"
 
 const gs_op gs_ops_qlinear[] = {
-    BINARY("Add"),
-    BINARY("Mul"),
+    BINARY("Add", run_add),
+    BINARY("Mul", run_mul),
     UNARY("Sigmoid", ""),
     UNARY("LeakyRelu", " alpha:float"),
     UNARY("AveragePool", " channels_last:int count_include_pad:int " POOLING),

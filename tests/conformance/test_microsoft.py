@@ -314,6 +314,16 @@ def test_the_qlinear_family(batch):
     batch.check()
 
 
+def test_sums_that_fall_halfway_between_two_steps(batch):
+    every = np.arange(256, dtype=u8)
+    for zero, top in product((0, 127, 128, 131), (1, 3, 0.37)):
+        x, constant = (every, f32(2 * top / 255), u8(zero)), (u8(255), f32(top / 255), u8(0))
+        batch.add("QLinearAdd", *x, *constant, x[1], u8(0))
+        batch.add("QLinearAdd", *constant, *x, x[1], u8(3))
+        batch.add("QLinearAdd", *x, every[::-1].copy(), constant[1], u8(zero // 2 + 9), x[1], u8(100))
+    batch.check()
+
+
 def test_quantised_lstm(batch):
     ways = {"forward": 1, "reverse": 1, "bidirectional": 2}
     for (direction, count), dtype, is_full in product(ways.items(), (u8, i8), BOTH):
