@@ -50,8 +50,10 @@ static gs_tensor *attend(gs_call *call, gs_tensor *const qkv[3], int64_t past, g
                                        gs_attribute_float(call->node, "mask_filter_value", -10000))
                           : NULL;
   if (gs_flag(call, "unidirectional", false) && queries > 1) {
+    // A half score can overflow to -inf, and the future must not outweigh it.
+    double future = gs_dtype_in(qkv[0]->dtype, GS_HALVES) ? -INFINITY : -FLT_MAX;
     gs_tensor *places = gs_view(call, gs_count_from(call, past, queries), GS_SHAPE(queries, 1));
-    added = where_else(call, gs_do(call, "LessOrEqual", keys, places), added ? added : zero, -FLT_MAX);
+    added = where_else(call, gs_do(call, "LessOrEqual", keys, places), added ? added : zero, future);
   }
   if (bias) added = added ? gs_do(call, "Add", added, gs_widened(call, bias)) : gs_widened(call, bias);
   scores = gs_add_bias(call, scores, added);

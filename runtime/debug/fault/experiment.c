@@ -51,6 +51,13 @@ static gs_status change_source(void *context, const gs_position *at, gs_id value
   return GS_OK;
 }
 
+static double decided_otherwise(const gs_node *node, const gs_tensor *output, size_t offset) {
+  const gs_dtype_traits *type = &gs_dtype_table[output->dtype];
+  double number = gs_element_get(output->dtype, output->data, offset);
+  if (!(gs_traits_of(node)->flags & GS_QUANTISED)) return number == 0;
+  return number > (type->lowest + type->highest) / 2 ? type->lowest : type->highest;
+}
+
 static gs_status change_made_or_decided(const rerun *r, const gs_node *node, const gs_node_report *report,
                                         struct gs_change change, gs_tensor **copy, gs_error *err) {
   const gs_tensor *output = report->outputs[change.slot];
@@ -60,7 +67,7 @@ static gs_status change_made_or_decided(const rerun *r, const gs_node *node, con
     GS_TRY(gs_next_suspect_element(r->trials->debugger, r->sort, node, report, change.slot, &change.offset,
                                    err));
     if (change.offset == output->count) return GS_OK;
-    double number = r->sort == GS_MAKER || gs_element_get(output->dtype, output->data, change.offset) == 0;
+    double number = r->sort == GS_MAKER ? 1 : decided_otherwise(node, output, change.offset);
     if (takes_turn(r, change) == (r->sort == GS_DECIDER))
       GS_TRY(set_element(copy, output, change.offset, number, err));
   }

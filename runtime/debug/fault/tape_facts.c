@@ -422,6 +422,6 @@ gs_status gs_tape_follow(gs_tape_facts *f, gs_cause *cause, const gs_fact *fact,
   GS_TRY(find_inner(f, &origin->fact, &at, &inner, err));
   if (!inner || cause->intended) return GS_OK;
   gs_error where;
-  gs_error_set(&where, "That is the %s inside it, for the %s.", inner->node.op, inner->stage);
+  gs_error_set(&where, "Inside it, that is the step '%s' (%s).", inner->stage, inner->node.op);
   return gs_cause_remark(cause, where.message, false, err);
 }

@@ -14,7 +14,7 @@ static parameters count_parameters(const gs_graph *graph) {
   GS_EACH (value, graph->values) {
     if (!value->initial) continue;
     p.count++;
-    p.elements += value->initial->count;
+    p.elements += value->initial->count * (value->initial->packs ? 2 : 1);
     p.shared += value->shared;
     p.updated += value->update != GS_NONE;
   }
