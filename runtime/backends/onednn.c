@@ -8,7 +8,9 @@
 // From OpenMP. Declared here because the linter's compiler may not have omp.h.
 void omp_set_num_threads(int count);
 
-static dnnl_engine_t engine;  // lasts as long as the process
+// These last as long as the process.
+static dnnl_engine_t engine;
+static dnnl_primitive_attr_t own_scratchpad;
 static pthread_key_t workspace_key;
 
 static void free_workspace(void *context) {
@@ -19,7 +21,10 @@ static void free_workspace(void *context) {
 }
 
 static void start(void) {
-  if (pthread_key_create(&workspace_key, free_workspace) == 0) dnnl_engine_create(&engine, dnnl_cpu, 0);
+  if (pthread_key_create(&workspace_key, free_workspace) || dnnl_primitive_attr_create(&own_scratchpad))
+    return;
+  dnnl_primitive_attr_set_scratchpad_mode(own_scratchpad, dnnl_scratchpad_mode_user);
+  dnnl_engine_create(&engine, dnnl_cpu, 0);
 }
 
 dnnl_engine_t gs_onednn_enter(void) {
@@ -45,48 +50,64 @@ gs_onednn_workspace *gs_onednn_workspace_of(size_t size_bytes) {
   return workspace->bytes ? workspace : NULL;
 }
 
-dnnl_memory_desc_t gs_onednn_layout(const gs_shape *shape, const int64_t *strides) {
-  dnnl_memory_desc_t layout = {0};
-  if (strides)
-    dnnl_memory_desc_init_by_strides(&layout, (int)shape->rank, shape->dims, dnnl_f32, strides);
-  else
-    dnnl_memory_desc_init_by_tag(&layout, (int)shape->rank, shape->dims, dnnl_f32, dnnl_format_tag_any);
-  return layout;
+#if DNNL_VERSION_MAJOR < 3
+#define dnnl_memory_desc_create_with_strides dnnl_memory_desc_init_by_strides
+#define dnnl_memory_desc_create_with_tag dnnl_memory_desc_init_by_tag
+#define dnnl_memory_desc_destroy (void)
+#define LAYOUT(descriptor) (&(descriptor))
+#else
+#define LAYOUT(descriptor) (descriptor)
+#endif
+
+gs_onednn_layout gs_onednn_add_layout(gs_onednn_layouts *layouts, const gs_shape *shape,
+                                      const int64_t *strides) {
+  dnnl_memory_desc_t *made = &layouts->items[layouts->count];
+  int rank = (int)shape->rank;
+  if (strides ? dnnl_memory_desc_create_with_strides(made, rank, shape->dims, dnnl_f32, strides)
+              : dnnl_memory_desc_create_with_tag(made, rank, shape->dims, dnnl_f32, dnnl_format_tag_any))
+    return NULL;
+  layouts->count++;
+  return LAYOUT(*made);
 }
 
-// With `operation` NULL, it is a reorder.
-static dnnl_status_t create_step(gs_onednn_step *step, const void *operation, const dnnl_memory_desc_t *from,
-                                 const dnnl_memory_desc_t *to) {
-  if (!gs_onednn_enter()) return dnnl_runtime_error;
-  dnnl_primitive_attr_t attributes;
-  GS_DNNL(dnnl_primitive_attr_create(&attributes));
-  dnnl_primitive_attr_set_scratchpad_mode(attributes, dnnl_scratchpad_mode_user);
-  dnnl_primitive_desc_t description;
-  dnnl_status_t status =
-      operation ? dnnl_primitive_desc_create(&description, operation, attributes, engine, NULL)
-                : dnnl_reorder_primitive_desc_create(&description, from, engine, to, engine, attributes);
-  dnnl_primitive_attr_destroy(attributes);
-  GS_DNNL(status);
-  status = dnnl_primitive_create(&step->primitive, description);
+void gs_onednn_free_layouts(gs_onednn_layouts *layouts) {
+  GS_EACH (layout, *layouts) dnnl_memory_desc_destroy(*layout);
+}
+
+static dnnl_status_t create_step(gs_onednn_step *step, dnnl_primitive_desc_t description) {
+  dnnl_status_t status = dnnl_primitive_create(&step->primitive, description);
   dnnl_primitive_desc_destroy(description);
   GS_DNNL(status);
   return dnnl_primitive_get_primitive_desc(step->primitive, &step->description);
 }
 
-dnnl_status_t gs_onednn_operation(gs_onednn_step *step, const void *operation) {
-  return create_step(step, operation, NULL, NULL);
+dnnl_status_t gs_onednn_convolve(gs_onednn_step *step, const gs_onednn_convolution *c) {
+  dnnl_primitive_desc_t description;
+#if DNNL_VERSION_MAJOR < 3
+  dnnl_convolution_desc_t operation;
+  GS_DNNL(dnnl_dilated_convolution_forward_desc_init(
+      &operation, dnnl_forward_inference, dnnl_convolution_direct, c->source, c->weights, c->bias,
+      c->destination, c->strides, c->gaps, c->before, c->after));
+  GS_DNNL(dnnl_primitive_desc_create(&description, &operation, own_scratchpad, engine, NULL));
+#else
+  GS_DNNL(dnnl_convolution_forward_primitive_desc_create(
+      &description, engine, dnnl_forward_inference, dnnl_convolution_direct, c->source, c->weights, c->bias,
+      c->destination, c->strides, c->gaps, c->before, c->after, own_scratchpad));
+#endif
+  return create_step(step, description);
 }
 
-dnnl_status_t gs_onednn_reorder(gs_onednn_step *step, const dnnl_memory_desc_t *from,
-                                const dnnl_memory_desc_t *to) {
-  return create_step(step, NULL, from, to);
+dnnl_status_t gs_onednn_reorder(gs_onednn_step *step, gs_onednn_layout from, gs_onednn_layout to) {
+  dnnl_primitive_desc_t description;
+  GS_DNNL(dnnl_reorder_primitive_desc_create(&description, from, engine, to, engine, own_scratchpad));
+  return create_step(step, description);
 }
 
 static void free_step(gs_onednn_step *step) {
   if (step->primitive) dnnl_primitive_destroy(step->primitive);
 }
 
-const dnnl_memory_desc_t *gs_onednn_layout_of(const gs_onednn_step *step, int argument) {
+gs_onednn_layout gs_onednn_layout_of(const gs_onednn_step *step, int argument) {
   return dnnl_primitive_desc_query_md(step->description, dnnl_query_exec_arg_md, argument);
 }
 
@@ -170,7 +191,10 @@ static void destroy(const gs_backend *self, void *context) {
 static gs_status build(const gs_backend *self, const gs_call *call, void **out_kernel) {
   gs_onednn_kernel *kernel = calloc(1, sizeof *kernel);
   if (!kernel) return gs_out_of_memory(call->err);
-  dnnl_status_t status = plan(call, kernel) ? kernel->family->build(kernel) : dnnl_invalid_arguments;
+  dnnl_status_t status = !gs_onednn_enter()      ? dnnl_runtime_error
+                         : !plan(call, kernel)   ? dnnl_invalid_arguments
+                         : kernel->family->build ? kernel->family->build(kernel)
+                                                 : dnnl_success;
   if (status == dnnl_success)
     *out_kernel = kernel;
   else

@@ -16,6 +16,13 @@
     if (gs_tried != dnnl_success) return gs_tried; \
   } while (0)
 
+// A memory descriptor is a struct in oneDNN 2, and a handle in 3.
+#if DNNL_VERSION_MAJOR < 3
+typedef const dnnl_memory_desc_t *gs_onednn_layout;
+#else
+typedef const_dnnl_memory_desc_t gs_onednn_layout;
+#endif
+
 typedef struct gs_onednn_step {
   dnnl_primitive_t primitive;  // NULL for a step that is not needed
   const_dnnl_primitive_desc_t description;
@@ -50,7 +57,7 @@ typedef struct gs_onednn_kernel {
 
 struct gs_onednn_family {
   bool (*plan)(gs_call *call, gs_onednn_kernel *kernel);  // sets all but the steps; false to decline
-  dnnl_status_t (*build)(gs_onednn_kernel *kernel);
+  dnnl_status_t (*build)(gs_onednn_kernel *kernel);       // may be NULL
   dnnl_status_t (*run_tile)(const gs_onednn_kernel *kernel, const gs_tensor *packed, const gs_call *call,
                             size_t tile);
   gs_status (*finish)(gs_call *call);
@@ -73,15 +80,28 @@ gs_onednn_workspace *gs_onednn_workspace_of(size_t size_bytes);
 
 static inline size_t gs_onednn_aligned(size_t size_bytes) { return (size_bytes + 63) / 64 * 64; }
 
-// With NULL for `strides`, oneDNN chooses.
-dnnl_memory_desc_t gs_onednn_layout(const gs_shape *shape, const int64_t *strides);
+// A convolution over one band of rows. The lists have a number for each spatial axis.
+typedef struct gs_onednn_convolution {
+  gs_onednn_layout source, weights, bias, destination;  // `bias` may be NULL
+  const int64_t *strides, *gaps, *before, *after;
+} gs_onednn_convolution;
 
-dnnl_status_t gs_onednn_operation(gs_onednn_step *step, const void *operation);
-dnnl_status_t gs_onednn_reorder(gs_onednn_step *step, const dnnl_memory_desc_t *from,
-                                const dnnl_memory_desc_t *to);
+dnnl_status_t gs_onednn_convolve(gs_onednn_step *step, const gs_onednn_convolution *convolution);
+dnnl_status_t gs_onednn_reorder(gs_onednn_step *step, gs_onednn_layout from, gs_onednn_layout to);
+
+// The layouts that one kernel is built from. Zero it to start.
+typedef struct gs_onednn_layouts {
+  dnnl_memory_desc_t items[2 + 5 * GS_ONEDNN_VARIANTS];
+  size_t count;
+} gs_onednn_layouts;
+
+// With NULL for `strides`, oneDNN chooses. After a failure it gives NULL, of which no step can be made.
+gs_onednn_layout gs_onednn_add_layout(gs_onednn_layouts *layouts, const gs_shape *shape,
+                                      const int64_t *strides);
+void gs_onednn_free_layouts(gs_onednn_layouts *layouts);
 
 // `argument` is such as DNNL_ARG_SRC.
-const dnnl_memory_desc_t *gs_onednn_layout_of(const gs_onednn_step *step, int argument);
+gs_onednn_layout gs_onednn_layout_of(const gs_onednn_step *step, int argument);
 size_t gs_onednn_bytes_of(const gs_onednn_step *step, int argument);
 
 // `weights` and `bias` may be NULL.

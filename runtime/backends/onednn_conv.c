@@ -64,16 +64,18 @@ static band band_of(const gs_onednn_kernel *kernel, size_t index) {
 }
 
 // The layout of some of the channels and rows of one image.
-static dnnl_memory_desc_t part_of(const gs_shape *plane, int64_t channels, int64_t rows, bool chosen) {
+static gs_onednn_layout part_of(gs_onednn_layouts *layouts, const gs_shape *plane, int64_t channels,
+                                int64_t rows, bool chosen) {
   gs_shape shape = {2 + plane->rank, {1, channels}};
   memcpy(shape.dims + 2, plane->dims, plane->rank * sizeof(int64_t));
   int64_t strides[GS_MAX_RANK];
   gs_shape_strides(&shape, strides);
   shape.dims[2] = rows;
-  return gs_onednn_layout(&shape, chosen ? NULL : strides);
+  return gs_onednn_add_layout(layouts, &shape, chosen ? NULL : strides);
 }
 
-static dnnl_memory_desc_t weights_layout(const gs_onednn_kernel *kernel, bool chosen) {
+static gs_onednn_layout weights_layout(gs_onednn_layouts *layouts, const gs_onednn_kernel *kernel,
+                                       bool chosen) {
   int64_t groups = kernel->convolution.groups, strides[GS_MAX_RANK];
   const gs_shape *taps = &kernel->convolution.window.kernel;
   gs_shape shape = {groups > 1, {groups}};
@@ -81,10 +83,11 @@ static dnnl_memory_desc_t weights_layout(const gs_onednn_kernel *kernel, bool ch
   shape.dims[shape.rank++] = kernel->channels / groups;
   for (size_t axis = 0; axis < taps->rank; axis++) shape.dims[shape.rank++] = taps->dims[axis];
   gs_shape_strides(&shape, strides);
-  return gs_onednn_layout(&shape, chosen ? NULL : strides);
+  return gs_onednn_add_layout(layouts, &shape, chosen ? NULL : strides);
 }
 
-static dnnl_status_t build_band(gs_onednn_kernel *kernel, size_t index, const dnnl_memory_desc_t *weights) {
+static dnnl_status_t build_band(gs_onednn_kernel *kernel, gs_onednn_layouts *layouts, size_t index,
+                                gs_onednn_layout weights) {
   gs_window window = kernel->convolution.window;
   gs_onednn_variant *variant = &kernel->variants[index];
   band rows = band_of(kernel, index);
@@ -93,28 +96,39 @@ static dnnl_status_t build_band(gs_onednn_kernel *kernel, size_t index, const dn
   window.after[0] = rows.after;
   for (size_t axis = 0; axis < window.image.rank; axis++) window.dilations[axis]--;  // oneDNN counts the gaps
 
-  dnnl_memory_desc_t from = part_of(&window.image, kernel->channels, rows.input_rows, true);
-  dnnl_memory_desc_t to = part_of(&window.positions, outputs, rows.rows, true);
-  dnnl_memory_desc_t bias = gs_onednn_layout(GS_SHAPE(outputs), (const int64_t[]){1});
-  dnnl_convolution_desc_t operation;
-  GS_DNNL(dnnl_dilated_convolution_forward_desc_init(
-      &operation, dnnl_forward_inference, dnnl_convolution_direct, &from, weights,
-      kernel->has_bias ? &bias : NULL, &to, window.strides, window.dilations, window.before, window.after));
-  GS_DNNL(gs_onednn_operation(&variant->compute, &operation));
-  from = part_of(&window.image, kernel->channels, rows.input_rows, false);
-  to = part_of(&window.positions, outputs, rows.rows, false);
-  GS_DNNL(gs_onednn_reorder(&variant->enter, &from, gs_onednn_layout_of(&variant->compute, DNNL_ARG_SRC)));
-  return gs_onednn_reorder(&variant->leave, gs_onednn_layout_of(&variant->compute, DNNL_ARG_DST), &to);
+  gs_onednn_convolution c = {
+      part_of(layouts, &window.image, kernel->channels, rows.input_rows, true),
+      weights,
+      kernel->has_bias ? gs_onednn_add_layout(layouts, GS_SHAPE(outputs), (const int64_t[]){1}) : NULL,
+      part_of(layouts, &window.positions, outputs, rows.rows, true),
+      window.strides,
+      window.dilations,
+      window.before,
+      window.after};
+  if (kernel->has_bias && !c.bias) return dnnl_out_of_memory;
+  GS_DNNL(gs_onednn_convolve(&variant->compute, &c));
+  GS_DNNL(gs_onednn_reorder(&variant->enter,
+                            part_of(layouts, &window.image, kernel->channels, rows.input_rows, false),
+                            gs_onednn_layout_of(&variant->compute, DNNL_ARG_SRC)));
+  return gs_onednn_reorder(&variant->leave, gs_onednn_layout_of(&variant->compute, DNNL_ARG_DST),
+                           part_of(layouts, &window.positions, outputs, rows.rows, false));
 }
 
 // The first band chooses the layout of the weights for all.
-static dnnl_status_t build(gs_onednn_kernel *kernel) {
-  dnnl_memory_desc_t given = weights_layout(kernel, false), packed = weights_layout(kernel, true);
+static dnnl_status_t build_with(gs_onednn_kernel *kernel, gs_onednn_layouts *layouts) {
+  gs_onednn_layout packed = weights_layout(layouts, kernel, true);
   for (size_t index = 0; index < kernel->bands; index++) {
-    GS_DNNL(build_band(kernel, index, &packed));
-    packed = *gs_onednn_layout_of(&kernel->variants[0].compute, DNNL_ARG_WEIGHTS);
+    GS_DNNL(build_band(kernel, layouts, index, packed));
+    packed = gs_onednn_layout_of(&kernel->variants[0].compute, DNNL_ARG_WEIGHTS);
   }
-  return gs_onednn_reorder(&kernel->pack, &given, &packed);
+  return gs_onednn_reorder(&kernel->pack, weights_layout(layouts, kernel, false), packed);
+}
+
+static dnnl_status_t build(gs_onednn_kernel *kernel) {
+  gs_onednn_layouts layouts = {0};
+  dnnl_status_t status = build_with(kernel, &layouts);
+  gs_onednn_free_layouts(&layouts);
+  return status;
 }
 
 static const void *rows_of(const gs_tensor *tensor, size_t image, size_t channel, int64_t row) {

@@ -21,11 +21,6 @@ static bool plan(gs_call *call, gs_onednn_kernel *kernel) {
   return true;
 }
 
-static dnnl_status_t build(gs_onednn_kernel *kernel) {
-  (void)kernel;
-  return gs_onednn_enter() ? dnnl_success : dnnl_runtime_error;
-}
-
 // Where a part starts, on a whole vector.
 static size_t start_of(size_t part, size_t parts, size_t size) {
   return part == parts ? size : size * part / parts / 16 * 16;
@@ -52,4 +47,4 @@ static dnnl_status_t run_tile(const gs_onednn_kernel *kernel, const gs_tensor *p
                     (dnnl_dim_t)p->n);
 }
 
-const gs_onednn_family gs_onednn_matmul = {plan, build, run_tile, gs_product_finish};
+const gs_onednn_family gs_onednn_matmul = {plan, NULL, run_tile, gs_product_finish};

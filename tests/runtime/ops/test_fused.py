@@ -181,7 +181,7 @@ def test_an_int4_table_stays_packed_and_is_written_as_it_was(rig):
     assert (held["dtype"], held["shape"]) == ("uint8", [2, 16])
     rig.text("set", "table", str(0xF1))
     rig.text("step")
-    rig.text("extract", "y", "--output", "case")
+    rig.text("extract", "--node", "Y", "--output", "case")
     written = onnx.load(rig.folder / "case/model.onnx").SerializeToString()
     [y] = onnxruntime.InferenceSession(written).run(None, {"x": np.int32([1])})
     assert np.array_equal(y[0], np.tile([1, -1], 16) * np.repeat([2, 3], 16))
