@@ -27,6 +27,5 @@ bench-precision: $(BUILD)/graphstep $(addprefix $(MODELS)/,kokoro.onnx flan_t5_e
 	$(WITH_MODELS) tests/bench/precision.py
 
 bench: bench-models
-bench-models: $(BUILD)/tests/bench/stepper $(BUILD)/graphstep \
-    $(MODELS)/minilm.onnx $(MODELS)/resnet18_legacy.onnx | $(MODELS_READY)
+bench-models: $(BUILD)/tests/bench/stepper $(BUILD)/graphstep $(MODELS)/minilm.onnx | $(MODELS_READY)
 	$(WITH_MODELS) tests/bench/models.py $<

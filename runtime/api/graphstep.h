@@ -208,7 +208,7 @@ typedef struct gs_host_backend {
   void (*download)(void *context, void *host, const void *buffer, size_t size_bytes);
 } gs_host_backend;
 
-// It gets the nodes that it accepts before the built-in backends, "onednn" and "portable", do.
+// It gets the nodes that it accepts before the built-in "avx2", "onednn" and "portable" do.
 gs_result gs_session_add_backend(gs_session *session, const gs_host_backend *backend);
 
 // "BACKEND=GLOB", on a node's name or scope, or "BACKEND=op:A,B". The last rule that matches a node counts.

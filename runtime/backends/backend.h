@@ -30,6 +30,11 @@ struct gs_backend {
 };
 
 extern const gs_backend gs_backend_portable;  // accepts everything
-extern const gs_backend gs_backend_onednn;
+extern const gs_backend gs_backend_onednn, gs_backend_avx2;
+
+// For those two.
+bool gs_is_convolution(const gs_call *call);  // Conv, or FusedConv, in which one would be packed at each run
+bool gs_has_float_factors(const gs_call *call);  // inputs 0 and 1 are float32, and neither empty nor huge
+void gs_put_weights_aside(gs_tensor *weights);   // once they are packed
 
 #endif

@@ -3,8 +3,6 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 #include <pthread.h>
 
-#include "tensor/summary.h"
-
 // From OpenMP. Declared here because the linter's compiler may not have omp.h.
 void omp_set_num_threads(int count);
 
@@ -147,11 +145,8 @@ static gs_status report(dnnl_status_t status, gs_error *err) {
 
 static const gs_onednn_family *family_of(const gs_call *call) {
   const char *name = call->op->name;
-  if (call->input_count < 2 || !call->inputs[0] || !call->inputs[1]) return NULL;
-  // A Conv that is nested in a FusedConv would pack its weights at each run.
-  if (call->op->domain)
-    return call->op == gs_op_find(call->node) && !strcmp(name, "FusedConv") ? &gs_onednn_conv : NULL;
-  if (strcmp(name, "Conv") == 0) return &gs_onednn_conv;
+  if (gs_is_convolution(call)) return &gs_onednn_conv;
+  if (call->op->domain) return NULL;
   return strcmp(name, "MatMul") == 0 || strcmp(name, "Gemm") == 0 ? &gs_onednn_matmul : NULL;
 }
 
@@ -167,13 +162,8 @@ static bool plan(const gs_call *call, gs_onednn_kernel *kernel) {
 
 static bool accepts(const gs_backend *self, const gs_call *call) {
   (void)self;
-  if (!family_of(call)) return false;
-  for (size_t i = 0; i < 2; i++)
-    if (call->inputs[i]->dtype != GS_FLOAT32 || !call->inputs[i]->count ||
-        call->inputs[i]->count > INT32_MAX / 4)
-      return false;
   gs_onednn_kernel kernel;
-  return plan(call, &kernel);
+  return family_of(call) && gs_has_float_factors(call) && plan(call, &kernel);
 }
 
 static void destroy(const gs_backend *self, void *context) {
@@ -219,9 +209,7 @@ static gs_status pack(const gs_backend *self, const void *context, const gs_call
   for (size_t slice = 0; slice < kernel->slices && status == dnnl_success; slice++)
     status = gs_onednn_execute(&kernel->pack, workspace, gs_at(call->inputs[1], slice * kernel->slice_stride),
                                NULL, NULL, gs_at(packed, slice * each));
-  // The tensor keeps its summary, so not even a watch need read these weights again.
-  gs_tensor_summary(call->inputs[1], NULL);
-  gs_tensor_evict_pages(call->inputs[1]);
+  gs_put_weights_aside(call->inputs[1]);
   if (status == dnnl_success)
     *out_packed = packed;
   else

@@ -16,7 +16,8 @@ typedef struct request {
 gs_status gs_dispatcher_init(gs_dispatcher *dispatcher, gs_error *err) {
   *dispatcher = (gs_dispatcher){.cache.lock = PTHREAD_MUTEX_INITIALIZER};
   GS_TRY(gs_placement_add_backend(&dispatcher->placement, &gs_backend_portable, err));
-  return gs_placement_add_backend(&dispatcher->placement, &gs_backend_onednn, err);
+  GS_TRY(gs_placement_add_backend(&dispatcher->placement, &gs_backend_onednn, err));
+  return gs_placement_add_backend(&dispatcher->placement, &gs_backend_avx2, err);
 }
 
 void gs_dispatcher_free(gs_dispatcher *dispatcher) {

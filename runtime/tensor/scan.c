@@ -5,6 +5,7 @@
 
 #include "base/cpu.h"
 #include "base/status.h"
+#include "tensor/convert.h"
 #include "tensor/minifloat.h"
 
 #ifdef GS_AVX2
@@ -68,6 +69,17 @@ static inline __attribute__((always_inline)) bool no_exponent_is_full(const char
 #define ADD_SQUARE(total, x) _mm256_fmadd_ps(x, x, total)
 #include "tensor/scan_sums.inc"
 
+#define NAME sum_float16s_about
+#define T float
+#define MASK int32_t
+#define STORED uint16_t
+#define LOAD(at) _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(at)))
+#define WIDEN _cvtsh_ss
+#define LEAST _mm256_min_ps
+#define GREATEST _mm256_max_ps
+#define ADD_SQUARE(total, x) _mm256_fmadd_ps(x, x, total)
+#include "tensor/scan_sums.inc"
+
 #define NAME sum_doubles_avx2
 #define T double
 #define MASK int64_t
@@ -77,6 +89,9 @@ static inline __attribute__((always_inline)) bool no_exponent_is_full(const char
 #include "tensor/scan_sums.inc"
 
 GS_AVX2 static gs_sums sum_floats_avx2(const float *x, size_t count) { return sum_floats_about(x, count, 0); }
+GS_AVX2 static gs_sums sum_float16s_avx2(const uint16_t *x, size_t count) {
+  return sum_float16s_about(x, count, 0);
+}
 
 GS_AVX2 static bool no_exponent_is_full_avx2(const char *bytes, size_t size, exponent_masks masks) {
   return no_exponent_is_full(bytes, size, masks);
@@ -84,7 +99,13 @@ GS_AVX2 static bool no_exponent_is_full_avx2(const char *bytes, size_t size, exp
 
 #endif
 
-gs_sums gs_scan_floats(const float *x, size_t count) {
+gs_sums gs_scan_floats(gs_dtype dtype, const void *data, size_t count) {
+#ifdef GS_AVX2
+  if (dtype == GS_FLOAT16 && gs_cpu_has_avx2()) return sum_float16s_avx2(data, count);
+#endif
+  float block[GS_SCAN_BLOCK];
+  const float *x = dtype == GS_FLOAT32 ? data : block;
+  if (dtype != GS_FLOAT32) gs_convert(GS_FLOAT32, block, dtype, data, count);
 #ifdef GS_AVX2
   if (gs_cpu_has_avx2()) return sum_floats_avx2(x, count);
 #endif

@@ -13,7 +13,10 @@ typedef struct gs_sums {
   uint64_t zeros;
 } gs_sums;
 
-gs_sums gs_scan_floats(const float *x, size_t count);
+enum { GS_SCAN_BLOCK = 4096 };
+
+// Of at most a block, of a type that float32 holds.
+gs_sums gs_scan_floats(gs_dtype dtype, const void *data, size_t count);
 gs_sums gs_scan_doubles(const double *x, size_t count, double pivot);
 
 bool gs_scan_is_finite(gs_dtype dtype, const void *data, size_t count);

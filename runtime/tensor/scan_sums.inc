@@ -1,5 +1,6 @@
 // The including file defines NAME, TARGET, VECTOR_BYTES, the element type T, and MASK, an integer as wide.
-// It may define LEAST, GREATEST and ADD_SQUARE as single instructions. All but TARGET and VECTOR_BYTES
+// It may define LEAST, GREATEST and ADD_SQUARE as single instructions; and, for elements that are stored in
+// another type, STORED, with LOAD for a vector of them and WIDEN for one. All but TARGET and VECTOR_BYTES
 // are undefined at the end.
 
 #ifndef LEAST
@@ -7,11 +8,16 @@
 #define LEAST(a, b) SELECT((a) < (b), a, b)
 #define GREATEST(a, b) SELECT((a) > (b), a, b)
 #endif
+#ifndef STORED
+#define STORED T
+#define LOAD(at) (*(const vector *)(at))
+#define WIDEN(element) (element)
+#endif
 #ifndef ADD_SQUARE
 #define ADD_SQUARE(total, x) ((total) + (x) * (x))
 #endif
 
-TARGET static inline gs_sums NAME(const T *x, size_t count, T pivot) {
+TARGET static inline gs_sums NAME(const STORED *x, size_t count, T pivot) {
   typedef T vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T))));
   typedef MASK mask __attribute__((vector_size(VECTOR_BYTES)));
   enum { LANES = VECTOR_BYTES / sizeof(T), STRIDE = 4 * LANES };
@@ -22,9 +28,9 @@ TARGET static inline gs_sums NAME(const T *x, size_t count, T pivot) {
   mask zeros = {0};
   size_t i = 0;
   for (; i + STRIDE <= count; i += STRIDE) {
-    const vector *at = (const vector *)(x + i);
-    vector a = at[0], b = at[1], c = at[2], d = at[3];
-    for (size_t line = 0; line < STRIDE * sizeof(T); line += 64)
+    const STORED *at = x + i;
+    vector a = LOAD(at), b = LOAD(at + LANES), c = LOAD(at + STRIDE / 2), d = LOAD(at + STRIDE - LANES);
+    for (size_t line = 0; line < STRIDE * sizeof *x; line += 64)
       __builtin_prefetch((const char *)at + PREFETCH_BYTES + line);
     low = LEAST(low, LEAST(LEAST(a, b), LEAST(c, d)));
     high = GREATEST(high, GREATEST(GREATEST(a, b), GREATEST(c, d)));
@@ -44,12 +50,12 @@ TARGET static inline gs_sums NAME(const T *x, size_t count, T pivot) {
     out.zeros += (uint64_t)zeros[lane];
   }
   for (; i < count; i++) {
-    double offset = (double)x[i] - pivot;
-    out.min = GS_MIN(out.min, x[i]);
-    out.max = GS_MAX(out.max, x[i]);
+    double element = WIDEN(x[i]), offset = element - pivot;
+    out.min = GS_MIN(out.min, element);
+    out.max = GS_MAX(out.max, element);
     out.sum += offset;
     out.squares += offset * offset;
-    out.zeros += x[i] == 0;
+    out.zeros += element == 0;
   }
   return out;
 }
@@ -57,6 +63,9 @@ TARGET static inline gs_sums NAME(const T *x, size_t count, T pivot) {
 #undef NAME
 #undef T
 #undef MASK
+#undef STORED
+#undef LOAD
+#undef WIDEN
 #undef SELECT
 #undef LEAST
 #undef GREATEST

@@ -8,7 +8,7 @@
 #include "tensor/scan.h"
 
 enum {
-  BLOCK = 4096,
+  BLOCK = GS_SCAN_BLOCK,
   SMALLEST_FLOAT_BLOCK = 1024,  // below this, float64 sums cost little
   SMALLEST_TILE = 8 * BLOCK,
   MOST_TILES = 64,
@@ -105,9 +105,7 @@ static tally tally_as_doubles(gs_dtype dtype, const void *data, size_t count) {
 
 static tally tally_block(gs_dtype dtype, const void *data, size_t count) {
   if (count >= SMALLEST_FLOAT_BLOCK && (dtype == GS_FLOAT32 || gs_dtype_size(dtype) <= 2)) {
-    float block[BLOCK];
-    if (dtype != GS_FLOAT32) gs_convert(GS_FLOAT32, block, dtype, data, count);
-    gs_sums sums = gs_scan_floats(dtype == GS_FLOAT32 ? data : block, count);
+    gs_sums sums = gs_scan_floats(dtype, data, count);
     if (in_range(&sums, 1e-15)) {
       tally out = tally_of_sums(&sums, count, 0);
       if (well_conditioned(&sums, &out)) return out;

@@ -1,4 +1,4 @@
-"""ResNet-18 and MiniLM beside onnxruntime: time unwatched and watched, and peak memory.
+"""torchvision's ResNet-18 and MiniLM beside onnxruntime: time unwatched and watched, and peak memory.
 
 A shared machine's speed drifts, so the variants take turns step by step, and a figure is the median over
 rounds of the ratio within a round. Usage: models.py STEPPER.
@@ -17,6 +17,7 @@ from statistics import median
 import numpy as np
 import onnx
 from runtimes import ENVIRONMENT, GRAPHSTEP, MODELS, image, peak_memory_mib, sentence, server, session
+from ship import ship
 
 ROUNDS, WARM_UP = 60, 3
 SUMMARY = "std > 1e30"  # needs a full summary of every tensor, and holds for none
@@ -76,9 +77,10 @@ def compare(path, inputs, threads, folder, address):
     rounds = take_turns(path, inputs, threads, folder, address)
     times = ", ".join(f"{name} {1000 * median(r[name] for r in rounds):.1f} ms" for name in sorted(rounds[0]))
     print(f"{path.stem}, threads {threads}: {times}")
+    plain_limit, summary_limit = (1.1, 1.2) if "resnet" in path.stem else (1.2, 1.3)
     for what, ours, base, limit in [
-        ("unwatched, to onnxruntime", "unwatched", "onnxruntime", 1.2),
-        ("attached and summarising everything, to onnxruntime", "summary", "onnxruntime", 1.3),
+        ("unwatched, to onnxruntime", "unwatched", "onnxruntime", plain_limit),
+        ("attached and summarising everything, to onnxruntime", "summary", "onnxruntime", summary_limit),
         ("attached and watching for nonfinite, to unwatched", "nonfinite", "unwatched", 1.05),
         ("attached and summarising everything, to unwatched", "summary", "unwatched", 1.12),
         ("attached and watching for a fault, to unwatched", "fault", "unwatched", 1.05),
@@ -114,8 +116,8 @@ def expose_all(path, exposed):
 
 def main():
     with tempfile.TemporaryDirectory() as name, server(folder := Path(name)) as address:
-        for model, inputs in (("resnet18_legacy", image()), ("minilm", sentence())):
-            path = MODELS / f"{model}.onnx"
+        for model, inputs in (("torchvision_resnet18", image()), ("minilm", sentence())):
+            path = ship(model)
             np.savez(folder / "inputs.npz", **inputs)
             expose_all(path, folder / "exposed.onnx")
             for threads in (1, 2):

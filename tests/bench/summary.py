@@ -10,6 +10,8 @@ library = ctypes.CDLL(sys.argv[1])
 library.bench_summary.argtypes = [ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_bool]
 library.bench_read.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
+OF_A_READ = {"float32": 0.65, "float16": 0.7}
+
 
 def numpy_summary(x):
     counts = [np.count_nonzero(test) for test in (np.isnan(x), x == np.inf, x == -np.inf, x == 0)]
@@ -28,7 +30,7 @@ def compare(x, has_targets):
     ratio = take_turns(7, **variants)
     if has_targets:
         report(f"{name}, against numpy", ratio("numpy", "avx2"), least=5)
-    report(f"{name}, against a plain read", ratio("read", "avx2"), least=0.65 if has_targets else None)
+    report(f"{name}, against a plain read", ratio("read", "avx2"), least=OF_A_READ.get(name))
     report(f"{name} without AVX2, against a plain read", ratio("read", "portable"))
 
 

@@ -3,8 +3,9 @@
 #include "base/random.h"
 
 static gs_status compute(void *context, gs_call *call) {
-  const gs_backend *backend = ((interpreter *)context)->backend;
-  if (!backend->accepts(backend, call)) backend = &gs_backend_portable;
+  const gs_backend *const *choice = ((interpreter *)context)->backends;
+  while (!(*choice)->accepts(*choice, call)) choice++;
+  const gs_backend *backend = *choice;
   void *kernel = NULL;
   gs_tensor *packed = NULL;
   if (backend->build) GS_TRY(backend->build(backend, call, &kernel));

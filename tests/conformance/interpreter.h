@@ -7,7 +7,7 @@
 
 typedef struct interpreter {
   const gs_graph *graph;
-  const gs_backend *backend;  // is offered each call before the portable kernels
+  const gs_backend *backends[3];  // the first that accepts a call gets it
 
   void (*before_node)(const gs_call *call);      // may be NULL
   gs_status (*after_node)(const gs_call *call);  // may be NULL

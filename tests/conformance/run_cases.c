@@ -1,8 +1,8 @@
 // run_cases [--abuse] RTOL ATOL FOLDER...: runs test cases in ONNX's layout, and prints a line for each:
 // its name, then "passed", "refused" or "failed", then why.
 //
-// A case passes if the portable kernels and oneDNN both give the expected outputs in a plain interpreter, and
-// the executor on three threads gives the same bits as the second.
+// A case passes if the kernels of every backend give the expected outputs in a plain interpreter, and
+// the executor on three threads gives the same bits as with the backends that it prefers.
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,7 +20,7 @@ typedef struct tolerance {
 
 typedef struct test_case {
   gs_graph *graph;
-  gs_tensor *inputs[MOST_VALUES], *expected[MOST_VALUES], *outputs[2][MOST_VALUES];
+  gs_tensor *inputs[MOST_VALUES], *expected[MOST_VALUES], *outputs[3][MOST_VALUES];
 } test_case;
 
 // Half types are allowed two units in the last place, since expected values were rounded at each step.
@@ -93,9 +93,11 @@ static gs_status run_case(test_case *test, const char *folder, const tolerance *
     if (!gs_op_find(node)) return gs_fail(err, GS_UNIMPLEMENTED, "%s is not supported", node->op);
   const gs_block *root = graph->blocks.items;
   GS_TRY(load_values(folder, "input", graph, root->inputs, test->inputs, err));
-  interpreter ways[] = {
-      {.graph = graph, .backend = &gs_backend_portable, .after_node = check_sources},
-      {.graph = graph, .backend = &gs_backend_onednn, .before_node = abusing ? abuse : NULL}};
+  interpreter ways[] = {{.graph = graph, .backends = {&gs_backend_portable}, .after_node = check_sources},
+                        {.graph = graph,
+                         .backends = {&gs_backend_avx2, &gs_backend_onednn, &gs_backend_portable},
+                         .before_node = abusing ? abuse : NULL},
+                        {.graph = graph, .backends = {&gs_backend_onednn, &gs_backend_portable}}};
   for (size_t way = 0; way < GS_COUNT(ways); way++)
     GS_TRY(interpret(&ways[way], test->inputs, test->outputs[way], err));
   GS_TRY(load_values(folder, "output", graph, root->outputs, test->expected, err));

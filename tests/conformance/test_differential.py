@@ -86,6 +86,16 @@ def test_random_convolutions_large_enough_to_be_cut(batch):
     batch.check()
 
 
+def test_random_convolutions_of_every_rank_with_partial_panels(batch):
+    for _ in range(40):
+        rank, outputs = batch.integers([1, 16], [4, 50], 2).tolist()
+        kernel, strides, dilations = batch.integers(1, 4, 3, rank).tolist()
+        x, w = batch.normal(2, 3, *batch.integers(7, 12, rank)), batch.normal(outputs, 3, *kernel)
+        window = {"strides": strides, "dilations": dilations, "pads": batch.integers(0, 3, 2 * rank).tolist()}
+        batch.add("Conv", x, w, batch.normal(outputs), **window)
+    batch.check(abuse=True)
+
+
 def test_random_windows(batch):
     for _ in range(60):
         rank, groups = batch.integers(1, 4, 2).tolist()

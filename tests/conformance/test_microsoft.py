@@ -89,9 +89,9 @@ def test_fused_conv(batch):
     activations = {"": None, "Relu": None, "Tanh": None, "Sigmoid": None, "LeakyRelu": [0.2]}
     activations |= {"Clip": [-0.5, 1.5], "HardSigmoid": [0.1, 0.4]}
     for (name, parameters), has_bias, has_sum in product(activations.items(), BOTH, BOTH):
-        x, w = batch.normal(2, 4, 7, 6), batch.normal(6, 2, 3, 3)
-        more = either(has_bias, batch.normal(6)), either(has_sum, batch.normal(2, 6, 4, 6))
-        window = {"group": 2, "pads": [1] * 4, "strides": [2, 1]}
+        x, w = batch.normal(2, 4, 7, 6), batch.normal(18, 2 + 2 * has_sum, 3, 3)
+        more = either(has_bias, batch.normal(18)), either(has_sum, batch.normal(2, 18, 4, 6))
+        window = {"group": 2 - has_sum, "pads": [1] * 4, "strides": [2, 1]}
         batch.add("FusedConv", x, w, *more, activation=name or None, activation_params=parameters, **window)
     batch.add("FusedConv", batch.normal(1, 3, 20), batch.normal(4, 3, 3), activation="Relu", dilations=[2])
     batch.check()

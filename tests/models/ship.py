@@ -9,6 +9,8 @@ import shutil
 import numpy as np
 import onnx
 import onnxruntime
+import torch
+import torchvision
 from huggingface_hub import hf_hub_download
 from onnx import numpy_helper, parser
 from onnxruntime import quantization
@@ -113,6 +115,15 @@ def kokoro_quantized(path):
     shutil.copyfile(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx"), path)
 
 
+def torchvision_resnet18(path):
+    """With random weights, since it is only timed."""
+    torch.manual_seed(0)
+    example = (torch.zeros(1, 3, 224, 224),)
+    torch.onnx.export(
+        torchvision.models.resnet18().eval(), example, path, input_names=["image"], dynamo=False
+    )
+
+
 def llama_layer(i, heads, shared):
     """Odd layers turn their queries and keys beforehand, as older exports do."""
     turned = "".join(
@@ -189,5 +200,5 @@ def ship(name):
         before, tool = name.rsplit(".", 1)
         TOOLS[tool](ship(before), unfinished)
     else:
-        {"kokoro_quantized": kokoro_quantized, "llama": llama}[name](unfinished)
+        {make.__name__: make for make in (kokoro_quantized, llama, torchvision_resnet18)}[name](unfinished)
     return unfinished.rename(path)

@@ -74,7 +74,7 @@ def test_rules_place_nodes(rig):
     assert [
         host(rig, CHAIN, rule=rule)["runs"] for rule in ("portable=B", "portable=op:Add,Leaky*", "apart=*")
     ] == [2, 0, 3]
-    assert "the backends are portable, onednn, apart" in host(rig, CHAIN, rule="gpu=*")["error"]
+    assert "the backends are portable, onednn, avx2, apart" in host(rig, CHAIN, rule="gpu=*")["error"]
 
 
 def test_a_branch_not_taken_builds_nothing(rig):

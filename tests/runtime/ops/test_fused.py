@@ -63,7 +63,8 @@ def test_masks_are_no_fault(rig, convert):
         rig, attention(rig, x, options="mask_filter_value=-3.4e38", more=", mask", mask=0 * mask)
     )
     for filler in ("-inf", "-3.4028235e38"):  # the scores that it gives out hold the mask
-        node = f'y, "", "", s = ms.MultiHeadAttention<num_heads=1, mask_filter_value={filler}>(x, x, x, "", mask)'
+        op = f"ms.MultiHeadAttention<num_heads=1, mask_filter_value={filler}>"
+        node = f'y, "", "", s = {op}(x, x, x, "", mask)'
         assert is_silent(rig, model(rig, node, x, "y, s", mask=mask))
 
 
@@ -102,7 +103,8 @@ def test_a_residual_sum_that_overflows(rig, op):
 
 
 def test_a_trail_passes_through_to_an_earlier_node(rig):
-    nodes = "r = Sqrt(x) a = ms.Attention<num_heads=1>(r, w, b) g = ms.BiasGelu(a, c) y = ms.SkipLayerNormalization(g, x, c)"
+    nodes = """r = Sqrt(x) a = ms.Attention<num_heads=1>(r, w, b) g = ms.BiasGelu(a, c)
+        y = ms.SkipLayerNormalization(g, x, c)"""
     x = f32([[[1, 2], [3, 4]], [[5, -6], [7, 8]]])
     found = cause(rig, model(rig, nodes, x, w=np.ones((2, 6), np.float32), b=f32([0] * 6), c=f32(1, 1)))
     assert (found["node"], found["element"]) == ("R", [1, 0, 1])
@@ -126,7 +128,8 @@ def test_a_nan_that_is_never_read_is_no_fault(rig):
 
 
 def test_a_nan_that_a_quantiser_hides(rig):
-    nodes = "r = Sqrt(x) q = ms.QuantizeLinear(r, s, z) a = ms.QLinearSigmoid(q, s, z, s, z) y = ms.DequantizeLinear(a, s, z)"
+    nodes = """r = Sqrt(x) q = ms.QuantizeLinear(r, s, z) a = ms.QLinearSigmoid(q, s, z, s, z)
+        y = ms.DequantizeLinear(a, s, z)"""
     assert cause(rig, model(rig, nodes, f32(1, -1), s=f32(0.01), z=np.uint8(0)))["node"] == "R"
 
 
@@ -211,7 +214,8 @@ def test_an_int4_table_that_is_also_read_otherwise(rig):
             "'past_sequence_length', is not supported",
         ),
         (
-            'ms.GroupQueryAttention<num_heads=1, kv_num_heads=1, k_quant_type="PER_TENSOR">(x, x, x, x, x, x, x)',
+            'ms.GroupQueryAttention<num_heads=1, kv_num_heads=1, k_quant_type="PER_TENSOR">'
+            "(x, x, x, x, x, x, x)",
             "'k_quant_type' is not supported",
         ),
         ("ms.MoE(x)", "not supported: com.microsoft.MoE"),
