@@ -25,6 +25,7 @@ enum {
 typedef struct job {
   gs_convolution convolution;
   gs_shape padded;  // one channel
+  size_t plane;     // from one to the next: an odd number of cache lines, so that they fall in different sets
   size_t channels, terms, positions, panels, bands, slices;
 
   const gs_call *call;
@@ -45,6 +46,7 @@ static bool plan(const gs_call *call, job *j) {
     j->padded.dims[axis] += window->before[axis] + window->after[axis];
   }
   const gs_shape *w = &call->inputs[1]->shape;
+  j->plane = ((gs_shape_span(&j->padded, 0, j->padded.rank) + 15) / 16 | 1) * 16;
   j->channels = (size_t)w->dims[1];
   j->terms = gs_shape_span(w, 1, w->rank);
   j->positions = gs_shape_span(&window->positions, 0, window->positions.rank);
@@ -54,7 +56,7 @@ static bool plan(const gs_call *call, job *j) {
   j->slices = GS_MIN(products / LEAST_TILE_PRODUCTS + 1, j->panels);
   // With one tap, each term would be in another cache line.
   return j->terms > j->channels && w->dims[0] >= LANES && j->positions >= GROUP &&
-         gs_shape_span(&j->padded, 0, j->padded.rank) <= INT32_MAX / j->channels;
+         j->plane <= INT32_MAX / j->channels;
 }
 
 static bool accepts(const gs_backend *self, const gs_call *call) {
@@ -94,8 +96,7 @@ static uint32_t *lay_out(gs_call *call, const job *j, const gs_shape *grid, cons
   for (size_t axis = 0; first && axis < grid->rank; axis++) *out += (uint32_t)(first[axis] * strides[axis]);
   for (size_t axis = grid->rank + 1; axis--;) {
     size_t size = axis ? (size_t)grid->dims[axis - 1] : channels;
-    size_t step = axis ? (size_t)strides[axis - 1] * (size_t)(apart ? apart[axis - 1] : 1)
-                       : gs_shape_span(&j->padded, 0, grid->rank);
+    size_t step = axis ? (size_t)strides[axis - 1] * (size_t)(apart ? apart[axis - 1] : 1) : j->plane;
     for (size_t i = count; i < count * size; i++) out[i] = out[i - count] + (uint32_t)step;
     count *= size;
   }
@@ -106,10 +107,9 @@ static void pad_channels(void *context, size_t first, size_t end) {
   const job *j = context;
   const gs_shape *image = &j->convolution.window.image;
   size_t width = (size_t)image->dims[image->rank - 1], rows = gs_shape_span(image, 0, image->rank - 1);
-  size_t size = gs_shape_span(&j->padded, 0, image->rank);
   const float *in = (const float *)gs_at(j->call->inputs[0], first * rows * width);
   for (size_t channel = first; channel < end; channel++) {
-    float *out = memset(j->images + channel * size, 0, size * sizeof *out);
+    float *out = memset(j->images + channel * j->plane, 0, j->plane * sizeof *out);
     for (size_t row = 0; row < rows; row++, in += width) memcpy(out + j->rows[row], in, width * sizeof *out);
   }
 }
@@ -174,7 +174,7 @@ GS_AVX2 static void run_tile(void *context, size_t tile) {
   size_t slice = tile % j->slices, band = tile / j->slices % j->bands, item = tile / j->slices / j->bands;
   size_t first = j->positions * band / j->bands, count = j->positions * (band + 1) / j->bands - first;
   size_t outputs = (size_t)j->convolution.shape.dims[1];
-  const float *image = j->images + item * j->channels * gs_shape_span(&j->padded, 0, j->padded.rank);
+  const float *image = j->images + item * j->channels * j->plane;
   for (size_t panel = j->panels * slice / j->slices; panel < j->panels * (slice + 1) / j->slices; panel++) {
     size_t channel = panel * LANES, lanes = GS_MIN(LANES, outputs - channel);
     __m256 sums[MOST_POSITIONS + GROUP][2], start[2] = {0};
@@ -192,18 +192,16 @@ static gs_status run(const gs_backend *self, const void *kernel, const gs_tensor
   plan(call, &j);
   GS_TRY(gs_call_output(call, 0, GS_FLOAT32, &j.convolution.shape));
   const gs_window *window = &j.convolution.window;
-  gs_tensor *x = call->inputs[0];
-  gs_shape shape = gs_planes_shape(call, x->shape.dims[0], x->shape.dims[1], &j.padded), rows = window->image;
+  size_t images = (size_t)call->inputs[0]->shape.dims[0];
+  gs_shape rows = window->image;
   rows.dims[rows.rank - 1] = 1;
-  if (!gs_shape_equal(&shape, &x->shape)) x = gs_new(call, GS_FLOAT32, &shape);
-  j.images = x->data;
+  j.images = gs_new(call, GS_FLOAT32, GS_SHAPE((int64_t)(images * j.channels), (int64_t)j.plane))->data;
   j.starts = lay_out(call, &j, &window->positions, window->strides, NULL, 1);
   j.steps = lay_out(call, &j, &window->kernel, window->dilations, NULL, j.channels);
   j.rows = lay_out(call, &j, &rows, NULL, window->before, 1);
   GS_TRY(call->failure);
-  size_t channels = gs_shape_span(&shape, 0, 2);
-  if (x != call->inputs[0]) gs_for_ranges(call->pool, channels, x->count / channels, pad_channels, &j);
-  gs_pool_for(call->pool, (size_t)shape.dims[0] * j.bands * j.slices, run_tile, &j);
+  gs_for_ranges(call->pool, images * j.channels, j.plane, pad_channels, &j);
+  gs_pool_for(call->pool, images * j.bands * j.slices, run_tile, &j);
   return gs_convolution_finish(call);
 }
 
