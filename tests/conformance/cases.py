@@ -16,7 +16,9 @@ MICROSOFT = "com.microsoft"
 def run_cases(folders, rtol=1e-3, atol=1e-7, abuse=False):
     """Gives each case's outcome and reason, by name."""
     command = [TOOLS / "run_cases", *["--abuse"] * abuse, str(rtol), str(atol), *folders]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
+    # A senseless size must fail as it does without the sanitizer.
+    variables = {"ASAN_OPTIONS": "allocator_may_return_null=1"} | dict(os.environ)
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=900, check=False)
     assert done.returncode == 0, done.stdout[-200:] + done.stderr
     rows = [line.split("\t") for line in done.stdout.splitlines()]
     assert len(rows) == len(folders)
