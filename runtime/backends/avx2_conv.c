@@ -17,7 +17,7 @@ enum {
   GROUP = 6,             // positions, whose sums take 12 of the 16 registers
   CHUNK = 144,           // terms, whose weights stay in the first cache
   MOST_POSITIONS = 240,  // in a tile
-  LEAST_TILE_PRODUCTS = 1 << 21,
+  LEAST_TILE_PRODUCTS = 1 << 22,
 };
 
 // A tile is a band of one image's positions, by a slice of the panels. A panel is the weights of 16 output
@@ -114,8 +114,8 @@ static void pad_channels(void *context, size_t first, size_t end) {
   }
 }
 
-// Inlined with a constant `count`, it keeps the sums in registers. It asks for a line from `ahead` now and
-// then.
+// Inlined with a constant `count`, it keeps the sums in registers. It prefetches an eighth of a chunk of
+// weights.
 GS_AVX2 static inline __attribute__((always_inline)) void add_terms(size_t count, __m256 (*sums)[2],
                                                                     const float *const *x,
                                                                     const uint32_t *steps, const float *w,
@@ -124,7 +124,7 @@ GS_AVX2 static inline __attribute__((always_inline)) void add_terms(size_t count
   for (size_t i = 0; i < count; i++) s[i][0] = sums[i][0], s[i][1] = sums[i][1];
 #pragma GCC unroll 4
   for (size_t term = 0; term < terms; term++, w += LANES) {
-    __builtin_prefetch(ahead + 2 * term, 0, 2);
+    __builtin_prefetch(ahead + term * (LANES / 8), 0, 2);
     __m256 low = _mm256_load_ps(w), high = _mm256_load_ps(w + 8);
     for (size_t i = 0; i < count; i++) {
       __m256 each = _mm256_broadcast_ss(x[i] + steps[term]);
@@ -141,14 +141,15 @@ GS_AVX2 static void sum_panel(const job *j, __m256 (*sums)[2], const float *imag
   size_t groups = (count + GROUP - 1) / GROUP, full = count - GS_MIN(count, groups * (GROUP - 1));
   for (size_t first = 0; first < j->terms; first += CHUNK) {
     size_t terms = GS_MIN(CHUNK, j->terms - first);
-    for (size_t group = 0, at = 0; group < groups; at += GROUP - (group++ >= full)) {
-      const float *x[GROUP], *chunk = w + first * LANES,
-                             *ahead = chunk + terms * (LANES + 2 * GS_MIN(group, 7));
+    const float *chunk = w + first * LANES, *next_chunk = chunk + terms * LANES;
+    for (size_t group = 0, at = 0; group < groups; group++) {
+      const float *x[GROUP], *ahead = next_chunk + GS_MIN(group, 7) * terms * LANES / 8;
       for (size_t i = 0; i < GROUP; i++) x[i] = image + starts[GS_MIN(at + i, count - 1)];
       if (group < full)
         add_terms(GROUP, sums + at, x, j->steps + first, chunk, terms, ahead);
       else
         add_terms(GROUP - 1, sums + at, x, j->steps + first, chunk, terms, ahead);
+      at += group < full ? GROUP : GROUP - 1;
     }
   }
 }

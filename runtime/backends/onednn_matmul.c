@@ -9,7 +9,7 @@ static bool plan(gs_call *call, gs_onednn_kernel *kernel) {
   size_t items = gs_shape_span(&p->batch, 0, p->batch.rank);
   if (p->m * p->n > INT32_MAX / 4 || p->m * p->n * p->k < LEAST_PRODUCTS) return false;
   // With few rows, the cost is in reading the weights.
-  size_t products = GS_MAX(p->m, 16) * p->n * p->k;
+  size_t products = GS_MAX(p->m, 32) * p->n * p->k;
   kernel->shape = p->shape;
   kernel->bands = kernel->slices = 1;
   for (size_t parts = 2; parts <= 64 && products / parts >= LEAST_TILE_PRODUCTS; parts *= 2) {
