@@ -180,7 +180,7 @@ GS_AVX2 static void run_tile(void *context, size_t tile) {
     size_t channel = panel * LANES, lanes = GS_MIN(LANES, outputs - channel);
     __m256 sums[MOST_POSITIONS + GROUP][2], start[2] = {0};
     if (bias) memcpy(start, gs_at(bias, channel), lanes * sizeof(float));
-    for (size_t i = 0; i < count + GROUP; i++) sums[i][0] = start[0], sums[i][1] = start[1];
+    for (size_t i = 0; i < GS_COUNT(sums); i++) sums[i][0] = start[0], sums[i][1] = start[1];
     sum_panel(j, sums, image, j->starts + first, count, j->weights + channel * j->terms);
     store_panel((float *)j->call->outputs[0]->data + (item * outputs + channel) * j->positions + first,
                 j->positions, (const float *)sums, count, lanes);

@@ -64,8 +64,8 @@ def write_graph(folder, nodes, inputs, outputs, expected=None, opset=21, functio
 
 
 def one_node(op, *arrays, outputs=1, constants=(), **attributes):
-    """Its nodes, inputs, outputs and weights. An input that is None is left out, and those whose places are in
-    `constants` are weights. `outputs` is their number, or the places of those that are wanted."""
+    """Its nodes, inputs, outputs and weights. An input that is None is left out, and those that are placed
+    in `constants` are weights. `outputs` is their number, or the places of those that are wanted."""
     names = ["" if array is None else f"x{i}" for i, array in enumerate(arrays)]
     inputs = {name: np.asarray(array) for name, array in zip(names, arrays, strict=True) if name}
     weights = [numpy_helper.from_array(inputs.pop(names[i]), names[i]) for i in constants if names[i]]
