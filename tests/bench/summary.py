@@ -2,13 +2,14 @@
 
 import ctypes
 import sys
+from functools import partial
 
 import numpy as np
 from turns import report, take_turns, timed
 
 library = ctypes.CDLL(sys.argv[1])
 library.bench_summary.argtypes = [ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_bool]
-library.bench_read.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+library.bench_read.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_bool]
 
 OF_A_READ = {"float32": 0.65, "float16": 0.7}
 
@@ -23,7 +24,9 @@ def compare(x, has_targets):
     variants = {
         "avx2": lambda: timed(lambda: library.bench_summary(name.encode(), x.ctypes.data, x.size, True)),
         "portable": lambda: timed(lambda: library.bench_summary(name.encode(), x.ctypes.data, x.size, False)),
-        "read": lambda: timed(lambda: library.bench_read(x.ctypes.data, x.nbytes // 8)),
+        "read": lambda: min(
+            timed(partial(library.bench_read, x.ctypes.data, x.nbytes // 8, ahead)) for ahead in (False, True)
+        ),
     }
     if has_targets:
         variants["numpy"] = lambda: timed(lambda: numpy_summary(x))
