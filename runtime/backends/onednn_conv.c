@@ -16,12 +16,13 @@ static bool plan(gs_call *call, gs_onednn_kernel *kernel) {
   if (gs_convolution_of(call, &kernel->convolution) != GS_OK || window->image.rank > 3 ||
       gs_shape_count(&kernel->convolution.shape, &count, call->err) != GS_OK || count > INT32_MAX / 4)
     return false;
-  // oneDNN mishandles a window that lies wholly in the padding.
+  // oneDNN mishandles a window that lies wholly in the padding. After a huge stride, version 3 can compile
+  // nothing more.
   for (size_t axis = 0; axis < window->image.rank; axis++) {
     int64_t reach = (window->kernel.dims[axis] - 1) * window->dilations[axis] + 1;
     if (GS_MAX(window->before[axis], window->after[axis]) >= reach ||
         reach > window->image.dims[axis] + window->before[axis] ||
-        window->dilations[axis] > window->image.dims[axis])
+        GS_MAX(window->dilations[axis], window->strides[axis]) > window->image.dims[axis])
       return false;
   }
   kernel->shape = kernel->convolution.shape;
