@@ -53,7 +53,7 @@ static bool plan(const gs_call *call, job *j) {
   j->panels = ((size_t)w->dims[0] + LANES - 1) / LANES;
   j->bands = (j->positions + MOST_POSITIONS - 1) / MOST_POSITIONS;
   size_t products = GS_MIN(j->positions, MOST_POSITIONS) * j->terms * LANES * j->panels;
-  j->slices = GS_MIN(products / LEAST_TILE_PRODUCTS + 1, j->panels);
+  j->slices = GS_MIN(GS_MAX(products / LEAST_TILE_PRODUCTS + 1, j->bands > 1 ? 2 : 1), j->panels);
   // With one tap, each term would be in another cache line.
   return j->terms > j->channels && w->dims[0] >= LANES && j->positions >= GROUP &&
          j->plane <= INT32_MAX / j->channels;
@@ -172,7 +172,7 @@ GS_AVX2 static void store_panel(float *out, size_t stride, const float *sums, si
 GS_AVX2 static void run_tile(void *context, size_t tile) {
   const job *j = context;
   const gs_tensor *bias = gs_input(j->call, 2);
-  size_t slice = tile % j->slices, band = tile / j->slices % j->bands, item = tile / j->slices / j->bands;
+  size_t band = tile % j->bands, slice = tile / j->bands % j->slices, item = tile / j->bands / j->slices;
   size_t first = j->positions * band / j->bands, count = j->positions * (band + 1) / j->bands - first;
   size_t outputs = (size_t)j->convolution.shape.dims[1];
   const float *image = j->images + item * j->channels * j->plane;

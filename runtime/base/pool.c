@@ -18,7 +18,8 @@ typedef struct tile_job {
   void (*run)(void *context, size_t tile);
   void *context;
   size_t tiles;
-  atomic_size_t next_tile, helpers;
+  atomic_size_t claimed, helpers;
+  atomic_size_t taken[2];  // from the front, and from the back
   struct tile_job *next;
 } tile_job;
 
@@ -62,14 +63,21 @@ void gs_pool_notify(gs_pool *pool) {
   pthread_mutex_unlock(&pool->lock);
 }
 
+static _Thread_local bool is_worker;
+
+// Workers begin at the far end. So from one kernel to the next a thread tends to get the same part of a tensor,
+// which is in its cache.
 static void run_tiles(tile_job *job) {
-  for (size_t tile; (tile = atomic_fetch_add(&job->next_tile, 1)) < job->tiles;) job->run(job->context, tile);
+  while (atomic_fetch_add(&job->claimed, 1) < job->tiles) {
+    size_t taken = atomic_fetch_add(&job->taken[is_worker], 1);
+    job->run(job->context, is_worker ? job->tiles - 1 - taken : taken);
+  }
 }
 
 // This and take_offer are called with the lock held, and drop it while they work.
 static bool help_with_tiles(gs_pool *pool) {
   tile_job *job = pool->jobs;
-  while (job && atomic_load(&job->next_tile) >= job->tiles) job = job->next;
+  while (job && atomic_load(&job->claimed) >= job->tiles) job = job->next;
   if (!job) return false;
   atomic_fetch_add(&job->helpers, 1);
   pthread_mutex_unlock(&pool->lock);
@@ -94,6 +102,7 @@ static bool take_offer(gs_pool *pool) {
 
 static void *work(void *argument) {
   gs_pool *pool = argument;
+  is_worker = true;
   for (;;) {
     unsigned epoch = atomic_load(&pool->epoch);
     pthread_mutex_lock(&pool->lock);
