@@ -114,17 +114,17 @@ static void pad_channels(void *context, size_t first, size_t end) {
   }
 }
 
-// Inlined with a constant `count`, it keeps the sums in registers. It prefetches an eighth of a chunk of
-// weights.
+// Inlined with a constant `count`, it keeps the sums in registers. It may prefetch an eighth of a chunk.
 GS_AVX2 static inline __attribute__((always_inline)) void add_terms(size_t count, __m256 (*sums)[2],
                                                                     const float *const *x,
                                                                     const uint32_t *steps, const float *w,
-                                                                    size_t terms, const float *ahead) {
+                                                                    size_t terms, bool prefetches,
+                                                                    const float *ahead) {
   __m256 s[GROUP][2];
   for (size_t i = 0; i < count; i++) s[i][0] = sums[i][0], s[i][1] = sums[i][1];
 #pragma GCC unroll 4
   for (size_t term = 0; term < terms; term++, w += LANES) {
-    __builtin_prefetch(ahead + term * (LANES / 8), 0, 2);
+    if (prefetches) __builtin_prefetch(ahead + term * (LANES / 8), 0, 2);
     __m256 low = _mm256_load_ps(w), high = _mm256_load_ps(w + 8);
     for (size_t i = 0; i < count; i++) {
       __m256 each = _mm256_broadcast_ss(x[i] + steps[term]);
@@ -145,10 +145,12 @@ GS_AVX2 static void sum_panel(const job *j, __m256 (*sums)[2], const float *imag
     for (size_t group = 0, at = 0; group < groups; group++) {
       const float *x[GROUP], *ahead = next_chunk + GS_MIN(group, 7) * terms * LANES / 8;
       for (size_t i = 0; i < GROUP; i++) x[i] = image + starts[GS_MIN(at + i, count - 1)];
-      if (group < full)
-        add_terms(GROUP, sums + at, x, j->steps + first, chunk, terms, ahead);
+      if (group < full && group >= 8)
+        add_terms(GROUP, sums + at, x, j->steps + first, chunk, terms, false, NULL);
+      else if (group < full)
+        add_terms(GROUP, sums + at, x, j->steps + first, chunk, terms, true, ahead);
       else
-        add_terms(GROUP - 1, sums + at, x, j->steps + first, chunk, terms, ahead);
+        add_terms(GROUP - 1, sums + at, x, j->steps + first, chunk, terms, true, ahead);
       at += group < full ? GROUP : GROUP - 1;
     }
   }
@@ -169,6 +171,12 @@ GS_AVX2 static void store_panel(float *out, size_t stride, const float *sums, si
   }
 }
 
+// Another core may have written these rows. Met one by one in the sums, each line would be a long wait.
+static void prefetch_rows(const float *first, size_t rows, size_t stride, size_t length) {
+  for (size_t row = 0; row < rows; row++)
+    for (size_t i = 0; i < length + 15; i += 16) __builtin_prefetch(first + row * stride + i, 0, 2);
+}
+
 GS_AVX2 static void run_tile(void *context, size_t tile) {
   const job *j = context;
   const gs_tensor *bias = gs_input(j->call, 2);
@@ -176,14 +184,16 @@ GS_AVX2 static void run_tile(void *context, size_t tile) {
   size_t first = j->positions * band / j->bands, count = j->positions * (band + 1) / j->bands - first;
   size_t outputs = (size_t)j->convolution.shape.dims[1];
   const float *image = j->images + item * j->channels * j->plane;
+  size_t reach = j->starts[first + count - 1] - j->starts[first] + j->steps[j->terms / j->channels - 1];
+  prefetch_rows(image + j->starts[first], j->channels, j->plane, reach);
   for (size_t panel = j->panels * slice / j->slices; panel < j->panels * (slice + 1) / j->slices; panel++) {
     size_t channel = panel * LANES, lanes = GS_MIN(LANES, outputs - channel);
     __m256 sums[MOST_POSITIONS + GROUP][2], start[2] = {0};
     if (bias) memcpy(start, gs_at(bias, channel), lanes * sizeof(float));
     for (size_t i = 0; i < GS_COUNT(sums); i++) sums[i][0] = start[0], sums[i][1] = start[1];
+    float *out = (float *)j->call->outputs[0]->data + (item * outputs + channel) * j->positions + first;
     sum_panel(j, sums, image, j->starts + first, count, j->weights + channel * j->terms);
-    store_panel((float *)j->call->outputs[0]->data + (item * outputs + channel) * j->positions + first,
-                j->positions, (const float *)sums, count, lanes);
+    store_panel(out, j->positions, (const float *)sums, count, lanes);
   }
 }
 
