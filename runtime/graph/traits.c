@@ -127,7 +127,7 @@ static const gs_traits table[] = {
     {"QuantizeLinear DequantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul ConvInteger "
      "MatMulInteger DynamicQuantizeMatMul MatMulIntegerToFloat DynamicQuantizeLSTM QAttention QGemm "
      "QLinearAdd QLinearMul QLinearSoftmax QLinearConcat QLinearSigmoid QLinearLeakyRelu QLinearAveragePool "
-     "QLinearGlobalAveragePool MatMulNBits GatherBlockQuantized",
+     "QLinearGlobalAveragePool QLinearWhere NhwcMaxPool MatMulNBits MatMulBnb4 GatherBlockQuantized",
      .flags = GS_QUANTISED},
 
     // ---- Layers and losses
@@ -161,7 +161,8 @@ static const gs_traits table[] = {
     {"Greater=gt GreaterOrEqual=ge=GreaterEqual Less=lt LessOrEqual=le=LessEqual NotEqual=ne",
      .flags = GS_ELEMENTWISE},
     // Their integers count the mask. Other fused operators need no row, as a cause sees their inner nodes.
-    {"EmbedLayerNormalization QEmbedLayerNormalization", .flags = GS_TESTS_FOR_NAN},
+    {"EmbedLayerNormalization", .flags = GS_TESTS_FOR_NAN},
+    {"QEmbedLayerNormalization", .flags = GS_TESTS_FOR_NAN | GS_QUANTISED},
     {"Hardmax Bernoulli", .flags = GS_HIDES_NAN},
     {"AllReduce AllGather ReduceScatter Broadcast Receive AlltoAll", .flags = GS_COLLECTIVE},
 };
