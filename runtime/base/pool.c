@@ -65,8 +65,8 @@ void gs_pool_notify(gs_pool *pool) {
 
 static _Thread_local bool is_worker;
 
-// Workers begin at the far end. So from one kernel to the next a thread tends to get the same part of a tensor,
-// which is in its cache.
+// Workers begin at the far end. So from one kernel to the next a thread tends to get the same part of a
+// tensor, which is in its cache.
 static void run_tiles(tile_job *job) {
   while (atomic_fetch_add(&job->claimed, 1) < job->tiles) {
     size_t taken = atomic_fetch_add(&job->taken[is_worker], 1);
