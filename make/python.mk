@@ -1,4 +1,7 @@
 # The Python package. `make python` lays it out in build/python, and pip calls that.
+TORCH_VENV := build/venv-torch
+TORCH_PYTHON ?= $(TORCH_VENV)/bin/python
+TORCH_READY := $(if $(filter $(TORCH_VENV)/%,$(TORCH_PYTHON)),$(TORCH_VENV)/.installed)
 PYTHON_INCLUDE ?= $(shell python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')
 NATIVE_SOURCES := $(wildcard runtime/python/native/*.c)
 PACKAGE := $(BUILD)/python/graphstep
@@ -20,20 +23,25 @@ $(PACKAGE)/_native.abi3.so: $(call objects,$(NATIVE_SOURCES)) $(BUILD)/libgraphs
 $(PACKAGE)/%: runtime/python/graphstep/%
 	@mkdir -p $(@D) && cp $< $@
 
+$(TORCH_VENV)/.installed: tests/python/requirements.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	@touch $@
+
 .PHONY: python version test-python lint lint-package bench bench-python
 python: $(PACKAGE_FILES)
 version:
 	@echo $(VERSION)
 
-WITH_PACKAGE = GRAPHSTEP=$(BUILD)/graphstep PYTHONPATH=$(abspath $(BUILD)/python):tests $(MODELS_PYTHON)
+WITH_PACKAGE = GRAPHSTEP=$(BUILD)/graphstep PYTHONPATH=$(abspath $(BUILD)/python):tests $(TORCH_PYTHON)
 
-test-python: python $(BUILD)/graphstep | $(MODELS_READY)
+test-python: python $(BUILD)/graphstep | $(TORCH_READY)
 	$(WITH_PACKAGE) -m pytest -q tests/python
 
 lint: lint-package
-lint-package: | $(MODELS_READY)
-	$(MODELS_PYTHON) -m mypy runtime/python/graphstep runtime/python/setup.py examples/pytorch/train.py
+lint-package: | $(TORCH_READY)
+	$(TORCH_PYTHON) -m mypy runtime/python/graphstep runtime/python/setup.py examples/pytorch/train.py
 
 bench: bench-python
-bench-python: python $(BUILD)/graphstep | $(MODELS_READY)
+bench-python: python $(BUILD)/graphstep | $(TORCH_READY)
 	$(WITH_PACKAGE) tests/bench/pytorch.py
