@@ -25,7 +25,9 @@ const char *const gs_quantity_names[GS_QUANTITY_LIMIT] = {
     [GS_QUANTITY_STEP] = "step",
     [GS_QUANTITY_RUN] = "run",
     [GS_QUANTITY_ITERATION] = "iteration",
+    [GS_QUANTITY_SPIKE] = "spike",
     [GS_QUANTITY_FAULT] = "fault",
+    [GS_QUANTITY_MISTAKE] = "mistake",
 };
 
 const char *const gs_relation_names[GS_RELATION_LIMIT] = {
@@ -109,7 +111,7 @@ static double measure(const gs_test *test, const gs_subject *s) {
   if (test->quantity == GS_QUANTITY_RUN) return (double)s->run;
   if (test->quantity == GS_QUANTITY_ITERATION) return s->iteration < 0 ? NAN : (double)s->iteration;
   if (!s->tensor && s->summary && test->quantity <= GS_QUANTITY_ZEROS) return from_summary(test->quantity, s);
-  if (!s->tensor || test->quantity == GS_QUANTITY_FAULT) return NAN;
+  if (!s->tensor || test->quantity >= GS_QUANTITY_SPIKE) return NAN;
   if (test->quantity <= GS_QUANTITY_OVERFLOW && gs_tensor_is_finite(s->tensor, s->pool)) return 0;
   if (test->quantity <= GS_QUANTITY_ZEROS) return from_summary(test->quantity, s);
   if (s->tensor->is_summary_only) return s->measure_elsewhere ? s->measure_elsewhere(test, s) : NAN;

@@ -30,8 +30,11 @@ typedef enum gs_quantity {
   GS_QUANTITY_STEP,
   GS_QUANTITY_RUN,
   GS_QUANTITY_ITERATION,
-  // Judged of a whole run, so it is a watch by itself.
+  // From what the watch has seen of the tensor before. It is a test by itself too.
+  GS_QUANTITY_SPIKE,
+  // Verdicts on a whole run, so each is a watch by itself.
   GS_QUANTITY_FAULT,
+  GS_QUANTITY_MISTAKE,
   GS_QUANTITY_LIMIT
 } gs_quantity;
 

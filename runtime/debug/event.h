@@ -62,7 +62,13 @@ typedef struct gs_edit_event {
   const char *user;  // "" if it is not known
 } gs_edit_event;
 
-// These two are as in the API.
+// These three are as in the API.
+typedef struct gs_mistake {
+  const char *rule, *tensor, *reason, *remedy;
+  gs_position position;
+  bool is_hit;  // of the watch `mistake`, which the listeners have just been told of
+} gs_mistake;
+
 typedef struct gs_unchecked {
   const char *what, *reason;
   gs_position position;  // of a run, with no node
@@ -86,6 +92,7 @@ typedef struct gs_listener {
   void (*own_watch_set)(void *context, uint64_t id, const char *text);  // one with a local id
   void (*run_began)(void *context, const gs_position *position);
   void (*hit)(void *context, const gs_hit *hit);
+  void (*mistake)(void *context, const gs_mistake *mistake);
   void (*unchecked)(void *context, const gs_unchecked *unchecked);
   void (*stopped)(void *context, const gs_stop *stop);
   void (*resumed)(void *context);

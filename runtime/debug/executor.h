@@ -61,6 +61,7 @@ typedef struct gs_abilities {
   bool (*may_stop)(void *context, bool is_stopped);
   void *context;
   gs_pool *pool;
+  bool finds_mistakes;
 } gs_abilities;
 
 // NULL withdraws them and forgets all roots, after which the executor and its graphs may go.
@@ -103,6 +104,8 @@ enum {
   GS_WANTS_CHANGE = 4,
   GS_WANTS_STOPS = 8,   // without this, `before` may be left out
   GS_WANTS_INNER = 16,  // a breakpoint, or a watch or pin on more than the loss, inputs and parameters
+  GS_WANTS_MISTAKES = 32,
+  GS_WANTS_SPIKES = 64,
 };
 unsigned gs_debugger_wants(gs_debugger *debugger);
 
@@ -120,6 +123,9 @@ void gs_debugger_return_to_run(gs_debugger *debugger, const gs_position *positio
 // For an executor that has `explain`: a hit of each `fault` watch that applies, at the origin of its cause.
 // It gets its time, watch and group here. Hits take effect at `end_run`, which may come at any node.
 void gs_debugger_report_fault(gs_debugger *debugger, gs_hit hit);
+
+// Likewise for the watch `mistake`; and the listeners are told of the mistake, whether it is watched or not.
+void gs_debugger_report_mistake(gs_debugger *debugger, gs_mistake mistake, gs_hit hit);
 
 // For such an executor: it has looked at so many more tensors for `fault`.
 void gs_debugger_count_checked(gs_debugger *debugger, uint64_t tensors);

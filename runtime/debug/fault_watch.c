@@ -35,12 +35,12 @@ void gs_fault_watch_reset(gs_fault_watch *faults) {
   faults->last_zero = NULL;
 }
 
-static void raise_for_each_watch(gs_debugger *d, gs_hit hit) {
+static void raise_for_each_watch(gs_debugger *d, gs_quantity verdict, gs_hit hit) {
   hit.time_s = gs_unix_time_s();
   hit.summary = gs_tensor_summary(hit.tensor, d->abilities.pool);
   GS_EACH (probe, d->probes_in_order) {
     const gs_watch *watch = (*probe)->watch;
-    if (!watch || !gs_watch_is_fault(watch) ||
+    if (!watch || !gs_watch_asks(watch, verdict) ||
         !gs_watch_applies(watch, hit.position.root, hit.position.node, hit.value))
       continue;
     if ((*probe)->id == GS_GOAL_ID) {
@@ -49,13 +49,21 @@ static void raise_for_each_watch(gs_debugger *d, gs_hit hit) {
     }
     hit.watch_id = (*probe)->id;
     hit.watch = watch->text;
-    gs_debugger_raise(d, &hit, d->options.survives_faults);
+    gs_debugger_raise(d, &hit, verdict == GS_QUANTITY_FAULT && d->options.survives_faults);
   }
 }
 
 void gs_debugger_report_fault(gs_debugger *d, gs_hit hit) {
   hit.group = ++d->group_count;
-  raise_for_each_watch(d, hit);
+  raise_for_each_watch(d, GS_QUANTITY_FAULT, hit);
+}
+
+void gs_debugger_report_mistake(gs_debugger *d, gs_mistake mistake, gs_hit hit) {
+  uint64_t hits = d->hit_count;
+  hit.group = ++d->group_count;
+  raise_for_each_watch(d, GS_QUANTITY_MISTAKE, hit);
+  mistake.is_hit = d->hit_count > hits;
+  GS_TELL(d, mistake, &mistake);
 }
 
 // An origin that was one in the root's previous run too is the same fault going on.
@@ -72,7 +80,7 @@ static gs_status raise_fault(gs_debugger *d, gs_hit hit, gs_error *err) {
   faults->last_zero = zero;
   if (!hit.inherited) faults->last_group = ++d->group_count;
   hit.group = faults->last_group;
-  raise_for_each_watch(d, hit);
+  raise_for_each_watch(d, GS_QUANTITY_FAULT, hit);
   return status;
 }
 

@@ -68,10 +68,13 @@ static bool bind_pin(binder *b, gs_id first_node) {
   return value->update == GS_NONE || bind_site(b, GS_NONE, id);
 }
 
-static bool bind(gs_probe *probe, gs_root_state *root, gs_id first_node) {
+static bool bind(gs_debugger *d, gs_probe *probe, gs_root_state *root, gs_id first_node) {
   binder b = {probe, root};
+  if (probe->watch && gs_watch_asks(probe->watch, GS_QUANTITY_MISTAKE) && !d->abilities.finds_mistakes)
+    gs_debugger_report_unchecked(d, "mistakes are looked for only in PyTorch jobs", "the watch '%s'",
+                                 probe->watch->text);
   if (probe->watch)
-    return gs_watch_is_fault(probe->watch) ||
+    return gs_watch_is_verdict(probe->watch) ||
            gs_watch_each_site(probe->watch, root->graph, first_node, bind_site, &b);
   if (probe->breakpoint)
     return gs_breakpoint_each_node(probe->breakpoint, root->graph, first_node, bind_site, &b);
@@ -80,7 +83,7 @@ static bool bind(gs_probe *probe, gs_root_state *root, gs_id first_node) {
 
 gs_status gs_probes_bind(gs_debugger *d, gs_root_state *root, gs_id first_node, gs_error *err) {
   GS_EACH (probe, d->probes_in_order)
-    if (!bind(*probe, root, first_node)) return gs_out_of_memory(err);
+    if (!bind(d, *probe, root, first_node)) return gs_out_of_memory(err);
   if (!first_node) gs_fault_watch_update(d, root->index);
   return GS_OK;
 }
@@ -147,7 +150,7 @@ static gs_status set_probe(gs_debugger *d, gs_probe model, gs_error *err) {
   d->probes_changed = true;
   if (probe->watch && gs_watch_is_fault(probe->watch)) gs_fault_watch_update(d, 0);
   GS_EACH (root, d->roots) {
-    if (bind(probe, *root, 0)) continue;
+    if (bind(d, probe, *root, 0)) continue;
     remove_probe(d, model.kind, model.id);
     return gs_out_of_memory(err);
   }
@@ -215,7 +218,7 @@ static unsigned wanted_by(const gs_probe *probe) {
   const gs_watch *watch = probe->watch;
   if (probe->breakpoint) return GS_WANTS_STOPS | GS_WANTS_INNER;
   if (!watch) return GS_WANTS_TENSORS | (names_outer_tensor(probe->pin_tensor) ? 0 : GS_WANTS_INNER);
-  if (gs_watch_is_fault(watch)) return GS_WANTS_FAULTS;
+  if (gs_watch_is_verdict(watch)) return gs_watch_is_fault(watch) ? GS_WANTS_FAULTS : GS_WANTS_MISTAKES;
   return GS_WANTS_TENSORS | (gs_watch_asks_change(watch) ? GS_WANTS_CHANGE : 0) |
          (is_inner(watch) ? GS_WANTS_INNER : 0);
 }

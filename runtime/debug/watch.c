@@ -150,7 +150,7 @@ static gs_status parse_test(parser *p, const gs_test **out) {
   condition->quantities |= 1u << quantity;
   if (quantity == GS_QUANTITY_WITHIN) GS_TRY(parse_bounds(p, test));
   bool stands_alone = quantity <= GS_QUANTITY_OVERFLOW && !strchr("<>=!", *p->at ? *p->at : ' ');
-  return stands_alone || quantity == GS_QUANTITY_FAULT ? GS_OK : parse_comparison(p, test);
+  return stands_alone || quantity >= GS_QUANTITY_FAULT ? GS_OK : parse_comparison(p, test);
 }
 
 static gs_status keep(parser *p, gs_expression expression, const gs_expression **out) {
@@ -272,9 +272,10 @@ static gs_status parse(parser *p, const char *text) {
   advance(p, 0);
   GS_TRY(parse_joined(p, GS_OR, &watch->condition.root));
   GS_TRY(parse_clauses(p));
-  if (gs_watch_is_fault(watch) && (watch->condition.root->form != GS_TEST || watch->for_steps > 1))
-    return fail_at(p, strcasestr(watch->text, "fault"), strlen("fault"),
-                   "'fault' is a watch by itself: it takes only on, op, kind and root");
+  const char *verdict = gs_quantity_names[gs_watch_is_fault(watch) ? GS_QUANTITY_FAULT : GS_QUANTITY_MISTAKE];
+  if (gs_watch_is_verdict(watch) && (watch->condition.root->form != GS_TEST || watch->for_steps > 1))
+    return fail_at(p, strcasestr(watch->text, verdict), strlen(verdict),
+                   "'%s' is a watch by itself: it takes only on, op, kind and root", verdict);
   return watch->arena.failed ? gs_out_of_memory(p->err) : GS_OK;
 }
 

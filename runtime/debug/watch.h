@@ -31,12 +31,21 @@ typedef struct gs_span {
 gs_status gs_watch_parse(const char *text, gs_watch **out_watch, gs_span *out_where, gs_error *err);
 void gs_watch_destroy(gs_watch *watch);
 
+static inline bool gs_watch_asks(const gs_watch *watch, gs_quantity quantity) {
+  return watch->condition.quantities >> quantity & 1;
+}
+
 static inline bool gs_watch_is_fault(const gs_watch *watch) {
-  return watch->condition.quantities >> GS_QUANTITY_FAULT & 1;
+  return gs_watch_asks(watch, GS_QUANTITY_FAULT);
+}
+
+// It is asked of no tensor: its hits are found by other means, and its clauses choose among them.
+static inline bool gs_watch_is_verdict(const gs_watch *watch) {
+  return gs_watch_is_fault(watch) || gs_watch_asks(watch, GS_QUANTITY_MISTAKE);
 }
 
 static inline bool gs_watch_asks_change(const gs_watch *watch) {
-  return watch->condition.quantities >> GS_QUANTITY_CHANGE & 1;
+  return gs_watch_asks(watch, GS_QUANTITY_CHANGE);
 }
 
 #endif

@@ -173,6 +173,14 @@ static void on_hit(void *context, const gs_hit *hit) {
   leave(link, hit->cause != NULL);  // the target may be about to crash
 }
 
+static void on_mistake(void *context, const gs_mistake *mistake) {
+  gs_link *link = context;
+  if (!enter(link)) return;
+  gs_mistake_message room;
+  RECORD(link, 0, MISTAKE, .mistake = gs_mistake_encode(mistake, &room));
+  leave(link, true);
+}
+
 static void record_unchecked(gs_link *link, gs_pb_unchecked *unchecked) {
   if (gs_unchecked_set_add(&link->unchecked, unchecked)) RECORD(link, 0, UNCHECKED, .unchecked = unchecked);
 }
@@ -285,6 +293,7 @@ gs_listener gs_link_listener(gs_link *link) {
                        .edited = on_edited,
                        .run_began = on_run_began,
                        .hit = on_hit,
+                       .mistake = on_mistake,
                        .unchecked = on_unchecked,
                        .stopped = on_stopped,
                        .resumed = on_resumed,

@@ -114,5 +114,6 @@ gs_abilities gs_tracer_abilities(gs_tracer *tracer) {
                         .recall = recall,
                         .measure = measure,
                         .may_stop = may_stop,
-                        .context = tracer};
+                        .context = tracer,
+                        .finds_mistakes = true};
 }

@@ -198,6 +198,10 @@ void gs_tracer_dismiss(gs_tracer *tracer);
 void gs_tracer_accept(gs_tracer *tracer);
 gs_status gs_tracer_report(gs_tracer *tracer);
 
+// At the slot's node, which has just run and names a tensor that the mistake concerns. It gets its position
+// here.
+gs_status gs_tracer_report_mistake(gs_tracer *tracer, const gs_slot *slot, gs_mistake mistake, gs_error *err);
+
 // Why a node failed, from its operands. `call` needs no results, and `detail` may be "".
 gs_status gs_tracer_explain_failure(gs_tracer *tracer, const gs_traced_call *call, const char *detail,
                                     gs_cause *cause, gs_error *err);

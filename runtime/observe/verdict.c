@@ -109,3 +109,29 @@ void gs_report_fault(gs_tracer *tracer, gs_record *victim, gs_latest_tensor *lat
                                  victim->root->graph->name);
   gs_cause_destroy(cause);
 }
+
+static gs_status raise_mistake(gs_tracer *tracer, const gs_record *record, gs_mistake mistake,
+                               gs_cause *cause, gs_error *err) {
+  gs_fact fact = gs_record_fact(record);
+  mistake.position = gs_record_position(record, record->node);
+  GS_TRY(
+      gs_cause_add_link(cause, GS_LINK_ORIGIN, &fact, &(gs_derivation){.position = mistake.position}, err));
+  cause->path.items->text = mistake.tensor;
+  cause->reason = mistake.reason;
+  cause->remedy = mistake.remedy;
+  cause->has_summaries = true;
+  gs_hit hit = {.position = mistake.position, .cause = cause, .value = fact.value};
+  GS_TRY(gs_tensor_of_summary(record->dtype, &record->shape, &record->summary, &hit.tensor, err));
+  gs_debugger_report_mistake(tracer->debugger, mistake, hit);
+  gs_tensor_release(hit.tensor);
+  return GS_OK;
+}
+
+gs_status gs_tracer_report_mistake(gs_tracer *tracer, const gs_slot *slot, gs_mistake mistake,
+                                   gs_error *err) {
+  const gs_record *record = gs_root_latest(slot->root, slot->model.outputs.items[0]);
+  gs_cause *cause = gs_cause_create(NULL);
+  gs_status status = cause ? raise_mistake(tracer, record, mistake, cause, err) : gs_out_of_memory(err);
+  gs_cause_destroy(cause);
+  return status == GS_OK ? gs_debugger_end_run(tracer->debugger) : status;
+}

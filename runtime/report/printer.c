@@ -44,6 +44,13 @@ static void print_edit(void *context, const gs_edit_event *edit) {
   fflush(gs_terminal_output());
 }
 
+static void print_mistake(void *context, const gs_mistake *mistake) {
+  gs_format format = ((gs_printer *)context)->format;
+  gs_mistake_message room;
+  if (format.json || !mistake->is_hit) gs_show_mistake(format, gs_mistake_encode(mistake, &room));
+  fflush(gs_terminal_output());
+}
+
 static void print_unchecked(void *context, const gs_unchecked *unchecked) {
   gs_unchecked_message room;
   gs_show_unchecked(((gs_printer *)context)->format, gs_unchecked_encode(unchecked, &room));
@@ -60,6 +67,7 @@ static void keep_end(void *context, const gs_end *end) {
 
 void gs_printer_init(gs_printer *p, gs_format format) {
   *p = (gs_printer){.listener = {.hit = print_hit,
+                                 .mistake = print_mistake,
                                  .unchecked = print_unchecked,
                                  .stopped = print_stop,
                                  .edited = print_edit,

@@ -103,10 +103,10 @@ static void show_reading(const gs_pb_reading *r) {
           gs_phrase_number(scale * r->threshold).text, unit);
 }
 
-static bool is_fault(const gs_pb_hit *hit) {
+static bool is_verdict(const gs_pb_hit *hit) {
   gs_watch *watch;
   if (gs_watch_parse(hit->watch, &watch, NULL, &(gs_error){0}) != GS_OK) return false;
-  bool result = gs_watch_is_fault(watch);
+  bool result = gs_watch_is_verdict(watch);
   gs_watch_destroy(watch);
   return result;
 }
@@ -136,7 +136,7 @@ void gs_show_hit(gs_format format, const gs_pb_hit *hit) {
   if (hit->count > 1) gs_put(GS_FAINT, "  (%s)", gs_amount(hit->count, "time").text);
   if (hit->advisory) gs_put(GS_FAINT, "  (advisory: the watch is left over, or another user's)");
   gs_newline();
-  if (hit->cause && is_fault(hit)) {  // its cause tells where, and all the rest
+  if (hit->cause && is_verdict(hit)) {  // its cause tells where, and all the rest
     gs_show_cause(format, hit->cause);
     gs_newline();
     return;
@@ -186,6 +186,24 @@ void gs_show_stop(gs_format format, const gs_pb_stop *stop) {
   }
   gs_show_stop_heading(stop);
   gs_show_position("  ", stop->after ? "after" : "before", stop->position);
+}
+
+void gs_show_mistake(gs_format format, const gs_pb_mistake *m) {
+  if (format.json) {
+    gs_emit("mistake", "s:o s:o s:o s:o s:o", "rule", gs_json_text(m->rule), "*",
+            gs_json_position(m->position), "tensor", gs_json_text(m->tensor), "reason",
+            gs_json_text(m->reason), "remedy", gs_json_text(m->remedy));
+    return;
+  }
+  gs_put(GS_WARNING, "Mistake: ");
+  gs_put(GS_BOLD, "%s", m->rule);
+  if (m->position) gs_put(GS_PLAIN, ", found at step %" PRId64, m->position->step);
+  if (m->position && gs_has_rank(m->position)) gs_put(GS_PLAIN, " on rank %" PRIu32, m->position->rank);
+  gs_newline();
+  gs_paragraph("", GS_PLAIN, m->reason);
+  if (m->position && m->position->n_source) gs_show_source("  ", m->position->source[0]);
+  gs_paragraph("Try: ", GS_GOOD, m->remedy);
+  gs_newline();
 }
 
 void gs_show_unchecked(gs_format format, const gs_pb_unchecked *u) {

@@ -16,6 +16,7 @@ void gs_show_hit(gs_format format, const gs_pb_hit *hit);
 void gs_show_cause(gs_format format, const gs_pb_cause *cause);
 void gs_show_stop(gs_format format, const gs_pb_stop *stop);
 void gs_show_stop_heading(const gs_pb_stop *stop);  // for people, without its position
+void gs_show_mistake(gs_format format, const gs_pb_mistake *mistake);
 void gs_show_unchecked(gs_format format, const gs_pb_unchecked *unchecked);  // it also warns, on stderr
 void gs_show_end(gs_format format, const gs_pb_end *end);
 void gs_show_coverage(const gs_pb_end *end);  // the last line of that, for people

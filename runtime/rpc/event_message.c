@@ -79,6 +79,13 @@ gs_pb_stop *gs_stop_encode(const gs_stop *stop, gs_stop_message *room) {
   return &room->message;
 }
 
+gs_pb_mistake *gs_mistake_encode(const gs_mistake *m, gs_mistake_message *room) {
+  room->message =
+      GS_PB(mistake, .rule = (char *)m->rule, .position = gs_position_encode(&m->position, &room->position),
+            .tensor = (char *)m->tensor, .reason = (char *)m->reason, .remedy = (char *)m->remedy);
+  return &room->message;
+}
+
 gs_pb_unchecked *gs_unchecked_encode(const gs_unchecked *unchecked, gs_unchecked_message *room) {
   const gs_position *at = &unchecked->position;
   room->message = GS_PB(unchecked, .what = (char *)unchecked->what, .reason = (char *)unchecked->reason,

@@ -26,6 +26,11 @@ typedef struct gs_stop_message {
   gs_position_message position;
 } gs_stop_message;
 
+typedef struct gs_mistake_message {
+  gs_pb_mistake message;
+  gs_position_message position;
+} gs_mistake_message;
+
 typedef struct gs_unchecked_message {
   gs_pb_unchecked message;
   gs_position_message position;
@@ -40,6 +45,7 @@ typedef struct gs_end_message {
 gs_pb_position *gs_position_encode(const gs_position *position, gs_position_message *room);
 gs_pb_hit *gs_hit_encode(const gs_hit *hit, gs_hit_message *room);
 gs_pb_stop *gs_stop_encode(const gs_stop *stop, gs_stop_message *room);
+gs_pb_mistake *gs_mistake_encode(const gs_mistake *mistake, gs_mistake_message *room);
 gs_pb_unchecked *gs_unchecked_encode(const gs_unchecked *unchecked, gs_unchecked_message *room);
 gs_pb_end *gs_end_encode(const gs_end *end, gs_end_message *room);
 

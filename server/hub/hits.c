@@ -2,6 +2,7 @@
 
 #include "hub/events.h"
 #include "hub/incidents.h"
+#include "hub/mistakes.h"
 #include "hub/rules.h"
 #include "hub/target.h"
 #include "hub/unchecked.h"
@@ -91,6 +92,7 @@ gs_pb_hit_list gs_hits_after(gs_target_span span, uint64_t after_id, size_t limi
     list.coalesced += log->coalesced;
   }
   list.unchecked = gs_unchecked_describe(targets, target_count, false, &list.n_unchecked);
+  list.mistakes = gs_mistakes_describe(span, &list.n_mistakes);
   size_t count = GS_MIN(left, limit ? GS_MIN(limit, LARGEST_PAGE) : DEFAULT_PAGE);
   list.more = count < left;
   list.hits = GS_ARENA_NEW(&hub->scratch, gs_pb_hit *, count);

@@ -5,6 +5,7 @@
 #include "hub/control.h"
 #include "hub/job.h"
 #include "hub/kept.h"
+#include "hub/mistakes.h"
 #include "hub/names.h"
 #include "hub/pins.h"
 #include "hub/target.h"
@@ -52,6 +53,7 @@ void gs_target_destroy(gs_target *target) {
   gs_vector_free(&target->watch_ids);
   gs_vector_free(&target->watch_hits);
   gs_hit_log_free(&target->hits);
+  gs_mistakes_free(target);
   gs_unchecked_set_free(&target->unchecked);
   gs_timeline_free(&target->timeline);
   gs_message_free(target->shown.position);

@@ -7,6 +7,7 @@
 #include "hub/job.h"
 #include "hub/kept.h"
 #include "hub/lifecycle.h"
+#include "hub/mistakes.h"
 #include "hub/pins.h"
 #include "hub/relay.h"
 #include "hub/rule_calls.h"
@@ -109,6 +110,10 @@ static void take_event(gs_target *target, gs_pb_target_event *event) {
   switch (event->body_case) {
   case GS_TARGET_EVENT(HIT): take_hit(target, event->hit, event->stops); break;
   case GS_TARGET_EVENT(UNCHECKED): gs_progress_take_unchecked(target, event->unchecked); break;
+  case GS_TARGET_EVENT(MISTAKE):
+    mark_rank(target, event->mistake->position);
+    gs_mistakes_take(target, event->mistake);
+    break;
   case GS_TARGET_EVENT(KEPT): gs_kept_take(target, event->kept); break;
   case GS_TARGET_EVENT(STOP): take_stop(target, event->stop); break;
   case GS_TARGET_EVENT(RESUMED): take_resumption(target); break;

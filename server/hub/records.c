@@ -4,6 +4,7 @@
 #include "hub/hits.h"
 #include "hub/kept.h"
 #include "hub/lifecycle.h"
+#include "hub/mistakes.h"
 #include "hub/names.h"
 #include "hub/persistence.h"
 #include "hub/pins.h"
@@ -165,6 +166,7 @@ static gs_status begin_target(restoration *r, int64_t owner, const gs_pb_stored_
   target->shown.stop = clone_if_any(shown->stop);
   target->shown.end = clone_if_any(shown->end);
   for (size_t i = 0; i < shown->n_unchecked; i++) gs_unchecked_take(target, shown->unchecked[i]);
+  for (size_t i = 0; i < shown->n_mistakes; i++) gs_mistakes_take(target, shown->mistakes[i]);
   gs_target_restore_name(target, shown->name);
   bool whole = (r->stored = gs_message_clone(stored, NULL)) != NULL;
   for (size_t i = 0; i < stored->n_stopping_hits; i++)

@@ -4,6 +4,7 @@
 //   history, hit_log, timeline, pages   bounded lists, which know nothing of the hub
 //   events, persistence, commands       the three ways out: to clients, to the disk and to targets
 //   target, unchecked, throttle, kept   what is known of one target
+//   mistakes                            and of how it trains
 //   rule, rule_matches, rules           watches and breakpoints
 //   incidents, hits                     what they find
 //   job, names                          ranks that act as one; which target a request means, and whose it is
@@ -141,6 +142,7 @@ struct gs_target {
   bool starting;       // a stop that it announced has yet to come
   bool needs_publish;  // since clients were last told
 
+  gs_pb_mistake *mistakes[64];  // which `shown` counts
   gs_unchecked_set unchecked;
   size_t unchecked_offered;  // the first so many have been in an Outcome
   size_t unchecked_told;     // and so many in that of a command before the latest

@@ -460,6 +460,17 @@ static PyObject *job_dismiss(job_object *self, PyObject *none) {
   return finish(&t, GS_OK);
 }
 
+static PyObject *job_mistake(job_object *self, PyObject *args) {
+  gs_slot *slot;
+  gs_mistake mistake = {0};
+  turn t;
+  if (!PyArg_ParseTuple(args, "O&ssss", as_pointer, &slot, &mistake.rule, &mistake.tensor, &mistake.reason,
+                        &mistake.remedy))
+    return NULL;
+  begin(&t, self);
+  return finish(&t, gs_tracer_report_mistake(t.tracer, slot, mistake, &t.err));
+}
+
 static PyObject *job_explain_failure(job_object *self, PyObject *args) {
   gs_traced_call call = {0};
   PyObject *tags, *answer = NULL;
@@ -516,6 +527,7 @@ bool gs_add_job_type(PyObject *module) {
       TAKES_NOTHING(accept),
       TAKES_NOTHING(report),
       TAKES_NOTHING(dismiss),
+      TAKES(mistake),
       TAKES(explain_failure),
       {0},
   };

@@ -61,7 +61,7 @@ static bool add_constants(PyObject *module) {
       CONSTANT(IS_UPDATE),      CONSTANT(IS_JUDGED),      CONSTANT(ON_HIT_STOP),  CONSTANT(ON_HIT_CONTINUE),
       CONSTANT(ON_HIT_EXIT),    CONSTANT(BLANK),          CONSTANT(WANTS_INNER),  CONSTANT(IS_OUTPUT),
       CONSTANT(NEEDS_LOSS),     CONSTANT(IS_GUARDED),     CONSTANT(IS_BRIEF),     CONSTANT(HAS_SUSPECTS),
-      CONSTANT(MADE_ORIGIN),    CONSTANT(SPOILT_WEIGHTS),
+      CONSTANT(MADE_ORIGIN),    CONSTANT(SPOILT_WEIGHTS), CONSTANT(WANTS_SPIKES),
   };
   for (size_t i = 0; i < GS_COUNT(constants); i++)
     if (PyModule_AddIntConstant(module, constants[i].name, constants[i].number)) return false;

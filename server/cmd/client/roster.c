@@ -30,6 +30,7 @@ static void emit_target(const gs_pb_target *t) {
       object, json_pack("{s:I s:I s:I s:I}", "hits", GS_JSON_INT(t->hits), "coalesced_hits",
                         GS_JSON_INT(t->coalesced_hits), "dropped_hits", GS_JSON_INT(t->dropped_hits),
                         "kept_tensors", GS_JSON_INT(t->kept_tensors)));
+  json_object_set_new(object, "mistakes", json_integer(GS_JSON_INT(t->n_mistakes)));
   json_t *unchecked = json_array();
   for (size_t i = 0; i < t->n_unchecked; i++)
     json_array_append_new(unchecked, json_pack("{s:o s:o}", "what", gs_json_text(t->unchecked[i]->what),
@@ -90,6 +91,7 @@ static void add_row(gs_table *table, const gs_pb_target *target) {
     gs_cell(table, GS_PLAIN, "step %" PRId64 "%s", at->step, target->waiting ? ", in a collective" : "");
   else
     gs_cell(table, GS_PLAIN, "%s", "");
+  if (target->n_mistakes) gs_cell(table, GS_WARNING, "%s", gs_amount(target->n_mistakes, "mistake").text);
   if (target->n_unchecked == 1)
     gs_cell(table, GS_WARNING, "unchecked: %s", target->unchecked[0]->what);
   else if (target->n_unchecked)

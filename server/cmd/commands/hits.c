@@ -43,6 +43,8 @@ static gs_status fetch(gs_invocation *call, listing *list, gs_error *err) {
   for (bool more = true; more;) {
     gs_pb_hit_list *page;
     GS_TRY(gs_ask(call, "ListHits", &request, &page, err));
+    for (size_t i = 0; !request.after_id && i < page->n_mistakes; i++)
+      gs_show_mistake(gs_format_of(call), page->mistakes[i]);
     for (size_t i = 0; i < page->n_hits; i++) {
       request.after_id = page->hits[i]->id;
       if (call->json)
@@ -91,7 +93,7 @@ static const gs_flag flags[] = {{"all", NULL, "show every hit, as --json does, a
 
 const gs_command gs_command_hits = {
     .name = "hits",
-    .summary = "list the hits of the target, or of all its ranks, oldest first",
+    .summary = "list the mistakes and hits of the target, or of all its ranks, oldest first",
     .example = "hits --json",
     .flags = {flags, gs_target_flags},
     .run = run,
