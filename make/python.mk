@@ -5,7 +5,7 @@ TORCH_READY := $(if $(filter $(TORCH_VENV)/%,$(TORCH_PYTHON)),$(TORCH_VENV)/.ins
 PYTHON_INCLUDE ?= $(shell python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')
 NATIVE_SOURCES := $(wildcard runtime/python/native/*.c)
 PACKAGE := $(BUILD)/python/graphstep
-PACKAGE_FILES := $(patsubst runtime/python/%,$(BUILD)/python/%,$(wildcard runtime/python/graphstep/*.py* runtime/python/graphstep/*/*.py)) \
+PACKAGE_FILES := $(patsubst runtime/python/%,$(BUILD)/python/%,$(shell find runtime/python/graphstep -name '*.py' -o -name '*.pyi')) \
   $(PACKAGE)/_native.abi3.so
 
 $(call objects,$(NATIVE_SOURCES)) $(NATIVE_SOURCES:%=$(BUILD)/tidy/%.ok): INCLUDES += -isystem $(PYTHON_INCLUDE)

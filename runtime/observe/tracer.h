@@ -24,6 +24,7 @@ typedef struct gs_training {
   bool has_optimizer;  // that has stepped
   bool has_had_backward;
   bool has_gradient, has_zero_gradient;  // from the latest backward passes
+  bool is_clipped_away, has_zero_rate;   // in its latest update
 } gs_training;
 
 // For gs_tracer_abilities. Each is called by whichever thread holds the debugger.

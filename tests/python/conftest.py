@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 
@@ -28,3 +30,11 @@ def no_failure_of_ours(capfd):
     """The package hides its own faults from the job, but not from the tests."""
     yield
     assert "graphstep has failed" not in capfd.readouterr().err
+
+
+@pytest.fixture(autouse=True)
+def few_objects():
+    """Each session looks through Python's objects for optimizers and modules. This hides those of earlier tests."""
+    gc.freeze()
+    yield
+    gc.unfreeze()

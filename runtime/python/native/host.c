@@ -173,15 +173,14 @@ static gs_status write_tensor(void *callbacks, const gs_host_location *where, co
 
 static gs_training ask_training(void *callbacks, const char *root, const char *parameter) {
   PyGILState_STATE state = PyGILState_Ensure();
-  int is_frozen = 0, has_optimizer = 0, has_had_backward = 0, has_gradient = 0, has_zero_gradient = 0;
+  int is[7] = {0};
   PyObject *answer =
       PyErr_Occurred() ? NULL : PyObject_CallMethod(callbacks, "training", "ss", root, parameter);
-  if (!answer || !PyArg_ParseTuple(answer, "ppppp", &is_frozen, &has_optimizer, &has_had_backward,
-                                   &has_gradient, &has_zero_gradient))
+  if (!answer || !PyArg_ParseTuple(answer, "ppppppp", is, is + 1, is + 2, is + 3, is + 4, is + 5, is + 6))
     take_exception(&(gs_error){0});
   Py_XDECREF(answer);
   PyGILState_Release(state);
-  return (gs_training){is_frozen, has_optimizer, has_had_backward, has_gradient, has_zero_gradient};
+  return (gs_training){is[0], is[1], is[2], is[3], is[4], is[5], is[6]};
 }
 
 static void tell_hit(void *callbacks, const char *json) {

@@ -304,6 +304,8 @@ class Calls:
             for listener in self.on_call if observer.is_active else ():
                 listener(root, args, kwargs)
         self._parts_called.add(id(inner))
+        if observer.is_active:
+            observer.listeners.on_call(family, inner, (args, kwargs), frame)
         return True
 
     def _note_arguments(

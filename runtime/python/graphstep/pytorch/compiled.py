@@ -16,9 +16,10 @@ from torch.optim import Optimizer
 
 from . import private, source
 from .calls import Calls, has_state
+from .graph import parameters_of
 from .observer import Observer
 from .private import hidden, uncompiled, version_of
-from .training import Training, parameters_of
+from .training import Training
 
 
 @dataclass(slots=True)

@@ -69,7 +69,8 @@ class Gradients:
     def mark_losses(self, losses: list[Tensor], frame: FrameType) -> None:
         observer, recorder = self._observer, self._recorder
         root = observer.current().root
-        for leaf in _leaves(losses) if observer.by_module and root.family is observer.script else ():
+        observer.listeners.on_loss(losses, frame)
+        for leaf in leaves_of(losses) if observer.by_module and root.family is observer.script else ():
             observer.adopt(leaf, frame)
         for index, loss in enumerate(losses):
             node = self._losses.get((root, index))
@@ -173,8 +174,8 @@ class Gradients:
 
     # ---- After a pass
 
-    def check(self, variables: Iterable[Variable], made_by: Pass | None) -> None:
-        """Of those whose gradients have changed."""
+    def check(self, variables: Iterable[Variable], made_by: Pass | None) -> list[Variable]:
+        """Of those whose gradients have changed, which it gives."""
         observer, step = self._observer, self._observer.step
         changed, elements = [], []
         if not made_by and observer.is_guarding:  # of a pass that we did not see
@@ -200,9 +201,10 @@ class Gradients:
                 changed.append(variable)
                 elements.append(plain)
         if changed:
-            self._recorder.norms(elements, partial(self._judge, made_by, changed, bool(self.scaler)))
+            self._recorder.check(elements, partial(self._judge, made_by, changed, bool(self.scaler)))
         if not observer.backward_depth:
             observer.end_phase()
+        return changed
 
     def take_results(self, made_by: Pass | None, results: list[Tensor]) -> None:
         """Of torch.autograd.grad. They go on as operands, as in a gradient penalty."""
@@ -222,7 +224,7 @@ class Gradients:
     def end(self, made_by: Pass | None) -> None:
         observer = self._observer
         observer.current().root.family.backward_step = observer.step
-        self.check(
+        changed = self.check(
             [
                 each
                 for family in observer.families
@@ -232,6 +234,7 @@ class Gradients:
             made_by,
         )
         self._local.clear()
+        observer.listeners.after_backward(changed)
 
     def _judge(
         self, made_by: Pass | None, variables: list[Variable], is_scaled: bool, norms: list[float]
@@ -293,5 +296,5 @@ class Gradients:
         return tag
 
 
-def _leaves(losses: list[Tensor]) -> list[Tensor]:
+def leaves_of(losses: list[Tensor]) -> list[Tensor]:
     return [node.variable for node in autograd_nodes(losses) if hasattr(node, "variable")]

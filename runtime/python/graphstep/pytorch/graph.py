@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -73,6 +73,7 @@ class Node:
     values: tuple[Value, ...] = ()
     backward: dict[type, Scope] = field(default_factory=dict)  # by the type of autograd's node
     gradient: Node | None = None
+    operand_shapes: Sequence[torch.Size] = ()  # when it was first met
     unopened: dict[tuple[str, int], Node] = field(default_factory=dict)  # backward nodes at the level `auto`
 
 
@@ -170,6 +171,10 @@ class Variable:
         self.gradient_tag = 0
         self.gradient_step = -1
         self.gradient_norm = math.nan  # as of that step
+        self.weight_norm = math.nan  # after its latest update
+        self.rate = math.nan  # the learning rate of that update
+        self.planned_rate = 0.0  # that a scheduler starts from or aims at
+        self.clipped_away_at = -1  # a step
         self.spoilt_gradient: weakref.ref[torch.Tensor] | None = None  # that has been a suspect
         self.badness = 0  # as of its latest check: 0 if it was finite, 1 with infinities, 2 with NaNs
         self.gradient_mark: tuple[weakref.ref[torch.Tensor], int] | None = None  # with its version
@@ -180,6 +185,15 @@ class Variable:
         self.is_used_outside = False  # of any guarded call, as a learnt temperature is
         self.updated_step = -1
         self.previous: torch.Tensor | None = None  # kept only while `change` is asked
+
+    @property
+    def is_weight(self) -> bool:
+        """And no input that needs a gradient."""
+        return not self.is_loose or self.has_optimizer or isinstance(self._holder(), torch.nn.Parameter)
+
+    def gradient(self) -> torch.Tensor | None:
+        tensor = self.tensor()
+        return tensor.grad if tensor is not None and tensor.is_leaf else None
 
     def holder_type(self) -> str:
         return type(self._holder()).__name__
@@ -215,6 +229,10 @@ class Family:
         self.noted_at = -1  # the recorder's floor when all of its variables were last looked at
         self.last_called = -1  # the step
         self.backward_step = -1  # the last that had a backward pass through it
+
+
+def parameters_of(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
 def path_of(dotted: str) -> str:

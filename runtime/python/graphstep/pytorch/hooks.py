@@ -19,6 +19,7 @@ from .errors import Errors
 from .gradients import Gradients
 from .guard import Guard
 from .host import Tensors
+from .mistakes import Mistakes
 from .modules import Modules
 from .observer import Observer
 from .operators import Operators
@@ -49,6 +50,7 @@ class Hooks:
         self._training = Training(observer, guard, self._gradients, self._weights, verdicts)
         self._calls = Calls(observer, modules, guard, replays, verdicts)
         self._errors = Errors(observer, operators, guard, replays)
+        self._mistakes = Mistakes(observer, self._gradients, self._ranks, observer.listeners, [])
         operators.before_write = self._training.before_write
         self._undo = ExitStack()
         self._watchdog: Watchdog | None = None
@@ -182,12 +184,15 @@ class Hooks:
     def _wrap_thread_errors(original: Function) -> Function:
         return lambda failure: None if isinstance(failure.exc_value, Halted) else original(failure)
 
+    def _hook_compiler(self, compiler: Compiler) -> None:
+        self._patch(compiler.wrap_context, "__call__", private.compiling_context())
+        read_graphs = partial(self._mistakes.programs.wrap_backend, self.observer)
+        self._patch(read_graphs, "call_user_compiler", private.graph_builder())
+
     def _hook(self) -> None:
         training, utils, scaler = self._training, torch.nn.utils, torch.amp.grad_scaler.GradScaler
         compiler = Compiler(self.observer, self._calls, training, torch.nn.Module._call_impl)
-        compiler.on_first_use = lambda: self._patch(
-            compiler.wrap_context, "__call__", private.compiling_context()
-        )
+        compiler.on_first_use = partial(self._hook_compiler, compiler)
         compiler.adopt_earlier(self._undo)
         self._patch(self._calls.wrap, "_call_impl", torch.nn.Module)
         self._patch(compiler.wrap_compile, "compile", torch)
@@ -195,6 +200,8 @@ class Hooks:
         self._patch(partial(training.wrap_backward, accumulates=False), "grad", torch.autograd)
         self._patch(training.wrap_clip, "clip_grad_norm_", utils, utils.clip_grad)
         self._patch(training.wrap_clip, "clip_grad_value_", utils, utils.clip_grad)
+        self._patch(training.wrap_clear, "zero_grad", torch.optim.Optimizer)
+        self._patch(training.wrap_clear, "zero_grad", torch.nn.Module)
         self._patch(self._unobserved, "__next__", private.LoaderIterator)
         self._patch(self._wrap_save, "save", torch)
         self._patch(self._wrap_export, "export", torch.export)
@@ -204,6 +211,7 @@ class Hooks:
         self._undo.enter_context(register_optimizer_step_pre_hook(training.before_step))
         self._undo.enter_context(register_optimizer_step_post_hook(training.after_step))
         self._undo.callback(self._gradients.close)
+        self._undo.callback(self._mistakes.close)
 
     # ---- The end
 
@@ -222,6 +230,8 @@ class Hooks:
                 recorder.tell(observer.job.judge_unused)
                 if not error:
                     self._weights.sweep(self._training.optimizers, is_last=True)
+                observer.listeners.before_autograd()
+                observer.listeners.finish(isinstance(error, Exception))
                 recorder.flush()
                 self._verdicts.settle(is_ending=True)
             observer.mode.switch(was_on)

@@ -60,7 +60,8 @@ class Tensors:
                 given = torch.frombuffer(content, dtype=getattr(torch, dtype))
                 tensor.copy_(given.reshape(tensor.shape if given.numel() > 1 else ()))
 
-    def training(self, root: str, parameter: str) -> tuple[bool, bool, bool, bool, bool]:
+    def training(self, root: str, parameter: str) -> tuple[bool, ...]:
+        """The fields of gs_training."""
         observer, family = self._observer, self._root(root).family
         variable = family.variables[parameter]
         tensor = variable.tensor()
@@ -70,4 +71,6 @@ class Tensors:
             family.backward_step >= 0,
             variable.gradient_step >= max(min(family.backward_step, observer.step - 1), 0),
             variable.gradient_norm == 0,
+            variable.clipped_away_at >= max(observer.step - 1, 0),
+            variable.rate == 0,
         )

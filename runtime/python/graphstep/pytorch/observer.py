@@ -16,11 +16,13 @@ from types import FrameType
 from typing import Any
 
 import torch
+from torch.optim import Optimizer
 
 from .. import _native
 from .._native import storage_of
 from . import private, source
 from .graph import Family, Node, Root, Scope, Variable, path_of
+from .listener import Listeners
 from .private import version_of
 from .recorder import Recorder
 
@@ -72,6 +74,9 @@ class Observer:
         self.on_run: list[Callable[[Root], None]] = []
         self.on_input: list[Callable[[Root, str, torch.Tensor], None]] = []
         self.on_parameter: list[Callable[[Variable, torch.Tensor], None]] = []
+        self.listeners = Listeners()
+        self._optimizers: list[weakref.ref[Optimizer]] = []
+        self._census_step = -1
         self._last_seen = 0.0
         self._has_said_cost = False
         self._homes: dict[int, Family] = {}  # by the id of each module
@@ -170,6 +175,15 @@ class Observer:
             return False
         self._last_seen = time.monotonic()
         return True
+
+    def optimizers_alive(self) -> list[Optimizer]:
+        """Also those that have yet to step. They are looked for once in a step at most."""
+        if self._census_step != self.step:
+            self._census_step = self.step
+            self._optimizers = [
+                weakref.ref(each) for each in source.living(Optimizer) if "param_groups" in vars(each)
+            ]
+        return [each for reference in self._optimizers if (each := reference()) is not None]
 
     # ---- Families
 

@@ -222,6 +222,8 @@ class Operators(private.DispatchMode):
 
         outputs = (len(plan.fresh) if fresh is None else fresh) + len(written)
         node, site = self.place(plan.name, scope, frame, outputs, plan.sort is Sort.HAS_BODY)
+        if not node.operand_shapes:
+            node.operand_shapes = [each.shape for each in operands if each is not None and not each.is_nested]
         if has_run and written:
             operands[0] = None  # it is no longer what it was
         if 0 in tags:

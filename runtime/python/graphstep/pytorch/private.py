@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import timedelta
 from functools import lru_cache, wraps
+from operator import attrgetter
 from types import CellType, FunctionType
 from typing import Any, TypeVar
 
@@ -31,12 +32,40 @@ sequence_number: Callable[[], int] = _C._autograd._get_sequence_nr  # of this th
 LoaderIterator: Any = torch.utils.data.dataloader._BaseDataLoaderIter
 Loss = torch.nn.modules.loss._Loss
 LAZY = torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer
+Dropout = torch.nn.modules.dropout._DropoutNd
 Norm = torch.nn.modules.batchnorm._NormBase
 
 
 def number_of(node: Any) -> int:
     number: int = node._sequence_nr()
     return number
+
+
+def result_shape(node: Any, output: int) -> list[int] | None:
+    """Of the forward operator."""
+    try:
+        return list(node._input_metadata[output].shape)
+    except (
+        AttributeError,
+        IndexError,
+        RuntimeError,
+    ):  # it is a function of the user's, or the tensor is nested
+        return None
+
+
+def saved(node: Any, name: str) -> Tensor | None:
+    """What it keeps for its backward, unless fetching that would run a hook, as under a checkpoint."""
+    raw = getattr(node, f"_raw_saved_{name}", None)
+    try:
+        return None if raw is None or getattr(raw, "unpack_hook", None) else getattr(node, f"_saved_{name}")
+    except RuntimeError:  # it has been freed, or changed in place
+        return None
+
+
+def is_within_autocast() -> bool:
+    """Also one that is disabled, since the cache lasts until the outermost ends."""
+    _torch.autocast_increment_nesting()
+    return bool(_torch.autocast_decrement_nesting())
 
 
 def version_of(tensor: Tensor) -> int:
@@ -291,6 +320,24 @@ def compiled_functions() -> list[tuple[FunctionType, CellType]]:
     return found
 
 
+def has_compiled() -> bool:
+    return "torch._dynamo" in sys.modules and bool(_torch._dynamo.convert_frame.FRAME_COUNTER)
+
+
+def graph_builder() -> type:
+    """Its `call_user_compiler` gives each graph to the backend. It is there once torch.compile has been used."""
+    builder: type = _torch._dynamo.output_graph.OutputGraph
+    return builder
+
+
+def held_by(module: Any, node: Any) -> Any:
+    """The job's own tensor or module that a node of such a graph stands for, or None."""
+    if node.op in ("call_module", "get_attr"):
+        return attrgetter(node.target)(module)
+    argument = node.meta.get("grapharg")
+    return argument and argument.example
+
+
 def compiling_context() -> type:
     """Its instances compile what they are called on. It is there once torch.compile has been used."""
     context: type = _torch._dynamo.eval_frame.OptimizeContext
@@ -332,6 +379,36 @@ def ranks_of(module: torch.nn.Module) -> set[int]:
         id(each.device_mesh): each.device_mesh for each in parameters if type(each).__name__ == "DTensor"
     }
     return {rank for mesh in meshes.values() for rank in mesh.mesh.flatten().tolist()}
+
+
+def ranks_in(group: Any) -> tuple[int, ...]:
+    return tuple(dist.get_process_group_ranks(group))
+
+
+def replicas_of(tensor: Any) -> tuple[int, ...]:
+    """The ranks that have the same DTensor whole, if several do."""
+    is_whole = type(tensor).__name__ == "DTensor" and all(each.is_replicate() for each in tensor.placements)
+    return (
+        tuple(tensor.device_mesh.mesh.flatten().tolist())
+        if is_whole and tensor.device_mesh.size() > 1
+        else ()
+    )
+
+
+def data_parallel_ranks(module: Any) -> tuple[int, ...]:
+    """Those over which FSDP2 shards it, if there are several."""
+    for part in module.modules() if module is not None else ():
+        group = hasattr(part, "_get_fsdp_state") and part._get_fsdp_state()._fsdp_param_group
+        shards = group and getattr(group.mesh_info, "shard_process_group", None)
+        if shards and shards.size() > 1:
+            return ranks_in(shards)
+    return ()
+
+
+def averages_now_and_then() -> bool:
+    """As local SGD does, whose replicas are meant to differ in between."""
+    kinds = {type(each) for each in gc.get_objects()}
+    return any(base.__name__ in ("ModelAverager", "LocalSGD") for kind in kinds for base in kind.__mro__)
 
 
 def default_store() -> Any:

@@ -1,6 +1,6 @@
 """One process of a job that has several.
 
-The ranks talk through the job's own store, and only once something has gone wrong or the job has ended. So they
+The ranks talk through the job's own store, and seldom unless something has gone wrong or the job has ended. So they
 add no collective to it, and a rank that is not being debugged holds nobody up for long.
 """
 
@@ -66,6 +66,20 @@ class Ranks:
 
     def read(self, key: str) -> str | None:
         return str(self.store.get(key).decode()) if self.store.check([key]) else None
+
+    def first_word(self, key: str, word: str) -> str:
+        """What the first rank to come has said."""
+        with suppress(RuntimeError):  # the store has gone with its rank
+            if self.join():
+                return str(self.store.compare_set(key, "", word).decode())
+        return word
+
+    def count_in(self, key: str) -> int:
+        """How many ranks have come, with this one."""
+        with suppress(RuntimeError):
+            if self.join():
+                return int(self.store.add(key, 1))
+        return 1
 
     def _patience(self, longest_s: float) -> float:
         """Another rank may be waiting for this one in a collective."""

@@ -109,6 +109,21 @@ class Recorder:
         with unobserved():
             return self.reductions().add(tensor, previous)
 
+    def check(self, tensors: list[Tensor], judge: Callable[[list[float]], None]) -> None:
+        """By their norms."""
+        self.tell(partial(self.job.count_checked, len(tensors)))
+        self.norms(tensors, judge)
+
+    def numbers(self, tensor: Tensor, deliver: Callable[[list[float]], None]) -> None:
+        """The elements of a small one, as they are now."""
+        numbers: list[float] = []
+        with unobserved():
+            if is_at_hand := self.is_at_hand(tensor):
+                numbers = tensor.flatten().tolist()
+            else:
+                self.reductions().promise([tensor.flatten().clone()], numbers.extend)
+        self.tell(partial(deliver, numbers), needs_numbers=not is_at_hand)
+
     def norms(self, tensors: list[Tensor], deliver: Callable[[list[float]], None]) -> None:
         """Of dense floats. Where a 2-norm overflows, the largest magnitude stands for it."""
         numbers = [0.0] * len(tensors)
@@ -131,8 +146,7 @@ class Recorder:
                         [norms_of(alike, 2), norms_of(alike, math.inf)], partial(fill, places)
                     )
                     is_remote = True
-        self.tell(partial(self.job.count_checked, len(tensors)), needs_numbers=is_remote)
-        self.tell(partial(deliver, numbers))
+        self.tell(partial(deliver, numbers), needs_numbers=is_remote)
 
     # ---- Sources
 

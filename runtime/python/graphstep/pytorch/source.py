@@ -1,16 +1,20 @@
 """Which of the running frames are the user's, and what things are called there."""
 
+import gc
 import inspect
 import linecache
 import os
+import re
 import sysconfig
 from collections.abc import Iterator
 from types import FrameType
+from typing import TypeVar
 
 import torch
 
 Line = tuple[str, int, str, str]  # file, number, function, text
 Lines = tuple[Line, ...]
+Kind = TypeVar("Kind")
 
 MOST_LINES = 8
 FRAMEWORK, LIBRARY, USER = range(3)
@@ -80,6 +84,20 @@ def lines_from(frame: FrameType | None, until: FrameType | None = None) -> Lines
     if len(chosen) > MOST_LINES:  # the outermost is the script's own
         chosen[MOST_LINES - 1 :] = chosen[-1:]
     return tuple(map(_line, chosen))
+
+
+def lines_of_traceback(text: str) -> Lines:
+    places = reversed(re.findall(r'File "(.*)", line (\d+), in (.*)', text))
+    return tuple(
+        (file, int(number), function, linecache.getline(file, int(number)).strip())
+        for file, number, function in places
+        if ORIGINS[file]
+    )[:MOST_LINES]
+
+
+def living(kind: type[Kind]) -> list[Kind]:
+    """It takes a pass over all of Python's objects."""
+    return [each for each in gc.get_objects() if issubclass(type(each), kind)]
 
 
 def is_in_pytorch(frame: FrameType) -> bool:

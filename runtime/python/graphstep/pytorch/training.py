@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 import math
 import sys
 import weakref
 from collections.abc import Callable, Iterable
-from functools import wraps
+from functools import partial, wraps
+from numbers import Real
 from types import FrameType
 from typing import Any
 
@@ -19,7 +19,7 @@ from .. import _native
 from .._native import Halted, storage_of
 from .dense import is_finite, tensors_in
 from .gradients import Gradients
-from .graph import Scope, Variable
+from .graph import Scope, Variable, parameters_of
 from .guard import Guard
 from .observer import Observer
 from .private import hidden, uncompiled, unobserved
@@ -30,10 +30,6 @@ from .weights import Weights
 Function = Callable[..., Any]
 
 LARGE_NORM = {torch.float16: 200.0}  # from about here on, a gradient's square overflows; otherwise 1e18
-
-
-def parameters_of(optimizer: Optimizer) -> list[Tensor]:
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
 class Training:
@@ -55,6 +51,7 @@ class Training:
         self._has_stepped_in_backward = False
         self._is_scaling = False
         self.updates = 0
+        self._is_unapplied = False  # there has been a backward pass since the last update
         self._is_skipped = False  # by the scaler, since it was last updated
 
     def _variables(self, parameters: Iterable[Tensor]) -> list[Variable]:
@@ -114,6 +111,7 @@ class Training:
         is_nested = bool(observer.backward_depth)
         if observer.is_replaying and accumulates and not is_nested:
             raise ReachedBackward(losses)
+        observer.listeners.before_autograd()
         is_inner = observer.is_muted and not (accumulates and self._guard.running and not is_nested)
         if is_inner or not observer.is_ours():
             return None
@@ -125,6 +123,8 @@ class Training:
             if observer.is_active and not is_nested and not observer.is_replaying:
                 if accumulates and not gradients.scaler:
                     gradients.mark_losses(losses, frame)
+                if accumulates:
+                    observer.listeners.before_backward(losses, frame)
                 gradients.begin(losses)
                 if gradients.current:
                     observer.is_muted, was_on = True, observer.mode.switch(False)
@@ -153,6 +153,7 @@ class Training:
             if observer.is_active and results is not None:
                 gradients.take_results(made_by, tensors_in(results))
             elif observer.is_active:
+                self._is_unapplied = True
                 gradients.end(made_by)
                 if made_by:
                     self._weights.check_buffers()
@@ -171,11 +172,49 @@ class Training:
             parameters = [parameters] if isinstance(parameters, Tensor) else list(parameters)
             outer = self._before_clip(original.__name__, parameters)
             try:
-                return original(parameters, *args, **kwargs)
+                norm = original(parameters, *args, **kwargs)
             finally:
                 self._leave_phase(outer)
+            limit = args[0] if args else kwargs.get("max_norm", kwargs.get("clip_value"))
+            self._after_clip(parameters, limit, norm, sys._getframe())
+            return norm
 
         return clip
+
+    @hidden
+    def _after_clip(self, parameters: list[Tensor], limit: Any, norm: Any, frame: FrameType) -> None:
+        with self._observer.guarded():
+            self._observer.listeners.after_clipping(self._variables(parameters), limit, norm, frame)
+
+    def wrap_clear(self, original: Function) -> Function:
+        @wraps(original)
+        @uncompiled
+        def zero_grad(owner: Any, *args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling():
+                return original(owner, *args, **kwargs)
+            is_ours = self._before_clear()
+            result = original(owner, *args, **kwargs)
+            if is_ours:
+                self._after_clear(sys._getframe())
+            return result
+
+        return zero_grad
+
+    @hidden
+    def _before_clear(self) -> bool:
+        """A script that skips a bad step makes no update, at which the device would have been waited for."""
+        observer = self._observer
+        if not observer.is_active or observer.is_muted or observer.backward_depth or not self._is_ours():
+            return False
+        if self._is_unapplied and self._recorder.is_waiting:
+            with observer.guarded():
+                self._recorder.flush()
+        return True
+
+    @hidden
+    def _after_clear(self, frame: FrameType) -> None:
+        with self._observer.guarded():
+            self._observer.listeners.after_clearing(frame)
 
     @hidden
     def _before_clip(self, name: str, parameters: list[Tensor]) -> tuple[Scope | None, bool]:
@@ -274,6 +313,8 @@ class Training:
                 counts=self._observer.is_active and scaler.get_scale() * scaler.get_backoff_factor() < 1
             )
             self._verdicts.settle(is_ending=False)
+            if self._observer.is_active:
+                self._observer.listeners.on_skip(optimizer, self._variables(parameters_of(optimizer)))
             self._finish_update()
             self._take_turn(optimizer)
 
@@ -364,12 +405,15 @@ class Training:
                 gradients.settle(variables)
             if observer.is_active:
                 self._before_update(parameters, getattr(optimizer, "found_inf", None))
+                if not self._is_skipped:
+                    observer.listeners.before_update(optimizer, variables, sys._getframe())
         kind = type(optimizer)
         self._outer = self._enter_phase(kind.__name__, variables, kind.__module__.startswith("torch."))
 
     def _before_update(self, parameters: list[Tensor], found_infinity: Tensor | None = None) -> None:
         """This is where a device is waited for, and where a job ends whose weights would be spoilt."""
         gradients, verdicts = self._gradients, self._verdicts
+        self._is_unapplied = False
         if not self._observer.backward_depth:
             self._recorder.flush()
         is_spoilt = False
@@ -400,6 +444,7 @@ class Training:
             if observer.is_active and not self._is_skipped:
                 variables = self._variables(parameters)
                 gradients.settle(variables)
+                self._note_rates(optimizer)
                 self._weights.check_update(
                     optimizer,
                     [
@@ -410,11 +455,30 @@ class Training:
                 )
                 if parameters and gradients.largest_norm > LARGE_NORM.get(parameters[0].dtype, 1e18):
                     self._weights.check_state(optimizer)
+                observer.listeners.after_update(optimizer, variables, frame)
+            elif observer.is_active:
+                observer.listeners.on_skip(optimizer, self._variables(parameters))
             if observer.backward_depth:
                 self._has_stepped_in_backward = True
                 self._join(optimizer)
                 return
             self._take_turn(optimizer)
+
+    def _note_rates(self, optimizer: Optimizer) -> None:
+        def note(group: dict[str, Any], rates: list[float]) -> None:
+            planned = max(
+                each
+                for key in ("initial_lr", "max_lr", "")
+                if isinstance(each := group.get(key, 0), int | float)
+            )
+            for variable in self._variables(group["params"]):
+                variable.rate, variable.planned_rate = rates[0], planned
+
+        for group in optimizer.param_groups:
+            if isinstance(rate := group.get("lr"), Tensor):
+                self._recorder.numbers(rate, partial(note, group))
+            elif isinstance(rate, Real):
+                note(group, [float(rate)])
 
     def before_compiled_update(self, optimizers: list[Optimizer], makes_gradients: bool) -> None:
         if not makes_gradients and self._observer.is_active and not self._observer.is_replaying:
@@ -441,11 +505,7 @@ class Training:
         tensors = (each.tensor() for family in self._observer.families for each in family.variables.values())
         if all(id(each) in own for each in tensors if each is not None and each.requires_grad):
             return []
-        found = [
-            each
-            for each in gc.get_objects()
-            if issubclass(type(each), Optimizer) and each not in self.optimizers
-        ]
+        found = [each for each in self._observer.optimizers_alive() if each not in self.optimizers]
         return [
             other
             for other in found
@@ -488,6 +548,7 @@ class Training:
                     if not variable.has_optimizer and not variable.is_buffer:
                         self._weights.record_update(variable, "Update")
             self._weights.sweep(self.optimizers)
+            observer.listeners.end_step()
             if len(self.optimizers) < 2:  # with several, each has waited for the device once already
                 self._recorder.flush()
         self._finish_update()

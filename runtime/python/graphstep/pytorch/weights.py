@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import math
 import sys
 import weakref
@@ -57,12 +56,14 @@ class Weights:
         kept = [key for each, key in zip(elements, keys, strict=True) if each is not None]
 
         def judge(norms: list[float]) -> None:
+            for variable, norm in zip(kept, norms, strict=True) if isinstance(kept[0], Variable) else ():
+                variable.weight_norm = norm
             for key, norm in zip(kept, norms, strict=True) if not math.isfinite(sum(norms)) else ():
                 if not math.isfinite(norm):
                     accuse(key, norm)
 
         if kept:
-            self._recorder.norms([each for each in elements if each is not None], judge)
+            self._recorder.check([each for each in elements if each is not None], judge)
 
     @staticmethod
     def _has_worsened(variable: Variable, norm: float) -> bool:
@@ -107,7 +108,7 @@ class Weights:
         if not self._observer.is_guarding or self._recorder.wants & _native.WANTS_TENSORS:
             for variable in variables:
                 self.record_update(variable, op, optimizer)
-            return
+            return self._check([each.tensor() for each in variables], variables, lambda variable, norm: None)
         for variable in variables if variables and not variables[-1].update_node else ():
             variable.update_node = self._node(
                 variable, "update", op, sys._getframe()
@@ -244,9 +245,7 @@ class Weights:
             )
             for family in observer.families
         ]
-        modules = [
-            each for each in gc.get_objects() if issubclass(type(each), Module) and "_modules" in vars(each)
-        ]
+        modules = [each for each in source.living(Module) if "_modules" in vars(each)]
         parts = {id(part) for each in modules for part in each.children()}
         for module in modules:
             tensors = [] if id(module) in parts or id(module) in self._averages else list(module.parameters())
