@@ -6,7 +6,7 @@
 
 gs_status gs_debugger_create(const gs_debugger_options *options, gs_debugger **out_debugger, gs_error *err) {
   gs_debugger *d = calloc(1, sizeof *d);
-  if (!d) return gs_out_of_memory(err);
+  if (!d || !(d->health = gs_health_create())) return free(d), gs_out_of_memory(err);
   pthread_mutex_init(&d->mutex, NULL);
   pthread_cond_init(&d->changed, NULL);
   d->process = getpid();
@@ -24,8 +24,11 @@ void gs_debugger_destroy(gs_debugger *d) {
   free(d->destination.node);
   pthread_cond_destroy(&d->changed);
   pthread_mutex_destroy(&d->mutex);
+  gs_health_destroy(d->health);
   free(d);
 }
+
+gs_health *gs_debugger_health(const gs_debugger *d) { return d->health; }
 
 // ---- Listeners
 

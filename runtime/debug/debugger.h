@@ -11,6 +11,7 @@
 #include "debug/breakpoint.h"
 #include "debug/event.h"
 #include "debug/watch.h"
+#include "health/record.h"
 
 typedef struct gs_debugger gs_debugger;
 
@@ -37,6 +38,9 @@ typedef struct gs_debugger_options {
 
 gs_status gs_debugger_create(const gs_debugger_options *options, gs_debugger **out_debugger, gs_error *err);
 void gs_debugger_destroy(gs_debugger *debugger);
+
+// The target's health record, which lasts as long as the debugger.
+gs_health *gs_debugger_health(const gs_debugger *debugger);
 
 // Waits for the node in progress, if any.
 void gs_debugger_acquire(gs_debugger *debugger);

@@ -123,6 +123,7 @@ struct gs_debugger {
   atomic_bool attention;  // someone is waiting to hold it, or it has been killed
   atomic_bool killed, cancelled;
   pid_t process;
+  gs_health *health;
 
   gs_debugger_options options;
   gs_abilities abilities;

@@ -8,6 +8,7 @@ RUNTIME = [
     "base",
     "tensor",
     "graph",
+    "health",
     "cause",
     "debug",
     "observe",

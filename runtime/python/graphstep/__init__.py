@@ -30,6 +30,7 @@ def attach(
     on_hit: OnHit | None = None,
     stop_timeout: float | None = None,
     save_on_hit: str | os.PathLike[str] | None = None,
+    record: str | os.PathLike[str] | None = None,
     wait: bool = True,
     name: str | None = None,
 ) -> Session:
@@ -41,8 +42,11 @@ def attach(
     name = name or Path(getattr(sys.modules["__main__"], "__file__", "python")).stem
     watches = [watch] if isinstance(watch, str) else list(watch)
     folder = None if save_on_hit is None else Path(save_on_hit).absolute()
+    file = None if record is None else os.path.abspath(record)
     session = Session(
-        _session.Options(name, watches, level, why, json, on_hit, stop_timeout, folder, server, wait)
+        _session.Options(
+            name, watches, level, why, json, on_hit, stop_timeout, folder, server, wait, record=file
+        )
     )
     session.start()
     _follow_cells()

@@ -65,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
         type=Path,
         help="at the first hit, save what it takes to run that step again",
     )
+    add("--record", metavar="FILE", type=os.path.abspath, help="save the health record, for 'graphstep open'")
     add("--server", metavar="HOST:PORT", help="attach to a server, and wait before the first node")
     add("--no-wait", action="store_true", help="with --server, start at once")
     add("--name", help="the target's name (default: the script's)")
@@ -151,6 +152,7 @@ def main() -> object:
             given.server,
             not given.no_wait,
             relay.address,
+            given.record,
         )
         own = Session(dataclasses.replace(options, name=given.name or name or "python"))
     except (ValueError, OSError) as error:

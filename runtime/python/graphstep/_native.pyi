@@ -1,7 +1,7 @@
 """The C side of a job, as native/job.h and observe/tracer.h describe it. An int result is its state: WANTS_*, and alerts."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import torch
 
@@ -48,6 +48,27 @@ class Host(Protocol):
     def training(self, root: str, parameter: str, /) -> tuple[bool, bool, bool, bool, bool]: ...
     def hit(self, json: str, /) -> None: ...
 
+HealthKind: TypeAlias = Literal[
+    "loss",
+    "learning_rate",
+    "loss_scale",
+    "step_time",
+    "gradient_norm",
+    "weight_norm",
+    "update_ratio",
+    "output_rms",
+    "dead_share",
+    "saturated_share",
+]
+
+class Health:
+    """As health/record.h describes it. Any thread may call it, even during a stop."""
+
+    def series(self, kind: HealthKind, name: str, /) -> int: ...
+    def record(self, step: int, series: list[int], values: list[float], /) -> None: ...
+    def save_to(self, path: bytes, launch: str, rank: int, ranks: int, /) -> bool:
+        """False if the file is another process's."""
+
 class Job:
     def __new__(
         cls,
@@ -67,6 +88,7 @@ class Job:
     ) -> None: ...
     def end(self, error: str | None, /) -> tuple[int, int, bool]: ...
     def revive(self) -> int: ...
+    def health(self) -> Health: ...
     def set_rank(self, rank: int, /) -> int: ...
     def add_root(self, name: str, family: str, /) -> int:
         """Gives its handle."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import sys
@@ -46,6 +47,7 @@ class Options:
     server: str | None = None
     wait: bool = True
     launch: str | None = None  # tells one run of the launcher from another
+    record: str | None = None  # an absolute path
 
     def __post_init__(self) -> None:
         if self.level not in ("auto", "module", "op"):
@@ -119,8 +121,11 @@ class Session:
             why=options.why,
             records=1 << (14 if options.level == "auto" else 16),
         )
+        self.health = self.job.health()
         for text in options.watch:
             self.job.watch(text)
+        if options.record and not os.access(os.path.dirname(options.record), os.W_OK):
+            raise OSError(f"cannot write {options.record}, as its folder is missing or not writable")
         if options.save_on_hit is not None:
             options.save_on_hit.mkdir(parents=True, exist_ok=True)
         self._hooks: Hooks | None = None
@@ -191,6 +196,8 @@ class Session:
         options, self.has_begun = self.options, True
         if member:
             self.job.set_rank(member.rank)
+        if options.record:
+            self._save_record(Path(options.record), member)
         if not options.server:
             return False
         note = f"{framework} at the level {options.level}: it cannot go back in time"
@@ -202,6 +209,21 @@ class Session:
             return False
         self.has_server = True
         return True
+
+    def _save_record(self, path: Path, member: Member | None) -> None:
+        """In run.health; a rank's in run.rank1.health; and that of a second process in run.2.health."""
+        stem = f"{path.stem}.rank{member.rank}" if member else path.stem
+        origin = (self.options.launch or "", *((member.rank, member.ranks) if member else (0, 0)))
+        try:
+            for number in itertools.count(1):
+                own = path.with_stem(f"{stem}.{number}" if number > 1 else stem)
+                if self.health.save_to(os.fsencode(own), *origin):
+                    break
+        except OSError as error:
+            self.job.unchecked("the health record's file", str(error))
+        else:
+            if number > 1:
+                _native.note("note", f"this process records in {own}, as another has {path.name}")
 
     def finish(self, error: BaseException | None) -> list[str]:
         """Judges what is waiting, and gives the lines that explain the error."""

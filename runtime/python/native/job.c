@@ -151,6 +151,7 @@ gs_python_outcome gs_python_end(gs_python_job *job, const char *error) {
   gs_debugger_end(job->debugger, gs_tracer_step(tracer), error);
   job->link = NULL;
   gs_python_leave(job);
+  gs_health_close_file(gs_debugger_health(job->debugger));
   gs_link_close(link);
   gs_printer_sum_up(&job->printer);
   job->printer.end.error = error ? error : "";

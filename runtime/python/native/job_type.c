@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "python/native/health_type.h"
 
 typedef struct job_object {
   PyObject base;
@@ -146,6 +147,11 @@ static PyObject *job_revive(job_object *self, PyObject *none) {
   begin(&t, self);
   gs_debugger_revive(t.debugger);
   return finish(&t, GS_OK);
+}
+
+static PyObject *job_health(job_object *self, PyObject *none) {
+  (void)none;
+  return gs_wrap_health(gs_debugger_health(gs_python_debugger(self->job)), &self->base);
 }
 
 // ---- What it is made of
@@ -504,6 +510,7 @@ bool gs_add_job_type(PyObject *module) {
       TAKES(attach),
       TAKES(end),
       TAKES_NOTHING(revive),
+      TAKES_NOTHING(health),
       TAKES(set_rank),
       TAKES(add_root),
       TAKES(add_slot),
