@@ -4,7 +4,7 @@ WEB_FILES := $(addprefix $(WEB)/,index.html icon.svg app.js app.css layout.js)
 WEB_BIN := client-web/node_modules/.bin
 WEB_PACKAGES := client-web/node_modules/.installed
 WEB_SCHEMA := client-web/src/gen/.generated
-WEB_PROTOS := $(addprefix proto/graphstep/v1/,$(addsuffix .proto,debugger event graph link socket study tensor))
+WEB_PROTOS := $(addprefix proto/graphstep/v1/,$(addsuffix .proto,debugger event graph health link socket study tensor))
 WEB_SOURCES := $(shell find client-web/src -type f -not -path '*/gen/*')
 WEB_BUNDLE = $(WEB_BIN)/esbuild $< --bundle --minify --target=es2022 --log-level=warning --outfile=$@
 

@@ -83,7 +83,8 @@ static gs_status start(gs_session *session, const gs_session_options *options, g
   gs_engine_options running = {.threads = options->threads,
                                .seed = options->seed,
                                .history_bytes = options->history_bytes,
-                               .kernel_by_kernel = options->kernel_by_kernel};
+                               .kernel_by_kernel = options->kernel_by_kernel,
+                               .records_health = options->server != NULL};
   GS_TRY(gs_engine_create(&running, false, session->debugger, &session->engine, err));
   session->hit = options->hit;
   session->unchecked = options->unchecked;

@@ -8,7 +8,8 @@
 #include "exec/trace.h"
 
 static void settle(void *context) {
-  const gs_engine *engine = context;
+  gs_engine *engine = context;
+  engine->vitals.step_began_ns = 0;
   if (engine->live) gs_run_settle(engine->live);
   if (engine->tracing) gs_tracer_publish(engine->tracer, true);
 }
@@ -55,6 +56,7 @@ gs_status gs_engine_create(const gs_engine_options *options, bool is_for_program
                   .seed = options->seed,
                   .kernel_by_kernel = options->kernel_by_kernel,
                   .is_for_program = is_for_program,
+                  .vitals.record = options->records_health ? gs_debugger_health(debugger) : NULL,
                   .past.budget_bytes = options->history_bytes ? options->history_bytes : (size_t)256 << 20};
   gs_status status = start(engine, options, err);
   if (status == GS_OK)

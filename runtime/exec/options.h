@@ -11,6 +11,7 @@ typedef struct gs_engine_options {
   uint64_t seed;
   size_t history_bytes;   // for checkpoints and past runs; 0 is 256 MiB, and 1 keeps none
   bool kernel_by_kernel;  // no node runs ahead of its turn
+  bool records_health;    // for a server or a file; without those, nobody could read it
 
   // Rules such as "portable=encoder/**" or "onednn=op:Conv,MatMul". The last that matches a node counts.
   const char *const *placements;

@@ -35,6 +35,12 @@ struct gs_engine {
   bool is_for_program;
   gs_driver driver;
   gs_past past;
+  struct gs_engine_vitals {
+    gs_health *record;      // NULL if nothing is recorded
+    uint64_t next_ordinal;  // of the first run that it lacks
+    int64_t step_began_ns;  // 0 for a step that is not timed, as it is not new or has had a stop
+    int64_t timed_ns;       // the beginning of the last that was
+  } vitals;
   const gs_observer *visitor;  // set while the past is being run again on the side
   gs_seek_target seek_target;
   bool is_seeking;   // it is on that seek
@@ -69,6 +75,7 @@ struct gs_plan {
   gs_run_record latest, before;
   gs_tensor **outputs;
   int64_t completed_runs;
+  struct gs_vitals *vitals;  // NULL until a run is recorded
   gs_arena arena;
 };
 
@@ -86,7 +93,8 @@ typedef struct gs_run {
   const gs_needs *needs;
   struct gs_scheduler *scheduler;
   struct gs_kernel_prewarmer *prewarmer;
-  bool is_seeking;  // it is silent until the end of the engine's seek
+  struct gs_vitals *vitals;  // NULL unless it goes into the health record
+  bool is_seeking;           // it is silent until the end of the engine's seek
 
   // A replay reports to its observer, if any. It ends after `last_event`, and keeps the latest `wanted`
   // value.

@@ -5,6 +5,7 @@
 #include "exec/device.h"
 #include "exec/prewarmer.h"
 #include "exec/scheduler.h"
+#include "exec/vitals.h"
 
 void gs_run_settle(gs_run *run) {
   if (run->scheduler) gs_scheduler_halt(run->scheduler);
@@ -46,6 +47,7 @@ static gs_status report(gs_run *run, const gs_node_report *what) {
   const gs_node *node = run->position.node;
   count_event(run);
   run->nodes_done++;
+  if (run->vitals) gs_vitals_note_node(run, what->outputs);
   if (run->observer && run->observer->node) {
     for (size_t i = 0; run->plan->engine->dispatcher.has_devices && i < node->outputs.count; i++)
       gs_device_fetch(what->outputs[i]);

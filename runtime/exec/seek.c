@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "exec/fit.h"
-#include "exec/plan.h"
+#include "exec/vitals.h"
 #include "tensor/slice.h"
 
 // Where the target is: in its live run, or after the last event of the run that ended last.
@@ -155,6 +155,7 @@ gs_status gs_engine_write(void *context, const gs_graph *root, gs_id value, gs_t
   edit.tensor->is_edit = true;
   drop_edits_after(&engine->past, &edit, live ? live->events : 0);
   engine->past.edits.items[engine->past.edits.count++] = edit;
+  gs_vitals_forget_from(engine, edit.ordinal, engine->step);
   gs_past_forget_from(engine, edit.ordinal);
   gs_edit_apply_to_sources(&edit, live ? &live->plan->latest : NULL);
   if (!(*out_restarts = live != NULL)) return GS_OK;

@@ -5,6 +5,7 @@
 #include "exec/fit.h"
 #include "exec/prewarmer.h"
 #include "exec/scheduler.h"
+#include "exec/vitals.h"
 
 static void begin_record(gs_plan *plan, int64_t step, gs_tensor *const *inputs) {
   gs_engine *engine = plan->engine;
@@ -91,7 +92,9 @@ static gs_status run_live(gs_plan *plan, gs_error *err) {
   if (!plan->latest.run && gs_pool_threads(engine->pool) > 1)
     run.prewarmer = gs_kernel_prewarmer_create(plan, &plan->latest);
   engine->live = &run;
+  gs_vitals_begin_run(&run);
   gs_status status = gs_run_root(&run, &plan->latest);
+  if (status == GS_OK && run.vitals) gs_vitals_end_run(&run);
   if (status == GS_OK && run.is_seeking) status = gs_run_arrive(&run, true);
   if (status == GS_OK) status = gs_debugger_judge(engine->debugger, run.values);
   if (status == GS_OK) status = commit(&run);
@@ -143,7 +146,10 @@ static gs_status run_step(gs_engine *engine, int64_t step, gs_error *err) {
     gs_past_begin_step(engine, step);
   else if (gs_debugger_progress(engine->debugger, "replaying steps", step, to->step, err) != GS_OK)
     *to = (gs_seek_target){.step = step, .event = 1, .reason = GS_STOP_PAUSE};
-  return engine->driver.run_step(engine->driver.context, step, err);
+  gs_vitals_begin_step(engine);
+  GS_TRY(engine->driver.run_step(engine->driver.context, step, err));
+  gs_vitals_end_step(engine, step);
+  return GS_OK;
 }
 
 gs_status gs_engine_drive(gs_engine *engine, const gs_driver *driver, gs_error *err) {

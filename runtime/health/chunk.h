@@ -19,12 +19,13 @@ enum {
   GS_HEALTH_CUT = 15,    // likewise: what came before is void from the step `first` on, for every kind
   GS_HEALTH_MAX_SERIES = 1 << 15,  // of one kind
   GS_HEALTH_MAX_NAME = 512,
+  GS_HEALTH_TILE_CELLS = 1 << 20,  // the most that a client gets at once
 };
 #define GS_HEALTH_STEP_LIMIT (INT64_C(1) << 40)
 
 // No row crosses a multiple of its level's stride, and no chunk one of its span.
 static inline int64_t gs_health_stride(unsigned level) { return INT64_C(1) << 3 * level; }
-static inline int64_t gs_health_span(unsigned level) { return 512 * gs_health_stride(level); }
+static inline int64_t gs_health_span(unsigned level) { return 128 * gs_health_stride(level); }
 
 enum { GS_SAW_FINITE = 1, GS_SAW_NAN = 2, GS_SAW_POSINF = 4, GS_SAW_NEGINF = 8 };
 

@@ -47,7 +47,7 @@ static bool take_command(gs_link *link) {
   link->batch_ns = command->batch_ms * (GS_NS_PER_S / 1000);
   link->crowding = GS_MAX(command->crowding, 1);
   link->outbox.always_folds = command->batch_ms > 0;
-  if (link->outbox.events.count >= GS_OUTBOX_BATCH || link->outbox.tensor_bytes)
+  if (link->outbox.events.count >= GS_OUTBOX_BATCH || link->outbox.tensor_bytes || link->outbox.health_bytes)
     pthread_cond_signal(&link->sendable);  // to make room
   pthread_mutex_unlock(&link->lock);
   take_name(link, command->name);
@@ -118,6 +118,7 @@ static void converse(gs_link *link) {
   link->outbox.sent = 0;
   GS_EACH (root, link->roots) root->sent = false;
   link->sent_own_watches = false;
+  gs_health_repeat_names(gs_debugger_health(link->debugger));
   gs_link_record_stop_again(link);  // the server may be a new one
   link->urgent = link->outbox.events.count > 0;
   pthread_mutex_unlock(&link->lock);

@@ -14,6 +14,10 @@ static size_t tensor_bytes_of(const gs_pb_target_event *event) {
   return event->body_case == GS_TARGET_EVENT(KEPT) ? event->kept->data.len : 0;
 }
 
+static size_t health_bytes_of(const gs_pb_target_event *event) {
+  return event->body_case == GS_TARGET_EVENT(HEALTH) ? event->health.len : 0;
+}
+
 bool gs_outbox_add(gs_outbox *outbox, const gs_pb_target_event *event, uint64_t key) {
   if (key && outbox->events.count >= GS_OUTBOX_FULL) return false;
   gs_pb_target_event *copy = gs_message_clone(event, NULL);
@@ -23,6 +27,7 @@ bool gs_outbox_add(gs_outbox *outbox, const gs_pb_target_event *event, uint64_t 
   }
   outbox->hits += copy->body_case == GS_TARGET_EVENT(HIT);
   outbox->tensor_bytes += tensor_bytes_of(copy);
+  outbox->health_bytes += health_bytes_of(copy);
   // An event keeps its key in place of the number that it has yet to get.
   copy->number = key && gs_map_put_id(&outbox->unnumbered_by_key, key, copy) ? key : 0;
   return true;
@@ -60,6 +65,7 @@ void gs_outbox_acknowledge(gs_outbox *outbox, uint64_t number) {
     if (events[done]->body_case == GS_TARGET_EVENT(HIT))
       outbox->hits--, outbox->acknowledged_hits += events[done]->hit->count;
     outbox->tensor_bytes -= tensor_bytes_of(events[done]);
+    outbox->health_bytes -= health_bytes_of(events[done]);
     gs_message_free(events[done]);
   }
   if (!done) return;

@@ -20,8 +20,8 @@ typedef struct gs_outbox {
   size_t numbered;  // the first so many have numbers
   size_t sent;      // the first so many have gone out on this connection
   uint64_t last_number;
-  size_t hits, tensor_bytes;   // among the events
-  uint64_t acknowledged_hits;  // the sum of the counts of those that have been freed
+  size_t hits, tensor_bytes, health_bytes;  // among the events
+  uint64_t acknowledged_hits;               // the sum of the counts of those that have been freed
   bool always_folds;
   gs_map unnumbered_by_key;
 } gs_outbox;

@@ -193,6 +193,22 @@ static void on_unchecked(void *context, const gs_unchecked *unchecked) {
   leave(link, true);
 }
 
+void gs_link_record_health(gs_link *link, size_t room) {
+  gs_health *health = gs_debugger_health(link->debugger);
+  gs_health_bytes bytes = {0};
+  bool is_whole = !gs_health_has_lost(health);
+  for (; !link->ended && link->outbox.health_bytes < room && gs_health_take(health, GS_CHUNK_BYTES, &bytes);
+       bytes.count = 0) {
+    is_whole &= RECORD(link, 0, HEALTH, .health = {bytes.count, bytes.items});
+    if (bytes.count < GS_CHUNK_BYTES && room != SIZE_MAX) break;  // or it would chase a quick target
+  }
+  gs_vector_free(&bytes);
+  if (!is_whole && !link->ended)
+    record_unchecked(link,
+                     &GS_PB(unchecked, .what = "some steps of the health record",
+                            .reason = "the server was away or behind, and the target had no more room"));
+}
+
 static void on_sampled(void *context, const gs_sample *sample) {
   gs_link *link = context;
   if (!enter(link)) return;
@@ -233,6 +249,7 @@ static void on_stopped(void *context, const gs_stop *stop) {
   link->stop = gs_message_clone(message, NULL);
   link->moved = false;
   clear_work(link);
+  gs_link_record_health(link, GS_HEALTH_MAX_WAITING);
   RECORD(link, 0, STOP, .stop = message);
   leave(link, true);
 }
@@ -254,6 +271,7 @@ static void on_edited(void *context, const gs_edit_event *edit) {
 }
 
 static void record_end(gs_link *link, gs_pb_end end) {
+  gs_link_record_health(link, SIZE_MAX);
   RECORD(link, 0, END, .end = &end);
   link->ended = true;
 }

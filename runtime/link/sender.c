@@ -79,11 +79,16 @@ static bool send_progress(gs_link *link, batch *b, size_t event_count) {
 void *gs_link_send(void *context) {
   gs_link *link = context;
   batch b = {.began_ns = gs_monotonic_ns()};
-  int64_t sent_ns = b.began_ns + PROGRESS_NS - HEARTBEAT_NS;
+  int64_t sent_ns = b.began_ns + PROGRESS_NS - HEARTBEAT_NS, health_ns = 0;
   pthread_mutex_lock(&link->lock);
   for (bool alive = true; alive && link->connected;) {
     gs_outbox_acknowledge(&link->outbox, link->acknowledged);
     int64_t now_ns = gs_monotonic_ns();
+    if (now_ns - health_ns >= 4 * calm_period_ns(link) ||
+        gs_health_waiting(gs_debugger_health(link->debugger)) >= GS_CHUNK_BYTES) {
+      gs_link_record_health(link, GS_HEALTH_MAX_WAITING);
+      health_ns = now_ns;
+    }
     gs_linked_root *root = unsent_root(link);
     size_t event_count = root ? 0 : events_due(link, &b, now_ns);
     int64_t period_ns = link->moved && !link->batch_ns ? calm_period_ns(link) : HEARTBEAT_NS;

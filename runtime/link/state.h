@@ -89,7 +89,9 @@ void gs_link_record_end(gs_link *link, bool killed);
 void gs_link_record_detachment(gs_link *link, gs_coverage coverage);
 void gs_link_record_reply(gs_link *link, const gs_pb_reply *reply, bool urgent);
 void gs_link_record_work_done(gs_link *link);
-void gs_link_record_stop_again(gs_link *link);  // with the lock held
+// These two are called with the lock held.
+void gs_link_record_stop_again(gs_link *link);
+void gs_link_record_health(gs_link *link, size_t room);  // until the outbox has so many bytes of it
 
 // sender.c: a thread's body, which lasts while the link is connected.
 void *gs_link_send(void *link);

@@ -33,6 +33,7 @@
   X(DiffReport, diff_report) X(DiffRequest, diff_request) X(Divergence, divergence) \
   X(KeptTensor, kept_tensor) X(Notice, notice) X(RunUp, run_up) X(RunUp__Point, run_up__point) \
   X(Similarity, similarity) X(Quantisation, quantisation) X(Mistake, mistake) \
+  X(HealthExtent, health_extent) X(HealthRequest, health_request) X(HealthTile, health_tile) \
   X(ExtractRequest, extract_request) X(TestCasePart, test_case_part) \
   X(Unchecked, unchecked) X(Coverage, coverage) X(RuleList, rule_list) X(Token, token) \
   X(TokenList, token_list) X(WithdrawRequest, withdraw_request)

@@ -33,6 +33,7 @@ const gs_flag gs_execution_flags[] = {
     {"on-hit", ON_HIT_CHOICES, "what a hit does (default: stop with a server, else exit)"},
     {"stop-timeout", "DURATION", "go on after a stop has lasted this long, such as 30s or 10m"},
     {"output", "FILE.npz", "write the outputs of each root's latest completed run"},
+    {"record", "FILE", "save the health record, for 'graphstep open'"},
     {"name", "NAME", "the target's name (default: the program's)"},
     {"schedule", SCHEDULE_CHOICES, "whether nodes may run ahead of their turn (default: dataflow)"},
     {"place", "RULE", "put nodes on a backend: BACKEND=GLOB or BACKEND=op:A,B; may be repeated"},
@@ -65,6 +66,7 @@ static gs_status read_flags(gs_execution *e, gs_engine_options *engine, gs_error
                                 .seed = (uint64_t)seed,
                                 .history_bytes = history_bytes,
                                 .kernel_by_kernel = schedule,
+                                .records_health = !alone || gs_flag_given(call, "record"),
                                 .placements = placements.items,
                                 .placement_count = placements.count};
   return GS_OK;
@@ -106,6 +108,8 @@ gs_status gs_execution_prepare(gs_execution *e, gs_invocation *call, gs_debugger
   if (other) GS_TRY(gs_reference_open(other, &engine, &e->reference, err));
   GS_TRY(gs_debugger_create(&e->options, &e->debugger, err));
   GS_TRY(gs_runner_create(e->program, &engine, e->debugger, &e->runner, err));
+  const char *record = gs_flag_text(call, "record", NULL);
+  if (record) GS_TRY(gs_health_save_to(gs_debugger_health(e->debugger), record, (gs_health_origin){0}, err));
   gs_debugger_acquire(e->debugger);
   gs_status status = gs_debugger_add_listener(e->debugger, &e->printer.listener, err);
   gs_debugger_release(e->debugger);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "hub/attach.h"
 #include "hub/events.h"
+#include "hub/health.h"
 #include "hub/hits.h"
 #include "hub/job.h"
 #include "hub/kept.h"
@@ -18,7 +19,9 @@
 enum { FEWEST_HITS = 64 };
 
 static size_t memory_of(const gs_target *target) { return target->graph_bytes + target->hits.bytes; }
-static size_t disk_of(const gs_target *target) { return memory_of(target) + target->kept.bytes; }
+static size_t disk_of(const gs_target *target) {
+  return memory_of(target) + target->kept.bytes + gs_health_stored_bytes(target);
+}
 
 static bool may_go(const gs_target *target) {
   if (gs_target_is_live(target) || target->link) return false;
@@ -131,7 +134,8 @@ static size_t spare_hit_bytes(const gs_target *target) {
   return target->hits.hits.count > FEWEST_HITS ? target->hits.bytes : 0;
 }
 
-// Takes from the largest stock of tensors or of hits. Gives the bytes that this frees.
+// Takes from the largest stock of tensors or of hits, or else from the health records. Gives the bytes that
+// this frees.
 static size_t trim(gs_hub *hub) {
   gs_target *by_tensors = NULL, *by_hits = NULL;
   GS_EACH (target, hub->targets) {
@@ -140,7 +144,7 @@ static size_t trim(gs_hub *hub) {
   }
   gs_target *target =
       by_hits && (!by_tensors || by_hits->hits.bytes > by_tensors->kept.bytes) ? by_hits : by_tensors;
-  if (!target) return 0;
+  if (!target) return gs_health_trim(hub);
   size_t before = disk_of(target);
   if (target == by_hits && (target != by_tensors || target->hits.bytes > target->kept.bytes))
     gs_hits_trim(target);

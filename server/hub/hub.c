@@ -9,6 +9,7 @@
 #include "hub/control.h"
 #include "hub/events.h"
 #include "hub/eviction.h"
+#include "hub/health_query.h"
 #include "hub/lifecycle.h"
 #include "hub/pins.h"
 #include "hub/queries.h"
@@ -69,6 +70,7 @@ static const method methods[] = {
     {"RemovePin", gs_remove_pin, CHANGES},
     {"ListPins", gs_list_pins, LOOKS},
     {"GetHistory", gs_get_history, LOOKS},
+    {"GetHealth", gs_get_health, LOOKS},
     {"GetCaller", gs_get_caller, LOOKS},
     {"IssueToken", gs_issue_token, CHANGES},
     {"ListTokens", gs_list_tokens, CHANGES},  // it is of use only to those who may change them

@@ -93,7 +93,7 @@ static void send_responses(kept_query *r) {
   }
 }
 
-void gs_kept_query_finish(gs_store_task *task) {
+static void finish(gs_store_task *task) {
   kept_query *r = (kept_query *)task;
   r->is_working = false;
   if (r->call && r->status == GS_OK) {
@@ -163,7 +163,7 @@ gs_status gs_kept_query_start(gs_target *target, gs_rpc_call *call, const gs_pb_
   kept_query *r = malloc(sizeof *r);
   gs_pb_query *copy = gs_message_clone(query, NULL);
   if (!r || !copy) return free(r), gs_message_free(copy), gs_out_of_memory(err);
-  *r = (kept_query){.task.run = run,
+  *r = (kept_query){.task = {.run = run, .finish = finish},
                     .hub = hub,
                     .call = call,
                     .held_bytes = held_bytes,

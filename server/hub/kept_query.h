@@ -8,7 +8,4 @@
 // Takes over the call, unless it fails.
 gs_status gs_kept_query_start(gs_target *target, gs_rpc_call *call, const gs_pb_query *query, gs_error *err);
 
-// For each task that the store gives back.
-void gs_kept_query_finish(gs_store_task *task);
-
 #endif

@@ -40,6 +40,8 @@ gs_status gs_target_create(gs_hub *hub, const gs_pb_hello *given, const char *ow
 
 void gs_target_destroy(gs_target *target) {
   gs_kept_free(target);
+  gs_vector_free(&target->health.shelves);
+  gs_vector_free(&target->health.cuts);
   gs_pins_forget(target);
   gs_job_remove_rank(target);
   GS_REMOVE_ITEM(&target->hub->targets, target);

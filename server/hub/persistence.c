@@ -7,6 +7,11 @@ typedef struct gs_deferred_reply {
   uint64_t save;
 } gs_deferred_reply;
 
+int64_t gs_persistence_owner(gs_target *target) {
+  if (!target->records.owner) target->records.owner = ++target->hub->persistence.last_owner;
+  return target->records.owner;
+}
+
 static gs_record_key key_of(const gs_target *target, gs_record_kind kind, uint64_t number) {
   return (gs_record_key){target ? target->records.owner : 0, (int)kind, (int64_t)number};
 }

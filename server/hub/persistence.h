@@ -16,6 +16,7 @@ GS_DECLARE_MESSAGE(StoredRule, stored_rule)
 GS_DECLARE_MESSAGE(StoredToken, stored_token)
 GS_DECLARE_MESSAGE(StoredPin, stored_pin)
 GS_DECLARE_MESSAGE(StoredTensor, stored_tensor)
+GS_DECLARE_MESSAGE(StoredShelf, stored_shelf)
 
 // These are in users' files, so they never change. Records are restored in this order.
 typedef enum gs_record_kind {
@@ -33,9 +34,13 @@ typedef enum gs_record_kind {
   GS_RECORD_HISTORY = 16,      // History       pin * GS_PAGES_APART + page
   GS_RECORD_TENSOR_INFO = 17,  // StoredTensor  the event that brought it
   GS_RECORD_TENSOR = 100,      // KeptTensor    the same; it is read only when asked for
+  GS_RECORD_HEALTH = 256,      // and up: chunks of the health record, as in hub/health.h; likewise
 } gs_record_kind;
 
 enum { GS_PAGES_APART = 1 << 20 };
+
+// Of the target's records.
+int64_t gs_persistence_owner(gs_target *target);
 
 // A NULL target is the server. Only records that have been saved are erased, which bounds the batch.
 void gs_persistence_put(gs_hub *hub, const gs_target *target, gs_record_kind kind, uint64_t number,

@@ -3,6 +3,7 @@
 #include "hub/commands.h"
 #include "hub/control.h"
 #include "hub/events.h"
+#include "hub/health.h"
 #include "hub/hits.h"
 #include "hub/job.h"
 #include "hub/kept.h"
@@ -118,6 +119,9 @@ static void take_event(gs_target *target, gs_pb_target_event *event) {
   case GS_TARGET_EVENT(STOP): take_stop(target, event->stop); break;
   case GS_TARGET_EVENT(RESUMED): take_resumption(target); break;
   case GS_TARGET_EVENT(SAMPLE): gs_pins_take_sample(target, event->sample); break;
+  case GS_TARGET_EVENT(HEALTH):
+    gs_health_store(target, (gs_health_view){event->health.data, event->health.len});
+    break;
   case GS_TARGET_EVENT(SPAN): take_span(target, event->span); break;
   case GS_TARGET_EVENT(REWOUND): take_rewind(target, event->rewound); break;
   case GS_TARGET_EVENT(END): gs_progress_take_end(target, *event->end); break;
@@ -133,7 +137,7 @@ static void take_event(gs_target *target, gs_pb_target_event *event) {
 
 static bool is_stepping_event(const gs_pb_target_event *event) {
   return event->body_case == GS_TARGET_EVENT(STOP) || event->body_case == GS_TARGET_EVENT(RESUMED) ||
-         event->body_case == GS_TARGET_EVENT(REPLY);
+         event->body_case == GS_TARGET_EVENT(REPLY) || event->body_case == GS_TARGET_EVENT(HEALTH);
 }
 
 static bool needs_saving_now(const gs_target *target) {

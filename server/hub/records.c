@@ -1,6 +1,9 @@
 #include "hub/records.h"
 
+#include <limits.h>
+
 #include "hub/events.h"
+#include "hub/health.h"
 #include "hub/hits.h"
 #include "hub/kept.h"
 #include "hub/lifecycle.h"
@@ -69,17 +72,19 @@ static void collect_timeline(gs_target *target) {
 
 static void collect_target(gs_target *target) {
   gs_target_records *records = &target->records;
-  if (!records->owner) records->owner = ++target->hub->persistence.last_owner;
-  if (records->changed || records->saving_event != target->last_event)
-    gs_persistence_put(
-        target->hub, target, GS_RECORD_TARGET, 0,
-        &GS_PB(stored_target, .hello = target->hello, .shown = &target->shown,
-               .last_event = target->last_event, .last_stop = target->last_stop, .left_at = target->left_at,
-               .n_stopping_hits = target->stopping_hits.count, .stopping_hits = target->stopping_hits.items,
-               .hits_dropped_there = target->hits_dropped_there, .last_group = target->hits.last_group,
-               .mark_shift = target->timeline.mark_shift, .server_start = target->server_start,
-               .first_dialled = target->first_dialled_s, .lost_name_to_another = target->lost_name_to_another,
-               .owner = target->shown.owner));
+  gs_persistence_owner(target);
+  if (records->changed || records->saving_event != target->last_event) {
+    gs_pb_stored_target stored =
+        GS_PB(stored_target, .hello = target->hello, .shown = &target->shown,
+              .last_event = target->last_event, .last_stop = target->last_stop, .left_at = target->left_at,
+              .n_stopping_hits = target->stopping_hits.count, .stopping_hits = target->stopping_hits.items,
+              .hits_dropped_there = target->hits_dropped_there, .last_group = target->hits.last_group,
+              .mark_shift = target->timeline.mark_shift, .server_start = target->server_start,
+              .first_dialled = target->first_dialled_s, .lost_name_to_another = target->lost_name_to_another,
+              .owner = target->shown.owner);
+    gs_health_describe_index(target, &stored);
+    gs_persistence_put(target->hub, target, GS_RECORD_TARGET, 0, &stored);
+  }
   records->changed = false;
   records->saving_event = target->last_event;
   collect_graphs(target);
@@ -115,7 +120,7 @@ void gs_records_erase_target(gs_target *target) {
   int64_t owner = target->records.owner;
   if (owner)
     gs_batch_erase(&target->hub->persistence.batch, (gs_record_key){owner, 0, INT64_MIN},
-                   (gs_record_key){owner, GS_RECORD_TENSOR, INT64_MAX});
+                   (gs_record_key){owner, INT_MAX, INT64_MAX});
 }
 
 // ---- Restoring
@@ -168,6 +173,7 @@ static gs_status begin_target(restoration *r, int64_t owner, const gs_pb_stored_
   for (size_t i = 0; i < shown->n_unchecked; i++) gs_unchecked_take(target, shown->unchecked[i]);
   for (size_t i = 0; i < shown->n_mistakes; i++) gs_mistakes_take(target, shown->mistakes[i]);
   gs_target_restore_name(target, shown->name);
+  GS_TRY(gs_health_restore_index(target, stored, err));
   bool whole = (r->stored = gs_message_clone(stored, NULL)) != NULL;
   for (size_t i = 0; i < stored->n_stopping_hits; i++)
     whole &= gs_vector_push(&target->stopping_hits, stored->stopping_hits[i]);

@@ -2,8 +2,9 @@
 
 #include "hub/commands.h"
 #include "hub/eviction.h"
+#include "hub/health.h"
+#include "hub/health_query.h"
 #include "hub/kept.h"
-#include "hub/kept_query.h"
 #include "hub/persistence.h"
 #include "hub/records.h"
 
@@ -25,6 +26,7 @@ static void give_up(gs_hub *hub, const char *why) {
 
 static void begin_save(gs_hub *hub) {
   gs_persistence *persistence = &hub->persistence;
+  if (hub->unsaved_health_bytes) gs_health_fit_budget(hub);
   gs_records_collect(hub);
   persistence->is_wanted = false;
   persistence->began_ns = hub->now_ns;
@@ -33,6 +35,8 @@ static void begin_save(gs_hub *hub) {
   } else if (persistence->batch.changes.count) {
     persistence->saves_begun++;
     persistence->is_saving = true;
+    hub->saving_health_bytes = hub->unsaved_health_bytes;
+    hub->unsaved_health_bytes = 0;
     gs_store_commit(persistence->store, &persistence->batch);
   }
 }
@@ -46,8 +50,9 @@ static void end_save(gs_hub *hub, const gs_store_state *state) {
     tensors += gs_kept_end_save(*target, state->dropped_optional);
   }
   if (state->dropped_optional && !persistence->has_warned_of_dropping)
-    gs_hub_notify(hub, "%s; the tensors of hits are not being kept", state->error.message);
-  if (tensors) persistence->has_warned_of_dropping = state->dropped_optional;
+    gs_hub_notify(hub, "%s; the tensors of hits are not being kept, nor are health records",
+                  state->error.message);
+  if (tensors || hub->saving_health_bytes) persistence->has_warned_of_dropping = state->dropped_optional;
   if (persistence->has_given_up) gs_hub_notify(hub, "the state is being saved again");
   persistence->is_wanted |= persistence->has_given_up;  // for what was missed meanwhile
   persistence->has_given_up = false;
@@ -69,9 +74,10 @@ static void follow_save(gs_hub *hub) {
 void gs_saver_dispatch(gs_hub *hub) {
   gs_persistence *persistence = &hub->persistence;
   if (!persistence->store) return;
-  for (gs_store_task *task; (task = gs_store_collect(persistence->store));) gs_kept_query_finish(task);
+  for (gs_store_task *task; (task = gs_store_collect(persistence->store));) task->finish(task);
   if (persistence->is_saving) follow_save(hub);
   if (!persistence->is_saving && persistence->is_wanted && !persistence->batch.failed) begin_save(hub);
+  if (!persistence->batch.changes.count || persistence->has_given_up) gs_health_queries_start(hub);
   gs_arena_free(&hub->scratch);
 }
 
@@ -103,6 +109,7 @@ void gs_hub_clear_wake_callback(gs_hub *hub) {
 
 void gs_saver_close(gs_hub *hub) {
   gs_persistence *persistence = &hub->persistence;
+  if (persistence->store) gs_health_queries_start(hub);
   for (int round = 0; persistence->store && round < 2; round++) {  // the save under way, and then the last
     gs_store_finish(persistence->store);
     persistence->is_wanted = round == 0;

@@ -4,12 +4,12 @@
 //   history, hit_log, timeline, pages   bounded lists, which know nothing of the hub
 //   events, persistence, commands       the three ways out: to clients, to the disk and to targets
 //   target, unchecked, throttle, kept   what is known of one target
-//   mistakes                            and of how it trains
+//   mistakes, health                    and of how it trains
 //   rule, rule_matches, rules           watches and breakpoints
 //   incidents, hits                     what they find
 //   job, names                          ranks that act as one; which target a request means, and whose it is
 //   rule_calls, control, pins,          the clients' calls about a target
-//     queries, kept_query, relay, causes
+//     queries, kept_query, relay, causes, health_query
 //   lifecycle, progress, attach         a target's states, and the link that drives them
 //   tokens                              who may call at all
 //   subscriptions, records,             all of it at once: as a snapshot, and on disk
@@ -26,6 +26,7 @@
 
 #include "base/map.h"
 #include "graph/graph.h"
+#include "graphstep/state/records.pb-c.h"
 #include "hub/access.h"
 #include "hub/hit_log.h"
 #include "hub/hub.h"
@@ -87,10 +88,16 @@ typedef struct gs_kept {
   size_t bytes;
 } gs_kept;
 
+// Where a target's health record lies on disk. Zero it to start.
+typedef struct gs_health_index {
+  GS_VECTOR(Graphstep__V1__StoredShelf) shelves;
+  GS_VECTOR(int64_t) cuts;  // the steps at which it has been cut, rising
+} gs_health_index;
+
 typedef struct gs_persistence {
   gs_persistence_options options;
   gs_store *store;  // NULL if nothing is kept
-  gs_batch batch;   // the next one; until it is collected, it has only erasures
+  gs_batch batch;   // the next one; until it is collected, it has only erasures and chunks of health
   uint64_t starts, saves_begun;
   uint64_t last_watch, last_breakpoint;  // as they are stored
   int64_t last_owner;
@@ -155,6 +162,7 @@ struct gs_target {
   size_t own_watch_count;
   gs_timeline timeline;
   gs_kept kept;
+  gs_health_index health;
   gs_target_records records;
   uint32_t batch_ms, crowding;  // as in Command
   uint64_t debt_ms;  // how long it would take at its share of the limit to send the hits that it has
@@ -208,6 +216,8 @@ struct gs_hub {
 
   gs_persistence persistence;
   size_t unsaved_tensor_bytes, kept_queries, kept_query_bytes;
+  size_t unsaved_health_bytes, saving_health_bytes, health_query_count;
+  GS_VECTOR(struct gs_health_query *) waiting_health_queries;  // for the next save to begin
 
   int64_t now_ns;
   gs_address_text address;

@@ -21,7 +21,9 @@ enum { PUT, ERASE, READ, SCAN, STATEMENT_LIMIT };
 static const char *const statement_texts[STATEMENT_LIMIT] = {
     [PUT] = "REPLACE INTO records (owner, sort, number, sum, body) VALUES (?1, ?2, ?3, checksum(?4), ?4)",
     [ERASE] = "DELETE FROM records WHERE (owner, sort, number) BETWEEN (?1, ?2, ?3) AND (?4, ?5, ?6)",
-    [READ] = "SELECT owner, sort, number, sum, body FROM records WHERE (owner, sort, number) = (?1, ?2, ?3)",
+    [READ] =
+        "SELECT owner, sort, number, sum, body FROM records "
+        "WHERE owner = ?1 AND sort = ?2 AND number BETWEEN ?3 AND ?4 ORDER BY number",
     [SCAN] =
         "SELECT owner, sort, number, sum, body FROM records WHERE sort < ?1 ORDER BY owner, sort, number",
 };
@@ -242,12 +244,23 @@ gs_status gs_database_scan(gs_database *database, int kind_limit, gs_record_visi
   return status == GS_INVALID_ARGUMENT ? damaged(database, err->message, err) : status;
 }
 
+static gs_status read_range(gs_database *database, gs_record_key first, int64_t last,
+                            gs_record_visitor *visit, void *context, size_t *out_count, gs_error *err) {
+  bind_key(database->statements[READ], 1, first);
+  sqlite3_bind_int64(database->statements[READ], 4, last);
+  return visit_rows(database, database->statements[READ], visit, context, out_count, err);
+}
+
 gs_status gs_database_read(gs_database *database, gs_record_key key, gs_record_visitor *visit, void *context,
                            gs_error *err) {
   size_t count;
-  bind_key(database->statements[READ], 1, key);
-  GS_TRY(visit_rows(database, database->statements[READ], visit, context, &count, err));
+  GS_TRY(read_range(database, key, key.number, visit, context, &count, err));
   return count ? GS_OK : gs_fail(err, GS_NOT_FOUND, "it is no longer in %s", database->path);
+}
+
+gs_status gs_database_read_range(gs_database *database, gs_record_key first, int64_t last,
+                                 gs_record_visitor *visit, void *context, gs_error *err) {
+  return read_range(database, first, last, visit, context, &(size_t){0}, err);
 }
 
 static gs_status make_change(gs_database *database, const gs_change *change, gs_error *err) {

@@ -31,6 +31,10 @@ gs_status gs_database_scan(gs_database *database, int kind_limit, gs_record_visi
 gs_status gs_database_read(gs_database *database, gs_record_key key, gs_record_visitor *visit, void *context,
                            gs_error *err);
 
+// Those of the first's owner and kind, up to the number `last`, in order.
+gs_status gs_database_read_range(gs_database *database, gs_record_key first, int64_t last,
+                                 gs_record_visitor *visit, void *context, gs_error *err);
+
 // On success the batch has reached the disk itself.
 gs_status gs_database_write(gs_database *database, const gs_batch *batch, bool with_optional, gs_error *err);
 

@@ -37,6 +37,7 @@ void gs_store_finish(gs_store *store);
 // Work for the worker. The store borrows it until it is collected.
 typedef struct gs_store_task {
   void (*run)(struct gs_store_task *task, gs_database *database);
+  void (*finish)(struct gs_store_task *task);  // for the owner to call
   struct gs_store_task *next;
 } gs_store_task;
 

@@ -28,7 +28,8 @@ EVENTS = f"""progress {{ {AT} spans {{ root: "r" last: 2 stride: 1 }} collective
 LATER = """progress { work { what: "w" }
     events { number: 5 reply { command: 1 } } events { number: 6 resumed {} }
     events { number: 7 sample { pin: 2 point { samples: 1 min { low: 1 high: 2 } } } }
-    events { number: 8 rewound: 1 } events { number: 9 end { steps: 3 } } }"""
+    events { number: 8 health: "\\016\\0\\0\\2l\\0\\0\\1\\0\\010\\1\\0\\0\\1abcd\\017\\2\\0\\0" }
+    events { number: 9 rewound: 1 } events { number: 10 end { steps: 3 } } }"""
 
 # A request takes those of these that it has.
 FIELDS = [
@@ -39,6 +40,7 @@ FIELDS = [
         'root: "r"',
         'text: "nan"',
         'watch: "nan"',
+        'kind: "loss"',
     ),
     *("id: 1", "pin: 2", "hit: 1", "bins: 4", "max_rows: 2", "max_columns: 2", 'name: "x"', "number: 1"),
 ]

@@ -11,7 +11,7 @@
   X(targets) X(where) X(continue) X(step) X(pause) X(kill) X(detach) X(delete) \
   X(watch_add) X(watch_list) X(watch_rm) X(watch_enable) X(watch_disable) X(watch_edit) X(watch_recheck) \
   X(watch_presets) X(break_add) X(break_list) X(break_rm) \
-  X(hits) X(print) X(history) X(graph) \
+  X(hits) X(print) X(history) X(health) X(graph) \
   X(token_user) X(token_onlooker) X(token_target) X(token_list) X(token_withdraw) \
   X(manual) X(complete)
 // clang-format on

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cmd/client/report.h"
 #include "cmd/commands/commands.h"
+#include "cmd/health/files.h"
 #include "cmd/interrupt.h"
 #include "cmd/service/service.h"
 #include "mindspore/archive.h"
@@ -212,6 +213,9 @@ static gs_status open_dump(opening *o, gs_error *err) {
 }
 
 static gs_status run(gs_invocation *call, gs_error *err) {
+  if (gs_names_health_files(call)) return gs_open_health_files(call, err);
+  if (call->operands.count > 1)
+    return gs_usage(call, err, "only health records can be opened several at once");
   opening o = {.call = call, .service = {.has_own_rules = true, .has_own_targets = true}};
   gs_status status = open_dump(&o, err);
   GS_EACH (archive, o.archives) gs_ms_archive_close(*archive);
@@ -238,10 +242,10 @@ static const gs_flag flags[] = {
 
 const gs_command gs_command_open = {
     .name = "open",
-    .operands = "DIR",
+    .operands = "DIR | FILE...",
     .least_operands = 1,
-    .most_operands = 1,
-    .summary = "show a MindSpore dump in the browser, or print its first bad node",
+    .most_operands = GS_ANY_NUMBER,
+    .summary = "show health records or a MindSpore dump in the browser, or print a dump's first bad node",
     .example = "open dump --why",
     .flags = {flags, gs_service_flags},
     .run = run,

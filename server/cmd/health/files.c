@@ -1,0 +1,139 @@
+#include "cmd/health/files.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "cmd/client/report.h"
+#include "cmd/interrupt.h"
+#include "cmd/service/service.h"
+#include "debug/executor.h"
+#include "link/link.h"
+
+enum { PIECE_BYTES = 1 << 20 };
+
+typedef struct record_file {
+  const char *path;
+  gs_file *file;
+  gs_health_view chunks;
+  gs_health_origin origin;
+} record_file;
+
+bool gs_names_health_files(const gs_invocation *call) {
+  struct stat about;
+  return !stat(call->operands.items[0], &about) && S_ISREG(about.st_mode);
+}
+
+// The record would drop what the server has not taken in time.
+static gs_status await_room(gs_health *health, gs_link *link, gs_error *err) {
+  while (!gs_interrupts_exit_status() && gs_health_waiting(health) > GS_HEALTH_MAX_WAITING / 2) {
+    if (!gs_link_is_connected(link)) return gs_fail(err, GS_UNAVAILABLE, "the server went away");
+    nanosleep(&(struct timespec){.tv_nsec = GS_NS_PER_S / 500}, NULL);
+  }
+  return gs_interrupts_exit_status() ? gs_fail(err, GS_CANCELLED, "interrupted") : GS_OK;
+}
+
+static gs_status replay(record_file *r, gs_health *health, gs_link *link, int64_t *out_steps, gs_error *err) {
+  for (const uint8_t *piece = r->chunks.items; r->chunks.count;) {
+    gs_health_chunk chunk;
+    GS_TRY(gs_health_next_chunk(&r->chunks, &chunk, err));
+    GS_TRY(gs_health_replay(health, chunk, err));
+    if (chunk.level == GS_HEALTH_CUT) *out_steps = GS_MIN(*out_steps, chunk.first);
+    if (!chunk.level) *out_steps = GS_MAX(*out_steps, chunk.last + 1);
+    if (r->chunks.items - piece < PIECE_BYTES) continue;
+    gs_file_evict_pages(piece, (size_t)(r->chunks.items - piece));
+    piece = r->chunks.items;
+    gs_show_progress("Reading the record", piece - r->file->bytes, (int64_t)r->file->size);
+    GS_TRY(await_room(health, link, err));
+  }
+  return GS_OK;
+}
+
+// What comes before damage, or before the place where the job was killed, is shown all the same.
+static gs_status show(gs_invocation *call, record_file *r, gs_link_options options, gs_error *err) {
+  gs_debugger *debugger;
+  gs_link *link = NULL;
+  int64_t steps = 0;
+  GS_TRY(gs_debugger_create(&(gs_debugger_options){0}, &debugger, err));
+  gs_status status = gs_link_open(&options, debugger, &link, err);
+  if (status == GS_OK) {
+    status = replay(r, gs_debugger_health(debugger), link, &steps, err);
+    gs_debugger_acquire(debugger);
+    if (status != GS_OK) gs_debugger_report_unchecked(debugger, err->message, "the rest of %s", r->path);
+    gs_debugger_end(debugger, steps, NULL);
+    gs_debugger_release(debugger);
+    if (status == GS_OUT_OF_RANGE || status == GS_INVALID_ARGUMENT) {
+      gs_warn("%s: %s; the %s before that are shown", r->path, err->message,
+              gs_amount((uint64_t)steps, "step").text);
+      status = GS_OK;
+    }
+  }
+  gs_link_close(link);
+  gs_debugger_destroy(debugger);
+  gs_erase_progress();
+  GS_TRY(status);
+  if (call->json)
+    gs_emit("record", "s:o s:I", "file", gs_json_text(r->path), "steps", GS_JSON_INT(steps));
+  else
+    gs_line(GS_PLAIN, "%s has %s.", r->path, gs_amount((uint64_t)steps, "step").text);
+  fflush(gs_terminal_output());
+  return GS_OK;
+}
+
+// The file's, without its ending and its rank.
+static const char *name_of(gs_invocation *call, const record_file *r) {
+  char *name = gs_arena_text(&call->arena, gs_path_last_part(r->path), gs_path_stem_length(r->path));
+  char *rank = name && r->origin.ranks ? strstr(name, ".rank") : NULL;
+  if (rank) *rank = '\0';
+  return gs_flag_text(call, "name", name);
+}
+
+static gs_status open_all(gs_invocation *call, record_file *files, gs_service *service, gs_error *err) {
+  for (size_t i = 0; i < call->operands.count; i++) {
+    record_file *r = &files[i];
+    gs_status status = gs_file_map(r->path = call->operands.items[i], &r->file, err);
+    if (status == GS_OK) r->chunks = (gs_health_view){r->file->bytes, r->file->size};
+    if (status == GS_OK) status = gs_health_read_header(&r->chunks, &r->origin, err);
+    if (status != GS_OK) return gs_error_prefix(err, "cannot open %s", r->path), status;
+  }
+  char salt[17];  // so that opening a job twice gives two
+  GS_TRY(gs_random_hex(salt, sizeof salt - 1, err));
+  GS_TRY(gs_interrupts_start(err));
+  gs_interrupts_handle(&gs_interrupts_noted);
+  const char *note = "a saved health record: it has no graph, tensors or hits";
+  gs_link_options options = {.server = gs_flag_text(call, "server", NULL), .notes = &note, .note_count = 1};
+  bool has_own_server = !options.server;
+  if (has_own_server) {
+    GS_TRY(gs_service_start(service, call, err));
+    options.server = service->own_address.text, options.token = service->token.text;
+  }
+  for (record_file *r = files; r < files + call->operands.count; r++) {
+    options.name = name_of(call, r);
+    options.rank = r->origin.rank, options.ranks = r->origin.ranks;
+    options.job = options.ranks ? gs_arena_format(&call->arena, "%s/%" PRIx64, salt, r->origin.launch) : NULL;
+    GS_TRY(call->arena.failed ? gs_out_of_memory(err) : show(call, r, options, err));
+  }
+  if (!has_own_server) return GS_OK;
+  if (!gs_flag_given(call, "no-browser")) gs_service_open_browser(service);
+  gs_note(GS_FAINT, "note", "the server goes on until Ctrl+C");
+  gs_interrupts_await();
+  return GS_OK;
+}
+
+gs_status gs_open_health_files(gs_invocation *call, gs_error *err) {
+  static const char *const for_dumps[] = {"watch", "why", "on-hit", "strict"};
+  for (size_t i = 0; i < GS_COUNT(for_dumps); i++)
+    if (gs_flag_given(call, for_dumps[i]))
+      return gs_usage(call, err, "--%s is for a dump, which is a folder; a health record has no tensors",
+                      for_dumps[i]);
+  record_file *files = GS_ARENA_NEW(&call->arena, record_file, call->operands.count);
+  if (!files) return gs_out_of_memory(err);
+  gs_service service = {.has_own_rules = true, .has_own_targets = true};
+  gs_status status = open_all(call, files, &service, err);
+  if (status == GS_CANCELLED) call->exit_status = gs_interrupts_exit_status();
+  gs_service_stop(&service);
+  for (size_t i = 0; i < call->operands.count; i++) gs_file_release(files[i].file);
+  return status;
+}
