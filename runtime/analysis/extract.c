@@ -165,6 +165,8 @@ gs_status gs_extract_node(gs_debugger *debugger, const char *root, const char *n
     r.root = roots[i];
     r.node = &roots[i]->nodes.items[id];
   }
+  const gs_position *now = gs_debugger_position(debugger);
+  if (r.node && r.node->block && at.step < 0 && now->root == r.root && now->depth) r.at.event = now->event;
   return r.node ? extract(debugger, &r, out_case, err)
                 : gs_fail(err, GS_NOT_FOUND, "no node is named '%s'%s", node, gs_nearest_hint(&nearest));
 }
@@ -180,7 +182,8 @@ gs_status gs_extract_cause(gs_debugger *debugger, const gs_cause *cause, gs_test
     return gs_fail(err, GS_FAILED_PRECONDITION, "there is no node on the path: %s", cause->reason);
   return extract(
       debugger,
-      &(request){link->position.root, {link->position.step, 0}, .cause = cause, .run = link->position.run},
+      &(request){
+          link->position.root, {.step = link->position.step}, .cause = cause, .run = link->position.run},
       out_case, err);
 }
 

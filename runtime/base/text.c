@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <float.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,6 +54,16 @@ bool gs_parse_integer(const char *text, int64_t *out) {
   errno = 0;
   *out = strtoll(text, &end, 10);
   return end != text && !*end && !errno;
+}
+
+int gs_digits_to_tell(double a, double b, int least) {
+  int digits = least;
+  for (char x[32], y[32]; (a < b || a > b) && digits < DBL_DECIMAL_DIG; digits++) {
+    snprintf(x, sizeof x, "%.*g", digits, a);
+    snprintf(y, sizeof y, "%.*g", digits, b);
+    if (strcmp(x, y) != 0) break;
+  }
+  return digits;
 }
 
 bool gs_ends_with(const char *text, const char *ending) {

@@ -20,6 +20,9 @@ void gs_utf8_sanitize(char *text, size_t length);
 // True if all of `text` is a decimal integer.
 bool gs_parse_integer(const char *text, int64_t *out);
 
+// The fewest significant digits, from `least` up, with which "%.*g" tells two numbers apart if they differ.
+int gs_digits_to_tell(double a, double b, int least);
+
 bool gs_ends_with(const char *text, const char *ending);
 
 // Finds the name that someone meant: set `wanted`, zero the rest, and offer each known name.

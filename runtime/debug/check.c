@@ -44,6 +44,7 @@ static void raise_hit(const checker *c, const gs_site *site, const gs_subject *s
                 .reading_count = watch->condition.test_count};
   uint64_t groups = d->group_count;
   hit.group = gs_group_of_hit(d, d->root, site, site->is_source ? NULL : c->position->node, &hit.inherited);
+  if (gs_probe_has_visited(d, site->probe)) return;
   bool is_new = d->group_count > groups;
   bool wants_cause = !site->probe->has_explained || (d->options.explain_hits && is_new);
   gs_cause *cause = NULL;
@@ -72,14 +73,25 @@ static void count_checked(gs_debugger *d, const gs_site *site) {
   *counted = d->reports;
 }
 
+// A parameter has one sample for each step: the value that the step first takes, which an update makes for
+// the next.
+static void sample(const checker *c, const gs_site *site, const gs_subject *subject) {
+  gs_debugger *d = c->debugger;
+  int64_t step = subject->step + c->position->updated;
+  if (d->root->variables.items[site->value]) {
+    const gs_stamp *made = &subject->tensor->stamp;
+    if (step < site->track->since_step || (!*site->probe->pin_root && made->root && made->step == step))
+      return;
+    site->track->since_step = step + 1;
+  }
+  if (gs_probe_has_visited(d, site->probe)) return;
+  GS_TELL(d, sampled, &(gs_sample){site->probe->id, step, gs_tensor_summary(subject->tensor, subject->pool)});
+}
+
 // True if the same tensor need not be asked again in later steps.
 static bool check(const checker *c, const gs_site *site, const gs_subject *subject) {
   const gs_watch *watch = site->probe->watch;
-  if (!watch) {
-    GS_TELL(c->debugger, sampled,
-            &(gs_sample){site->probe->id, subject->step, gs_tensor_summary(subject->tensor, subject->pool)});
-    return true;
-  }
+  if (!watch) return sample(c, site, subject), !c->debugger->root->variables.items[site->value];
   gs_track *track = site->track;
   if (site->probe->id != GS_GOAL_ID) count_checked(c->debugger, site);
   bool holds = gs_condition_holds(&watch->condition, subject);
@@ -141,18 +153,19 @@ void gs_check_node(gs_debugger *d, gs_tensor *const *inputs, gs_tensor *const *o
               NULL, NULL);
 }
 
+void gs_check_passed_node(gs_debugger *d, const gs_node_report *report) {
+  check_sites(&(checker){d, &d->position, true}, report, NULL, NULL);
+}
+
 // An update is reported at the node that made the new value.
 static void check_update_site(gs_debugger *d, const gs_site *site, gs_tensor *previous, gs_tensor *current,
                               bool afterwards) {
   const gs_graph *graph = d->root->graph;
   gs_id maker = graph->values.items[graph->values.items[site->value].update].producer;
-  gs_position position = {d->position.step,
-                          d->position.run,
-                          graph,
-                          maker == GS_NONE ? d->position.node : &graph->nodes.items[maker],
-                          NULL,
-                          0,
-                          d->position.event};
+  gs_position position = d->position;
+  if (maker != GS_NONE) position.node = &graph->nodes.items[maker];
+  position.depth = 0;
+  position.updated |= !afterwards;
   checker c = {d, &position, afterwards};
   gs_subject subject = subject_at(&c, current);
   subject.previous = previous;
@@ -197,9 +210,9 @@ uint64_t gs_check_breakpoints(gs_debugger *d, gs_tensor *const *inputs) {
   uint64_t first = 0;
   GS_EACH (site, d->root->sites.items[d->position.node->id]) {
     const gs_breakpoint *breakpoint = site->probe->breakpoint;
-    if (breakpoint && breakpoint_holds(d, breakpoint->condition, inputs) &&
-        ++site->probe->passes > breakpoint->ignore && !first)
-      first = site->probe->id;
+    if (!breakpoint || !breakpoint_holds(d, breakpoint->condition, inputs)) continue;
+    site->probe->passes += !gs_probe_has_visited(d, site->probe);
+    if (site->probe->passes > breakpoint->ignore && !first) first = site->probe->id;
   }
   return first;
 }
@@ -243,7 +256,7 @@ static void recheck_readable(recheck *r) {
                                      site->probe->watch->text);
         continue;
       }
-      checker c = {d, &(gs_position){d->position.step, d->position.run, graph, node, NULL, 0, 0}, true};
+      checker c = {d, &(gs_position){d->position.step, d->position.run, graph, .node = node}, true};
       gs_subject subject = subject_at(&c, seen.tensor);
       if (!seen.stale && site->is_source) check_source(&c, site, seen.tensor);
       if (!seen.stale && !site->is_source) check(&c, site, &subject);
@@ -282,7 +295,10 @@ gs_status gs_debugger_recheck(gs_debugger *d, uint64_t watch_id, gs_error *err) 
   else
     GS_TRY(status);
   GS_TRY(recheck_updates(&r, err));
-  GS_EACH (probe, d->probes_in_order)
-    if (is_asked(&r, *probe)) (*probe)->first_serial = 0;
+  GS_EACH (probe, d->probes_in_order) {
+    if (!is_asked(&r, *probe)) continue;
+    (*probe)->first_serial = 0;
+    if (!gs_watch_is_fault((*probe)->watch)) (*probe)->since.event = 0;
+  }
   return GS_OK;
 }

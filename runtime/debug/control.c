@@ -25,6 +25,13 @@ void gs_debugger_end_stop(gs_debugger *d) {
   gs_debugger_signal_resume(d);
 }
 
+void gs_debugger_leave(gs_debugger *d, gs_seek_kind kind) {
+  d->seek = kind;
+  d->leaving = true;
+  gs_visits_leave(d);
+  gs_debugger_end_stop(d);
+}
+
 static bool may_stop(const gs_debugger *d) {
   return !d->abilities.may_stop || d->abilities.may_stop(d->abilities.context, d->stopped);
 }
@@ -49,6 +56,7 @@ static gs_status stop(gs_debugger *d, gs_stop what) {
   if (!what.position.root) what.position = d->position;
   if (!what.message) what.message = "";
   d->stop = what;
+  d->stop_serial = d->run_serial;
   d->stopped = true;
   GS_TELL(d, stopped, &d->stop);
   wait_out_stop(d);
@@ -57,11 +65,24 @@ static gs_status stop(gs_debugger *d, gs_stop what) {
   return verdict(d);
 }
 
+// Whoever goes node by node is about to stop anyway.
+static bool meets_earlier_hit(const gs_debugger *d) {
+  return d->hit_places.count && d->options.on_hit == GS_ON_HIT_STOP && !gs_debugger_is_stepping(d) &&
+         gs_visits_stopped_here(d);
+}
+
+// An executor that explains its own faults says where it stands by the hit.
 static gs_status act_on_hits(gs_debugger *d, bool after) {
   if (!d->hit_pending) return GS_OK;
   d->hit_pending = false;
   d->exiting = d->options.on_hit == GS_ON_HIT_EXIT;
-  return stop(d, (gs_stop){d->first_hit, GS_STOP_HIT, after, .message = ""});
+  bool is_at_hit = gs_root_of(d, d->first_hit.root)->explains;
+  return stop(d, (gs_stop){is_at_hit ? d->first_hit : d->position, GS_STOP_HIT, after, .message = ""});
+}
+
+static gs_status act_on_all_hits(gs_debugger *d, bool after) {
+  if (d->hit_pending) return act_on_hits(d, after);
+  return meets_earlier_hit(d) ? stop(d, (gs_stop){.reason = GS_STOP_HIT, .after = after}) : GS_OK;
 }
 
 gs_status gs_debugger_admit_controllers(gs_debugger *d) {
@@ -96,8 +117,17 @@ gs_status gs_debugger_begin_run(gs_debugger *d, const gs_position *position) {
   GS_TRY(gs_debugger_admit_controllers(d));
   if (!d->root || d->root->graph != position->root) d->root = gs_root_of(d, position->root);
   d->position = *position;
-  d->root->run_serial = ++d->run_serial;
   d->nodes_done = 0;
+  d->is_judged = false;
+  if (d->seek == GS_RETURNING) return GS_OK;  // it is the same run still
+  d->root->run_serial = ++d->run_serial;
+  // A host's runs come in any order, and never again.
+  if (d->seek == GS_EDITING || !d->abilities.travel)
+    gs_visits_forget_after(d, d->abilities.travel ? gs_present_place(d) : (gs_place){.step = INT64_MIN});
+  if (d->seek == GS_EDITING || !d->abilities.travel) gs_visits_arrive(d);
+  if (d->seek == GS_EDITING) {
+    GS_TELL(d, rewound, position->step);
+  }
   gs_fault_watch_reset(&d->root->faults);
   gs_profile_begin_run(d->root, position);
   GS_TELL(d, run_began, position);
@@ -133,23 +163,32 @@ gs_status gs_debugger_before(gs_debugger *d, const gs_position *position, gs_ten
     GS_TRY(stop(d, (gs_stop){.reason = d->pause_wanted ? GS_STOP_PAUSE : GS_STOP_STEP}));
   if (!position->node->bodies.count || !(*needs & GS_NEEDS_BEFORE)) return GS_OK;
   gs_check_node(d, inputs, NULL);  // its sources are reported before its bodies' nodes use them
-  return act_on_hits(d, false);
+  return act_on_all_hits(d, false);
 }
 
 gs_status gs_debugger_after(gs_debugger *d, const gs_position *position, const gs_node_report *report) {
   d->position = *position;
   d->nodes_done++;
-  if (d->root->profiling) gs_profile_record(d, d->root, position->node, report);
+  if (d->root->profiling) gs_profile_record(d, d->root, position, report);
   if (d->root->faults.is_on) gs_fault_watch_note(d, report);
-  if (!(d->root->needs.items[position->node->id] & GS_NEEDS_AFTER)) return GS_OK;
-  gs_check_node(d, report->inputs, report->outputs);
-  return act_on_hits(d, true);
+  if (d->root->needs.items[position->node->id] & GS_NEEDS_AFTER)
+    gs_check_node(d, report->inputs, report->outputs);
+  return act_on_all_hits(d, true);
+}
+
+void gs_debugger_pass(gs_debugger *d, const gs_position *position, const gs_node_report *report) {
+  if (d->seek != GS_EDITING) return;
+  d->position = *position;
+  gs_check_passed_node(d, report);
 }
 
 void gs_debugger_failed(gs_debugger *d, const gs_position *position, gs_tensor *const *inputs,
                         const char *message) {
   d->position = *position;
+  if (d->seek != GS_EDITING && d->seek != GS_NO_SEEK) gs_visits_arrive(d);
+  d->seek = GS_NO_SEEK;
   gs_check_node(d, inputs, NULL);  // a bad input may be why
+  d->is_judged = true;
   if (d->root->faults.is_on) gs_fault_watch_judge_failure(d, inputs);
   d->hit_pending = false;
   if (d->options.stop_at_end) stop(d, (gs_stop){.reason = GS_STOP_ERROR, .message = message});
@@ -162,18 +201,33 @@ gs_status gs_debugger_poll(gs_debugger *d, const char *whereabouts) {
   return stop(d, (gs_stop){.reason = GS_STOP_PAUSE, .after = whereabouts != NULL, .message = whereabouts});
 }
 
+// A fault is known only when its run's nodes are done. The target goes back to stop at the origin, unless
+// that is in another run, or behind a stop that the user has seen.
+static bool can_return_to_origin(const gs_debugger *d) {
+  const gs_position *origin = &d->first_hit, *here = &d->position;
+  uint64_t seen = d->stop_serial == d->run_serial ? d->stop.position.event : 0;
+  return d->options.on_hit == GS_ON_HIT_STOP && origin->root == here->root && origin->run == here->run &&
+         seen < origin->event && origin->event < here->event;
+}
+
 gs_status gs_debugger_judge(gs_debugger *d, gs_tensor *const *values) {
+  d->is_judged = true;
   if (!d->root->faults.is_on) return GS_OK;
   gs_fault_watch_judge(d, values);
-  return d->hit_pending ? act_on_hits(d, true) : verdict(d);
+  if (!d->hit_pending || verdict(d) != GS_OK) return verdict(d);
+  if (!can_return_to_origin(d)) return act_on_hits(d, true);
+  d->abilities.return_to(d->abilities.context, d->first_hit.event);
+  gs_debugger_leave(d, GS_RETURNING);
+  return GS_CANCELLED;
 }
 
 gs_status gs_debugger_end_seek(gs_debugger *d, const gs_stop *where, uint64_t nodes_done) {
   d->position = where->position;
   d->nodes_done = nodes_done;
   d->root->faults.suspicious = nodes_done > 0;  // it has missed those
-  d->verdicts = (gs_verdicts){where->position.step + 1, -1, -1};
-  GS_TELL(d, rewound, where->position.step);
+  if (d->seek != GS_RETURNING) d->verdicts = (gs_verdicts){where->position.step + 1, -1, -1};
+  if (d->seek != GS_EDITING) gs_visits_arrive(d);
+  d->seek = GS_NO_SEEK;
   return stop(d, *where);
 }
 
@@ -181,12 +235,13 @@ void gs_debugger_touch(gs_debugger *d, gs_id parameter) { d->root->variables.ite
 
 void gs_debugger_update(gs_debugger *d, gs_id parameter, gs_tensor *previous, gs_tensor *current) {
   gs_debugger_touch(d, parameter);
-  if (d->root->update_sites.count) gs_check_update(d, parameter, previous, current);
+  d->position.updated = !d->root->explains;
+  if (d->root->update_sites.count && d->seek == GS_NO_SEEK) gs_check_update(d, parameter, previous, current);
 }
 
 gs_status gs_debugger_end_run(gs_debugger *d) {
   gs_profile_end_run(d->root);
-  return act_on_hits(d, true);
+  return d->position.updated ? act_on_all_hits(d, true) : act_on_hits(d, true);
 }
 
 void gs_debugger_revive(gs_debugger *d) { d->exiting = false; }
@@ -207,16 +262,41 @@ bool gs_debugger_goal_met(const gs_debugger *d) { return d->goal_met; }
 
 // ---- The controllers' calls
 
-static gs_status check_node_exists(const gs_debugger *d, const char *root_name, const char *name,
-                                   gs_error *err) {
+// The node of that name in the last root that has one.
+static gs_status find_node(const gs_debugger *d, const char *root_name, const char *name,
+                           const gs_root_state **out_root, const gs_node **out_node, gs_error *err) {
   gs_root_state *only = NULL;
   if (*root_name) GS_TRY(gs_root_named(d, root_name, &only, err));
+  for (size_t i = d->roots.count; i--;) {
+    const gs_root_state *root = *out_root = d->roots.items[i];
+    gs_id id = !only || only == root ? gs_graph_find_node(root->graph, name) : GS_NONE;
+    if (id != GS_NONE) return *out_node = &root->graph->nodes.items[id], GS_OK;
+  }
   gs_nearest nearest = {.wanted = name};
-  GS_EACH (root, d->roots)
-    if ((!only || only == *root) && gs_graph_find_node((*root)->graph, name) != GS_NONE) return GS_OK;
   GS_EACH (root, d->roots)
     GS_EACH (node, (*root)->graph->nodes) gs_nearest_offer(&nearest, node->name);
   return gs_fail(err, GS_NOT_FOUND, "no node is named '%s'%s", name, gs_nearest_hint(&nearest));
+}
+
+// Going on would end the program, and its tensors would go with it.
+static bool is_at_last_stop(const gs_debugger *d) {
+  return d->stopped && d->abilities.travel && (d->is_complete || d->stop.reason == GS_STOP_ERROR);
+}
+
+static gs_status step_from_last_stop(gs_debugger *d, const gs_resume *resume, gs_error *err) {
+  if (resume->mode != GS_RESUME_NODE)
+    return gs_fail(err, GS_FAILED_PRECONDITION,
+                   "the program %s, so nothing follows; go back, or to step 0 to run it again",
+                   d->is_complete ? "is at its end" : "has failed");
+  const gs_root_state *root;
+  gs_seek_target to = {.before_node = true, .reason = GS_STOP_TRAVEL};
+  GS_TRY(find_node(d, resume->root, resume->node, &root, &to.node, err));
+  gs_replay latest = {.root = to.root = root->graph};
+  GS_TRY(d->abilities.locate(d->abilities.context, GS_NOW, &latest, err));
+  to.step = latest.step;
+  GS_TRY(d->abilities.travel(d->abilities.context, &to, err));
+  gs_debugger_leave(d, GS_TRAVELLING);
+  return GS_OK;
 }
 
 gs_status gs_debugger_resume(gs_debugger *d, const gs_resume *resume, gs_error *err) {
@@ -226,8 +306,9 @@ gs_status gs_debugger_resume(gs_debugger *d, const gs_resume *resume, gs_error *
   if (resume->mode == GS_RESUME_STEPS &&
       (resume->steps < 1 || __builtin_add_overflow(d->position.step, resume->steps, &to.step)))
     return gs_fail(err, GS_INVALID_ARGUMENT, "cannot go on by %" PRId64 " steps", resume->steps);
+  if (resume->mode != GS_RESUME_CONTINUE && is_at_last_stop(d)) return step_from_last_stop(d, resume, err);
   if (resume->mode == GS_RESUME_NODE) {
-    GS_TRY(check_node_exists(d, resume->root, resume->node, err));
+    GS_TRY(find_node(d, resume->root, resume->node, &(const gs_root_state *){0}, &(const gs_node *){0}, err));
     to.root = strdup(resume->root);
     to.node = strdup(resume->node);
     if (!to.root || !to.node) {

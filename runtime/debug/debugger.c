@@ -83,6 +83,7 @@ void gs_debugger_set_executor(gs_debugger *d, const gs_abilities *abilities) {
   const char **name = d->ability_names;
   if (d->abilities.read) *name++ = "read";
   if (d->abilities.replay) *name++ = "replay";
+  if (d->abilities.locate) *name++ = "moments";
   if (d->abilities.explain) *name++ = "explain";
   if (d->abilities.write) *name++ = "write";
   if (d->abilities.travel) *name++ = "travel";

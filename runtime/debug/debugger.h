@@ -124,14 +124,17 @@ const gs_position *gs_debugger_position(const gs_debugger *debugger);
 // The executor's threads, or NULL. It may be used without holding the debugger, until the executor ends.
 gs_pool *gs_debugger_pool(const gs_debugger *debugger);
 
-// A value as it is now. The caller releases both tensors, and may use them after letting go of the debugger.
+// A value, and the moment that it belongs to, as in the API's TensorInfo. The caller releases both tensors,
+// and may use them after letting go of the debugger.
 typedef struct gs_observation {
   const gs_graph *root;
   const gs_value *value;
   gs_tensor *tensor;
   gs_tensor *previous;  // a parameter before its last update, or NULL
   int64_t step, run;
-  bool stale;  // the current run has not got there, so this is from the root's previous run
+  int64_t trip;    // as gs_position_trip gives
+  uint64_t event;  // of a value in a body: a replay that ends here has it as the latest
+  bool stale, ahead, updated;
 } gs_observation;
 
 // Computes the value again if it is gone. `root` may be "", and `name` may be ROOT:NAME.
@@ -142,7 +145,7 @@ gs_status gs_debugger_read(gs_debugger *debugger, const char *root, const char *
 // those that have been reported already do not come again.
 gs_status gs_debugger_recheck(gs_debugger *debugger, uint64_t watch_id, gs_error *err);
 
-// What a root's values and nodes were like in a recent run. Both lists are by number.
+// What a root's values and nodes are like at one moment. Both lists are by number.
 typedef struct gs_profile {
   const gs_graph *root;
   int64_t step, run;
@@ -150,6 +153,8 @@ typedef struct gs_profile {
     gs_dtype dtype;  // GS_UNTYPED if it has not been seen
     gs_shape shape;
     gs_summary summary;
+    int64_t step, trip;  // these three are as in gs_observation
+    bool updated;
   } * values;
   struct gs_profileed_node {
     const char *backend;  // NULL if it has not run
@@ -157,9 +162,9 @@ typedef struct gs_profile {
   } * nodes;
 } gs_profile;
 
-// When stopped, the profile is of the root's latest run as far as it has got. When running, this gives
-// what there is and has the root's next run profiled. The result is borrowed while the debugger is held.
-gs_status gs_debugger_profile(gs_debugger *debugger, const char *root, const gs_profile **out_profile,
-                              gs_error *err);
+// It has what gs_debugger_read_at gives, but for what is stale or ahead. For the present of a running target,
+// this gives what there is and has the root's next run profiled. The result is borrowed while it is held.
+gs_status gs_debugger_profile(gs_debugger *debugger, const char *root, gs_moment at,
+                              const gs_profile **out_profile, gs_error *err);
 
 #endif

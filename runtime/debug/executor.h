@@ -12,12 +12,13 @@
 #include "graph/decomposition.h"
 #include "graph/sources.h"
 
-// A place in a step: at an event of a root's run, or after one of its own nodes.
+// A place in a step: at an event of a root's run, at one of its nodes, or after its updates.
 typedef struct gs_seek_target {
   const gs_graph *root;  // NULL for the step's first
   int64_t step;
   uint64_t event;
   const gs_node *node;
+  bool before_node, updated;
   bool to_previous_node;  // in place of all the above
   gs_stop_reason reason;
 } gs_seek_target;
@@ -28,6 +29,9 @@ typedef struct gs_abilities {
   gs_status (*read)(void *context, gs_observation *observation, gs_moment at, gs_error *err);
   // Gives GS_UNIMPLEMENTED for a root that cannot be replayed, and GS_NOT_FOUND if it had no such run.
   gs_status (*replay)(void *context, gs_replay *replay, gs_error *err);
+  // Sets the replay's `step`, `run` and `last_event` to those that give its root at that moment. It fails as
+  // `replay` does.
+  gs_status (*locate)(void *context, gs_moment at, gs_replay *replay, gs_error *err);
   // Replays every run so far. The observer may use `replay`, which then sees the run that it is told of as
   // the latest.
   gs_status (*scan)(void *context, const gs_observer *observer, gs_error *err);
@@ -45,6 +49,9 @@ typedef struct gs_abilities {
   gs_status (*travel)(void *context, const gs_seek_target *to, gs_error *err);
   gs_status (*write)(void *context, const gs_graph *root, gs_id value, gs_tensor *tensor, bool *out_restarts,
                      gs_error *err);
+  // The run whose nodes are done is to be computed again up to this event, and to stop there for a hit. The
+  // executor then gets GS_CANCELLED, as for `travel`.
+  void (*return_to)(void *context, uint64_t event);
   // A stop is coming: it returns when nothing is being computed.
   void (*settle)(void *context);
   // Called on a tensor, or NULL, before its elements are looked at, in case they are on a device.
@@ -54,8 +61,8 @@ typedef struct gs_abilities {
   gs_status (*explain)(void *context, const gs_graph *root, gs_id value, gs_cause *cause, gs_error *err);
 
   // These three are for an executor that reports summary-only tensors.
-  gs_tensor *(*recall)(void *context, const gs_graph *root,
-                       gs_id value);  // its latest summary-only tensor, or NULL
+  // Gives the value's latest summary-only tensor, or NULL, and the step that it belongs to.
+  gs_tensor *(*recall)(void *context, const gs_graph *root, gs_id value, int64_t *out_step);
   double (*measure)(const gs_test *test, const gs_subject *subject);
   // Asked before a stop, and then ten times a second. False passes the stop over, or ends it.
   bool (*may_stop)(void *context, bool is_stopped);
@@ -145,6 +152,9 @@ gs_status gs_debugger_judge(gs_debugger *debugger, gs_tensor *const *values);
 // as usual, but its nodes are not reported until `end_seek`, which stops there.
 bool gs_debugger_begin_seek(gs_debugger *debugger);
 gs_status gs_debugger_end_seek(gs_debugger *debugger, const gs_stop *stop, uint64_t nodes_done);
+
+// In place of `after` on the way. Nothing stops there, and only an edited run is checked.
+void gs_debugger_pass(gs_debugger *debugger, const gs_position *position, const gs_node_report *report);
 
 // A parameter of the running root has been assigned to.
 void gs_debugger_update(gs_debugger *debugger, gs_id parameter, gs_tensor *previous, gs_tensor *current);

@@ -40,7 +40,7 @@ static void raise_for_each_watch(gs_debugger *d, gs_hit hit) {
   hit.summary = gs_tensor_summary(hit.tensor, d->abilities.pool);
   GS_EACH (probe, d->probes_in_order) {
     const gs_watch *watch = (*probe)->watch;
-    if (!watch || !gs_watch_is_fault(watch) ||
+    if (!watch || !gs_watch_is_fault(watch) || gs_probe_has_visited(d, *probe) ||
         !gs_watch_applies(watch, hit.position.root, hit.position.node, hit.value))
       continue;
     if ((*probe)->id == GS_GOAL_ID) {
@@ -85,8 +85,8 @@ static void blame_result(gs_debugger *d, gs_id id, gs_tensor *tensor, const char
   const gs_graph *graph = d->root->graph;
   const gs_value *value = &graph->values.items[id];
   gs_hit hit = {.position = {d->position.step, d->position.run, graph,
-                             value->producer == GS_NONE ? NULL : &graph->nodes.items[value->producer], NULL,
-                             0, d->position.event},
+                             value->producer == GS_NONE ? NULL : &graph->nodes.items[value->producer],
+                             .event = d->position.event},
                 .value = value,
                 .tensor = tensor};
   gs_cause *cause = gs_cause_not_found(&hit, why);
@@ -121,9 +121,26 @@ static void forget_earlier_origins(gs_fault_watch *faults) {
   gs_fault_watch_reset(faults);
 }
 
+// False if the run has been judged before. Origins that are known of any run but its previous one do not
+// count.
+static bool begin_judging(gs_debugger *d) {
+  gs_fault_watch *faults = &d->root->faults;
+  bool is_wanted = false;
+  GS_EACH (probe, d->probes_in_order)
+    is_wanted |= (*probe)->watch && gs_watch_is_fault((*probe)->watch) && !gs_probe_has_visited(d, *probe);
+  if (!is_wanted) {
+    d->verdicts = (gs_verdicts){d->position.step + 1, -1, -1};
+    return false;
+  }
+  if (faults->next_run != d->position.run) faults->origins.count = 0;
+  faults->next_run = d->position.run + 1;
+  faults->earlier_origins = faults->origins.count;
+  return true;
+}
+
 void gs_fault_watch_judge(gs_debugger *d, gs_tensor *const *values) {
   gs_fault_watch *faults = &d->root->faults;
-  faults->earlier_origins = faults->origins.count;
+  if (!begin_judging(d)) return;
   judge(d, NULL, d->root->graph->blocks.items[0].outputs, values, true);
   forget_earlier_origins(faults);
 }
@@ -131,7 +148,7 @@ void gs_fault_watch_judge(gs_debugger *d, gs_tensor *const *values) {
 // A NaN that has become an index or a shape is a common cause of errors.
 void gs_fault_watch_judge_failure(gs_debugger *d, gs_tensor *const *inputs) {
   gs_fault_watch *faults = &d->root->faults;
-  faults->earlier_origins = faults->origins.count;
+  if (!begin_judging(d)) return;
   judge(d, d->position.node, d->position.node->inputs, inputs, false);
   forget_earlier_origins(faults);
 }

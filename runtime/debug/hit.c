@@ -1,47 +1,13 @@
 // Raising a hit: counting it, remembering where it was, and telling the listeners.
-#include <string.h>
-
 #include "debug/state.h"
 
-enum { MOST_HIT_PLACES = 200000, MOST_OPERANDS = 8, MOST_BYTES = 16 << 20 };
-
-// ---- Where hits were
-
-static int compare_places(gs_hit_place a, gs_hit_place b) {
-  if (a.step != b.step) return a.step < b.step ? -1 : 1;
-  if (a.root != b.root) return a.root < b.root ? -1 : 1;
-  return (a.event > b.event) - (a.event < b.event);
-}
-
-static gs_hit_place place_of(const gs_debugger *d, const gs_position *position) {
-  return (gs_hit_place){position->step, gs_root_of(d, position->root)->index, position->event};
-}
-
-// Running out of memory only leaves a hit that cannot be gone back to.
-static void note_place(gs_debugger *d, const gs_position *position) {
-  if (!d->abilities.travel) return;
-  gs_hit_place place = place_of(d, position);
-  size_t count = d->hit_places.count;
-  if (count && compare_places(place, d->hit_places.items[count - 1]) <= 0) return;
-  if (count == MOST_HIT_PLACES) {  // the first and the latest are what people go back to
-    memmove(d->hit_places.items + count / 4, d->hit_places.items + count / 2, count / 2 * sizeof place);
-    d->hit_places.count -= count / 4;
-  }
-  (void)gs_vector_push(&d->hit_places, place);
-}
-
-size_t gs_hits_before_the_stop(const gs_debugger *d) {
-  size_t count = d->stop.position.root ? d->hit_places.count : 0;
-  while (count && compare_places(d->hit_places.items[count - 1], place_of(d, &d->stop.position)) >= 0)
-    count--;
-  return count;
-}
+enum { MOST_OPERANDS = 8, MOST_BYTES = 16 << 20 };
 
 // ---- A hit that matters gets real tensors in place of summaries, as far as they still exist
 
 static gs_tensor *read_as_of(gs_debugger *d, const gs_position *at, gs_id value) {
   gs_tensor *summary_tensor =
-      value == GS_NONE ? NULL : d->abilities.recall(d->abilities.context, at->root, value);
+      value == GS_NONE ? NULL : d->abilities.recall(d->abilities.context, at->root, value, &(int64_t){0});
   bool is_small = summary_tensor && gs_tensor_bytes(summary_tensor) <= MOST_BYTES;
   gs_tensor_release(summary_tensor);
   if (!is_small) return NULL;
@@ -72,13 +38,15 @@ void gs_debugger_raise(gs_debugger *d, gs_hit *hit, bool afterwards) {
   hit->stops = !afterwards && (d->options.on_hit == GS_ON_HIT_STOP ||
                                (d->options.on_hit == GS_ON_HIT_EXIT && !hit->advisory));
   d->hit_count++;
+  // The faults of one run share a stop, at the first.
+  bool has_own_stop = !d->hit_pending || !gs_watch_is_fault(probe->watch);
+  gs_visits_note_hit(d, &hit->position, has_own_stop ? hit->watch_id : 0);
   if (hit->stops && !d->hit_pending) {
     d->hit_pending = true;
     d->first_hit = hit->position;
     d->first_hit.frames = d->first_hit_frames;
     for (size_t i = 0; i < hit->position.depth; i++) d->first_hit_frames[i] = hit->position.frames[i];
   }
-  note_place(d, &hit->position);
   if (hit->operands) gs_debugger_fetch(d, hit->operands, hit->position.node->inputs.count);
   if (hit->tensor->is_summary_only && d->abilities.recall)
     materialize_and_tell(d, *hit);

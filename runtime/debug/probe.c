@@ -52,20 +52,23 @@ static bool bind_site(void *context, gs_id node_id, gs_id value) {
   return true;
 }
 
-// A pin on a shared parameter follows it into every root.
+// A pin with no root follows a shared parameter into every one. A root that grows may not show where it takes
+// a parameter, so there the updates are sampled too.
 static bool bind_pin(binder *b, gs_id first_node) {
   const gs_graph *graph = b->root->graph;
   gs_id id = gs_graph_find_value(graph, b->probe->pin_tensor);
   if (id == GS_NONE) return true;
   const gs_value *value = &graph->values.items[id];
-  if (!value->shared && *b->probe->pin_root && strcmp(b->probe->pin_root, graph->name) != 0) return true;
+  if ((!value->shared || !graph->grows) && *b->probe->pin_root &&
+      strcmp(b->probe->pin_root, graph->name) != 0)
+    return true;
   for (gs_id node = first_node; node < graph->nodes.count; node++) {
     gs_ids ids =
         gs_value_is_source(value) ? graph->nodes.items[node].inputs : graph->nodes.items[node].outputs;
     GS_EACH (each, ids)
       if (*each == id && !bind_site(b, node, id)) return false;
   }
-  return value->update == GS_NONE || bind_site(b, GS_NONE, id);
+  return value->update == GS_NONE || !graph->grows || bind_site(b, GS_NONE, id);
 }
 
 static bool bind(gs_probe *probe, gs_root_state *root, gs_id first_node) {
@@ -111,6 +114,7 @@ void gs_probes_forget_roots(gs_debugger *d) {
 
 static void destroy(gs_probe *probe) {
   unbind(probe);
+  gs_vector_free(&probe->stretches);
   gs_watch_destroy(probe->watch);
   gs_breakpoint_destroy(probe->breakpoint);
   gs_arena_free(&probe->arena);
@@ -124,6 +128,7 @@ static void remove_probe(gs_debugger *d, gs_probe_kind kind, uint64_t id) {
   while (d->probes_in_order.items[index] != probe) index--;
   gs_vector_remove(&d->probes_in_order, index);
   d->probes_changed = true;
+  if (probe->watch) gs_visits_forget_watch(d, id);
   if (probe->watch && gs_watch_is_fault(probe->watch)) gs_fault_watch_update(d, 0);
   destroy(probe);
 }
@@ -143,6 +148,7 @@ static gs_status set_probe(gs_debugger *d, gs_probe model, gs_error *err) {
   *probe = model;
   probe->first_serial = d->run_serial;
   probe->first_node = d->nodes_done;
+  probe->since = gs_present_place(d);
   d->probes_in_order.items[d->probes_in_order.count++] = probe;
   d->probes_changed = true;
   if (probe->watch && gs_watch_is_fault(probe->watch)) gs_fault_watch_update(d, 0);

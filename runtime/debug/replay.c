@@ -4,7 +4,16 @@
 
 gs_status gs_debugger_replay(gs_debugger *d, gs_replay *replay, gs_error *err) {
   if (!d->abilities.replay) return gs_fail(err, GS_UNIMPLEMENTED, "this target cannot replay its runs");
+  if (d->looks_ahead && !replay->stand_in && !replay->last_event) {
+    replay->last_event = GS_WHOLE_RUN;
+    if (replay->run < 0) replay->run = GS_RUN_OF_THE_STEP;
+  }
   return d->abilities.replay(d->abilities.context, replay, err);
+}
+
+void gs_debugger_look_ahead(gs_debugger *d, bool is_on) {
+  d->looks_ahead =
+      is_on && d->abilities.travel && d->stopped && !d->position.step && d->stop.reason != GS_STOP_ERROR;
 }
 
 typedef struct recording {

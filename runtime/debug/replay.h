@@ -20,6 +20,8 @@ typedef struct gs_observer {
   gs_status (*source)(void *context, const gs_position *position, gs_id value, gs_tensor **tensor,
                       gs_error *err);
   void (*began)(void *context, const gs_position *position);
+  // A body, or an iteration of one, begins. The position is inside it, and `values` has its inputs.
+  void (*entered)(void *context, const gs_position *position, gs_id block, gs_tensor *const *values);
   gs_status (*node)(void *context, const gs_position *position, const gs_node_report *report, gs_error *err);
   // `values` has those that are alive, by number: of a whole run, its sources and results. A scan tells only
   // of whole runs.
@@ -50,11 +52,14 @@ typedef struct gs_stand_in {
   const gs_id *draws;  // by its nodes: the root's whose random numbers each takes, or GS_NONE; may be NULL
 } gs_stand_in;
 
+// For `run`: the one in that step, even if the target has yet to get to it.
+#define GS_RUN_OF_THE_STEP INT64_MAX
+
 typedef struct gs_replay {
   const gs_graph *root;
   int64_t step,
       run;  // its latest run at or before these, each -1 for any; the replay sets them to that run's
-  uint64_t last_event;  // 0 for as far as it has got
+  uint64_t last_event;  // 0 for as far as it has got; a program can be taken further
   const gs_observer *observer;
   const gs_variation *variation;
   const gs_stand_in *stand_in;  // or NULL; with one, `step` and `run` only key the random numbers
@@ -63,6 +68,10 @@ typedef struct gs_replay {
 
 // GS_UNIMPLEMENTED if the executor cannot. If a varied run fails, so does this.
 gs_status gs_debugger_replay(gs_debugger *debugger, gs_replay *replay, gs_error *err);
+
+// While this is on, a program that is stopped in its first step has that step replayed to its end. Until then
+// there is nothing else to study.
+void gs_debugger_look_ahead(gs_debugger *debugger, bool is_on);
 
 // Which run was replayed, and what it began with.
 typedef struct gs_recorded_run {

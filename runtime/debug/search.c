@@ -101,6 +101,7 @@ static gs_status ask_of_updates(void *context, const gs_position *position, gs_t
   GS_EACH (id, graph->updated) {
     gs_id update = graph->values.items[*id].update, maker = graph->values.items[update].producer;
     gs_position at = *position;
+    at.updated = true;
     if (maker != GS_NONE) at.node = &graph->nodes.items[maker];
     if (gs_watch_applies_to_update(s->watch, graph, *id))
       GS_TRY(ask(s, &at, *id, (gs_subject){.tensor = values[update], .previous = values[*id]}, err));

@@ -4,6 +4,7 @@
 // Each file calls only those that come before it:
 //
 //   lock, roots, coverage        holding it; finding things; what went unchecked
+//   visits                       where it has been before, and where hits were
 //   replay, fault/               running again, to judge a run or to find a cause
 //   group, hit, check            from a watch's condition to a hit
 //   fault_watch, profile, probe  what is asked of each node
@@ -25,11 +26,25 @@ typedef enum gs_probe_kind { GS_WATCH, GS_BREAKPOINT, GS_PIN, GS_PROBE_KINDS } g
 
 typedef struct gs_root_state gs_root_state;
 
+// A point of a program's execution. Places are ordered by step, root and event.
+typedef struct gs_place {
+  int64_t step;
+  size_t root;
+  uint64_t event;  // as in gs_position, or one of these two, which follow the run's nodes
+} gs_place;
+
+#define GS_JUDGED (GS_WHOLE_RUN - 1)
+#define GS_UPDATED GS_WHOLE_RUN
+
+typedef struct gs_stretch {
+  gs_place after, last;
+} gs_stretch;
+
 // What one probe remembers of one tensor; a shared parameter is one tensor in all roots.
 typedef struct gs_track {
   uint64_t settled_version;   // of a source: it need not be checked again
   bool holding;               // the condition held at the last check
-  int64_t since_step;         // and at each check from this step on
+  int64_t since_step;         // and at each check from this step on; of a pin, the first step to sample
   uint64_t group, own_group;  // of its last hit, and of its hits that were not inherited
 } gs_track;
 
@@ -48,6 +63,8 @@ typedef struct gs_probe {
   bool is_advisory;                   // as its hits are
   uint64_t passes;                    // of a breakpoint
   uint64_t first_serial, first_node;  // when a watch arrived: the run, and how many of its nodes it missed
+  gs_place since;                     // it has been asked of all that came after this, up to the present
+  GS_VECTOR(gs_stretch) stretches;    // and of these, before that
   gs_map tracks;                      // by gs_root_key
   GS_VECTOR(struct gs_probe_place {
     gs_root_state *root;
@@ -83,15 +100,15 @@ typedef struct gs_connection {
 typedef struct gs_fault_watch {
   bool is_on, suspicious;
   GS_VECTOR(const char *) origins;  // of its latest run, by the address of their values' names
+  int64_t next_run;                 // the one after that
   size_t earlier_origins;           // while a run is judged: how many of those are the previous run's
   const gs_value *last_zero;        // that was fatal in the last fault of this run, or NULL
   uint64_t last_group;
 } gs_fault_watch;
 
 typedef struct gs_hit_place {
-  int64_t step;
-  size_t root;
-  uint64_t event;
+  gs_place place;
+  uint64_t watch_id;  // 0 unless the target is to stop there whenever it comes by
 } gs_hit_place;
 
 struct gs_root_state {
@@ -113,8 +130,11 @@ struct gs_root_state {
   size_t profiled_nodes, profiled_values;  // the lengths of its lists
   bool profile_wanted;                     // of its next run
   bool profiling;                          // its run in progress is being recorded
-  bool profile_exact;                      // the profile has its latest run, and nothing older
+  bool profile_exact;  // the profile has its latest run as far as that has got, and no more
 };
+
+// The last is to the origin of a fault, from the end of its run.
+typedef enum gs_seek_kind { GS_NO_SEEK, GS_TRAVELLING, GS_EDITING, GS_RETURNING } gs_seek_kind;
 
 struct gs_debugger {
   pthread_mutex_t mutex;
@@ -126,7 +146,7 @@ struct gs_debugger {
 
   gs_debugger_options options;
   gs_abilities abilities;
-  const char *ability_names[6];
+  const char *ability_names[7];
   GS_VECTOR(const gs_listener *) listeners;
   GS_VECTOR(gs_root_state *) roots;
   GS_VECTOR(const gs_graph *) graphs;  // theirs
@@ -152,10 +172,13 @@ struct gs_debugger {
   GS_VECTOR(gs_hit_place) hit_places;  // in order
   gs_verdicts verdicts;
   int64_t progress_due_ns;
-  bool hit_pending, goal_met, exiting, leaving, is_complete;
+  bool hit_pending, goal_met, exiting, leaving, is_complete, looks_ahead;
+  bool is_judged;     // the run in progress has been
+  gs_seek_kind seek;  // that is under way
 
   bool stopped, pause_wanted, started;
   gs_stop stop;
+  uint64_t stop_serial;  // of the run in which that was
   struct gs_destination {
     gs_resume_mode mode;
     size_t depth;
@@ -202,10 +225,23 @@ uint64_t gs_group_of_hit(gs_debugger *debugger, gs_root_state *root, const gs_si
                          const gs_node *maker, bool *out_inherited);
 void gs_group_spread(gs_probe *probe, const gs_root_state *root, gs_id value, uint64_t group);
 
+// visits.c
+gs_place gs_place_of(const gs_debugger *debugger, const gs_position *position);
+gs_place gs_present_place(const gs_debugger *debugger);
+// Whether the probe has been asked of the present place before.
+bool gs_probe_has_visited(const gs_debugger *debugger, const gs_probe *probe);
+// The target leaves the present place; arrives at it; or no longer has the future that came after a place.
+void gs_visits_leave(gs_debugger *debugger);
+void gs_visits_arrive(gs_debugger *debugger);
+void gs_visits_forget_after(gs_debugger *debugger, gs_place place);
+void gs_visits_note_hit(gs_debugger *debugger, const gs_position *position, uint64_t watch_id);
+void gs_visits_forget_watch(gs_debugger *debugger, uint64_t watch_id);
+bool gs_visits_stopped_here(const gs_debugger *debugger);
+size_t gs_hits_before(const gs_debugger *debugger, gs_place place);
+
 // hit.c
 // Counts the hit and tells the listeners. One found `afterwards` stops nothing.
 void gs_debugger_raise(gs_debugger *debugger, gs_hit *hit, bool afterwards);
-size_t gs_hits_before_the_stop(const gs_debugger *debugger);
 
 // check.c
 void gs_subject_place(gs_subject *subject, const gs_debugger *debugger, const gs_position *position);
@@ -214,6 +250,9 @@ uint64_t gs_check_breakpoints(gs_debugger *debugger, gs_tensor *const *inputs);
 // `outputs` is NULL to check only the sources.
 void gs_check_node(gs_debugger *debugger, gs_tensor *const *inputs, gs_tensor *const *outputs);
 void gs_check_update(gs_debugger *debugger, gs_id parameter, gs_tensor *previous, gs_tensor *current);
+
+// As gs_check_node, but its hits stop nothing.
+void gs_check_passed_node(gs_debugger *debugger, const gs_node_report *report);
 
 // fault_watch.c
 void gs_fault_watch_update(gs_debugger *debugger, size_t first_root);
@@ -224,7 +263,7 @@ void gs_fault_watch_reset(gs_fault_watch *faults);
 
 // profile.c
 void gs_profile_begin_run(gs_root_state *root, const gs_position *position);
-void gs_profile_record(gs_debugger *debugger, gs_root_state *root, const gs_node *node,
+void gs_profile_record(gs_debugger *debugger, gs_root_state *root, const gs_position *position,
                        const gs_node_report *report);
 void gs_profile_end_run(gs_root_state *root);
 
@@ -236,5 +275,7 @@ void gs_probes_free(gs_debugger *debugger);
 
 // control.c
 void gs_debugger_end_stop(gs_debugger *debugger);
+// Ends the stop for a seek that the executor has accepted.
+void gs_debugger_leave(gs_debugger *debugger, gs_seek_kind kind);
 
 #endif

@@ -28,23 +28,19 @@ static gs_status aim(gs_debugger *d, const gs_travel *travel, gs_seek_target *to
   case GS_TRAVEL_BACK_STEPS:
     if (travel->step < 0)
       return gs_fail(err, GS_INVALID_ARGUMENT, "cannot go back by %" PRId64 " steps", travel->step);
-    to->step = d->position.step - travel->step;
+    to->step = GS_MAX(d->position.step - travel->step, 0);
     return GS_OK;
   case GS_TRAVEL_WRITE: return aim_at_write(d, travel, to, err);
   case GS_TRAVEL_HIT: {
-    size_t count = gs_hits_before_the_stop(d);
+    size_t count = gs_hits_before(d, gs_place_of(d, &d->position));
     if (!count) return gs_fail(err, GS_OUT_OF_RANGE, "there was no hit before this");
-    gs_hit_place place = d->hit_places.items[count - 1];
-    *to = (gs_seek_target){d->graphs.items[place.root], place.step, place.event, .reason = GS_STOP_TRAVEL};
+    gs_place place = d->hit_places.items[count - 1].place;
+    *to = (gs_seek_target){d->graphs.items[place.root], place.step, place.event,
+                           .updated = place.event == GS_UPDATED, .reason = GS_STOP_TRAVEL};
     return GS_OK;
   }
   }
   return gs_fail(err, GS_INVALID_ARGUMENT, "there is no way to travel numbered %d", travel->mode);
-}
-
-static void leave(gs_debugger *d) {
-  d->leaving = true;
-  gs_debugger_end_stop(d);
 }
 
 gs_status gs_debugger_travel(gs_debugger *d, const gs_travel *travel, gs_error *err) {
@@ -56,7 +52,7 @@ gs_status gs_debugger_travel(gs_debugger *d, const gs_travel *travel, gs_error *
   gs_status status = d->abilities.travel(d->abilities.context, &to, err);
   if (status == GS_NOT_FOUND)
     return gs_debugger_resume(d, &(gs_resume){GS_RESUME_STEPS, to.step - d->position.step, "", ""}, err);
-  if (status == GS_OK) leave(d);
+  if (status == GS_OK) gs_debugger_leave(d, GS_TRAVELLING);
   return status;
 }
 
@@ -70,10 +66,13 @@ gs_status gs_debugger_write(gs_debugger *d, const char *root, const char *name, 
   gs_id value = (gs_id)(place.value - place.root->values.items);
   GS_TRY(d->abilities.write(d->abilities.context, place.root, value, tensor, &restarts, err));
   GS_TELL(d, edited, &(gs_edit_event){d->stop.position, place.root, place.value, user});
-  d->hit_places.count = gs_hits_before_the_stop(d);
   if (restarts) {
-    leave(d);
+    gs_debugger_leave(d, GS_EDITING);
     return GS_OK;
+  }
+  if (d->abilities.travel) {
+    gs_visits_forget_after(d, gs_present_place(d));
+    GS_TELL(d, rewound, d->position.step + (d->root->index + 1 == d->roots.count));
   }
   gs_root_state *state = gs_root_of(d, place.root);
   if (state->variables.items[value]) state->variables.items[value]->version++;
@@ -85,19 +84,17 @@ gs_status gs_debugger_write(gs_debugger *d, const char *root, const char *name, 
   return GS_OK;
 }
 
-// What watches remember is of a future that is gone.
+// What watches remember is of another place, unless the target only returns within its run.
 bool gs_debugger_begin_seek(gs_debugger *d) {
-  d->leaving = d->is_complete = d->goal_met = d->hit_pending = false;
+  d->leaving = d->is_complete = d->hit_pending = false;
   d->position.depth = 0;
+  GS_EACH (root, d->roots) (*root)->profile_exact = false;
+  if (d->seek == GS_RETURNING) return !atomic_load(&d->killed);
+  d->goal_met = false;
   GS_EACH (probe, d->probes_in_order) {
     gs_map_cursor cursor = {0};
     for (gs_track *track; (track = gs_map_next(&(*probe)->tracks, &cursor));)
       *track = (gs_track){.own_group = track->own_group};
   }
-  GS_EACH (root, d->roots) {
-    (*root)->profile_exact = false;
-    (*root)->faults.origins.count = 0;
-  }
-
   return !atomic_load(&d->killed);
 }

@@ -25,10 +25,11 @@ void gs_operands_free(gs_operands *o) {
 static gs_status alter(gs_run *run, gs_id value, gs_tensor **tensor, gs_error *err) {
   GS_EACH (edit, run->plan->engine->past.edits) {
     if (edit->ordinal != run->ordinal || edit->plan != run->plan || edit->value != value ||
-        (edit->is_ahead ? run->is_replay || run->events < edit->event : run->events != edit->event))
+        (edit->is_ahead ? run->events < edit->event : run->events != edit->event))
       continue;
-    edit->is_ahead = false;
-    edit->event = run->events;
+    if (edit->is_ahead && run->is_replay && edit->replay == run->serial) continue;
+    edit->replay = run->serial;
+    if (!run->is_replay) edit->is_ahead = false, edit->event = run->events;
     gs_tensor_replace(tensor, gs_tensor_retain(edit->tensor));
   }
   const gs_variation *variation = run->variation;
@@ -39,9 +40,12 @@ static gs_status alter(gs_run *run, gs_id value, gs_tensor **tensor, gs_error *e
 
 gs_status gs_run_store(gs_run *run, gs_id value, gs_tensor *tensor, gs_error *err) {
   gs_status status = run->is_edited || run->variation ? alter(run, value, &tensor, err) : GS_OK;
-  if (run->is_replay && value == run->wanted) {
+  if (run->is_replay && value == run->wanted && run->events >= run->first_event &&
+      !(run->first_event && run->found)) {
     gs_tensor_replace(&run->found, gs_tensor_retain(tensor));
     run->found_event = run->events;
+    run->found_trip = gs_position_trip(&run->position, run->plan->graph->values.items[value].block);
+    run->found_is_stale = false;
   }
   gs_tensor_replace(&run->values[value], tensor);
   return status;

@@ -8,7 +8,8 @@
 #include "exec/trace.h"
 
 static void settle(void *context) {
-  const gs_engine *engine = context;
+  gs_engine *engine = context;
+  engine->must_check_files = true;
   if (engine->live) gs_run_settle(engine->live);
   if (engine->tracing) gs_tracer_publish(engine->tracer, true);
 }
@@ -20,6 +21,8 @@ static gs_status explain(void *engine, const gs_graph *root, gs_id value, gs_cau
 static void offer_abilities(gs_engine *engine) {
   gs_abilities abilities = {.read = gs_engine_read,
                             .replay = gs_engine_replay,
+                            .locate = gs_engine_locate,
+                            .return_to = gs_engine_return_to,
                             .sources = gs_engine_sources,
                             .decompose = gs_engine_decompose,
                             .earliest = gs_past_earliest,
@@ -113,6 +116,7 @@ gs_status gs_engine_add_root(gs_engine *engine, const gs_graph *graph, gs_plan *
     gs_plan_destroy(*out_plan);
     return status;
   }
+  (*out_plan)->index = engine->plans.count;
   engine->plans.items[engine->plans.count++] = *out_plan;
   GS_EACH (node, graph->nodes) gs_report_if_too_new(engine, node);
   return GS_OK;

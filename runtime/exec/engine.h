@@ -41,8 +41,8 @@ void gs_plan_borrow_draws(gs_plan *plan, const gs_graph *other, const gs_id *nod
 typedef struct gs_driver {
   // Calls gs_engine_run for each root that is due, with inputs that depend on the engine's state alone.
   gs_status (*run_step)(void *context, int64_t step, gs_error *err);
-  // Fails if a replay could no longer be true, and warns of other files that have changed.
-  gs_status (*check_files)(void *context, gs_error *out_warning, gs_error *err);
+  // Warns if a file that inputs were read from has changed since.
+  void (*check_inputs)(void *context, gs_error *out_warning);
   void *context;
   int64_t steps;
 } gs_driver;

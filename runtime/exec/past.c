@@ -109,6 +109,13 @@ static void restore(gs_engine *engine, const gs_snapshot *snapshot) {
   engine->last_plan = snapshot->last_plan;
 }
 
+static void forget_variables(gs_past_variables *variables) {
+  GS_EACH (each, variables->list) gs_tensor_release(each->current), gs_tensor_release(each->previous);
+  gs_vector_free(&variables->list);
+  gs_vector_free(&variables->runs);
+  variables->plan = NULL;
+}
+
 // ---- Checkpoints
 
 static size_t record_budget(const gs_engine *engine) {
@@ -140,6 +147,7 @@ static int64_t least_spacing_ns(const gs_snapshot *checkpoint) {
 void gs_past_begin_step(gs_engine *engine, int64_t step) {
   gs_past *past = &engine->past;
   past->furthest_step = GS_MAX(past->furthest_step, step);
+  forget_variables(&past->variables);
   size_t count = past->checkpoints.count;
   if (count ? step <= past->checkpoints.items[count - 1].step || gs_monotonic_ns() < past->due_ns : step > 0)
     return;
@@ -229,8 +237,9 @@ void gs_past_keep(gs_engine *engine, const gs_run_record *record) {
     free_record(past, &past->records.items[past->first_record++]);
 }
 
-void gs_past_forget_from(gs_engine *engine, uint64_t ordinal) {
+void gs_past_forget_from(gs_engine *engine, uint64_t ordinal, int64_t step) {
   gs_past *past = &engine->past;
+  forget_variables(&past->variables);
   for (gs_snapshot *last;
        past->checkpoints.count > 1 &&
        (last = &past->checkpoints.items[past->checkpoints.count - 1])->ordinal > ordinal;) {
@@ -239,10 +248,11 @@ void gs_past_forget_from(gs_engine *engine, uint64_t ordinal) {
     past->checkpoints.count--;
   }
   if (engine->driver.run_step) clear_records(past);
-  past->furthest_step = engine->step;
+  past->furthest_step = step;
 }
 
 void gs_past_free(gs_past *past) {
+  forget_variables(&past->variables);
   clear_records(past);
   GS_EACH (checkpoint, past->checkpoints) free_snapshot(checkpoint);
   GS_EACH (edit, past->edits) gs_tensor_release(edit->tensor);
@@ -264,7 +274,7 @@ static gs_status run_steps(gs_engine *engine, int64_t first, int64_t end, gs_err
 
 gs_status gs_past_visit(gs_engine *engine, int64_t first, int64_t end, const gs_observer *observer,
                         void (*arrive)(void *context), void *context, gs_error *err) {
-  GS_TRY(engine->driver.check_files(engine->driver.context, &(gs_error){0}, err));
+  GS_TRY(gs_engine_check_files(engine, err));
   gs_snapshot present;
   if (!engine->past.checkpoints.count || !take_snapshot(engine, engine->step, false, &present))
     return gs_out_of_memory(err);
@@ -280,6 +290,12 @@ gs_status gs_past_visit(gs_engine *engine, int64_t first, int64_t end, const gs_
   restore(engine, &present);
   free_snapshot(&present);
   return status;
+}
+
+static gs_status require_reached(const gs_engine *engine, int64_t step, gs_error *err) {
+  if (step <= GS_MAX(engine->step, engine->past.furthest_step)) return GS_OK;
+  return gs_fail(err, GS_OUT_OF_RANGE, "step %" PRId64 " has not been run; the target is at step %" PRId64,
+                 step, engine->step);
 }
 
 static bool is_by(const gs_run_record *record, int64_t step, int64_t run) {
@@ -314,10 +330,10 @@ gs_status gs_past_find(gs_plan *plan, int64_t step, int64_t run, const gs_run_re
                        gs_error *err) {
   gs_engine *engine = plan->engine;
   gs_past *past = &engine->past;
-  bool is_ahead = step > engine->step;  // the target has come back from there
-  if (is_ahead && step >= past->furthest_step)
-    return gs_fail(err, GS_OUT_OF_RANGE, "step %" PRId64 " has not been run; the target is at step %" PRId64,
-                   step, engine->step);
+  GS_TRY(require_reached(engine, step, err));
+  bool is_to_come = engine->driver.run_step && engine->last_plan && plan->index > engine->last_plan->index &&
+                    run >= 0 && (!plan->latest.plan || run > plan->latest.run);
+  bool is_ahead = step > engine->step || (step == engine->step && is_to_come);
   *out_record = plan->latest.plan ? &plan->latest : NULL;
   if (!is_ahead && (!*out_record || is_by(*out_record, step, run))) return GS_OK;
   if (!is_ahead && plan->before.plan && is_by(*out_record = &plan->before, step, run)) return GS_OK;
@@ -334,5 +350,79 @@ gs_status gs_past_find(gs_plan *plan, int64_t step, int64_t run, const gs_run_re
                        keep_latest, plan, err));
   if (!past->records_end_step) past->records_end_step = step + 1;
   *out_record = find_kept(plan, step, run);
+  return GS_OK;
+}
+
+// ---- Variables as they were
+
+typedef struct recalling {
+  gs_plan *plan;
+  int64_t step;
+  bool updated, has_begun, is_done;
+} recalling;
+
+static void take_variable(gs_engine *engine, const gs_variable *variable) {
+  gs_past_variable *taken = &engine->past.variables.list.items[variable->index];
+  gs_tensor_replace(&taken->current, gs_tensor_retain(variable->current));
+  gs_tensor_replace(&taken->previous, gs_tensor_retain(variable->previous));
+}
+
+static void take_variables(void *context) {
+  recalling *r = context;
+  if (r->has_begun && !r->is_done) return;
+  r->has_begun = true;
+  GS_EACH (plan, r->plan->engine->plans)
+    r->plan->engine->past.variables.runs.items[(*plan)->index] = (*plan)->latest.run;
+  GS_EACH (variable, r->plan->engine->variables) take_variable(r->plan->engine, *variable);
+}
+
+static gs_status finish_if_there(recalling *r, const gs_position *at, bool updated) {
+  if (at->step != r->step) return GS_OK;
+  r->is_done = at->root == r->plan->graph && updated == r->updated;
+  take_variables(r);
+  return r->is_done ? GS_CANCELLED : GS_OK;
+}
+
+static gs_status recall_at_source(void *context, const gs_position *at, gs_id value, gs_tensor **tensor,
+                                  gs_error *err) {
+  (void)tensor, (void)err;
+  recalling *r = context;
+  gs_engine *engine = r->plan->engine;
+  GS_TRY(finish_if_there(r, at, false));
+  const gs_variable *variable = at->step == r->step ? engine->last_plan->variables[value] : NULL;
+  if (!variable || engine->past.variables.list.items[variable->index].is_taken) return GS_OK;
+  engine->past.variables.list.items[variable->index].is_taken = true;
+  take_variable(engine, variable);
+  return GS_OK;
+}
+
+// A root with no sources has none of its own to stop at.
+static gs_status recall_at_node(void *context, const gs_position *at, const gs_node_report *report,
+                                gs_error *err) {
+  (void)report, (void)err;
+  return finish_if_there(context, at, false);
+}
+
+static gs_status recall_at_end(void *context, const gs_position *at, gs_tensor *const *values,
+                               gs_error *err) {
+  (void)values, (void)err;
+  return finish_if_there(context, at, true);
+}
+
+gs_status gs_past_recall_variables(gs_plan *plan, int64_t step, bool updated, gs_error *err) {
+  gs_engine *engine = plan->engine;
+  gs_past_variables *variables = &engine->past.variables;
+  if (variables->plan == plan && variables->step == step && variables->updated == updated) return GS_OK;
+  GS_TRY(require_reached(engine, step, err));
+  forget_variables(variables);
+  if (!gs_vector_reserve(&variables->runs, engine->plans.count)) return gs_out_of_memory(err);
+  while (variables->list.count < engine->variables.count)
+    if (!gs_vector_push(&variables->list, (gs_past_variable){0})) return gs_out_of_memory(err);
+  recalling r = {plan, step, .updated = updated};
+  gs_observer observer = {
+      .source = recall_at_source, .node = recall_at_node, .ended = recall_at_end, .context = &r};
+  gs_status status = gs_past_visit(engine, step, step + 1, &observer, take_variables, &r, err);
+  if (!r.is_done) GS_TRY(status);
+  variables->plan = plan, variables->step = step, variables->updated = updated;
   return GS_OK;
 }

@@ -39,10 +39,25 @@ typedef struct gs_edit {
   uint64_t ordinal;
   gs_plan *plan;
   gs_id value;
-  uint64_t event;  // the count when the value is stored
-  bool is_ahead;   // that is not known yet: it is the first store from `event` on
+  uint64_t event;   // the count when the value is stored
+  bool is_ahead;    // that is not known yet: it is the first store from `event` on
+  uint64_t replay;  // the serial of the last one that has met it while it was ahead
   gs_tensor *tensor;
 } gs_edit;
+
+typedef struct gs_past_variable {
+  gs_tensor *current, *previous;
+  bool is_taken;  // by a run of the step
+} gs_past_variable;
+
+// The variables as they were at the moment that was last asked for, since readers ask of many.
+typedef struct gs_past_variables {
+  const gs_plan *plan;  // NULL if there are none
+  int64_t step;
+  bool updated;
+  GS_VECTOR(int64_t) runs;  // each plan's latest
+  GS_VECTOR(gs_past_variable) list;
+} gs_past_variables;
 
 typedef struct gs_past {
   size_t budget_bytes;
@@ -54,6 +69,7 @@ typedef struct gs_past {
   int64_t records_end_step;  // no run before this step is missing after them
   GS_VECTOR(gs_edit) edits;
   int64_t furthest_step;
+  gs_past_variables variables;
 } gs_past;
 
 void gs_past_free(gs_past *past);
@@ -64,8 +80,8 @@ void gs_past_begin_step(gs_engine *engine, int64_t step);
 // Keeps a copy of the record, and lets the oldest go to make room.
 void gs_past_keep(gs_engine *engine, const gs_run_record *record);
 
-// Forgets what follows from the run of that ordinal on.
-void gs_past_forget_from(gs_engine *engine, uint64_t ordinal);
+// Forgets what follows from the run of that ordinal on, which is in that step.
+void gs_past_forget_from(gs_engine *engine, uint64_t ordinal, int64_t step);
 
 // Puts the engine back to the latest checkpoint at or before the step, and gives that checkpoint's step.
 int64_t gs_past_rewind(gs_engine *engine, int64_t step);
@@ -79,6 +95,10 @@ gs_status gs_past_visit(gs_engine *engine, int64_t first, int64_t end, const gs_
 // until the engine is next used, and is NULL if there was none.
 gs_status gs_past_find(gs_plan *plan, int64_t step, int64_t run, const gs_run_record **out_record,
                        gs_error *err);
+
+// Fills in the past's `variables`: as the plan's run in that step took them or, with `updated`, left them. If
+// it has no run there, each is as the step first took it. They last until the target goes on.
+gs_status gs_past_recall_variables(gs_plan *plan, int64_t step, bool updated, gs_error *err);
 
 // See `earliest` in gs_abilities.
 gs_tensor *gs_past_earliest(void *engine, const gs_graph *root, gs_id parameter, int64_t step, size_t offset);

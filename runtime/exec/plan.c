@@ -36,7 +36,9 @@ static gs_status bind_variable(gs_plan *plan, gs_id id, gs_error *err) {
     const char *root = value->shared ? gs_arena_string(&engine->arena, plan->graph->name) : NULL;
     variable = GS_ARENA_NEW(&engine->arena, gs_variable, 1);
     if (engine->arena.failed || !gs_vector_push(&engine->variables, variable)) return gs_out_of_memory(err);
-    *variable = (gs_variable){.current = gs_tensor_retain(value->initial), .first_root = root};
+    *variable = (gs_variable){.current = gs_tensor_retain(value->initial),
+                              .first_root = root,
+                              .index = engine->variables.count - 1};
     if (name && !gs_map_put(&engine->shared_variables, name, variable)) return gs_out_of_memory(err);
   }
   plan->variables[id] = variable;

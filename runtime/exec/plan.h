@@ -9,6 +9,7 @@
 typedef struct gs_variable {
   gs_tensor *current, *previous;
   const char *first_root;  // the one that gave it its first value
+  size_t index;            // among the engine's
 } gs_variable;
 
 struct gs_engine {
@@ -25,6 +26,7 @@ struct gs_engine {
   gs_arena arena;
   struct gs_tracer *tracer;  // NULL until there is a trace
   uint64_t last_tag;
+  bool must_check_files;  // as after a stop, however lately they were
   GS_VECTOR(struct gs_trace *) traces;
   struct gs_trace *tracing;  // the one whose run is in progress, or NULL
   struct gs_run *live;       // the run in progress, or NULL
@@ -32,7 +34,7 @@ struct gs_engine {
   int64_t step;              // of the latest run
   uint64_t ordinal;          // how many runs have begun
 
-  bool is_for_program;
+  bool is_for_program, is_at_end;
   gs_driver driver;
   gs_past past;
   const gs_observer *visitor;  // set while the past is being run again on the side
@@ -40,6 +42,11 @@ struct gs_engine {
   bool is_seeking;   // it is on that seek
   bool must_rewind;  // which starts from a checkpoint
   gs_error warning;  // for its arrival
+  // The ordinal, plus one, of a run that was computed to its end before a fault took the target back into it.
+  // What lies ahead in that run can be read.
+  uint64_t foreseen;
+  uint64_t replays;      // how many have begun
+  int64_t files_due_ns;  // until then, the models' files are taken to be as they were
 };
 
 typedef struct gs_planned_node {
@@ -54,6 +61,7 @@ typedef struct gs_planned_node {
 struct gs_plan {
   gs_engine *engine;
   const gs_graph *graph;
+  size_t index;  // among the engine's: a program's roots run in this order
   bool is_apart;
   gs_planned_node *nodes;
   gs_ids sources;           // its inputs in order, then its parameters
@@ -89,13 +97,15 @@ typedef struct gs_run {
   bool is_seeking;  // it is silent until the end of the engine's seek
 
   // A replay reports to its observer, if any. It ends after `last_event`, and keeps the latest `wanted`
-  // value.
+  // value; or, with a `first_event`, the first from there on.
   bool is_replay, reached_limit;
   const gs_observer *observer;
   const gs_variation *variation;
-  uint64_t last_event, found_event;
+  uint64_t serial, first_event, last_event, found_event;
   gs_id wanted;
   gs_tensor *found;
+  int64_t found_trip;
+  bool found_is_stale;  // a later iteration has begun
 } gs_run;
 
 // plan.c
@@ -138,16 +148,28 @@ void gs_run_release_values(gs_run *run);
 // replay.c
 // Runs the whole of the record's run in buffers of its own, and calls `then`, unless NULL, before they go.
 gs_status gs_run_apart(gs_run *run, const gs_run_record *record, gs_status (*then)(gs_run *run));
-// These two go no further than the run has got.
+// The run in progress, if the record is its; or NULL.
+gs_run *gs_live_run_of(const gs_run_record *record);
+bool gs_is_foreseen(const gs_run_record *record);
+// Without a `last_event`, these two go as far as the run has got, or to its end if that is foreseen.
 gs_status gs_replay_run(gs_run *run, const gs_run_record *record);
 gs_status gs_replay_record(const gs_run_record *record, gs_replay *replay, gs_error *err);
+
+// GS_NOT_FOUND, with a message.
+gs_status gs_had_no_run(const gs_graph *root, int64_t step, gs_error *err);
+
+// files.c
+// Fails if a file from which weights are mapped has been written to. It looks at most once a millisecond,
+// unless `must_check_files` is set.
+gs_status gs_engine_check_files(gs_engine *engine, gs_error *err);
 
 // seek.c
 // `record` may be NULL. An edit of any other value than a source changes nothing here.
 void gs_edit_apply_to_sources(const gs_edit *edit, gs_run_record *record);
 
-// The abilities that the engine gives the debugger, in replay.c and seek.c.
+// The abilities that the engine gives the debugger, in read.c, replay.c and seek.c.
 gs_status gs_engine_read(void *engine, gs_observation *observation, gs_moment at, gs_error *err);
+gs_status gs_engine_locate(void *engine, gs_moment at, gs_replay *replay, gs_error *err);
 gs_status gs_engine_replay(void *engine, gs_replay *replay, gs_error *err);
 gs_status gs_engine_scan(void *engine, const gs_observer *observer, gs_error *err);
 gs_status gs_engine_sources(void *engine, const gs_node *node, const gs_node_report *report, size_t output,
@@ -155,6 +177,7 @@ gs_status gs_engine_sources(void *engine, const gs_node *node, const gs_node_rep
 gs_status gs_engine_decompose(void *engine, const gs_node *node, const gs_node_report *report,
                               gs_decomposition *out, gs_error *err);
 gs_status gs_engine_travel(void *engine, const gs_seek_target *to, gs_error *err);
+void gs_engine_return_to(void *engine, uint64_t event);
 gs_status gs_engine_write(void *engine, const gs_graph *root, gs_id value, gs_tensor *tensor,
                           bool *out_restarts, gs_error *err);
 

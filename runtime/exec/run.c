@@ -14,19 +14,32 @@ void gs_run_settle(gs_run *run) {
 static void count_event(gs_run *run) { run->position.event = ++run->events; }
 
 static gs_status check_limit(gs_run *run) {
-  bool found_for_good = run->found && !run->plan->graph->values.items[run->wanted].block;
+  bool found_for_good =
+      run->found && (run->first_event || !run->plan->graph->values.items[run->wanted].block);
   run->reached_limit = run->events == run->last_event || found_for_good;
   return run->reached_limit ? GS_CANCELLED : GS_OK;
+}
+
+// The target may have stood still for hours.
+static gs_status after_any_stop(gs_run *run, gs_status status) {
+  gs_engine *engine = run->plan->engine;
+  if (status != GS_OK || !engine->must_check_files) return status;
+  status = gs_engine_check_files(engine, run->err);
+  run->failure_named |= status != GS_OK;
+  return status;
 }
 
 gs_status gs_run_arrive(gs_run *run, bool after) {
   gs_engine *engine = run->plan->engine;
   const gs_seek_target *to = &engine->seek_target;
-  bool there = to->node ? after && run->position.node == to->node : run->events >= to->event;
+  bool there =
+      to->node ? after != to->before_node && run->position.node == to->node : run->events >= to->event;
   if (!there && !run->nodes_are_done) return GS_OK;
+  if (!there && to->before_node)
+    gs_error_set(&engine->warning, "this run does not get to '%s'", to->node->name);
   run->is_seeking = engine->is_seeking = false;
   gs_stop stop = {run->position, to->reason, after, .message = engine->warning.message};
-  return gs_debugger_end_seek(engine->debugger, &stop, run->nodes_done);
+  return after_any_stop(run, gs_debugger_end_seek(engine->debugger, &stop, run->nodes_done));
 }
 
 static gs_status announce(gs_run *run, gs_tensor *const *inputs, bool is_scheduled) {
@@ -35,7 +48,7 @@ static gs_status announce(gs_run *run, gs_tensor *const *inputs, bool is_schedul
   if (run->is_replay) return check_limit(run);
   if (run->is_seeking) return gs_run_arrive(run, false);
   gs_debugger *debugger = run->plan->engine->debugger;
-  GS_TRY(gs_debugger_before(debugger, &run->position, inputs));
+  GS_TRY(after_any_stop(run, gs_debugger_before(debugger, &run->position, inputs)));
   if ((!is_scheduled && !run->prewarmer) || gs_debugger_is_stepping(debugger)) return GS_OK;
   if (run->prewarmer) gs_kernel_prewarmer_resume(run->prewarmer);
   if (is_scheduled) gs_scheduler_resume(run->scheduler);
@@ -52,8 +65,10 @@ static gs_status report(gs_run *run, const gs_node_report *what) {
     GS_TRY(run->observer->node(run->observer->context, &run->position, what, run->err));
   }
   if (run->is_replay) return check_limit(run);
-  return run->is_seeking ? gs_run_arrive(run, true)
-                         : gs_debugger_after(run->plan->engine->debugger, &run->position, what);
+  gs_debugger *debugger = run->plan->engine->debugger;
+  if (!run->is_seeking) return after_any_stop(run, gs_debugger_after(debugger, &run->position, what));
+  gs_debugger_pass(debugger, &run->position, what);
+  return gs_run_arrive(run, true);
 }
 
 // Only the innermost node is named.
@@ -119,17 +134,32 @@ static uint64_t body_key(uint64_t outer, gs_id block, int64_t iteration) {
   return gs_random_bits(outer + block, (uint64_t)iteration);
 }
 
+static bool is_within(const gs_graph *graph, gs_id block, gs_id outer) {
+  while (block && block != outer) block = graph->nodes.items[graph->blocks.items[block].owner].block;
+  return block == outer;
+}
+
+static gs_status enter(gs_run *run, gs_id id, gs_tensor *const *inputs) {
+  const gs_graph *graph = run->plan->graph;
+  const gs_block *block = &graph->blocks.items[id];
+  run->found_is_stale |= run->found && is_within(graph, graph->values.items[run->wanted].block, id);
+  for (size_t i = 0; i < block->inputs.count; i++)
+    GS_TRY(gs_run_store(run, block->inputs.items[i], gs_tensor_retain(inputs[i]), run->err));
+  if (run->observer && run->observer->entered)
+    run->observer->entered(run->observer->context, &run->position, id, run->values);
+  return GS_OK;
+}
+
 gs_status gs_run_body(gs_call *call, gs_id id, int64_t iteration, gs_tensor *const *inputs,
                       gs_tensor **outputs) {
   gs_run *run = call->executor;
   const gs_graph *graph = run->plan->graph;
   const gs_block *block = &graph->blocks.items[id];
   if (!block->nodes.count) GS_TRY(pass_empty_body(run));
-  for (size_t i = 0; i < block->inputs.count; i++)
-    GS_TRY(gs_run_store(run, block->inputs.items[i], gs_tensor_retain(inputs[i]), run->err));
   run->block_keys[id] = body_key(run->block_keys[call->node->block], id, iteration);
   run->frames[run->position.depth++] = (gs_frame){call->node, iteration, iteration < 0 ? block->label : NULL};
-  gs_status status = run_block(run, id);
+  gs_status status = enter(run, id, inputs);
+  if (status == GS_OK) status = run_block(run, id);
   run->position.depth--;
   GS_TRY(status);
 

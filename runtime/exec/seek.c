@@ -28,7 +28,8 @@ static gs_status find_previous_node(gs_engine *engine, gs_seek_target *to, gs_er
   looking_back l = {engine->live ? engine->live->position.depth : 0, now.events, 0};
   gs_observer observer = {.began = note_beginning, .context = &l};
   const gs_run_record *record = now.plan ? &now.plan->latest : NULL;
-  if (record) GS_TRY(gs_replay_record(record, &(gs_replay){.observer = &observer}, err));
+  if (record)
+    GS_TRY(gs_replay_record(record, &(gs_replay){.last_event = now.events, .observer = &observer}, err));
   for (size_t i = 0; !l.found && i < 2 * engine->plans.count; i++) {
     record = i % 2 ? &engine->plans.items[i / 2]->before : &engine->plans.items[i / 2]->latest;
     l = (looking_back){0, UINT64_MAX, 0};
@@ -52,10 +53,25 @@ gs_status gs_engine_travel(void *context, const gs_seek_target *asked, gs_error 
   if (to.step > engine->past.furthest_step) return GS_NOT_FOUND;
   if (!engine->past.checkpoints.count) return gs_out_of_memory(err);
   engine->warning.message[0] = '\0';
-  GS_TRY(engine->driver.check_files(engine->driver.context, &engine->warning, err));
+  GS_TRY(gs_engine_check_files(engine, err));
+  engine->driver.check_inputs(engine->driver.context, &engine->warning);
   engine->seek_target = to;
   engine->is_seeking = engine->must_rewind = true;
   return GS_OK;
+}
+
+// Runs the live run again from its start, as far as the event.
+static void restart(gs_engine *engine, uint64_t event, gs_stop_reason reason) {
+  engine->seek_target = (gs_seek_target){
+      .root = engine->live->plan->graph, .step = engine->step, .event = event, .reason = reason};
+  engine->warning.message[0] = '\0';
+  engine->is_seeking = true;
+}
+
+void gs_engine_return_to(void *context, uint64_t event) {
+  gs_engine *engine = context;
+  engine->foreseen = engine->ordinal;
+  restart(engine, event, GS_STOP_HIT);
 }
 
 // ---- Edits
@@ -88,20 +104,42 @@ static gs_status fit(const gs_value *value, const gs_tensor *like, gs_tensor **t
   return GS_OK;
 }
 
-static gs_status place_edit(gs_edit *edit, gs_error *err) {
+static bool takes(const gs_plan *plan, const gs_variable *variable) {
+  GS_EACH (source, plan->sources)
+    if (plan->variables[*source] == variable) return true;
+  return false;
+}
+
+// The run that an edit is made in, or NULL for the next. Between runs that is the latest that has the value;
+// but a parameter is set for what follows, as long as anything does.
+static const gs_run_record *run_to_edit(const gs_edit *edit) {
+  const gs_engine *engine = edit->plan->engine;
+  const gs_variable *variable = edit->plan->variables[edit->value];
+  if (engine->live) return &engine->live->plan->latest;
+  if (!engine->is_for_program || (variable && !engine->is_at_end)) return NULL;
+  const gs_run_record *latest = NULL;
+  GS_EACH (plan, engine->plans) {
+    const gs_run_record *record = &(*plan)->latest;
+    bool has_value = variable ? takes(*plan, variable) : *plan == edit->plan;
+    if (record->plan && has_value && (!latest || record->ordinal > latest->ordinal)) latest = record;
+  }
+  return latest;
+}
+
+static gs_status place_edit(gs_edit *edit, const gs_run_record *record, gs_error *err) {
   gs_plan *plan = edit->plan;
-  const gs_engine *engine = plan->engine;
   const gs_value *value = &plan->graph->values.items[edit->value];
   if (plan->variables[edit->value])
     return fit(value, plan->variables[edit->value]->current, &edit->tensor, err);
-  if (!engine->live || engine->live->plan != plan)
+  if (!record || record->plan != plan)
     return gs_fail(err, GS_FAILED_PRECONDITION,
                    "'%s' belongs to a run of '%s', which is not in progress; go to one first", value->name,
                    plan->graph->name);
-  gs_run run = {.wanted = edit->value, .err = err};
-  gs_status status = gs_replay_run(&run, &plan->latest);
-  edit->is_ahead = !run.found;
-  edit->event = run.found ? run.found_event : engine->live->events;
+  const gs_run *live = gs_live_run_of(record);
+  gs_run run = {.wanted = edit->value, .last_event = live ? GS_MAX(live->events, 1) : 0, .err = err};
+  gs_status status = gs_replay_run(&run, record);
+  edit->is_ahead = !run.found || (run.found_is_stale && live && live->position.depth);
+  edit->event = edit->is_ahead ? run.last_event : run.found_event;
   gs_observation earlier = {.root = plan->graph, .value = value};
   if (status == GS_OK && !run.found && gs_engine_read(plan->engine, &earlier, GS_NOW, err) == GS_OK)
     run.found = earlier.tensor;
@@ -140,27 +178,30 @@ gs_status gs_engine_write(void *context, const gs_graph *root, gs_id value, gs_t
                           bool *out_restarts, gs_error *err) {
   gs_engine *engine = context;
   gs_run *live = engine->live;
-  gs_edit edit = {
-      .ordinal = engine->ordinal - (live != NULL), .plan = gs_engine_plan_of(engine, root), .value = value};
+  gs_edit edit = {.plan = gs_engine_plan_of(engine, root), .value = value};
   if (!edit.plan)
     return gs_fail(err, GS_FAILED_PRECONDITION, "the tensors of root '%s' are its host's, and cannot be set",
                    root->name);
-  if (!gs_vector_reserve(&engine->past.edits, 1)) return gs_out_of_memory(err);
+  GS_TRY(gs_engine_check_files(engine, err));
+  const gs_run_record *record = run_to_edit(&edit);
+  if (!gs_vector_reserve(&engine->past.edits, 1) || (record && !live && !engine->past.checkpoints.count))
+    return gs_out_of_memory(err);
+  edit.ordinal = record ? record->ordinal : engine->ordinal;
   edit.tensor = gs_tensor_retain(tensor);
-  gs_status status = place_edit(&edit, err);
+  gs_status status = place_edit(&edit, record, err);
   if (status != GS_OK) {
     gs_tensor_release(edit.tensor);
     return status;
   }
   edit.tensor->is_edit = true;
-  drop_edits_after(&engine->past, &edit, live ? live->events : 0);
+  drop_edits_after(&engine->past, &edit, live ? live->events : record ? GS_WHOLE_RUN : 0);
   engine->past.edits.items[engine->past.edits.count++] = edit;
-  gs_past_forget_from(engine, edit.ordinal);
-  gs_edit_apply_to_sources(&edit, live ? &live->plan->latest : NULL);
-  if (!(*out_restarts = live != NULL)) return GS_OK;
-  engine->seek_target = (gs_seek_target){
-      .root = live->plan->graph, .step = engine->step, .event = live->events, .reason = GS_STOP_EDIT};
-  engine->warning.message[0] = '\0';
-  engine->is_seeking = true;
-  return GS_OK;
+  gs_past_forget_from(engine, edit.ordinal, record ? record->step : engine->step);
+  if (engine->foreseen > edit.ordinal + 1) engine->foreseen = 0;
+  *out_restarts = record != NULL;
+  if (live || !record) gs_edit_apply_to_sources(&edit, live ? &live->plan->latest : NULL);
+  if (live) restart(engine, live->nodes_are_done ? GS_WHOLE_RUN : live->events, GS_STOP_EDIT);
+  if (live || !record) return GS_OK;
+  gs_seek_target end = {record->plan->graph, record->step, GS_WHOLE_RUN, .reason = GS_STOP_EDIT};
+  return gs_engine_travel(engine, &end, err);
 }

@@ -92,15 +92,18 @@ static gs_status run_live(gs_plan *plan, gs_error *err) {
     run.prewarmer = gs_kernel_prewarmer_create(plan, &plan->latest);
   engine->live = &run;
   gs_status status = gs_run_root(&run, &plan->latest);
-  if (status == GS_OK && run.is_seeking) status = gs_run_arrive(&run, true);
-  if (status == GS_OK) status = gs_debugger_judge(engine->debugger, run.values);
+  if (status == GS_OK && run.is_seeking && !engine->seek_target.updated) status = gs_run_arrive(&run, true);
+  if (status == GS_OK) status = gs_engine_check_files(engine, err);
+  if (status == GS_OK && !run.is_seeking) status = gs_debugger_judge(engine->debugger, run.values);
   if (status == GS_OK) status = commit(&run);
   engine->live = NULL;
   plan->latest.events = run.events;
   gs_kernel_prewarmer_destroy(run.prewarmer);
   gs_run_release_values(&run);
   if (status == GS_OK && !engine->is_for_program) gs_past_keep(engine, &plan->latest);
-  return status == GS_OK ? gs_debugger_end_run(engine->debugger) : status;
+  GS_TRY(status);
+  run.position.updated = true;
+  return run.is_seeking ? gs_run_arrive(&run, true) : gs_debugger_end_run(engine->debugger);
 }
 
 static bool is_on_the_way(const gs_engine *engine, const gs_plan *plan) {
@@ -116,14 +119,14 @@ static gs_status run(gs_plan *plan, gs_error *err) {
                         commit);
   gs_status status = run_live(plan, err);
   while (engine->is_seeking && !engine->must_rewind && gs_debugger_begin_seek(engine->debugger))
-    status = run_live(plan, err);  // edited
+    status = run_live(plan, err);  // it has been edited, or has a fault
   return status;
 }
 
 gs_status gs_engine_run(gs_plan *plan, int64_t step, gs_tensor *const *inputs, gs_error *err) {
   const gs_graph *graph = plan->graph;
   gs_ids declared = graph->blocks.items[0].inputs;
-  gs_status status = GS_OK;
+  gs_status status = plan->engine->must_check_files ? gs_engine_check_files(plan->engine, err) : GS_OK;
   for (size_t i = 0; status == GS_OK && i < declared.count; i++)
     status =
         gs_input_check(&graph->values.items[declared.items[i]], inputs[i]->dtype, &inputs[i]->shape, err);
@@ -156,8 +159,12 @@ gs_status gs_engine_drive(gs_engine *engine, const gs_driver *driver, gs_error *
       step++;
       if (!engine->is_seeking) status = gs_debugger_admit_controllers(debugger);
     }
+    engine->must_check_files = true;
+    if (status == GS_OK) status = gs_engine_check_files(engine, err);
     bool failed = status != GS_OK && status != GS_CANCELLED;
-    if (status == GS_OK) gs_debugger_stop_at_end(debugger);
+    engine->is_at_end = status == GS_OK;
+    if (engine->is_at_end) gs_debugger_stop_at_end(debugger);
+    engine->is_at_end = false;
     if (!engine->must_rewind || !gs_debugger_begin_seek(debugger)) {
       if (status == GS_CANCELLED) gs_error_set(err, "the debugger ended the run");
       gs_debugger_end(debugger, step, failed ? err->message : NULL);

@@ -69,9 +69,10 @@ void gs_link_start_answer(gs_link *link, const gs_pb_command *command) {
   collect_answers(link, false);
   gs_answer *answer = calloc(1, sizeof *answer);
   if (answer)
-    *answer = (gs_answer){.link = link,
-                          .command = gs_message_clone(command, NULL),
-                          .access = {link->debugger, link->studies, .lock = PTHREAD_MUTEX_INITIALIZER}};
+    *answer = (gs_answer){
+        .link = link,
+        .command = gs_message_clone(command, NULL),
+        .access = {link->debugger, link->studies, &link->stop_count, .lock = PTHREAD_MUTEX_INITIALIZER}};
   if (answer && answer->command && gs_vector_reserve(&link->answers, 1) &&
       gs_stream_open(link->bulk, GS_LINK_SERVICE "Answer", &answer->stream, &(gs_error){0}) == GS_OK &&
       !pthread_create(&answer->thread, NULL, send_answer, answer)) {

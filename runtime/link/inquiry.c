@@ -4,6 +4,7 @@
 
 #include "debug/fault/why.h"
 #include "debug/match.h"
+#include "debug/replay.h"
 #include "debug/travel.h"
 #include "rpc/cause_message.h"
 #include "rpc/event_message.h"
@@ -85,5 +86,8 @@ gs_status gs_inquire(gs_debugger *debugger, const gs_studies *studies, const gs_
   if (!query->request_case)
     return gs_fail(err, GS_UNIMPLEMENTED, "the target is older than the server, and cannot answer that");
   if (!studies) return gs_fail(err, GS_FAILED_PRECONDITION, "this target lacks the ability to do that");
-  return studies->answer(studies, debugger, query, responses, err);
+  gs_debugger_look_ahead(debugger, query->request_case != GS_QUERY(EXTRACT));
+  gs_status status = studies->answer(studies, debugger, query, responses, err);
+  gs_debugger_look_ahead(debugger, false);
+  return status;
 }

@@ -12,8 +12,9 @@
 // One query's way to the debugger, by which its long work can be ended without touching anyone else's.
 typedef struct gs_access {
   gs_debugger *debugger;
-  const gs_studies *studies;  // or NULL
-  pthread_mutex_t lock;       // guards the rest
+  const gs_studies *studies;   // or NULL
+  const uint64_t *stop_count;  // the link's, which changes only while the debugger is held
+  pthread_mutex_t lock;        // guards the rest
   bool holding, cancelled;
 } gs_access;
 

@@ -36,8 +36,11 @@ static double measure(const gs_test *test, const gs_subject *subject) {
       sight->result, is_update && look(sight, call->operand_count - 1, &other) ? &other : NULL, test);
 }
 
-static gs_tensor *recall(void *tracer, const gs_graph *graph, gs_id value) {
-  return gs_record_summary_tensor(gs_root_latest(gs_tracer_root_of(tracer, graph), value));
+static gs_tensor *recall(void *tracer, const gs_graph *graph, gs_id value, int64_t *out_step) {
+  gs_record *record = gs_root_latest(gs_tracer_root_of(tracer, graph), value);
+  bool is_variable = graph->values.items[value].kind == GS_PARAMETER;
+  *out_step = record && !is_variable ? record->step : ((gs_tracer *)tracer)->step;
+  return gs_record_summary_tensor(record);
 }
 
 static gs_status find(const gs_tracer *tracer, const gs_graph *graph, gs_id value, gs_host_location *out,

@@ -119,25 +119,19 @@ static gs_status run_step(void *context, int64_t step, gs_error *err) {
   return GS_OK;
 }
 
-static gs_status check_files(void *context, gs_error *out_warning, gs_error *err) {
+static void check_inputs(void *context, gs_error *out_warning) {
   GS_EACH (root, ((const gs_runner *)context)->program->roots) {
-    GS_EACH (file, root->graph->files) {
-      if (gs_file_mark_is_stale(file, true))
-        return gs_fail(err, GS_FAILED_PRECONDITION,
-                       "%s has been written to since it was mapped, so the past cannot be replayed",
-                       file->path);
-    }
     for (size_t i = 0; i < root->graph->blocks.items[0].inputs.count; i++)
       if (root->feeds[i].mark.path && gs_file_mark_is_stale(&root->feeds[i].mark, false))
         gs_error_set(out_warning, "%s has changed since it was read; the replay uses what it held then",
                      root->feeds[i].path);
   }
-  return GS_OK;
 }
 
 gs_status gs_runner_run(gs_runner *runner, int64_t steps, gs_error *err) {
   gs_debugger_acquire(runner->debugger);
-  gs_status status = gs_engine_drive(runner->engine, &(gs_driver){run_step, check_files, runner, steps}, err);
+  gs_status status =
+      gs_engine_drive(runner->engine, &(gs_driver){run_step, check_inputs, runner, steps}, err);
   gs_debugger_release(runner->debugger);
   return status;
 }

@@ -95,8 +95,8 @@ json_t *gs_json_position(const gs_pb_position *p) {
   json_t *frames = json_array(), *source = p->n_source ? json_array() : NULL;
   for (size_t i = 0; i < p->n_frames; i++) json_array_append_new(frames, json_of_frame(p->frames[i]));
   for (size_t i = 0; i < p->n_source; i++) json_array_append_new(source, gs_json_source_line(p->source[i]));
-  return json_pack("{s:I s:o s:I s:s s:s s:o s:o* s:s* s:o*}", "step", GS_JSON_INT(p->step), "root",
+  return json_pack("{s:I s:o s:I s:s s:s s:o s:o* s:s* s:o* s:o*}", "step", GS_JSON_INT(p->step), "root",
                    gs_json_text(p->root), "run", GS_JSON_INT(p->run), "node", p->node, "op", p->op, "frames",
                    frames, "source", source, "phase", *p->phase ? p->phase : NULL, "rank",
-                   gs_has_rank(p) ? json_integer(p->rank) : NULL);
+                   gs_has_rank(p) ? json_integer(p->rank) : NULL, "updated", p->updated ? json_true() : NULL);
 }

@@ -10,10 +10,12 @@
 
 #define APPEND(phrase, ...) gs_append((phrase).text, sizeof(phrase).text, __VA_ARGS__)
 
-gs_phrase gs_phrase_number(double number) {
+gs_phrase gs_phrase_number(double number) { return gs_phrase_number_beside(number, number); }
+
+gs_phrase gs_phrase_number_beside(double number, double other) {
   gs_phrase phrase = {""};
   if (isfinite(number))
-    APPEND(phrase, "%.6g", number);
+    APPEND(phrase, "%.*g", gs_digits_to_tell(number, other, 6), number);
   else
     APPEND(phrase, "%s", isnan(number) ? "NaN" : number > 0 ? "+Inf" : "-Inf");
   return phrase;
@@ -64,6 +66,7 @@ void gs_show_position(const char *indent, const char *preposition, const gs_pb_p
   gs_put(GS_PLAIN, "step %" PRId64 ", root %s", p->step, p->root);
   if (p->run != p->step) gs_put(GS_PLAIN, ", run %" PRId64, p->run);
   if (*p->phase) gs_put(GS_PLAIN, ", %s", p->phase);
+  if (p->updated) gs_put(GS_PLAIN, ", after the update");
   if (gs_has_rank(p)) gs_put(GS_PLAIN, ", rank %" PRIu32, p->rank);
   gs_newline();
   for (size_t i = p->n_frames; i--;) {
@@ -98,9 +101,10 @@ static void show_reading(const gs_pb_reading *r) {
   if (isnan(r->actual))
     gs_put(GS_FAINT, "undefined");
   else
-    gs_put(r->holds ? GS_ALARM : GS_PLAIN, "%s%s", gs_phrase_number(scale * r->actual).text, unit);
+    gs_put(r->holds ? GS_ALARM : GS_PLAIN, "%s%s",
+           gs_phrase_number_beside(scale * r->actual, scale * r->threshold).text, unit);
   gs_line(GS_FAINT, "  (%s%s %s%s)", r->holds ? "" : "not ", r->relation,
-          gs_phrase_number(scale * r->threshold).text, unit);
+          gs_phrase_number_beside(scale * r->threshold, scale * r->actual).text, unit);
 }
 
 static bool is_fault(const gs_pb_hit *hit) {

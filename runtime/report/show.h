@@ -26,6 +26,7 @@ json_t *gs_json_cause(const gs_pb_cause *cause);
 
 // Each text lasts to the end of the expression.
 gs_phrase gs_phrase_number(double number);
+gs_phrase gs_phrase_number_beside(double number, double other);  // with enough digits to tell them apart
 gs_phrase gs_phrase_type(const char *dtype, const int64_t *dims, size_t rank);  // "float32[2, 3]"
 gs_phrase gs_phrase_nonfinite(const gs_pb_summary *summary);   // "2 NaN, 1 +Inf of 64", or ""
 gs_phrase gs_phrase_statistics(const gs_pb_summary *summary);  // "min 0  max 1  ..."

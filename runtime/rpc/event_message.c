@@ -32,11 +32,12 @@ gs_pb_position *gs_position_encode(const gs_position *position, gs_position_mess
     *(room->frame_list[i] = &room->frames[i]) = encode_frame(&position->frames[i]);
   for (size_t i = 0; i < lines; i++)
     *(room->line_list[i] = &room->lines[i]) = gs_source_line_encode(&node->source.items[i]);
-  room->message = GS_PB(position, .step = position->step, .run = position->run, .event = position->event,
-                        .root = position->root ? (char *)position->root->name : "",
-                        .node = node ? (char *)node->name : "", .op = node ? (char *)node->op : "",
-                        .n_frames = depth, .frames = room->frame_list, .n_source = lines,
-                        .source = room->line_list, .phase = node && node->phase ? (char *)node->phase : "");
+  room->message =
+      GS_PB(position, .step = position->step, .run = position->run, .event = position->event,
+            .updated = position->updated, .root = position->root ? (char *)position->root->name : "",
+            .node = node ? (char *)node->name : "", .op = node ? (char *)node->op : "", .n_frames = depth,
+            .frames = room->frame_list, .n_source = lines, .source = room->line_list,
+            .phase = node && node->phase ? (char *)node->phase : "");
   if (position->root && position->root->has_rank) {
     room->message.member_case = GRAPHSTEP__V1__POSITION__MEMBER_RANK;
     room->message.rank = position->root->rank;
@@ -94,6 +95,12 @@ gs_pb_end *gs_end_encode(const gs_end *end, gs_end_message *room) {
   return &room->message;
 }
 
+void gs_info_set_trip(gs_pb_tensor_info *info, int64_t trip) {
+  if (!trip) return;
+  info->loop_case = GRAPHSTEP__V1__TENSOR_INFO__LOOP_ITERATION;
+  info->iteration = trip - 1;
+}
+
 bool gs_span_cut(gs_pb_run_span *span, int64_t step) {
   if (span->first > step) return false;
   if (span->last > step) span->last = step - (step - span->first) % GS_MAX(span->stride, 1);
@@ -102,6 +109,8 @@ bool gs_span_cut(gs_pb_run_span *span, int64_t step) {
 
 gs_status gs_moment_decode(const gs_pb_moment *message, gs_moment *out_moment, gs_error *err) {
   if (message && message->step < 0) return gs_fail(err, GS_OUT_OF_RANGE, "steps count from 0");
-  *out_moment = message ? (gs_moment){message->step, message->event} : GS_NOW;
+  *out_moment = message ? (gs_moment){message->step, message->event, message->updated,
+                                      *message->root ? message->root : NULL}
+                        : GS_NOW;
   return GS_OK;
 }

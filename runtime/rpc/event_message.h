@@ -53,6 +53,9 @@ gs_pb_source_line gs_source_line_encode(const gs_source_line *line);
 // NULL is the present.
 gs_status gs_moment_decode(const gs_pb_moment *message, gs_moment *out_moment, gs_error *err);
 
+// `trip` is as gs_position_trip gives.
+void gs_info_set_trip(gs_pb_tensor_info *info, int64_t trip);
+
 // Takes the steps after `step` out of the span. False if none is left.
 bool gs_span_cut(gs_pb_run_span *span, int64_t step);
 

@@ -1,11 +1,15 @@
 #include "rpc/kept.h"
 
+#include "rpc/event_message.h"
+
 gs_pb_kept_tensor *gs_kept_encode(const gs_position *position, const gs_value *value, const gs_tensor *tensor,
                                   gs_kept_message *room) {
   room->info = GS_PB(tensor_info, .name = (char *)value->name, .root = (char *)position->root->name,
                      .kind = (char *)gs_kind_names[value->kind],
                      .dtype = (char *)gs_dtype_name(tensor->dtype), .n_shape = tensor->shape.rank,
-                     .shape = (int64_t *)tensor->shape.dims, .step = position->step, .run = position->run);
+                     .shape = (int64_t *)tensor->shape.dims, .step = position->step, .run = position->run,
+                     .event = position->event, .updated = position->updated && value->kind == GS_PARAMETER);
+  gs_info_set_trip(&room->info, gs_position_trip(position, value->block));
   room->message = GS_PB(kept_tensor, .info = &room->info, .data = {gs_tensor_bytes(tensor), tensor->data});
   return &room->message;
 }

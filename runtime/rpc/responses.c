@@ -1,5 +1,6 @@
 #include "rpc/responses.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "rpc/event_message.h"
@@ -63,12 +64,13 @@ static gs_status open_view(const gs_observation *seen, const gs_pb_tensor_ref *r
   if (status != GS_OK) return gs_error_prefix(err, "%s", ref->name), status;
   out->shape = out->tensor->shape;
   out->whole_shape = seen->tensor->shape;
-  out->info = GS_PB(tensor_info, .name = (char *)seen->value->name, .root = (char *)seen->root->name,
-                    .kind = (char *)gs_kind_names[seen->value->kind],
-                    .dtype = (char *)gs_dtype_name(out->tensor->dtype), .n_shape = out->shape.rank,
-                    .shape = out->shape.dims, .n_whole_shape = out->whole_shape.rank,
-                    .whole_shape = out->whole_shape.dims, .step = seen->step, .run = seen->run,
-                    .stale = seen->stale, .has_previous = seen->previous != NULL);
+  out->info = GS_PB(
+      tensor_info, .name = (char *)seen->value->name, .root = (char *)seen->root->name,
+      .kind = (char *)gs_kind_names[seen->value->kind], .dtype = (char *)gs_dtype_name(out->tensor->dtype),
+      .n_shape = out->shape.rank, .shape = out->shape.dims, .n_whole_shape = out->whole_shape.rank,
+      .whole_shape = out->whole_shape.dims, .step = seen->step, .run = seen->run, .stale = seen->stale,
+      .has_previous = seen->previous != NULL, .updated = seen->updated, .ahead = seen->ahead);
+  gs_info_set_trip(&out->info, seen->trip);
   return GS_OK;
 }
 
@@ -134,16 +136,18 @@ static gs_status read_tile(view *v, const gs_pb_read_tile_request *r, gs_respons
                              .column_count = r->column_count,
                              .wrap = r->wrap,
                              .max_rows = r->max_rows,
-                             .max_columns = r->max_columns};
+                             .max_columns = r->max_columns,
+                             .wide = r->wide};
   gs_tile t;
   GS_TRY(gs_tensor_tile(v->tensor, &request, v->pool, &t, err));
-  size_t cells = (size_t)t.rows * t.columns;
+  size_t cells = (size_t)t.rows * t.columns, wide = t.wide_min ? cells : 0;
   gs_pb_tile tile =
       GS_PB(tile, .info = &v->info, .plane_rows = t.plane_rows, .plane_columns = t.plane_columns,
             .cell_rows = t.cell_rows, .cell_columns = t.cell_columns, .rows = t.rows, .columns = t.columns,
-            .n_min = cells, .min = t.min, .n_max = cells, .max = t.max, .n_nan = counts_to_send(t.nan, cells),
-            .nan = t.nan, .n_posinf = counts_to_send(t.posinf, cells), .posinf = t.posinf,
-            .n_neginf = counts_to_send(t.neginf, cells), .neginf = t.neginf);
+            .n_min = cells - wide, .min = t.min, .n_max = cells - wide, .max = t.max, .n_wide_min = wide,
+            .wide_min = t.wide_min, .n_wide_max = wide, .wide_max = t.wide_max,
+            .n_nan = counts_to_send(t.nan, cells), .nan = t.nan, .n_posinf = counts_to_send(t.posinf, cells),
+            .posinf = t.posinf, .n_neginf = counts_to_send(t.neginf, cells), .neginf = t.neginf);
   gs_status status = gs_respond(out, &tile, err);
   gs_tile_free(&t);
   return status;
@@ -188,6 +192,8 @@ static gs_status add_survey_part(const gs_profile *survey, size_t first, gs_resp
       .dtypes = GS_ARENA_NEW(arena, char *, values), .ranks = GS_ARENA_NEW(arena, uint32_t, values),
       .dims = GS_ARENA_NEW(arena, int64_t, values * GS_MAX_RANK),
       .summaries = gs_message_list(GS_PB_TYPE(summary), values, arena),
+      .steps = GS_ARENA_NEW(arena, int64_t, values), .iterations = GS_ARENA_NEW(arena, int64_t, values),
+      .updated = GS_ARENA_NEW(arena, protobuf_c_boolean, values),
       .nodes = GS_ARENA_NEW(arena, uint32_t, nodes), .seconds = GS_ARENA_NEW(arena, float, nodes),
       .backends = GS_ARENA_NEW(arena, char *, nodes));
   if (arena->failed) return gs_out_of_memory(err);
@@ -200,6 +206,9 @@ static gs_status add_survey_part(const gs_profile *survey, size_t first, gs_resp
     for (size_t axis = 0; axis < value->shape.rank; axis++)
       part.dims[part.n_dims++] = value->shape.dims[axis];
     *part.summaries[part.n_summaries++] = gs_summary_encode(value->summary);
+    part.steps[part.n_steps++] = value->step;
+    part.iterations[part.n_iterations++] = value->trip;
+    part.updated[part.n_updated++] = value->updated;
   }
   for (size_t id = first; id < first + nodes; id++) {
     if (!survey->nodes[id].backend) continue;
@@ -233,6 +242,23 @@ const gs_pb_tensor_ref *gs_query_tensor(const gs_pb_query *query) {
   case GS_QUERY(NONFINITE): return query->nonfinite->tensor;
   default: return NULL;
   }
+}
+
+static const gs_pb_tensor_ref *subject_of(const gs_pb_query *query) {
+  return query->request_case == GS_QUERY(WHY) ? query->why->tensor : gs_query_tensor(query);
+}
+
+const gs_pb_moment *gs_query_moment(const gs_pb_query *query) {
+  if (query->request_case == GS_QUERY(SURVEY)) return query->survey->at;
+  return subject_of(query) ? subject_of(query)->at : NULL;
+}
+
+gs_status gs_query_require_stop(const gs_pb_query *query, uint64_t stop, gs_error *err) {
+  uint64_t wanted = query->request_case == GS_QUERY(SURVEY) ? query->survey->stop
+                    : subject_of(query)                     ? subject_of(query)->stop
+                                                            : 0;
+  if (!wanted || wanted == stop) return GS_OK;
+  return gs_fail(err, GS_ABORTED, "the target is no longer at stop %" PRIu64, wanted);
 }
 
 static gs_status describe(view *v, const gs_pb_query *query, gs_responses *out, gs_error *err) {

@@ -29,6 +29,12 @@ bool gs_query_is_about_tensor(const gs_pb_query *query);
 // NULL if it is no such query, or names no tensor.
 const gs_pb_tensor_ref *gs_query_tensor(const gs_pb_query *query);
 
+// The moment that a read, a survey or a question of why names; or NULL.
+const gs_pb_moment *gs_query_moment(const gs_pb_query *query);
+
+// Fails if the query is meant for another stop than this one, which is 0 while the target runs.
+gs_status gs_query_require_stop(const gs_pb_query *query, uint64_t stop, gs_error *err);
+
 // Slices and reduces what was seen, as such a query asks. `pool` may be NULL.
 gs_status gs_respond_about_tensor(const gs_pb_query *query, const gs_observation *seen, gs_pool *pool,
                                   gs_responses *responses, gs_error *err);

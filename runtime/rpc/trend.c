@@ -17,7 +17,7 @@ gs_trend gs_trend_of(int64_t step, const gs_summary *s) {
 }
 
 void gs_trend_merge(gs_trend *trend, const gs_trend *later) {
-  trend->last_step = later->last_step;
+  trend->last_step = GS_MAX(trend->last_step, later->last_step);
   trend->samples += later->samples;
   trend->nonfinite += later->nonfinite;
   for (size_t i = 0; i < GS_TREND_QUANTITIES; i++) {

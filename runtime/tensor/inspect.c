@@ -97,6 +97,27 @@ static void reduce_band(void *context, size_t band) {
   }
 }
 
+// The extremes again, for a type whose values float32 cannot hold.
+static void reduce_band_wide(void *context, size_t band) {
+  const tiling *t = context;
+  size_t first_row = t->down.first + band * t->down.per_cell;
+  size_t end_row = GS_MIN(first_row + t->down.per_cell, t->down.first + t->down.count);
+  for (size_t row = first_row; row < end_row; row++) {
+    size_t start = row * t->across.plane + t->across.first;
+    size_t length = GS_MIN(t->across.count, t->tensor->count - GS_MIN(start, t->tensor->count));
+    double block[BLOCK];
+    for (size_t i = 0; i < length; i++) {
+      if (i % BLOCK == 0)
+        gs_convert(GS_FLOAT64, block, t->tensor->dtype, element_at(t->tensor, start + i),
+                   GS_MIN(length - i, BLOCK));
+      size_t cell = band * t->down.cell_stride + i / t->across.per_cell * t->across.cell_stride;
+      double x = block[i % BLOCK], *min = &t->tile->wide_min[cell], *max = &t->tile->wide_max[cell];
+      if (isfinite(x) && !(*min <= x)) *min = x;
+      if (isfinite(x) && !(*max >= x)) *max = x;
+    }
+  }
+}
+
 static extent plan_extent(uint64_t plane, uint64_t first, uint64_t count, uint32_t most_cells) {
   extent e = {.plane = plane, .first = GS_MIN(first, plane)};
   e.count = count ? GS_MIN(count, plane - e.first) : plane - e.first;
@@ -125,26 +146,41 @@ gs_status gs_tensor_tile(const gs_tensor *tensor, const gs_tile_request *request
   size_t cells = rows.cells * columns.cells;
   float *extremes = malloc((2 * cells + 1) * sizeof *extremes);
   uint32_t *counts = calloc(3 * cells + 1, sizeof *counts);
-  if (!extremes || !counts) {
+  bool is_wide = request->wide && tensor->dtype != GS_FLOAT32 && gs_dtype_size(tensor->dtype) >= 4;
+  double *wide = is_wide ? malloc((2 * cells + 1) * sizeof *wide) : NULL;
+  if (!extremes || !counts || (is_wide && !wide)) {
+    free(wide);
     free(extremes);
     free(counts);
     return gs_out_of_memory(err);
   }
-  *out_tile = (gs_tile){rows.plane,       columns.plane,        rows.per_cell,
-                        columns.per_cell, (uint32_t)rows.cells, (uint32_t)columns.cells,
-                        extremes,         extremes + cells,     counts,
-                        counts + cells,   counts + 2 * cells};
+  *out_tile = (gs_tile){rows.plane,
+                        columns.plane,
+                        rows.per_cell,
+                        columns.per_cell,
+                        (uint32_t)rows.cells,
+                        (uint32_t)columns.cells,
+                        extremes,
+                        extremes + cells,
+                        counts,
+                        counts + cells,
+                        counts + 2 * cells,
+                        wide,
+                        wide ? wide + cells : NULL};
   for (size_t i = 0; i < cells; i++) out_tile->min[i] = INFINITY, out_tile->max[i] = -INFINITY;
   tiling t = {tensor, turned ? columns : rows, turned ? rows : columns, out_tile};
   gs_pool_for(pool, t.down.cells, reduce_band, &t);
   for (size_t i = 0; i < cells; i++)
     if (out_tile->min[i] > out_tile->max[i]) out_tile->min[i] = out_tile->max[i] = NAN;
+  for (size_t i = 0; wide && i < 2 * cells; i++) wide[i] = NAN;
+  if (wide) gs_pool_for(pool, t.down.cells, reduce_band_wide, &t);
   return GS_OK;
 }
 
 void gs_tile_free(gs_tile *tile) {
   free(tile->min);
   free(tile->nan);
+  free(tile->wide_min);
   *tile = (gs_tile){0};
 }
 

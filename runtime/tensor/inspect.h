@@ -13,6 +13,7 @@ typedef struct gs_tile_request {
   bool transposed;
   uint64_t row, column, row_count, column_count, wrap;
   uint32_t max_rows, max_columns;
+  bool wide;
 } gs_tile_request;
 
 typedef struct gs_tile {
@@ -20,6 +21,7 @@ typedef struct gs_tile {
   uint32_t rows, columns;
   float *min, *max;
   uint32_t *nan, *posinf, *neginf;
+  double *wide_min, *wide_max;  // NULL unless they are asked for and needed
 } gs_tile;
 
 // On success the caller frees the tile's lists with gs_tile_free.

@@ -52,7 +52,9 @@ gs_phrase gs_statistics_format(const gs_summary *s) {
            s->min);
     return phrase;
   }
-  APPEND(phrase, "min %.4g  max %.4g  mean %.4g  std %.4g", s->min, s->max, s->mean, s->std);
+  int digits = gs_digits_to_tell(s->min, s->max, 4);
+  APPEND(phrase, "min %.*g  max %.*g  mean %.*g  std %.4g", digits, s->min, digits, s->max, digits, s->mean,
+         s->std);
   if (s->zeros) APPEND(phrase, "  zeros %.3g%%", 100.0 * (double)s->zeros / (double)s->count);
   return phrase;
 }

@@ -61,9 +61,20 @@ static bool lost_output(void) {
   return (fflush(stdout) || ferror(stdout)) && !(poll(&out, 1, 0) && out.revents & POLLERR);
 }
 
+// A mapped file was cut short while a kernel was reading it.
+static void on_bus_error(int number, siginfo_t *info, void *context) {
+  (void)context;
+  static const char message[] =
+      "graphstep: a model's file, or another that is in use, was cut short or became unreadable\n";
+  if (info->si_code == BUS_ADRERR && write(STDERR_FILENO, message, sizeof message - 1)) _exit(GS_EXIT_ERROR);
+  raise(number);
+}
+
 int main(int count, char **arguments) {
   signal(SIGPIPE, SIG_DFL);  // some parents leave it ignored, and we would then
                              // run on for nobody
+  sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO | SA_RESETHAND},
+            NULL);
   gs_terminal_start();
   gs_invocation call = {0};
   gs_error err;

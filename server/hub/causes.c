@@ -6,6 +6,7 @@
 #include "hub/hits.h"
 #include "hub/names.h"
 #include "hub/relay.h"
+#include "hub/target.h"
 
 typedef struct found_hit {
   gs_target *target;
@@ -60,7 +61,8 @@ static const gs_pb_cause *cause_of_group(const found_hit *found) {
 // Asks of the hit's tensor as it was then. The result lies in the scratch arena, and is NULL if that fails.
 static gs_pb_why_request *about_tensor(const found_hit *found, gs_pb_why_request request) {
   const gs_pb_position *position = found->hit->position;
-  gs_pb_moment at = GS_PB(moment, .step = position->step, .event = position->event);
+  gs_pb_moment at = GS_PB(moment, .step = position->step, .event = position->event,
+                          .updated = position->updated && gs_target_can(found->target, "moments"));
   gs_pb_tensor_ref ref = GS_PB(tensor_ref, .name = found->hit->tensor, .root = position->root, .at = &at);
   request.target = found->target->shown.id;
   request.tensor = &ref;

@@ -13,17 +13,16 @@ enum { GS_MAX_HISTORY_POINTS = 4096 };
 typedef struct gs_history {
   GS_VECTOR(gs_trend) points;
   unsigned halvings;  // a point is full with 2^halvings samples
-  size_t hidden;      // the last so many points lie in the target's future
   gs_dirty_pages pages;
 } gs_history;
 
 void gs_history_free(gs_history *history);
+
+// Samples of one step share a point. They may come out of order, once the target has gone back.
 void gs_history_add(gs_history *history, const gs_trend *trend);
 
-// Hides every point that reaches `step`. A replay takes no samples, so they come back if the target goes
-// forward again, unless it has been edited meanwhile.
+// Drops every point that reaches `step`.
 void gs_history_rewind(gs_history *history, int64_t step);
-void gs_history_forget_hidden(gs_history *history);
 
 // At most `limit` points, which is at least 1. The list lies in the arena, and is empty if that fails.
 gs_pb_history_point **gs_history_describe(const gs_history *history, size_t limit, gs_arena *arena,

@@ -1,5 +1,7 @@
 #include "hub/hits.h"
 
+#include <string.h>
+
 #include "hub/events.h"
 #include "hub/incidents.h"
 #include "hub/rules.h"
@@ -150,6 +152,23 @@ gs_hit_ref gs_hits_first_bad(const gs_job *job) {
       if (hit_at(place)->watch == latest->watch && tells_more(hit_at(place), hit_at(best))) best = place;
   }
   return best;
+}
+
+// Those from before an edit count only if there are no others.
+void gs_hits_stop_again(gs_target *target, const gs_pb_position *at) {
+  GS_EACH (logged, target->hits.hits) {
+    const gs_pb_hit *hit =
+        at && logged->step == at->step ? gs_logged_hit_unpack(logged, &target->hub->scratch) : NULL;
+    if (!hit || !hit->position || hit->position->event != at->event ||
+        hit->position->updated != at->updated || strcmp(hit->position->root, at->root) != 0)
+      continue;
+    uint64_t last_unedited = target->shown.last_unedited_hit;
+    if (target->stopping_hits.count && target->stopping_hits.items[0] <= last_unedited &&
+        hit->id > last_unedited)
+      target->stopping_hits.count = 0;
+    if (target->stopping_hits.count < MAX_STOPPING_HITS)
+      (void)gs_vector_push(&target->stopping_hits, hit->id);
+  }
 }
 
 gs_pb_hit **gs_hits_stopping(gs_target *target, size_t *out_count) {

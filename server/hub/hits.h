@@ -15,6 +15,9 @@ typedef struct gs_hit_ref {
 
 void gs_hits_record(gs_target *target, gs_pb_hit *hit, bool stops);
 
+// The target has stopped where it had hits before, so those are the causes of this stop too.
+void gs_hits_stop_again(gs_target *target, const gs_pb_position *position);
+
 // Counts as dropped those of the hits that servers have acknowledged which this one has never had.
 void gs_hits_count_missed(gs_target *target, uint64_t acknowledged);
 void gs_hits_show_counts(gs_target *target);

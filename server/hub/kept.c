@@ -47,8 +47,13 @@ void gs_kept_free(gs_target *target) {
 // NULL if it cannot be added.
 static gs_kept_tensor *add(gs_target *target, uint64_t number, const gs_pb_stored_tensor *stored) {
   gs_kept *kept = &target->kept;
-  gs_kept_tensor tensor = {number, gs_target_root_name(target, stored->root), strdup(stored->name),
-                           stored->step, .size = stored->size};
+  gs_kept_tensor tensor = {number,
+                           gs_target_root_name(target, stored->root),
+                           strdup(stored->name),
+                           stored->step,
+                           stored->event,
+                           stored->updated,
+                           .size = stored->size};
   if (!tensor.root || !tensor.name || !gs_vector_push(&kept->tensors, tensor)) return free(tensor.name), NULL;
   kept->bytes += tensor.size;
   show_count(target);
@@ -68,7 +73,8 @@ void gs_kept_take(gs_target *target, const gs_pb_kept_tensor *given) {
   const gs_pb_tensor_info *info = given->info;
   gs_kept_tensor *tensor =
       add(target, target->last_event,
-          &GS_PB(stored_tensor, .root = info->root, .name = info->name, .step = info->step, .size = size));
+          &GS_PB(stored_tensor, .root = info->root, .name = info->name, .step = info->step,
+                 .event = info->event, .updated = info->updated, .size = size));
   if (!tensor) return;
   tensor->unsaved = gs_payload_pack(given);
   hub->unsaved_tensor_bytes += size;
@@ -86,8 +92,9 @@ void gs_kept_collect(gs_target *target) {
   gs_batch *batch = &target->hub->persistence.batch;
   for (size_t i = first_unsaved(&target->kept); i < target->kept.tensors.count; i++) {
     gs_kept_tensor *tensor = &target->kept.tensors.items[i];
-    gs_pb_stored_tensor stored = GS_PB(stored_tensor, .root = (char *)tensor->root, .name = tensor->name,
-                                       .step = tensor->step, .size = tensor->size);
+    gs_pb_stored_tensor stored =
+        GS_PB(stored_tensor, .root = (char *)tensor->root, .name = tensor->name, .step = tensor->step,
+              .event = tensor->event, .updated = tensor->updated, .size = tensor->size);
     gs_record_key key = {target->records.owner, GS_RECORD_TENSOR_INFO, (int64_t)tensor->number};
     gs_batch_put(batch, key, gs_payload_pack(&stored), true);
     key.kind = GS_RECORD_TENSOR;

@@ -38,7 +38,13 @@ static gs_status respond(kept_query *r, gs_pb_kept_tensor *kept, gs_error *err) 
     for (gs_kind kind = 0; kind < GS_KIND_LIMIT; kind++)
       if (!strcmp(gs_kind_names[kind], kept->info->kind)) value.kind = kind;
     gs_graph root = {.name = kept->info->root};
-    seen = (gs_observation){&root, &value, seen.tensor, .step = kept->info->step, .run = kept->info->run};
+    seen = (gs_observation){&root,
+                            &value,
+                            seen.tensor,
+                            .step = kept->info->step,
+                            .run = kept->info->run,
+                            .trip = kept->info->loop_case ? kept->info->iteration + 1 : 0,
+                            .updated = kept->info->updated};
     status = gs_respond_about_tensor(r->query, &seen, NULL, &r->responses, err);
   }
   gs_tensor_release(seen.tensor);
@@ -131,7 +137,7 @@ static void explain_absence(const gs_target *target, const char *root, const gs_
     gs_error_set(err, "%s, and only the tensors of its hits were kept: %s", why.message, names.message);
 }
 
-// The latest, or the latest of the step that is asked for.
+// The one that was kept at that moment, or else the latest of its step, which says its own.
 static gs_status find(gs_target *target, const gs_pb_tensor_ref *ref, const gs_kept_tensor **out_tensor,
                       gs_error *err) {
   size_t graph_count, at;
@@ -142,11 +148,15 @@ static gs_status find(gs_target *target, const gs_pb_tensor_ref *ref, const gs_k
   if (ref->version != GS_VERSION_OF_TENSOR(LATEST))
     return gs_fail(err, GS_FAILED_PRECONDITION, "target '%s' is gone, and previous values are not kept",
                    target->shown.name);
+  *out_tensor = NULL;
   for (size_t i = target->kept.tensors.count; i--;) {
-    *out_tensor = &target->kept.tensors.items[i];
-    if (is_of(*out_tensor, graphs[at]->name, value) && (!ref->at || ref->at->step == (*out_tensor)->step))
-      return GS_OK;
+    const gs_kept_tensor *tensor = &target->kept.tensors.items[i];
+    if (!is_of(tensor, graphs[at]->name, value) || (ref->at && ref->at->step != tensor->step)) continue;
+    bool is_exact = !ref->at || (ref->at->event == tensor->event && ref->at->updated == tensor->updated);
+    if (is_exact || !*out_tensor) *out_tensor = tensor;
+    if (is_exact) break;
   }
+  if (*out_tensor) return GS_OK;
   explain_absence(target, graphs[at]->name, value, err);
   return GS_FAILED_PRECONDITION;
 }

@@ -20,7 +20,6 @@ typedef struct gs_pin {
   gs_pb_pin *shown;
   gs_history history;
   bool is_saved;
-  size_t saved_hidden;
 } gs_pin;
 
 static gs_pin *find(const gs_hub *hub, uint64_t id) {
@@ -148,12 +147,6 @@ void gs_pins_rewind(gs_target *target, int64_t step) {
   }
 }
 
-void gs_pins_forget_future(gs_target *target) {
-  GS_EACH (pin, target->hub->pins) {
-    if ((*pin)->target == target) gs_history_forget_hidden(&(*pin)->history);
-  }
-}
-
 void gs_pins_forget(gs_target *target) {
   for (size_t i = target->hub->pins.count; i--;)
     if (target->hub->pins.items[i]->target == target) destroy(target->hub->pins.items[i]);
@@ -164,12 +157,10 @@ static void collect(gs_pin *pin) {
   gs_history *history = &pin->history;
   size_t page;
   bool changed = gs_dirty_pages_take(&history->pages, history->points.count, &page);
-  if (!changed && pin->is_saved && pin->saved_hidden == history->hidden) return;
+  if (!changed && pin->is_saved) return;
   pin->is_saved = true;
-  pin->saved_hidden = history->hidden;
-  gs_persistence_put(
-      hub, pin->target, GS_RECORD_PIN, pin->shown->id,
-      &GS_PB(stored_pin, .pin = pin->shown, .halvings = history->halvings, .hidden = history->hidden));
+  gs_persistence_put(hub, pin->target, GS_RECORD_PIN, pin->shown->id,
+                     &GS_PB(stored_pin, .pin = pin->shown, .halvings = history->halvings));
   erase_pages(pin, page);
   for (size_t at = page * GS_PAGE_ITEMS; at < history->points.count; page++) {
     gs_trend_message rooms[GS_PAGE_ITEMS];
@@ -191,7 +182,6 @@ gs_status gs_pins_restore(gs_target *target, const gs_pb_stored_pin *stored, gs_
   gs_pin *pin;
   GS_TRY(add(target, stored->pin, &pin, err));
   pin->is_saved = true;
-  pin->saved_hidden = stored->hidden;
   pin->history.halvings = GS_MIN(stored->halvings, 63);
   return GS_OK;
 }
@@ -202,7 +192,6 @@ gs_status gs_pins_restore_page(gs_target *target, uint64_t id, const gs_pb_histo
   gs_history *history = &pin->history;
   for (size_t i = 0; i < page->n_points; i++)
     if (!gs_vector_push(&history->points, gs_trend_decode(page->points[i]))) return gs_out_of_memory(err);
-  history->hidden = GS_MIN(pin->saved_hidden, history->points.count);
   history->pages = (gs_dirty_pages){history->points.count, history->points.count};
   return GS_OK;
 }

@@ -11,7 +11,6 @@ void gs_pins_take_sample(gs_target *target, const gs_pb_sample *sample);
 void gs_pins_adopt(gs_target *target, const gs_pb_hello *hello);  // those that it holds, and its job's
 void gs_pins_add_to_welcome(gs_target *target, gs_pb_welcome *welcome);
 void gs_pins_rewind(gs_target *target, int64_t step);
-void gs_pins_forget_future(gs_target *target);
 void gs_pins_forget(gs_target *target);
 
 void gs_pins_collect(gs_hub *hub);

@@ -72,9 +72,19 @@ static void move_to(gs_target *target, gs_pb_position *position) {
   target->needs_publish = true;
 }
 
+static void note_edit(gs_target *target) {
+  gs_pb_target *shown = &target->shown;
+  if (!target->hit_before_rewind) return;
+  shown->edited_step =
+      shown->last_unedited_hit ? GS_MIN(shown->edited_step, target->rewound_step) : target->rewound_step;
+  shown->last_unedited_hit = target->hit_before_rewind;
+}
+
 static void take_stop(gs_target *target, gs_pb_stop *stop) {
   clear_stop(target);
-  if (!strcmp(stop->reason, "edit")) gs_pins_forget_future(target);
+  if (!strcmp(stop->reason, "edit")) note_edit(target);
+  if (!strcmp(stop->reason, "hit") && !target->stopping_hits.count)
+    gs_hits_stop_again(target, stop->position);
   stop->n_hits = target->stopping_hits.count;
   stop->hits = target->stopping_hits.items;
   move_to(target, stop->position);
@@ -98,6 +108,8 @@ static void take_span(gs_target *target, const gs_pb_run_span *span) {
 }
 
 static void take_rewind(gs_target *target, int64_t step) {
+  target->rewound_step = step;
+  target->hit_before_rewind = target->hub->last_hit;
   gs_timeline_rewind(&target->timeline, step);
   gs_pins_rewind(target, step);
   GS_PUBLISH(target->hub, REWOUND, .rewound = &GS_PB(rewind, .target = target->shown.id, .step = step));

@@ -157,6 +157,8 @@ static gs_status begin_target(restoration *r, int64_t owner, const gs_pb_stored_
   target->lost_name_to_another = stored->lost_name_to_another;
   target->shown.started = shown->started;
   target->shown.stopped_since = shown->stopped_since;
+  target->shown.last_unedited_hit = shown->last_unedited_hit;
+  target->shown.edited_step = shown->edited_step;
   for (size_t i = 0; i < GS_MIN(shown->n_watch_ids, shown->n_watch_hits); i++)
     gs_target_count_watch_hits(target, shown->watch_ids[i], shown->watch_hits[i]);
   target->hits_dropped_there = stored->hits_dropped_there;

@@ -121,6 +121,18 @@ static bool is_study(const gs_pb_query *query) {
          query->request_case == GS_QUERY(DIFF);
 }
 
+// A target that knows nothing of a part of the moment would answer for another.
+static gs_status check_moment(const gs_target *target, const gs_pb_query *query, gs_error *err) {
+  GS_TRY(gs_query_require_stop(query, target->shown.stop ? target->shown.stop->number : 0, err));
+  const gs_pb_moment *at = gs_query_moment(query);
+  if (!at || gs_target_can(target, "moments") ||
+      !(at->updated || *at->root || query->request_case == GS_QUERY(SURVEY)))
+    return GS_OK;
+  return gs_fail(err, GS_FAILED_PRECONDITION,
+                 "target '%s' cannot be read at that moment: it knows only a tensor's step and event",
+                 target->shown.name);
+}
+
 gs_status gs_relay_ask(gs_hub *hub, gs_rpc_call *call, const char *target_name, gs_pb_query query,
                        gs_error *err) {
   static const gs_rpc_call_handler handler = {.drained = on_client_drained, .cancelled = on_client_cancelled};
@@ -135,6 +147,7 @@ gs_status gs_relay_ask(gs_hub *hub, gs_rpc_call *call, const char *target_name, 
     gs_error_prefix(err, "tensors stay in the target");
     return GS_FAILED_PRECONDITION;
   }
+  GS_TRY(check_moment(target, &query, err));
   size_t in_flight = 0;
   GS_EACH (relay, hub->relays) in_flight += (*relay)->target == target;
   if (in_flight >= (size_t)gs_limit_for(call, MAX_RELAYS_PER_TARGET))

@@ -75,6 +75,8 @@ typedef struct gs_kept_tensor {
   const char *root;  // the target's own string
   char *name;
   int64_t step;
+  uint64_t event;  // 0 if the target did not say
+  bool updated;
   size_t size;
   gs_payload *unsaved;  // its record, until that is on disk
   bool is_collected;
@@ -148,6 +150,8 @@ struct gs_target {
   gs_hit_log hits;
   uint64_t hits_dropped_there;
   GS_VECTOR(uint64_t) stopping_hits;
+  int64_t rewound_step;                       // of its latest Rewind
+  uint64_t hit_before_rewind;                 // the hub's last then
   GS_VECTOR(uint64_t) watch_ids, watch_hits;  // as in Target
   uint64_t last_own_watch;                    // the id of the one that was last looked for
   size_t own_watch_count;

@@ -54,6 +54,12 @@ gs_status gs_target_take_graph_part(gs_target *target, const gs_pb_graph_part *p
   return GS_OK;
 }
 
+bool gs_target_can(const gs_target *target, const char *ability) {
+  for (size_t i = 0; i < target->shown.n_abilities; i++)
+    if (!strcmp(target->shown.abilities[i], ability)) return true;
+  return false;
+}
+
 char *gs_target_root_name(const gs_target *target, const char *name) {
   GS_EACH (own, target->root_names) {
     if (!strcmp(*own, name)) return *own;

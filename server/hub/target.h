@@ -9,6 +9,7 @@
 
 gs_target *gs_target_by_id(const gs_hub *hub, const char *id);  // or NULL
 gs_status gs_target_require_live(const gs_target *target, gs_error *err);
+bool gs_target_can(const gs_target *target, const char *ability);
 
 gs_status gs_target_take_graph_part(gs_target *target, const gs_pb_graph_part *part, gs_error *err);
 void gs_target_root_free(gs_target_root *root);

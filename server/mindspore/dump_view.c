@@ -151,7 +151,7 @@ static gs_status look(void *context, const gs_ms_run *run, gs_id id, gs_ms_depth
 static void survey(void *context, const gs_ms_run *run, struct gs_profileed_value *values) {
   for (gs_id id = 0; id < run->root->graph->values.count; id++) {
     gs_ms_sight sight = gs_ms_try_read_tensor(&((gs_ms_rank *)context)->source, run, id, GS_MS_STATISTICS);
-    values[id] = (struct gs_profileed_value){sight.dtype, sight.shape, sight.summary};
+    values[id] = (struct gs_profileed_value){sight.dtype, sight.shape, sight.summary, .step = run->step};
     gs_tensor_release(sight.tensor);
   }
 }

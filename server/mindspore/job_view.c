@@ -209,7 +209,8 @@ static void survey(void *context, const gs_ms_run *run, struct gs_profileed_valu
       continue;  // they cannot be told apart
     for (size_t i = 0, next = 0; i < count; i++) {
       gs_ms_sight sight = read_statistics(message, &next);
-      values[first + i] = (struct gs_profileed_value){sight.dtype, sight.shape, sight.summary};
+      values[first + i] =
+          (struct gs_profileed_value){sight.dtype, sight.shape, sight.summary, .step = run->step};
       gs_tensor_release(sight.tensor);
     }
   }

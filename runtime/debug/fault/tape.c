@@ -239,6 +239,11 @@ static gs_status record_source(void *context, const gs_position *position, gs_id
   return next && next->source ? next->source(next->context, position, value, tensor, err) : GS_OK;
 }
 
+static void pass_on_entry(void *context, const gs_position *position, gs_id block, gs_tensor *const *values) {
+  const gs_observer *next = ((gs_tape *)context)->observer;
+  if (next && next->entered) next->entered(next->context, position, block, values);
+}
+
 static gs_status record_end(void *context, const gs_position *position, gs_tensor *const *values,
                             gs_error *err) {
   gs_tape *tape = context;
@@ -248,8 +253,11 @@ static gs_status record_end(void *context, const gs_position *position, gs_tenso
 }
 
 static gs_status play(gs_tape *tape, gs_replay *replay, gs_error *err) {
-  replay->observer =
-      &(gs_observer){.source = record_source, .node = record_node, .ended = record_end, .context = tape};
+  replay->observer = &(gs_observer){.source = record_source,
+                                    .entered = pass_on_entry,
+                                    .node = record_node,
+                                    .ended = record_end,
+                                    .context = tape};
   gs_status status = gs_debugger_replay(tape->debugger, replay, err);
   replay->observer = tape->observer = NULL;
   if (status != GS_OK) clear(tape);

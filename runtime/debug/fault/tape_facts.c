@@ -83,10 +83,17 @@ static gs_status see_node(void *context, const gs_position *at, const gs_node_re
   return GS_OK;
 }
 
+static void see_entry(void *context, const gs_position *at, gs_id block, gs_tensor *const *values) {
+  lookout *l = context;
+  GS_EACH (input, at->root->blocks.items[block].inputs)
+    if (*input == l->value && values[*input] != l->latest) gs_tensor_replace(&l->latest, NULL);
+}
+
 gs_status gs_tape_record_to_value(gs_debugger *d, gs_replay replay, gs_id value, size_t member, size_t offset,
                                   gs_tape **tape, gs_fact *out_fact, gs_error *err) {
   lookout l = {.value = value};
-  replay.observer = &(gs_observer){.source = see_source, .node = see_node, .context = &l};
+  replay.observer =
+      &(gs_observer){.source = see_source, .entered = see_entry, .node = see_node, .context = &l};
   gs_tape_destroy(*tape);
   *tape = NULL;
   gs_status status = gs_tape_record(d, replay, tape, err);

@@ -64,7 +64,7 @@ gs_status gs_debugger_why(gs_debugger *d, const char *root, const char *name, gs
   bool from_summaries = gs_root_of(d, seen.root)->explains && at.step < 0;  // which outlast the tensor
   if (!from_summaries) GS_TRY(gs_debugger_read_at(d, root, name, at, &seen, err));
   gs_cause *cause = gs_cause_create(&d->options.limits.walk);
-  gs_status status = cause ? explain(d, cause, &seen, at.event, offset, err) : gs_out_of_memory(err);
+  gs_status status = cause ? explain(d, cause, &seen, seen.event, offset, err) : gs_out_of_memory(err);
   gs_tensor_release(seen.tensor);
   gs_tensor_release(seen.previous);
   if (status == GS_OK)

@@ -1,7 +1,9 @@
 #include "cmd/client/node.h"
 
+#include <inttypes.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cmd/client/remote.h"
 #include "cmd/client/report.h"
 #include "rpc/event_message.h"
@@ -44,17 +46,22 @@ static gs_id operand(const gs_node *node, size_t i) {
   return i < node->inputs.count ? node->inputs.items[i] : node->outputs.items[i - node->inputs.count];
 }
 
+static gs_pb_tensor_info *copy_value(const gs_pb_survey_part *part, size_t i, size_t dim, gs_arena *arena) {
+  gs_pb_tensor_info info = GS_PB(tensor_info, .dtype = part->dtypes[i], .n_shape = part->ranks[i],
+                                 .shape = part->dims ? part->dims + dim : NULL, .summary = part->summaries[i],
+                                 .step = i < part->n_steps ? part->steps[i] : part->step,
+                                 .updated = i < part->n_updated && part->updated[i]);
+  gs_info_set_trip(&info, i < part->n_iterations ? part->iterations[i] : 0);
+  return gs_message_clone(&info, arena);
+}
+
 static void take_survey_part(details *d, const gs_pb_survey_part *part, gs_arena *arena) {
   for (size_t i = 0; i < part->n_nodes; i++)
     if (part->nodes[i] == d->node->id)
       d->backend = gs_arena_string(arena, part->backends[i]), d->seconds = part->seconds[i];
   for (size_t i = 0, dim = 0; i < part->n_values; dim += part->ranks[i++])
     for (size_t k = 0; k < operand_count(d->node); k++)
-      if (operand(d->node, k) == part->values[i])
-        d->tensors[k] = gs_message_clone(
-            &GS_PB(tensor_info, .dtype = part->dtypes[i], .n_shape = part->ranks[i],
-                   .shape = part->dims ? part->dims + dim : NULL, .summary = part->summaries[i]),
-            arena);
+      if (operand(d->node, k) == part->values[i]) d->tensors[k] = copy_value(part, i, dim, arena);
 }
 
 // A running target surveys its next run, so the answer may take a few tries.
@@ -83,14 +90,23 @@ static void emit_details(const details *d) {
     if (t)
       json_object_set_new(
           tensors, d->graph->values.items[operand(d->node, i)].name,
-          json_pack("{s:s s:o s:o}", "dtype", t->dtype, "shape", gs_json_integers(t->shape, t->n_shape),
-                    "summary", gs_json_summary(t->summary)));
+          json_pack("{s:s s:o s:o s:I s:b s:o*}", "dtype", t->dtype, "shape",
+                    gs_json_integers(t->shape, t->n_shape), "summary", gs_json_summary(t->summary), "step",
+                    GS_JSON_INT(t->step), "updated", t->updated, "iteration",
+                    t->loop_case ? json_integer(t->iteration) : NULL));
   }
   json_object_set_new(object, "tensors", tensors);
   if (d->backend)
     json_object_update_new(object,
                            json_pack("{s:s s:f}", "backend", d->backend, "seconds", (double)d->seconds));
   gs_json_print(object);
+}
+
+static gs_phrase phrase_moment(const gs_pb_tensor_info *t) {
+  gs_phrase phrase = {""};
+  gs_append(phrase.text, sizeof phrase.text, "step %" PRId64 "%s", t->step, t->updated ? ", updated" : "");
+  if (t->loop_case) gs_append(phrase.text, sizeof phrase.text, ", iteration %" PRId64, t->iteration);
+  return phrase;
 }
 
 static void show_details(const details *d) {
@@ -114,6 +130,7 @@ static void show_details(const details *d) {
     gs_cell(&table, GS_NAME, "%s", value->name);
     gs_cell(&table, GS_PLAIN, "%s",
             t ? gs_phrase_type(t->dtype, t->shape, t->n_shape).text : gs_type_format(&value->type).text);
+    gs_cell(&table, GS_FAINT, "%s", t ? phrase_moment(t).text : "");
     gs_cell(&table, GS_PLAIN, "%s", t ? gs_phrase_statistics(t->summary).text : "");
     gs_cell(&table, GS_ALARM, "%s", t ? gs_phrase_nonfinite(t->summary).text : "");
     gs_end_row(&table);

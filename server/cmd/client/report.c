@@ -36,10 +36,19 @@ json_t *gs_json_target(const gs_pb_target *t) {
                        "stopped_since", t->stopped_since ? gs_json_number(t->stopped_since) : NULL);
 }
 
-bool gs_is_archive(const gs_pb_target *target) {
+bool gs_has_ability(const gs_pb_target *target, const char *ability) {
   for (size_t i = 0; i < target->n_abilities; i++)
-    if (!strcmp(target->abilities[i], "archive")) return true;
+    if (!strcmp(target->abilities[i], ability)) return true;
   return false;
+}
+
+bool gs_is_archive(const gs_pb_target *target) { return gs_has_ability(target, "archive"); }
+
+static bool is_at_first_hit(const gs_pb_outcome *outcome) {
+  const gs_pb_position *stop = outcome->target->stop->position,
+                       *hit = outcome->n_hits ? outcome->hits[0]->position : NULL;
+  return stop && hit && stop->step == hit->step && stop->event == hit->event &&
+         !strcmp(stop->root, hit->root);
 }
 
 // An archive has ended, but shows one of its steps.
@@ -67,7 +76,7 @@ gs_status gs_report_outcome(const gs_invocation *call, const gs_pb_outcome *outc
     gs_pb_coverage *coverage = target->end->coverage;  // which knows nothing of other ranks
     if (coverage) coverage->unchecked = GS_MAX(coverage->unchecked, outcome->n_unchecked);
     gs_report_end(call, target->end);
-  } else if (target->stop && outcome->n_hits && !call->json) {
+  } else if (target->stop && is_at_first_hit(outcome) && !call->json) {
     gs_show_stop_heading(target->stop);  // the hits have said where
   } else if (target->stop) {
     gs_report_stop(call, target->stop);

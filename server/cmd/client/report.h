@@ -23,6 +23,7 @@ void gs_report_unchecked(const gs_invocation *call, gs_pb_unchecked *const *list
 gs_status gs_report_outcome(const gs_invocation *call, const gs_pb_outcome *outcome, gs_error *err);
 
 const char *gs_state_name(const gs_pb_target *target);
+bool gs_has_ability(const gs_pb_target *target, const char *ability);
 bool gs_is_archive(const gs_pb_target *target);
 
 #endif

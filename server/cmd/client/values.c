@@ -6,7 +6,7 @@
 #include "cmd/client/report.h"
 #include "tensor/convert.h"
 
-enum { LINE_WIDTH = 100, DECIMALS = 4 };
+enum { LINE_WIDTH = 100, DECIMALS = 4, MOST_DECIMALS = 20 };
 
 typedef struct layout {
   const gs_tensor *shown;
@@ -15,6 +15,12 @@ typedef struct layout {
   int decimals, width;
   size_t next;
 } layout;
+
+static gs_element_text format_number(const layout *l, double value) {
+  gs_element_text result;
+  snprintf(result.text, sizeof result.text, l->scientific ? "%.*e" : "%#.*f", l->decimals, value);
+  return result;
+}
 
 static gs_element_text format(const layout *l, size_t offset) {
   const gs_tensor *t = l->shown;
@@ -26,8 +32,32 @@ static gs_element_text format(const layout *l, size_t offset) {
   else if (t->count == 1)
     result = gs_element_format(t->dtype, t->data, offset);
   else
-    snprintf(result.text, sizeof result.text, l->scientific ? "%.*e" : "%#.*f", l->decimals, value);
+    result = format_number(l, value);
   return result;
+}
+
+static int compare_numbers(const void *a, const void *b) {
+  double x = *(const double *)a, y = *(const double *)b;
+  return (x > y) - (x < y);
+}
+
+static bool look_alike(const layout *l, double a, double b) {
+  gs_element_text x = format_number(l, a), y = format_number(l, b);
+  return a != b && !strcmp(x.text, y.text);
+}
+
+// Numbers that differ must not look the same.
+static void add_decimals(layout *l) {
+  const gs_tensor *t = l->shown;
+  double *sorted = gs_dtype_is_float(t->dtype) ? malloc(t->count * sizeof *sorted) : NULL;
+  if (!sorted) return;
+  size_t count = 0;
+  for (size_t i = 0; i < t->count; i++)
+    count += isfinite(sorted[count] = gs_element_get(t->dtype, t->data, i)) != 0;
+  qsort(sorted, count, sizeof *sorted, compare_numbers);
+  for (size_t i = 1; i < count; i++)
+    if (l->decimals < MOST_DECIMALS && look_alike(l, sorted[i - 1], sorted[i])) l->decimals++, i = 0;
+  free(sorted);
 }
 
 static void choose_format(layout *l) {
@@ -38,6 +68,7 @@ static void choose_format(layout *l) {
     l->scientific |= size >= 1e8 || size < 1e-4;
     if (size != floor(size) || l->scientific) l->decimals = DECIMALS;
   }
+  add_decimals(l);
   for (size_t i = 0; i < t->count; i++) l->width = GS_MAX(l->width, (int)strlen(format(l, i).text));
 }
 

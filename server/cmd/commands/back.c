@@ -3,7 +3,7 @@
 
 // In the order of the API's modes, from GS_TRAVEL_MODE(BACK_STEPS) on.
 static const gs_flag flags[] = {
-    {"steps", "N", "go to the start of the step that is N behind; 0 is this one"},
+    {"steps", "N", "go to the start of the step that is N behind, or of the first; 0 is this one"},
     {"hit", NULL, "go to the previous hit"},
     {"write", "PARAMETER", "go to the node that made the parameter's last value"},
     {0},

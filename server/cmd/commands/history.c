@@ -32,7 +32,8 @@ static void plot_row(const gs_trend *points, size_t count, int quantity, double 
   static const char *const blocks[] = {" ", "▄", "▀", "█"};
   double levels_per_unit = high > low ? (2 * PLOT_ROWS - 1) / (high / 2 - low / 2) / 2 : 0;
   bool labelled = row == 0 || row == PLOT_ROWS - 1;
-  gs_put(GS_FAINT, "%*s %s", LABEL_WIDTH, labelled ? gs_phrase_number(row ? high : low).text : "",
+  gs_put(GS_FAINT, "%*s %s", LABEL_WIDTH,
+         labelled ? gs_phrase_number_beside(row ? high : low, row ? low : high).text : "",
          labelled ? "┤" : "│");
   for (size_t i = 0; i < count; i++) {
     double from = round((points[i].ranges[quantity].low - low) * levels_per_unit);

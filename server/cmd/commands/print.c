@@ -89,11 +89,12 @@ static gs_status emit_values(gs_download *d, size_t axis, gs_error *err) {
 
 static gs_status emit(gs_download *d, bool with_values, gs_error *err) {
   const gs_pb_tensor_info *info = d->info;
-  json_t *object =
-      gs_json_event("tensor", "s:s s:s s:o s:o s:s s:s s:I s:I s:b", "name", info->name, "dtype", info->dtype,
-                    "shape", gs_json_integers(info->shape, info->n_shape), "summary",
-                    gs_json_summary(info->summary), "root", info->root, "kind", info->kind, "step",
-                    GS_JSON_INT(info->step), "run", GS_JSON_INT(info->run), "stale", info->stale);
+  json_t *object = gs_json_event(
+      "tensor", "s:s s:s s:o s:o s:s s:s s:I s:I s:b s:b s:b s:o*", "name", info->name, "dtype", info->dtype,
+      "shape", gs_json_integers(info->shape, info->n_shape), "summary", gs_json_summary(info->summary),
+      "root", info->root, "kind", info->kind, "step", GS_JSON_INT(info->step), "run", GS_JSON_INT(info->run),
+      "stale", info->stale, "ahead", info->ahead, "updated", info->updated, "iteration",
+      info->loop_case ? json_integer(info->iteration) : NULL);
   if (!with_values) return gs_json_print(object), GS_OK;
   putchar('{');
   json_dumpf(object, stdout, JSON_EMBED | JSON_ENSURE_ASCII);
@@ -108,9 +109,13 @@ static void show_heading(const gs_pb_tensor_ref *ref, const gs_pb_tensor_info *i
   static const char *const versions[] = {"", ", before its last update", ", minus its previous value"};
   gs_put(GS_NAME, *ref->slice && *ref->slice != '[' ? "%s[%s]" : "%s%s", info->name, ref->slice);
   gs_put(GS_BOLD, "  %s", gs_phrase_type(info->dtype, info->shape, info->n_shape).text);
-  gs_line(GS_FAINT, "  %s of %s, step %" PRId64 "%s", info->kind, info->root, info->step,
-          versions[ref->version]);
-  if (info->stale) gs_line(GS_WARNING, "from the root's previous run, since this one has not got there yet");
+  gs_put(GS_FAINT, "  %s of %s, step %" PRId64, info->kind, info->root, info->step);
+  if (info->loop_case) gs_put(GS_FAINT, ", iteration %" PRId64, info->iteration);
+  gs_line(GS_FAINT, "%s", info->updated && !ref->version ? ", after the update" : versions[ref->version]);
+  if (info->stale)
+    gs_line(GS_WARNING, "from an earlier run%s, since this one has not got there",
+            info->loop_case ? " or iteration" : "");
+  if (info->ahead) gs_line(GS_WARNING, "ahead of the stop: this is what the run goes on to compute");
   if (info->kept) gs_line(GS_FAINT, "as it was at a hit; the target is gone");
   gs_show_summary("", info->summary);
 }
@@ -148,6 +153,31 @@ static gs_status present(gs_invocation *call, const gs_pb_read_tensor_request *r
   return with_values ? show_values(d, request->edge_items, err) : GS_OK;
 }
 
+// The target is then the hit's own, which may be any rank of a job.
+static gs_status aim_at_hit(gs_invocation *call, gs_pb_read_tensor_request *request, gs_error *err) {
+  int64_t id = 0;
+  GS_TRY(gs_flag_integer(call, "hit", 1, INT64_MAX, &id, err));
+  if (!id) return GS_OK;
+  if (request->tensor->at) return gs_usage(call, err, "give only one of --step and --hit");
+  gs_pb_hit_list *list;
+  GS_TRY(
+      gs_ask(call, "ListHits",
+             &GS_PB(list_hits_request, .target = request->target, .after_id = (uint64_t)id - 1, .limit = 1),
+             &list, err));
+  if (!list->n_hits || list->hits[0]->id != (uint64_t)id)
+    return gs_fail(err, GS_NOT_FOUND, "the target has no hit %" PRId64, id);
+  gs_pb_target *target;
+  const gs_pb_position *p = list->hits[0]->position;
+  GS_TRY(gs_ask(call, "GetTarget", &GS_PB(target_request, .target = list->hits[0]->target), &target, err));
+  bool is_exact = gs_has_ability(target, "moments") || target->end;
+  gs_pb_moment at = GS_PB(moment, .step = p->step, .event = p->event, .updated = is_exact && p->updated,
+                          .root = is_exact ? p->root : "");
+  if (list->hits[0]->id <= target->last_unedited_hit && p->step >= target->edited_step && !target->end)
+    gs_warn("hit %" PRId64 " came before an edit, so it may have seen other values", id);
+  request->target = target->id;
+  return (request->tensor->at = gs_message_clone(&at, &call->arena)) ? GS_OK : gs_out_of_memory(err);
+}
+
 static gs_status run(gs_invocation *call, gs_error *err) {
   bool previous = gs_flag_given(call, "previous"), difference = gs_flag_given(call, "difference");
   bool to_file = gs_flag_given(call, "output");
@@ -161,6 +191,7 @@ static gs_status run(gs_invocation *call, gs_error *err) {
   gs_pb_read_tensor_request request =
       GS_PB(read_tensor_request, .target = gs_target_flag(call), .tensor = &ref,
             .info_only = !to_file && gs_flag_given(call, "summary"));
+  GS_TRY(aim_at_hit(call, &request, err));
   if (!call->json && !to_file && !request.info_only && !gs_flag_given(call, "all"))
     request.edge_items = EDGE_ITEMS;
   gs_download d;
@@ -175,7 +206,8 @@ static gs_status run(gs_invocation *call, gs_error *err) {
 
 static const gs_flag flags[] = {
     {"slice", "SLICE", "a part, in numpy's notation, such as '0,:4'"},
-    {"step", "N", "as it was in that step; a parameter as that step began"},
+    {"step", "N", "as it was in that step; a parameter as that step took it"},
+    {"hit", "ID", "as it was at that hit"},
     {"output", "FILE.npy", "write the values to a file"},
     {"previous", NULL, "a parameter before its last update"},
     {"difference", NULL, "a parameter minus its previous value"},

@@ -1,9 +1,11 @@
+#include <errno.h>
+
 #include "base/text.h"
 #include "cmd/client/remote.h"
 #include "cmd/commands/commands.h"
 #include "tensor/npy.h"
 
-// A whole number goes as an int64, since a double may not hold it.
+// A whole number goes as an integer, since a double may not hold it.
 static gs_status read_value(const char *text, gs_tensor **out_tensor, gs_error *err) {
   char *end;
   int64_t whole;
@@ -11,6 +13,10 @@ static gs_status read_value(const char *text, gs_tensor **out_tensor, gs_error *
   if (end == text || *end) return gs_npy_load(text, out_tensor, err);
   if (number != 0 && gs_parse_integer(text, &whole))
     return gs_tensor_from(GS_INT64, &(gs_shape){0}, &whole, out_tensor, err);
+  errno = 0;
+  uint64_t large = strtoull(text, &end, 10);
+  if (number > 0 && !*end && !errno)
+    return gs_tensor_from(GS_UINT64, &(gs_shape){0}, &large, out_tensor, err);
   return gs_tensor_from(GS_FLOAT64, &(gs_shape){0}, &number, out_tensor, err);
 }
 
