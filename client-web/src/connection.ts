@@ -15,10 +15,13 @@ interface Call {
   finish(error?: Error): void;
 }
 
-const [PERMISSION_DENIED, UNAUTHENTICATED] = [7, 16];
+const [PERMISSION_DENIED, ABORTED, UNAUTHENTICATED] = [7, 10, 16];
 
 /** The token is good, but does not allow the call. */
 export class Denial extends Error {}
+
+/** The target has moved on, or gone, since the call was made. */
+export class Overtaken extends Error {}
 
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 3000;
@@ -108,7 +111,7 @@ export class Connection {
       this.refuse(frame.message);
     } else if (frame.call !== 0) {
       const call = this.calls.get(frame.call);
-      const Failure = frame.code === PERMISSION_DENIED ? Denial : Error;
+      const Failure = frame.code === PERMISSION_DENIED ? Denial : frame.code === ABORTED ? Overtaken : Error;
       if (frame.done) call?.finish(frame.code ? new Failure(frame.message) : undefined);
       else call?.receive(frame.response);
     } else {

@@ -44,6 +44,24 @@ export function drawGlyph(pen: Pen, kind: Nonfinite, x: number, y: number, radiu
   }
 }
 
+const MARKER_SPACING = 14;
+
+/** However small a bad element is drawn, it gets a marker that can be seen, whole, from across the room. */
+export function markerPainter(pen: Pen, screen: Size, colors: Readonly<Record<Nonfinite | "on-color", string>>) {
+  const taken = new Set<string>();
+  return (kind: Nonfinite, x: number, y: number): void => {
+    const spot = `${kind} ${Math.floor(x / MARKER_SPACING)} ${Math.floor(y / MARKER_SPACING)}`;
+    if (taken.has(spot)) return;
+    taken.add(spot);
+    const [left, top] = [Math.max(7, Math.min(x, screen.width - 7)), Math.max(7, Math.min(y, screen.height - 7))];
+    pen.beginPath();
+    pen.arc(left, top, 6.5, 0, 2 * Math.PI);
+    pen.fillStyle = colors[kind];
+    pen.fill();
+    drawGlyph(pen, kind, left, top, 4, colors["on-color"]);
+  };
+}
+
 /** Cuts the middle out of text that is too wide: names differ most at their ends. */
 export function elide(pen: Pen, text: string, width: number): string {
   const whole = pen.measureText(text).width;

@@ -16,9 +16,49 @@ export function formatNumber(value: number | bigint, digits = 4): string {
   if (Number.isNaN(value)) return "NaN";
   if (!Number.isFinite(value)) return value > 0 ? "+Inf" : "-Inf";
   const size = Math.abs(value);
-  if (Number.isInteger(value) && size < 1e6) return String(value);
-  if (size >= 1e6 || size < 1e-3) return value.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
+  const written = 10 ** Math.max(6, digits - 1);
+  if (Number.isInteger(value) && size < written) return String(value);
+  if (size >= written || size < 1e-3) return value.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
   return String(size >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
+}
+
+/** The fewest digits, from `least` up, with which numbers that differ do not look the same. */
+export function digitsToTell(values: ArrayLike<number>, least = 4, most = 17): number {
+  const sorted = Float64Array.from(values).filter(Number.isFinite).sort();
+  let digits = least;
+  const lookAlike = (value: number, i: number) =>
+    value > (sorted[i - 1] ?? value) && formatNumber(value, digits) === formatNumber(sorted[i - 1]!, digits);
+  while (digits < most && sorted.some(lookAlike)) digits++;
+  return digits;
+}
+
+export function formatApart(a: number, b: number, least = 4): [string, string] {
+  const digits = digitsToTell([a, b], least);
+  return [formatNumber(a, digits), formatNumber(b, digits)];
+}
+
+/** Such as "0 … 1.5", or one number if the ends are equal. */
+export function formatRange(low: number, high: number, least = 3): string {
+  return low < high ? formatApart(low, high, least).join(" … ") : formatNumber(high, Math.max(least, 6));
+}
+
+/** An element, with the fewest digits that give it back. Narrower types are written as float32 is. */
+export function formatElement(value: number | bigint, dtype: string): string {
+  if (typeof value === "bigint" || dtype.includes("int")) return String(value);
+  const read = dtype === "float64" ? Number : (text: string) => Math.fround(Number(text));
+  let digits = 7;
+  while (Number.isFinite(value) && digits < 17 && read(formatNumber(value, digits)) !== value) digits++;
+  return formatNumber(value, digits);
+}
+
+/** The number that is `fraction` of the way between two, whose difference may be too large for a double. */
+export function between(low: number, high: number, fraction: number): number {
+  return (1 - fraction) * low + fraction * high;
+}
+
+export function formatMoment(step: number | bigint, iteration?: number | bigint, updated = false): string {
+  const within = iteration === undefined ? "" : `, iteration ${iteration}`;
+  return `step ${formatCount(step)}${within}${updated ? ", after the update" : ""}`;
 }
 
 /** Never rounds "some" to 0% or "nearly all" to 100%. */
@@ -47,6 +87,15 @@ export function parseNumber(typed: string): number | undefined {
     .replace(/inf(inity)?$/i, "Infinity");
   if (/^nan$/i.test(text)) return NaN;
   return text && !Number.isNaN(Number(text)) ? Number(text) : undefined;
+}
+
+/** A whole number that a double cannot hold, as the one element of a tensor of 64-bit integers. */
+export function parseLargeInteger(typed: string) {
+  const digits = /^([+-]?\d+)(\.0*)?$/.exec(typed.trim().replace("−", "-"))?.[1];
+  if (!digits || Number.isSafeInteger(Number(digits))) return undefined;
+  const value = BigInt(digits);
+  const dtype = BigInt.asIntN(64, value) === value ? "int64" : BigInt.asUintN(64, value) === value && "uint64";
+  return dtype ? { dtype, shape: [], data: new Uint8Array(BigInt64Array.of(value).buffer) } : undefined;
 }
 
 export function formatSeconds(seconds: number): string {

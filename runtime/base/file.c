@@ -33,6 +33,23 @@ gs_status gs_file_map(const char *path, gs_file **out_file, gs_error *err) {
   return GS_OK;
 }
 
+static atomic_size_t copied_bytes;
+
+// The copy is a shared mapping, whose pages come back after they are evicted, as a file's do.
+gs_status gs_file_map_or_copy(const char *path, gs_file **out_file, gs_error *err) {
+  GS_TRY(gs_file_map(path, out_file, err));
+  gs_file *file = *out_file;
+  if (!file->size || file->size + copied_bytes > GS_COPIED_FILE_BYTES) return GS_OK;
+  void *copy = mmap(NULL, file->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (copy == MAP_FAILED) return GS_OK;
+  memcpy(copy, file->bytes, file->size);
+  munmap((void *)file->bytes, file->size);
+  file->bytes = copy;
+  file->is_copy = true;
+  copied_bytes += file->size;
+  return GS_OK;
+}
+
 gs_file *gs_file_retain(gs_file *file) {
   atomic_fetch_add(&file->references, 1);
   return file;
@@ -42,6 +59,7 @@ void gs_file_release(void *owner) {
   gs_file *file = owner;
   if (!file || atomic_fetch_sub(&file->references, 1) > 1) return;
   if (file->size) munmap((void *)file->bytes, file->size);
+  if (file->is_copy) copied_bytes -= file->size;
   free(file);
 }
 

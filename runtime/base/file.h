@@ -12,11 +12,18 @@
 typedef struct gs_file {
   const uint8_t *bytes;  // never NULL
   size_t size;
+  bool is_copy;
   atomic_uint references;
 } gs_file;
 
 // The message gives the cause alone; the caller names the file.
 gs_status gs_file_map(const char *path, gs_file **out_file, gs_error *err);
+
+// As gs_file_map, for bytes that are needed for long. Writing to a file in place changes every mapping of it,
+// so this takes a copy while all such copies fit in GS_COPIED_FILE_BYTES.
+enum { GS_COPIED_FILE_BYTES = 16 << 20 };
+gs_status gs_file_map_or_copy(const char *path, gs_file **out_file, gs_error *err);
+
 gs_file *gs_file_retain(gs_file *file);
 
 // Takes a gs_file, or NULL; the type lets it be a tensor's `release_owner`.

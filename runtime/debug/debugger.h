@@ -133,7 +133,7 @@ typedef struct gs_observation {
   gs_tensor *previous;  // a parameter before its last update, or NULL
   int64_t step, run;
   int64_t trip;    // as gs_position_trip gives
-  uint64_t event;  // of a value in a body: a replay that ends here has it as the latest
+  uint64_t event;  // a replay that ends here has it as the latest; 0 for one as far as the run has got
   bool stale, ahead, updated;
 } gs_observation;
 

@@ -4,8 +4,8 @@
 
 gs_status gs_debugger_replay(gs_debugger *d, gs_replay *replay, gs_error *err) {
   if (!d->abilities.replay) return gs_fail(err, GS_UNIMPLEMENTED, "this target cannot replay its runs");
-  if (d->looks_ahead && !replay->stand_in && !replay->last_event) {
-    replay->last_event = GS_WHOLE_RUN;
+  if (d->looks_ahead && !replay->stand_in) {
+    replay->looks_ahead = true;
     if (replay->run < 0) replay->run = GS_RUN_OF_THE_STEP;
   }
   return d->abilities.replay(d->abilities.context, replay, err);

@@ -59,10 +59,11 @@ typedef struct gs_replay {
   const gs_graph *root;
   int64_t step,
       run;  // its latest run at or before these, each -1 for any; the replay sets them to that run's
-  uint64_t last_event;  // 0 for as far as it has got; a program can be taken further
+  uint64_t last_event;  // 0 for as far as it has got
   const gs_observer *observer;
   const gs_variation *variation;
   const gs_stand_in *stand_in;  // or NULL; with one, `step` and `run` only key the random numbers
+  bool looks_ahead;             // a program's run is taken past where it has got to
   bool complete;                // set if it got to the end of the run
 } gs_replay;
 

@@ -98,7 +98,7 @@ typedef struct gs_run {
 
   // A replay reports to its observer, if any. It ends after `last_event`, and keeps the latest `wanted`
   // value; or, with a `first_event`, the first from there on.
-  bool is_replay, reached_limit;
+  bool is_replay, looks_ahead, reached_limit;
   const gs_observer *observer;
   const gs_variation *variation;
   uint64_t serial, first_event, last_event, found_event;
@@ -151,7 +151,7 @@ gs_status gs_run_apart(gs_run *run, const gs_run_record *record, gs_status (*the
 // The run in progress, if the record is its; or NULL.
 gs_run *gs_live_run_of(const gs_run_record *record);
 bool gs_is_foreseen(const gs_run_record *record);
-// Without a `last_event`, these two go as far as the run has got, or to its end if that is foreseen.
+// These two go no further than the run has got, unless it is foreseen or they look ahead.
 gs_status gs_replay_run(gs_run *run, const gs_run_record *record);
 gs_status gs_replay_record(const gs_run_record *record, gs_replay *replay, gs_error *err);
 

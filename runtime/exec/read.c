@@ -43,6 +43,7 @@ gs_status gs_engine_locate(void *engine, gs_moment at, gs_replay *replay, gs_err
   replay->last_event = live && !live->nodes_are_done ? GS_MAX(live->events, 1) : 0;
   if (at.step >= 0) GS_TRY(find_run(plan, at, &record, &replay->last_event, err));
   if (!record->plan) return gs_had_no_run(plan->graph, at.step, err);
+  replay->looks_ahead = replay->last_event;
   replay->step = record->step;
   replay->run = record->run;
   return GS_OK;
@@ -90,18 +91,21 @@ static gs_status compute(const gs_run_record *record, gs_run run, gs_observation
   out->trip = run.found_trip;
   out->ahead = run.first_event;
   out->stale = run.found_is_stale && !out->ahead;
-  // A body's input is stored before any event of the body, and is known by the first node that takes it.
-  out->event = !out->value->block ? 0 : out->ahead ? run.found_event + 1 : run.last_event;
+  out->event = out->ahead ? run.found_event + 1 : run.last_event;
   return GS_OK;
 }
 
 static gs_status read_in(const gs_run_record *record, uint64_t last_event, gs_observation *out,
                          gs_error *err) {
   if (!record->plan) return GS_OK;
+  out->event = last_event;
   out->step = record->step;
   out->run = record->run;
   out->tensor = gs_tensor_retain(at_hand(record, id_of(out), last_event || out->value->block));
-  return out->tensor ? GS_OK : compute(record, (gs_run){.err = err, .last_event = last_event}, out);
+  return out->tensor
+             ? GS_OK
+             : compute(record, (gs_run){.err = err, .looks_ahead = last_event, .last_event = last_event},
+                       out);
 }
 
 static bool is_still_to_come(const gs_run *live, const gs_value *value) {

@@ -33,9 +33,9 @@ static gs_status replay_so_far(gs_run *run, const gs_run_record *record, gs_stat
   const gs_run *live = gs_live_run_of(record);
   uint64_t reached = live ? live->events : record->events;
   bool whole = live ? live->nodes_are_done || gs_is_foreseen(record) : record->completed;
-  bool may_pass = record->plan->engine->is_for_program;  // a host's operators may have side effects
-  if (!whole && (!run->last_event || (run->last_event > reached && !may_pass)))
-    run->last_event = GS_MAX(reached, 1);
+  whole |=
+      run->looks_ahead && record->plan->engine->is_for_program;  // a host's operators may have side effects
+  if (!whole && (!run->last_event || run->last_event > reached)) run->last_event = GS_MAX(reached, 1);
   GS_TRY(gs_engine_check_files(record->plan->engine, run->err));
   return gs_run_apart(run, record, then);
 }
@@ -47,6 +47,7 @@ gs_status gs_replay_record(const gs_run_record *record, gs_replay *replay, gs_er
                 .observer = replay->observer,
                 .variation = replay->variation,
                 .last_event = replay->last_event,
+                .looks_ahead = replay->looks_ahead,
                 .wanted = GS_NONE};
   replay->step = record->step;
   replay->run = record->run;

@@ -31,8 +31,11 @@ static gs_status add_root(gs_onnx_source *source, const Onnx__Graph *message, co
   GS_TRY(gs_graph_create(name, &graph, err));
   roots->items[roots->count++] = (gs_onnx_root){graph, once};
   GS_TRY(gs_onnx_build(source, message, graph, err));
-  GS_TRY(mark_file(graph, source->path, gs_path_last_part(source->path), err));
-  GS_EACH (location, source->locations) GS_TRY(mark_file(graph, source->path, *location, err));
+  if (!source->file->is_copy) GS_TRY(mark_file(graph, source->path, gs_path_last_part(source->path), err));
+  GS_EACH (location, source->locations) {
+    const gs_file *file = gs_map_get(&source->external_files, *location);
+    if (!file->is_copy) GS_TRY(mark_file(graph, source->path, *location, err));
+  }
   return GS_OK;
 }
 

@@ -35,7 +35,7 @@ static gs_status external_file(gs_onnx_source *source, const char *location, gs_
   if ((*out_file = gs_map_get(&source->external_files, location))) return GS_OK;
   char path[PATH_MAX];
   gs_status status = resolve(source, location, path, err);
-  if (status == GS_OK) status = gs_file_map(path, out_file, err);
+  if (status == GS_OK) status = gs_file_map_or_copy(path, out_file, err);
   if (status == GS_OK && !(gs_vector_push(&source->locations, location) &&
                            gs_map_put(&source->external_files, location, *out_file))) {
     gs_file_release(*out_file);

@@ -200,10 +200,12 @@ export function decodeSurveyPart(bytes: Uint8Array) {
   const numbers = (): number[] => [];
   const part = {
     ...{ values: numbers(), ranks: numbers(), dims: numbers(), nodes: numbers(), seconds: numbers() },
+    ...{ step: 0, steps: numbers(), iterations: numbers(), updated: numbers() },
     ...{ dtypes: [] as string[], summaries: [] as Summary[], backends: [] as string[] },
   };
   for (let field; (field = reader.field(bytes.length));) {
-    if (field === 3) reader.numbers(part.values, "count");
+    if (field === 1) part.step = reader.count();
+    else if (field === 3) reader.numbers(part.values, "count");
     else if (field === 4) part.dtypes.push(reader.word());
     else if (field === 5) reader.numbers(part.ranks, "count");
     else if (field === 6) reader.numbers(part.dims, "count");
@@ -211,6 +213,9 @@ export function decodeSurveyPart(bytes: Uint8Array) {
     else if (field === 8) reader.numbers(part.nodes, "count");
     else if (field === 9) reader.numbers(part.seconds, "float");
     else if (field === 10) part.backends.push(reader.word());
+    else if (field === 11) reader.numbers(part.steps, "count");
+    else if (field === 12) reader.numbers(part.iterations, "count");
+    else if (field === 13) reader.numbers(part.updated, "count");
     else reader.skipField();
   }
   return part;

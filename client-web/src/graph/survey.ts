@@ -1,4 +1,4 @@
-// What a root's values and nodes were like in a recent run, and the quantities that colour the graph.
+// What a root's values and nodes are like at one moment, and the quantities that colour the graph.
 import { formatNumber, formatPercent, formatSeconds, formatType } from "../format";
 import type { Summary } from "../protocol";
 import { decodeSurveyPart } from "./decode";
@@ -9,19 +9,37 @@ export interface Seen {
   readonly dtype: string;
   readonly shape: readonly number[];
   readonly summary: Summary;
+  readonly step: number;
+  readonly iteration?: number;
+  readonly updated: boolean;
 }
 
 export class Survey {
   readonly values = new Map<number, Seen>();
   readonly nodes = new Map<number, { seconds: number; backend: string }>();
 
+  /** Of the root's run. */
+  step = 0;
+  /** Some of what the run has yet to compute is there from an earlier step. */
+  hasOlder = false;
+
+  /** `subject` stands for the target and moment that were asked for. */
+  constructor(
+    readonly subject = "",
+    readonly error = "",
+  ) {}
+
   /** Takes an encoded SurveyPart. */
   add(bytes: Uint8Array): void {
     const part = decodeSurveyPart(bytes);
     let dim = 0;
+    this.step = part.step;
     part.values.forEach((value, i) => {
       const shape = part.dims.slice(dim, (dim += part.ranks[i]!));
-      this.values.set(value, { dtype: part.dtypes[i]!, shape, summary: part.summaries[i]! });
+      const [step = part.step, trip, updated] = [part.steps[i], part.iterations[i], !!part.updated[i]];
+      const iteration = trip ? trip - 1 : undefined;
+      this.hasOlder ||= step < part.step;
+      this.values.set(value, { dtype: part.dtypes[i]!, shape, summary: part.summaries[i]!, step, iteration, updated });
     });
     part.nodes.forEach((node, i) =>
       this.nodes.set(node, { seconds: part.seconds[i]!, backend: part.backends[i] ?? "" }),

@@ -1,7 +1,6 @@
 // What a user can ask of the server. Results come back as events; failures become a notice.
 import { computed, signal } from "@preact/signals";
 import { messageOf } from "../format";
-import { ResumeRequest_Mode as Mode } from "../protocol";
 import type { Pin } from "../protocol";
 import { literalGlob } from "../watch/glob";
 import {
@@ -10,13 +9,10 @@ import {
   breakpoints,
   changeAddress,
   isOnlooker,
-  jobIsHeld,
-  jobIsLive,
   jobTargetId,
   pins,
   readOnly,
   server,
-  steerable,
   target,
   targetId,
 } from "./session";
@@ -41,14 +37,25 @@ export function complain(text: string): void {
   notice.value = { text, failed: true };
 }
 
-export function attempt(work: Promise<unknown>): void {
+/** For what the page does by itself. */
+export function inBackground(work: Promise<unknown>): void {
   work.catch((error: unknown) => complain(messageOf(error)));
 }
 
-export function resume(mode: Mode, goal: { root?: string; node?: string } = {}): void {
-  if (mode === Mode.CONTINUE ? readOnly.value : !steerable.value) return;
-  const steps = mode === Mode.STEPS ? BigInt(stepCount.value) : 0n;
-  attempt(server.call("resume", { target: targetId.value, mode, steps, noWait: true, ...goal }));
+/** For what the user has asked for. Its success takes down the complaint about an earlier try. */
+export function attempt(work: Promise<unknown>): void {
+  const earlier = notice.peek();
+  inBackground(work.then(() => earlier?.failed && notice.peek() === earlier && (notice.value = undefined)));
+}
+
+const DOUBLE_CLICK_MS = 500;
+const adding = new Set<string>();
+
+/** A second request that comes before the first has shown in the page is a double click. */
+function addOnce(rule: string, add: () => Promise<unknown>): void {
+  if (adding.has(rule)) return;
+  adding.add(rule);
+  attempt(add().finally(() => setTimeout(() => adding.delete(rule), DOUBLE_CLICK_MS)));
 }
 
 export function control(verb: "pause" | "kill" | "detach"): void {
@@ -60,14 +67,8 @@ export function deleteTarget(): void {
   attempt(server.call("deleteTarget", { target: jobTargetId.value }).then(done));
 }
 
-export function continueOrPause(): void {
-  if (readOnly.value) tell(readOnlyNotice.value);
-  else if (jobIsHeld.value) resume(Mode.CONTINUE);
-  else if (jobIsLive.value) control("pause");
-}
-
 export function addWatch(text: string): void {
-  attempt(server.call("addWatch", { text, target: ruleTarget.value }));
+  addOnce(text, () => server.call("addWatch", { text, target: ruleTarget.value }));
 }
 
 export function breakpointAt(root: string, node: string) {
@@ -78,8 +79,9 @@ export function breakpointAt(root: string, node: string) {
 export function toggleBreakpoint(root: string, node: string): void {
   if (readOnly.value) return tell(readOnlyNotice.value);
   const known = breakpointAt(root, node);
-  if (known) attempt(server.call("removeBreakpoint", { id: known.id }));
-  else attempt(server.call("addBreakpoint", { text: literalGlob(node), root, target: ruleTarget.value }));
+  const point = { text: literalGlob(node), root, target: ruleTarget.value };
+  if (known) attempt(server.call("removeBreakpoint", { id: known.id }).then(() => adding.clear()));
+  else addOnce(`${root}\n${node}`, () => server.call("addBreakpoint", point));
 }
 
 const hiddenPins = computed(() => address.value.hide?.split(",") ?? []);
@@ -91,6 +93,25 @@ export function isPlotted({ id }: Pin): boolean {
 export function showPlot({ id }: Pin, shown: boolean): void {
   const others = hiddenPins.value.filter((each) => each !== String(id));
   changeAddress({ hide: (shown ? others : [...others, id]).join() || undefined });
+}
+
+/** What the user has chosen for the pin's plot, if anything. */
+export function plotChoice({ id }: Pin): { quantity?: string; log: boolean } {
+  const [, quantity, log] =
+    address.value.plot
+      ?.split(",")
+      .find((each) => each.startsWith(`${id}:`))
+      ?.split(":") ?? [];
+  return { quantity, log: !!log };
+}
+
+export function choosePlot({ id }: Pin, quantity: string, log: boolean): void {
+  const others =
+    address
+      .peek()
+      .plot?.split(",")
+      .filter((each) => !each.startsWith(`${id}:`)) ?? [];
+  changeAddress({ plot: [...others, `${id}:${quantity}${log ? ":log" : ""}`].join() });
 }
 
 export function pinOf(root: string, tensor: string) {

@@ -12,14 +12,20 @@ const FIELDS = [
   "tensor",
   "hit",
   "at", // the selected element, such as "3,17"
-  "step", // at which the tensor is shown; absent is the present
-  "event", // within that step's run; absent is its end
+  "step", // at which values are shown; absent is the present
+  "in", // the root whose run the next two are about
+  "event", // within that run; absent is all of it
+  "updated", // set for after that run's updates
   "view", // of the tensor
   "hide", // the ids of the pins whose plots are put away, such as "2,5"
+  "plot", // the quantities that are chosen for plots, such as "2:rms,5:max:log"
 ] as const;
 
 export type Address = Readonly<Partial<Record<(typeof FIELDS)[number], string>>>;
-export type Selection = Pick<Address, "rank" | "root" | "node" | "group" | "tensor" | "hit" | "at" | "step" | "event">;
+export type When = Pick<Address, "step" | "in" | "event" | "updated">;
+export type Selection = When & Pick<Address, "rank" | "root" | "node" | "group" | "tensor" | "hit" | "at">;
+
+export const PRESENT: When = { step: undefined, in: undefined, event: undefined, updated: undefined };
 
 export function parseAddress(fragment: string): Address {
   const given = new URLSearchParams(fragment.replace(/^#/, ""));
@@ -37,22 +43,30 @@ export function formatAddress(address: Address): string {
   return `#${FIELDS.flatMap((field) => (address[field] ? `${field}=${encode(address[field])}` : [])).join("&")}`;
 }
 
-export function withSelection(
-  { token, target, rank, only, color, view, hide }: Address,
-  selection: Selection,
-): Address {
-  return { token, target, rank, only: only && (selection.root ?? only), color, view, hide, ...selection };
+/** The moment stays, unless the selection has one. */
+export function withSelection(old: Address, selection: Selection): Address {
+  const nothing = {
+    root: undefined,
+    node: undefined,
+    group: undefined,
+    tensor: undefined,
+    hit: undefined,
+    at: undefined,
+  };
+  return { ...old, ...nothing, only: old.only && (selection.root ?? old.only), ...selection };
 }
 
 export interface Moment {
   readonly step: bigint;
   readonly event: bigint;
+  readonly root?: string;
+  readonly updated?: boolean;
 }
 
-export function parseMoment({ step, event }: Address): Moment | undefined {
+export function parseMoment({ step, event, in: root, updated }: When): Moment | undefined {
   const count = (text = "") => (/^\d{1,18}$/.test(text) ? BigInt(text) : undefined);
   const at = count(step);
-  return at === undefined ? undefined : { step: at, event: count(event) ?? 0n };
+  return at === undefined ? undefined : { step: at, event: count(event) ?? 0n, root, updated: !!updated };
 }
 
 /** The element that `at` names, if the shape has it. */

@@ -3,13 +3,14 @@ import { computed, signal } from "@preact/signals";
 import { ResumeRequest_Mode as Mode } from "../protocol";
 import { scopeGlob } from "../watch/complete";
 import { literalGlob, watchWord } from "../watch/glob";
-import { addWatch, breakpointAt, resume, toggleBreakpoint } from "./actions";
-import { parseMoment } from "./address";
+import { addWatch, breakpointAt, toggleBreakpoint } from "./actions";
 import { extract } from "./findings";
 import { roots } from "./graphs";
+import { shownMoment } from "./moment";
+import { canMove, resume } from "./moves";
 import { selected } from "./selection";
 import type { Selected } from "./selection";
-import { address, archived, can, readOnly, steerable } from "./session";
+import { archived, can, readOnly } from "./session";
 
 export interface Command {
   readonly label: string;
@@ -52,7 +53,7 @@ export const commands = computed((): Command[] => {
         label: "Run to here",
         title: "Continue until this node",
         key: "r",
-        disabled: !steerable.value,
+        disabled: !canMove.value,
         run: () => resume(Mode.NODE, { root, node }),
       },
     );
@@ -80,7 +81,7 @@ export const commands = computed((): Command[] => {
       label: "Extract",
       title: "Download this node, with its actual inputs, as an ONNX test case",
       key: "x",
-      run: () => extract(node, { root, node, at: parseMoment(address.value) }),
+      run: () => extract(node, { root, node, at: shownMoment.value }),
     });
   }
   return list;

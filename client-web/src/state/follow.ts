@@ -1,10 +1,11 @@
 // How the selection follows the target's stops, and the page the rank that stopped its job.
 import { effect, untracked } from "@preact/signals";
 import type { Hit, Position, Stop, Target } from "../protocol";
-import { attempt } from "./actions";
-import { withSelection } from "./address";
+import { inBackground } from "./actions";
+import { PRESENT, withSelection } from "./address";
 import { graphsAreCurrent, treeOf } from "./graphs";
 import { hitsOf } from "./hits";
+import { predatesEdit } from "./moment";
 import { findAlarmed } from "./ranks";
 import { findHit, selectHit, selectPosition, selected } from "./selection";
 import { address, causes, changeAddress, isLive, jobCauses, loaded, ranks, target } from "./session";
@@ -13,8 +14,14 @@ const nameStop = (stopped: Target | undefined) => `${stopped?.id} ${stopped?.sto
 
 function hitAt(place: Position | undefined): Hit | undefined {
   const isThere = ({ position: at }: Hit) =>
-    at?.step === place?.step && at?.root === place?.root && at?.event === place?.event;
-  return causes.peek().flatMap(hitsOf).find(isThere);
+    at?.step === place?.step &&
+    at?.root === place?.root &&
+    at?.event === place?.event &&
+    at?.updated === place?.updated;
+  return causes
+    .peek()
+    .flatMap(hitsOf)
+    .find((hit) => isThere(hit) && !predatesEdit(hit));
 }
 
 async function followStop({ hits: [id], reason, position }: Stop): Promise<void> {
@@ -23,7 +30,7 @@ async function followStop({ hits: [id], reason, position }: Stop): Promise<void>
   // Whoever edits a tensor, or goes to another step, wants to see what becomes of what they were looking at.
   const stays = selected.peek() && (reason === "edit" || (travelled && position?.event === 1n));
   if (hit) selectHit(hit);
-  else if (stays) changeAddress({ hit: undefined, step: undefined });
+  else if (stays) changeAddress({ hit: undefined, ...PRESENT });
   else if (reason !== "start") selectPosition();
 }
 
@@ -44,7 +51,7 @@ function followStops(): void {
     // The node may be one that has just run for the first time.
     if (!stop || name === followed || !graphsAreCurrent.value || !treeOf(stop.position?.root)) return;
     followed = name;
-    untracked(() => attempt(followStop(stop)));
+    untracked(() => inBackground(followStop(stop)));
   });
 }
 
@@ -57,7 +64,7 @@ function followAlarms(): void {
     const isFirst = !alarmed.some((rank) => known?.includes(nameStop(rank)));
     known = alarmed.map(nameStop);
     if (fresh?.member && isFirst && fresh !== target.peek())
-      address.value = withSelection(address.peek(), { rank: String(fresh.member.rank) });
+      address.value = withSelection(address.peek(), { rank: String(fresh.member.rank), ...PRESENT });
   });
 }
 

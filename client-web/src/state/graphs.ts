@@ -1,5 +1,7 @@
 // The shown target's graphs, their latest surveys, and the scene that the open groups make.
 import { batch, computed, effect, signal, untracked } from "@preact/signals";
+import { Overtaken } from "../connection";
+import { messageOf } from "../format";
 import { decodeGraphPart } from "../graph/decode";
 import { startLayoutWorker } from "../graph/layout_client";
 import { Graph } from "../graph/model";
@@ -11,9 +13,11 @@ import type { Scene } from "../graph/scene";
 import { Survey } from "../graph/survey";
 import { Tree } from "../graph/tree";
 import type { Item } from "../graph/tree";
-import { attempt } from "./actions";
-import { keepFresh, yieldTurn } from "./query";
-import { address, link, readable, running, server, target, targetId } from "./session";
+import { inBackground } from "./actions";
+import { readTime } from "./moment";
+import type { ReadTime } from "./moment";
+import { keepFresh, nameOf, yieldTurn } from "./query";
+import { address, can, link, readable, running, server, target, targetId } from "./session";
 
 /** A scene with what it was made from, since it lags behind while the worker lays it out. */
 export interface ShownScene extends Scene {
@@ -22,6 +26,9 @@ export interface ShownScene extends Scene {
   /** Changes with the target or the choice of roots, and not when graphs grow or are added. */
   readonly choice: string;
 }
+
+/** Surveys of another moment stay no longer than this, which spares a quick step its flicker. */
+const LINGER_MS = 250;
 
 type Revision = [root: string, revision: number];
 
@@ -47,7 +54,14 @@ export const shownTrees = computed(() => {
 });
 export const openGroups = signal<ReadonlySet<Item>>(new Set());
 export const surveys = signal<ReadonlyMap<Tree, Survey>>(new Map());
+/** A target without the ability is surveyed as it is, and the survey says which step that was. */
+const surveyTime = computed((): ReadTime => (can("moments") ? readTime.value : { stop: readTime.value.stop }));
+const surveySubject = computed(() => nameOf([targetId.value, readable.value, surveyTime.value]));
 export const scene = signal<ShownScene | undefined>(undefined);
+
+export function isOutdated(survey: Survey | undefined): boolean {
+  return readable.value && survey?.subject !== surveySubject.value;
+}
 
 export function treeOf(root: string | undefined): Tree | undefined {
   return trees.value.find(({ graph }) => graph.root === root);
@@ -91,15 +105,18 @@ async function fetchGraphs(id: string, wanted: readonly Revision[], abort: Abort
 }
 
 async function fetchSurveys(id: string, shown: readonly Tree[], abort: AbortSignal): Promise<void> {
+  const [time, subject] = [surveyTime.peek(), surveySubject.peek()];
   if (!running.peek()) await yieldTurn();
   for (const tree of shown) {
-    const survey = new Survey();
+    let survey = new Survey(subject);
     try {
-      await server.streamBytes("survey", { target: id, root: tree.graph.root }, (part) => survey.add(part), abort);
-      surveys.value = new Map(surveys.peek()).set(tree, survey);
-    } catch {
-      // A root that has not run yet has nothing to tell. The last colours stay.
+      const request = { target: id, root: tree.graph.root, ...time };
+      await server.streamBytes("survey", request, (part) => survey.add(part), abort);
+    } catch (error) {
+      if (abort.aborted || error instanceof Overtaken) return;
+      survey = new Survey(subject, messageOf(error));
     }
+    surveys.value = new Map(surveys.peek()).set(tree, survey);
   }
 }
 
@@ -108,18 +125,25 @@ export function startGraphs(): void {
   effect(() => {
     const control = new AbortController();
     const [id, wanted] = [targetId.value, JSON.parse(revisions.value) as Revision[]];
-    if (link.value === "open") attempt(fetchGraphs(id, wanted, control.signal));
+    if (link.value === "open") inBackground(fetchGraphs(id, wanted, control.signal));
     return () => control.abort();
   });
   effect(() => {
+    const subject = surveySubject.value;
+    const forget = () => (surveys.value = new Map([...surveys.peek()].filter(([, each]) => each.subject === subject)));
+    const timer = setTimeout(forget, LINGER_MS);
+    return () => clearTimeout(timer);
+  });
+  effect(() => {
     const [id, shown] = [targetId.value, shownTrees.value];
+    void surveySubject.value;
     return readable.value ? untracked(() => keepFresh((abort) => fetchSurveys(id, shown, abort))) : undefined;
   });
   effect(() => {
     const [shown, open] = [shownTrees.value, openGroups.value];
     const choice = [targetId.peek(), only.peek()].join();
     let wanted = true;
-    attempt(
+    inBackground(
       buildScene(placer, shown, open).then(
         (built) => wanted && (scene.value = { ...built, trees: shown, open, choice }),
       ),

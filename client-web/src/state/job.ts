@@ -5,17 +5,23 @@ import { targetId } from "./session";
 
 export const job = signal<{ readonly title: string; readonly cancel: () => void } | undefined>(undefined);
 
-/** A failure becomes a notice, unless the job was cancelled. */
-export function startJob(title: string, work: (target: string, abort: AbortSignal) => Promise<unknown>): void {
+type Work<T> = (target: string, abort: AbortSignal) => Promise<T>;
+
+/** Gives undefined if the job is cancelled. */
+export function runJob<T>(title: string, work: Work<T>): Promise<T | undefined> {
   const control = new AbortController();
   const own = { title, cancel: () => control.abort() };
   job.peek()?.cancel();
   job.value = own;
-  attempt(
-    work(targetId.peek(), control.signal)
-      .catch((error: unknown) => {
-        if (!control.signal.aborted) throw error;
-      })
-      .finally(() => job.peek() === own && (job.value = undefined)),
-  );
+  return work(targetId.peek(), control.signal)
+    .catch((error: unknown) => {
+      if (!control.signal.aborted) throw error;
+      return undefined;
+    })
+    .finally(() => job.peek() === own && (job.value = undefined));
+}
+
+/** A failure becomes a notice. */
+export function startJob(title: string, work: Work<unknown>): void {
+  attempt(runJob(title, work));
 }

@@ -1,13 +1,14 @@
 // Data that is fetched from the target and goes out of date as it runs.
 import { useEffect, useState } from "preact/hooks";
+import { Overtaken } from "../connection";
 import { messageOf } from "../format";
-import { link, moment, running } from "./session";
+import { epoch, link, running } from "./session";
 
 /** While a target runs we rest this many times as long as the last answer took, to leave it its speed. */
 const REST_FACTOR = 10;
 
 /**
- * Calls `refresh` now and at each new moment, one call at a time, until the returned function is called.
+ * Calls `refresh` now and whenever the target has moved, one call at a time, until the returned function is called.
  * `refresh` must not reject.
  */
 export function keepFresh(refresh: (abort: AbortSignal) => Promise<void>): () => void {
@@ -16,18 +17,18 @@ export function keepFresh(refresh: (abort: AbortSignal) => Promise<void>): () =>
   let served: string | undefined;
   let restUntil = 0;
   const serve = () => {
-    if (busy || control.signal.aborted || link.peek() !== "open" || served === moment.peek()) return;
+    if (busy || control.signal.aborted || link.peek() !== "open" || served === epoch.peek()) return;
     const start = performance.now();
     if (running.peek() && start < restUntil) return;
     busy = true;
-    served = moment.peek();
+    served = epoch.peek();
     void refresh(control.signal).then(() => {
       restUntil = start + REST_FACTOR * (performance.now() - start);
       busy = false;
       serve();
     });
   };
-  const unsubscribe = moment.subscribe(serve);
+  const unsubscribe = epoch.subscribe(serve);
   return () => {
     unsubscribe();
     control.abort();
@@ -49,16 +50,25 @@ export async function yieldTurn(): Promise<void> {
 export interface Answer<T> {
   readonly data?: T;
   readonly error?: string;
+  /** It is about another subject, and must not be shown as this one's. */
+  readonly outdated?: boolean;
 }
 
-/** `key` names what `fetch` asks for. The last answer stays until the next comes, so that nothing flickers. */
+export function nameOf(key: unknown): string {
+  return JSON.stringify(key, (_, value: unknown) => (typeof value === "bigint" ? String(value) : value));
+}
+
+/**
+ * `key` names what `fetch` asks for, and its first item the subject: a tensor at a moment, say. The last answer
+ * stays until the next comes, so that nothing flickers.
+ */
 export function useQuery<T>(
   key: readonly unknown[],
   fetch: (abort: AbortSignal) => Promise<T>,
   ready = true,
 ): Answer<T> {
-  const name = JSON.stringify(key, (_, value: unknown) => (typeof value === "bigint" ? String(value) : value));
-  const [answer, setAnswer] = useState<Answer<T>>({});
+  const [name, subject] = [nameOf(key), nameOf(key[0])];
+  const [answer, setAnswer] = useState<Answer<T> & { subject?: string }>({});
   useEffect(
     () => {
       if (!ready) return undefined;
@@ -66,14 +76,14 @@ export function useQuery<T>(
         queriesInFlight++;
         const outcome = await fetch(abort).then(
           (data) => ({ data }),
-          (error: unknown) => ({ error: messageOf(error) }),
+          (error: unknown) => (error instanceof Overtaken ? undefined : { error: messageOf(error) }),
         );
         queriesInFlight--;
-        if (!abort.aborted && link.peek() === "open") setAnswer(outcome);
+        if (outcome && !abort.aborted && link.peek() === "open") setAnswer({ ...outcome, subject });
       });
     },
     // eslint-disable-next-line react-hooks/exhaustive-deps -- the key stands for `fetch`
     [name, ready],
   );
-  return answer;
+  return { ...answer, outdated: answer.subject !== subject };
 }

@@ -3,12 +3,13 @@ import { batch, computed, effect, signal } from "@preact/signals";
 import { ancestors } from "../graph/tree";
 import type { Item, Tree } from "../graph/tree";
 import type { Hit, Position, Target } from "../protocol";
-import { attempt } from "./actions";
-import { withSelection } from "./address";
+import { inBackground } from "./actions";
+import { PRESENT, withSelection } from "./address";
 import type { Selection } from "./address";
 import { setOpen, treeOf } from "./graphs";
 import { hitsOf, tensorToShow } from "./hits";
-import { address, canLookBack, changeAddress, jobCauses, link, live, ranks, server, target, targetId } from "./session";
+import { momentFor } from "./moment";
+import { address, changeAddress, jobCauses, link, ranks, server, target, targetId } from "./session";
 
 export interface Selected {
   readonly tree: Tree;
@@ -65,21 +66,20 @@ export function selectItem(tree: Tree, item: Item, reveal = false): void {
   else select({ root, group: tree.groupName(item), tensor: values[item.value]?.name }, reveal);
 }
 
-/** What has ended is shown at the step of the hit, as its present is of no interest. */
+/** The page then shows the moment of the hit, if the target still has that. */
 export function selectHit(hit: Hit, tensor = tensorToShow(hit)): void {
-  const { root, node, step } = hit.position ?? {};
+  const { root, node } = hit.position ?? {};
   const member = ranks.peek().find(({ id }) => id === hit.target)?.member;
   batch(() => {
     if (member) changeAddress({ rank: String(member.rank) });
-    const past = !live.peek() && canLookBack.peek();
-    select({ root, node, tensor, hit: String(hit.id), step: past ? String(step) : undefined }, true);
+    select({ root, node, tensor, hit: String(hit.id), ...(hit.position && momentFor(hit.position)) }, true);
   });
 }
 
 export function selectRank({ id, member }: Target): void {
   if (id === targetId.peek()) return;
   batch(() => {
-    changeAddress({ rank: String(member?.rank), hit: undefined });
+    changeAddress({ rank: String(member?.rank), hit: undefined, ...PRESENT });
     revealing.value = true;
   });
 }
@@ -90,13 +90,9 @@ export function selectNamedNode(root: string, name: string): void {
   if (tree && node >= 0) selectNode(tree, node, true);
 }
 
-/** Selects a tensor as it was at `position`. It is replayed only where the present value may be another. */
+/** Selects a tensor as it was at `position`. */
 export function selectComputed(position: Position, tensor: string | undefined, index: readonly bigint[] = []): void {
-  const { root, node, step, event, frames } = position;
-  const now = target.peek()?.stop?.position;
-  const present = now?.step === step && now.root === root && now.event >= event && frames.length === 0;
-  const moment = present || !canLookBack.peek() ? {} : { step: String(step), event: String(event) };
-  select({ root, node, tensor, at: index.join(), ...moment }, true);
+  select({ root: position.root, node: position.node, tensor, at: index.join(), ...momentFor(position) }, true);
 }
 
 export async function findHit(id: bigint): Promise<Hit | undefined> {
@@ -113,9 +109,9 @@ export function selectPosition(): void {
   const position = stop?.position ?? latest;
   const graph = treeOf(position?.root)?.graph;
   const node = graph?.nodes[graph.findNode(position?.node)];
-  if (!graph || !node) return;
+  if (!graph || !node) return changeAddress(PRESENT);
   const value = stop?.after ? node.outputs[0] : node.inputs[0];
-  select({ root: graph.root, node: node.name, tensor: graph.values[value!]?.name }, true);
+  select({ root: graph.root, node: node.name, tensor: graph.values[value!]?.name, ...PRESENT }, true);
 }
 
 export function startSelection(): void {
@@ -125,7 +121,7 @@ export function startSelection(): void {
     const id = hitId.value;
     if (String(selectedHit.peek()?.id) !== id) selectedHit.value = undefined;
     if (/^[1-9]\d{0,17}$/.test(id) && targetId.value && link.value === "open") {
-      attempt(findHit(BigInt(id)).then((hit) => wanted && (selectedHit.value = hit)));
+      inBackground(findHit(BigInt(id)).then((hit) => wanted && (selectedHit.value = hit)));
     }
     return () => (wanted = false);
   });

@@ -86,7 +86,7 @@ export const remembered = computed(() => !answering.value && !!target.value?.kep
 export const steerable = computed(() => stopped.value && !readOnly.value);
 const abilities = computed(() => (answering.value && target.value?.abilities.join()) || "");
 
-type Ability = "read" | "replay" | "explain" | "travel" | "write" | "precision" | "diff" | "extract";
+type Ability = "read" | "replay" | "moments" | "explain" | "travel" | "write" | "precision" | "diff" | "extract";
 
 export function can(ability: Ability): boolean {
   return abilities.value.split(",").includes(ability);
@@ -128,7 +128,7 @@ export const pins = computed(() => allPins.value.filter((pin) => pin.target === 
 
 const ticks = signal(0);
 /** Changes whenever what was fetched from the target may be out of date. */
-export const moment = computed(() => {
+export const epoch = computed(() => {
   const { id, state, stop, position, hits, keptTensors } = target.value ?? {};
   const afterlife = live.value ? [] : [archived.value, position?.step, hits, keptTensors];
   return [link.value, id, state, stop?.number, ticks.value, ...afterlife].join();

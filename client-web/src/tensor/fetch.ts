@@ -1,20 +1,16 @@
 // Reads tensors, whole or in part, from the shown target.
+import { Overtaken } from "../connection";
 import { messageOf } from "../format";
 import type { TensorInfo, TensorRef_Version } from "../protocol";
 import { saveFile } from "../save";
-import type { Moment } from "../state/address";
+import type { ReadTime } from "../state/moment";
 import { server } from "../state/session";
 import { decodeElements } from "./elements";
 import { encodeNpy } from "./npy";
 
 export interface Source {
   readonly target: string;
-  readonly tensor: {
-    readonly root: string;
-    readonly name: string;
-    readonly version: TensorRef_Version;
-    readonly at?: Moment;
-  };
+  readonly tensor: ReadTime & { readonly root: string; readonly name: string; readonly version: TensorRef_Version };
 }
 
 export function sliced({ target, tensor }: Source, slice: string) {
@@ -47,6 +43,7 @@ export async function readInfo(source: Source, abort: AbortSignal): Promise<{ in
     await server.stream("readTensor", { ...source, maxElements: 1n }, (chunk) => (info ??= chunk.info), abort);
     return { info: info! };
   } catch (error) {
+    if (error instanceof Overtaken) throw error;
     const { info } = await server.call("readTensor", { ...source, infoOnly: true }, abort);
     return { info: info!, lack: messageOf(error) };
   }

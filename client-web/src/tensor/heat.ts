@@ -1,7 +1,7 @@
 // Draws a tile as a heat map.
-import { NONFINITE, drawGlyph, parseColor } from "../draw";
+import { NONFINITE, markerPainter, parseColor } from "../draw";
 import type { Pen } from "../draw";
-import { formatNumber } from "../format";
+import { digitsToTell, formatNumber } from "../format";
 import type { Box, Size } from "../graph/geometry";
 import type { Tile } from "../protocol";
 import type { Palette } from "../state/theme";
@@ -14,7 +14,8 @@ export interface Ramp {
   position(value: number): number;
 }
 
-const GLYPH_SPACING = 14;
+/** A tile holds a 64-bit integer only to so many. */
+const SURE_DIGITS = 15;
 
 export function rampOf({ min, max }: Pick<Tile, "min" | "max">): Ramp {
   const low = min.reduce((a, b) => (b < a ? b : a), Infinity);
@@ -68,8 +69,10 @@ export function paintTile(pen: Pen, screen: Size, at: Box, tile: Tile, tolerance
   pen.drawImage(cellImage(tile, ramp, tolerance, colors), at.x, at.y, at.width, at.height);
 
   const [width, height] = [at.width / tile.columns, at.height / tile.rows];
-  const numbered = width >= 46 && height >= 15 && tile.cellRows * tile.cellColumns === 1n;
-  const taken = new Set<string>();
+  const isRoomy = width >= 46 && height >= 15 && tile.cellRows * tile.cellColumns === 1n;
+  const digits = isRoomy ? digitsToTell(tile.min, 3, SURE_DIGITS) : 0;
+  const numbered = isRoomy && width >= 28 + 6 * digits;
+  const mark = markerPainter(pen, screen, colors);
   pen.font = `10px ${colors.mono}`;
   pen.textAlign = "center";
   pen.textBaseline = "middle";
@@ -80,18 +83,9 @@ export function paintTile(pen: Pen, screen: Size, at: Box, tile: Tile, tolerance
     const y = at.y + (Math.floor(cell / tile.columns) + 0.5) * height;
     if (!trouble) {
       pen.fillStyle = colors.text;
-      if (!Number.isNaN(tile.min[cell])) pen.fillText(formatNumber(tile.min[cell]!, 3), x, y);
+      if (!Number.isNaN(tile.min[cell])) pen.fillText(formatNumber(tile.min[cell]!, digits), x, y);
       continue;
     }
-    // However small its cell, a bad element gets a marker that can be seen, whole, from across the room.
-    const spot = `${trouble} ${Math.floor(x / GLYPH_SPACING)} ${Math.floor(y / GLYPH_SPACING)}`;
-    if (taken.has(spot)) continue;
-    taken.add(spot);
-    const [left, top] = [Math.max(7, Math.min(x, screen.width - 7)), Math.max(7, Math.min(y, screen.height - 7))];
-    pen.beginPath();
-    pen.arc(left, top, 6.5, 0, 2 * Math.PI);
-    pen.fillStyle = colors[trouble];
-    pen.fill();
-    drawGlyph(pen, trouble, left, top, 4, colors["on-color"]);
+    mark(trouble, x, y);
   }
 }

@@ -2,7 +2,7 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { NONFINITE, NONFINITE_NAMES } from "../draw";
-import { countNonfinite, formatCount, formatNumber, formatPercent } from "../format";
+import { countNonfinite, digitsToTell, formatCount, formatNumber, formatPercent } from "../format";
 import type { Summary } from "../protocol";
 
 const ICONS = {
@@ -194,6 +194,7 @@ export function Troubles({ summary, most }: { summary: Summary | undefined; most
 
 export function SummaryLine({ summary }: { summary: Summary }) {
   const finite = Number(summary.count) > countNonfinite(summary);
+  const digits = digitsToTell([summary.min, summary.max]);
   return (
     <p class="summary">
       <Troubles summary={summary} />
@@ -202,7 +203,7 @@ export function SummaryLine({ summary }: { summary: Summary }) {
           .filter((name) => !Number.isNaN(summary[name]))
           .map((name) => (
             <span key={name}>
-              <i>{name}</i> {formatNumber(summary[name])}
+              <i>{name}</i> {formatNumber(summary[name], name === "std" ? 4 : digits)}
             </span>
           ))}
       {summary.zeros > 0 && (

@@ -2,24 +2,13 @@
 import { clamp, formatCount, formatFrame, plural } from "../format";
 import { ResumeRequest_Mode as Mode, TravelRequest_Mode as TravelMode } from "../protocol";
 import type { Target } from "../protocol";
-import { readOnlyNotice, continueOrPause, control, deleteTarget, resume, stepCount } from "../state/actions";
+import { readOnlyNotice, control, deleteTarget, stepCount } from "../state/actions";
 import { studyDiff, studyPrecision } from "../state/findings";
 import { jobName } from "../state/ranks";
 import { selectPosition } from "../state/selection";
-import {
-  archived,
-  can,
-  gaps,
-  isOnlooker,
-  link,
-  jobIsHeld,
-  jobIsLive,
-  readOnly,
-  steerable,
-  target,
-} from "../state/session";
+import { archived, can, gaps, isOnlooker, link, jobIsLive, readOnly, target } from "../state/session";
 import { toggleTheme } from "../state/theme";
-import { canTravel, travel } from "../state/travel";
+import { atLastStop, canPause, canStep, canTravel, continueOrPause, resume, travel } from "../state/moves";
 import { Icon, IconButton, Menu } from "./controls";
 import { NARROW_TYPES } from "./findings/precision";
 import { Help } from "./help";
@@ -77,12 +66,16 @@ function RunControls() {
     c: selectPosition,
     ...Object.fromEntries(STEPS.flatMap(({ keys, mode }) => keys.map((key) => [key, () => resume(mode)]))),
   });
-  const goes = jobIsLive.value && !jobIsHeld.value;
+  const [icon, verb] = canPause.value
+    ? (["pause", "Pause"] as const)
+    : atLastStop.value
+      ? (["again", "Restart"] as const)
+      : (["play", "Continue"] as const);
   return (
     <div class="run" role="group" aria-label="Run control">
       <button class="primary" title="F8" disabled={!jobIsLive.value || readOnly.value} onClick={continueOrPause}>
-        <Icon name={goes ? "pause" : "play"} />
-        {goes ? "Pause" : "Continue"}
+        <Icon name={icon} />
+        {verb}
       </button>
       {can("travel") && <TravelControls />}
       {STEPS.map(({ icon, label, mode, keys }) => (
@@ -90,7 +83,7 @@ function RunControls() {
           key={label}
           {...{ icon, label }}
           keys={keys[0]}
-          disabled={!steerable.value}
+          disabled={!canStep.value}
           onClick={() => resume(mode)}
         />
       ))}
@@ -99,10 +92,11 @@ function RunControls() {
         min={1}
         aria-label="Number of steps"
         title="Number of steps to run or go back"
-        value={stepCount.value}
-        onChange={({ currentTarget }) =>
+        defaultValue={String(stepCount.peek())}
+        onInput={({ currentTarget }) =>
           (stepCount.value = clamp(Math.round(currentTarget.valueAsNumber) || 1, 1, 1e15))
         }
+        onBlur={({ currentTarget }) => (currentTarget.value = String(stepCount.peek()))}
         onKeyUp={({ key }) => key === "Enter" && resume(Mode.STEPS)}
       />
     </div>
@@ -157,12 +151,15 @@ function Where({ shown }: { shown: Target }) {
             </span>
             {position.phase && stop && <span>{position.phase}</span>}
             {position.frames.map((frame) => (
-              <span key={frame.node} class="cut">
-                {formatFrame(frame)}
-              </span>
+              <span key={frame.node}>{formatFrame(frame)}</span>
             ))}
-            {stop && position.node && (
-              <span class="cut">
+            {stop && position.updated && (
+              <span>
+                <i>after</i> <b>the update</b>
+              </span>
+            )}
+            {stop && position.node && !position.updated && (
+              <span>
                 <i>{stop.after ? "after" : "before"}</i> <b>{position.node}</b>
               </span>
             )}
@@ -185,6 +182,7 @@ function JobMenu({ shown }: { shown: Target }) {
   }
   return (
     <Menu label="Detach or kill">
+      {atLastStop.value && <button onClick={() => resume(Mode.CONTINUE)}>Finish: let it end</button>}
       <button onClick={() => control("detach")}>Detach: let it run on alone</button>
       <button onClick={() => control("kill")}>Kill the target</button>
     </Menu>

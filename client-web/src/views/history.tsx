@@ -2,13 +2,14 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
 import { drawGlyph } from "../draw";
-import { formatCount, formatNumber } from "../format";
+import { digitsToTell, formatCount, formatNumber, formatRange } from "../format";
 import type { HistoryPoint, Pin } from "../protocol";
-import { isPlotted, showPlot, unpin } from "../state/actions";
+import { choosePlot, isPlotted, plotChoice, showPlot, unpin } from "../state/actions";
 import { roots, treeOf } from "../state/graphs";
+import { shownMoment } from "../state/moment";
 import { useQuery } from "../state/query";
 import { selectValue } from "../state/selection";
-import { pins, readOnly, server } from "../state/session";
+import { pins, readOnly, server, target } from "../state/session";
 import { palette } from "../state/theme";
 import type { Palette } from "../state/theme";
 import { IconButton, Select } from "./controls";
@@ -44,7 +45,14 @@ function options(colors: Palette, log: boolean, onHover: (point: number | undefi
     });
     plot.ctx.restore();
   };
-  const label = (value: number | null) => (value === null ? "" : formatNumber(value, 3));
+  const labels = (ticks: (number | null)[]) => {
+    const digits = digitsToTell(
+      ticks.map((tick) => tick ?? NaN),
+      3,
+    );
+    return ticks.map((tick) => (tick === null ? "" : formatNumber(tick, digits)));
+  };
+  const widthFor = (texts: string[] | null) => Math.max(46, ...(texts ?? []).map((text) => 6 * text.length + 6));
   return {
     padding: [8, 14, 0, 0],
     legend: { show: false },
@@ -57,7 +65,13 @@ function options(colors: Palette, log: boolean, onHover: (point: number | undefi
         grid: { show: false },
         incrs: [...Array(30).keys()].map((i) => [1, 2, 5][i % 3]! * 10 ** Math.floor(i / 3)),
       },
-      { ...axis, size: 46, space: 22, grid: log ? { show: false } : grid, values: (_, ticks) => ticks.map(label) },
+      {
+        ...axis,
+        size: (_, texts) => widthFor(texts),
+        space: 22,
+        grid: log ? { show: false } : grid,
+        values: (_, ticks) => labels(ticks),
+      },
     ],
     series: [{}, line, line, { show: false }],
     bands: [{ series: [1, 2], fill: `${colors.accent}60` }],
@@ -68,8 +82,9 @@ function options(colors: Palette, log: boolean, onHover: (point: number | undefi
 function Plot({ pin }: { pin: Pin }) {
   const tree = treeOf(pin.root);
   const value = tree?.graph.findValue(pin.tensor) ?? -1;
-  const [quantity, setQuantity] = useState<Quantity>(tree?.graph.values[value]?.kind === "gradient" ? "rms" : "mean");
-  const [log, setLog] = useState(false);
+  const { quantity: chosen, log } = plotChoice(pin);
+  const usual = tree?.graph.values[value]?.kind === "gradient" ? "rms" : "mean";
+  const quantity = QUANTITIES.find((name) => name === chosen) ?? usual;
   const [hovered, setHovered] = useState<number>();
   const history = useQuery([pin.id], (abort) =>
     server.call("getHistory", { pin: pin.id, maxPoints: MAX_POINTS }, abort),
@@ -87,7 +102,10 @@ function Plot({ pin }: { pin: Pin }) {
   }, [colors, log, size]);
   useEffect(() => plot?.setData(columns(points, quantity, log)), [plot, points, quantity, log]);
 
-  const point = points[hovered ?? points.length - 1];
+  // The plot has the target's future too, once it has gone back. The number is that of the step that is shown.
+  const step = shownMoment.value?.step ?? target.value?.stop?.position?.step;
+  const shown = points.findLast(({ firstStep }) => step === undefined || firstStep <= step) ?? points[0];
+  const point = points[hovered ?? -1] ?? shown;
   const { low = NaN, high = NaN } = point?.[quantity] ?? {};
   return (
     <figure class={points.length ? "plot drawn" : "plot"} aria-label={`History of ${pin.tensor}`}>
@@ -104,9 +122,14 @@ function Plot({ pin }: { pin: Pin }) {
           label="Quantity"
           options={QUANTITIES.map((name) => [name, name])}
           value={quantity}
-          onChange={setQuantity}
+          onChange={(next) => choosePlot(pin, next, log)}
         />
-        <button class="quiet" aria-pressed={log} title="Logarithmic scale" onClick={() => setLog(!log)}>
+        <button
+          class="quiet"
+          aria-pressed={log}
+          title="Logarithmic scale"
+          onClick={() => choosePlot(pin, quantity, !log)}
+        >
           log
         </button>
         <IconButton icon="close" label="Hide the plot" onClick={() => showPlot(pin, false)} />
@@ -114,8 +137,7 @@ function Plot({ pin }: { pin: Pin }) {
       <output class="cut">
         {point ? (
           <>
-            {low < high && `${formatNumber(low)} to `}
-            {Number.isNaN(high) ? "not finite" : formatNumber(high)}{" "}
+            {Number.isNaN(high) ? "not finite" : formatRange(low, high, 4)}{" "}
             <i>
               {point.firstStep < point.lastStep ? `in steps ${formatCount(point.firstStep)}–` : "at step "}
               {formatCount(point.lastStep)}

@@ -1,6 +1,6 @@
 // The selected node or group, its hit, and below them the selected tensor.
 import { useState } from "preact/hooks";
-import { countNonfinite, formatCount, formatNumber, formatSeconds, lastSegment, plural } from "../format";
+import { countNonfinite, formatCount, formatMoment, formatRange, formatSeconds, lastSegment, plural } from "../format";
 import { wire } from "../graph/links";
 import type { GraphNode } from "../graph/model";
 import { describeValue } from "../graph/survey";
@@ -8,11 +8,12 @@ import type { Item, Tree } from "../graph/tree";
 import type { Hit } from "../protocol";
 import { commands } from "../state/commands";
 import { askWhy, finding } from "../state/findings";
-import { surveys, trees } from "../state/graphs";
+import { isOutdated, surveys, trees } from "../state/graphs";
 import { hitsOf, tensorToShow } from "../state/hits";
+import { predatesEdit, shownMoment, showStep } from "../state/moment";
 import { select, selectHit, selectNode, selectValue, selected, selectedHit } from "../state/selection";
 import type { Selected } from "../state/selection";
-import { address, canExplain, causes, presets, remembered, targetId } from "../state/session";
+import { address, can, canExplain, causes, presets, remembered, targetId } from "../state/session";
 import { IconButton, Path, SummaryLine, Troubles } from "./controls";
 import { useKeys } from "./hooks";
 import { SourceButton } from "./source";
@@ -25,25 +26,27 @@ function ValueRow({ tree, value, role }: { tree: Tree; value: number; role: stri
   const { graph } = tree;
   const { name } = graph.values[value]!;
   const survey = surveys.value.get(tree);
-  const summary = survey?.values.get(value)?.summary;
+  const seen = survey?.values.get(value);
+  const summary = seen?.summary;
+  const own = seen && [
+    seen.step !== survey?.step && `step ${formatCount(seen.step)}`,
+    seen.iteration !== undefined && `iteration ${seen.iteration}`,
+    seen.updated && "updated",
+  ];
   const isHit = (hit: Hit) => hit.tensor === name && hit.position?.root === graph.root;
-  const { root, node, group, step, event } = address.value;
+  const { root, node, group } = address.value;
   const neighbour = role === "in" ? graph.producer[value]! : (graph.consumers(value)[0] ?? -1);
   return (
     <li class="value" aria-current={selected.value?.value === value}>
-      <button title={name} onClick={() => select({ root, node, group, step, event, tensor: name })}>
+      <button title={name} onClick={() => select({ root, node, group, tensor: name })}>
         <i>{role}</i>
         <span class="cut grow">{name.length > 24 ? lastSegment(name) : name}</span>
         {causes.value.some((cause) => hitsOf(cause).some(isHit)) && <span class="badge hit">hit</span>}
         <i class="type">{describeValue(graph, survey, value)}</i>
+        <i class="own">{own?.filter(Boolean).join(", ")}</i>
         <span class="range">
           <Troubles summary={summary} most={1} />
-          {summary && summary.count > 0 && !countNonfinite(summary) && (
-            <>
-              {formatNumber(summary.min, 3)}
-              {summary.max > summary.min && ` … ${formatNumber(summary.max, 3)}`}
-            </>
-          )}
+          {summary && summary.count > 0 && !countNonfinite(summary) && formatRange(summary.min, summary.max)}
         </span>
       </button>
       <IconButton
@@ -63,11 +66,21 @@ function Values({ tree, inputs, outputs }: { tree: Tree; inputs: readonly number
       .map((value, i) => value >= 0 && <ValueRow key={role + i} {...{ tree, value, role }} />),
     values.length > MAX_ROWS && <li class="muted">and {formatCount(values.length - MAX_ROWS)} more</li>,
   ];
+  const survey = surveys.value.get(tree);
+  const asked = shownMoment.value;
   return (
-    <ul aria-label="Inputs and outputs">
-      {rows(inputs, "in")}
-      {rows(outputs, "out")}
-    </ul>
+    <div class="values" aria-busy={isOutdated(survey)}>
+      {survey && (survey.error || survey.values.size > 0) && (
+        <p class="muted" aria-label="Moment">
+          {survey.error || `In step ${formatCount(survey.step)}`}
+          {asked && !can("moments") && <span class="warning">, as this target cannot show another moment here</span>}
+        </p>
+      )}
+      <ul aria-label="Inputs and outputs">
+        {rows(inputs, "in")}
+        {rows(outputs, "out")}
+      </ul>
+    </div>
   );
 }
 
@@ -153,6 +166,9 @@ function HitFacts({ hit }: { hit: Hit }) {
   const explained = finding.value?.kind === "cause" && finding.value.asked.hit === hit.id;
   const group = causes.value.find(({ first }) => first.group === hit.group);
   const bad = !!hit.summary && countNonfinite(hit.summary) > 0;
+  const { step = 0n, frames = [], updated } = hit.position ?? {};
+  const iteration = frames.map(({ place }) => place).findLast((place) => place.case === "iteration") as
+    { value: bigint } | undefined;
   const explicable = !!hit.cause || (bad && (canExplain.value || !!group?.first.cause));
   const show = (tensor: string) => (
     <button key={tensor} class="link" onClick={() => selectHit(hit, tensor)}>
@@ -162,7 +178,8 @@ function HitFacts({ hit }: { hit: Hit }) {
   return (
     <div class="hit-facts" role="group" aria-label="Selected hit">
       <p>
-        <code>{hit.watch}</code> held at step <b>{formatCount(hit.position?.step ?? 0)}</b>
+        <code>{hit.watch}</code> held at {formatMoment(step, iteration?.value, updated)}
+        {predatesEdit(hit) && ", before an edit"}
         {tensorToShow(hit) !== hit.tensor && <> on {show(hit.tensor)}</>}
       </p>{" "}
       <Readings hit={hit} />
@@ -249,11 +266,12 @@ function LastKnown({ chosen: { tree, value } }: { chosen: Selected }) {
   const record = records.find(
     ({ tensor, summary, position }) => tensor === values[value]!.name && summary && position?.root === root,
   );
-  const summary = record?.summary ?? surveys.value.get(tree)?.values.get(value)?.summary;
+  const seen = surveys.value.get(tree)?.values.get(value);
+  const summary = record?.summary ?? seen?.summary;
   if (!summary) return null;
   return (
     <>
-      <i>{record ? `As it was at step ${formatCount(record.position!.step)}:` : "As it was last seen:"}</i>
+      <i>As it was at step {formatCount(record?.position?.step ?? seen!.step)}:</i>
       <SummaryLine summary={summary} />
     </>
   );
@@ -264,7 +282,10 @@ export function Inspector() {
   const [large, setLarge] = useState(false);
   const name = chosen?.tree.graph.values[chosen.value]?.name;
   const enlarged = large && !!name;
-  useKeys({ Escape: () => (enlarged ? setLarge(false) : select({})), m: () => setLarge(!large) });
+  useKeys({
+    Escape: () => (enlarged ? setLarge(false) : (select({}), showStep(undefined))),
+    m: () => setLarge(!large),
+  });
   if (!chosen) return null;
   const { root } = chosen.tree.graph;
   return (

@@ -7,7 +7,7 @@ import { roots } from "../state/graphs";
 import { useQuery } from "../state/query";
 import { findHit, selectHit } from "../state/selection";
 import { archived, can, link, server, target, targetId } from "../state/session";
-import { canTravel, travel } from "../state/travel";
+import { canTravel, travel } from "../state/moves";
 import { handleKeys, useSize } from "./hooks";
 
 /** The least of 1, 2 and 5 times a power of ten that is at least `value`. */
@@ -69,10 +69,9 @@ function Lanes({ id, step, planned }: { id: string; step: number; planned: numbe
   const axis = useRef<HTMLDivElement>(null);
   const { width } = useSize(axis);
   const { data } = useQuery([id], (abort) => server.call("getTimeline", { target: id }, abort));
-  // The scale stays after going back, so that the way forward is still there.
-  const reached = useRef(0);
-  reached.current = Math.max(reached.current, step + 1, archived.value ? planned : 0);
-  const steps = Math.max(Math.min(roundUp(Math.max(reached.current, 10)), planned || Infinity), reached.current);
+  const furthest = Math.max(step, ...(data?.spans.map(({ last }) => Number(last)) ?? []));
+  const reached = Math.max(furthest + 1, archived.value ? planned : 0);
+  const steps = Math.max(Math.min(roundUp(Math.max(reached, 10)), planned || Infinity), reached);
   const stepWidth = width / steps;
   const pitch = roundUp(steps / 10);
   const middle = (at: number | bigint) => (Number(at) + 0.5) * stepWidth;

@@ -15,9 +15,14 @@ static gs_status follow(gs_debugger *d, gs_cause *cause, const gs_observation *s
   if (seen->value->kind == GS_PARAMETER)
     fact = gs_present_parameter_fact(&facts, seen, offset);
   else
-    status = gs_tape_record_to_value(
-        d, (gs_replay){.root = seen->root, .step = seen->step, .run = seen->run, .last_event = last_event},
-        (gs_id)(seen->value - seen->root->values.items), member, offset, &facts.home, &fact, err);
+    status = gs_tape_record_to_value(d,
+                                     (gs_replay){.root = seen->root,
+                                                 .step = seen->step,
+                                                 .run = seen->run,
+                                                 .last_event = last_event,
+                                                 .looks_ahead = last_event},
+                                     (gs_id)(seen->value - seen->root->values.items), member, offset,
+                                     &facts.home, &fact, err);
   if (status == GS_OK) status = gs_tape_follow(&facts, cause, &fact, err);
   gs_tape_facts_free(&facts);
   return status == GS_NOT_FOUND ? GS_FAILED_PRECONDITION : status;

@@ -57,8 +57,8 @@ function isMereCopy({ path, origin }: Cause, link: CauseLink): boolean {
 function aboutHead({ path }: Cause): Request<"why"> | undefined {
   const { position, element } = path[0]!;
   if (!position || !element || Number.isFinite(element.value)) return undefined;
-  const { root, step, event } = position;
-  return { tensor: { root, name: element.tensor, at: { step, event } }, index: element.index };
+  const { root, step, event, updated } = position;
+  return { tensor: { root, name: element.tensor, at: { step, event, updated } }, index: element.index };
 }
 
 function Links({ links, origin }: { links: readonly CauseLink[]; origin: CauseLink }) {

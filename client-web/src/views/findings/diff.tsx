@@ -1,5 +1,13 @@
 // Where the target departs from its reference, and how much of it could be compared.
-import { formatCount, formatError, formatIndex, formatNumber, formatSimilarity, plural } from "../../format";
+import {
+  formatApart,
+  formatCount,
+  formatError,
+  formatIndex,
+  formatNumber,
+  formatSimilarity,
+  plural,
+} from "../../format";
 import type { DiffCoverage, DiffReport, Divergence } from "../../protocol";
 import { studyDiff } from "../../state/findings";
 import type { Finding } from "../../state/findings";
@@ -12,6 +20,7 @@ import { Check, Pane } from "./pane";
 function DivergenceRow({ found }: { found: Divergence }) {
   const { tensor, element, weight, region, otherRegion, effect, quantisation } = found;
   const position = found.position!;
+  const [value, otherValue] = formatApart(found.value, found.otherValue);
   return (
     <li class="answer">
       <p>
@@ -43,7 +52,7 @@ function DivergenceRow({ found }: { found: Divergence }) {
         )}
         {element.length > 0 && found.kind !== "values" && (
           <span>
-            <i>{formatIndex(element)} is</i> {formatNumber(found.value)} <i>against</i> {formatNumber(found.otherValue)}
+            <i>{formatIndex(element)} is</i> {value} <i>against</i> {otherValue}
           </span>
         )}
         {found.amplifier && (

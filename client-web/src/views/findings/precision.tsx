@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import { formatCount, formatError, formatNumber, plural } from "../../format";
 import type { Headroom, PrecisionReport, RootPrecision } from "../../protocol";
 import { saveFile } from "../../save";
+import { complain } from "../../state/actions";
 import { studyPrecision } from "../../state/findings";
 import type { Finding } from "../../state/findings";
 import { select, selectNamedNode } from "../../state/selection";
@@ -134,7 +135,11 @@ export function PrecisionPane({ report, asked }: Extract<Finding, { kind: "preci
             step="any"
             key={report.tolerance}
             defaultValue={formatNumber(100 * report.tolerance)}
-            onChange={(event) => studyPrecision({ ...asked, tolerance: event.currentTarget.valueAsNumber / 100 || 0 })}
+            onChange={({ currentTarget: { valueAsNumber: percent } }) =>
+              percent > 0
+                ? studyPrecision({ ...asked, tolerance: percent / 100 })
+                : complain("The error to accept must be above 0%.")
+            }
           />
         </label>
       </fieldset>

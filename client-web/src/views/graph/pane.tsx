@@ -1,8 +1,10 @@
 // The graph with its toolbar and legend.
 import { mix } from "../../draw";
+import { formatCount, formatMoment } from "../../format";
 import { HOTTEST_MIX } from "../../graph/paint";
 import { METRICS } from "../../graph/survey";
-import { roots, scene, surveys } from "../../state/graphs";
+import { isOutdated, roots, scene, shownTrees, surveys } from "../../state/graphs";
+import { shownMoment, showStep } from "../../state/moment";
 import { metric, scale } from "../../state/marks";
 import { address, changeAddress, live, target } from "../../state/session";
 import { palette } from "../../state/theme";
@@ -20,6 +22,36 @@ function Legend() {
       {format(scale.value.low)}
       <span class="ramp" style={{ background: `linear-gradient(90deg, ${card}, ${mix(card, warm, HOTTEST_MIX)})` }} />
       {format(scale.value.high)}
+    </p>
+  );
+}
+
+/** Which steps the graph's colours and shapes are of. Roots need not have run in the same one. */
+function Caption() {
+  const parts = shownTrees.value.flatMap((tree) => {
+    const survey = surveys.value.get(tree);
+    if (!survey?.values.size) return [];
+    const root = roots.value.length > 1 ? `${tree.graph.root} ` : "";
+    return `${root}step ${formatCount(survey.step)}${survey.hasOlder ? ", or earlier where it has yet to run" : ""}`;
+  });
+  const outdated = shownTrees.value.some((tree) => isOutdated(surveys.value.get(tree)));
+  return (
+    <p class="caption cut" aria-label="Colours" aria-busy={outdated}>
+      {parts.length > 0 && `Colours: ${parts.join(" · ")}`}
+    </p>
+  );
+}
+
+function OtherMoment() {
+  const at = shownMoment.value;
+  if (!at || !live.value) return null;
+  return (
+    <p class="remark past" aria-label="Shown moment">
+      Showing <b>{formatMoment(at.step, undefined, at.updated)}</b>
+      {at.event > 0 && !at.updated && `, within its run${at.root ? ` of ${at.root}` : ""}`}. The target is elsewhere.{" "}
+      <button class="link" onClick={() => showStep(undefined)}>
+        Back to the target
+      </button>
     </p>
   );
 }
@@ -62,6 +94,7 @@ export function GraphPane() {
           onChange={(color) => changeAddress({ color })}
         />
       </div>
+      <OtherMoment />
       <Remarks />
       <div class="stage">
         {scene.value?.shapes.length ? (
@@ -69,6 +102,7 @@ export function GraphPane() {
         ) : (
           <p class="placeholder">{live.value || roots.value.length ? "Waiting for the graph…" : "It has no graph."}</p>
         )}
+        <Caption />
         <Legend />
       </div>
     </section>

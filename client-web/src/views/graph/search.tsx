@@ -57,6 +57,7 @@ export function Search() {
   const asked = request.value;
   const { query = "", filter = "nodes" } = asked ?? {};
   const [active, setActive] = useState(0);
+  const [limit, setLimit] = useState(PAGE);
   const [all, open] = [trees.value, openGroups.value];
   const outlined = !query.trim() && filter === "nodes";
   const results = useMemo(() => {
@@ -67,6 +68,7 @@ export function Search() {
   useKeys({ "/": () => showSearch("") });
   useLayoutEffect(() => {
     setActive(0);
+    setLimit(PAGE);
     if (asked) field.current!.focus();
   }, [asked]);
   useEffect(() => document.getElementById(`found-${active}`)?.scrollIntoView({ block: "nearest" }), [active]);
@@ -82,7 +84,11 @@ export function Search() {
     Enter: () => current && choose(current),
     Escape: () => field.current!.blur(),
   });
-  const listed = results.slice(0, outlined ? undefined : active + PAGE);
+  const listed = results.slice(0, outlined ? undefined : Math.max(limit, active + PAGE));
+  const onScroll = ({ currentTarget }: Event) => {
+    const { scrollTop, clientHeight, scrollHeight } = currentTarget as Element;
+    if (scrollTop + 2 * clientHeight > scrollHeight) setLimit(listed.length + PAGE);
+  };
   return (
     <div
       class="search grow"
@@ -112,7 +118,7 @@ export function Search() {
             value={filter}
             onChange={(next) => showSearch(query, next)}
           />
-          <ul id="found" role="listbox" tabIndex={-1}>
+          <ul id="found" role="listbox" tabIndex={-1} onScroll={onScroll}>
             {listed.map((found, i) => {
               const [name, detail] = describe(found, outlined);
               const item = outlined && found.kind === "item" ? found.item : undefined;

@@ -1,7 +1,7 @@
 // A heat map that zooms and pans. Only the cells on screen are ever fetched.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { NONFINITE, NONFINITE_NAMES, freshPen, mix } from "../../draw";
-import { clamp, formatCount, formatIndex, formatNumber } from "../../format";
+import { between, clamp, formatApart, formatCount, formatIndex, formatRange } from "../../format";
 import { holds } from "../../graph/geometry";
 import type { Box, Point, Size } from "../../graph/geometry";
 import type { Tile } from "../../protocol";
@@ -13,6 +13,7 @@ import type { Source } from "../../tensor/fetch";
 import { paintTile, rampOf } from "../../tensor/heat";
 import type { Plane } from "../../tensor/plane";
 import { handleKeys, pointOf, useDrag, useSize } from "../hooks";
+import { OwnStep } from "./own_step";
 
 /** Keeps a tile under 2 MB even if every cell has every kind of element. */
 const MAX_CELLS: Size = { width: 320, height: 256 };
@@ -40,6 +41,7 @@ async function fetchTile(source: Source, plane: Plane, box: Box, screen: Size, a
     ...sliced(source, plane.slice),
     transposed: plane.transposed,
     wrap: BigInt(plane.wrap),
+    wide: true,
     row: BigInt(box.y),
     column: BigInt(box.x),
     rowCount: BigInt(box.height),
@@ -49,7 +51,7 @@ async function fetchTile(source: Source, plane: Plane, box: Box, screen: Size, a
   };
   const tile = await server.call("readTile", request, abort);
   return {
-    tile,
+    tile: tile.wideMin.length ? { ...tile, min: tile.wideMin, max: tile.wideMax } : tile,
     covers: { ...box, width: tile.columns * Number(tile.cellColumns), height: tile.rows * Number(tile.cellRows) },
   };
 }
@@ -63,7 +65,7 @@ function describeCell({ tile, covers }: Fetched, plane: Plane, element: Point): 
   const single = across * down === 1;
   const troubles = NONFINITE.filter((kind) => tile[kind][cell]);
   const parts = troubles.map((kind) => (single ? "" : `${formatCount(tile[kind][cell]!)} `) + NONFINITE_NAMES[kind]);
-  if (!Number.isNaN(min)) parts.push(min < max ? `${formatNumber(min)} … ${formatNumber(max)}` : formatNumber(min));
+  if (!Number.isNaN(min)) parts.push(formatRange(min, max, 7));
   return `${single ? "" : "near "}${formatIndex(index)}: ${parts.join(", ")}`;
 }
 
@@ -71,15 +73,16 @@ function Legend({ tile }: { tile: Tile }) {
   const ramp = rampOf(tile);
   const { cold, neutral, warm } = palette.value;
   if (!(ramp.low < ramp.high)) return null;
+  const [low, high] = formatApart(ramp.low, ramp.high, 3);
   const stops = Array.from({ length: 17 }, (_, i) => {
-    const position = ramp.position(ramp.low + (i / 16) * (ramp.high - ramp.low));
+    const position = ramp.position(between(ramp.low, ramp.high, i / 16));
     return mix(neutral, position < 0 ? cold : warm, Math.abs(position));
   });
   return (
     <>
-      {formatNumber(ramp.low, 3)}
+      {low}
       <span class="ramp" style={{ background: `linear-gradient(90deg, ${stops.join()})` }} />
-      {formatNumber(ramp.high, 3)}
+      {high}
     </>
   );
 }
@@ -90,7 +93,7 @@ export function HeatMap({ source, plane, cursor, jumps, tolerance, onCursor }: P
   const [zoomed, setZoomed] = useState<Box>();
   const [hovered, setHovered] = useState<Point>();
   const box = zoomed ?? plane.whole;
-  const { data, error } = useQuery(
+  const { data, error, outdated } = useQuery(
     [source, plane.slice, box, screen],
     (abort) => fetchTile(source, plane, box, screen, abort),
     screen.width > 0,
@@ -185,15 +188,16 @@ export function HeatMap({ source, plane, cursor, jumps, tolerance, onCursor }: P
           tabIndex={0}
           role="img"
           aria-label="Heat map"
-          aria-busy={!data}
+          aria-busy={!data || outdated}
           onPointerLeave={() => setHovered(undefined)}
           {...pointer}
           {...{ onKeyDown, onWheel }}
         />
       </div>
-      <p class="scale">
+      <p class="scale" aria-busy={outdated}>
         {data && <Legend tile={data.tile} />}
         <span class="cut grow right">{error ?? (data && hovered ? describeCell(data, plane, hovered) : grain)}</span>
+        <OwnStep info={data?.tile.info} />
         {zoomed && (
           <button class="link" onClick={() => setZoomed(undefined)}>
             Show all

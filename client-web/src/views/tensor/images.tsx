@@ -1,8 +1,8 @@
 // A page of images, or of a feature map's channels.
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { classify, drawGlyph, freshPen, parseColor } from "../../draw";
+import { classify, freshPen, markerPainter, parseColor } from "../../draw";
 import type { Nonfinite } from "../../draw";
-import { formatCount, formatNumber } from "../../format";
+import { formatApart, formatCount } from "../../format";
 import type { TensorInfo } from "../../protocol";
 import { useQuery } from "../../state/query";
 import { palette } from "../../state/theme";
@@ -14,9 +14,11 @@ import type { ImageLayout } from "../../tensor/images";
 import type { Plane } from "../../tensor/plane";
 import { IconButton } from "../controls";
 import { useSize } from "../hooks";
+import { OwnStep } from "./own_step";
 
 const GAP = 4;
 const PAGE = 16;
+const GREY = 128;
 
 interface PictureProps {
   page: { info: TensorInfo; elements: Elements };
@@ -35,24 +37,26 @@ function Picture({ page, layout, image, side }: PictureProps) {
     const { min, max } = page.info.summary!;
     const locate = pixelLocator(page.info.shape.map(Number), layout);
     const pixels = new ImageData(columns, rows);
-    const firstBad = new Map<Nonfinite, [number, number]>();
+    const bad: [Nonfinite, number, number][] = [];
     for (let y = 0; y < rows; y++) {
       for (let x = 0; x < columns; x++) {
         const channels = [0, 1, 2].map((channel) => Number(page.elements[locate(image, y, x, channel)]));
         const trouble = channels.map(classify).find(Boolean);
-        if (trouble && !firstBad.has(trouble)) firstBad.set(trouble, [x, y]);
+        if (trouble) bad.push([trouble, x, y]);
         const rgb = trouble
           ? parseColor(colors[trouble])
-          : channels.map((value) => (255 * (value - min)) / (max - min));
+          : channels.map((value) => (min < max ? 255 * ((value / 2 - min / 2) / (max / 2 - min / 2)) : GREY));
         pixels.data.set([...rgb, 255], 4 * (y * columns + x));
       }
     }
     const small = Object.assign(document.createElement("canvas"), { width: columns, height: rows });
     small.getContext("2d")!.putImageData(pixels, 0, 0);
-    const pen = freshPen(canvas.current!, { width: columns * scale, height: rows * scale });
+    const screen = { width: columns * scale, height: rows * scale };
+    const pen = freshPen(canvas.current!, screen);
     pen.imageSmoothingEnabled = scale < 1;
     pen.drawImage(small, 0, 0, columns * scale, rows * scale);
-    for (const [kind, [x, y]] of firstBad) drawGlyph(pen, kind, (x + 0.5) * scale, (y + 0.5) * scale, 6, colors[kind]);
+    const mark = markerPainter(pen, screen, colors);
+    for (const [kind, x, y] of bad) mark(kind, (x + 0.5) * scale, (y + 0.5) * scale);
   }, [page, layout, image, columns, rows, scale, colors]);
   return (
     <canvas
@@ -81,7 +85,7 @@ export function Images({ source, plane: { shape }, layout, cursor, onCursor }: P
   const first = Math.floor((cursor[list] ?? 0) / PAGE) * PAGE;
   const start = (index: number) => cursor.map((at, axis) => (axis === list ? index : at));
   const { slice, stride } = imageSlice(shape, layout, start(first), PAGE);
-  const { data, error } = useQuery([source, slice], (abort) => readElements(source, slice, abort));
+  const { data, error, outdated } = useQuery([source, slice], (abort) => readElements(source, slice, abort));
 
   const shown = data ? Number(data.info.shape[list] ?? 1) : 0;
   const images = [...Array(shown).keys()];
@@ -89,16 +93,19 @@ export function Images({ source, plane: { shape }, layout, cursor, onCursor }: P
     Math.max(1, ...images.map((i) => Math.min(width / (i + 1), height / Math.ceil(shown / (i + 1))) - GAP)),
   );
   const { min = NaN, max = NaN } = data?.info.summary ?? {};
+  const [black, white] = formatApart(min, max, 3);
+  const shades = min < max ? `black ${black}, white ${white}` : min === max ? `grey ${white}` : "";
   return (
     <>
-      <div class="images" ref={holder}>
+      <div class="images" ref={holder} aria-busy={outdated}>
         {data && images.map((image) => <Picture key={image} page={data} {...{ layout, image, side }} />)}
       </div>
-      <p class="scale">
+      <p class="scale" aria-busy={outdated}>
         <span class="cut grow">
-          {error ?? `black ${formatNumber(min, 3)}, white ${formatNumber(max, 3)}`}
+          {error ?? shades}
           {stride > 1 && `, one pixel in ${stride}×${stride}`}
         </span>
+        <OwnStep info={data?.info} />
         {total > PAGE && (
           <>
             {first}–{first + shown - 1} of {formatCount(total)}

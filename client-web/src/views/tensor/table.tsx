@@ -1,16 +1,27 @@
-// Exact values, a screenful at a time. Axes beyond the last two take the selected element's index.
+// Values, a screenful at a time. Axes beyond the last two take the selected element's index.
 import { useRef, useState } from "preact/hooks";
 import { classify } from "../../draw";
-import { clamp, formatNumber } from "../../format";
+import { clamp, digitsToTell, formatNumber } from "../../format";
 import type { Box } from "../../graph/geometry";
 import { useQuery } from "../../state/query";
+import type { Elements } from "../../tensor/elements";
 import { readElements } from "../../tensor/fetch";
 import type { Source } from "../../tensor/fetch";
 import type { Plane } from "../../tensor/plane";
 import { handleKeys, useSize } from "../hooks";
+import { OwnStep } from "./own_step";
 
 const CELL = { width: 76, height: 20 };
 const LABEL_WIDTH = 44;
+const LETTER_WIDTH = 6.7;
+const PADDING = 10;
+
+/** Integers are written out, and other numbers get the digits that tell them apart. */
+function formatterFor(dtype: string, elements: Elements): (value: number | bigint) => string {
+  if (dtype.includes("int")) return String;
+  const digits = digitsToTell(elements as ArrayLike<number>);
+  return (value) => formatNumber(value, digits);
+}
 
 interface Props {
   source: Source;
@@ -60,7 +71,9 @@ const count = (length: number) => [...Array(length).keys()];
 export function Table({ source, plane, cursor, tolerance, onCursor }: Props) {
   const holder = useRef<HTMLDivElement>(null);
   const screen = useSize(holder);
-  const columns = Math.max(1, Math.floor((screen.width - LABEL_WIDTH) / CELL.width));
+  // It only grows, since the numbers that are shown depend on it in turn.
+  const [cellWidth, setCellWidth] = useState(CELL.width);
+  const columns = Math.max(1, Math.floor((screen.width - LABEL_WIDTH) / cellWidth));
   const rows = Math.max(1, Math.floor(screen.height / CELL.height) - 1);
   const grid = gridOf(plane, cursor, columns);
   const [width, height] = [Math.min(columns, grid.width), Math.min(rows, grid.height)];
@@ -79,11 +92,18 @@ export function Table({ source, plane, cursor, tolerance, onCursor }: Props) {
   if (screen.width > 0 && (box.x !== corner.x || box.y !== corner.y)) setCorner(box);
 
   const slice = grid.slice(box).join();
-  const { data, error } = useQuery(
+  const { data, error, outdated } = useQuery(
     [source, slice, plane.transposed],
     async (abort) => ({ box, grid, ...(await readElements(source, slice, abort)) }),
     screen.width > 0,
   );
+
+  const format = data ? formatterFor(data.info.dtype, data.elements) : String;
+  const letters = Math.max(
+    0,
+    ...Array.from<number | bigint, number>(data?.elements ?? [], (each) => format(each).length),
+  );
+  if (letters * LETTER_WIDTH + PADDING > cellWidth) setCellWidth(letters * LETTER_WIDTH + PADDING);
 
   const move = (right: number, down: number) => () =>
     onCursor(grid.indexAt(clamp(place.x + right, 0, grid.width - 1), clamp(place.y + down, 0, grid.height - 1)));
@@ -108,12 +128,14 @@ export function Table({ source, plane, cursor, tolerance, onCursor }: Props) {
   };
 
   return (
-    <div class="table" ref={holder} tabIndex={0} {...{ onKeyDown, onWheel }}>
+    <div class="table" ref={holder} tabIndex={0} aria-busy={outdated} {...{ onKeyDown, onWheel }}>
       {error}
       {data && (
         <table role="grid" aria-label="Values">
           <tr>
-            <th />
+            <th>
+              <OwnStep info={data.info} />
+            </th>
             {count(data.box.width).map((x) => (
               <th key={x}>{data.grid.columnLabel(data.box.x + x)}</th>
             ))}
@@ -133,7 +155,7 @@ export function Table({ source, plane, cursor, tolerance, onCursor }: Props) {
                     aria-selected={index.join() === cursor.join()}
                     onClick={() => onCursor(index)}
                   >
-                    {formatNumber(shown)}
+                    {format(shown)}
                   </td>
                 );
               })}

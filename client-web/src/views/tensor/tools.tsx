@@ -1,12 +1,13 @@
 // What can be asked of a tensor or done to it, as far as the target is able.
 import { useEffect, useRef, useState } from "preact/hooks";
-import { formatCount, parseNumber } from "../../format";
+import { formatCount, parseLargeInteger, parseNumber } from "../../format";
 import { TravelRequest_Mode as TravelMode } from "../../protocol";
 import type { TensorInfo } from "../../protocol";
 import { attempt, complain } from "../../state/actions";
 import { askWhy } from "../../state/findings";
-import { archived, can, canExplain, canLookBack, changeAddress, steerable } from "../../state/session";
-import { canTravel, travel, write } from "../../state/travel";
+import { archived, can, canExplain, canLookBack, steerable } from "../../state/session";
+import { showStep } from "../../state/moment";
+import { canTravel, travel, write } from "../../state/moves";
 import type { Source } from "../../tensor/fetch";
 import { decodeNpy } from "../../tensor/npy";
 import { IconButton } from "../controls";
@@ -16,8 +17,8 @@ import { useKeys } from "../hooks";
 const MAX_FILE_BYTES = 1_000_000;
 
 /** Without an index it is the worst element that is followed. */
-export function askWhyOf({ tensor: { root, name, at } }: Source, index: readonly number[] = []): void {
-  if (canExplain.value) askWhy({ tensor: { root, name, at }, index: index.map(BigInt) });
+export function askWhyOf({ tensor: { root, name, at, stop } }: Source, index: readonly number[] = []): void {
+  if (canExplain.value) askWhy({ tensor: { root, name, at, stop }, index: index.map(BigInt) });
 }
 
 function SetForm({ root, name, onDone }: { root: string; name: string; onDone: () => void }) {
@@ -28,7 +29,8 @@ function SetForm({ root, name, onDone }: { root: string; name: string; onDone: (
     event.preventDefault();
     const value = parseNumber(field.current!.value);
     if (value === undefined) return complain(`"${field.current!.value}" is not a number such as 0.5, 1e-8 or -inf.`);
-    write(root, name, { case: "number", value });
+    const exact = parseLargeInteger(field.current!.value);
+    write(root, name, exact ? { case: "tensor", value: exact } : { case: "number", value });
     onDone();
   };
   const setFile = async (file: File) => {
@@ -92,7 +94,10 @@ export function Tools({ source, info }: { source: Source; info: TensorInfo | und
         </button>
       )}
       {canLookBack.value && (
-        <label class={at ? "axis-picker when past" : "axis-picker when"} title="Show it as it was at an earlier step">
+        <label
+          class={at ? "axis-picker when past" : "axis-picker when"}
+          title="Show the page's values as they were at another step"
+        >
           <i>at step</i>
           <input
             type="number"
@@ -101,12 +106,12 @@ export function Tools({ source, info }: { source: Source; info: TensorInfo | und
             key={String(at?.step)}
             defaultValue={at && String(at.step)}
             onChange={({ currentTarget: { valueAsNumber: step } }) =>
-              changeAddress({ step: step >= 0 ? step.toFixed() : undefined, event: undefined })
+              showStep(step >= 0 ? BigInt(Math.round(Math.min(step, 1e15))) : undefined)
             }
           />
         </label>
       )}
-      {at && <IconButton icon="close" label="Show the present" onClick={() => changeAddress({ step: undefined })} />}
+      {at && <IconButton icon="close" label="Show the present" onClick={() => showStep(undefined)} />}
     </div>
   );
 }

@@ -1,12 +1,14 @@
 // A tensor: its summary and histogram, and its elements as a heat map, a table or images.
 import type { ComponentChildren } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { Overtaken } from "../../connection";
 import { classify } from "../../draw";
-import { countNonfinite, formatCount, formatIndex, formatNumber, formatType } from "../../format";
+import { countNonfinite, formatCount, formatElement, formatIndex, formatMoment, formatType } from "../../format";
 import { TensorRef_Version as Version } from "../../protocol";
-import type { TensorInfo } from "../../protocol";
-import { attempt, isPlotted, pinOf, tell, togglePlot } from "../../state/actions";
-import { parseIndex, parseMoment } from "../../state/address";
+import type { Hit, TensorInfo } from "../../protocol";
+import { attempt, inBackground, isPlotted, pinOf, tell, togglePlot } from "../../state/actions";
+import { parseIndex } from "../../state/address";
+import { momentFor, readTime } from "../../state/moment";
 import { useQuery, yieldTurn } from "../../state/query";
 import { selectedHit } from "../../state/selection";
 import {
@@ -33,6 +35,7 @@ import { Axes } from "./axes";
 import { HeatMap } from "./heat_map";
 import { Histogram } from "./histogram";
 import { Images } from "./images";
+import { OwnStep } from "./own_step";
 import { Table } from "./table";
 import { Tools, askWhyOf } from "./tools";
 
@@ -45,18 +48,20 @@ const VERSIONS = [
 const setCursor = (index: readonly number[]) => changeAddress({ at: index.join() });
 
 function Element({ source, index }: { source: Source; index: readonly number[] }) {
-  const { data } = useQuery([source, index], async (abort) => {
+  const { data, outdated } = useQuery([source, index], async (abort) => {
     const { info, elements } = await readElements(source, index.join(), abort);
-    return { index, value: elements[0]!, digits: info.dtype === "float64" ? 16 : 8 };
+    return { index, value: elements[0]!, info };
   });
   useKeys({ Y: () => can("replay") && askWhyOf(source, index) });
   if (!data) return null;
   const trouble = classify(data.value);
   return (
-    <div class="row">
+    <div class="row" aria-busy={outdated}>
       <output class="element" aria-label="Selected element">
-        {formatIndex(data.index)} = <b class={trouble && `badge ${trouble}`}>{formatNumber(data.value, data.digits)}</b>
+        {formatIndex(data.index)} ={" "}
+        <b class={trouble && `badge ${trouble}`}>{formatElement(data.value, data.info.dtype)}</b>
       </output>
+      <OwnStep info={data.info} />
       {trouble && can("replay") && source.tensor.version === Version.LATEST && (
         <button
           class="link"
@@ -97,11 +102,16 @@ function Elements({ source, info, versions }: { source: Source; info: TensorInfo
     return found && address.peek().tensor === source.tensor.name ? index.map(Number) : undefined;
   };
   const jump = async (direction: 1 | -1) => {
-    const index = await find(cursor ? ravel(cursor, shape) + direction : Math.min(direction, 0), direction < 0);
+    const from = parseIndex(address.peek().at, shape);
+    const index = await find(from ? ravel(from, shape) + direction : Math.min(direction, 0), direction < 0);
     if (!index) return tell("Every element is finite.");
     setCursor(index);
     setJumps((count) => count + 1);
   };
+  // Each starts from where the one before it has got to.
+  const lastJump = useRef(Promise.resolve());
+  const jumpInTurn = (direction: 1 | -1) =>
+    attempt((lastJump.current = lastJump.current.catch(() => undefined).then(() => jump(direction))));
   const placed = !!cursor;
   useEffect(() => {
     const placeOnFirst = async () => {
@@ -109,10 +119,15 @@ function Elements({ source, info, versions }: { source: Source; info: TensorInfo
       const index = await find(0, false);
       if (index && !parseIndex(address.peek().at, shape)) setCursor(index);
     };
-    if (bad && !placed) attempt(placeOnFirst());
+    if (bad && !placed)
+      inBackground(
+        placeOnFirst().catch((error: unknown) => {
+          if (!(error instanceof Overtaken)) throw error;
+        }),
+      );
     // eslint-disable-next-line react-hooks/exhaustive-deps -- the parent remounts this for another source
   }, [bad, placed]);
-  useKeys({ n: () => attempt(jump(1)), N: () => attempt(jump(-1)) });
+  useKeys({ n: () => jumpInTurn(1), N: () => jumpInTurn(-1) });
 
   const changes = source.tensor.version === Version.DIFFERENCE;
   const tolerance = changes ? (tolerancePercent / 100) * Math.max(-summary.min, summary.max) : 0;
@@ -157,12 +172,31 @@ function Elements({ source, info, versions }: { source: Source; info: TensorInfo
         {cursor ? <Element source={source} index={cursor} /> : view !== "image" && <i>Click an element to read it.</i>}
         <span class="grow" />
         {bad && (
-          <button class="small" onClick={() => attempt(jump(1))}>
+          <button class="small" onClick={() => jumpInTurn(1)}>
             Next non-finite <kbd>n</kbd>
           </button>
         )}
       </div>
     </>
+  );
+}
+
+/** Says so if the hit saw other values than these. */
+function BesideHit({ hit: { position, summary }, info }: { hit: Hit; info: TensorInfo }) {
+  const fields = ["count", "nan", "posinf", "neginf", "min", "max"] as const;
+  const isAlike = fields.every((field) => Object.is(summary?.[field], info.summary?.[field]));
+  if (!position || (position.step === info.step && isAlike)) return null;
+  const then = momentFor(position);
+  const isShown = (["step", "event", "updated"] as const).every((field) => then[field] === address.value[field]);
+  return (
+    <p class="warning">
+      These are not the values of the hit, which was at step {formatCount(position.step)}.{" "}
+      {canLookBack.value && !isShown && (
+        <button class="link" onClick={() => changeAddress(then)}>
+          Show them as they were
+        </button>
+      )}
+    </p>
   );
 }
 
@@ -177,10 +211,9 @@ interface Props {
 
 export function TensorView({ root, name, large, onResize, children }: Props) {
   const [version, setVersion] = useState<Version>(Version.LATEST);
-  const at = parseMoment(address.value);
-  const wanted = { target: targetId.value, tensor: { root, name, version, at } };
+  const wanted = { target: targetId.value, tensor: { root, name, version, ...readTime.value } };
   const canRead = readable.value || remembered.value;
-  const { data, error } = useQuery([wanted, canRead], async (abort) => {
+  const { data, error, outdated } = useQuery([wanted, canRead], async (abort) => {
     if (!canRead)
       throw new Error(
         live.peek() ? "This target does not send tensors." : "The target is gone, and its tensors with it.",
@@ -188,12 +221,11 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
     return { source: wanted, ...(await readInfo(wanted, abort)) };
   });
   const { source, info, lack } = data ?? {};
-  const save = () => source && attempt(download(source, ""));
+  const save = () => attempt(download(wanted, ""));
   useKeys({ p: () => togglePlot(root, name), d: save });
 
   const pin = pinOf(root, name);
   const hit = selectedHit.value;
-  const hitStep = hit?.tensor === name ? hit.position?.step : undefined;
   const versions = (info?.hasPrevious || version !== Version.LATEST) && (
     <Select label="Version" options={VERSIONS} value={version} onChange={setVersion} />
   );
@@ -203,9 +235,9 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
         <h2 class="row">
           <Path name={name} />
         </h2>
-        <i class="grow whole">
+        <i class="grow whole" aria-busy={outdated}>
           {info &&
-            `${formatType(info.dtype, info.shape)} · step ${formatCount(info.step)}${info.stale && !at ? ", last run" : ""}${info.kept ? ", kept" : ""}`}
+            `${formatType(info.dtype, info.shape)} · ${formatMoment(info.step, info.loop.value, info.updated)}${info.kept ? ", kept" : ""}`}
         </i>
         <IconButton
           icon="chart"
@@ -220,27 +252,21 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
       </div>
       <Tools source={wanted} info={info} />
       {error && (
-        <>
+        <div class="contents" aria-busy={outdated}>
           {children}
           <p class="muted">{error}</p>
           {versions}
-        </>
+        </div>
       )}
       {source && info?.summary && (
-        <>
-          {hitStep !== undefined && hitStep < info.step && (
+        <div class="contents" aria-busy={outdated}>
+          {info.stale && (
             <p class="warning">
-              These values are newer than the hit, which was at step {formatCount(hitStep)}.{" "}
-              {canLookBack.value && (
-                <button
-                  class="link"
-                  onClick={() => changeAddress({ step: String(hitStep), event: String(hit!.position!.event) })}
-                >
-                  Show them as they were
-                </button>
-              )}
+              From an earlier run{info.loop.case && " or iteration"}, since this one has not got there.
             </p>
           )}
+          {info.ahead && <p class="warning">Ahead of the stop: this is what the run goes on to compute.</p>}
+          {hit?.tensor === name && source.tensor.version === Version.LATEST && <BesideHit {...{ hit, info }} />}
           <SummaryLine summary={info.summary} />
           {lack ? (
             <p class="muted">{lack}</p>
@@ -259,7 +285,7 @@ export function TensorView({ root, name, large, onResize, children }: Props) {
               {versions}
             </>
           )}
-        </>
+        </div>
       )}
     </section>
   );

@@ -26,7 +26,8 @@ function BreakpointForm({ point, onDone }: { point: Breakpoint; onDone: () => vo
         Only if <input name="condition" defaultValue={point.condition} placeholder="step > 100" />
       </label>
       <label>
-        Skip first <input name="ignore" type="number" min={0} defaultValue={String(point.ignore)} />
+        Skip first{" "}
+        <input name="ignore" type="number" min={0} max={Number.MAX_SAFE_INTEGER} defaultValue={String(point.ignore)} />
       </label>
       <button class="small">Save</button>
     </form>

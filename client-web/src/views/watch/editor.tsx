@@ -31,6 +31,7 @@ function useVerdict(text: string): WatchCheck | undefined {
 
 export function WatchEditor({ label, draft, save, onDone }: Props) {
   const field = useRef<HTMLTextAreaElement>(null);
+  const saving = useRef(false);
   const list = useId();
   const [text, setText] = useState("");
   /** Undefined while suggestions are put away. */
@@ -69,7 +70,11 @@ export function WatchEditor({ label, draft, save, onDone }: Props) {
   };
   const submit = () => {
     setCaret(undefined);
-    if (text.trim()) save(text.trim()).then(finish, (error: unknown) => setRefusal(messageOf(error)));
+    if (!text.trim() || saving.current) return;
+    saving.current = true;
+    void save(text.trim())
+      .then(finish, (error: unknown) => setRefusal(messageOf(error)))
+      .finally(() => (saving.current = false));
   };
   const suggesting = suggestions.length > 0;
   const onKeyDown = handleKeys({

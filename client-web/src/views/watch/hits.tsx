@@ -1,9 +1,10 @@
 // Hits in execution order, one row for each cause.
 import { useState } from "preact/hooks";
-import { formatCount, formatNumber, formatPercent, plural } from "../../format";
+import { formatApart, formatCount, plural } from "../../format";
 import type { Hit } from "../../protocol";
 import { MAX_SPREAD, foldIncidents, hitsOf, tensorToShow } from "../../state/hits";
 import type { Cause, Incident } from "../../state/hits";
+import { predatesEdit } from "../../state/moment";
 import { selectHit, selectedHit } from "../../state/selection";
 import { jobCauses, ranks } from "../../state/session";
 import { Path, Select, Troubles, Unsure } from "../controls";
@@ -11,6 +12,9 @@ import { Path, Select, Troubles, Unsure } from "../controls";
 const COUNTS = /^(fault|nan|inf|nonfinite|overflow)$/;
 const FRACTIONS = /^(zeros|within)/;
 const PAGE = 50;
+
+/** A threshold is shown as it was typed. */
+const digitsOf = (threshold: number) => Math.max(4, threshold.toExponential().replace(/e.*|\D/g, "").length);
 
 /** Each test of the watch, with the actual value beside its threshold. */
 export function Readings({ hit }: { hit: Hit }) {
@@ -20,13 +24,15 @@ export function Readings({ hit }: { hit: Hit }) {
       <Troubles summary={hit.summary} />
       {measured.length < hit.readings.length && <i>of {formatCount(hit.summary?.count ?? 0)}</i>}
       {measured.map(({ quantity, relation, threshold, actual, holds }, i) => {
-        const format = FRACTIONS.test(quantity) ? formatPercent : formatNumber;
+        const [value, limit] = FRACTIONS.test(quantity)
+          ? formatApart(100 * actual, 100 * threshold, 3).map((text) => `${text}%`)
+          : formatApart(actual, threshold, digitsOf(threshold));
         return (
           <span key={i} class={holds ? undefined : "muted"}>
-            {quantity} <b>{Number.isNaN(actual) ? "none" : format(actual)}</b>{" "}
+            {quantity} <b>{Number.isNaN(actual) ? "none" : value}</b>{" "}
             <i>
               {!holds && "not "}
-              {relation} {format(threshold)}
+              {relation} {limit}
             </i>
           </span>
         );
@@ -94,6 +100,7 @@ function CauseRow({ cause }: { cause: Incident }) {
           </span>
         )}
         <Readings hit={first} />
+        {predatesEdit(first) && <span class="badge">before an edit</span>}
       </button>
       <Followers
         title={`spread to ${spread.length === MAX_SPREAD ? "at least " : ""}${plural(spread.length, "more tensor")}`}

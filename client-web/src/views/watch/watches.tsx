@@ -3,7 +3,7 @@ import { useSignalEffect } from "@preact/signals";
 import { useEffect, useState } from "preact/hooks";
 import { formatCount, plural } from "../../format";
 import type { Preset, SearchResult, Watch } from "../../protocol";
-import { readOnlyNotice, addWatch, attempt, onlyThisJob, ruleTarget, tell } from "../../state/actions";
+import { readOnlyNotice, addWatch, attempt, inBackground, onlyThisJob, ruleTarget, tell } from "../../state/actions";
 import { watchDraft } from "../../state/commands";
 import { trees } from "../../state/graphs";
 import { startJob } from "../../state/job";
@@ -21,7 +21,7 @@ import {
   targetId,
   watches,
 } from "../../state/session";
-import { canTravel, travel } from "../../state/travel";
+import { canTravel, travel } from "../../state/moves";
 import { IconButton, Menu } from "../controls";
 import { useKeys } from "../hooks";
 import { WatchEditor } from "./editor";
@@ -138,7 +138,7 @@ async function findRecommended(all: readonly Preset[], graphsKnown: boolean): Pr
 function Recommended() {
   const [all, graphs] = [presets.value, answering.value ? trees.value : undefined];
   const [fitting, setFitting] = useState<readonly Preset[]>([]);
-  useEffect(() => attempt(findRecommended(all, !!graphs?.length).then(setFitting)), [all, graphs]);
+  useEffect(() => inBackground(findRecommended(all, !!graphs?.length).then(setFitting)), [all, graphs]);
   const offered = fitting.filter(({ text }) => !watches.value.some((watch) => watch.text === text));
   if (offered.length === 0) return null;
   return (
