@@ -46,7 +46,8 @@ $(WEB_TESTS)/%.cjs: tests/web/%.ts $(WEB_TEST_SOURCES) $(WEB_SOURCES) $(WEB_SCHE
 	  --sourcemap --log-level=warning --outfile=$@
 
 $(WEB_TESTS)/models/.written: tests/web/models.py
-	$(PYTHON) $< $(@D) views counter faulty squares other_squares negative chain plane slow gibibyte
+	$(PYTHON) $< $(@D) views counter count pole digits faulty squares other_squares negative \
+	  chain short_chain plane slow gibibyte
 	@touch $@
 
 .PHONY: test lint bench test-web test-web-unit lint-web bench-web

@@ -63,23 +63,25 @@ def test_set_changes_what_follows_and_is_replayed(served, api):
     assert "missing.npy" in served.error("set", "one", "missing.npy")
 
 
-def test_going_back_trims_the_timeline_and_histories(served, api):
+def test_only_an_edit_trims_the_timeline_and_histories(served, api):
     served.attach(programs.counter(served.folder), "--watch", "max > 6 on next", "--on-hit", "continue")
     pin = api.AddPin(tensor="next")
     api.Travel(step=9)
-    assert api.GetTimeline().marks
+    timeline = api.GetTimeline()
+    assert timeline.marks
+    assert api.Travel(step=5).target.stop.reason == "travel"
+    api.Travel(step=7)
+    assert [point.max.high for point in api.GetHistory(pin=pin.id).points] == list(range(1, 10))
+    assert api.GetTimeline() == timeline
+    api.Travel(step=3)
     events = api.Subscribe()
     next(events)
-    assert api.Travel(step=5).target.stop.reason == "travel"
-    assert next(event.rewound.step for event in events if event.HasField("rewound")) == 5
+    api.Write(name="one", number=10)
+    assert next(event.rewound.step for event in events if event.HasField("rewound")) == 3
     events.cancel()
     timeline = api.GetTimeline()
-    assert {span.root: span.last for span in timeline.spans} == {"count": 5, "report": 3}
+    assert {span.root: span.last for span in timeline.spans} == {"count": 3, "report": 0}
     assert not timeline.marks
-    api.Travel(step=7)
-    assert [point.max.high for point in api.GetHistory(pin=pin.id).points] == [1, 2, 3, 4, 5, 6, 7]
-    api.Travel(step=3)
-    api.Write(name="one", number=10)
     api.Travel(step=5)
     assert [point.max.high for point in api.GetHistory(pin=pin.id).points] == [1, 2, 3, 13, 23]
 

@@ -78,6 +78,53 @@ def faulty(path):
     path.with_suffix(".json").write_text(json.dumps(program))
 
 
+def count(path):
+    """`w` starts as [0, 1, 2, 3] and gains 1 at each step, and loss = sum(2 * w * x)."""
+    nodes = [
+        node("Mul", ["w", "x"], "product"),
+        node("Add", ["product", "product"], "doubled"),
+        node("ReduceSum", ["doubled"], "loss", keepdims=0),
+        node("Add", ["w", "one"], "next"),
+    ]
+    weights = {"w": np.float32([0, 1, 2, 3]), "one": np.float32(1)}
+    save(path, nodes, ["loss", "next"], weights, [typed("x", shape=[4])])
+    root = {"model": path.name, "inputs": {"x": {"value": 1}}, "updates": {"w": "next"}}
+    path.with_suffix(".json").write_text(json.dumps({"steps": 1000, "roots": [root]}))
+
+
+def pole(path):
+    """A loop of acc = 2 * acc + i, whose q = acc / (i - 3) is infinite in iteration 3."""
+    nodes = [
+        node("Cast", ["i"], "f", to=TensorProto.FLOAT),
+        node("Add", ["before", "before"], "twice"),
+        node("Add", ["twice", "f"], "acc"),
+        node("Sub", ["f", "three"], "d"),
+        node("Div", ["acc", "d"], "q"),
+        node("Identity", ["again"], "still"),
+    ]
+    inputs = [typed("i", TensorProto.INT64, []), typed("again", TensorProto.BOOL, []), typed("before")]
+    body = helper.make_graph(
+        nodes, "body", inputs, [typed("still", TensorProto.BOOL, []), *map(typed, ["acc", "q"])]
+    )
+    loop = helper.make_node("Loop", ["trips", "yes", "one"], ["last", "quotients"], name="loop", body=body)
+    weights = {"trips": 6, "yes": True, "one": np.float32(1), "three": np.float32(3)}
+    save(path, [loop], ["last", "quotients"], weights)
+
+
+def digits(path):
+    """Tensors that are hard to show truly."""
+    spotted = np.ones((1, 3, 200, 200), np.float32)
+    spotted[0, 0, 50, 50] = spotted[0, 0, 150, 150] = np.nan
+    weights = {
+        "near": np.float32(1 + np.arange(12) / 1e5).reshape(4, 3),
+        "wide": np.array([[1e300, 1e-300]]),
+        "whole": np.int64([0, 0]),
+        "spotted": spotted,
+    }
+    copies = [node("Identity", [name], f"{name}_copy") for name in weights]
+    save(path, copies, [copy.name for copy in copies], weights)
+
+
 def squares(path, shift=1):
     """The root of a square, which overflows float16 on the way."""
     nodes = [
@@ -104,6 +151,10 @@ def chain(path, length=100_000):
         op, inputs = ("Max", [i - 1, i - 10]) if i % 10 == 0 else ("Relu", [i - 1])
         nodes.append(node(op, [f"n{j}" for j in inputs], f"n{i}"))
     save(path, nodes, [f"n{length - 1}"], {}, [typed("x", shape=[4, 8])])
+
+
+def short_chain(path):
+    chain(path, 350)
 
 
 def plane(path, side=2048):

@@ -56,8 +56,12 @@ export class Rig {
   }
 
   /** A second call serves at the addresses of the first. */
-  async serve(...flags) {
-    this.server = this.start("serve", "--listen", this.grpc, "--web", this.web, "--json", ...flags);
+  serve(...flags) {
+    return this.listen("serve", ...flags);
+  }
+
+  async listen(...command) {
+    this.server = this.start(...command, "--listen", this.grpc, "--web", this.web, "--json");
     const [line] = await once(createInterface(this.server.stdout), "line", {
       signal: AbortSignal.timeout(PATIENCE_MS),
     });
@@ -103,6 +107,16 @@ export class Rig {
     this.run(program, ...flags);
     const page = await this.open();
     await shows(page.locator(".state"), /^Ready$/);
+    await page.locator("#graph li").first().waitFor({ state: "attached" });
+    return page;
+  }
+
+  /** A page on a program under `graphstep debug`, whose server takes the place of the rig's. */
+  async debug(program, ...flags) {
+    await this.end(this.server);
+    await this.listen("debug", program, "--no-browser", ...flags);
+    const page = await this.open();
+    await shows(page.locator(".state"), /^(Hit|At the end)$/);
     await page.locator("#graph li").first().waitFor({ state: "attached" });
     return page;
   }

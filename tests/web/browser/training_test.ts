@@ -54,7 +54,7 @@ suite("a training job", {
 
   async "shows a fault at its origin, with its run-up, and the summaries of what is freed"(rig) {
     const job = attach(rig, WHOLE);
-    job.answers.survey = () => ({ values: [2], dtypes: ["float32"], ranks: [0], summaries: [summary(-9)] });
+    job.answers.survey = () => ({ step: 7n, values: [2], dtypes: ["float32"], ranks: [0], summaries: [summary(-9)] });
     job.answers.why = ({ tensor: { name, at: moment } }) =>
       !moment && { reason: `${name} has no gradient.`, remedy: "Set requires_grad." };
     job.stopAtHit({ ...fault(), count: 40n });
@@ -68,11 +68,21 @@ suite("a training job", {
     assert.equal(await page.locator(".when").count(), 0);
 
     await find(page, "addmm");
-    await shows(tensor(page), /last seen: min -9 /);
+    await shows(tensor(page), /at step 7: min -9 /);
     await page.getByLabel("Inputs and outputs").getByTitle("w", { exact: true }).click();
     await shows(tensor(page), /^w /);
     await button(page, "Why?").click();
     await shows(why(page), /w has no gradient\. Try Set requires_grad\.$/);
+  },
+
+  async "shows a fall from 1e-31 to 0 in the run-up"(rig) {
+    const points = [1, 1e-10, 1e-31, 0].map((min, i) => ({ step: BigInt(i), summary: summary(min, { max: min }) }));
+    attach(rig, WHOLE).stopAtHit(fault({ runUp: [{ tensor: "net/fc/relu", points }] }));
+    const chart = (await rig.open()).getByLabel("Run-up of net/fc/relu");
+    await shows(chart, /log scale/);
+    const tops = await chart.locator("rect").evaluateAll((bars) => bars.map((bar) => bar.getBBox().y));
+    assert.equal(tops.length, 4);
+    for (const i of [1, 2, 3]) assert.ok(tops[i] > tops[i - 1] + 3, tops.join());
   },
 
   async "keeps its place while the graph grows, and stops at a node that is new"(rig) {
