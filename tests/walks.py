@@ -1,7 +1,7 @@
 """Seeded random walks through a program, with what every tensor must be at each stop.
 
-The program has a loop, a branch in that, two roots and a shared parameter that is updated. What it computes, and
-where each move must stop, are worked out here in numpy and from the manual: nothing is asked of graphstep.
+The program has a loop, a branch in that, two roots and a shared parameter that is updated. What it
+computes, and where each move must stop, are worked out in numpy and from the manual, never by graphstep.
 
 walks.py FOLDER SEED MOVES writes the program, and prints the walk as JSON.
 """
@@ -63,8 +63,8 @@ def write(folder, trips, every):
 
 
 class Evaluation:
-    """The whole program, as a list of every place at which it could stop. `edits` gives the number that fills a
-    tensor, by step, root, name and iteration."""
+    """The whole program, as a list of every place at which it could stop. `edits` gives the number that
+    fills a tensor, by step, root, name and iteration."""
 
     def __init__(self, trips, every, edits):
         self.edits, self.places, self.runs, self.taken = edits, [], {}, {}
@@ -211,7 +211,7 @@ class Walker:
         return ["goto", "--step", step]
 
     def set(self):
-        """Only what the present iteration has computed, so that every edit so far is behind it or forgotten."""
+        """Only what this iteration has computed, so that every edit so far is behind it or forgotten."""
         here, number = self.here, self.random.randint(-9, 9)
         own = here["tensors"][here["root"]]
         names = [

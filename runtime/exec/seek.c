@@ -166,9 +166,9 @@ static void drop_edits_after(gs_past *past, const gs_edit *edit, uint64_t now) {
   for (size_t i = past->edits.count; i--;) {
     const gs_edit *old = &past->edits.items[i];
     bool same_place = old->plan == edit->plan && old->value == edit->value && old->event == edit->event;
-    if (old->ordinal < edit->ordinal ||
-        (old->ordinal == edit->ordinal && !same_place && (old->is_ahead || old->event <= now)))
-      continue;
+    // A stop at an event comes before what is stored at that count.
+    bool is_behind = old->is_ahead ? old->event <= now : old->event < GS_MAX(now, 1);
+    if (old->ordinal < edit->ordinal || (old->ordinal == edit->ordinal && !same_place && is_behind)) continue;
     gs_tensor_release(old->tensor);
     gs_vector_remove(&past->edits, i);
   }

@@ -1,4 +1,4 @@
-"""Every value belongs to one stated moment, and a stop is where it says. test_walks.py tries this at random."""
+"""Every value belongs to one stated moment, and a stop is where it says."""
 
 import shutil
 
@@ -46,7 +46,8 @@ def loop(rig):
 
 
 def debug(rig, program, *flags):
-    process = rig.start("debug", program, "--no-browser", "--json", *flags)
+    ports = "--listen", "127.0.0.1:0", "--web", "127.0.0.1:0"
+    process = rig.start("debug", program, *ports, "--no-browser", "--json", *flags)
     rig.connect(process)
     eventually(lambda: any(target.get("reason") in ("hit", "end") for target in rig.json("targets")))
     return process
@@ -79,6 +80,7 @@ def test_a_faults_stop_is_at_its_origin(rig):
     assert move(rig, "step") == (30, "before", "LOSS")
     assert read(rig, "w") == [69, 0]
     assert move(rig, "back") == (30, "before", "LOGS")
+    assert move(rig, "continue") == (30, "after", "LOGS")
     assert move(rig, "step", "--to", "NEXT") == (30, "before", "NEXT")
     assert read(rig, "w") == [69, 0]
 
@@ -160,6 +162,13 @@ def test_the_past_has_a_parameter_as_it_was_set(served, node):
     assert read(served, "loss", "--step", 100) == 8
 
 
+def test_an_edit_forgets_one_of_the_node_that_is_about_to_run(served):
+    served.attach(count(served))
+    for command in ["step"], ["set", "h", -9], ["back"], ["set", "w", 2], ["step"]:
+        served.text(*command)
+    assert read(served, "h") == [2] * 4
+
+
 def test_a_read_is_refused_once_its_stop_is_over(served, api):
     served.attach(count(served))
     stop = api.GetTarget().stop.number
@@ -174,7 +183,6 @@ def test_a_read_is_refused_once_its_stop_is_over(served, api):
 
 def test_an_edit_at_the_end_computes_the_run_again(rig):
     program = count(rig, steps=1)
-    shutil.copy(rig.folder / program, rig.folder / "reference.json")
     debug(rig, program)
     assert read(rig, "loss") == 12
     assert move(rig, "set", "w", 5) == (0, "after", "NEXT")

@@ -80,7 +80,7 @@ def test_only_an_edit_trims_the_timeline_and_histories(served, api):
     assert next(event.rewound.step for event in events if event.HasField("rewound")) == 3
     events.cancel()
     timeline = api.GetTimeline()
-    assert {span.root: span.last for span in timeline.spans} == {"count": 3, "report": 0}
+    assert {span.root: span.last for span in timeline.spans} == {"count": 3, "report": 3}
     assert not timeline.marks
     api.Travel(step=5)
     assert [point.max.high for point in api.GetHistory(pin=pin.id).points] == [1, 2, 3, 13, 23]

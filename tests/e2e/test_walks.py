@@ -1,4 +1,4 @@
-"""At every stop of a random walk, the CLI and the API show what numpy has at that moment. WALKS tries more."""
+"""At every stop of a random walk, the CLI and the API show what numpy has then. WALKS tries more."""
 
 import os
 import random

@@ -27,7 +27,7 @@ suite("the controls", {
   },
 
   async "keep the timeline's scale and marks after going back"(rig) {
-    const page = await rig.attach(model("count.json"), "--watch", "max == 153 on product");
+    const page = await rig.attach(model("count.json"), "--watch", "max == 153 on product kind activation");
     rig.cli("continue");
     const mark = page.getByLabel("1 hit at step 150");
     await mark.waitFor();
@@ -55,8 +55,6 @@ suite("the controls", {
 
   async "refuse numbers that will not do, and take an error down when the retry succeeds"(rig) {
     const page = await rig.attach(model("count.json"));
-    await page.clock.install();
-    await page.clock.pauseAt(Date.now() + 1000); // so that no notice goes by itself
     rig.cli("break", "add", "loss");
     await page.getByLabel("Breakpoints").hover();
     await button(page, "Edit").click();
@@ -70,7 +68,8 @@ suite("the controls", {
     await page.getByLabel("Only if").fill("step > 1");
     await button(page, "Save").click();
     await shows(page.getByLabel("Breakpoints"), /if step > 1 · skips 3/);
-    await shows(page.locator(".notices"), /^$/);
+    await button(page, "Save").waitFor({ state: "detached" });
+    assert.equal(await page.locator(".notices").innerText(), "");
   },
 
   async "study a model that has yet to run, and refuse a tolerance of 0"(rig) {
@@ -99,7 +98,7 @@ suite("the controls", {
   },
 
   async "scroll the search past its first hundred results"(rig) {
-    const page = await rig.attach(model("short_chain.onnx"));
+    const page = await rig.attach(model("short_chain.onnx"), "--input", "x=ones");
     await page.getByRole("combobox", { name: "Search" }).fill("relu");
     await shows(page.locator(".search p"), /^The first 100 of 316 results$/);
     await eventually(async () => {

@@ -39,7 +39,7 @@ suite("one moment", {
     await go("Run to here", "5 .* after loss/Log");
     await look(page, "entropy");
     await go("Run to here", "5 .* before loss/Mul");
-    await shows(operands(page), /in w f32 2 0 … 4 /);
+    await shows(operands(page), /in w f32 2 0 … 9 /);
     await page.getByLabel("Number of steps").fill("20");
     await go("Go back steps", "0 .* before next");
     await go("Continue", "5 .* after loss/Log");
@@ -114,7 +114,7 @@ suite("one moment", {
     await shows(page.getByLabel("Precision", { exact: true }), /square Mul 4 /);
     await button(page, "Study").click();
     await button(page, "Diff against the reference").click();
-    await shows(page.getByLabel("Diff", { exact: true }), /weight x against x/);
+    await shows(page.getByLabel("Diff", { exact: true }), /element \[1\] is 3, and the reference's is 401/);
   },
 
   async "at the end, a step does not end the target, and it can be run again"(rig) {

@@ -9,6 +9,7 @@ const WALK = "import runpy, sys; sys.path.append('tests'); runpy.run_module('wal
 const KEYS = { step: "F10", "step --into": "F11", "step --out": "Shift+F11", continue: "F8", back: "Shift+F10" };
 
 const numbers = ({ values }) => [values].flat().map(Number);
+const placeOf = ({ step, node, frames, after }) => JSON.stringify([step, node, frames, after]);
 const mean = (values) => values.reduce((a, b) => a + b) / values.length;
 
 /** A number is shown with at least three digits. */
@@ -117,7 +118,9 @@ async function walk(rig, seed) {
       if (point) rig.cli("break", "rm", String(point.id));
       [point] = rig.cli("break", "add", breakpoint[0], "--if", `iteration == ${breakpoint[1]}`);
     }
-    await make(rig, page, command);
+    // The header could not show when a move that ends where it began is over.
+    if (placeOf(stop) === placeOf(moves[i - 1]?.stop ?? stop)) rig.cli(...command);
+    else await make(rig, page, command);
     await checkHeader(page, stop);
     await eventually(async () =>
       assert.equal(await page.getByRole("slider").getAttribute("aria-valuenow"), `${stop.step}`),
