@@ -212,7 +212,8 @@ uint64_t gs_check_breakpoints(gs_debugger *d, gs_tensor *const *inputs) {
     const gs_breakpoint *breakpoint = site->probe->breakpoint;
     if (!breakpoint || !breakpoint_holds(d, breakpoint->condition, inputs)) continue;
     site->probe->passes += !gs_probe_has_visited(d, site->probe);
-    if (site->probe->passes > breakpoint->ignore && !first) first = site->probe->id;
+    // An edit goes by places that it does not count.
+    if ((!breakpoint->ignore || site->probe->passes > breakpoint->ignore) && !first) first = site->probe->id;
   }
   return first;
 }

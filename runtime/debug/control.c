@@ -126,7 +126,7 @@ gs_status gs_debugger_begin_run(gs_debugger *d, const gs_position *position) {
     gs_visits_forget_after(d, d->abilities.travel ? gs_present_place(d) : (gs_place){.step = INT64_MIN});
   if (d->seek == GS_EDITING || !d->abilities.travel) gs_visits_arrive(d);
   if (d->seek == GS_EDITING) {
-    GS_TELL(d, rewound, position->step);
+    GS_TELL(d, rewound, position->step, d->root->index);
   }
   gs_fault_watch_reset(&d->root->faults);
   gs_profile_begin_run(d->root, position);

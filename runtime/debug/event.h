@@ -91,8 +91,8 @@ typedef struct gs_listener {
   void (*resumed)(void *context);
   void (*edited)(void *context, const gs_edit_event *edit);
   void (*sampled)(void *context, const gs_sample *sample);
-  // The target has been edited: what it reported of this step and later may not come true again.
-  void (*rewound)(void *context, int64_t step);
+  // The target has been edited: what it reported from this root of this step on may not come true again.
+  void (*rewound)(void *context, int64_t step, size_t root);
   void (*progressed)(void *context, const char *what, int64_t done, int64_t total);
   void (*began_collective)(void *context, uint64_t count);
   void (*ended)(void *context, const gs_end *end);

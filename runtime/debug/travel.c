@@ -72,7 +72,8 @@ gs_status gs_debugger_write(gs_debugger *d, const char *root, const char *name, 
   }
   if (d->abilities.travel) {
     gs_visits_forget_after(d, gs_present_place(d));
-    GS_TELL(d, rewound, d->position.step + (d->root->index + 1 == d->roots.count));
+    size_t next_root = (d->root->index + 1) % d->roots.count;
+    GS_TELL(d, rewound, d->position.step + !next_root, next_root);
   }
   gs_root_state *state = gs_root_of(d, place.root);
   if (state->variables.items[value]) state->variables.items[value]->version++;

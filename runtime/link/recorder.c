@@ -113,11 +113,11 @@ static void on_began_collective(void *context, uint64_t count) {
   leave(link, true);
 }
 
-static void on_rewound(void *context, int64_t step) {
+static void on_rewound(void *context, int64_t step, size_t kept_roots) {
   gs_link *link = context;
   if (!enter(link)) return;
   GS_EACH (root, link->roots) root->has_run = root->has_run && gs_span_cut(&root->span, step);
-  RECORD(link, 0, REWOUND, .rewound = step);
+  RECORD(link, 0, REWOUND, .rewound = step, .kept_roots = (uint32_t)kept_roots);
   leave(link, false);
 }
 

@@ -141,9 +141,13 @@ void gs_pins_add_to_welcome(gs_target *target, gs_pb_welcome *welcome) {
   }
 }
 
-void gs_pins_rewind(gs_target *target, int64_t step) {
+void gs_pins_rewind(gs_target *target, int64_t step, size_t kept_roots) {
   GS_EACH (pin, target->hub->pins) {
-    if ((*pin)->target == target) gs_history_rewind(&(*pin)->history, step);
+    if ((*pin)->target != target) continue;
+    bool keeps_step = false;
+    for (size_t i = 0; i < GS_MIN(kept_roots, target->roots.count); i++)
+      keeps_step |= !strcmp(target->roots.items[i].graph->name, (*pin)->shown->root);
+    gs_history_rewind(&(*pin)->history, step + (keeps_step && step < INT64_MAX));
   }
 }
 

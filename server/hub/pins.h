@@ -10,7 +10,7 @@ gs_pb_pin **gs_pins_describe(gs_hub *hub, const gs_target *only, size_t *out_cou
 void gs_pins_take_sample(gs_target *target, const gs_pb_sample *sample);
 void gs_pins_adopt(gs_target *target, const gs_pb_hello *hello);  // those that it holds, and its job's
 void gs_pins_add_to_welcome(gs_target *target, gs_pb_welcome *welcome);
-void gs_pins_rewind(gs_target *target, int64_t step);
+void gs_pins_rewind(gs_target *target, int64_t step, size_t kept_roots);  // as in TargetEvent
 void gs_pins_forget(gs_target *target);
 
 void gs_pins_collect(gs_hub *hub);

@@ -107,11 +107,11 @@ static void take_span(gs_target *target, const gs_pb_run_span *span) {
   if (root) gs_timeline_add_span(&target->timeline, root, span);
 }
 
-static void take_rewind(gs_target *target, int64_t step) {
+static void take_rewind(gs_target *target, int64_t step, size_t kept_roots) {
   target->rewound_step = step;
   target->hit_before_rewind = target->hub->last_hit;
   gs_timeline_rewind(&target->timeline, step);
-  gs_pins_rewind(target, step);
+  gs_pins_rewind(target, step, kept_roots);
   GS_PUBLISH(target->hub, REWOUND, .rewound = &GS_PB(rewind, .target = target->shown.id, .step = step));
 }
 
@@ -126,7 +126,7 @@ static void take_event(gs_target *target, gs_pb_target_event *event) {
   case GS_TARGET_EVENT(RESUMED): take_resumption(target); break;
   case GS_TARGET_EVENT(SAMPLE): gs_pins_take_sample(target, event->sample); break;
   case GS_TARGET_EVENT(SPAN): take_span(target, event->span); break;
-  case GS_TARGET_EVENT(REWOUND): take_rewind(target, event->rewound); break;
+  case GS_TARGET_EVENT(REWOUND): take_rewind(target, event->rewound, event->kept_roots); break;
   case GS_TARGET_EVENT(END): gs_progress_take_end(target, *event->end); break;
   case GS_TARGET_EVENT(REPLY):
     gs_control_take_reply(target, event->reply);

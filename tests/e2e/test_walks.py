@@ -53,12 +53,13 @@ def check_moment(api, target, tensors):
             assert wanted["stale"] or read(api, root=root, name=name, at=at) == wanted, (root, name, at)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("WALKS", 2))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("WALKS", 0))) or [1, 29, 37])
 def test_every_stop_shows_its_own_moment(served, api, seed):
     walk, pick, previous = walks.walk(served.folder, seed, 40), random.Random(seed), None
     served.attach(walk["program"], "--watch", walk["watch"])
     pin = api.AddPin(root="train", tensor="w").id
-    for move in walk["moves"]:
+    for number, move in enumerate(walk["moves"]):
+        print(number, *move["command"])  # shown with a failure
         if "breakpoint" in move:
             for point in api.ListBreakpoints().breakpoints:
                 api.RemoveBreakpoint(id=point.id)
@@ -66,7 +67,7 @@ def test_every_stop_shows_its_own_moment(served, api, seed):
             served.text("break", "add", node, "--if", f"iteration == {iteration}")
         stop, arrived = move["stop"], {"updated": False} | only(served.json(*move["command"]), "stop")
         for key in "step", "root", "node", "frames", "after", "updated":
-            assert arrived[key] == stop[key], (move["command"], key)
+            assert arrived[key] == stop[key], key
 
         target = api.GetTarget()
         for root, names in walks.TENSORS.items():

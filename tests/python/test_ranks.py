@@ -1,11 +1,14 @@
 """DDP, FSDP2 and tensor parallelism over gloo, on loopback."""
 
+import os
 import re
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 import torch
+from graphstep import session
 from harness import eventually, only
 from jobs import HERE, LOOPBACK, TORCHRUN, events_of, launch, line_of, marked
 
@@ -136,3 +139,16 @@ def test_a_hang_times_out_as_it_would_alone_and_is_explained(rig, has_server):
     err = job.finish(FAILED).err
     assert f"rank 0: in a collective of the backward pass at {SCRIPT}:{marked('reduce', SCRIPT)}" in err
     assert f"rank 1: in barrier at {SCRIPT}:{marked('barrier', SCRIPT)}" in err and "RuntimeError" in err
+
+
+def test_launches_on_two_hosts_are_two_jobs_and_one_across_hosts_is_one(monkeypatch):
+    def job_on(host, ranks, restarts=0):
+        place = {"TORCHELASTIC_RUN_ID": "none", "MASTER_ADDR": "localhost" if ranks == 2 else "first"}
+        place |= {"MASTER_PORT": 29500, "RANK": 0, "LOCAL_WORLD_SIZE": 2, "WORLD_SIZE": ranks}
+        for name, value in (place | {"TORCHELASTIC_RESTART_COUNT": restarts}).items():
+            monkeypatch.setenv(name, str(value))
+        monkeypatch.setattr(os, "uname", lambda: SimpleNamespace(nodename=host))
+        return session._job_id(None)
+
+    assert job_on("first", ranks=2) == job_on("first", ranks=2) != job_on("second", ranks=2)
+    assert job_on("first", ranks=4) == job_on("second", ranks=4, restarts=1)

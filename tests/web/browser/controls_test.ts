@@ -20,10 +20,10 @@ suite("the controls", {
     await page.evaluate(() => {
       const press = (shiftKey) =>
         document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "F10", shiftKey, bubbles: true }));
-      for (let i = 0; i < 13; i++) press(i >= 11);
+      for (let i = 0; i < 13; i++) press(i === 2);
     });
-    await shows(position(page), /^step 2 .* before doubled$/);
-    assert.equal(rig.cli("where").at(-1).node, "doubled");
+    await shows(position(page), /^step 2 .* before next$/);
+    assert.equal(rig.cli("where").at(-1).node, "next");
   },
 
   async "keep the timeline's scale and marks after going back"(rig) {

@@ -43,7 +43,7 @@ suite("what has ended", {
     await eventually(async () => assert.ok((await shape(page, "loss/Log")).selected));
     await shows(tensor(page), /^logs f32 2 · step 5, kept/);
     await shows(page.getByLabel("Selected element"), /^\[1\] = -Inf$/);
-    await shows(page.getByLabel("History of aside").locator("output"), /^1\.859 at step 5$/);
+    await shows(page.getByLabel("History of aside").locator("output"), /^1\.85914 at step 5$/);
     await page.getByLabel("Kept tensors").getByText("w", { exact: true }).click();
     await shows(tensor(page), /^w f32 2 · step 5, kept .* min 0 max 9 /);
     await find(page, "aside");

@@ -15,7 +15,7 @@ suite("the graph", {
   async "recolours with new values and moves nothing"(rig) {
     const page = await rig.attach(model("views.onnx"), "--steps", "3");
     const boxes = async () => (await shapes(page)).map(({ box }) => box);
-    await page.getByLabel("Colour").selectOption("Colour: absmax");
+    await page.getByLabel("Colour", { exact: true }).selectOption("Colour: absmax");
     await find(page, "repeat");
     await shows(page.getByLabel("Details"), /^Loop/);
     rig.cli("break", "add", "repeat");
@@ -24,7 +24,7 @@ suite("the graph", {
     rig.cli("continue");
     await eventually(async () => assert.equal((await shape(page, "block")).text, "3 nodes +Inf"));
     assert.deepEqual(await boxes(), before);
-    await page.getByLabel("Colour").selectOption("Colour: health");
+    await page.getByLabel("Colour", { exact: true }).selectOption("Colour: health");
     await eventually(async () => assert.equal((await shape(page, "block")).text, "3 nodes NaN"));
   },
 

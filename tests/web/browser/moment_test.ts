@@ -1,6 +1,6 @@
 // Every pane shows one moment. walk_test.ts tries this at random.
 import assert from "node:assert/strict";
-import { addWatch, button, downloadBy, eventually, find, model, pixelsOf, python, shape, shows } from "./harness";
+import { addWatch, button, downloadBy, eventually, find, model, python, shape, shows } from "./harness";
 import { suite } from "./suite";
 
 const position = (page) => page.locator(".position");
@@ -149,9 +149,19 @@ suite("one moment", {
     const page = await rig.attach(model("digits.onnx"));
     await look(page, "spotted", "Images");
     await shows(page.locator(".scale"), /^grey 1/);
-    const image = page.locator(".images canvas");
-    await eventually(async () => assert.ok((await pixelsOf(image, "--nan")) > 100));
-    const corner = await image.evaluate((canvas) => [...canvas.getContext("2d").getImageData(0, 0, 1, 1).data]);
-    assert.deepEqual(corner, [128, 128, 128, 255]);
+    // Beside an element that is NaN, only a marker has its colour.
+    const colorAt = (row, column) =>
+      page.locator(".images canvas").evaluate(
+        (canvas, [y, x]) => {
+          const [left, top] = [((x + 0.5) * canvas.width) / 200 + 4.5, ((y + 0.5) * canvas.height) / 200];
+          return [...canvas.getContext("2d").getImageData(left, top, 1, 1).data.slice(0, 3)];
+        },
+        [row, column],
+      );
+    await eventually(async () => assert.deepEqual(await colorAt(100, 100), [128, 128, 128]));
+    for (const at of [50, 150]) {
+      const [red, green] = await colorAt(at, at);
+      assert.ok(red > green + 100);
+    }
   },
 });

@@ -80,7 +80,7 @@ suite("a training job", {
     attach(rig, WHOLE).stopAtHit(fault({ runUp: [{ tensor: "net/fc/relu", points }] }));
     const chart = (await rig.open()).getByLabel("Run-up of net/fc/relu");
     await shows(chart, /log scale/);
-    const tops = await chart.locator("rect").evaluateAll((bars) => bars.map((bar) => bar.getBBox().y));
+    const tops = await chart.locator("path:not(.zero)").evaluateAll((bars) => bars.map((bar) => bar.getBBox().y));
     assert.equal(tops.length, 4);
     for (const i of [1, 2, 3]) assert.ok(tops[i] > tops[i - 1] + 3, tops.join());
   },
