@@ -15,9 +15,14 @@ static gs_status follow(gs_debugger *d, gs_cause *cause, const gs_observation *s
   if (seen->value->kind == GS_PARAMETER)
     fact = gs_present_parameter_fact(&facts, seen, offset);
   else
-    status = gs_tape_record_to_value(
-        d, (gs_replay){.root = seen->root, .step = seen->step, .run = seen->run, .last_event = last_event},
-        (gs_id)(seen->value - seen->root->values.items), member, offset, &facts.home, &fact, err);
+    status = gs_tape_record_to_value(d,
+                                     (gs_replay){.root = seen->root,
+                                                 .step = seen->step,
+                                                 .run = seen->run,
+                                                 .last_event = last_event,
+                                                 .looks_ahead = last_event},
+                                     (gs_id)(seen->value - seen->root->values.items), member, offset,
+                                     &facts.home, &fact, err);
   if (status == GS_OK) status = gs_tape_follow(&facts, cause, &fact, err);
   gs_tape_facts_free(&facts);
   return status == GS_NOT_FOUND ? GS_FAILED_PRECONDITION : status;
@@ -64,7 +69,7 @@ gs_status gs_debugger_why(gs_debugger *d, const char *root, const char *name, gs
   bool from_summaries = gs_root_of(d, seen.root)->explains && at.step < 0;  // which outlast the tensor
   if (!from_summaries) GS_TRY(gs_debugger_read_at(d, root, name, at, &seen, err));
   gs_cause *cause = gs_cause_create(&d->options.limits.walk);
-  gs_status status = cause ? explain(d, cause, &seen, at.event, offset, err) : gs_out_of_memory(err);
+  gs_status status = cause ? explain(d, cause, &seen, seen.event, offset, err) : gs_out_of_memory(err);
   gs_tensor_release(seen.tensor);
   gs_tensor_release(seen.previous);
   if (status == GS_OK)
