@@ -2,8 +2,11 @@
 #include "base/clock.h"
 #include "debug/fault/why.h"
 #include "debug/match.h"
+#include "debug/spike/spike.h"
 #include "debug/state.h"
 #include "tensor/summary.h"
+
+enum { STEPS_PER_SPIKE = 32 };  // two that are further apart have a cause each
 
 typedef struct checker {
   gs_debugger *debugger;
@@ -27,7 +30,24 @@ static gs_subject subject_at(const checker *c, gs_tensor *tensor) {
   return subject;
 }
 
-static void raise_hit(const checker *c, const gs_site *site, const gs_subject *subject) {
+// The batch goes with it, to be kept.
+static void raise_spike(gs_debugger *d, gs_hit hit, gs_spike spike) {
+  gs_batch batch;
+  gs_evidence_tensor inputs[GS_COUNT(batch.items)];
+  gs_batch_read(d, &batch);
+  GS_EACH (input, batch)
+    if (input->root == hit.position.root)
+      inputs[hit.batch_count++] = (gs_evidence_tensor){input->value, input->tensor};
+  gs_cause *cause = gs_spike_explain(d, &hit, spike, &batch);
+  if (!cause) gs_debugger_report_unchecked(d, "memory ran out", "the cause of a spike");
+  hit.cause = cause;
+  hit.batch = inputs;
+  gs_debugger_raise(d, &hit, false);
+  gs_cause_destroy(cause);
+  gs_batch_release(&batch);
+}
+
+static void raise_hit(const checker *c, const gs_site *site, const gs_subject *subject, gs_spike spike) {
   gs_debugger *d = c->debugger;
   const gs_watch *watch = site->probe->watch;
   gs_reading readings[GS_MAX_TESTS];
@@ -46,6 +66,10 @@ static void raise_hit(const checker *c, const gs_site *site, const gs_subject *s
   hit.group = gs_group_of_hit(d, d->root, site, site->is_source ? NULL : c->position->node, &hit.inherited);
   if (gs_probe_has_visited(d, site->probe)) return;
   bool is_new = d->group_count > groups;
+  if (spike.score > 0 && !hit.inherited && !c->afterwards) {
+    raise_spike(d, hit, spike);
+    return;
+  }
   bool wants_cause = !site->probe->has_explained || (d->options.explain_hits && is_new);
   gs_cause *cause = NULL;
   bool is_bad = gs_summary_nonfinite(&hit.summary);
@@ -89,12 +113,17 @@ static void sample(const checker *c, const gs_site *site, const gs_subject *subj
 }
 
 // True if the same tensor need not be asked again in later steps.
-static bool check(const checker *c, const gs_site *site, const gs_subject *subject) {
+static bool check(const checker *c, const gs_site *site, const gs_subject *given) {
   const gs_watch *watch = site->probe->watch;
-  if (!watch) return sample(c, site, subject), !c->debugger->root->variables.items[site->value];
+  if (!watch) return sample(c, site, given), !c->debugger->root->variables.items[site->value];
   gs_track *track = site->track;
   if (site->probe->id != GS_GOAL_ID) count_checked(c->debugger, site);
+  gs_spike spike = track->spikes ? gs_spike_measure(c->debugger, track->spikes, given) : (gs_spike){0};
+  gs_subject scored = *given, *subject = &scored;
+  scored.spike = &spike.score;
   bool holds = gs_condition_holds(&watch->condition, subject);
+  if (holds && !track->holding && track->spikes && subject->step > track->since_step + STEPS_PER_SPIKE)
+    track->own_group = track->group = 0;
   if (holds && !track->holding) track->since_step = subject->step;
   track->holding = holds;
   if (!holds) admit_unmeasured(c->debugger, watch, subject);
@@ -103,7 +132,7 @@ static bool check(const checker *c, const gs_site *site, const gs_subject *subje
   if (site->probe->id == GS_GOAL_ID)
     c->debugger->goal_met = true;
   else
-    raise_hit(c, site, subject);
+    raise_hit(c, site, subject, spike);
   return true;
 }
 

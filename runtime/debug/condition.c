@@ -110,6 +110,7 @@ static double measure(const gs_test *test, const gs_subject *s) {
   if (test->quantity == GS_QUANTITY_STEP) return (double)s->step;
   if (test->quantity == GS_QUANTITY_RUN) return (double)s->run;
   if (test->quantity == GS_QUANTITY_ITERATION) return s->iteration < 0 ? NAN : (double)s->iteration;
+  if (test->quantity == GS_QUANTITY_SPIKE) return s->spike ? *s->spike : NAN;
   if (!s->tensor && s->summary && test->quantity <= GS_QUANTITY_ZEROS) return from_summary(test->quantity, s);
   if (!s->tensor || test->quantity >= GS_QUANTITY_SPIKE) return NAN;
   if (test->quantity <= GS_QUANTITY_OVERFLOW && gs_tensor_is_finite(s->tensor, s->pool)) return 0;

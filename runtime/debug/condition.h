@@ -5,7 +5,7 @@
 #include "base/pool.h"
 #include "tensor/tensor.h"
 
-enum { GS_MAX_TESTS = 32 };
+enum { GS_MAX_TESTS = 32, GS_SPIKE_SCORE = 6 };  // `spike` alone means `spike > 6`
 
 typedef enum gs_quantity {
   // Counts of elements. Each of these is a test by itself: "more than 0".
@@ -81,7 +81,8 @@ typedef struct gs_subject {
   gs_tensor *const *operands;  // what `tensor` was computed from; may hold NULLs
   size_t operand_count;
   int64_t step, run;
-  int64_t iteration;  // of the innermost loop, or -1
+  int64_t iteration;    // of the innermost loop, or -1
+  const double *spike;  // its score, or NULL where no history is kept
   gs_pool *pool;
   // For a target that has statistics alone. This stands in for a NULL `tensor`, as far as it can.
   const gs_summary *summary;

@@ -5,17 +5,24 @@
 #include "debug/condition.h"
 #include "graph/position.h"
 
+typedef struct gs_evidence_tensor {
+  const gs_value *value;
+  gs_tensor *tensor;
+} gs_evidence_tensor;
+
 typedef struct gs_hit {
   double time_s;
   gs_position position;
   uint64_t watch_id;
   const char *watch;
-  // Set for a `fault`, and for a watch's first hit on a tensor that is not finite; otherwise NULL. See
-  // cause.h. A fault in an input or parameter is positioned at its first consumer.
+  // Set for a `fault`, a `spike` and a `mistake`, and for a watch's first hit on a tensor that is not finite;
+  // otherwise NULL. See cause.h. A fault in an input or parameter is positioned at its first consumer.
   const struct gs_cause *cause;
   const gs_value *value;
   gs_tensor *tensor;
-  gs_tensor *const *operands;  // the inputs of the position's node, each of which may be NULL; or NULL
+  gs_tensor *const *operands;       // the inputs of the position's node, each of which may be NULL; or NULL
+  const gs_evidence_tensor *batch;  // the root's inputs, at a spike
+  size_t batch_count;
   gs_summary summary;
   const gs_reading *readings;
   size_t reading_count;

@@ -60,9 +60,10 @@ typedef struct gs_abilities {
   // For roots whose graphs grow. Their executor judges `fault` itself.
   gs_status (*explain)(void *context, const gs_graph *root, gs_id value, gs_cause *cause, gs_error *err);
 
-  // These three are for an executor that reports summary-only tensors.
+  // These are for an executor that reports summary-only tensors.
   // Gives the value's latest summary-only tensor, or NULL, and the step that it belongs to.
   gs_tensor *(*recall)(void *context, const gs_graph *root, gs_id value, int64_t *out_step);
+  gs_tensor *(*sample_losses)(void *context, const gs_graph *root);  // whose mean or sum the loss is; or NULL
   double (*measure)(const gs_test *test, const gs_subject *subject);
   // Asked before a stop, and then ten times a second. False passes the stop over, or ends it.
   bool (*may_stop)(void *context, bool is_stopped);

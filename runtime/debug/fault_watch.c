@@ -3,6 +3,7 @@
 #include "debug/fault/suspicion.h"
 #include "debug/fault/why.h"
 #include "debug/match.h"
+#include "debug/spike/spike.h"
 #include "debug/state.h"
 #include "tensor/summary.h"
 
@@ -84,7 +85,8 @@ static gs_status raise_fault(gs_debugger *d, gs_hit hit, gs_error *err) {
   return status;
 }
 
-static gs_status take_cause(void *debugger, const gs_cause *cause, gs_error *err) {
+static gs_status take_cause(void *debugger, gs_cause *cause, gs_error *err) {
+  gs_cause_add_climb(cause, gs_debugger_health(debugger));
   return raise_fault(debugger, gs_hit_of_cause(cause), err);
 }
 

@@ -41,7 +41,14 @@ static bool admits_op(const gs_names *globs, const gs_node *node) {
   return !globs->count;
 }
 
+bool gs_value_is_loss(const gs_node *maker, const gs_value *value) {
+  if (!maker || value->kind != GS_ACTIVATION) return false;
+  return strcmp(maker->domain, "torch") ? strcasestr(value->name, "loss") && !strchr(value->name, '/')
+                                        : !strcmp(maker->op, "Loss");
+}
+
 static bool admits_place(const gs_watch *watch, const gs_node *node, const gs_value *value) {
+  if (gs_watch_is_on_losses(watch)) return gs_value_is_loss(node, value);
   GS_EACH (glob, watch->globs) {
     if (matches_path(*glob, value->name) || (node && gs_glob_matches_node(*glob, node))) return true;
   }

@@ -16,6 +16,9 @@ static inline bool gs_value_is_source(const gs_value *value) {
   return value->kind == GS_INPUT || value->kind == GS_PARAMETER;
 }
 
+// What a backward pass starts from; or, in a program, a value outside any scope with "loss" in its name.
+bool gs_value_is_loss(const gs_node *maker, const gs_value *value);
+
 // Whether the watch's clauses admit this value at this node of this root. `node` may be NULL.
 bool gs_watch_applies(const gs_watch *watch, const gs_graph *graph, const gs_node *node,
                       const gs_value *value);

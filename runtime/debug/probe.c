@@ -20,6 +20,9 @@ static gs_sites *sites_at(gs_root_state *root, gs_id node) {
 static gs_track *track_for(gs_probe *probe, uint64_t key) {
   gs_track *track = gs_map_get_id(&probe->tracks, key);
   if (track || !(track = GS_ARENA_NEW(&probe->arena, gs_track, 1))) return track;
+  if (probe->watch && gs_watch_asks(probe->watch, GS_QUANTITY_SPIKE) &&
+      !(track->spikes = GS_ARENA_NEW(&probe->arena, gs_spike_history, 1)))
+    return NULL;
   return gs_map_put_id(&probe->tracks, key, track) ? track : NULL;
 }
 
@@ -225,8 +228,9 @@ static unsigned wanted_by(const gs_probe *probe) {
   if (probe->breakpoint) return GS_WANTS_STOPS | GS_WANTS_INNER;
   if (!watch) return GS_WANTS_TENSORS | (names_outer_tensor(probe->pin_tensor) ? 0 : GS_WANTS_INNER);
   if (gs_watch_is_verdict(watch)) return gs_watch_is_fault(watch) ? GS_WANTS_FAULTS : GS_WANTS_MISTAKES;
-  return GS_WANTS_TENSORS | (gs_watch_asks_change(watch) ? GS_WANTS_CHANGE : 0) |
-         (is_inner(watch) ? GS_WANTS_INNER : 0);
+  if (gs_watch_is_on_losses(watch)) return GS_WANTS_SPIKES;
+  return GS_WANTS_TENSORS | (gs_watch_asks(watch, GS_QUANTITY_SPIKE) ? GS_WANTS_SPIKES : 0) |
+         (gs_watch_asks_change(watch) ? GS_WANTS_CHANGE : 0) | (is_inner(watch) ? GS_WANTS_INNER : 0);
 }
 
 unsigned gs_debugger_wants(gs_debugger *d) {

@@ -77,7 +77,7 @@ static gs_status ask_of_node(void *context, const gs_position *position, const g
   return GS_OK;
 }
 
-static gs_status take_fault(void *context, const gs_cause *cause, gs_error *err) {
+static gs_status take_fault(void *context, gs_cause *cause, gs_error *err) {
   search *s = context;
   gs_hit hit = gs_hit_of_cause(cause);
   return gs_watch_applies(s->watch, hit.position.root, hit.position.node, hit.value) ? report(s, &hit, err)

@@ -6,6 +6,7 @@
 //   lock, roots, coverage        holding it; finding things; what went unchecked
 //   visits                       where it has been before, and where hits were
 //   replay, fault/               running again, to judge a run or to find a cause
+//   spike/                       a tensor against its own past, and why it left that
 //   group, hit, check            from a watch's condition to a hit
 //   fault_watch, profile, probe  what is asked of each node
 //   control, travel, search      stopping, and moving
@@ -18,6 +19,7 @@
 
 #include "debug/executor.h"
 #include "debug/fault/fault.h"
+#include "debug/spike/score.h"
 #include "debug/unchecked.h"
 
 // A watch, breakpoint or pin. Each is bound to its sites when it or a root arrives, so a node pays only for
@@ -46,6 +48,7 @@ typedef struct gs_track {
   bool holding;               // the condition held at the last check
   int64_t since_step;         // and at each check from this step on; of a pin, the first step to sample
   uint64_t group, own_group;  // of its last hit, and of its hits that were not inherited
+  gs_spike_history *spikes;   // if the watch asks for them
 } gs_track;
 
 // A hit's group, on the values computed from it in one run.
@@ -125,6 +128,15 @@ struct gs_root_state {
   int64_t step, run;    // of that run
 
   gs_fault_watch faults;
+
+  // For `spike`: the root mean squares of its first inputs, in its latest run and at most in those before.
+  struct gs_input_sizes {
+    struct gs_input_size {
+      double latest, usual;
+    } items[8];
+    double rows;
+    uint64_t run_serial;
+  } input_sizes;
 
   gs_profile profile;
   size_t profiled_nodes, profiled_values;  // the lengths of its lists

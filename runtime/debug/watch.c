@@ -149,7 +149,9 @@ static gs_status parse_test(parser *p, const gs_test **out) {
   *out = test;
   condition->quantities |= 1u << quantity;
   if (quantity == GS_QUANTITY_WITHIN) GS_TRY(parse_bounds(p, test));
-  bool stands_alone = quantity <= GS_QUANTITY_OVERFLOW && !strchr("<>=!", *p->at ? *p->at : ' ');
+  if (quantity == GS_QUANTITY_SPIKE) test->threshold = GS_SPIKE_SCORE;
+  bool stands_alone = (quantity <= GS_QUANTITY_OVERFLOW || quantity == GS_QUANTITY_SPIKE) &&
+                      !strchr("<>=!", *p->at ? *p->at : ' ');
   return stands_alone || quantity >= GS_QUANTITY_FAULT ? GS_OK : parse_comparison(p, test);
 }
 

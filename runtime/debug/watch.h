@@ -44,6 +44,12 @@ static inline bool gs_watch_is_verdict(const gs_watch *watch) {
   return gs_watch_is_fault(watch) || gs_watch_asks(watch, GS_QUANTITY_MISTAKE);
 }
 
+// It asks for spikes, and no clause says of what.
+static inline bool gs_watch_is_on_losses(const gs_watch *watch) {
+  return gs_watch_asks(watch, GS_QUANTITY_SPIKE) && !watch->globs.count && !watch->ops.count &&
+         watch->kinds == (1u << GS_KIND_LIMIT) - 1;
+}
+
 static inline bool gs_watch_asks_change(const gs_watch *watch) {
   return gs_watch_asks(watch, GS_QUANTITY_CHANGE);
 }

@@ -33,7 +33,8 @@ typedef struct sheet {
   size_t names_taken, names_saved;
   bool is_full;
   GS_VECTOR(float) values;  // of the call in progress, and otherwise absent
-  uint32_t begin, end;      // the part of them that it has set
+  GS_VECTOR(gs_long_trail) trails;
+  uint32_t begin, end;  // the part of them that it has set
   layer layers[GS_HEALTH_LEVELS];
 } sheet;
 
@@ -62,6 +63,7 @@ void gs_health_destroy(gs_health *h) {
   for (sheet *s = h->sheets; s < h->sheets + GS_HEALTH_KINDS; s++) {
     gs_vector_free(&s->names);
     gs_vector_free(&s->values);
+    gs_vector_free(&s->trails);
     gs_map_free(&s->by_name);
     for (layer *l = s->layers; l < s->layers + GS_HEALTH_LEVELS; l++)
       gs_vector_free(&l->open.body), gs_vector_free(&l->cells);
@@ -232,9 +234,11 @@ static void mark_absent(float *values, size_t count) { memset(values, 0xff, coun
 static bool add_series(gs_health *h, sheet *s, const char *name) {
   if (s->names.count == GS_HEALTH_MAX_SERIES ||
       !(name = gs_arena_copy(&h->names, name, strlen(name) + 1, 1)) || !gs_vector_reserve(&s->names, 1) ||
-      !gs_vector_reserve(&s->values, 1) || !gs_map_put(&s->by_name, name, (void *)(s->names.count + 1)))
+      !gs_vector_reserve(&s->values, 1) || !gs_vector_reserve(&s->trails, 1) ||
+      !gs_map_put(&s->by_name, name, (void *)(s->names.count + 1)))
     return false;
   s->names.items[s->names.count++] = name;
+  s->trails.items[s->trails.count++] = (gs_long_trail){0};
   mark_absent(&s->values.items[s->values.count++], 1);
   return true;
 }
@@ -272,6 +276,7 @@ void gs_health_record(gs_health *h, int64_t step, const gs_series *series, const
     if (kind >= GS_HEALTH_KINDS || index >= h->sheets[kind].values.count) continue;
     sheet *s = &h->sheets[kind];
     s->values.items[index] = narrow(values[i]);
+    gs_long_trail_add(&s->trails.items[index], step, values[i]);
     s->begin = s->end ? GS_MIN(s->begin, index) : index;
     s->end = GS_MAX(s->end, index + 1);
   }
@@ -312,6 +317,23 @@ gs_status gs_health_replay(gs_health *h, gs_health_chunk chunk, gs_error *err) {
       record_row(h, chunk.kind, &row);
   pthread_mutex_unlock(&h->lock);
   return is_named ? GS_OK : gs_fail(err, GS_INVALID_ARGUMENT, "the health record has values with no name");
+}
+
+gs_climbers gs_health_climbers(gs_health *h, gs_climb_query query) {
+  gs_climbers found = {0};
+  pthread_mutex_lock(&h->lock);
+  const sheet *s = &h->sheets[query.kind];
+  for (size_t i = 0; i < s->names.count; i++) {
+    if (query.name && strcmp(query.name, s->names.items[i]) != 0) continue;
+    gs_climb climb = gs_long_trail_climb(&s->trails.items[i], query.level, query.last_step);
+    found.total++;
+    if (!(climb.factor >= query.least_factor)) continue;
+    if (!found.count++ || climb.since < found.climb.since ||
+        (climb.since == found.climb.since && climb.factor > found.climb.factor))
+      found.name = s->names.items[i], found.climb = climb;
+  }
+  pthread_mutex_unlock(&h->lock);
+  return found;
 }
 
 // ---- Taking

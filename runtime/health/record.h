@@ -7,6 +7,7 @@
 #define GS_HEALTH_RECORD_H
 
 #include "health/file.h"
+#include "health/trail.h"
 
 typedef struct gs_health gs_health;
 typedef uint32_t gs_series;
@@ -34,6 +35,24 @@ void gs_health_close_file(gs_health *health);
 
 // Records a chunk of a record file again. The series that it names must be this record's only ones.
 gs_status gs_health_replay(gs_health *health, gs_health_chunk chunk, gs_error *err);
+
+// ---- For causes
+
+typedef struct gs_climb_query {
+  gs_health_kind kind;
+  const char *name;  // NULL for any
+  unsigned level;    // as in gs_long_trail_climb
+  int64_t last_step;
+  double least_factor;
+} gs_climb_query;
+
+typedef struct gs_climbers {
+  size_t count, total;  // of the series that climb, and of those that were asked
+  const char *name;  // of the one that began first, or rose most among such; it lasts as long as the record
+  gs_climb climb;
+} gs_climbers;
+
+gs_climbers gs_health_climbers(gs_health *health, gs_climb_query query);
 
 // ---- For the link
 

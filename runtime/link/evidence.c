@@ -41,16 +41,25 @@ static bool afford(gs_evidence *e, const gs_hit *hit, const gs_tensor *tensor, u
   return true;
 }
 
+// The hit's own tensor, then its batch, and then its operands.
+static gs_evidence_tensor candidate(const gs_hit *hit, size_t index) {
+  if (!index--) return (gs_evidence_tensor){hit->value, hit->tensor};
+  if (index < hit->batch_count) return hit->batch[index];
+  gs_tensor *operand = hit->operands[index -= hit->batch_count];
+  const gs_position *at = &hit->position;
+  return (gs_evidence_tensor){operand ? &at->root->values.items[at->node->inputs.items[index]] : NULL,
+                              operand};
+}
+
 size_t gs_evidence_choose(gs_evidence *e, const gs_hit *hit, size_t unsent_bytes, uint32_t crowding,
                           gs_evidence_tensor out_evidence[GS_MAX_EVIDENCE]) {
   const gs_node *node = hit->operands ? hit->position.node : NULL;
   size_t count = 0;
   come_to(e, &hit->position);
-  for (size_t i = 0; i <= (node ? node->inputs.count : 0) && count < GS_MAX_EVIDENCE; i++) {
-    if (i && !hit->operands[i - 1]) continue;
-    gs_evidence_tensor evidence_tensor = {
-        i ? &hit->position.root->values.items[node->inputs.items[i - 1]] : hit->value,
-        i ? hit->operands[i - 1] : hit->tensor};
+  size_t operands = node ? node->inputs.count : 0;
+  for (size_t i = 0; i <= hit->batch_count + operands && count < GS_MAX_EVIDENCE; i++) {
+    gs_evidence_tensor evidence_tensor = candidate(hit, i);
+    if (!evidence_tensor.value) continue;
     bool is_listed = false;
     for (size_t k = 0; k < count; k++) is_listed |= out_evidence[k].value == evidence_tensor.value;
     if (is_listed) continue;

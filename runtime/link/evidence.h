@@ -18,12 +18,8 @@ typedef struct gs_evidence {
   size_t name_count;
 } gs_evidence;
 
-typedef struct gs_evidence_tensor {
-  const gs_value *value;
-  const gs_tensor *tensor;  // NULL if it went with an earlier hit
-} gs_evidence_tensor;
-
-// The hit's own tensor, and then its node's operands. `unsent_bytes` are of those that the server has yet to
+// The hit's own tensor, its batch, and its node's operands; one that went with an earlier hit has no tensor.
+// `unsent_bytes` are of those that the server has yet to
 // acknowledge, and each byte counts `crowding` times. Gives how many there are.
 size_t gs_evidence_choose(gs_evidence *evidence, const gs_hit *hit, size_t unsent_bytes, uint32_t crowding,
                           gs_evidence_tensor out_evidence[GS_MAX_EVIDENCE]);

@@ -78,6 +78,13 @@ static gs_status read_value(void *context, gs_observation *seen, gs_moment at, g
   return host->read(host->context, &where, gs_debugger_is_stopped(tracer->debugger), &seen->tensor, err);
 }
 
+static gs_tensor *sample_losses(void *tracer, const gs_graph *graph) {
+  const gs_host *host = &((gs_tracer *)tracer)->options.host;
+  gs_host_location where = {graph->name, GS_SAMPLE_LOSSES};
+  gs_tensor *losses;
+  return host->read(host->context, &where, false, &losses, &(gs_error){0}) == GS_OK ? losses : NULL;
+}
+
 static gs_status fit(gs_tensor *given, const gs_record *record, const char *name, gs_tensor **out_content,
                      gs_error *err) {
   if (given->count != 1 && !gs_shape_equal(&given->shape, &record->shape))
@@ -115,6 +122,7 @@ gs_abilities gs_tracer_abilities(gs_tracer *tracer) {
                         .settle = settle,
                         .explain = gs_tracer_explain,
                         .recall = recall,
+                        .sample_losses = sample_losses,
                         .measure = measure,
                         .may_stop = may_stop,
                         .context = tracer,

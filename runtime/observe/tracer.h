@@ -19,6 +19,9 @@ typedef struct gs_host_location {
   const char *root, *name;
 } gs_host_location;
 
+// In place of a name: the terms of the loss that has just been shown, with the rows of the batch outermost.
+#define GS_SAMPLE_LOSSES ":sample_losses"
+
 typedef struct gs_training {
   bool is_frozen;
   bool has_optimizer;  // that has stepped

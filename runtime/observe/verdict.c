@@ -1,6 +1,7 @@
 // From a bad record to a cause, and to a hit.
 #include <string.h>
 
+#include "debug/spike/spike.h"
 #include "observe/state.h"
 #include "tensor/summary.h"
 
@@ -84,6 +85,7 @@ static gs_status raise_hit(gs_tracer *tracer, const gs_record *victim, gs_cause 
   if (victim->variable) GS_TRY(gs_root_value_of_variable(victim->root, victim->variable, &value, err));
   GS_TRY(explain(tracer, victim, cause, err));
   if (cause->intended) GS_TRY(gs_cause_blame_mask(cause, err));
+  gs_cause_add_climb(cause, gs_debugger_health(tracer->debugger));
   const gs_record *origin = cause->path.items[cause->origin].fact.id.owner;
   if (!origin) origin = victim;
   const gs_record *shown = victim->root == origin->root && !latest ? victim : origin;

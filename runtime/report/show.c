@@ -107,10 +107,10 @@ static void show_reading(const gs_pb_reading *r) {
           gs_phrase_number_beside(scale * r->threshold, scale * r->actual).text, unit);
 }
 
-static bool is_verdict(const gs_pb_hit *hit) {
+static bool is_told_by_its_cause(const gs_pb_hit *hit) {
   gs_watch *watch;
   if (gs_watch_parse(hit->watch, &watch, NULL, &(gs_error){0}) != GS_OK) return false;
-  bool result = gs_watch_is_verdict(watch);
+  bool result = gs_watch_is_verdict(watch) || gs_watch_asks(watch, GS_QUANTITY_SPIKE);
   gs_watch_destroy(watch);
   return result;
 }
@@ -140,7 +140,7 @@ void gs_show_hit(gs_format format, const gs_pb_hit *hit) {
   if (hit->count > 1) gs_put(GS_FAINT, "  (%s)", gs_amount(hit->count, "time").text);
   if (hit->advisory) gs_put(GS_FAINT, "  (advisory: the watch is left over, or another user's)");
   gs_newline();
-  if (hit->cause && is_verdict(hit)) {  // its cause tells where, and all the rest
+  if (hit->cause && is_told_by_its_cause(hit)) {
     gs_show_cause(format, hit->cause);
     gs_newline();
     return;

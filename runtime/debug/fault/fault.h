@@ -14,7 +14,7 @@ typedef struct gs_fault_search {
   const gs_position *run;      // whose nodes are done, or have ended at `failed_node`
   const gs_node *failed_node;  // may be NULL; its inputs count as results
   gs_verdicts *verdicts;       // which this adds to
-  gs_status (*take)(void *context, const gs_cause *cause, gs_error *err);  // once for each new origin
+  gs_status (*take)(void *context, gs_cause *cause, gs_error *err);  // once for each new origin
   void *context;
 } gs_fault_search;
 

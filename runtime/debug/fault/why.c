@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "debug/fault/tape_facts.h"
+#include "debug/spike/spike.h"
 #include "debug/state.h"
 #include "tensor/convert.h"
 #include "tensor/summary.h"
@@ -72,6 +73,7 @@ gs_status gs_debugger_why(gs_debugger *d, const char *root, const char *name, gs
   gs_status status = cause ? explain(d, cause, &seen, seen.event, offset, err) : gs_out_of_memory(err);
   gs_tensor_release(seen.tensor);
   gs_tensor_release(seen.previous);
+  if (status == GS_OK) gs_cause_add_climb(cause, d->health);
   if (status == GS_OK)
     *out_cause = cause;
   else
@@ -95,7 +97,7 @@ gs_cause *gs_cause_of_hit(gs_debugger *d, const gs_hit *hit) {
   gs_cause *cause = gs_cause_create(&d->options.limits.walk);
   gs_status status =
       cause ? explain(d, cause, &seen, hit->position.event, SIZE_MAX, &err) : gs_out_of_memory(&err);
-  if (status == GS_OK) return cause;
+  if (status == GS_OK) return gs_cause_add_climb(cause, d->health), cause;
   gs_cause_destroy(cause);
   gs_debugger_report_unchecked(d, err.message, "the cause of a hit in root '%s'", hit->position.root->name);
   return gs_cause_not_found(hit, err.message);

@@ -39,6 +39,7 @@ ON_HIT_STOP: int
 ON_HIT_CONTINUE: int
 ON_HIT_EXIT: int
 BLANK: int
+SAMPLE_LOSSES: str
 
 class Halted(SystemExit): ...
 

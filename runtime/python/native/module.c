@@ -66,7 +66,7 @@ static bool add_constants(PyObject *module) {
   };
   for (size_t i = 0; i < GS_COUNT(constants); i++)
     if (PyModule_AddIntConstant(module, constants[i].name, constants[i].number)) return false;
-  return true;
+  return !PyModule_AddStringConstant(module, "SAMPLE_LOSSES", GS_SAMPLE_LOSSES);
 }
 
 PyMODINIT_FUNC PyInit__native(void);

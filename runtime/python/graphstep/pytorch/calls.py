@@ -84,10 +84,13 @@ class Calls:
         @wraps(original)
         @uncompiled
         def call(module: Module, /, *args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_compiling() or observer.is_muted:
+            if torch.compiler.is_compiling() or (observer.is_muted and not observer.on_output):
                 return original(module, *args, **kwargs)
-            entry = self.enter(module, None, args, kwargs, sys._getframe())
-            return self.run(entry, module, partial(original, module), args, kwargs)
+            entry = None if observer.is_muted else self.enter(module, None, args, kwargs, sys._getframe())
+            out = self.run(entry, module, partial(original, module), args, kwargs)
+            if observer.on_output:
+                observer.on_output(module, out)
+            return out
 
         return call
 
@@ -299,6 +302,7 @@ class Calls:
             self._parts_called.clear()
             if self._verdicts.is_parked:  # the job has gone on
                 self._verdicts.conclude(is_ending=False, may_park=True)
+            observer.before_run()
             root = observer.begin_run(family, is_evaluation)
             self._modules.begin_run()
             for listener in self.on_call if observer.is_active else ():

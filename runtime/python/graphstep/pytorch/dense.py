@@ -39,6 +39,16 @@ def dense(tensor: Tensor) -> Tensor | None:
     return tensor if has_own_elements and tensor.dtype in DTYPES else None
 
 
+def floats_of(tensor: Tensor | None) -> Tensor | None:
+    """Its elements, if they have a norm."""
+    elements = None if tensor is None or isinstance(tensor, private.LAZY) else dense(tensor)
+    if elements is None or not elements.dtype.is_floating_point or elements.itemsize == 1 or elements.is_meta:
+        return None
+    return (
+        elements if elements.untyped_storage().nbytes() or not elements.numel() else None
+    )  # as FSDP leaves it
+
+
 def is_float(tensor: Tensor) -> bool:
     return tensor.dtype.is_floating_point or tensor.dtype.is_complex
 

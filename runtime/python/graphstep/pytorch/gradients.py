@@ -77,14 +77,25 @@ class Gradients:
             if node is None:
                 name = root.claim("loss") if index else "loss"
                 node = self._losses[root, index] = root.top.add(name, "Loss", source.lines_from(frame))
-            if observer.by_module:
-                self._modules.record_loss(node, loss, _native.IS_LOSS | IS_JUDGED)
-                continue
-            tag = recorder.tag_of(loss)
-            if not tag and loss.grad_fn is not None and storage_of(loss) is not None:
-                tag = self._guard.made_out_of_sight(loss, frame)
-            recorder.mark(node, root.run, [tag], [loss], loss, _native.IS_LOSS | IS_JUDGED)
+            observer.loss = loss
+            try:
+                self._mark_loss(node, loss, frame)
+                if recorder.wants & _native.WANTS_SPIKES:  # its cause needs what backward is about to free
+                    recorder.flush()
+            finally:
+                observer.loss = None
+        recorder.batch.clear()
         observer.end_phase()
+
+    def _mark_loss(self, node: Node, loss: Tensor, frame: FrameType) -> None:
+        flags = _native.IS_LOSS | IS_JUDGED
+        if self._observer.by_module:
+            self._modules.record_loss(node, loss, flags)
+            return
+        tag = self._recorder.tag_of(loss)
+        if not tag and loss.grad_fn is not None and storage_of(loss) is not None:
+            tag = self._guard.made_out_of_sight(loss, frame)
+        self._recorder.mark(node, node.scope.root.run, [tag], [loss], loss, flags)
 
     def begin(self, losses: list[Tensor]) -> None:
         observer = self._observer

@@ -18,6 +18,7 @@ from .compiled import Compiler
 from .errors import Errors
 from .gradients import Gradients
 from .guard import Guard
+from .health import Health
 from .host import Tensors
 from .mistakes import Mistakes
 from .modules import Modules
@@ -25,6 +26,7 @@ from .observer import Observer
 from .operators import Operators
 from .replay import Replays
 from .saving import Saver
+from .steps import HandUpdates
 from .training import Training
 from .verdicts import Verdicts
 from .watchdog import Watchdog
@@ -50,7 +52,12 @@ class Hooks:
         self._training = Training(observer, guard, self._gradients, self._weights, verdicts)
         self._calls = Calls(observer, modules, guard, replays, verdicts)
         self._errors = Errors(observer, operators, guard, replays)
-        self._mistakes = Mistakes(observer, self._gradients, self._ranks, observer.listeners, [])
+        observer.keeps_health = bool(options.server or options.record)
+        measurers = [
+            HandUpdates(observer, self._training.steps),
+            Health(observer, self._gradients, session.health),
+        ]
+        self._mistakes = Mistakes(observer, self._gradients, self._ranks, measurers)
         operators.before_write = self._training.before_write
         self._undo = ExitStack()
         self._watchdog: Watchdog | None = None
@@ -59,7 +66,7 @@ class Hooks:
         observer.on_run.append(lambda root: self._ranks.store or self._ranks.join())
         self._ranks.on_joining = self._watch_collectives
         if options.save_on_hit is not None:
-            self._saver = saver = Saver(options.save_on_hit, observer, self._training.optimizers)
+            self._saver = saver = Saver(options.save_on_hit, observer, self._training.steps.optimizers)
             observer.on_run.append(saver.on_run)
             observer.on_input.append(saver.on_input)
             self._calls.on_call.append(saver.on_call)
@@ -101,13 +108,13 @@ class Hooks:
         self.observer.given_names[id(module)] = name
 
     def step(self) -> None:
-        self._training.designate(None)
+        self._training.steps.designate(None)
         with self.observer.guarded():
             if self.observer.is_ours():
-                self._training.end_step()
+                self._training.steps.end()
 
     def step_with(self, optimizer: torch.optim.Optimizer) -> None:
-        self._training.designate(optimizer)
+        self._training.steps.designate(optimizer)
 
     # ---- Patches
 
@@ -229,7 +236,7 @@ class Hooks:
                 self._gradients.settle(list(self._gradients.unsettled) if not self._gradients.scaler else ())
                 recorder.tell(observer.job.judge_unused)
                 if not error:
-                    self._weights.sweep(self._training.optimizers, is_last=True)
+                    self._weights.sweep(self._training.steps.optimizers, is_last=True)
                 observer.listeners.before_autograd()
                 observer.listeners.finish(isinstance(error, Exception))
                 recorder.flush()

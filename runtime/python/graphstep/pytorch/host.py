@@ -5,9 +5,10 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._native import storage_of
+from .._native import SAMPLE_LOSSES, storage_of
 from .dense import dense
 from .graph import Root
+from .losses import sample_losses
 from .observer import Observer
 from .private import unobserved
 from .recorder import SHARED
@@ -50,7 +51,10 @@ class Tensors:
 
     def read(self, root: str, name: str, may_lend: bool) -> Tensor:
         with unobserved():
-            tensor = self._find(root, name)
+            loss = self._observer.loss
+            tensor = (
+                sample_losses(loss) if name == SAMPLE_LOSSES and loss is not None else self._find(root, name)
+            )
             return tensor.to("cpu", memory_format=torch.contiguous_format, copy=not may_lend).contiguous()
 
     def write(self, root: str, name: str, dtype: str, content: bytearray) -> None:

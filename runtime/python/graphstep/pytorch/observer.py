@@ -75,6 +75,12 @@ class Observer:
         self.on_input: list[Callable[[Root, str, torch.Tensor], None]] = []
         self.on_parameter: list[Callable[[Variable, torch.Tensor], None]] = []
         self.listeners = Listeners()
+        self.on_output: Callable[[torch.nn.Module, Any], None] | None = (
+            None  # of any module, even in a guarded call
+        )
+        self.before_run: Callable[[], None] = lambda: None  # of a module's root
+        self.keeps_health = False  # so it is active with nothing to watch
+        self.loss: torch.Tensor | None = None  # while watches are being shown it
         self._optimizers: list[weakref.ref[Optimizer]] = []
         self._census_step = -1
         self._last_seen = 0.0
@@ -92,7 +98,7 @@ class Observer:
     def follow_wants(self) -> None:
         """Called between runs, the only place where observing can begin or end."""
         recorder = self.recorder
-        if bool(recorder.wants) != self.is_active:
+        if (bool(recorder.wants) or self.keeps_health) != self.is_active:
             recorder.forget()
             self.is_active = not self.is_active
         if self.level == "auto":
@@ -176,6 +182,15 @@ class Observer:
         self._last_seen = time.monotonic()
         return True
 
+    def is_in_forward(self) -> bool:
+        """Of the job's own, with real tensors."""
+        return (
+            self.is_active
+            and not (self.is_replaying or self.backward_depth)
+            and threading.get_ident() == self.thread
+            and not (private.is_tracing() or private.is_capturing())
+        )
+
     def optimizers_alive(self) -> list[Optimizer]:
         """Also those that have yet to step. They are looked for once in a step at most."""
         if self._census_step != self.step:
@@ -235,6 +250,9 @@ class Observer:
     def variable_of(self, tensor: torch.Tensor) -> Variable | None:
         variable = self._variables.get(id(tensor))
         return variable if variable and variable.tensor() is tensor else None
+
+    def variables_of(self, tensors: list[torch.Tensor]) -> list[Variable]:
+        return [variable for variable in map(self.variable_of, tensors) if variable]
 
     def adopt(self, leaf: torch.Tensor, frame: FrameType | None) -> Variable:
         """For a tensor that needs a gradient and is in no module that has been called."""
@@ -384,6 +402,7 @@ class Observer:
     def release(self) -> None:
         """Lets go of all that concerns tensors, once the job has ended."""
         self.recorder.origins.clear()
+        self.recorder.batch.clear()
         for family in self.families:
             for variable in family.variables.values():
                 variable.previous = None

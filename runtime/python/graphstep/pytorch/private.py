@@ -53,7 +53,7 @@ def result_shape(node: Any, output: int) -> list[int] | None:
         return None
 
 
-def saved(node: Any, name: str) -> Tensor | None:
+def saved(node: Any, name: str) -> Any:
     """What it keeps for its backward, unless fetching that would run a hook, as under a checkpoint."""
     raw = getattr(node, f"_raw_saved_{name}", None)
     try:
@@ -111,7 +111,11 @@ def foreach_norm(tensors: list[Tensor], order: float, dtype: torch.dtype | None)
 
 
 def foreach_clone(tensors: list[Tensor]) -> list[Tensor]:
-    return list(torch._foreach_mul(tensors, 1))
+    return list(torch._foreach_mul(tensors, 1)) if tensors else []
+
+
+def foreach_subtract(tensors: list[Tensor], others: list[Tensor]) -> None:
+    torch._foreach_sub_(tensors, others)
 
 
 def like_parameter(parameter: Tensor, data: Tensor) -> Tensor:
@@ -364,9 +368,9 @@ def step_without_hooks(optimizer: Any) -> None:
     (step.__wrapped__ if getattr(step, "hooked", False) else step)(optimizer)
 
 
-def loss_scale(scaler: Any) -> Tensor:
-    scale: Tensor = scaler._scale
-    return scale
+def loss_scale(scaler: Any) -> Any:
+    """A tensor, or None before the first loss."""
+    return scaler._scale
 
 
 # ---- Ranks

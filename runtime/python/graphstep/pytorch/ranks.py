@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch.distributed as dist
@@ -124,7 +125,7 @@ class Ranks:
         with suppress(RuntimeError):
             self.store.set(f"left/{self.rank}", "yes")
             for rank in range(self.count) if waits else ():
-                _wait(
-                    lambda: self.read(f"left/{rank}") != "" or self.read(f"waiting/{rank}"),
-                    LONGEST_FAREWELL_S,
-                )  # noqa: B023
+                _wait(partial(self._is_done, rank), LONGEST_FAREWELL_S)
+
+    def _is_done(self, rank: int) -> bool:
+        return self.read(f"left/{rank}") != "" or bool(self.read(f"waiting/{rank}"))

@@ -45,6 +45,7 @@ class Recorder:
         self.copies_left = 0  # while there are some, a device is waited for at each node
         self.made_origin = False  # the latest node did
         self.origins: deque[list[Any]] = deque(maxlen=4)  # their storages, for readers
+        self.batch: deque[Any] = deque(maxlen=16)  # those of the inputs since the last loss, for a spike
         self.before_stop: Callable[[], object] | None = None
         self.on_alert: Callable[[int], None] = lambda alerts: None
         self._takes_cpu_as_device = bool(os.environ.get("GRAPHSTEP_CPU_AS_DEVICE"))
@@ -161,6 +162,7 @@ class Recorder:
         tensor: Tensor | None,
     ) -> None:
         is_brief = bool(self.flags & _native.IS_BRIEF) and not self.wants & _native.WANTS_TENSORS
+        is_brief &= not (self.wants & _native.WANTS_SPIKES and provenance == _native.FROM_INPUT)
         note = partial(self.job.note, root.handle, name, provenance, is_shared, is_brief, tag, known_as)
         tensor = None if tensor is None else dense(tensor)
         if self.is_at_hand(tensor) and not self._queue:
@@ -178,7 +180,9 @@ class Recorder:
         if getattr(storage, "_graphstep_input", (None,))[0] != serial:
             storage._graphstep_input = serial, {}
         storage._graphstep_input[1][tensor.storage_offset()] = tag
-        if self.has_readers:
+        if self.wants & _native.WANTS_SPIKES:
+            self.batch.append(storage)
+        if self.has_readers or self.batch:
             root.value(name).remember(tensor, 0)
         self._note(root, name, _native.FROM_INPUT, False, tag, known_as, tensor)
         return tag

@@ -58,6 +58,12 @@ def callers(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def users_frame(frame: FrameType | None) -> FrameType | None:
+    """The nearest that is in no library, or else the nearest outside PyTorch."""
+    own = (each for each in callers(frame) if ORIGINS[each.f_code.co_filename] == USER)
+    return next(own, None) or outside_framework(frame)
+
+
 def _line(frame: FrameType) -> Line:
     file, number = frame.f_code.co_filename, frame.f_lineno or 0
     text = linecache.getline(file, number).strip()

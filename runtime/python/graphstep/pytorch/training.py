@@ -1,11 +1,10 @@
-"""The round of a training step: backward, unscaling, clipping, the update, and where one step ends."""
+"""The round of a training step: backward, unscaling, clipping and the update."""
 
 from __future__ import annotations
 
 import math
 import sys
-import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial, wraps
 from numbers import Real
 from types import FrameType
@@ -24,6 +23,7 @@ from .guard import Guard
 from .observer import Observer
 from .private import hidden, uncompiled, unobserved
 from .replay import ReachedBackward, UnreproducedError
+from .steps import Steps
 from .verdicts import EXIT_HIT, Verdicts
 from .weights import Weights
 
@@ -38,10 +38,7 @@ class Training:
     ) -> None:
         self._observer, self._recorder, self._guard = observer, observer.recorder, guard
         self._gradients, self._weights, self._verdicts = gradients, weights, verdicts
-        self.optimizers: weakref.WeakSet[Optimizer] = weakref.WeakSet()  # that have stepped
-        self._designated: weakref.ref[Optimizer] | None = None
-        self._is_chosen = False  # by the user, who may also have chosen to mark steps by hand
-        self._is_held = False  # the designated one has stepped, and the step waits for others to
+        self.steps = Steps(observer, guard, gradients, weights, verdicts)
         self._stepping: Optimizer | None = None
         self._step_frame = 0  # the id of the frame that called its hook
         self._outer: tuple[Scope | None, bool] = (
@@ -53,9 +50,6 @@ class Training:
         self.updates = 0
         self._is_unapplied = False  # there has been a backward pass since the last update
         self._is_skipped = False  # by the scaler, since it was last updated
-
-    def _variables(self, parameters: Iterable[Tensor]) -> list[Variable]:
-        return [variable for variable in map(self._observer.variable_of, parameters) if variable]
 
     @hidden
     def _is_ours(self) -> bool:
@@ -160,8 +154,8 @@ class Training:
             if self._has_stepped_in_backward:
                 self._has_stepped_in_backward = False
                 self._recorder.flush()
-                if not self._is_chosen:
-                    self.end_step()
+                if not self.steps.is_chosen:
+                    self.steps.end()
 
     def wrap_clip(self, original: Function) -> Function:
         @wraps(original)
@@ -184,7 +178,9 @@ class Training:
     @hidden
     def _after_clip(self, parameters: list[Tensor], limit: Any, norm: Any, frame: FrameType) -> None:
         with self._observer.guarded():
-            self._observer.listeners.after_clipping(self._variables(parameters), limit, norm, frame)
+            self._observer.listeners.after_clipping(
+                self._observer.variables_of(parameters), limit, norm, frame
+            )
 
     def wrap_clear(self, original: Function) -> Function:
         @wraps(original)
@@ -218,7 +214,7 @@ class Training:
 
     @hidden
     def _before_clip(self, name: str, parameters: list[Tensor]) -> tuple[Scope | None, bool]:
-        variables = self._variables(parameters)
+        variables = self._observer.variables_of(parameters)
         with self._observer.guarded():
             self._gradients.settle(variables)
         return self._enter_phase(name, variables, True)
@@ -276,7 +272,7 @@ class Training:
                 or not scaler.is_enabled()
             ):
                 return original(scaler, optimizer)  # type: ignore[no-any-return]
-            variables = self._variables(parameters_of(optimizer))
+            variables = self._observer.variables_of(parameters_of(optimizer))
             outer = self._enter_phase("GradScaler", variables, True)
             try:
                 original(scaler, optimizer)
@@ -314,9 +310,11 @@ class Training:
             )
             self._verdicts.settle(is_ending=False)
             if self._observer.is_active:
-                self._observer.listeners.on_skip(optimizer, self._variables(parameters_of(optimizer)))
-            self._finish_update()
-            self._take_turn(optimizer)
+                self._observer.listeners.on_skip(
+                    optimizer, self._observer.variables_of(parameters_of(optimizer))
+                )
+            self.steps.finish_update()
+            self.steps.take_turn(optimizer)
 
     def wrap_scaler_update(self, original: Function) -> Function:
         @wraps(original)
@@ -442,7 +440,7 @@ class Training:
             self._guard.updates += 1
             parameters = parameters_of(optimizer)
             if observer.is_active and not self._is_skipped:
-                variables = self._variables(parameters)
+                variables = self._observer.variables_of(parameters)
                 gradients.settle(variables)
                 self._note_rates(optimizer)
                 self._weights.check_update(
@@ -457,12 +455,12 @@ class Training:
                     self._weights.check_state(optimizer)
                 observer.listeners.after_update(optimizer, variables, frame)
             elif observer.is_active:
-                observer.listeners.on_skip(optimizer, self._variables(parameters))
+                observer.listeners.on_skip(optimizer, self._observer.variables_of(parameters))
             if observer.backward_depth:
                 self._has_stepped_in_backward = True
-                self._join(optimizer)
+                self.steps.join(optimizer)
                 return
-            self._take_turn(optimizer)
+            self.steps.take_turn(optimizer)
 
     def _note_rates(self, optimizer: Optimizer) -> None:
         def note(group: dict[str, Any], rates: list[float]) -> None:
@@ -471,7 +469,7 @@ class Training:
                 for key in ("initial_lr", "max_lr", "")
                 if isinstance(each := group.get(key, 0), int | float)
             )
-            for variable in self._variables(group["params"]):
+            for variable in self._observer.variables_of(group["params"]):
                 variable.rate, variable.planned_rate = rates[0], planned
 
         for group in optimizer.param_groups:
@@ -481,75 +479,16 @@ class Training:
                 note(group, [float(rate)])
 
     def before_compiled_update(self, optimizers: list[Optimizer], makes_gradients: bool) -> None:
-        if not makes_gradients and self._observer.is_active and not self._observer.is_replaying:
+        observer = self._observer
+        if not observer.is_active or observer.is_replaying:
+            return
+        if not makes_gradients:
             self._before_update([each for optimizer in optimizers for each in parameters_of(optimizer)])
+        for optimizer in optimizers:
+            observer.listeners.before_update(
+                optimizer, observer.variables_of(parameters_of(optimizer)), sys._getframe()
+            )
 
     def after_compiled_update(self, optimizer: Optimizer, frame: FrameType) -> None:
         self.begin_update(optimizer, frame, False)
         self.end_update(optimizer, frame)
-
-    def _finish_update(self) -> None:
-        self._gradients.largest_norm = 0.0
-        if not self._verdicts.is_parked:
-            self._guard.drop_finished()
-
-    # ---- Steps
-
-    def designate(self, optimizer: Optimizer | None) -> None:
-        self._is_chosen, self._is_held = True, False
-        self._designated = None if optimizer is None else weakref.ref(optimizer)
-
-    def _others_in_use(self, optimizer: Optimizer) -> list[Optimizer]:
-        """Those that have yet to step, and train other weights that this step has used: the rest of a GAN."""
-        own = set(map(id, parameters_of(optimizer)))
-        tensors = (each.tensor() for family in self._observer.families for each in family.variables.values())
-        if all(id(each) in own for each in tensors if each is not None and each.requires_grad):
-            return []
-        found = [each for each in self._observer.optimizers_alive() if each not in self.optimizers]
-        return [
-            other
-            for other in found
-            if own.isdisjoint(map(id, parameters := parameters_of(other)))
-            and any(each.requires_grad for each in parameters)
-            and any(each.family.last_called == self._observer.step for each in self._variables(parameters))
-        ]
-
-    def _join(self, optimizer: Optimizer) -> bool:
-        """Gives whether it is new."""
-        if optimizer in self.optimizers:
-            return False
-        self.optimizers.add(optimizer)
-        self._observer.has_stepped = True
-        for variable in self._variables(parameters_of(optimizer)):
-            variable.has_optimizer = True
-        return True
-
-    def _take_turn(self, optimizer: Optimizer) -> None:
-        if self._join(optimizer) and not self._is_chosen:
-            self._designated, self._is_held = weakref.ref(optimizer), bool(self._others_in_use(optimizer))
-            if self._is_held:
-                return
-        if self._designated and self._designated() is optimizer:
-            if self._is_held:  # the others did not follow, so that was a step after all
-                self._is_held = False
-                self.end_step()
-            self.end_step()
-        elif not self._recorder.is_waiting:
-            self._guard.drop_finished()
-
-    def end_step(self) -> None:
-        observer = self._observer
-        if observer.is_active:
-            self._gradients.settle(list(self._gradients.unsettled) if not self._gradients.scaler else ())
-            for family in observer.families if self._recorder.wants & _native.WANTS_CHANGE else ():
-                for variable in (
-                    list(family.variables.values()) if family.backward_step == observer.step else ()
-                ):
-                    if not variable.has_optimizer and not variable.is_buffer:
-                        self._weights.record_update(variable, "Update")
-            self._weights.sweep(self.optimizers)
-            observer.listeners.end_step()
-            if len(self.optimizers) < 2:  # with several, each has waited for the device once already
-                self._recorder.flush()
-        self._finish_update()
-        observer.end_step()

@@ -17,8 +17,8 @@ from torch.optim import Optimizer
 
 from .. import _native
 from .._native import IS_UNWATCHED, IS_UPDATE, OPTIMIZER
-from . import private, source
-from .dense import dense, is_finite, tensors_in
+from . import source
+from .dense import dense, floats_of, is_finite, tensors_in
 from .graph import Node, Variable
 from .guard import Guard, Lead, Sought, Visit
 from .observer import Observer
@@ -52,7 +52,7 @@ class Weights:
         self, tensors: list[Tensor | None], keys: list[Any], accuse: Callable[[Any, float], None]
     ) -> None:
         """`accuse` is told the key and the norm of each that may not be finite."""
-        elements = [_floats(each) for each in tensors]
+        elements = [floats_of(each) for each in tensors]
         kept = [key for each, key in zip(elements, keys, strict=True) if each is not None]
 
         def judge(norms: list[float]) -> None:
@@ -249,7 +249,7 @@ class Weights:
         parts = {id(part) for each in modules for part in each.children()}
         for module in modules:
             tensors = [] if id(module) in parts or id(module) in self._averages else list(module.parameters())
-            if not tensors or any(_floats(each) is None or observer.variable_of(each) for each in tensors):
+            if not tensors or any(floats_of(each) is None or observer.variable_of(each) for each in tensors):
                 continue
             shapes = Counter(each.shape for each in tensors)
             if any(each and each <= shapes for each in trained):
@@ -275,15 +275,3 @@ class Weights:
             for each in tensors_in(thing.state_dict() if isinstance(thing, Module) else thing)
         ]
         self._recorder.judge([tag for tag in tags if tag], allows_masks=True)
-
-
-def _floats(tensor: Tensor | None) -> Tensor | None:
-    elements = None if tensor is None or isinstance(tensor, private.LAZY) else dense(tensor)
-    return (
-        elements
-        if elements is not None
-        and elements.dtype.is_floating_point
-        and elements.itemsize > 1
-        and not elements.is_meta
-        else None
-    )

@@ -14,7 +14,7 @@ from torch import Tensor
 from ..._native import IS_UNWATCHED
 from ..gradients import Gradients
 from ..graph import Variable
-from ..listener import Listener, Listeners
+from ..listener import Listener
 from ..observer import Observer
 from ..ranks import Ranks
 from ..source import Lines
@@ -54,10 +54,9 @@ class Mistakes(Listener):
         observer: Observer,
         gradients: Gradients,
         ranks: Ranks,
-        listeners: Listeners,
         others: list[Listener],
     ) -> None:
-        self._observer, self._ranks, self._listeners, self._others = observer, ranks, listeners, others
+        self._observer, self._ranks, self._others = observer, ranks, others
         self.programs = Programs()
         job = Job(observer, gradients, ranks, self.programs)
         self._rules = [kind(job, partial(self._report, name)) for name, kind in RULES.items()]
@@ -73,7 +72,7 @@ class Mistakes(Listener):
                 if rule.is_sampled:
                     rule.reset()
             awake = [rule for rule in self._rules if is_on or not rule.is_sampled]
-            self._listeners.set([*self._others, *awake, self])
+            self._observer.listeners.set([*self._others, *awake, self])
 
     def before_backward(self, losses: list[Tensor], frame: FrameType) -> None:
         self._passes += 1

@@ -155,15 +155,17 @@ class ClearedEarly(Rule):
             return
         last = self._discarded[-1]
         self._stillness = self._stillness or Stillness(last.variables)
-        if len(self._discarded) == self.PASSES_WITH_NO_UPDATE and self.job.gradients.largest_norm < math.inf:
-            if len(self._stillness.unchanged()) == len(last.variables):
-                self.report(
-                    last.variables[0],
-                    last.cleared_at,
-                    f"The gradients of {len(self._discarded)} backward passes have been cleared, and no optimizer "
-                    "has stepped. The weights are as they were at the start.",
-                    "Call optimizer.step() between backward() and zero_grad().",
-                )
+        is_due = (
+            len(self._discarded) == self.PASSES_WITH_NO_UPDATE and self.job.gradients.largest_norm < math.inf
+        )
+        if is_due and len(self._stillness.unchanged()) == len(last.variables):
+            self.report(
+                last.variables[0],
+                last.cleared_at,
+                f"The gradients of {len(self._discarded)} backward passes have been cleared, and no optimizer "
+                "has stepped. The weights are as they were at the start.",
+                "Call optimizer.step() between backward() and zero_grad().",
+            )
 
     def before_update(self, optimizer: Optimizer, variables: list[Variable], frame: FrameType) -> None:
         self._look(None, reads_elements=False)
