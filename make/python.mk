@@ -23,7 +23,10 @@ $(PACKAGE)/_native.abi3.so: $(call objects,$(NATIVE_SOURCES)) $(BUILD)/libgraphs
 $(PACKAGE)/%: runtime/python/graphstep/%
 	@mkdir -p $(@D) && cp $< $@
 
+OLDEST_VENV := build/venv-torch-oldest
 $(TORCH_VENV)/.installed: tests/python/requirements.txt
+$(OLDEST_VENV)/.installed: tests/python/requirements-oldest.txt
+$(TORCH_VENV)/.installed $(OLDEST_VENV)/.installed:
 	python3 -m venv $(@D)
 	$(@D)/bin/pip install --quiet -r $<
 	@touch $@

@@ -42,7 +42,7 @@ def cut(step):
 
 
 def write(path, tables, **origin):
-    """`tables` gives each kind its names, and an array of steps by series in which ABSENT leaves a value out."""
+    """`tables` gives each kind its names, and an array of steps by series; ABSENT leaves a value out."""
     with open(path, "wb") as file:
         file.write(header(**origin) + b"".join(names(kind, given) for kind, (given, _) in tables.items()))
         for step in range(max(len(values) for _, values in tables.values())):

@@ -14,9 +14,11 @@ static gs_status parse(gs_breakpoint *b, const char *glob, const char *condition
   GS_TRY(gs_watch_parse(condition, &b->condition, NULL, err));
   if (b->condition->for_steps > 1 ||
       b->condition->condition.quantities &
-          (1u << GS_QUANTITY_CHANGE | 1u << GS_QUANTITY_OVERFLOW | 1u << GS_QUANTITY_FAULT))
+          (1u << GS_QUANTITY_CHANGE | 1u << GS_QUANTITY_OVERFLOW | 1u << GS_QUANTITY_SPIKE |
+           1u << GS_QUANTITY_FAULT | 1u << GS_QUANTITY_MISTAKE))
     return gs_fail(err, GS_INVALID_ARGUMENT,
                    "a breakpoint's condition is asked before the node runs, so it cannot use 'fault', "
+                   "'mistake', 'spike', "
                    "'change', 'overflow' or "
                    "'for'; use a watch");
   return GS_OK;

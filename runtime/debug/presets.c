@@ -6,6 +6,10 @@ const gs_preset gs_presets[] = {
     {"fault", "A fault that reaches a result", "fault",
      "Leave this one on: it passes over masks and harmless overflows, and gives the origin and its cause.",
      true},
+    {"spike", "The loss far above its recent range", "spike",
+     "Its cause says whether it was the batch or the update, and the batch is kept.", false},
+    {"mistake", "A mistake in how a PyTorch job trains", "mistake",
+     "Mistakes are reported in any case. This makes them hits, so that the job stops or ends at one.", false},
     {"nan", "NaN anywhere", "nan",
      "Look at the operands of the first node that hit: 0/0, inf - inf, 0 * inf, or a root or log of a "
      "negative.",

@@ -1,12 +1,18 @@
-"""A training step under the debugger, beside the plain step and the usual ways of hunting a NaN."""
+"""Training steps under the debugger, beside the plain job and the usual ways of hunting a NaN.
+
+Each variant is a process of its own, which lasts, and they take turns at ten steps each. A ratio is the median over
+rounds of one that is taken within a round, after the first 40 steps. The watched jobs have a server, so they also
+send their health record.
+"""
 
 import contextlib
-import io
+import multiprocessing
 import os
+import resource
 import statistics
+import sys
 import tempfile
 import time
-import warnings
 from pathlib import Path
 
 import graphstep
@@ -14,16 +20,19 @@ import torch
 from harness import Rig
 from torch import nn
 from torch.nn import functional
-from torch.utils._python_dispatch import TorchDispatchMode
 
-ROUNDS, WARM_UP, SAMPLES = 7, 2, 4
+STEPS_PER_TURN, WARM_UP_TURNS = 10, 4
+
+
+def classifying(model, x, y):
+    return model, lambda model: functional.cross_entropy(model(x).flatten(0, -2), y)
 
 
 def transformer():
     layer = nn.TransformerEncoderLayer(128, 4, 512, batch_first=True)
     body = nn.TransformerEncoder(layer, 4, enable_nested_tensor=False)
     model = nn.Sequential(nn.Embedding(1000, 128), body, nn.Linear(128, 1000))
-    return model, torch.randint(1000, (8, 64)), torch.randint(1000, (8 * 64,))
+    return classifying(model, torch.randint(1000, (8, 64)), torch.randint(1000, (8 * 64,)))
 
 
 def cnn():
@@ -38,72 +47,97 @@ def cnn():
         for i, (before, after) in enumerate(zip(widths, widths[1:], strict=False))
     ]
     model = nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 10))
-    return model, torch.randn(16, 3, 32, 32), torch.randint(10, (16,))
+    return classifying(model, torch.randn(16, 3, 32, 32), torch.randint(10, (16,)))
 
 
-class Nothing(TorchDispatchMode):
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        return func(*args, **kwargs or {})
+def distilgpt2():
+    from transformers import AutoModelForCausalLM
+
+    tokens = torch.randint(50000, (2, 128))
+    model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").train()
+    return model, lambda model: model(tokens, labels=tokens).loss
 
 
-@contextlib.contextmanager
-def hooks(model):
-    def look(tensors):
-        for tensor in tensors:
-            if isinstance(tensor, torch.Tensor) and tensor.is_floating_point():
-                x = tensor.detach()
-                bool(x.isfinite().all()), float(x.min()), float(x.max()), float(x.mean())
-
-    with contextlib.ExitStack() as stack:
-        for module in model.modules():
-            stack.enter_context(module.register_forward_hook(lambda _, inputs, out: look([out])))
-            stack.enter_context(module.register_full_backward_hook(lambda _, inputs, outs: look(outs)))
-        yield
+def tiny():
+    return classifying(nn.Linear(8, 4), torch.randn(16, 8), torch.randint(4, (16,)))
 
 
-def measure(make, server):
-    """The variants take turns, and a ratio is the median over rounds of one taken within a round."""
+def resident_mib():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
+
+
+def work(make, variant, is_compiled, server, pipe):
+    """Takes a number of steps, and answers with their time, its peak memory and its memory now."""
+    sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     torch.manual_seed(0)
-    model, x, y = make()
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
-    variants = {
-        "plain": contextlib.nullcontext,
-        "module": lambda: graphstep.attach(level="module"),
-        "idle": lambda: graphstep.attach(server, watch=[], wait=False),
-        "nothing": Nothing,
-        "op": graphstep.attach,
-        "anomaly": lambda: torch.autograd.set_detect_anomaly(True),
-        "hooks": lambda: hooks(model),
-    }
+    context = {"plain": contextlib.nullcontext, "detect_anomaly": torch.autograd.detect_anomaly}.get(variant)
+    with context() if context else graphstep.attach(server, level=variant, wait=False) as session:
+        model, loss_of = make()
+        optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
+        model = torch.compile(model) if is_compiled else model
+        while steps := pipe.recv():
+            start = time.perf_counter()
+            for _ in range(steps):
+                optimizer.zero_grad()
+                loss_of(model).backward()
+                optimizer.step()
+            seconds = time.perf_counter() - start
+            pipe.send((seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, resident_mib()))
+    assert context or (session.has_server and not session.hits and not session.unchecked_count)
 
-    def step_ms():
-        start = time.perf_counter()
-        optimizer.zero_grad()
-        functional.cross_entropy(model(x).flatten(0, -2), y).backward()
-        optimizer.step()
-        return 1e3 * (time.perf_counter() - start)
 
-    rounds = []
-    for _ in range(ROUNDS):
-        rounds.append(times := {})
-        for name, variant in variants.items():
-            with contextlib.redirect_stdout(io.StringIO()), variant():
-                times[name] = statistics.median([step_ms() for _ in range(WARM_UP + SAMPLES)][WARM_UP:])
+def take_turns(make, variants, is_compiled, server, turns):
+    """Gives each variant's answers."""
+    spawning, pipes, workers = multiprocessing.get_context("spawn"), {}, []
+    for variant in variants:
+        pipes[variant], other_end = spawning.Pipe()
+        workers.append(spawning.Process(target=work, args=(make, variant, is_compiled, server, other_end)))
+        workers[-1].start()
+        other_end.close()
+    answers = {variant: [] for variant in variants}
+    for number, steps in enumerate(turns):
+        for variant in variants[:: 1 if number % 2 else -1]:
+            pipes[variant].send(steps)
+            answers[variant].append(pipes[variant].recv())
+    for pipe, worker in zip(pipes.values(), workers, strict=True):
+        pipe.send(0)
+        worker.join()
+        assert not worker.exitcode
+    return answers
 
-    def ratio(a, b):
-        return statistics.median(times[a] / times[b] for times in rounds)
 
-    plain_ms = statistics.median(each["plain"] for each in rounds)
-    print(f"{make.__name__}, {torch.get_num_threads()} threads: a plain step takes {plain_ms:.1f} ms")
-    for title, a, b in (
-        ("attached with no watch, to plain", "idle", "plain"),
-        ("--level module, to plain (target 1.10)", "module", "plain"),
-        ("hooks on every module, to plain", "hooks", "plain"),
-        ("--level op, to plain", "op", "plain"),
-        ("--level op, to a mode that does nothing (target 1.25)", "op", "nothing"),
-        ("--level op, to detect_anomaly", "op", "anomaly"),
-    ):
-        print(f"  {ratio(a, b):.2f}  {title}", flush=True)
+def compare(server, make, variants=("auto",), *, is_compiled=False, rounds=20, steps=STEPS_PER_TURN):
+    warm_up = [STEPS_PER_TURN * WARM_UP_TURNS]
+    answers = take_turns(make, ["plain", *variants], is_compiled, server, warm_up + [steps] * rounds)
+    plain = answers.pop("plain")[1:]
+    step_ms = 1e3 * statistics.median(each[0] for each in plain) / steps
+    print(f"{make.__name__}{', compiled' * is_compiled}: a plain step takes {step_ms:.0f} ms")
+    for variant, (_, *own) in answers.items():
+        low, middle, high = statistics.quantiles(a[0] / b[0] for a, b in zip(own, plain, strict=True))
+        goal = " (targets 1.03 and 1.05)" * (variant == "auto")
+        memory = own[-1][1] / plain[-1][1]
+        print(
+            f"  {variant}: time {middle:.3f} (quartiles {low:.3f}, {high:.3f}), peak memory {memory:.3f}{goal}",
+            flush=True,
+        )
+
+
+def endure(server):
+    answers = take_turns(tiny, ["auto"], False, server, [10_000] * 10)["auto"]
+    print("100,000 steps of one Linear, by ten thousands:")
+    print("  MiB:", *(f"{each[2]:.0f}" for each in answers))
+    print("  ms a step:", *(f"{each[0] / 10:.2f}" for each in answers))
+
+
+SCENES = {
+    "transformer": lambda server: compare(server, transformer),
+    "cnn": lambda server: compare(server, cnn),
+    "transformer-compiled": lambda server: compare(server, transformer, is_compiled=True),
+    "cnn-compiled": lambda server: compare(server, cnn, is_compiled=True),
+    "distilgpt2": lambda server: compare(server, distilgpt2, rounds=4),
+    "levels": lambda server: compare(server, transformer, ["module", "op", "detect_anomaly"], rounds=4),
+    "long": endure,
+}
 
 
 def main():
@@ -111,12 +145,9 @@ def main():
         rig = Rig(Path(folder))
         rig.serve()
         os.environ["GRAPHSTEP_TOKEN"] = rig.environment["GRAPHSTEP_TOKEN"]
-        warnings.filterwarnings("ignore", "Full backward hook")
         try:
-            for make in transformer, cnn:
-                for threads in 1, 2:
-                    torch.set_num_threads(threads)
-                    measure(make, rig.grpc)
+            for name in sys.argv[1:] or SCENES:
+                SCENES[name](rig.grpc)
         finally:
             rig.close()
 

@@ -34,7 +34,7 @@ def no_failure_of_ours(capfd):
 
 @pytest.fixture(autouse=True)
 def few_objects():
-    """Each session looks through Python's objects for optimizers and modules. This hides those of earlier tests."""
+    """Sessions look through Python's objects for optimizers. This hides those of earlier tests."""
     gc.freeze()
     yield
     gc.unfreeze()

@@ -24,6 +24,8 @@ class Block(nn.Module):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("dynamo", [False, True])
 def test_the_first_wrong_layer_of_an_export_is_named(rig, dynamo):
+    if dynamo:
+        pytest.importorskip("onnxscript")
     torch.manual_seed(0)
     model, x = nn.Sequential(nn.Sequential(Block(), Block()), Block()).eval(), torch.randn(1, 4, 8, 8)
     right, wrong = rig.folder / "right.onnx", rig.folder / "wrong.onnx"

@@ -220,9 +220,11 @@ def test_an_average_that_is_never_called(fine_level, is_saved):
             raise KeyboardInterrupt  # so that nothing is swept at the end
         return average
 
-    with pytest.raises(KeyboardInterrupt) if is_saved else torch.enable_grad():
-        with graphstep.attach(on_hit="continue", level=fine_level) as session:
-            kept = job()  # noqa: F841
+    with (
+        pytest.raises(KeyboardInterrupt) if is_saved else torch.enable_grad(),
+        graphstep.attach(on_hit="continue", level=fine_level) as session,
+    ):
+        kept = job()  # noqa: F841
     assert {origin_of(hit) for hit in session.hits} == {("div_", marked("average"))}
 
 

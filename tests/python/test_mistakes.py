@@ -3,13 +3,14 @@
 import inspect
 import json
 import signal
+import sys
 
 import graphstep
 import mistaken
 import pytest
 import torch
 from graphstep.pytorch.mistakes import RULES
-from jobs import debug, events_of, is_same, launch, line_of, marked
+from jobs import HERE, LOOPBACK, TORCHRUN, debug, events_of, is_same, launch, line_of, marked
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -108,3 +109,22 @@ def test_why_a_weight_does_not_change(fine_level, name, words):
     watch = "change == 0 for 3 steps on body.weight,2.weight"
     [hit] = debug(lambda: job(lambda model: model), watch, level=fine_level)[:1]
     assert words in hit["cause"]["reason"]
+
+
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="FSDP2 ran only on GPUs")
+def test_the_mistakes_of_ranks(rig):
+    script, found = HERE / "scripts" / "replicas.py", {}
+    for event in events_of(rig.start(*TORCHRUN, script, program=sys.executable, **LOOPBACK).finish()):
+        if event["event"] == "job":
+            found[event["name"]] = mistakes = []
+        elif event["event"] != "end":
+            mistakes.append((event.get("rule"), line_of(event)))
+    differ, same = (
+        [("replicas-differ", marked("step", script))],
+        [("same-batch-on-ranks", marked("call", script))],
+    )
+    assert found == (
+        dict.fromkeys(["ddp", "fsdp", "tensor-parallel"], [])
+        | dict.fromkeys(["bypass", "no-sync", "own-rate"], differ)
+        | dict.fromkeys(["same-seed", "no-sampler", "fsdp-same-seed"], same)
+    )

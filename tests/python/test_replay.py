@@ -1,4 +1,4 @@
-"""A replay finds the origin, and the job goes on exactly as it would have. Each test is one way to get that wrong."""
+"""A replay finds the origin, and the job goes on as it would have. Each test is a way to get that wrong."""
 
 import random
 from dataclasses import dataclass, field

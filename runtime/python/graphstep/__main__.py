@@ -29,7 +29,8 @@ def _parser() -> argparse.ArgumentParser:
         usage="%(prog)s [FLAGS] SCRIPT | -m MODULE | COMMAND [ARGUMENTS]",
         description="Runs a PyTorch job, and says where it goes wrong and why. "
         "The Python processes that it starts are watched too.",
-        epilog="examples: python -m graphstep train.py --epochs 3; python -m graphstep torchrun --nproc-per-node 2 train.py",
+        epilog="examples: python -m graphstep train.py --epochs 3; "
+        "python -m graphstep torchrun --nproc-per-node 2 train.py",
         allow_abbrev=False,
     )
     add = parser.add_argument

@@ -1,4 +1,4 @@
-"""The C side of a job, as native/job.h and observe/tracer.h describe it. An int result is its state: WANTS_*, and alerts."""
+"""The C side of a job: see native/job.h and observe/tracer.h. An int result has WANTS_* and alerts."""
 
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypeAlias
@@ -162,7 +162,7 @@ def is_risky(op: str, /) -> bool:
     """Whether ordinary numbers can make it give a NaN or an infinity."""
 
 def start(tensor_type: type, dtypes: dict[torch.dtype, str], dense: Callable[[Any], Any], /) -> None:
-    """This comes before the rest, which see any tensor as `dense` gives it. Tags up to `floor` count as none, 0."""
+    """Before the rest, which see any tensor as `dense` gives it. Tags up to `floor` count as none, 0."""
 
 def storage_of(tensor: object, /) -> Any:
     """None unless it is a tensor whose elements are in memory."""

@@ -170,7 +170,7 @@ class Session:
     # ---- Its life
 
     def start(self) -> None:
-        """It takes the place of one that is not in a `with` block, so that a notebook's cell can be run again."""
+        """It replaces one that is not in a `with` block, so that a notebook's cell can be run again."""
         global current
         if current and current._is_entered:
             raise RuntimeError("graphstep is attached already")
@@ -271,7 +271,7 @@ class Session:
             self._host.hooks = None
 
     def leave(self, *, waits: bool) -> None:
-        """The process is about to exit. With `waits`, its status is one that the script would not have had."""
+        """The process is about to exit. With `waits`, its status is not the one that the script gave."""
         if self._hooks:
             self._hooks.leave(waits=waits)
 

@@ -1,4 +1,4 @@
-"""Two ranks. Its arguments: how the model is spread, what goes wrong at step 7, and the collectives' timeout."""
+"""Two ranks. Arguments: how the model is spread, what goes wrong at step 7, and the timeout."""
 
 import math
 import os

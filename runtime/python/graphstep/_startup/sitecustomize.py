@@ -1,4 +1,4 @@
-"""Python imports this as it starts. Only a process that goes on to import PyTorch loads the rest of graphstep."""
+"""Python imports this as it starts. The rest of graphstep is loaded only if there is a model to watch."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class _Finder:
 
 
 def when_imported(name: str, action: Callable[[], None]) -> Callable[[], None]:
-    """Calls `action` once the module has been imported, or now if it has. Gives a function that cancels that."""
+    """Calls `action` once the module has been imported, or now. Gives a function that cancels that."""
     finder = _Finder(name, action)
     if name in sys.modules:
         action()

@@ -43,7 +43,7 @@ class Entry:
 
 
 def _is_redirected(module: Module) -> bool:
-    """Its forward has been replaced by a closure, as for Lightning's training_step. Its parts are guarded instead."""
+    """A closure has replaced its forward, as for Lightning's training_step. Its parts are guarded."""
     return type(vars(module).get("forward")) is FunctionType
 
 

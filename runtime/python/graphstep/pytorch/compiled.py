@@ -1,4 +1,4 @@
-"""What torch.compile gives. It is guarded at the level `auto`, and runs eagerly where operators are observed."""
+"""What torch.compile gives. It is guarded at `auto`, and runs eagerly where operators are observed."""
 
 from __future__ import annotations
 

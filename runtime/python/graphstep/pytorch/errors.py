@@ -67,7 +67,8 @@ def _bad_index(plan: Plan, args: Any, kwargs: Any) -> str:
 
 def _short_sample(args: Any, losses: Tensor) -> str:
     sample = int((~losses.isfinite()).nonzero()[0, 0])
-    return f"Sample {sample} has an input of length {int(args[2][sample])}, and a target of length {int(args[3][sample])}."
+    given, wanted = int(args[2][sample]), int(args[3][sample])
+    return f"Sample {sample} has an input of length {given}, and a target of length {wanted}."
 
 
 class Errors:
@@ -135,7 +136,7 @@ class Errors:
             self._from_traceback(error)
 
     def explain(self, error: BaseException, notes: list[str]) -> None:
-        """Adds lines for the traceback of an error that ends the job. Operands that are not finite become suspects."""
+        """Adds lines for the traceback of a fatal error. Operands that are not finite become suspects."""
         message = str(error)
         if not self._failure or self._failure.message != message:
             self._failure = None

@@ -1,8 +1,8 @@
-"""A backward pass at the level `auto`, which runs with no dispatch mode: PyTorch has other formulas under one.
+"""A backward pass at the level `auto`. It has no dispatch mode, as PyTorch has other formulas under one.
 
-Autograd's graph is walked from the loss as far as the guarded calls, and on from their arguments. Each node on the
-way gets a hook that records its results. The engine adds gradients up unseen, so their tags go from node to node
-by the graph's edges and not by their storage.
+Autograd's graph is walked from the loss as far as the guarded calls, and on from their arguments. Each node
+on the way gets a hook that records its results. The engine adds gradients up unseen, so their tags go from
+node to node by the graph's edges and not by their storage.
 """
 
 from __future__ import annotations

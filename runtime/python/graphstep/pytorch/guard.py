@@ -1,7 +1,7 @@
 """The level `auto`: a root, or anything compiled, runs untouched and is one node.
 
-Each such call is kept, with a snapshot, until it has been judged. A result that may need a replay to explain it
-has a lead, which says what to replay and where to look.
+Each such call is kept, with a snapshot, until it has been judged. A result that may need a replay to explain
+it has a lead, which says what to replay and where to look.
 """
 
 from __future__ import annotations
@@ -182,7 +182,7 @@ class Guard:
     def begin(
         self, call: Call, modules: list[Module] | None, args: Any, kwargs: Any, tags: dict[int, int]
     ) -> None:
-        """Without modules, it is PyTorch's own compiled function, such as flex_attention, and is one operator."""
+        """Without modules, it is PyTorch's own, such as flex_attention, and counts as one operator."""
         call.has_grad, call.updates = torch.is_grad_enabled(), self.updates
         self.running, call.first_number = call, private.sequence_number()
         if modules is None:
@@ -291,7 +291,7 @@ class Guard:
         return None
 
     def made_out_of_sight(self, tensor: Tensor, frame: FrameType) -> int:
-        """It has a history, but no node made it: a call left it in an attribute, or nothing saw it being made."""
+        """It has a history, but no node made it: a call left it in an attribute, or it was made unseen."""
         call, scope = self.call_of(tensor.grad_fn), self._observer.current()
         node, _ = self._operators.place(call.op if call else "Unobserved", scope, frame, 1, is_opaque=True)
         lead = Lead(Sought.OUTPUT, None, [Visit(call)]) if call else None

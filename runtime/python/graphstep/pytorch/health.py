@@ -120,7 +120,7 @@ class Health(Listener):
             self._put(step, "loss_scale", "", scale[0])
 
     def _put_losses(self, step: int, losses: list[_Loss]) -> None:
-        """Scripts divide each of N micro-batches by N, or all by one count of tokens, and that is no part of the loss."""
+        """Dividing N micro-batches by N, or all by one count of tokens, is no part of the loss."""
         alike: dict[float, list[_Loss]] = defaultdict(list)
         for loss in losses:
             alike[round(loss.divisor, 6)].append(loss)

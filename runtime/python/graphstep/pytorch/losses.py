@@ -1,4 +1,4 @@
-"""What autograd's graph tells of a loss that has yet to go backward: what it was divided by, and its terms."""
+"""What autograd's graph tells of a loss before its backward pass: its divisor, and its terms."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -23,7 +23,7 @@ def _chain(loss: Tensor) -> Iterator[tuple[str, Any]]:
 
 
 def divisors_of(loss: Tensor) -> tuple[float, Tensor | None]:
-    """The last divisor other than 1: as a number if that takes no waiting, and as the tensor that autograd keeps."""
+    """The last divisor other than 1: as a number if that takes no waiting, and as a tensor."""
     for name, node in _chain(loss):
         other = saved(node, "other") if name in ("Div", "Mul") else None
         if other is None and name != "ToCopy":

@@ -120,8 +120,8 @@ class Observer:
                 self._has_said_cost = True
                 _native.note(
                     "note",
-                    "every operator is observed for as long as that is needed: a step takes about twice as long, "
-                    "and compiled code runs eagerly",
+                    "every operator is observed for as long as that is needed: a step takes about twice as "
+                    "long, and compiled code runs eagerly",
                 )
         self.is_guarding = is_guarding
         self.recorder.flags = _native.IS_BRIEF * is_guarding

@@ -30,7 +30,7 @@ from .observer import Observer
 from .recorder import SHARED, Tensors
 from .schemas import Plan, Sort, plan_for
 
-# A node that is about to run, its run, its operands' tags, its operands, what it writes, its literal, and flags.
+# A node about to run, its run, its operands' tags, its operands, what it writes, its literal, and flags.
 Call = tuple[Node, int, list[int], Tensors, Sequence[Any], tuple[int, float] | None, int]
 
 # These run operators on plain tensors, which then come here.

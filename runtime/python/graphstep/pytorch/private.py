@@ -329,7 +329,7 @@ def has_compiled() -> bool:
 
 
 def graph_builder() -> type:
-    """Its `call_user_compiler` gives each graph to the backend. It is there once torch.compile has been used."""
+    """Its `call_user_compiler` gives each graph to the backend. It is there after torch.compile."""
     builder: type = _torch._dynamo.output_graph.OutputGraph
     return builder
 

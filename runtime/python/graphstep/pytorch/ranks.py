@@ -1,7 +1,7 @@
 """One process of a job that has several.
 
-The ranks talk through the job's own store, and seldom unless something has gone wrong or the job has ended. So they
-add no collective to it, and a rank that is not being debugged holds nobody up for long.
+The ranks talk through the job's own store, and seldom unless something has gone wrong or the job has ended.
+So they add no collective to it, and a rank that is not being debugged holds nobody up for long.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from typing import Any
 
 import torch.distributed as dist
@@ -22,6 +23,8 @@ POLL_S = 0.02
 LONGEST_MEETING_S = 10.0
 LONGEST_CLAIM_S = 30.0
 LONGEST_FAREWELL_S = 3600.0
+
+_sessions = count()  # of this process, that have had ranks
 
 
 def is_distributed() -> bool:
@@ -58,7 +61,7 @@ class Ranks:
             restart = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") * (
                 os.environ.get("GROUP_WORLD_SIZE") == "1"
             )
-            self.store = dist.PrefixStore(f"graphstep/{restart}", private.default_store())
+            self.store = dist.PrefixStore(f"graphstep/{restart}/{next(_sessions)}", private.default_store())
             self.rank, self.count = dist.get_rank(), dist.get_world_size()
             for key in "left", "waiting":
                 self.store.set(f"{key}/{self.rank}", "")
@@ -87,7 +90,7 @@ class Ranks:
         return min(longest_s, self.timeout_s / 4)
 
     def claim(self, step: int, origin: str, may_be_anothers: bool) -> bool:
-        """Whether this rank is the one to report a fault. One that it has not found itself, another may have."""
+        """Whether this rank is to report a fault. One that it has not found itself, another may have."""
         if not self.join():
             return True
         try:
@@ -119,7 +122,7 @@ class Ranks:
             return False
 
     def leave(self, *, waits: bool) -> None:
-        """torchrun kills every rank as soon as one fails, so a status of ours waits for those that are at work."""
+        """torchrun kills all ranks once one fails, so a status of ours waits for those that are at work."""
         if self.store is None:
             return
         with suppress(RuntimeError):

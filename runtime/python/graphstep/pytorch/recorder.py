@@ -1,7 +1,7 @@
 """Tells the C side of each tensor, and tags its storage so that it is known again as an operand.
 
-Views share their storage, and so need no attention. What is on a device is reduced there, and all that is to be
-told from then on waits in a queue, in order, until `flush`.
+Views share their storage, and so need no attention. What is on a device is reduced there, and all that is to
+be told from then on waits in a queue, in order, until `flush`.
 """
 
 import math
@@ -234,7 +234,7 @@ class Recorder:
         is_alias: bool = False,
         literal: tuple[int, float] | None = None,
     ) -> int:
-        """Gives the first result's tag, which is `next_tag`. An alias names a tensor that keeps the tag it has."""
+        """Gives the first result's tag, `next_tag`. An alias names a tensor that keeps the tag it has."""
         first = self.next_tag
         overwritten, is_on_cpu = label(results, 0 if is_alias else first, self.floor)
         if self.has_readers:

@@ -1,7 +1,7 @@
 """Running guarded calls again, eagerly and under the dispatch mode, to find where a bad value began.
 
-The job must go on as it would have. So a replay has stand-ins for all that a call may change (snapshot.py), takes
-back any write to other tensors, and leaves out the user's hooks, unless the job is ending anyway.
+The job must go on as it would have. So a replay has stand-ins for all that a call may change (snapshot.py),
+takes back any write to other tensors, and leaves out the user's hooks, unless the job is ending anyway.
 """
 
 from __future__ import annotations
@@ -127,7 +127,7 @@ class Replays:
                     undo.enter_context(private.preserved_version(tensor))
 
     def _note_variables(self, call: Call, *, buffers_only: bool) -> dict[Variable, Tensor | None]:
-        """They may have changed unobserved. Buffers have stand-ins by now, which carry on the job's own record."""
+        """They may have changed unobserved. Buffers have stand-ins by now, which carry on their record."""
         observer, family, buffers = self._observer, call.scope.root.family, {}
         for variable in [*family.variables.values(), *family.borrowed]:
             tensor = variable.tensor()
@@ -266,7 +266,7 @@ class Replays:
     def update(
         self, optimizer: Any, parameter: Tensor, key: str | None, *, may_stop: bool = False
     ) -> Tensor | None:
-        """The state before is gone. One more step from the state after, with what is not finite cleared, stands in."""
+        """The state before is gone. A step from the state after, cleared of what is bad, stands in."""
         observer, variable = self._observer, self._observer.variable_of(parameter)
         if variable is None or parameter.grad is None:
             raise UnreproducedError("its gradient has since been cleared")

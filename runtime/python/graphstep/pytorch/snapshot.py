@@ -1,8 +1,8 @@
 """What a call depends on, taken before it runs, and put in place of the job's own state for a replay.
 
-A snapshot is shallow, so that it costs little, and holds no part of autograd's graph. All deeper copying is left
-to the replay. That swaps each module's `__dict__` for a copy, so a forward that has been bound to the module, as
-by Accelerate, sees the copy too, and whatever it changes goes when the job's own is put back.
+A snapshot is shallow, so that it costs little, and holds no part of autograd's graph. All deeper copying is
+left to the replay. That swaps each module's `__dict__` for a copy, so a forward that has been bound to the
+module, as by Accelerate, sees the copy too, and whatever it changes goes when the job's own is put back.
 """
 
 from __future__ import annotations
@@ -309,7 +309,7 @@ class Stage:
         parameter.grad = None
 
     def keep_globals_of(self, function: object) -> None:
-        """The variables that a function of the user's names, such as a counter or a list of auxiliary losses."""
+        """The variables that a function of the user's names, such as a counter or a list of losses."""
         if not isinstance(function, FunctionType) or function in self._guarded_functions:
             return
         self._guarded_functions.add(function)

@@ -100,7 +100,7 @@ class Steps:
 
 
 class HandUpdates(Listener):
-    """In a script that has no optimizer, a step has ended if a weight has changed by the time that a model next runs."""
+    """With no optimizer, a step has ended if a weight has changed by the time that a model next runs."""
 
     def __init__(self, observer: Observer, steps: Steps) -> None:
         self._observer, self._steps = observer, steps

@@ -1,4 +1,4 @@
-"""From a suspect (observe/suspect.c) to a hit: replaying what it leads to, and agreeing with the other ranks."""
+"""From a suspect (observe/suspect.c) to a hit: replaying it, and agreeing with the other ranks."""
 
 from __future__ import annotations
 
@@ -161,7 +161,7 @@ class Verdicts:
         except UnreproducedError:
             return False
         if repeats:
-            words = "The compiled code does that again when it is replayed, and the same code run eagerly does not."
+            words = "The compiled code does that again in a replay, and the same code run eagerly does not."
             self._job.remark(guarded, words, False)
         return repeats
 

@@ -1,4 +1,4 @@
-"""Mistakes that make no NaN. A false alarm costs more than a miss, so a rule that cannot be sure stays silent.
+"""Mistakes that make no NaN. A false alarm costs more than a miss, so a rule in doubt stays silent.
 
 To add a rule, write its class and give it an entry in RULES.
 """
@@ -87,7 +87,7 @@ class Mistakes(Listener):
         self._set_spell(False)
 
     def _report(self, rule: str, subject: Variable | Tensor, lines: Lines, reason: str, remedy: str) -> None:
-        """It becomes a node that takes the tensor, so that it has a place in the graph and a job can stop at it."""
+        """It becomes a node that takes the tensor, so that it is in the graph and a job can stop at it."""
         observer, recorder = self._observer, self._observer.recorder
         tensor = subject.tensor() if isinstance(subject, Variable) else subject
         tensor = torch.empty(0) if tensor is None else tensor  # the script has ended, and its model has gone

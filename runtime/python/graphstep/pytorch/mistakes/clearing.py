@@ -88,9 +88,10 @@ class NotCleared(Rule):
                 stale[0],
                 lines_from(frame),
                 f"The gradients of {names_of(stale)} are not cleared between updates. In each of the last "
-                f"{self.UPDATES} updates, {type(optimizer).__name__} applied the new gradient added to those that "
-                "it had applied before.",
-                "Call this optimizer's zero_grad() after each step(), or before the first backward() of each step.",
+                f"{self.UPDATES} updates, {type(optimizer).__name__} applied the new gradient added to "
+                "those that it had applied before.",
+                "Call this optimizer's zero_grad() after each step(), or before the first backward() of "
+                "each step.",
             )
 
 
@@ -110,8 +111,8 @@ def _versions(variables: list[Variable]) -> int:
 class ClearedEarly(Rule):
     """All that a backward pass gave is thrown away, though passes from the same place do train.
 
-    That sets it apart from a GAN, where some of each pass is used; and from an adversarial attack or SAM, whose
-    extra passes come from another place, reach the input, or move the weights by hand.
+    That sets it apart from a GAN, where some of each pass is used; and from an adversarial attack or SAM,
+    whose extra passes come from another place, reach the input, or move the weights by hand.
     """
 
     UPDATES = 5
@@ -162,8 +163,8 @@ class ClearedEarly(Rule):
             self.report(
                 last.variables[0],
                 last.cleared_at,
-                f"The gradients of {len(self._discarded)} backward passes have been cleared, and no optimizer "
-                "has stepped. The weights are as they were at the start.",
+                f"The gradients of {len(self._discarded)} backward passes have been cleared, and no "
+                "optimizer has stepped. The weights are as they were at the start.",
                 "Call optimizer.step() between backward() and zero_grad().",
             )
 
@@ -188,7 +189,8 @@ class ClearedEarly(Rule):
                 lost[0].cleared_at,
                 f"In each of the last {self.UPDATES} steps, the gradients of {which} were cleared before any "
                 "update had used them.",
-                "Clear the gradients only right after optimizer.step(), or before the first backward() of a step.",
+                "Clear the gradients only right after optimizer.step(), or before the first backward() of "
+                "a step.",
             )
 
     def after_update(self, optimizer: Optimizer, variables: list[Variable], frame: FrameType) -> None:

@@ -27,8 +27,8 @@ class Finding:
 class LossRule(Rule):
     """It reads the first two losses of each spell that come from each place.
 
-    Autograd knows no lines. So after a finding that has none, the next forward pass runs in anomaly mode, which
-    only notes them.
+    Autograd knows no lines. So after a finding that has none, the next forward pass runs in anomaly mode,
+    which only notes them.
     """
 
     _is_noting = False
@@ -101,9 +101,9 @@ class SquashedTwice(LossRule):
             ):
                 return Finding(
                     given.lines,
-                    f"The result of this {given.name} goes on to {_WANTS_LOGITS[op.name]}, which expects logits. "
-                    "Numbers between 0 and 1 are squashed a second time, so the model can never be sure of an "
-                    "answer, and its gradients are small.",
+                    f"The result of this {given.name} goes on to {_WANTS_LOGITS[op.name]}, which expects "
+                    "logits. Numbers between 0 and 1 are squashed a second time, so the model can never be "
+                    "sure of an answer, and its gradients are small.",
                     f"Give the loss the logits, and apply {given.name} only where you need probabilities.",
                 )
         return None
@@ -143,8 +143,9 @@ class OuterBroadcast(LossRule):
         n = size if size.isdigit() else "N"
         return Finding(
             op.lines,
-            f"A tensor of the shape [{n}, 1] meets one of [{n}] here, and they broadcast to [{n}, {n}]. The loss "
-            "compares every prediction with every target, so the best that the model can learn is their mean.",
+            f"A tensor of the shape [{n}, 1] meets one of [{n}] here, and they broadcast to [{n}, {n}]. The "
+            "loss compares every prediction with every target, so the best that the model can learn is "
+            "their mean.",
             "Give both the same shape, with squeeze(-1) on the one or unsqueeze(-1) on the other.",
         )
 

@@ -38,8 +38,9 @@ def _trained(family: Family) -> Variable | None:
 class WrongMode(Rule):
     """Training that goes on in eval(), and validation that never left train().
 
-    A call without gradients in training mode is often meant: a generator's, a policy's, a pseudo-label's. Those
-    come from the first step on or in step after step, repeat an input, or are in a script that does use eval().
+    A call without gradients in training mode is often meant: a generator's, a policy's, a pseudo-label's.
+    Those come from the first step on or in step after step, repeat an input, or are in a script that does use
+    eval().
     """
 
     is_sampled = False
@@ -108,8 +109,9 @@ class WrongMode(Rule):
                 self.report(
                     variable,
                     lines,
-                    f"{family.name} is being trained in eval() mode. It was in train() mode until a validation, "
-                    f"and has not gone back in the {self.UPDATES} steps since. So its {part} acts as in inference.",
+                    f"{family.name} is being trained in eval() mode. It was in train() mode until a "
+                    f"validation, and has not gone back in the {self.UPDATES} steps since. So its {part} "
+                    "acts as in inference.",
                     "Call train() after each validation, or at the start of each epoch.",
                 )
         self._modes, self._in_eval = {}, self._in_eval if is_in_eval else None
@@ -127,8 +129,9 @@ class WrongMode(Rule):
                 self.report(
                     variable,
                     lines,
-                    f"After step {step - 1}, {family.name} ran without gradients, as for a validation, but was still "
-                    f"in train() mode. So its {part} acted as in training, and the results are off.",
+                    f"After step {step - 1}, {family.name} ran without gradients, as for a validation, but "
+                    f"was still in train() mode. So its {part} acted as in training, and the results are "
+                    "off.",
                     "Call eval() before the validation, and train() after it.",
                 )
 
@@ -157,9 +160,9 @@ class StaleAutocast(Rule):
             self.report(
                 stale[0],
                 lines_from(frame),
-                f"This loss was computed from copies of {names_of(stale)} that autocast had made before the last "
-                "update. One autocast region spans several steps, and keeps its copies until it ends, so the "
-                "forward pass never sees what has been learnt.",
-                "Put only the forward pass and the loss inside `with torch.autocast(...)`, and enter it anew in "
-                "each step.",
+                f"This loss was computed from copies of {names_of(stale)} that autocast had made before the "
+                "last update. One autocast region spans several steps, and keeps its copies until it ends, "
+                "so the forward pass never sees what has been learnt.",
+                "Put only the forward pass and the loss inside `with torch.autocast(...)`, and enter it "
+                "anew in each step.",
             )

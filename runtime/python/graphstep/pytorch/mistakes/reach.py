@@ -1,4 +1,4 @@
-"""Parameters that training does not reach: the optimizer has not got them, or their gradient does not arrive."""
+"""Parameters that training does not reach: no optimizer has them, or their gradient does not arrive."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from .rule import Rule, Stillness, names_of, size_of
 
 
 class NotInOptimizer(Rule):
-    """Leaving parameters out is also a way to freeze them: the early layers, most of a model, or a whole teacher."""
+    """Leaving parameters out is also a way to freeze early layers, most of a model, or a teacher."""
 
     SUSPECT_AFTER, REPORT_AFTER = 4, 16
 
@@ -82,8 +82,9 @@ class NotInOptimizer(Rule):
                     self._lines,
                     f"No optimizer has {names_of(still)}. There were gradients in each of the last "
                     f"{self.REPORT_AFTER} steps, and nothing has been updated.{strays * bool(self._strays)}",
-                    "Make the optimizer after the model is complete, or add the parameters with add_param_group(). "
-                    "If they are to stay as they are, set requires_grad to False, which also saves time.",
+                    "Make the optimizer after the model is complete, or add the parameters with "
+                    "add_param_group(). If they are to stay as they are, set requires_grad to False, which "
+                    "also saves time.",
                 )
 
     def _unintended(self, left_out: list[Variable]) -> list[Variable]:
@@ -111,7 +112,7 @@ class _Taint:
 
 
 class _Tracer(private.DispatchMode):
-    """Follows the values of some parameters through one forward pass of the job's own, whatever autograd does."""
+    """Follows the values of some parameters through one forward pass, whatever autograd does."""
 
     def __init__(self, variables: list[Variable]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -176,7 +177,7 @@ def _shapes(variables: list[Variable]) -> Counter[torch.Size]:
 
 
 class NoGradient(Rule):
-    """An unused head has no gradient either. What tells the two apart is whether the value reaches the loss."""
+    """An unused head has no gradient either, but its value does not reach the loss."""
 
     UPDATES, MOST_CALLS = 8, 64
     _tracer: _Tracer | None = None
@@ -251,8 +252,9 @@ class NoGradient(Rule):
             self.report(
                 cut_off[0],
                 cuts[cut_off[0]] or lines_from(frame),
-                f"The loss is computed from {names_of(cut_off)}, which the optimizer has, but no gradient has come "
-                f"back in {self.UPDATES} steps. Autograd's path is cut here.",
-                "Look for detach(), .data, no_grad(), or a reentrant checkpoint whose inputs need no gradient "
-                "(give it use_reentrant=False). If the layers are to stay frozen, set requires_grad to False.",
+                f"The loss is computed from {names_of(cut_off)}, which the optimizer has, but no gradient "
+                f"has come back in {self.UPDATES} steps. Autograd's path is cut here.",
+                "Look for detach(), .data, no_grad(), or a reentrant checkpoint whose inputs need no "
+                "gradient (give it use_reentrant=False). If the layers are to stay frozen, set "
+                "requires_grad to False.",
             )

@@ -82,11 +82,11 @@ class ReplicasDiffer(Rule):
             self.report(
                 variable,
                 self._lines,
-                f"Ranks {rank} and {store.rank} have had different values of {names_of(list(gaps))} since step "
-                f"{since} at the latest. The norm of {variable.name} is {other:.7g} on the one and {mine:.7g} on "
-                "the other. Each rank is training a model of its own.",
-                "Call the wrapper, and not the module within it; leave no_sync() before the last backward pass of "
-                "a step; and give all ranks the same learning rate and the same clipping.",
+                f"Ranks {rank} and {store.rank} have had different values of {names_of(list(gaps))} since "
+                f"step {since} at the latest. The norm of {variable.name} is {other:.7g} on the one and "
+                f"{mine:.7g} on the other. Each rank is training a model of its own.",
+                "Call the wrapper, and not the module within it; leave no_sync() before the last backward "
+                "pass of a step; and give all ranks the same learning rate and the same clipping.",
             )
 
 
@@ -138,7 +138,7 @@ class SameBatch(Rule):
             self.report(
                 variable,
                 lines,
-                f"All {len(ranks)} data-parallel ranks have given {family.name} the same batch in each of the first "
-                f"{self.STEPS} steps. Together they learn no more than one of them would.",
+                f"All {len(ranks)} data-parallel ranks have given {family.name} the same batch in each of "
+                f"the first {self.STEPS} steps. Together they learn no more than one of them would.",
                 "Give the DataLoader a DistributedSampler, or seed the data differently on each rank.",
             )

@@ -70,15 +70,17 @@ class LostToRounding(Rule):
                 lines_from(frame),
                 f"{self.REPORT_AFTER - self.SUSPECT_AFTER} updates in a row have not changed one bit of "
                 f"{names_of(due)}, though there were gradients. Near {size:.2g}, {kind} numbers are about "
-                f"{size * torch.finfo(tensor.dtype).eps:.1g} apart, and the learning rate is {due[0].rate:.3g}.",
-                "Keep the weights in float32 and use autocast, or use an optimizer that has float32 master weights."
+                f"{size * torch.finfo(tensor.dtype).eps:.1g} apart, and the learning rate is "
+                f"{due[0].rate:.3g}.",
+                "Keep the weights in float32 and use autocast, or use an optimizer that has float32 master "
+                "weights."
                 if tensor.itemsize < 4
                 else "Raise the learning rate, or scale the problem so that these weights are smaller.",
             )
 
 
 class ZeroLearningRate(Rule):
-    """No group of any optimizer has a learning rate, for longer than a warm-up or the end of a decay would last."""
+    """No group has a learning rate, for longer than a warm-up or the end of a decay would last."""
 
     is_sampled = False
     STEPS, SCHEDULED_STEPS, STEPS_AT_THE_END = 100, 1000, 20
@@ -119,8 +121,8 @@ class ZeroLearningRate(Rule):
             "See that the scheduler's step() is called as often as its length assumes: after each update, or "
             "after each epoch."
             if self._is_scheduled
-            else "Give the optimizer a learning rate above 0. An integer division or a setting that was not read "
-            "may have made it 0.",
+            else "Give the optimizer a learning rate above 0. An integer division or a setting that was not "
+            "read may have made it 0.",
         )
 
 
@@ -166,8 +168,9 @@ class ClippedAway(Rule):
             self._conclude(
                 variables,
                 lines,
-                f"The gradients are finite, but their total norm has overflowed {kind}, whose largest number is "
-                f"{limit:.3g}, in {self.STEPS} steps in a row. Clipping then multiplies every gradient by zero.",
+                f"The gradients are finite, but their total norm has overflowed {kind}, whose largest "
+                f"number is {limit:.3g}, in {self.STEPS} steps in a row. Clipping then multiplies every "
+                "gradient by zero.",
                 "Keep the weights and gradients in float32, or scale the loss down. With a GradScaler, call "
                 "unscale_() before clipping.",
             )
