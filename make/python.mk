@@ -36,10 +36,18 @@ python: $(PACKAGE_FILES)
 version:
 	@echo $(VERSION)
 
-WITH_PACKAGE = GRAPHSTEP=$(BUILD)/graphstep PYTHONPATH=$(abspath $(BUILD)/python):tests $(TORCH_PYTHON)
+PACKAGE_VARIABLES = GRAPHSTEP=$(BUILD)/graphstep PYTHONPATH=$(abspath $(BUILD)/python):tests
+WITH_PACKAGE = $(PACKAGE_VARIABLES) $(TORCH_PYTHON)
 
 test-python: python $(BUILD)/graphstep | $(TORCH_READY)
-	$(WITH_PACKAGE) -m pytest -q tests/python
+	$(WITH_PACKAGE) -m pytest -q -n auto --dist worksteal tests/python
+
+# Those that touch PyTorch's private functions most, and start no processes.
+OLDEST_TESTS := compiled devices errors faults health jobs mistakes replay spikes steps tensors
+.PHONY: test-python-oldest
+test-python-oldest: python $(BUILD)/graphstep | $(OLDEST_VENV)/.installed
+	$(PACKAGE_VARIABLES) $(OLDEST_VENV)/bin/python -m pytest -q -n auto --dist worksteal \
+	  $(OLDEST_TESTS:%=tests/python/test_%.py)
 
 lint: lint-package
 lint-package: | $(TORCH_READY)

@@ -408,9 +408,10 @@ def norm_that_overflows(run):
 
 @mistake("squashed-twice")
 def softmax_outside(run):
-    fit(
-        run(net()), loss_of=lambda model, x, y: functional.cross_entropy(model(x).softmax(1), y)
-    )  # softmax_outside
+    def loss_of(model, x, y):
+        return functional.cross_entropy(model(x).softmax(1), y)  # softmax_outside
+
+    fit(run(net()), loss_of=loss_of)
 
 
 @mistake("squashed-twice")

@@ -43,6 +43,9 @@ def mistakes_of(capfd, monkeypatch):
 def test_a_mistake_is_reported_once(mistakes_of, name, way):
     rule, job = mistaken.MISTAKEN[name]
     line = inspect.signature(job).parameters.get("line")
+    if (rule, way) == ("stale-autocast", "compiled"):  # compiled code casts the weights anew in each call
+        assert mistakes_of(job, way) == []
+        return
     [found] = mistakes_of(job, way)
     assert (found["rule"], line_of(found)) == (
         rule,
