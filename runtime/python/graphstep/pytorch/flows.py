@@ -55,7 +55,7 @@ class Pass:
         self._loose: list[Tensor] = []  # that nothing else may hold until their gradients are judged
         self._has_opened = False  # some node, whose operators were then observed
         self._handles: list[Any] = []
-        flows = {loss.grad_fn: Flow() for loss in losses if loss.grad_fn is not None}
+        flows: dict[Any, Flow] = {loss.grad_fn: Flow() for loss in losses if loss.grad_fn is not None}
         front = list(flows)
 
         def flow_into(node: Any) -> Flow:

@@ -62,7 +62,8 @@ class Gradients:
         if elements is None:
             return gradient
         with unobserved():
-            return elements.float() / private.loss_scale(self.scaler).to(elements.device, non_blocking=True)
+            scale: Tensor = private.loss_scale(self.scaler)
+            return elements.float() / scale.to(elements.device, non_blocking=True)
 
     # ---- Before a pass
 

@@ -219,7 +219,7 @@ class Guard:
         operands, call.operands, is_bad = call.operands, [], False
         assert call.node
         for index, (owner, tensor) in enumerate(owners_in(out)):
-            grad_fn = tensor.grad_fn
+            grad_fn: Any = tensor.grad_fn
             if grad_fn is not None and private.number_of(grad_fn) >= call.first_number:
                 call.outputs[private.number_of(grad_fn), tensor.output_nr] = index
                 # These last as long as the graph does, and no longer.

@@ -127,7 +127,7 @@ class Hooks:
             )
             setattr(owner, name, wrapper)
 
-    def _patch_scaler(self, kind: type) -> None:
+    def _patch_scaler(self, kind: Any) -> None:
         training = self._training
         wraps_by_name = {
             "scale": training.wrap_scale,

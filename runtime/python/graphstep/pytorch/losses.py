@@ -57,7 +57,8 @@ def sample_losses(loss: Tensor) -> Tensor:
     """The terms of its mean or sum, for the usual kinds of loss."""
     for name, node in _chain(loss):
         is_scalar = not result_shape(node, 0)
-        operand, target = saved(node, "self"), saved(node, "target")
+        operand: Tensor | None = saved(node, "self")
+        target: Tensor | None = saved(node, "target")
         with unobserved():
             if operand is not None and target is not None and name.startswith("NllLoss"):
                 is_counted = (target >= 0) & (target < operand.shape[1])

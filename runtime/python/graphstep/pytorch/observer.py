@@ -71,7 +71,7 @@ class Observer:
         self.families = [self.script]
         self.given_names: dict[int, str] = {}
         self.on_first_root: Callable[[], None] | None = None
-        self.on_run: list[Callable[[Root], None]] = []
+        self.on_run: list[Callable[[Root], object]] = []
         self.on_input: list[Callable[[Root, str, torch.Tensor], None]] = []
         self.on_parameter: list[Callable[[Variable, torch.Tensor], None]] = []
         self.listeners = Listeners()

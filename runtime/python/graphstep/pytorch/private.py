@@ -171,7 +171,7 @@ class WeakStorage:
 # ---- Dispatch modes. Ours stays at the bottom of a thread's stack, so that others can come and go above it.
 
 
-class DispatchMode(TorchDispatchMode):
+class DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
     supports_higher_order_operators = True
 
     @classmethod
@@ -264,25 +264,29 @@ _WRAPPERS = {"DistributedDataParallel": "module", "DataParallel": "module", "Opt
 
 
 @lru_cache(maxsize=1024)
-def _inner_key(kind: type) -> str | None:
+def _key_in_class(kind: Any) -> str | None:
     """FSDP gives a module a subclass of its class."""
     return next(filter(None, (_WRAPPERS.get(each.__name__) for each in kind.__mro__)), None)
 
 
+def _inner_key(module: Any) -> str | None:
+    return _key_in_class(module.__class__)
+
+
 def is_optimized(module: object) -> bool:
-    return _inner_key(type(module)) == "_orig_mod"
+    return _inner_key(module) == "_orig_mod"
 
 
 def unwrapped(module: torch.nn.Module) -> torch.nn.Module:
-    while key := _inner_key(type(module)):
+    while key := _inner_key(module):
         module = module._modules[key]  # type: ignore[assignment]
     return module
 
 
 def call_of(module: Any, *, is_compiled: bool) -> Callable[..., Any]:
     """The call that a hook on `_call_impl` sees, with no wrapper that would need other ranks."""
-    while key := _inner_key(type(module)):
-        if is_optimized(module) and (is_compiled or not _inner_key(type(module._orig_mod))):
+    while key := _inner_key(module):
+        if is_optimized(module) and (is_compiled or not _inner_key(module._orig_mod)):
             break
         module = module._modules[key]
     call: Callable[..., Any] = (is_compiled and module._compiled_call_impl) or module._call_impl
@@ -415,9 +419,10 @@ def averages_now_and_then() -> bool:
     return any(base.__name__ in ("ModelAverager", "LocalSGD") for kind in kinds for base in kind.__mro__)
 
 
-def default_store() -> Any:
+def default_store(prefix: str) -> Any:
     store = dist.distributed_c10d._get_default_store()
-    return store.clone() if hasattr(store, "clone") else store  # or we would wait while the job does
+    own = store.clone() if hasattr(store, "clone") else store  # or we would wait while the job does
+    return _torch.distributed.PrefixStore(prefix, own)
 
 
 def process_groups() -> list[Any]:

@@ -61,7 +61,7 @@ class Ranks:
             restart = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") * (
                 os.environ.get("GROUP_WORLD_SIZE") == "1"
             )
-            self.store = dist.PrefixStore(f"graphstep/{restart}/{next(_sessions)}", private.default_store())
+            self.store = private.default_store(f"graphstep/{restart}/{next(_sessions)}")
             self.rank, self.count = dist.get_rank(), dist.get_world_size()
             for key in "left", "waiting":
                 self.store.set(f"{key}/{self.rank}", "")

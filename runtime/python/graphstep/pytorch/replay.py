@@ -128,7 +128,8 @@ class Replays:
 
     def _note_variables(self, call: Call, *, buffers_only: bool) -> dict[Variable, Tensor | None]:
         """They may have changed unobserved. Buffers have stand-ins by now, which carry on their record."""
-        observer, family, buffers = self._observer, call.scope.root.family, {}
+        observer, family = self._observer, call.scope.root.family
+        buffers: dict[Variable, Tensor | None] = {}
         for variable in [*family.variables.values(), *family.borrowed]:
             tensor = variable.tensor()
             if (

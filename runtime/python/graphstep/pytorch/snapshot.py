@@ -85,7 +85,7 @@ class Copier:
         return self._copies[id(thing)][1]
 
     def _copy(self, thing: Any, depth: int) -> Any:
-        kind = type(thing)
+        kind: Any = type(thing)
         if isinstance(thing, Tensor | Frozen):
             return self._convert(thing, depth)
         if isinstance(thing, torch.Generator):
@@ -297,7 +297,7 @@ class Stage:
     def _thaw_argument(self, frozen: Frozen) -> Tensor:
         if frozen.requires_grad:
             self.inputs[frozen.identity] = leaf = frozen.data.detach().requires_grad_()
-            with torch.enable_grad():  # type: ignore[no-untyped-call]
+            with torch.enable_grad():
                 tensor = leaf.clone()
         else:
             tensor = frozen.data.clone()

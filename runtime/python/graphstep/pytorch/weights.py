@@ -49,7 +49,7 @@ class Weights:
         return self._nodes[variable, key]
 
     def _check(
-        self, tensors: list[Tensor | None], keys: list[Any], accuse: Callable[[Any, float], None]
+        self, tensors: list[Tensor | None], keys: list[Any], accuse: Callable[[Any, float], object]
     ) -> None:
         """`accuse` is told the key and the norm of each that may not be finite."""
         elements = [floats_of(each) for each in tensors]

@@ -117,8 +117,8 @@ class SameBatch(Rule):
                 each[:: len(each) // SAMPLED_ELEMENTS + 1].float() for each in inputs if not each.is_meta
             ]
             weighted = [each * torch.arange(1, len(each) + 1, device=each.device) for each in samples]
-        self._prints.append(numbers := [])
-        self.observer.recorder.norms(weighted, numbers.extend)
+        self._prints.append([])
+        self.observer.recorder.norms(weighted, self._prints[-1].extend)
 
     def end_step(self) -> None:
         if self.observer.step == self.STEPS - 1 and self._call and len(self._prints) == self.STEPS:
