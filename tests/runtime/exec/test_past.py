@@ -131,4 +131,4 @@ def test_files_that_change_underneath(served):
     assert number(served, "x") == 3
     with open(served.folder / "grow.onnx", "ab") as file:
         file.write(b"\0")
-    assert "grow.onnx has been written to" in served.error("goto", "--step", 1)
+    assert only(served.json("goto", "--step", 1), "stop")["step"] == 1  # so small a model has been copied

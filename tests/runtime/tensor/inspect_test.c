@@ -47,7 +47,8 @@ static void tiles_match_a_cell_by_cell_count(void **state) {
                                0,
                                random_below(4) ? 0 : 37,
                                1 + (uint32_t)random_below(12),
-                               1 + (uint32_t)random_below(12)};
+                               1 + (uint32_t)random_below(12),
+                               .wide = false};
     gs_tile tile;
     assert_ok(gs_tensor_tile(tensor, &request, pool, &tile, &err));
     assert_true(tile.rows <= request.max_rows && tile.columns <= request.max_columns);
