@@ -67,7 +67,8 @@ gs_file_mark gs_file_mark_of(const char *path) {
   struct stat facts;
   if (stat(path, &facts)) return (gs_file_mark){.path = path};
   return (gs_file_mark){path, facts.st_ino, (uint64_t)facts.st_size,
-                        facts.st_mtim.tv_sec * INT64_C(1000000000) + facts.st_mtim.tv_nsec};
+                        facts.st_mtim.tv_sec * INT64_C(1000000000) + facts.st_mtim.tv_nsec,
+                        .is_copied = false};
 }
 
 bool gs_file_mark_is_stale(const gs_file_mark *mark, bool in_place) {

@@ -34,6 +34,7 @@ typedef struct gs_file_mark {
   const char *path;
   uint64_t inode, size;
   int64_t modified_ns;
+  bool is_copied;  // set by a user that has its bytes in a copy, which no write can change
 } gs_file_mark;
 
 gs_file_mark gs_file_mark_of(const char *path);

@@ -10,7 +10,7 @@ gs_status gs_engine_check_files(gs_engine *engine, gs_error *err) {
   int64_t start_ns = gs_monotonic_ns();
   GS_EACH (plan, engine->plans)
     GS_EACH (file, (*plan)->graph->files)
-      if (gs_file_mark_is_stale(file, true))
+      if (!file->is_copied && gs_file_mark_is_stale(file, true))
         return gs_fail(
             err, GS_FAILED_PRECONDITION,
             "%s has been written to, so the weights that were loaded from it are gone; start again, "

@@ -17,11 +17,15 @@ static gs_status open_model(gs_onnx_source *source, const char *path, gs_error *
   return GS_OK;
 }
 
-static gs_status mark_file(gs_graph *graph, const char *model_path, const char *name, gs_error *err) {
+static gs_status mark_file(gs_graph *graph, const char *model_path, const char *name, const gs_file *file,
+                           gs_error *err) {
   char path[PATH_MAX];
   const char *kept =
       gs_path_beside(path, model_path, name) ? gs_arena_copy(&graph->arena, path, strlen(path) + 1, 1) : NULL;
-  return kept && gs_vector_push(&graph->files, gs_file_mark_of(kept)) ? GS_OK : gs_out_of_memory(err);
+  if (!kept) return gs_out_of_memory(err);
+  gs_file_mark mark = gs_file_mark_of(kept);
+  mark.is_copied = file->is_copy;
+  return gs_vector_push(&graph->files, mark) ? GS_OK : gs_out_of_memory(err);
 }
 
 static gs_status add_root(gs_onnx_source *source, const Onnx__Graph *message, const char *name, bool once,
@@ -31,11 +35,9 @@ static gs_status add_root(gs_onnx_source *source, const Onnx__Graph *message, co
   GS_TRY(gs_graph_create(name, &graph, err));
   roots->items[roots->count++] = (gs_onnx_root){graph, once};
   GS_TRY(gs_onnx_build(source, message, graph, err));
-  if (!source->file->is_copy) GS_TRY(mark_file(graph, source->path, gs_path_last_part(source->path), err));
-  GS_EACH (location, source->locations) {
-    const gs_file *file = gs_map_get(&source->external_files, *location);
-    if (!file->is_copy) GS_TRY(mark_file(graph, source->path, *location, err));
-  }
+  GS_TRY(mark_file(graph, source->path, gs_path_last_part(source->path), source->file, err));
+  GS_EACH (location, source->locations)
+    GS_TRY(mark_file(graph, source->path, *location, gs_map_get(&source->external_files, *location), err));
   return GS_OK;
 }
 
