@@ -39,7 +39,7 @@ void gs_debugger_raise(gs_debugger *d, gs_hit *hit, bool afterwards) {
                                (d->options.on_hit == GS_ON_HIT_EXIT && !hit->advisory));
   d->hit_count++;
   // The faults of one run share a stop, at the first.
-  bool has_own_stop = !d->hit_pending || !gs_watch_is_fault(probe->watch);
+  bool has_own_stop = !d->hit_pending || !probe || !gs_watch_is_fault(probe->watch);
   gs_visits_note_hit(d, &hit->position, has_own_stop ? hit->watch_id : 0);
   if (hit->stops && !d->hit_pending) {
     d->hit_pending = true;
