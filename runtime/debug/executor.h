@@ -138,6 +138,9 @@ void gs_debugger_report_mistake(gs_debugger *debugger, gs_mistake mistake, gs_hi
 // For such an executor: it has looked at so many more tensors for `fault`.
 void gs_debugger_count_checked(gs_debugger *debugger, uint64_t tensors);
 
+// Other weights are trained from now on, so what `spike` has seen is no guide.
+void gs_debugger_forget_spikes(gs_debugger *debugger);
+
 // How many collectives this rank has begun.
 void gs_debugger_count_collectives(gs_debugger *debugger, uint64_t count);
 

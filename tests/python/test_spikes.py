@@ -121,6 +121,15 @@ def evaluate(step, model, x, **_):
         model(1000 * x).square().mean()
 
 
+def layer_by_layer():
+    for layer in nn.Linear(8, 8), nn.Linear(8, 8):
+        optimizer = torch.optim.SGD(layer.parameters(), lr=0.3)
+        for _ in range(70):
+            optimizer.zero_grad()
+            (layer.forward(torch.randn(32, 8)).square().mean() + 0.01).backward()
+            optimizer.step()
+
+
 @pytest.mark.parametrize(
     "job",
     [
@@ -128,8 +137,9 @@ def evaluate(step, model, x, **_):
         training(rows=lambda step: 1, steps=600),
         training(rows=lambda step: 64 if step % 25 else 1, steps=300, regresses=True),
         training(evaluate),
+        layer_by_layer,
     ],
-    ids=["warm-up", "batches of one", "a short batch ends each epoch", "evaluation"],
+    ids=["warm-up", "batches of one", "a short batch ends each epoch", "evaluation", "the next layer"],
 )
 def test_what_is_no_spike(job):
     assert not debug(job, "spike")

@@ -406,6 +406,14 @@ static PyObject *job_judge_unused(job_object *self, PyObject *none) {
   return finish(&t, GS_OK);
 }
 
+static PyObject *job_forget_spikes(job_object *self, PyObject *none) {
+  (void)none;
+  turn t;
+  begin(&t, self);
+  gs_debugger_forget_spikes(t.debugger);
+  return finish(&t, GS_OK);
+}
+
 static PyObject *job_next_suspect(job_object *self, PyObject *none) {
   (void)none;
   gs_suspicion found;
@@ -528,6 +536,7 @@ bool gs_add_job_type(PyObject *module) {
       TAKES(unchecked),
       TAKES(judge),
       TAKES_NOTHING(judge_unused),
+      TAKES_NOTHING(forget_spikes),
       TAKES_NOTHING(next_suspect),
       TAKES(prove),
       TAKES(remark),

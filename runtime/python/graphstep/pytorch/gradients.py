@@ -40,6 +40,7 @@ class Gradients:
         self._hooks: dict[Variable, tuple[int, Any]] = {}
         self._local: set[Variable] = set()  # recorded in this pass, before they could be averaged
         self._overflows: list[Callable[[], None]] = []  # which count only if they are applied
+        self._trained: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
         self.current: Pass | None = None
         self.unsettled: dict[Variable, None] = {}  # their gradients have yet to be shown to watches
         self.scaler: Any = None  # from when it scales a loss until it is updated
@@ -71,6 +72,8 @@ class Gradients:
         observer, recorder = self._observer, self._recorder
         root = observer.current().root
         observer.listeners.on_loss(losses, frame)
+        if recorder.wants & _native.WANTS_SPIKES and not self._trains_as_before(losses):
+            recorder.tell(observer.job.forget_spikes)
         for leaf in leaves_of(losses) if observer.by_module and root.family is observer.script else ():
             observer.adopt(leaf, frame)
         for index, loss in enumerate(losses):
@@ -87,6 +90,13 @@ class Gradients:
                 observer.loss = None
         recorder.batch.clear()
         observer.end_phase()
+
+    def _trains_as_before(self, losses: list[Tensor]) -> bool:
+        """Not if the script has gone on to another model or layer, whose loss starts high again."""
+        weights = {id(each): each for each in leaves_of(losses) if isinstance(each, torch.nn.Parameter)}
+        is_known = not weights or any(key in self._trained for key in weights)
+        self._trained.update(weights)
+        return is_known
 
     def _mark_loss(self, node: Node, loss: Tensor, frame: FrameType) -> None:
         flags = _native.IS_LOSS | IS_JUDGED
