@@ -11,14 +11,14 @@ PACKAGE_FILES := $(patsubst runtime/python/%,$(BUILD)/python/%,$(shell find runt
 $(call objects,$(NATIVE_SOURCES)) $(NATIVE_SOURCES:%=$(BUILD)/tidy/%.ok): INCLUDES += -isystem $(PYTHON_INCLUDE)
 
 # gRPC goes inside and is hidden: a shared one and grpcio's would bind to each other's singletons, and crash.
-# Debian's Abseil cannot go into a shared object.
+# Debian's Abseil cannot go into a shared object. oneDNN and OpenMP stay out: see native/backends.c.
 $(PACKAGE)/_native.abi3.so: $(call objects,$(NATIVE_SOURCES)) $(BUILD)/libgraphstep.a runtime/python/native/exports.map
 	@echo "ld $@" && mkdir -p $(@D)
 	@$(CC) -shared -pthread $(SAN_FLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) \
 	  -Wl,--version-script=$(filter %.map,$^),--exclude-libs,ALL,--as-needed \
 	  -Wl,-Bstatic,--start-group -lgrpc -lgpr -lupb -laddress_sorting -Wl,--end-group,-Bdynamic \
 	  $(filter -labsl_%,$(shell pkg-config --libs grpc)) -lre2 -lcares -lz -lssl -lcrypto -lstdc++ \
-	  -lprotobuf-c -ljansson -lm
+	  -lprotobuf-c -ljansson -lzip -lm
 
 $(PACKAGE)/%: runtime/python/graphstep/%
 	@mkdir -p $(@D) && cp $< $@
@@ -31,7 +31,7 @@ $(TORCH_VENV)/.installed $(OLDEST_VENV)/.installed:
 	$(@D)/bin/pip install --quiet -r $<
 	@touch $@
 
-.PHONY: python version test-python lint lint-package bench bench-python
+.PHONY: python version test test-python test-inference lint lint-package bench bench-python bench-inference
 python: $(PACKAGE_FILES)
 version:
 	@echo $(VERSION)
@@ -49,6 +49,11 @@ test-python-oldest: python $(BUILD)/graphstep | $(OLDEST_VENV)/.installed
 	$(PACKAGE_VARIABLES) $(OLDEST_VENV)/bin/python -m pytest -q -n auto --dist worksteal \
 	  $(OLDEST_TESTS:%=tests/python/test_%.py)
 
+# A sanitized extension cannot be loaded by an ordinary Python.
+test: $(if $(SAN),,test-inference)
+test-inference: python $(BUILD)/graphstep | $(PYTHON_READY)
+	GRAPHSTEP=$(BUILD)/graphstep PYTHONPATH=$(abspath $(BUILD)/python) $(PYTHON) -m pytest -q tests/inference
+
 lint: lint-package
 lint-package: | $(TORCH_READY)
 	$(TORCH_PYTHON) -m mypy runtime/python/graphstep runtime/python/setup.py examples/pytorch/train.py
@@ -56,3 +61,7 @@ lint-package: | $(TORCH_READY)
 bench: bench-python
 bench-python: python $(BUILD)/graphstep | $(TORCH_READY)
 	$(WITH_PACKAGE) tests/bench/pytorch.py
+
+bench: bench-inference
+bench-inference: python $(MODELS)/minilm.onnx | $(PYTHON_READY)
+	MODELS=$(MODELS) PYTHONPATH=$(abspath $(BUILD)/python):tests $(PYTHON) tests/bench/inference.py

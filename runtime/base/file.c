@@ -8,6 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static int64_t modified_ns_of(const struct stat *facts) {
+  return facts->st_mtim.tv_sec * INT64_C(1000000000) + facts->st_mtim.tv_nsec;
+}
+
 static gs_status map(int descriptor, gs_file *file, gs_error *err) {
   struct stat facts;
   if (fstat(descriptor, &facts)) return gs_fail(err, GS_UNAVAILABLE, "%s", strerror(errno));
@@ -15,6 +19,7 @@ static gs_status map(int descriptor, gs_file *file, gs_error *err) {
     return gs_fail(err, GS_INVALID_ARGUMENT,
                    S_ISDIR(facts.st_mode) ? "is a folder" : "is not a regular file");
   file->size = (size_t)facts.st_size;
+  file->modified_ns = modified_ns_of(&facts);
   file->bytes = file->size ? mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, descriptor, 0) : (void *)"";
   return file->bytes == MAP_FAILED ? gs_fail(err, GS_RESOURCE_EXHAUSTED, "%s", strerror(errno)) : GS_OK;
 }
@@ -36,17 +41,27 @@ gs_status gs_file_map(const char *path, gs_file **out_file, gs_error *err) {
 static atomic_size_t copied_bytes;
 
 // The copy is a shared mapping, whose pages come back after they are evicted, as a file's do.
+gs_status gs_file_of_bytes(const void *bytes, size_t size, gs_file **out_file, gs_error *err) {
+  gs_file *file = calloc(1, sizeof *file);
+  void *copy =
+      file && size ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) : (void *)"";
+  if (!file || copy == MAP_FAILED) return free(file), gs_out_of_memory(err);
+  file->bytes = size ? memcpy(copy, bytes, size) : copy;
+  file->size = size;
+  file->is_copy = true;
+  copied_bytes += size;
+  *out_file = gs_file_retain(file);
+  return GS_OK;
+}
+
 gs_status gs_file_map_or_copy(const char *path, gs_file **out_file, gs_error *err) {
   GS_TRY(gs_file_map(path, out_file, err));
   gs_file *file = *out_file;
-  if (!file->size || file->size + copied_bytes > GS_COPIED_FILE_BYTES) return GS_OK;
-  void *copy = mmap(NULL, file->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (copy == MAP_FAILED) return GS_OK;
-  memcpy(copy, file->bytes, file->size);
-  munmap((void *)file->bytes, file->size);
-  file->bytes = copy;
-  file->is_copy = true;
-  copied_bytes += file->size;
+  if (!file->size || file->size + copied_bytes > GS_COPIED_FILE_BYTES ||
+      gs_file_of_bytes(file->bytes, file->size, out_file, &(gs_error){0}) != GS_OK)
+    return GS_OK;
+  (*out_file)->modified_ns = file->modified_ns;
+  gs_file_release(file);
   return GS_OK;
 }
 
@@ -66,9 +81,7 @@ void gs_file_release(void *owner) {
 gs_file_mark gs_file_mark_of(const char *path) {
   struct stat facts;
   if (stat(path, &facts)) return (gs_file_mark){.path = path};
-  return (gs_file_mark){path, facts.st_ino, (uint64_t)facts.st_size,
-                        facts.st_mtim.tv_sec * INT64_C(1000000000) + facts.st_mtim.tv_nsec,
-                        .is_copied = false};
+  return (gs_file_mark){path, facts.st_ino, (uint64_t)facts.st_size, modified_ns_of(&facts), false};
 }
 
 bool gs_file_mark_is_stale(const gs_file_mark *mark, bool in_place) {

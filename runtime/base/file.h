@@ -12,12 +12,16 @@
 typedef struct gs_file {
   const uint8_t *bytes;  // never NULL
   size_t size;
+  int64_t modified_ns;  // since 1970
   bool is_copy;
   atomic_uint references;
 } gs_file;
 
 // The message gives the cause alone; the caller names the file.
 gs_status gs_file_map(const char *path, gs_file **out_file, gs_error *err);
+
+// A copy of the bytes, whose `modified_ns` is 0.
+gs_status gs_file_of_bytes(const void *bytes, size_t size, gs_file **out_file, gs_error *err);
 
 // As gs_file_map, for bytes that are needed for long. Writing to a file in place changes every mapping of it,
 // so this takes a copy while all such copies fit in GS_COPIED_FILE_BYTES.

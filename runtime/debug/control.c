@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "debug/fault/why.h"
 #include "debug/state.h"
 
 const char *const gs_stop_reason_names[GS_STOP_REASON_LIMIT] = {
@@ -134,6 +135,20 @@ gs_status gs_debugger_begin_run(gs_debugger *d, const gs_position *position) {
   return GS_OK;
 }
 
+gs_status gs_debugger_pass_run(gs_debugger *d, const gs_position *position, bool is_healthy) {
+  GS_TRY(gs_debugger_admit_controllers(d));
+  gs_debugger_return_to_run(d, position);
+  d->root->run_serial = ++d->run_serial;
+  d->nodes_done = 0;
+  if (!is_healthy && d->root->faults.next_run == position->run) d->root->faults.next_run++;
+  GS_TELL(d, run_began, position);
+  return GS_OK;
+}
+
+bool gs_debugger_run_is_faulty(const gs_debugger *d) {
+  return d->root && d->root->faults.is_on && d->root->faults.origins.count;
+}
+
 void gs_debugger_return_to_run(gs_debugger *d, const gs_position *position) {
   d->root = gs_root_of(d, position->root);
   d->position = *position;
@@ -182,16 +197,33 @@ void gs_debugger_pass(gs_debugger *d, const gs_position *position, const gs_node
   gs_check_passed_node(d, report);
 }
 
+void gs_debugger_heed_errors(gs_debugger *d) {
+  d->options.explain_errors = true;
+  d->options.stop_at_end = d->options.on_hit == GS_ON_HIT_STOP;
+}
+
 void gs_debugger_failed(gs_debugger *d, const gs_position *position, gs_tensor *const *inputs,
-                        const char *message) {
+                        const char *message, const char *detail) {
   d->position = *position;
   if (d->seek != GS_EDITING && d->seek != GS_NO_SEEK) gs_visits_arrive(d);
   d->seek = GS_NO_SEEK;
   gs_check_node(d, inputs, NULL);  // a bad input may be why
   d->is_judged = true;
+  uint64_t hits = d->hit_count;
   if (d->root->faults.is_on) gs_fault_watch_judge_failure(d, inputs);
   d->hit_pending = false;
-  if (d->options.stop_at_end) stop(d, (gs_stop){.reason = GS_STOP_ERROR, .message = message});
+  bool wants_cause = d->options.explain_errors && !d->root->explains && d->hit_count == hits;
+  gs_cause *cause = wants_cause ? gs_cause_of_failure(d, detail) : NULL;
+  char explained[2048] = "";
+  gs_append(explained, sizeof explained, "%s", message);
+  if (cause) {
+    GS_TELL(d, failed, cause);
+    // The reason begins by saying the error again.
+    gs_append(explained, sizeof explained, "%s %s", strstr(cause->reason, detail) + strlen(detail),
+              cause->background);
+  }
+  gs_cause_destroy(cause);
+  if (d->options.stop_at_end) stop(d, (gs_stop){.reason = GS_STOP_ERROR, .message = explained});
   d->position.depth = 0;
 }
 

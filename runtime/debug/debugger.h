@@ -30,6 +30,7 @@ typedef struct gs_debugger_options {
   bool stop_at_end;         // after the last node, or at one that fails, while tensors can still be read
   bool survives_faults;     // a hit of `fault` neither stops nor ends the target
   bool explain_hits;        // the first hit of every group gets a cause, not only each watch's first
+  bool explain_errors;      // a node that fails gets one too
   int64_t stop_timeout_ns;  // a stop ends by itself after this long; 0 for never
   gs_analysis_limits limits;
 } gs_debugger_options;

@@ -100,6 +100,7 @@ typedef struct gs_listener {
   void (*run_began)(void *context, const gs_position *position);
   void (*hit)(void *context, const gs_hit *hit);
   void (*mistake)(void *context, const gs_mistake *mistake);
+  void (*failed)(void *context, const struct gs_cause *cause);  // a node has, and this is why
   void (*unchecked)(void *context, const gs_unchecked *unchecked);
   void (*stopped)(void *context, const gs_stop *stop);
   void (*resumed)(void *context);

@@ -125,6 +125,13 @@ gs_status gs_debugger_begin_run(gs_debugger *debugger, const gs_position *positi
 gs_status gs_debugger_before(gs_debugger *debugger, const gs_position *position, gs_tensor *const *inputs);
 gs_status gs_debugger_after(gs_debugger *debugger, const gs_position *position, const gs_node_report *report);
 
+// In place of all of those, for a run whose nodes ran elsewhere. A hit may still be reported in it. After a
+// healthy one, a fault counts as new though it was reported before.
+gs_status gs_debugger_pass_run(gs_debugger *debugger, const gs_position *position, bool is_healthy);
+
+// Whether `fault` found an origin in the root's latest run that it judged, be that a new one or not.
+bool gs_debugger_run_is_faulty(const gs_debugger *debugger);
+
 // Goes on with a run that has been begun, after another root's nodes.
 void gs_debugger_return_to_run(gs_debugger *debugger, const gs_position *position);
 
@@ -141,9 +148,12 @@ void gs_debugger_count_checked(gs_debugger *debugger, uint64_t tensors);
 // How many collectives this rank has begun.
 void gs_debugger_count_collectives(gs_debugger *debugger, uint64_t count);
 
-// In place of `after`, for a node that failed.
+// From now a node that fails gets a cause, and stops the target if a hit would.
+void gs_debugger_heed_errors(gs_debugger *debugger);
+
+// In place of `after`, for a node that failed. `detail` is the message without the node's name.
 void gs_debugger_failed(gs_debugger *debugger, const gs_position *position, gs_tensor *const *inputs,
-                        const char *message);
+                        const char *message, const char *detail);
 
 // For a stretch with no nodes in it, such as an empty loop, so that it can be paused and killed.
 // `whereabouts` is NULL, or says where a target is that has left its latest node behind.

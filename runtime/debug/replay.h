@@ -37,6 +37,9 @@ typedef struct gs_variation {
   // May put another tensor in place of a source (with a NULL node) or of an output, by gs_tensor_replace.
   gs_status (*alter)(void *context, const gs_position *position, gs_id value, gs_tensor **tensor,
                      gs_error *err);
+  // Likewise for an operand of a node that has a `float_type`, once it has been converted. It needs
+  // `usual_types`.
+  gs_status (*alter_operand)(const gs_node *node, gs_dtype usual_type, gs_tensor **tensor, gs_error *err);
   void *context;
   // The values' usual types, by number, or NULL. With these, a node that has no form in the type that is
   // asked for computes in float32, or else as usual; and fails if an operand is too large for that.

@@ -82,6 +82,11 @@ static gs_status compute_in_type(const gs_run *run, gs_call call, gs_dtype dtype
   gs_dtype cast_to = gs_dtype_from_onnx(gs_attribute_int(node, "to", 0));
   for (size_t i = 0; i < call.input_count; i++) gs_tensor_retain(o.inputs[i]);
   gs_status status = retype(run, &call, o.inputs, node->inputs, dtype);
+  const gs_variation *variation = run->variation;
+  for (size_t i = 0; status == GS_OK && dtype && variation->alter_operand && i < call.input_count; i++)
+    if (o.inputs[i])
+      status = variation->alter_operand(node, variation->usual_types[node->inputs.items[i]], &o.inputs[i],
+                                        call.err);
   if (status == GS_OK && dtype && !strcmp(call.op->name, "Cast") && gs_dtype_in(cast_to, GS_FLOATS) &&
       call.input_count && o.inputs[0] && call.output_count)
     status = gs_tensor_cast(call.allocator, o.inputs[0], dtype, call.outputs, call.err);

@@ -19,6 +19,11 @@ static gs_status explain(void *engine, const gs_graph *root, gs_id value, gs_cau
   return gs_tracer_explain(((gs_engine *)engine)->tracer, root, value, cause, err);
 }
 
+static bool ask_host(void *context, bool is_stopped) {
+  const gs_engine *engine = context;
+  return engine->may_stop(engine->host, is_stopped);
+}
+
 static void offer_abilities(gs_engine *engine) {
   gs_abilities abilities = {.read = gs_engine_read,
                             .replay = gs_engine_replay,
@@ -33,6 +38,7 @@ static void offer_abilities(gs_engine *engine) {
                             .settle = settle,
                             .explain = engine->is_for_program ? NULL : explain,
                             .fetch = engine->dispatcher.has_devices ? gs_device_fetch : NULL,
+                            .may_stop = engine->may_stop ? ask_host : NULL,
                             .context = engine,
                             .pool = engine->pool};
   gs_debugger_set_executor(engine->debugger, &abilities);
@@ -58,6 +64,8 @@ gs_status gs_engine_create(const gs_engine_options *options, bool is_for_program
       (gs_engine){.debugger = debugger,
                   .seed = options->seed,
                   .kernel_by_kernel = options->kernel_by_kernel,
+                  .may_stop = options->may_stop,
+                  .host = options->context,
                   .is_for_program = is_for_program,
                   .vitals.record = options->records_health ? gs_debugger_health(debugger) : NULL,
                   .past.budget_bytes = options->history_bytes ? options->history_bytes : (size_t)256 << 20};
@@ -123,6 +131,8 @@ gs_status gs_engine_add_root(gs_engine *engine, const gs_graph *graph, gs_plan *
   GS_EACH (node, graph->nodes) gs_report_if_too_new(engine, node);
   return GS_OK;
 }
+
+void gs_plan_skip_to(gs_plan *plan, int64_t run) { plan->least_run = run; }
 
 gs_tensor *gs_plan_exchange(gs_plan *plan, gs_id parameter, gs_tensor *tensor) {
   gs_tensor *old = plan->variables[parameter]->current;

@@ -29,6 +29,9 @@ gs_status gs_engine_add_root(gs_engine *engine, const gs_graph *graph, gs_plan *
 // GS_CANCELLED if the debugger ends the target.
 gs_status gs_engine_run(gs_plan *plan, int64_t step, gs_tensor *const *inputs, gs_error *err);
 
+// Gives the root's next run its number, when the runs before that took place elsewhere.
+void gs_plan_skip_to(gs_plan *plan, int64_t run);
+
 // Gives one of the root's parameters another tensor, between runs. Takes that reference, and gives the old
 // one.
 gs_tensor *gs_plan_exchange(gs_plan *plan, gs_id parameter, gs_tensor *tensor);

@@ -16,6 +16,9 @@ typedef struct gs_engine_options {
   // Rules such as "portable=encoder/**" or "onednn=op:Conv,MatMul". The last that matches a node counts.
   const char *const *placements;
   size_t placement_count;
+
+  bool (*may_stop)(void *context, bool is_stopped);  // as in gs_abilities
+  void *context;
 } gs_engine_options;
 
 #endif

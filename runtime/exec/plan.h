@@ -19,6 +19,8 @@ struct gs_engine {
   gs_dispatcher dispatcher;
   uint64_t seed;
   bool kernel_by_kernel;
+  bool (*may_stop)(void *host, bool is_stopped);
+  void *host;
   GS_VECTOR(const gs_op *) host_ops;
   GS_VECTOR(gs_plan *) plans;
   GS_VECTOR(gs_variable *) variables;
@@ -84,6 +86,7 @@ struct gs_plan {
   gs_tensor **outputs;
   int64_t completed_runs;
   struct gs_vitals *vitals;  // NULL until a run is recorded
+  int64_t least_run;         // the number of its next, if that is further on
   gs_arena arena;
 };
 

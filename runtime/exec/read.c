@@ -211,11 +211,19 @@ gs_status gs_engine_read(void *context, gs_observation *out, gs_moment at, gs_er
   }
   GS_TRY(gs_engine_check_files(engine, err));
   gs_plan *plan = gs_engine_plan_of(engine, out->root);
+  if (!plan)
+    return gs_fail(err, GS_FAILED_PRECONDITION, "root '%s' is run by its host, so its tensors are not kept",
+                   out->root->name);
   GS_TRY(plan->variables[id_of(out)] ? read_parameter(plan, at, out, err)
          : at.step < 0               ? read_present(plan, out, err)
                                      : read_past(plan, at, out, err));
   gs_device_fetch(out->tensor);
+  bool has_run_elsewhere = plan->least_run > (plan->latest.plan ? plan->latest.run + 1 : 0);
+  out->stale |= has_run_elsewhere && at.step < 0 && !plan->variables[id_of(out)];
   if (out->tensor) return GS_OK;
+  if (has_run_elsewhere)
+    return gs_fail(err, GS_FAILED_PRECONDITION,
+                   "'%s' was computed in a run that was not replayed; step to the next", out->value->name);
   return gs_fail(err, GS_FAILED_PRECONDITION, "'%s' %s been computed yet: %s", out->value->name,
                  at.step < 0 ? "has not" : "had not",
                  at.step < 0 && !plan->latest.plan ? "its root has not run"

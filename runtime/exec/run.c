@@ -77,6 +77,7 @@ static gs_status report(gs_run *run, const gs_node_report *what) {
 static void blame(gs_run *run, const gs_node *node, gs_tensor *const *inputs) {
   if (run->failure_named) return;
   run->failure_named = true;
+  gs_error detail = *run->err;
   if (node->source.count)
     gs_error_prefix(run->err, "node '%s' (%s, %s:%u)", node->name, node->op, node->source.items->file,
                     node->source.items->line);
@@ -84,7 +85,7 @@ static void blame(gs_run *run, const gs_node *node, gs_tensor *const *inputs) {
     gs_error_prefix(run->err, "node '%s' (%s)", node->name, node->op);
   if (run->is_replay) return;
   run->plan->engine->is_seeking = false;
-  gs_debugger_failed(run->plan->engine->debugger, &run->position, inputs, run->err->message);
+  gs_debugger_failed(run->plan->engine->debugger, &run->position, inputs, run->err->message, detail.message);
 }
 
 static gs_status compute_and_report(gs_run *run, const gs_node *node, gs_operands *o, bool is_scheduled) {

@@ -9,8 +9,8 @@
 
 static void begin_record(gs_plan *plan, int64_t step, gs_tensor *const *inputs) {
   gs_engine *engine = plan->engine;
-  gs_run_record record = {plan, step, plan->latest.plan ? plan->latest.run + 1 : 0, engine->ordinal++,
-                          .sources = plan->before.sources};
+  gs_run_record record = {plan, step, GS_MAX(plan->latest.plan ? plan->latest.run + 1 : 0, plan->least_run),
+                          engine->ordinal++, .sources = plan->before.sources};
   size_t input_count = plan->graph->blocks.items[0].inputs.count;
   for (size_t i = 0; i < plan->sources.count; i++) {
     gs_tensor *source = i < input_count ? inputs[i] : plan->variables[plan->sources.items[i]]->current;

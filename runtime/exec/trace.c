@@ -390,7 +390,7 @@ static gs_status compute(gs_trace *t, const gs_op *op, gs_traced_tensor *out_out
   gs_status status = gs_dispatch(&engine->dispatcher, binding, &call);
   if (status != GS_OK) {
     gs_error_prefix(err, "node '%s' (%s)", node->name, node->op);
-    gs_debugger_failed(engine->debugger, &t->position, call.inputs, err->message);
+    gs_debugger_failed(engine->debugger, &t->position, call.inputs, err->message, err->message);
     return status;
   }
   for (size_t i = 0; i < node->outputs.count; i++) {

@@ -6,8 +6,8 @@
 #include "graph/lookup.h"
 #include "onnx/builder.h"
 
-static gs_status open_model(gs_onnx_source *source, const char *path, gs_error *err) {
-  GS_TRY(gs_onnx_source_open(source, path, &onnx__model__descriptor, err));
+static gs_status open_model(gs_onnx_source *source, const char *path, gs_file *content, gs_error *err) {
+  GS_TRY(gs_onnx_source_open(source, path, content, &onnx__model__descriptor, err));
   const Onnx__Model *model = source->message;
   if (!source->file->size) return gs_fail(err, GS_INVALID_ARGUMENT, "is empty");
   if (!model->graph)
@@ -97,24 +97,34 @@ static gs_status add_roots(gs_onnx_source *source, const char *name, bool with_t
   return GS_OK;
 }
 
-static gs_status load(const char *path, const char *name, bool with_training, gs_onnx_roots *out_roots,
-                      gs_error *err) {
+static gs_status load(gs_file *content, const char *path, const char *name, bool with_training,
+                      gs_onnx_roots *out_roots, gs_error *err) {
   gs_onnx_source source;
   *out_roots = (gs_onnx_roots){0};
-  gs_status status = open_model(&source, path, err);
+  gs_status status = open_model(&source, path, content, err);
   if (status == GS_OK) status = add_roots(&source, name, with_training, out_roots, err);
+  GS_EACH (location, source.locations) {
+    const gs_file *file = gs_map_get(&source.external_files, *location);
+    if (status == GS_OK && content && file->modified_ns > content->modified_ns)
+      status = gs_fail(err, GS_FAILED_PRECONDITION, "%s has been written to since", *location);
+  }
   gs_onnx_source_close(&source);
   if (status != GS_OK) gs_error_prefix(err, "%s", path);
   return status;
 }
 
 gs_status gs_onnx_load_roots(const char *path, const char *name, gs_onnx_roots *out_roots, gs_error *err) {
-  return load(path, name, true, out_roots, err);
+  return load(NULL, path, name, true, out_roots, err);
 }
 
 gs_status gs_onnx_load(const char *path, const char *name, gs_graph **out_graph, gs_error *err) {
+  return gs_onnx_load_from(NULL, path, name, out_graph, err);
+}
+
+gs_status gs_onnx_load_from(gs_file *content, const char *path, const char *name, gs_graph **out_graph,
+                            gs_error *err) {
   gs_onnx_roots roots;
-  gs_status status = load(path, name, false, &roots, err);
+  gs_status status = load(content, path, name, false, &roots, err);
   GS_EACH (root, roots) {
     if (status == GS_OK)
       *out_graph = root->graph;

@@ -9,6 +9,11 @@
 // has no elements here (strings) leaves its parameter without `initial`, or its attribute as a bare type.
 gs_status gs_onnx_load(const char *path, const char *name, gs_graph **out_graph, gs_error *err);
 
+// The same, of a file that has been mapped. `path` is for messages, and to find the weights beside it, which
+// are refused if they were written after its `modified_ns`.
+gs_status gs_onnx_load_from(gs_file *content, const char *path, const char *name, gs_graph **out_graph,
+                            gs_error *err);
+
 typedef struct gs_onnx_root {
   gs_graph *graph;
   bool once;  // it gives parameters their first values

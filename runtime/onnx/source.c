@@ -103,10 +103,10 @@ static gs_status rewrite(rewriter *r, const ProtobufCMessageDescriptor *type, co
   return GS_OK;
 }
 
-gs_status gs_onnx_source_open(gs_onnx_source *source, const char *path,
+gs_status gs_onnx_source_open(gs_onnx_source *source, const char *path, gs_file *content,
                               const ProtobufCMessageDescriptor *type, gs_error *err) {
-  *source = (gs_onnx_source){.path = path};
-  GS_TRY(gs_file_map_or_copy(path, &source->file, err));
+  *source = (gs_onnx_source){.path = path, .file = content ? gs_file_retain(content) : NULL};
+  if (!content) GS_TRY(gs_file_map_or_copy(path, &source->file, err));
   static const char lfs_pointer[] = "version https://git-lfs";
   if (source->file->size > sizeof lfs_pointer &&
       !memcmp(source->file->bytes, lfs_pointer, sizeof lfs_pointer - 1))

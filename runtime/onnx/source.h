@@ -25,8 +25,8 @@ typedef struct gs_onnx_extent {
   size_t offset, size;
 } gs_onnx_extent;
 
-// The caller closes it, even if this fails.
-gs_status gs_onnx_source_open(gs_onnx_source *source, const char *path,
+// `content` stands for what is at the path, unless it is NULL. The caller closes it, even if this fails.
+gs_status gs_onnx_source_open(gs_onnx_source *source, const char *path, gs_file *content,
                               const ProtobufCMessageDescriptor *type, gs_error *err);
 void gs_onnx_source_close(gs_onnx_source *source);
 

@@ -222,7 +222,7 @@ gs_status gs_onnx_load_value(const char *path, const gs_type *type, gs_tensor **
   gs_onnx_source source;
   *out_tensor = NULL;
   gs_status status = gs_onnx_source_open(
-      &source, path,
+      &source, path, NULL,
       type->sequence || type->optional ? &onnx__container__descriptor : &onnx__tensor__descriptor, err);
   if (status == GS_OK) status = read_value(&source, type, out_tensor, err);
   gs_onnx_source_close(&source);

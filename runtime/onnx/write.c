@@ -420,7 +420,7 @@ static gs_status save(const gs_graph *graph, const Onnx__Model *original, const 
 
 gs_status gs_onnx_save(const gs_graph *graph, const char *original, const char *path, gs_error *err) {
   gs_onnx_source source;
-  gs_status status = gs_onnx_source_open(&source, original, &onnx__model__descriptor, err);
+  gs_status status = gs_onnx_source_open(&source, original, NULL, &onnx__model__descriptor, err);
   if (status == GS_OK)
     status = save(graph, source.message, path, err);
   else

@@ -25,6 +25,15 @@ static void print_hit(void *context, const gs_hit *hit) {
   fflush(gs_terminal_output());
 }
 
+static void print_failure(void *context, const gs_cause *cause) {
+  gs_arena arena = {0};
+  gs_pb_cause *message = gs_cause_encode(cause, &arena);
+  if (message && (message = gs_message_clone(message, &arena)))
+    gs_show_cause(((gs_printer *)context)->format, message);
+  gs_arena_free(&arena);
+  fflush(gs_terminal_output());
+}
+
 // Whoever steps sees the result there.
 static void print_stop(void *context, const gs_stop *stop) {
   gs_printer *p = context;
@@ -68,6 +77,7 @@ static void keep_end(void *context, const gs_end *end) {
 void gs_printer_init(gs_printer *p, gs_format format) {
   *p = (gs_printer){.listener = {.hit = print_hit,
                                  .mistake = print_mistake,
+                                 .failed = print_failure,
                                  .unchecked = print_unchecked,
                                  .stopped = print_stop,
                                  .edited = print_edit,

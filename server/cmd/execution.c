@@ -27,7 +27,7 @@ const gs_flag gs_input_flags[] = {
 
 const gs_flag gs_execution_flags[] = {
     {"watch", "WATCH", "a watchpoint; may be repeated"},
-    {"why", NULL, "explain each hit; with no --watch, watch for 'fault'"},
+    {"why", NULL, "explain each hit, and an error; with no --watch, watch for 'fault'"},
     {"history", "SIZE", "memory for going back, such as 64M or 2G; 0 keeps none (default: 256M)"},
     {"reference", "OTHER", "a program or .npz with which clients may have the target compared"},
     {"on-hit", ON_HIT_CHOICES, "what a hit does (default: stop with a server, else exit)"},
@@ -57,6 +57,7 @@ static gs_status read_flags(gs_execution *e, gs_engine_options *engine, gs_error
   GS_TRY(gs_flag_size(call, "history", &history_bytes, err));
   if ((e->options.explain_hits = gs_flag_given(call, "why")) && !e->watches.count)
     e->watches.items[e->watches.count++] = "fault";  // the list has room for every flag
+  e->options.explain_errors |= e->options.explain_hits;
   bool alone = e->options.on_hit == GS_ON_HIT_EXIT;
   if (alone && on_hit == GS_ON_HIT_STOP && !e->options.stop_timeout_ns)
     return gs_usage(call, err,

@@ -15,6 +15,7 @@ from docs.terminal import Terminal, matches
 NOT_RUN = [
     ("*", "make ", "CI runs these; they install, or take minutes"),
     ("pytorch", "", "tests/python runs this page"),
+    ("onnxruntime", "", "it needs the package; tests/inference runs this page"),
     ("README", "pip install|python -m graphstep", "it needs PyTorch; tests/python does the same"),
     ("install", ".*/usr/local/", "tests/package does the same under another prefix"),
     ("api", "auth=|grpcurl ", "Debian has no grpcurl; tests/e2e/test_grpc.py uses reflection as it does"),

@@ -19,6 +19,7 @@ RUNTIME = [
     "ops",
     "backends",
     "exec",
+    "guard",
     "program",
     "analysis",
     "api",

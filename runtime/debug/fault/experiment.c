@@ -8,11 +8,16 @@
 #include "debug/fault/suspicion.h"
 #include "debug/state.h"
 #include "graph/downstream.h"
+#include "graph/lookup.h"
 #include "tensor/convert.h"
 #include "tensor/inspect.h"
 #include "tensor/summary.h"
 
 enum { DEFAULT_RERUNS = 512, SPARE_EVENTS = 4096, BLOCK = 1024 };
+
+// A finite float16 mask is meant to lie below every score. In float64 scores go further, and so it
+// must too; but not so far that a score which is added to it is lost.
+static const double DEEP_MASK = -0x1p40;
 
 typedef struct rerun {
   gs_experiments *trials;
@@ -94,7 +99,8 @@ static gs_status change_overflowed(const rerun *r, const gs_node *node, const gs
   double highest = gs_dtype_table[usual].highest;
   for (change.offset = 0; s->is_chosen && change.offset < output->count; change.offset++) {
     double number = gs_element_get(output->dtype, output->data, change.offset);
-    if (isfinite(number) && fabs(number) > highest && takes_turn(r, change))
+    bool is_mask = usual == GS_FLOAT16 && fabs(number / DEEP_MASK - 1) < 0.01;
+    if (isfinite(number) && fabs(number) > highest && !is_mask && takes_turn(r, change))
       GS_TRY(set_element(copy, output, change.offset, copysign(INFINITY, number), err));
   }
   for (; s->is_chosen && s->next_infinity < s->infinities.count; s->next_infinity++) {
@@ -145,14 +151,34 @@ static gs_dtype type_for(void *context, const gs_node *node) {
   return ((const gs_experiments *)context)->is_widened[node->id] ? GS_FLOAT64 : GS_UNTYPED;
 }
 
+// One that is added has zeros and one other number; one that is chosen may have only that number.
+static gs_status deepen_mask(const gs_node *node, gs_dtype usual, gs_tensor **operand, gs_error *err) {
+  const gs_tensor *mask = *operand;
+  if (usual != GS_FLOAT16 || !gs_node_is(node, "Add Sum Where")) return GS_OK;
+  gs_summary s = gs_tensor_summary(*operand, NULL);
+  if (!gs_may_be_clamped_mask(s.min) || (!s.zeros && !gs_node_is(node, "Where"))) return GS_OK;
+  size_t masked = 0;
+  for (size_t offset = 0; offset < mask->count; offset++)
+    masked += gs_element_get(mask->dtype, mask->data, offset) == s.min;
+  if (masked + s.zeros + s.neginf != mask->count) return GS_OK;
+  gs_tensor *copy = NULL;
+  for (size_t offset = 0; offset < mask->count; offset++)
+    if (gs_element_get(mask->dtype, mask->data, offset) == s.min)
+      GS_TRY(set_element(&copy, mask, offset, DEEP_MASK, err));
+  gs_tensor_replace(operand, copy);
+  return GS_OK;
+}
+
 // The zero at a pole may itself be an underflow, anywhere before it.
 static gs_status plan_float64(gs_experiments *trials, gs_error *err) {
   const gs_graph *graph = trials->tape->replay.root;
   if (!(trials->is_widened = calloc(graph->nodes.count + graph->values.count, sizeof *trials->is_widened)))
     return gs_out_of_memory(err);
   reach r = {graph, trials->is_widened, trials->is_widened + graph->nodes.count};
-  trials->in_float64 =
-      (gs_variation){.float_type = type_for, .context = trials, .usual_types = trials->usual_types};
+  trials->in_float64 = (gs_variation){.float_type = type_for,
+                                      .alter_operand = deepen_mask,
+                                      .context = trials,
+                                      .usual_types = trials->usual_types};
   GS_EACH (suspect, trials->suspects[GS_OVERFLOW].list) {
     const gs_node *node = suspect->subject;
     if (suspect->is_at_pole) return memset(r.nodes, true, graph->nodes.count), GS_OK;
@@ -236,6 +262,7 @@ bool gs_result_differs(gs_suspect_sort sort, gs_dtype usual, gs_tensor *result, 
     for (size_t i = 0, count = load(a, result, first); i < count; i++) {
       double difference = fabs(a[i] - b[i]);
       if (sort == GS_MAKER) difference = isnan(a[i]) ? !isnan(b[i]) : isinf(a[i]) && isfinite(b[i]);
+      if (sort == GS_OVERFLOW && gs_may_be_clamped_mask(a[i]) && b[i] <= 0.99 * DEEP_MASK) continue;
       if (isfinite(difference) && difference > most) most = difference, *out_offset = first + i;
     }
   }

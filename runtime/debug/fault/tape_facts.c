@@ -369,16 +369,29 @@ static gs_status derive_output(gs_tape_facts *f, const gs_fact *fact, const loca
   return status;
 }
 
+// Gives whether the tensor was made in the run, and is no source.
+static bool place_maker(const gs_fact *fact, const location *at, gs_derivation *out) {
+  out->position = (gs_position){.step = fact->id.step, .run = fact->id.run, .root = fact->id.owner};
+  if (sort_of(fact) == GS_TAPE_OUTPUT || sort_of(fact) == INNER) out->position = at->entry->position;
+  if (!at->tensor) out->certainty = GS_MISSING;
+  if (at->tensor && at->entry && !at->tensor->is_edit) return true;
+  out->provenance = at->tensor ? gs_provenance_of(fact->value, at->tensor) : GS_FROM_INPUT;
+  return false;
+}
+
 gs_status gs_tape_derive(void *facts, const gs_fact *fact, gs_derivation *out, gs_error *err) {
   location at;
   GS_TRY(locate(facts, fact, &at, err));
-  out->position = (gs_position){.step = fact->id.step, .run = fact->id.run, .root = fact->id.owner};
-  if (sort_of(fact) == GS_TAPE_OUTPUT || sort_of(fact) == INNER) out->position = at.entry->position;
-  if (!at.tensor) out->certainty = GS_MISSING;
-  if (at.tensor && at.entry && !at.tensor->is_edit)
-    return out->position.node ? derive_output(facts, fact, &at, out, err)
-                              : guess_operands(facts, fact, at, out, err);
-  out->provenance = at.tensor ? gs_provenance_of(fact->value, at.tensor) : GS_FROM_INPUT;
+  if (!place_maker(fact, &at, out)) return GS_OK;
+  return out->position.node ? derive_output(facts, fact, &at, out, err)
+                            : guess_operands(facts, fact, at, out, err);
+}
+
+gs_status gs_tape_find_maker(void *facts, const gs_fact *fact, gs_derivation *out,
+                             gs_tensor *const **out_inputs, gs_error *err) {
+  location at;
+  GS_TRY(locate(facts, fact, &at, err));
+  *out_inputs = place_maker(fact, &at, out) ? at.entry->inputs : NULL;
   return GS_OK;
 }
 

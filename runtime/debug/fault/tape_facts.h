@@ -33,6 +33,10 @@ gs_fact gs_present_parameter_fact(gs_tape_facts *facts, const gs_observation *se
 // `out` comes cleared.
 gs_status gs_tape_derive(void *facts, const gs_fact *fact, gs_derivation *out, gs_error *err);
 
+// As `find_maker` in cause/misfit.h.
+gs_status gs_tape_find_maker(void *facts, const gs_fact *fact, gs_derivation *out,
+                             gs_tensor *const **out_inputs, gs_error *err);
+
 // As gs_cause_follow, and gives the cause the tensors at its origin.
 gs_status gs_tape_follow(gs_tape_facts *facts, gs_cause *cause, const gs_fact *fact, gs_error *err);
 

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "cause/misfit.h"
 #include "debug/fault/tape_facts.h"
 #include "debug/spike/spike.h"
 #include "debug/state.h"
@@ -101,4 +102,51 @@ gs_cause *gs_cause_of_hit(gs_debugger *d, const gs_hit *hit) {
   gs_cause_destroy(cause);
   gs_debugger_report_unchecked(d, err.message, "the cause of a hit in root '%s'", hit->position.root->name);
   return gs_cause_not_found(hit, err.message);
+}
+
+// ---- Errors
+
+typedef struct failed_run {
+  const gs_node *node;
+  gs_tensor **inputs;  // the node's, as the tape knows them
+} failed_run;
+
+static gs_status keep_inputs(void *context, const gs_position *at, gs_tensor *const *values, gs_error *err) {
+  (void)at, (void)err;
+  const failed_run *run = context;
+  for (size_t i = 0; i < run->node->inputs.count; i++)
+    if (run->node->inputs.items[i] != GS_NONE)
+      run->inputs[i] = gs_tensor_retain(values[run->node->inputs.items[i]]);
+  return GS_OK;
+}
+
+static gs_fact fact_on_tape(void *facts, gs_tensor *tensor, gs_id value) {
+  return gs_tape_fact(((gs_tape_facts *)facts)->home, tensor, value, 0);
+}
+
+static gs_status follow_failure(gs_debugger *d, gs_cause *cause, failed_run *run, const char *detail,
+                                gs_error *err) {
+  const gs_position *at = &d->position;
+  gs_tape_facts facts = {.debugger = d};
+  gs_replay replay = {at->root, at->step, at->run,
+                      .observer = &(gs_observer){.ended = keep_inputs, .context = run}};
+  gs_status status = gs_tape_record(d, replay, &facts.home, err);
+  gs_failure failure = {*at, run->inputs, detail, gs_tape_derive, gs_tape_find_maker, fact_on_tape, &facts};
+  if (status == GS_OK) status = gs_cause_follow_misfit(cause, &failure, err);
+  for (size_t i = 0; i < run->node->inputs.count; i++) gs_tensor_release(run->inputs[i]);
+  gs_tape_facts_free(&facts);
+  return status;
+}
+
+gs_cause *gs_cause_of_failure(gs_debugger *d, const char *detail) {
+  failed_run run = {d->position.node, calloc(d->position.node->inputs.count + 1, sizeof *run.inputs)};
+  gs_cause *cause = gs_cause_create(&d->options.limits.walk);
+  gs_error err;
+  gs_status status =
+      cause && run.inputs ? follow_failure(d, cause, &run, detail, &err) : gs_out_of_memory(&err);
+  free(run.inputs);
+  if (status == GS_OK) return cause;
+  gs_cause_destroy(cause);
+  gs_debugger_report_unchecked(d, err.message, "the cause of an error in root '%s'", d->position.root->name);
+  return NULL;
 }

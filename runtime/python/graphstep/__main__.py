@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m graphstep",
         usage="%(prog)s [FLAGS] SCRIPT | -m MODULE | COMMAND [ARGUMENTS]",
-        description="Runs a PyTorch job, and says where it goes wrong and why. "
+        description="Runs a PyTorch or onnxruntime job, and says where it goes wrong and why. "
         "The Python processes that it starts are watched too.",
         epilog="examples: python -m graphstep train.py --epochs 3; "
         "python -m graphstep torchrun --nproc-per-node 2 train.py",

@@ -70,6 +70,26 @@ class Health:
     def save_to(self, path: bytes, launch: str, rank: int, ranks: int, /) -> bool:
         """False if the file is another process's."""
 
+# An array that is contiguous; ONNX's type, a shape and an address; or the reason why it cannot be had.
+_Array: TypeAlias = Any | tuple[int, list[int], int] | str
+
+class Model:
+    """guard/model_file.h. `read_inputs` is given a run's `feed`, if that is to be replayed."""
+
+    def __new__(
+        cls,
+        source: bytes,
+        is_path: bool,
+        outputs: list[str],
+        obstacle: str | None,
+        read_inputs: Callable[[Any], dict[str, _Array]],
+    ) -> Model: ...
+    def judge(
+        self, job: Job, provider: str, feed: Any, names: list[str], outputs: list[_Array], has_failed: bool, /
+    ) -> None: ...
+
+def start_guard(job: Job, replays_all: bool, has_readers: bool, save_folder: bytes, /) -> None: ...
+
 class Job:
     def __new__(
         cls,

@@ -1,4 +1,4 @@
-"""A process under the debugger. It waits for PyTorch to be imported, and leaves that to the script."""
+"""A process under the debugger. It waits for the script to import PyTorch or onnxruntime."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from ._startup.sitecustomize import when_imported
 if TYPE_CHECKING:
     import torch
 
+    from . import inference
     from .pytorch.hooks import Hooks
 
 Level = Literal["auto", "module", "op"]
@@ -129,7 +130,9 @@ class Session:
         if options.save_on_hit is not None:
             options.save_on_hit.mkdir(parents=True, exist_ok=True)
         self._hooks: Hooks | None = None
+        self._inference: inference.Hooks | None = None
         self._cancel: Callable[[], None] = lambda: None
+        self._cancel_inference = self._cancel
         self._is_entered = self.is_closed = False
         self.has_begun = False  # a model has run
         self.hit_count = self.unchecked_count = 0
@@ -179,6 +182,7 @@ class Session:
         current = self
         try:
             self._cancel = when_imported("torch", self._hook)
+            self._cancel_inference = when_imported("onnxruntime", self._hook_inference)
         except BaseException:
             current = None
             raise
@@ -190,6 +194,26 @@ class Session:
         if not self.options.launch:
             self._hooks.connect()
             self._hooks.observer.follow_wants()
+
+    def _hook_inference(self) -> None:
+        from . import inference
+
+        self._inference = inference.Hooks(self._start_inference)
+
+    def _start_inference(self, framework: str) -> Session:
+        options, inner = self.options, Session(self.options)
+        inner._host.hits = self.hits
+        folder = os.fsencode(options.save_on_hit or "")
+        _native.start_guard(inner.job, options.level == "op", bool(options.server), folder)
+        self.has_server |= inner.connect(framework, None)
+        return inner
+
+    def _unhook_inference(self) -> Session | None:
+        """Gives the session of onnxruntime's runs, if there were any."""
+        self._cancel_inference()
+        if self._inference:
+            self._inference.unhook()
+        return self._inference.session if self._inference else None
 
     def connect(self, framework: str, member: Member | None) -> bool:
         """Gives whether there is a server."""
@@ -239,6 +263,8 @@ class Session:
         return [line if line.startswith(" ") else f"graphstep: {line}" for line in notes]
 
     def end_cell(self, error: BaseException | None) -> None:
+        if self._inference and self._inference.session and not self.is_closed:
+            self._inference.session.job.revive()
         if self._hooks and not self.is_closed:
             for line in self.finish(error):
                 print(line, file=sys.stderr)
@@ -250,7 +276,9 @@ class Session:
             return
         self.is_closed = True
         self._cancel()
-        self.is_halted = bool(self._hooks and self._hooks.observer.is_halted)
+        inner = self._unhook_inference()
+        is_quiet |= bool(inner) and not self.has_begun
+        self.is_halted |= bool(self._hooks and self._hooks.observer.is_halted)
         try:
             for line in self.finish(error):
                 add_note = getattr(error, "add_note", None)  # which Python 3.10 lacks
@@ -269,6 +297,13 @@ class Session:
                 outcome = self.job.end(None if is_normal else text.replace("\0", "?"))
                 self.hit_count, self.unchecked_count, self.is_killed = outcome
             self._host.hooks = None
+            if inner:
+                inner.close(error)
+                self.hit_count += inner.hit_count
+                self.unchecked_count += inner.unchecked_count
+                self.is_killed |= inner.is_killed
+                self.is_halted |= inner.is_halted
+                self.has_begun = True
 
     def leave(self, *, waits: bool) -> None:
         """The process is about to exit. With `waits`, its status is not the one that the script gave."""
@@ -280,6 +315,7 @@ class Session:
         global current
         current, self.is_closed = None, True
         self._cancel()
+        self._unhook_inference()
         if self._hooks:
             self._hooks.unhook()
 

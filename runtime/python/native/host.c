@@ -122,7 +122,7 @@ bool gs_describe_item(void *list, size_t index, gs_host_tensor *out) {
 // ---- Calls back
 
 // A client's request that fails is no concern of the job's, so the exception becomes a status.
-static gs_status take_exception(gs_error *err) {
+gs_status gs_take_exception(gs_error *err) {
   PyObject *type, *value, *traceback;
   if (!PyErr_ExceptionMatches(PyExc_Exception)) return gs_fail(err, GS_ABORTED, "the job was interrupted");
   PyErr_Fetch(&type, &value, &traceback);
@@ -153,7 +153,7 @@ static gs_status read_tensor(void *callbacks, const gs_host_location *where, boo
   gs_status status = tensor && gs_describe(tensor, &dense)
                          ? gs_tensor_wrap(dense.dtype, &dense.shape, (void *)dense.layout.address,
                                           release_object, tensor, out_tensor, err)
-                         : take_exception(err);
+                         : gs_take_exception(err);
   if (status != GS_OK) Py_XDECREF(tensor);
   PyGILState_Release(state);
   return status;
@@ -165,7 +165,7 @@ static gs_status write_tensor(void *callbacks, const gs_host_location *where, co
   PyObject *done =
       PyObject_CallMethod(callbacks, "write", "sssN", where->root, where->name, gs_dtype_name(content->dtype),
                           PyByteArray_FromStringAndSize(content->data, (Py_ssize_t)gs_tensor_bytes(content)));
-  gs_status status = done ? GS_OK : take_exception(err);
+  gs_status status = done ? GS_OK : gs_take_exception(err);
   Py_XDECREF(done);
   PyGILState_Release(state);
   return status;
@@ -177,7 +177,7 @@ static gs_training ask_training(void *callbacks, const char *root, const char *p
   PyObject *answer =
       PyErr_Occurred() ? NULL : PyObject_CallMethod(callbacks, "training", "ss", root, parameter);
   if (!answer || !PyArg_ParseTuple(answer, "ppppppp", is, is + 1, is + 2, is + 3, is + 4, is + 5, is + 6))
-    take_exception(&(gs_error){0});
+    gs_take_exception(&(gs_error){0});
   Py_XDECREF(answer);
   PyGILState_Release(state);
   return (gs_training){is[0], is[1], is[2], is[3], is[4], is[5], is[6]};
@@ -187,7 +187,7 @@ static void tell_hit(void *callbacks, const char *json) {
   PyGILState_STATE state = PyGILState_Ensure();
   PyObject *done = PyErr_Occurred() ? NULL : PyObject_CallMethod(callbacks, "hit", "s", json);
   gs_error err;
-  if (!done && take_exception(&err) != GS_ABORTED) gs_warn("%s", err.message);
+  if (!done && gs_take_exception(&err) != GS_ABORTED) gs_warn("%s", err.message);
   Py_XDECREF(done);
   PyGILState_Release(state);
 }

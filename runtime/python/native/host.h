@@ -21,6 +21,9 @@ bool gs_describe(PyObject *tensor, gs_host_tensor *out_host_tensor);
 // With the GIL held. The function takes "stdout" or "stderr", and bytes.
 void gs_host_print_through(PyObject *function);
 
+// With the GIL held: makes a status of the exception, and clears it unless it is such as Ctrl+C.
+gs_status gs_take_exception(gs_error *err);
+
 // The rest takes the GIL when it needs it. An exception in the thread that called the job stays set.
 
 // `callbacks` is borrowed, and has the methods of Host in _native.pyi.

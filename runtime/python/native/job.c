@@ -13,6 +13,7 @@ struct gs_python_job {
   pthread_mutex_t turn;  // held for a whole call, since a stop lets go of the debugger
   gs_debugger *debugger;
   gs_tracer *tracer;
+  gs_guard *guard;
   gs_link *link;
   gs_python_options options;
   gs_printer printer;
@@ -34,6 +35,8 @@ unsigned gs_python_leave(gs_python_job *job) {
 }
 
 gs_debugger *gs_python_debugger(const gs_python_job *job) { return job->debugger; }
+
+gs_guard *gs_python_guard(const gs_python_job *job) { return job->guard; }
 
 void gs_python_publish(gs_python_job *job) {
   if (job->link) gs_tracer_publish(job->tracer, false);
@@ -128,6 +131,13 @@ gs_status gs_python_watch(gs_python_job *job, const char *text, gs_error *err) {
   return status;
 }
 
+gs_status gs_python_start_guard(gs_python_job *job, gs_guard_options options, gs_error *err) {
+  options.may_stop = may_stop;
+  options.context = job;
+  gs_debugger_heed_errors(job->debugger);  // no other thread has it yet
+  return gs_guard_create(&options, job->debugger, &job->guard, err);
+}
+
 gs_status gs_python_attach(gs_python_job *job, gs_link_options options, gs_error *err) {
   gs_link *link = NULL;
   options.waits = job->options.debugging.stop_at_start;
@@ -136,6 +146,7 @@ gs_status gs_python_attach(gs_python_job *job, gs_link_options options, gs_error
   job->link = link;
   job->printer.has_server = link;
   if (!link) gs_debugger_detach(job->debugger);
+  if (!link && job->guard) gs_guard_lose_readers(job->guard);
   gs_python_leave(job);
   return status;
 }
@@ -144,11 +155,11 @@ gs_python_outcome gs_python_end(gs_python_job *job, const char *error) {
   gs_tracer *tracer = gs_python_enter(job);
   gs_link *link = job->link;
   if (link) gs_tracer_publish(tracer, true);
-  if (!gs_tracer_has_records(tracer))
+  if (!job->guard && !gs_tracer_has_records(tracer))
     gs_debugger_report_unchecked(job->debugger, "no model was seen to run in it", "this process");
   // The graphs are not known before they have run, so only now can a misspelt name be told from one to come.
   if (!error && !job->printer.hits) gs_debugger_report_idle_watches(job->debugger);
-  gs_debugger_end(job->debugger, gs_tracer_step(tracer), error);
+  gs_debugger_end(job->debugger, job->guard ? gs_guard_steps(job->guard) : gs_tracer_step(tracer), error);
   job->link = NULL;
   gs_python_leave(job);
   gs_health_close_file(gs_debugger_health(job->debugger));
@@ -168,6 +179,7 @@ gs_python_outcome gs_python_end(gs_python_job *job, const char *error) {
 void gs_python_destroy(gs_python_job *job) {
   if (!job) return;
   gs_link_close(job->link);
+  gs_guard_destroy(job->guard);
   gs_debugger_destroy(job->debugger);
   gs_tracer_destroy(job->tracer);
   free(job);

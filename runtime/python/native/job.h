@@ -4,6 +4,7 @@
 #ifndef GS_PYTHON_JOB_H
 #define GS_PYTHON_JOB_H
 
+#include "guard/guard.h"
 #include "link/link.h"
 #include "observe/tracer.h"
 #include "report/show.h"
@@ -27,6 +28,10 @@ typedef struct gs_python_options {
 gs_status gs_python_create(const gs_python_options *options, gs_python_job **out_job, gs_error *err);
 gs_status gs_python_watch(gs_python_job *job, const char *text, gs_error *err);
 
+// Makes it a job of ONNX models that run elsewhere, before anything else is done with it. Its tracer stays
+// idle.
+gs_status gs_python_start_guard(gs_python_job *job, gs_guard_options options, gs_error *err);
+
 // If this fails, the job goes on alone and never stops.
 gs_status gs_python_attach(gs_python_job *job, gs_link_options options, gs_error *err);
 
@@ -45,6 +50,7 @@ unsigned gs_python_leave(gs_python_job *job);  // gives GS_WANTS_* and the trace
 
 // These come between them too.
 gs_debugger *gs_python_debugger(const gs_python_job *job);
+gs_guard *gs_python_guard(const gs_python_job *job);
 void gs_python_publish(gs_python_job *job);  // the graphs that have changed, if that is due
 // Prints the cause if the job prints JSON. The caller frees the text.
 gs_status gs_python_explain_failure(gs_python_job *job, const gs_traced_call *call, const char *detail,

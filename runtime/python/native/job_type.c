@@ -32,8 +32,9 @@ static void begin(turn *t, const job_object *self) {
   t->debugger = gs_python_debugger(self->job);
 }
 
-// An exception from a call back, such as Ctrl+C during a stop, comes first.
-static bool succeeded(gs_status status, const gs_error *err) {
+gs_python_job *gs_python_job_of(PyObject *job) { return ((job_object *)job)->job; }
+
+bool gs_python_succeeded(gs_status status, const gs_error *err) {
   if (PyErr_Occurred()) return false;
   if (status == GS_CANCELLED)
     PyErr_SetObject(halted, PyLong_FromLong(3));
@@ -46,7 +47,7 @@ static bool succeeded(gs_status status, const gs_error *err) {
 static PyObject *finish(turn *t, gs_status status) {
   unsigned state = gs_python_leave(t->self->job);
   PyEval_RestoreThread(t->thread);
-  return succeeded(status, &t->err) ? PyLong_FromLong(state) : NULL;
+  return gs_python_succeeded(status, &t->err) ? PyLong_FromLong(state) : NULL;
 }
 
 static bool finish_quietly(turn *t, gs_status status) {
@@ -97,7 +98,7 @@ static PyObject *job_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
                                .host = gs_python_host_of(callbacks),
                                .records = records};
   gs_error err;
-  if (!succeeded(gs_python_create(&options, &self->job, &err), &err)) Py_CLEAR(self);
+  if (!gs_python_succeeded(gs_python_create(&options, &self->job, &err), &err)) Py_CLEAR(self);
   return (PyObject *)self;
 }
 
@@ -116,7 +117,7 @@ static PyObject *job_watch(job_object *self, PyObject *args) {
   gs_status status;
   if (!PyArg_ParseTuple(args, "s", &text)) return NULL;
   WITHOUT_GIL(status = gs_python_watch(self->job, text, &err));
-  return succeeded(status, &err) ? Py_NewRef(Py_None) : NULL;
+  return gs_python_succeeded(status, &err) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *job_attach(job_object *self, PyObject *args) {
@@ -128,7 +129,7 @@ static PyObject *job_attach(job_object *self, PyObject *args) {
                         &options.ranks))
     return NULL;
   WITHOUT_GIL(status = gs_python_attach(self->job, options, &err));
-  return succeeded(status, &err) ? Py_NewRef(Py_None) : NULL;
+  return gs_python_succeeded(status, &err) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *job_end(job_object *self, PyObject *args) {
@@ -501,8 +502,6 @@ static PyObject *job_explain_failure(job_object *self, PyObject *args) {
 
 #define TAKES(name) GS_METHOD(#name, job_##name, METH_VARARGS)
 #define TAKES_NOTHING(name) GS_METHOD(#name, job_##name, METH_NOARGS)
-#define SLOT(number, function) \
-  { number, __extension__(void *)(function) }
 
 bool gs_add_job_type(PyObject *module) {
   static PyMethodDef methods[] = {
@@ -539,7 +538,7 @@ bool gs_add_job_type(PyObject *module) {
       {0},
   };
   static PyType_Slot slots[] = {
-      SLOT(Py_tp_new, job_new), SLOT(Py_tp_dealloc, job_dealloc), {Py_tp_methods, methods}, {0}};
+      GS_SLOT(Py_tp_new, job_new), GS_SLOT(Py_tp_dealloc, job_dealloc), {Py_tp_methods, methods}, {0}};
   static PyType_Spec spec = {"graphstep._native.Job", sizeof(job_object), 0, Py_TPFLAGS_DEFAULT, slots};
   PyObject *type = PyType_FromSpec(&spec);
   halted = PyErr_NewExceptionWithDoc("graphstep.Halted", "A hit, or 'graphstep kill', has ended the job.",

@@ -1,4 +1,5 @@
 // graphstep._native, as _native.pyi describes it.
+#include "python/native/guard_type.h"
 #include "python/native/health_type.h"
 #include "python/native/job_type.h"
 #include "python/native/tags.h"
@@ -85,8 +86,8 @@ PyMODINIT_FUNC PyInit__native(void) {
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "graphstep._native", .m_size = -1,
                                    .m_methods = functions};
   PyObject *module = PyModule_Create(&definition);
-  if (module && !(gs_add_job_type(module) && gs_add_health_type(module) && add_constants(module) &&
-                  gs_host_start_printing()))
+  if (module && !(gs_add_job_type(module) && gs_add_health_type(module) && gs_add_guard_type(module) &&
+                  add_constants(module) && gs_host_start_printing()))
     Py_CLEAR(module);
   return module;
 }

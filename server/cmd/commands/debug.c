@@ -34,8 +34,9 @@ static gs_status debug_script(gs_invocation *call, gs_service *service, gs_error
 }
 
 static gs_status debug(gs_invocation *call, gs_execution *execution, gs_service *service, gs_error *err) {
-  GS_TRY(gs_execution_prepare(execution, call,
-                              (gs_debugger_options){.on_hit = GS_ON_HIT_STOP, .stop_at_end = true}, err));
+  GS_TRY(gs_execution_prepare(
+      execution, call,
+      (gs_debugger_options){.on_hit = GS_ON_HIT_STOP, .stop_at_end = true, .explain_errors = true}, err));
   GS_EACH (text, execution->watches) {  // now, as a bad one should start no server
     gs_watch *watch;
     GS_TRY(gs_watch_parse(*text, &watch, NULL, err));

@@ -88,6 +88,28 @@ def test_masks_guards_and_discarded_values_are_silent(rig, nodes, mask):
     assert events(rig, "hit", *flags, "--watch", "nonfinite") and causes(rig, *flags) == []
 
 
+PADDED = {
+    "chosen": "a = Where(keep, s, low)",
+    "added": "m = Where(keep, zero, low) a = Add(s, m)",
+    "multiplied": "c = Cast<to=10>(keep) i = Sub(one, c) m = Mul(i, low) a = Add(s, m)",
+}
+
+
+def padded_attention(rig, masking, low, keys):
+    nodes = f"s = MatMul(x, k) {PADDED[masking]} p = Softmax(a) y = MatMul(p, v)"
+    constants = {"keep": np.array([True, True, False]), "zero": f16(0), "one": f16(1), "low": f16(low)}
+    return model(rig, nodes, f16([[300]]), k=f16([keys]), v=f16([[2], [4], [60]]), **constants)
+
+
+@pytest.mark.parametrize("masking, low", [("chosen", -65504), ("added", -1e4), ("multiplied", -65504)])
+def test_a_row_that_overflows_downward_attends_to_its_padding(rig, masking, low):
+    found = cause(rig, *padded_attention(rig, masking, low, [-300, -310, 0]))
+    assert found["node"] == "S" and "y is 60 where float64 gives 2." in found["reason"]
+    assert (
+        causes(rig, *padded_attention(rig, masking, low, [-300, 1, 0])) == []
+    )  # that score had no weight anyway
+
+
 def test_the_log_of_an_underflow(rig):
     found = cause(rig, *model(rig, "p = Softmax(x) l = Log(p) y = Mul(t, l)", f32(0, 200), t=f32(0, 1)))
     assert (found["op"], found["element"], path(found)) == ("Log", [0], ["Y", "L", "P"])

@@ -74,6 +74,7 @@ if __name__ == "sitecustomize":
     sys.path[:] = [each for each in sys.path if each != os.path.dirname(__file__)]
     if LAUNCH in os.environ and sys.version_info[:2] >= (3, 10):  # noqa: UP036
         when_imported("torch", _watch_this_process)
+        when_imported("onnxruntime", _watch_this_process)
     _ours = sys.modules.pop(__name__)  # it has taken the place of any that the user has
     _load(__name__, importlib.machinery.PathFinder.find_spec(__name__))
     sys.modules.setdefault(__name__, _ours)
