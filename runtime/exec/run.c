@@ -36,7 +36,7 @@ gs_status gs_run_arrive(gs_run *run, bool after) {
   bool there =
       to->node ? after != to->before_node && run->position.node == to->node : run->events >= to->event;
   if (!there && !run->nodes_are_done) return GS_OK;
-  if (!there && to->before_node)
+  if (!there && to->node && to->before_node)
     gs_error_set(&engine->warning, "this run does not get to '%s'", to->node->name);
   run->is_seeking = engine->is_seeking = false;
   gs_stop stop = {run->position, to->reason, after, .message = engine->warning.message};

@@ -156,11 +156,11 @@ def main() -> object:
             given.record,
         )
         own = Session(dataclasses.replace(options, name=given.name or name or "python"))
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError) as refusal:
         relay.close()
-        if isinstance(error, ValueError):
-            parser.error(str(error))
-        _native.note("graphstep", str(error))
+        if isinstance(refusal, ValueError):
+            parser.error(str(refusal))
+        _native.note("graphstep", str(refusal))
         return EXIT_ERROR
     relay.export(options)
     _native.print_through(relay.write)

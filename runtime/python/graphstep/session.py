@@ -321,4 +321,4 @@ class Session:
 
 
 _native.print_through(write_to_stream)
-os.register_at_fork(after_in_child=lambda: current and current.abandon())
+os.register_at_fork(after_in_child=lambda: current.abandon() if current else None)
