@@ -66,5 +66,8 @@ lint-web: $(WEB_SCHEMA)
 	$(WEB_BIN)/eslint --config client-web/eslint.config.js --max-warnings 0 client-web/src tests/web
 	$(WEB_BIN)/prettier --config client-web/.prettierrc.json --log-level warn --check client-web/src tests/web
 
-bench-web: $(WEB_TESTS)/bench.cjs $(BUILD)/graphstep $(WEB_TESTS)/models/.written
-	@$(WEB_NODE) $<
+$(BUILD)/tests/bench/recorder: $(call objects,tests/bench/recorder.c) $(BUILD)/libgraphstep.a
+	$(call link)
+
+bench-web: $(WEB_TESTS)/bench.cjs $(BUILD)/graphstep $(BUILD)/tests/bench/recorder $(WEB_TESTS)/models/.written
+	@RECORDER=$(BUILD)/tests/bench/recorder $(WEB_NODE) $<

@@ -155,3 +155,9 @@ export function formatDuration(seconds: number): string {
   const [size, unit] = UNITS.find(([each]) => seconds >= 2 * each) ?? [1, "s"];
   return `${Math.round(Math.max(seconds, 0) / size)} ${unit}`;
 }
+
+/** The least of 1, 2 and 5 times a power of ten that is at least `value`. */
+export function roundUp(value: number): number {
+  const power = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
+  return power * [1, 2, 5, 10].find((factor) => factor * power >= value)!;
+}

@@ -1,6 +1,8 @@
 // The web client's timings, each beside its target, in Chromium against a real server.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   addWatch,
@@ -82,13 +84,42 @@ async function largeTensor(rig) {
   return [seconds, bytes / 1e6];
 }
 
+const residentMib = (rig) =>
+  Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${rig.server.pid}/status`, "utf8"))[1]) / 1024;
+
+/** A run of a tenth of the steps comes first, so that the server's growth is that from the length alone. */
+async function longRecord(rig) {
+  const record = (steps) =>
+    Number(execFileSync(process.env.RECORDER, [rig.grpc, String(steps), "300"], { env: rig.env }));
+  const look = async () => {
+    const page = await rig.open("");
+    await page.getByRole("textbox").waitFor();
+    const hash = `#token=${rig.env.GRAPHSTEP_TOKEN}`;
+    await page.goto("about:blank");
+    const start = Date.now();
+    await page.goto(`http://${rig.web}/${hash}`);
+    await page.getByLabel("Layers by steps").waitFor();
+    await page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))));
+    return (Date.now() - start) / 1000;
+  };
+  record(100_000);
+  await look();
+  const before = residentMib(rig);
+  const microseconds = record(1_000_000);
+  const seconds = [await look(), await look(), await look()];
+  assert.equal(rig.cli("health", "--of", "loss", "--from", "999999").length, 1);
+  report("300 parameters: recording a step", [microseconds], "µs", 20);
+  report("1,000,000 steps: from the address to the heat map", seconds, "s", 1);
+  report("1,000,000 steps: the server's memory against 100,000", [residentMib(rig) / before], "x", 1.25);
+  report("1,000,000 steps: state.db", [statSync(join(rig.folder, "graphstep/state.db")).size / 2 ** 20], "MiB", 1024);
+}
+
 /** A target hits at every step, so that a tab which reads nothing has a flood to miss. */
 async function stalledTab(rig) {
   rig.cli("watch", "add", "max > 0 on next");
   rig.run(model("counter.json"), "--on-hit", "continue", "--no-wait");
   const step = () => rig.cli("where")[0].step;
-  const megabytes = () =>
-    Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${rig.server.pid}/status`, "utf8"))[1]) / 1024;
+  const megabytes = () => residentMib(rig);
   const speed = async () => {
     const [first, start] = [step(), performance.now()];
     await sleep(1000 * STALL_SECONDS);
@@ -126,6 +157,8 @@ async function main() {
     return [0, 1].map((figure) => rounds.map((round) => round[figure]));
   };
   try {
+    await withRig(browser, longRecord);
+    if (process.env.ONLY === "health") return;
     const [usable, opened] = await measure(largeGraph);
     report("100,000 nodes: from attaching to the drawn graph", usable, "s", 2);
     report("100,000 nodes: opening a group", opened, "s", 0.5);

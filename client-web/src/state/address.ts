@@ -19,6 +19,13 @@ const FIELDS = [
   "view", // of the tensor
   "hide", // the ids of the pins whose plots are put away, such as "2,5"
   "plot", // the quantities that are chosen for plots, such as "2:rms,5:max:log"
+  "health", // "on" or "off"; absent shows that pane while nothing is selected
+  "steps", // that it shows, such as "100-250"; absent is all
+  "curve", // the kind that it plots
+  "layer", // the one series that it plots, and the step that was clicked
+  "mark",
+  "map", // the kind of its heat map
+  "against", // the id of the target that it is compared with, or "ranks"
 ] as const;
 
 export type Address = Readonly<Partial<Record<(typeof FIELDS)[number], string>>>;

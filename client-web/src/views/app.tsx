@@ -3,6 +3,8 @@ import { useEffect } from "preact/hooks";
 import { notice } from "../state/actions";
 import { commands } from "../state/commands";
 import { finding } from "../state/findings";
+import { roots } from "../state/graphs";
+import { showsHealth } from "../state/health";
 import { selected } from "../state/selection";
 import { link, loaded, pins, target } from "../state/session";
 import { Coverage } from "./coverage";
@@ -11,6 +13,7 @@ import { DiffPane } from "./findings/diff";
 import { PrecisionPane } from "./findings/precision";
 import { GraphPane } from "./graph/pane";
 import { Header } from "./header";
+import { HealthPane } from "./health/pane";
 import { History } from "./history";
 import { useKeys } from "./hooks";
 import { Inspector } from "./inspector";
@@ -21,6 +24,7 @@ import { Newcomer } from "./targets";
 import { Timeline } from "./timeline";
 import { Breakpoints } from "./watch/breakpoints";
 import { Hits } from "./watch/hits";
+import { Mistakes } from "./watch/mistakes";
 import { Watches } from "./watch/watches";
 import { TokenForm, Welcome } from "./welcome";
 
@@ -61,7 +65,8 @@ function Work() {
         <Newcomer />
         <Ranks />
         <Coverage />
-        <GraphPane />
+        {showsHealth.value && <HealthPane />}
+        {(!showsHealth.value || roots.value.length > 0) && <GraphPane />}
         <Finding />
         {pins.value.length > 0 && <History />}
       </div>
@@ -82,6 +87,7 @@ export function App() {
           <main inert={link.value !== "open"}>
             <aside class="sidebar">
               <Hits />
+              <Mistakes />
               <Watches />
               <Breakpoints />
             </aside>

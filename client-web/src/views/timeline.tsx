@@ -1,6 +1,6 @@
 // A lane for each root: the steps at which it ran, and its hits. Dragging along it moves the target through time.
 import { useRef, useState } from "preact/hooks";
-import { clamp, formatCount, plural } from "../format";
+import { clamp, formatCount, plural, roundUp } from "../format";
 import type { RunSpan, Timeline_Mark } from "../protocol";
 import { attempt } from "../state/actions";
 import { roots } from "../state/graphs";
@@ -9,12 +9,6 @@ import { findHit, selectHit } from "../state/selection";
 import { archived, can, link, server, target, targetId } from "../state/session";
 import { canTravel, travel } from "../state/moves";
 import { handleKeys, useSize } from "./hooks";
-
-/** The least of 1, 2 and 5 times a power of ten that is at least `value`. */
-function roundUp(value: number): number {
-  const power = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
-  return power * [1, 2, 5, 10].find((factor) => factor * power >= value)!;
-}
 
 /** Runs are separate bars while there is room to tell them apart. */
 function spanPath({ first, last, stride }: RunSpan, stepWidth: number): string {

@@ -4,6 +4,7 @@ import { formatCount, formatMoment } from "../../format";
 import { HOTTEST_MIX } from "../../graph/paint";
 import { METRICS } from "../../graph/survey";
 import { isOutdated, roots, scene, shownTrees, surveys } from "../../state/graphs";
+import { hasHealth, showsHealth } from "../../state/health";
 import { shownMoment, showStep } from "../../state/moment";
 import { metric, scale } from "../../state/marks";
 import { address, changeAddress, live, target } from "../../state/session";
@@ -93,6 +94,15 @@ export function GraphPane() {
           value={metric.value}
           onChange={(color) => changeAddress({ color })}
         />
+        {hasHealth.value && (
+          <button
+            class="small"
+            aria-pressed={showsHealth.value}
+            onClick={() => changeAddress({ health: showsHealth.value ? "off" : "on" })}
+          >
+            Health
+          </button>
+        )}
       </div>
       <OtherMoment />
       <Remarks />
