@@ -99,12 +99,26 @@ gs_status gs_health_next_chunk(gs_health_view *bytes, gs_health_chunk *out_chunk
   return GS_OK;
 }
 
-gs_extremes gs_health_cell(const gs_health_row *row, size_t index) {
-  if (row->level) return ((const gs_extremes *)row->cells)[index];
+static gs_extremes extremes_of(const uint8_t *bytes) {
   union {
     uint32_t bits;
     float value;
   } cell;
-  memcpy(&cell, (const uint8_t *)row->cells + index * sizeof cell, sizeof cell);
-  return cell.bits == UINT32_MAX ? (gs_extremes){0} : gs_extremes_of(cell.value);
+  memcpy(&cell, bytes, sizeof cell);
+  if (isfinite(cell.value)) return (gs_extremes){cell.value, cell.value, GS_SAW_FINITE};
+  if (cell.bits == UINT32_MAX) return (gs_extremes){0};
+  return (gs_extremes){.saw = isnan(cell.value) ? GS_SAW_NAN
+                              : cell.value > 0  ? GS_SAW_POSINF
+                                                : GS_SAW_NEGINF};
+}
+
+void gs_health_fold_row(gs_extremes *into, size_t count, const gs_health_row *row) {
+  if (row->first_series >= count) return;
+  const uint8_t *cells = row->cells;
+  into += row->first_series;
+  count = GS_MIN(count - row->first_series, row->count);
+  if (row->level)
+    for (size_t i = 0; i < count; i++) gs_extremes_fold(&into[i], ((const gs_extremes *)cells)[i]);
+  else
+    for (size_t i = 0; i < count; i++) gs_extremes_fold(&into[i], extremes_of(cells + i * sizeof(float)));
 }

@@ -35,11 +35,6 @@ typedef struct __attribute__((packed)) gs_extremes {
   uint8_t saw;
 } gs_extremes;
 
-static inline gs_extremes gs_extremes_of(float value) {
-  if (isfinite(value)) return (gs_extremes){value, value, GS_SAW_FINITE};
-  return (gs_extremes){.saw = isnan(value) ? GS_SAW_NAN : value > 0 ? GS_SAW_POSINF : GS_SAW_NEGINF};
-}
-
 static inline void gs_extremes_fold(gs_extremes *into, gs_extremes more) {
   if (more.saw & GS_SAW_FINITE) {
     bool is_first = !(into->saw & GS_SAW_FINITE);
@@ -82,7 +77,7 @@ gs_status gs_health_next_chunk(gs_health_view *bytes, gs_health_chunk *out_chunk
 bool gs_health_next_row(gs_health_chunk *chunk, gs_health_row *out_row);
 const char *gs_health_next_name(gs_health_chunk *chunk);  // NULL after the last
 
-// `index` counts from the row's first series.
-gs_extremes gs_health_cell(const gs_health_row *row, size_t index);
+// Folds the row into a list that has the first `count` series. It leaves out any others.
+void gs_health_fold_row(gs_extremes *into, size_t count, const gs_health_row *row);
 
 #endif

@@ -214,8 +214,7 @@ static void add_row(gs_health *h, gs_health_kind kind, const gs_health_row *row)
   while (fits && l->cells.count < row->first_series + row->count)
     fits = gs_vector_push(&l->cells, (gs_extremes){0});
   h->has_lost |= !fits;
-  for (size_t i = 0; fits && i < row->count; i++)
-    gs_extremes_fold(&l->cells.items[row->first_series + i], gs_health_cell(row, i));
+  gs_health_fold_row(l->cells.items, l->cells.count, row);
 }
 
 static void record_row(gs_health *h, gs_health_kind kind, const gs_health_row *row) {

@@ -44,8 +44,7 @@ static gs_status take_chunk(void *context, gs_record_key key, const void *bytes,
   for (gs_health_row row; gs_health_next_row(&chunk, &row);) {
     if (row.first < q->from || row.last >= q->end) continue;
     gs_extremes *column = q->cells + (size_t)((row.first - tile->first_step) / tile->stride) * tile->n_names;
-    for (size_t i = 0; i < row.count && row.first_series + i < tile->n_names; i++)
-      gs_extremes_fold(&column[row.first_series + i], gs_health_cell(&row, i));
+    gs_health_fold_row(column, tile->n_names, &row);
     q->read_until = GS_MAX(q->read_until, row.last + 1);
   }
   return GS_OK;

@@ -284,7 +284,7 @@ def test_the_terminal_picks_the_layers_that_stand_out(served):
     opened(served, "run", {"gradient_norm": ([f"layer{i}" for i in range(100)], norms)})
     rows = {line.split()[0]: line for line in served.text("health").splitlines()}
     assert "█" in rows["layer17"] and "▁" * 48 in rows["layer40"] and " " * 33 in rows["layer71"]
-    assert "first not finite after step 79" in rows["layer99"]
+    assert "first not finite in steps 80 to 81" in rows["layer99"]
     assert len(rows) < 30 < len(served.text("health", "--all").splitlines())
 
 
@@ -293,6 +293,7 @@ def test_the_files_of_ranks_open_as_one_job(served):
         table = {"loss": (['=a,"b"'], [[rank]])}
         records.write(served.folder / f"run.rank{rank}.health", table, launch=7, rank=rank, ranks=2)
     served.text("open", "run.rank0.health", "run.rank1.health", "--server", served.grpc)
+    assert len({target["job"] for target in served.json("targets")}) == 1
     assert exported(served, "--target", "run/1") == {("loss", '\'=a,"b"'): {0: 1}}
 
 

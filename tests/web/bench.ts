@@ -93,11 +93,9 @@ async function longRecord(rig) {
     Number(execFileSync(process.env.RECORDER, [rig.grpc, String(steps), "300"], { env: rig.env }));
   const look = async () => {
     const page = await rig.open("");
-    await page.getByRole("textbox").waitFor();
-    const hash = `#token=${rig.env.GRAPHSTEP_TOKEN}`;
     await page.goto("about:blank");
     const start = Date.now();
-    await page.goto(`http://${rig.web}/${hash}`);
+    await page.goto(`http://${rig.web}/#token=${rig.env.GRAPHSTEP_TOKEN}`);
     await page.getByLabel("Layers by steps").waitFor();
     await page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))));
     return (Date.now() - start) / 1000;

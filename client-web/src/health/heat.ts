@@ -9,7 +9,6 @@ export type Heat = number | Nonfinite | "still" | undefined;
 export interface HeatRow {
   readonly series: number;
   readonly heats: readonly Heat[];
-  /** From 0 to 1. */
   readonly oddness: number;
 }
 
@@ -39,6 +38,19 @@ function hold(heats: Heat[]): void {
   for (let column = 1; column < last; column++) heats[column] ??= heats[column - 1];
 }
 
+/** Being far out throughout, or at the end, counts for more than a peak. */
+function oddnessOf(heats: readonly Heat[]): number {
+  let [sum, count, peak, last] = [0, 0, 0, 0];
+  for (const heat of heats) {
+    if (heat === undefined) continue;
+    last = typeof heat === "number" ? Math.abs(heat) : 1;
+    peak = Math.max(peak, heat === "nan" ? 4 : last);
+    sum += last;
+    count++;
+  }
+  return Math.max(sum / (count || 1), last) + peak / 4;
+}
+
 export function heatRows(sheet: Sheet, basis: Basis): HeatRow[] {
   const rows = sheet.names.map((_, row) => sheet.cells(row));
   const medians = rows.map((cells) => (cells.some((cell) => cell && cell.high > 0) ? median(highsOf(cells)) : 0));
@@ -58,10 +70,6 @@ export function heatRows(sheet: Sheet, basis: Basis): HeatRow[] {
       return other ? heatOf(cell, other, reachOf(basis)) : undefined;
     });
     if (isSampled) hold(heats);
-    const strengths = heats.flatMap((heat) =>
-      heat === undefined ? [] : typeof heat === "number" ? Math.abs(heat) : 1,
-    );
-    const peak = Math.max(0, ...heats.map((heat) => (typeof heat === "number" ? Math.abs(heat) : +(heat === "nan"))));
-    return { series, heats, oddness: (peak + strengths.reduce((a, b) => a + b, 0) / (strengths.length || 1)) / 2 };
+    return { series, heats, oddness: oddnessOf(heats) };
   });
 }

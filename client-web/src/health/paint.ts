@@ -87,17 +87,29 @@ export function paintCurves(pen: Pen, size: Size, span: Span, curves: readonly C
   pen.restore();
 }
 
+/** Such as "model.layers.", where the names are too long to keep that. Half of them must have it. */
+function commonPrefix(names: readonly string[]): string {
+  const prefixes = [...(names[names.length >> 1] ?? "").matchAll(/[./:]/g)].map(({ input, index }) =>
+    input.slice(0, index + 1),
+  );
+  const isCommon = (prefix: string) =>
+    names.filter((name) => name.length > 24 && name.startsWith(prefix)).length > names.length / 2;
+  return prefixes.findLast(isCommon) ?? "";
+}
+
 /** Where rows are too thin for a label each, those that stand out most get theirs first. */
 function paintLabels(pen: Pen, sheet: Sheet, rows: readonly HeatRow[], pitch: number, colors: Palette): void {
   const taken: number[] = [];
   const byOddness = rows.map((row, i) => ({ ...row, i })).sort((a, b) => b.oddness - a.oddness);
+  const odd = byOddness[rows.length >> 1]!.oddness + 0.4;
+  const prefix = commonPrefix(sheet.names);
   for (const { series, oddness, i } of byOddness) {
     const y = Math.max(Math.min((i + 0.5) * pitch, rows.length * pitch - LINE / 2), LINE / 2);
     if (taken.some((other) => Math.abs(other - y) < LINE - 0.5)) continue;
     taken.push(y);
-    pen.font = `${oddness > 0.45 ? "bold " : ""}11px ${colors.font}`;
-    pen.fillStyle = oddness > 0.45 ? colors.text : colors.muted;
-    pen.fillText(elide(pen, sheet.names[series]!, GUTTER - 16), GUTTER - 8, y);
+    pen.font = `${oddness > odd ? "bold " : ""}11px ${colors.font}`;
+    pen.fillStyle = oddness > odd ? colors.nan : colors.muted;
+    pen.fillText(elide(pen, sheet.names[series]!.replace(prefix, prefix && "…"), GUTTER - 16), GUTTER - 8, y);
     if (pitch < LINE) pen.fillRect(GUTTER - 5, (i + 0.5) * pitch - 0.5, 4, 1);
   }
 }
@@ -112,7 +124,7 @@ export function paintMap(pen: Pen, size: Size, span: Span, sheet: Sheet, rows: r
       const at = 4 * (row * sheet.columns + column);
       const goal =
         typeof heat === "number" ? (heat < 0 ? cold : warm) : parseColor(colors[heat === "still" ? "muted" : heat]);
-      const amount = typeof heat === "number" ? Math.abs(heat) : 1;
+      const amount = typeof heat === "number" ? Math.abs(heat) ** 1.5 : 1;
       for (let i = 0; i < 3; i++) image.data[at + i] = neutral[i]! + amount * (goal[i]! - neutral[i]!);
       image.data[at + 3] = 255;
     }),

@@ -121,7 +121,7 @@ function Lanes({ id, step, planned }: { id: string; step: number; planned: numbe
 export function Timeline() {
   const { position, plannedSteps, end } = target.value ?? {};
   const step = Math.max(Number(position?.step ?? 0), archived.value ? 0 : Number(end?.steps ?? 0) - 1);
-  const trivial = roots.value.length < 2 && step === 0 && Number(plannedSteps) <= 1;
+  const trivial = !roots.value.length || (roots.value.length < 2 && step === 0 && Number(plannedSteps) <= 1);
   if (!target.value || trivial || link.value === "refused") return null;
   return <Lanes key={targetId.value} id={targetId.value} step={step} planned={Number(plannedSteps)} />;
 }

@@ -19,6 +19,8 @@ typedef struct record_file {
   gs_file *file;
   gs_health_view chunks;
   gs_health_origin origin;
+  gs_debugger *debugger;
+  gs_link *link;
 } record_file;
 
 bool gs_names_health_files(const gs_invocation *call) {
@@ -35,7 +37,8 @@ static gs_status await_room(gs_health *health, gs_link *link, gs_error *err) {
   return gs_interrupts_exit_status() ? gs_fail(err, GS_CANCELLED, "interrupted") : GS_OK;
 }
 
-static gs_status replay(record_file *r, gs_health *health, gs_link *link, int64_t *out_steps, gs_error *err) {
+static gs_status replay(record_file *r, int64_t *out_steps, gs_error *err) {
+  gs_health *health = gs_debugger_health(r->debugger);
   for (const uint8_t *piece = r->chunks.items; r->chunks.count;) {
     gs_health_chunk chunk;
     GS_TRY(gs_health_next_chunk(&r->chunks, &chunk, err));
@@ -46,34 +49,28 @@ static gs_status replay(record_file *r, gs_health *health, gs_link *link, int64_
     gs_file_evict_pages(piece, (size_t)(r->chunks.items - piece));
     piece = r->chunks.items;
     gs_show_progress("Reading the record", piece - r->file->bytes, (int64_t)r->file->size);
-    GS_TRY(await_room(health, link, err));
+    GS_TRY(await_room(health, r->link, err));
   }
   return GS_OK;
 }
 
 // What comes before damage, or before the place where the job was killed, is shown all the same.
-static gs_status show(gs_invocation *call, record_file *r, gs_link_options options, gs_error *err) {
-  gs_debugger *debugger;
-  gs_link *link = NULL;
+static gs_status show(gs_invocation *call, record_file *r, gs_error *err) {
   int64_t steps = 0;
-  GS_TRY(gs_debugger_create(&(gs_debugger_options){0}, &debugger, err));
-  gs_status status = gs_link_open(&options, debugger, &link, err);
-  if (status == GS_OK) {
-    status = replay(r, gs_debugger_health(debugger), link, &steps, err);
-    gs_debugger_acquire(debugger);
-    if (status != GS_OK) gs_debugger_report_unchecked(debugger, err->message, "the rest of %s", r->path);
-    gs_debugger_end(debugger, steps, NULL);
-    gs_debugger_release(debugger);
-    if (status == GS_OUT_OF_RANGE || status == GS_INVALID_ARGUMENT) {
-      gs_warn("%s: %s; the %s before that are shown", r->path, err->message,
-              gs_amount((uint64_t)steps, "step").text);
-      status = GS_OK;
-    }
-  }
-  gs_link_close(link);
-  gs_debugger_destroy(debugger);
+  gs_status status = replay(r, &steps, err);
+  gs_debugger_acquire(r->debugger);
+  gs_debugger_report_unchecked(r->debugger, "a record file has none; the job's own output does",
+                               "hits and mistakes");
+  if (status != GS_OK) gs_debugger_report_unchecked(r->debugger, err->message, "the rest of %s", r->path);
+  gs_debugger_end(r->debugger, steps, NULL);
+  gs_debugger_release(r->debugger);
+  gs_link_close(r->link);
+  r->link = NULL;
   gs_erase_progress();
-  GS_TRY(status);
+  if (status == GS_OUT_OF_RANGE || status == GS_INVALID_ARGUMENT)
+    gs_warn("%s: %s; what comes before that is shown", r->path, err->message);
+  else
+    GS_TRY(status);
   if (call->json)
     gs_emit("record", "s:o s:I", "file", gs_json_text(r->path), "steps", GS_JSON_INT(steps));
   else
@@ -102,8 +99,7 @@ static gs_status open_all(gs_invocation *call, record_file *files, gs_service *s
   GS_TRY(gs_random_hex(salt, sizeof salt - 1, err));
   GS_TRY(gs_interrupts_start(err));
   gs_interrupts_handle(&gs_interrupts_noted);
-  const char *note = "a saved health record: it has no graph, tensors or hits";
-  gs_link_options options = {.server = gs_flag_text(call, "server", NULL), .notes = &note, .note_count = 1};
+  gs_link_options options = {.server = gs_flag_text(call, "server", NULL)};
   bool has_own_server = !options.server;
   if (has_own_server) {
     GS_TRY(gs_service_start(service, call, err));
@@ -113,8 +109,12 @@ static gs_status open_all(gs_invocation *call, record_file *files, gs_service *s
     options.name = name_of(call, r);
     options.rank = r->origin.rank, options.ranks = r->origin.ranks;
     options.job = options.ranks ? gs_arena_format(&call->arena, "%s/%" PRIx64, salt, r->origin.launch) : NULL;
-    GS_TRY(call->arena.failed ? gs_out_of_memory(err) : show(call, r, options, err));
+    if (call->arena.failed) return gs_out_of_memory(err);
+    GS_TRY(gs_debugger_create(&(gs_debugger_options){0}, &r->debugger, err));
+    GS_TRY(gs_link_open(&options, r->debugger, &r->link, err));
   }
+  // Only now, since a job that has ended takes no more ranks.
+  for (size_t i = 0; i < call->operands.count; i++) GS_TRY(show(call, &files[i], err));
   if (!has_own_server) return GS_OK;
   if (!gs_flag_given(call, "no-browser")) gs_service_open_browser(service);
   gs_note(GS_FAINT, "note", "the server goes on until Ctrl+C");
@@ -133,7 +133,11 @@ gs_status gs_open_health_files(gs_invocation *call, gs_error *err) {
   gs_service service = {.has_own_rules = true, .has_own_targets = true};
   gs_status status = open_all(call, files, &service, err);
   if (status == GS_CANCELLED) call->exit_status = gs_interrupts_exit_status();
+  for (record_file *r = files; r < files + call->operands.count; r++) {
+    gs_link_close(r->link);
+    gs_debugger_destroy(r->debugger);
+    gs_file_release(r->file);
+  }
   gs_service_stop(&service);
-  for (size_t i = 0; i < call->operands.count; i++) gs_file_release(files[i].file);
   return status;
 }

@@ -50,10 +50,10 @@ static summary summarise(const gs_pb_health_tile *tile, size_t series) {
 
 static gs_phrase phrase_extremes(gs_extremes cell) {
   gs_phrase phrase = {""};
-  if (cell.saw & GS_SAW_FINITE && cell.low < cell.high)
+  if (cell.saw & GS_SAW_FINITE && cell.high - cell.low > 0.01 * fabsf(cell.high))
     gs_append(phrase.text, sizeof phrase.text, "%.3g to %.3g", cell.low, cell.high);
   else if (cell.saw & GS_SAW_FINITE)
-    gs_append(phrase.text, sizeof phrase.text, "%.3g", cell.low);
+    gs_append(phrase.text, sizeof phrase.text, "%.3g", cell.high);
   if (cell.saw > GS_SAW_FINITE)
     gs_append_item(phrase.text, sizeof phrase.text, gs_phrase_number(gs_cell_value(cell)).text);
   return phrase;
@@ -141,9 +141,12 @@ static gs_status draw_map(gs_invocation *call, gs_health_kind kind, const gs_pb_
     gs_cell(&table, GS_NAME, "  %s", tile->names[s->series]);
     gs_cell(&table, s->all.saw > GS_SAW_FINITE ? GS_ALARM : GS_PLAIN, "%s", strip);
     gs_cell(&table, GS_PLAIN, "%s", s->all.saw ? phrase_extremes(s->latest).text : "none");
-    if (s->all.saw > GS_SAW_FINITE)
-      gs_cell(&table, GS_ALARM, "first not finite %s step %" PRId64, tile->stride > 1 ? "after" : "at",
-              tile->first_step + (int64_t)s->nonfinite_column * tile->stride - (tile->stride > 1));
+    int64_t step = tile->first_step + (int64_t)s->nonfinite_column * tile->stride;
+    if (s->all.saw > GS_SAW_FINITE && tile->stride == 1)
+      gs_cell(&table, GS_ALARM, "first not finite at step %" PRId64, step);
+    else if (s->all.saw > GS_SAW_FINITE)
+      gs_cell(&table, GS_ALARM, "first not finite in steps %" PRId64 " to %" PRId64, step,
+              step + tile->stride - 1);
     gs_end_row(&table);
   }
   gs_table_print(&table);

@@ -27,20 +27,22 @@ static void a_record_that_nobody_takes_stays_small_and_keeps_the_loss_and_the_ex
 
   gs_health_bytes bytes = {0};
   assert_true(gs_health_take(health, SIZE_MAX, &bytes));
-  gs_extremes seventh = {0};
+  gs_extremes norms[7] = {0};
   int64_t losses = 0;
   gs_health_chunk chunk;
   for (gs_health_view rest = {bytes.items, bytes.count}; rest.count;) {
     assert_ok(gs_health_next_chunk(&rest, &chunk, &err));
-    for (gs_health_row row; chunk.level < GS_HEALTH_LEVELS && gs_health_next_row(&chunk, &row);)
-      if (chunk.kind == GS_HEALTH_GRADIENT_NORM)
-        gs_extremes_fold(&seventh, gs_health_cell(&row, 6));
-      else if (!chunk.level)
-        assert_near(gs_health_cell(&row, 0).high, losses++, 0);
+    for (gs_health_row row; chunk.level < GS_HEALTH_LEVELS && gs_health_next_row(&chunk, &row);) {
+      gs_extremes loss = {0};
+      if (chunk.kind == GS_HEALTH_GRADIENT_NORM) gs_health_fold_row(norms, GS_COUNT(norms), &row);
+      if (chunk.kind != GS_HEALTH_LOSS || chunk.level) continue;
+      gs_health_fold_row(&loss, 1, &row);
+      assert_near(loss.high, losses++, 0);
+    }
   }
   assert_int_equal(losses, STEPS);
-  assert_int_equal(seventh.saw, GS_SAW_FINITE);
-  assert_near(seventh.high, FLT_MAX, 0);
+  assert_int_equal(norms[6].saw, GS_SAW_FINITE);
+  assert_near(norms[6].high, FLT_MAX, 0);
   assert_int_equal(gs_health_waiting(health), 0);
   gs_vector_free(&bytes);
   gs_health_destroy(health);

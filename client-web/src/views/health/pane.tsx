@@ -33,7 +33,7 @@ function Against() {
 export function HealthPane() {
   const pane = useRef<HTMLElement>(null);
   // A column gets a pixel at least, so that none is lost in the drawing.
-  const columns = Math.max(32, Math.min(useSize(pane).width - GUTTER - 20, 1024) & ~31);
+  const columns = Math.max(32, Math.min(useSize(pane).width - GUTTER - 20, 640) & ~31);
   const { curve, map, steps } = address.value;
   const runs = comparedRuns.value;
   const revisions = running.value ? [] : runs.map(({ healthRevision }) => healthRevision);
