@@ -66,6 +66,7 @@ static bool shelve(gs_target *target, const gs_health_chunk *chunk, gs_health_vi
   if (!is_names || chunk->last >= shelf->series) shelf->bytes += bytes.count + RECORD_OVERHEAD_BYTES;
   shelf->first = GS_MIN(shelf->first, chunk->first);
   shelf->last = GS_MAX(shelf->last, chunk->last);
+  target->shown.trains |= chunk->kind == GS_HEALTH_LOSS || chunk->kind == GS_HEALTH_GRADIENT_NORM;
   if (is_names) shelf->series = (uint32_t)shelf->last + 1;
   return true;
 }
@@ -149,6 +150,7 @@ gs_status gs_health_restore_index(gs_target *target, const gs_pb_stored_target *
     whole &= gs_vector_push(&target->health.cuts, stored->health_cuts[i]);
   }
   target->shown.health_revision = stored->shown->health_revision;
+  target->shown.trains = stored->shown->trains;
   if (!is_sound) return gs_fail(err, GS_INVALID_ARGUMENT, "a health record's index makes no sense");
   return whole ? GS_OK : gs_out_of_memory(err);
 }

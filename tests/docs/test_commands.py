@@ -22,7 +22,7 @@ NOT_RUN = [
     ("mindspore", "ENABLE_MS_DEBUGGER|graphstep continue", "it needs a job; tests/mindspore simulates one"),
 ]
 # These have a hit or find a difference, and exit with 3. All others must exit with 0.
-FIND_SOMETHING = r"graphstep ((run|open) .*--why|diff )"
+FIND_SOMETHING = r"graphstep ((run|open) .*--why|diff |health .*--against)"
 # The demo really trains, so its numbers depend on the processor.
 SHOW_THE_DEMO = {"README", "hunt", "cli"}
 

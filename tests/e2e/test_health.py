@@ -291,7 +291,7 @@ def test_the_terminal_picks_the_layers_that_stand_out(served):
 def test_the_files_of_ranks_open_as_one_job(served):
     for rank in 0, 1:
         table = {"loss": (['=a,"b"'], [[rank]])}
-        records.write(served.folder / f"run.rank{rank}.health", table, launch=7, rank=rank, ranks=2)
+        records.write(served.folder / f"run.rank{rank}.health", table, launch=rank, rank=rank, ranks=2)
     served.text("open", "run.rank0.health", "run.rank1.health", "--server", served.grpc)
     assert len({target["job"] for target in served.json("targets")}) == 1
     assert exported(served, "--target", "run/1") == {("loss", '\'=a,"b"'): {0: 1}}

@@ -14,10 +14,13 @@ export const MOST_RANKS = 8;
 
 export const hasHealth = computed(() => !!target.value?.healthRevision);
 
-/** A job opens on it, and it makes way for whatever is selected, or for a stop. */
+/** A job that trains opens on it, and it makes way for whatever is selected, or for a stop. */
 export const showsHealth = computed(() => {
   const { health, root } = address.value;
-  return hasHealth.value && (!roots.value.length || (health ? health === "on" : !root && !stopped.value));
+  return (
+    hasHealth.value &&
+    (!roots.value.length || (health ? health === "on" : !!target.value?.trains && !root && !stopped.value))
+  );
 });
 
 /** One rank of each other job that has a record: the shown one's, if it has that. */

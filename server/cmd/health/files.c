@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/map.h"
 #include "base/path.h"
 #include "cmd/client/report.h"
 #include "cmd/interrupt.h"
@@ -79,12 +80,12 @@ static gs_status show(gs_invocation *call, record_file *r, gs_error *err) {
   return GS_OK;
 }
 
-// The file's, without its ending and its rank.
-static const char *name_of(gs_invocation *call, const record_file *r) {
-  char *name = gs_arena_text(&call->arena, gs_path_last_part(r->path), gs_path_stem_length(r->path));
-  char *rank = name && r->origin.ranks ? strstr(name, ".rank") : NULL;
-  if (rank) *rank = '\0';
-  return gs_flag_text(call, "name", name);
+// The files of a job's ranks have the same path but for ".rankN". NULL when memory runs out.
+static const char *path_without_rank(gs_invocation *call, const record_file *r) {
+  char mark[32];
+  int length = snprintf(mark, sizeof mark, ".rank%" PRIu32, r->origin.rank);
+  const char *at = r->origin.ranks ? strstr(gs_path_last_part(r->path), mark) : NULL;
+  return at ? gs_arena_format(&call->arena, "%.*s%s", (int)(at - r->path), r->path, at + length) : r->path;
 }
 
 static gs_status open_all(gs_invocation *call, record_file *files, gs_service *service, gs_error *err) {
@@ -106,9 +107,14 @@ static gs_status open_all(gs_invocation *call, record_file *files, gs_service *s
     options.server = service->own_address.text, options.token = service->token.text;
   }
   for (record_file *r = files; r < files + call->operands.count; r++) {
-    options.name = name_of(call, r);
+    const char *path = path_without_rank(call, r);
+    if (!path) return gs_out_of_memory(err);
+    options.name = gs_flag_text(
+        call, "name", gs_arena_text(&call->arena, gs_path_last_part(path), gs_path_stem_length(path)));
     options.rank = r->origin.rank, options.ranks = r->origin.ranks;
-    options.job = options.ranks ? gs_arena_format(&call->arena, "%s/%" PRIx64, salt, r->origin.launch) : NULL;
+    options.job = options.ranks
+                      ? gs_arena_format(&call->arena, "%s/%" PRIx64, salt, gs_hash(path, strlen(path)))
+                      : NULL;
     if (call->arena.failed) return gs_out_of_memory(err);
     GS_TRY(gs_debugger_create(&(gs_debugger_options){0}, &r->debugger, err));
     GS_TRY(gs_link_open(&options, r->debugger, &r->link, err));
