@@ -18,6 +18,7 @@ LOOKING = {
     *("ListTargets", "ListWatches", "ListPresets", "ListBreakpoints", "ListHits", "ListPins"),
     *(
         "ListRules",
+        "GetHealth",
         "GetCaller",
         "GetTarget",
         "GetGraph",
