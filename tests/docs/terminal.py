@@ -71,7 +71,7 @@ class Terminal:
             if serves[1] != "serve":
                 self.wait_for_target(self.server)
             return
-        if line != command.line or re.match("graphstep open.*--server", line):
+        if line != command.line or re.match(r"graphstep open(?!.*\.health).*--server", line):
             self.wait_for_target(self.start(line))
             return
         if typed := [each.removeprefix(PROMPT) for each in shown if each.startswith(PROMPT)]:

@@ -20,7 +20,7 @@ export interface Cell {
 const floats = (bytes: Uint8Array) => new Float32Array(bytes.slice().buffer);
 
 export class Sheet {
-  readonly names;
+  readonly names: readonly string[];
   readonly columns;
   readonly first: number;
   readonly stride: number;
@@ -33,8 +33,11 @@ export class Sheet {
   constructor(
     readonly kind: string,
     tile: HealthTile,
+    /** Series that have nothing, and so are not in the tile. */
+    absent: readonly string[] = [],
   ) {
-    ({ names: this.names, columns: this.columns, saw: this.saw } = tile);
+    this.names = [...tile.names, ...absent];
+    ({ columns: this.columns, saw: this.saw } = tile);
     [this.first, this.stride] = [Number(tile.firstStep), Number(tile.stride)];
     this.end = Number(tile.extents.find((extent) => extent.kind === kind)?.lastStep ?? -1) + 1;
     [this.low, this.high] = [floats(tile.low), floats(tile.high)];

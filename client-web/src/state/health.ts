@@ -3,24 +3,24 @@ import { batch, computed } from "@preact/signals";
 import { search } from "../graph/search";
 import { CURVES, MAPS, Sheet } from "../health/sheet";
 import type { Span } from "../health/sheet";
-import type { Target } from "../protocol";
+import type { HealthTile, Hit, Target } from "../protocol";
 import { roots, treeOf, trees } from "./graphs";
 import { showStep } from "./moment";
 import { jobId, ranksOf } from "./ranks";
-import { selectItem, selectNode, selectValue } from "./selection";
+import { selectItem, selectNode, selectValue, selectedHit } from "./selection";
 import { address, can, changeAddress, ranks, server, stopped, target, targets } from "./session";
 
 export const MOST_RANKS = 8;
 
 export const hasHealth = computed(() => !!target.value?.healthRevision);
 
-/** A job that trains opens on it, and it makes way for whatever is selected, or for a stop. */
+export const isSpike = (hit: Hit | undefined) => /^spike\b/.test(hit?.watch ?? "");
+
+/** A job that trains opens on it. It makes way for a stop, or for whatever is selected, unless that is a spike. */
 export const showsHealth = computed(() => {
   const { health, root } = address.value;
-  return (
-    hasHealth.value &&
-    (!roots.value.length || (health ? health === "on" : !!target.value?.trains && !root && !stopped.value))
-  );
+  const isApt = isSpike(selectedHit.value) || (!!target.value?.trains && !root && !stopped.value);
+  return hasHealth.value && (!roots.value.length || (health ? health === "on" : isApt));
 });
 
 /** One rank of each other job that has a record: the shown one's, if it has that. */
@@ -59,6 +59,15 @@ export interface HealthView {
   readonly maps: readonly Sheet[];
 }
 
+/** The parameters that have never had a gradient; or none if that is most, as in fine-tuning. */
+async function frozenBeside({ target, names, extents }: HealthTile, abort: AbortSignal): Promise<string[]> {
+  if (!extents.some(({ kind, series }) => kind === "weight_norm" && series > names.length)) return [];
+  const all = await server.call("getHealth", { target, kind: "weight_norm", maxColumns: 1 }, abort);
+  const trained = new Set(names);
+  const frozen = all.names.filter((name) => !trained.has(name));
+  return frozen.length > names.length ? [] : frozen;
+}
+
 export async function fetchHealth(maxColumns: number, abort: AbortSignal): Promise<HealthView> {
   const [runs, { curve, map, against }] = [comparedRuns.peek(), address.peek()];
   const lists = await Promise.all(runs.map(({ id }) => server.call("getHealth", { target: id }, abort)));
@@ -70,8 +79,10 @@ export async function fetchHealth(maxColumns: number, abort: AbortSignal): Promi
   const range = { firstStep: BigInt(first), steps: BigInt(last - first), maxColumns };
   const read = (wanted: (string | undefined)[], from: readonly Target[]) => {
     const kind = wanted.find((each) => each && kinds.includes(each));
-    const tile = async ({ id }: Target) =>
-      new Sheet(kind!, await server.call("getHealth", { target: id, kind, ...range }, abort));
+    const tile = async ({ id }: Target) => {
+      const own = await server.call("getHealth", { target: id, kind, ...range }, abort);
+      return new Sheet(kind!, own, kind === "gradient_norm" ? await frozenBeside(own, abort) : []);
+    };
     return Promise.all(kind ? from.map(tile) : []);
   };
   const [curves, maps] = await Promise.all([

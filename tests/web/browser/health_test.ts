@@ -7,7 +7,7 @@ import { suite } from "./suite";
 
 const [STEPS, LAYERS, GUTTER] = [4000, 40, 170];
 
-// With a scale of 1 or more, the loss spikes at step 2,501, and four layers go wrong.
+// The last layer has no gradient. With a scale of 1 or more, the loss spikes at step 2,501, and four layers go wrong.
 const WRITE_RECORD = `
 import sys
 sys.path.insert(0, "tests")
@@ -16,7 +16,9 @@ path, scale, rank, ranks = sys.argv[1], *map(int, sys.argv[2:])
 loss, norms = np.full((${STEPS}, 1), 2.0 + rank, np.float32), np.ones((${STEPS}, ${LAYERS}), np.float32)
 if scale:
     loss[2501], norms[2501, 5], norms[:, 10], norms[2000:, 20], norms[3000, 30] = 99, 1e6, 1e-7, records.ABSENT, np.nan
-tables = {"loss": (["loss"], loss), "gradient_norm": ([f"layer{i}" for i in range(${LAYERS})], norms)}
+names = [f"layer{i}" for i in range(${LAYERS})]
+tables = {"loss": (["loss"], loss), "gradient_norm": (names[:-1], norms[:, :-1])}
+tables["weight_norm"] = (names, np.ones((1, ${LAYERS})))
 records.write(path, tables, rank=rank, ranks=ranks)`;
 
 function open(rig, ...files) {
@@ -59,8 +61,8 @@ suite("health", {
     open(rig, ["sick.health", 1, 0, 0]);
     const page = await rig.open();
     await shows(readings(page), /^loss 2 in steps 3,992–3,999$/);
-    const colours = await Promise.all([0, 5, 10, 20, 30].map((layer) => coloursOf(page, layer)));
-    assert.deepEqual(colours, ["neutral", "warm,neutral", "cold", "muted,neutral", "nan,neutral"]);
+    const colours = await Promise.all([0, 5, 10, 20, 30, 39].map((layer) => coloursOf(page, layer)));
+    assert.deepEqual(colours, ["neutral", "warm,neutral", "cold", "muted,neutral", "nan,neutral", "muted"]);
     await map(page).hover({ position: await placeOf(page, 5, 2500) });
     await shows(page.getByLabel("Layer", { exact: true }), /^layer5 1 … 1e6 in steps 2,496–2,503$/);
 

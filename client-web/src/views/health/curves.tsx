@@ -7,7 +7,7 @@ import type { Curve } from "../../health/paint";
 import { CURVES, titleOf } from "../../health/sheet";
 import type { Span } from "../../health/sheet";
 import { attempt } from "../../state/actions";
-import { comparedRuns, goToStep } from "../../state/health";
+import { comparedRuns, goToStep, isSpike } from "../../state/health";
 import type { HealthView } from "../../state/health";
 import { hitsOf } from "../../state/hits";
 import { useQuery } from "../../state/query";
@@ -29,7 +29,7 @@ function Marks({ span, width }: { span: Span; width: number }) {
   const all = [
     ...mistakes.value.map((each) => ({ kind: "mistake", step: each.position?.step, show: () => showMistake(each) })),
     ...jobCauses.value.flatMap(hitsOf).map((hit) => ({
-      kind: /^spike\b/.test(hit.watch) ? "spike" : "hit",
+      kind: isSpike(hit) ? "spike" : "hit",
       step: hit.position?.step,
       show: () => selectHit(hit),
     })),
