@@ -255,7 +255,7 @@ gs_series gs_health_series(gs_health *h, gs_health_kind kind, const char *name) 
             gs_health_kind_names[kind], kept);
   s->is_full |= !place;
   pthread_mutex_unlock(&h->lock);
-  return place ? (gs_series)(kind * GS_HEALTH_MAX_SERIES + place - 1) : GS_NO_SERIES;
+  return place ? (gs_series)((size_t)kind * GS_HEALTH_MAX_SERIES + place - 1) : GS_NO_SERIES;
 }
 
 // What is finite stays so.
@@ -307,7 +307,7 @@ gs_status gs_health_replay(gs_health *h, gs_health_chunk chunk, gs_error *err) {
   if (chunk.level == GS_HEALTH_CUT) return gs_health_cut(h, chunk.first), GS_OK;
   for (const char *name; chunk.level == GS_HEALTH_NAMES && (name = gs_health_next_name(&chunk));
        chunk.first++)
-    if (gs_health_series(h, chunk.kind, name) != chunk.kind * GS_HEALTH_MAX_SERIES + chunk.first)
+    if (gs_health_series(h, chunk.kind, name) != (int64_t)chunk.kind * GS_HEALTH_MAX_SERIES + chunk.first)
       return gs_fail(err, GS_INVALID_ARGUMENT, "the names of the health record are out of order");
   bool is_named = true;
   pthread_mutex_lock(&h->lock);

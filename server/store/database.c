@@ -21,9 +21,8 @@ enum { PUT, ERASE, READ, SCAN, STATEMENT_LIMIT };
 static const char *const statement_texts[STATEMENT_LIMIT] = {
     [PUT] = "REPLACE INTO records (owner, sort, number, sum, body) VALUES (?1, ?2, ?3, checksum(?4), ?4)",
     [ERASE] = "DELETE FROM records WHERE (owner, sort, number) BETWEEN (?1, ?2, ?3) AND (?4, ?5, ?6)",
-    [READ] =
-        "SELECT owner, sort, number, sum, body FROM records "
-        "WHERE owner = ?1 AND sort = ?2 AND number BETWEEN ?3 AND ?4 ORDER BY number",
+    [READ] = ("SELECT owner, sort, number, sum, body FROM records "
+              "WHERE owner = ?1 AND sort = ?2 AND number BETWEEN ?3 AND ?4 ORDER BY number"),
     [SCAN] =
         "SELECT owner, sort, number, sum, body FROM records WHERE sort < ?1 ORDER BY owner, sort, number",
 };

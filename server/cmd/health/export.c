@@ -71,8 +71,8 @@ static bool put_tile(exporting *e, gs_health_kind kind, const gs_pb_health_tile 
   bool fits = true;
   while (fits && e->series.count < tile->n_names) {
     const char *name = tile->names[e->series.count], *title = gs_health_kind_names[kind];
-    arrays added = {.name =
-                        *name && strcmp(name, title) ? gs_arena_format(arena, "%s/%s", title, name) : title};
+    arrays added = {.name = *name && strcmp(name, title) != 0 ? gs_arena_format(arena, "%s/%s", title, name)
+                                                              : title};
     fits = added.name && gs_vector_push(&e->series, added);
   }
   for (size_t column = 0; column < tile->columns; column++)
