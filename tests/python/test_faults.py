@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from jobs import debug, line_of, marked, mlp, train
+from jobs import debug, line_of, marked, mlp, origin_of, train
 from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
@@ -311,3 +311,26 @@ def test_the_module_level_names_the_module_in_forward_and_in_backward():
 def zero(module):
     for parameter in module.parameters():
         nn.init.zeros_(parameter)
+
+
+@pytest.mark.parametrize("is_within", [True, False])
+def test_an_output_that_another_is_computed_from(fine_level, memory, is_within):
+    """As a VAE gives its code beside the reconstruction."""
+
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder, self.decoder = nn.Linear(4, 4), nn.Linear(4, 4)
+
+        def forward(self, x):
+            code = self.encoder(x)
+            return self.decoder((code * 0).sqrt() if is_within else code), code  # decoding
+
+    def job():
+        model = Model()
+        out, code = model(torch.randn(3, 4))
+        penalty = code.square() if is_within else (code * 0).sqrt()  # penalty
+        (out.square().mean() + penalty.mean()).backward()
+
+    [hit] = debug(job, level=fine_level)
+    assert origin_of(hit) == ("SqrtBackward0", marked("decoding" if is_within else "penalty"))

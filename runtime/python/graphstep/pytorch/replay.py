@@ -222,8 +222,18 @@ class Replays:
         for index in places:
             with private.unobserved():
                 kept = visit.gradients.get(index)
-                gradients.append(torch.randn_like(outputs[index]) if kept is None else kept.clone())
-            label([gradients[-1]], visit.tags.get(index, 0), 0)
+                gradient, tag = (
+                    torch.randn_like(outputs[index]) if kept is None else kept.clone(),
+                    visit.tags.get(index, 0),
+                )
+                # An output that another is computed from was seen with its share from within, which comes again.
+                others = [
+                    outputs[each] for each in places if outputs[each].grad_fn is not outputs[index].grad_fn
+                ]
+                if not is_finite(gradient) and outputs[index].grad_fn in autograd_nodes(others):
+                    gradient, tag = gradient.nan_to_num(0, 0, 0), 0
+            gradients.append(gradient)
+            label([gradient], tag, 0)
         leaves = [each for each in (stage.parameters | stage.inputs).values() if each.requires_grad]
         if not places or not leaves:
             return
