@@ -331,6 +331,7 @@ def test_an_output_that_another_is_computed_from(fine_level, memory, is_within):
         out, code = model(torch.randn(3, 4))
         penalty = code.square() if is_within else (code * 0).sqrt()  # penalty
         (out.square().mean() + penalty.mean()).backward()
+        model.zero_grad()
 
     [hit] = debug(job, level=fine_level)
     assert origin_of(hit) == ("SqrtBackward0", marked("decoding" if is_within else "penalty"))
