@@ -19,16 +19,16 @@ export type Basis = "all" | "own" | Sheet;
 export const reachOf = (basis: Basis) => (basis === "all" ? 1000 : basis === "own" ? 100 : 2);
 export const isShare = (kind: string) => kind.endsWith("share");
 
+/** Of those that are above zero; or 0. */
 function median(values: readonly number[]): number {
-  const sorted = Float64Array.from(values.filter((value) => value > 0)).sort();
-  return sorted[sorted.length >> 1] ?? 1;
+  const sorted = new Float32Array(values.filter((value) => value > 0)).sort();
+  return sorted[sorted.length >> 1] ?? 0;
 }
-
-const highsOf = (cells: readonly (Cell | undefined)[]) => cells.map((cell) => cell?.high ?? NaN);
 
 /** A cell shows whichever of its extremes lies further out. */
 function heatOf({ low, high }: Cell, usual: Pick<Cell, "low" | "high">, reach: number): Heat {
-  const [below, above] = [low > 0 && usual.low > 0 ? Math.log(low / usual.low) : 0, Math.log(high / usual.high)];
+  const below = low > 0 && usual.low > 0 ? Math.log(low / usual.low) : 0;
+  const above = Math.log(high / usual.high);
   return clamp((Math.abs(below) > Math.abs(above) ? below : above) / Math.log(reach), -1, 1) || 0;
 }
 
@@ -53,7 +53,7 @@ function oddnessOf(heats: readonly Heat[]): number {
 
 export function heatRows(sheet: Sheet, basis: Basis): HeatRow[] {
   const rows = sheet.names.map((_, row) => sheet.cells(row));
-  const medians = rows.map((cells) => (cells.some((cell) => cell && cell.high > 0) ? median(highsOf(cells)) : 0));
+  const medians = rows.map((cells) => median(cells.map((cell) => cell?.high ?? 0)));
   const overall = median(medians);
   const isSampled = sheet.kind !== "gradient_norm";
   const hasAny = Array.from({ length: sheet.columns }, (_, column) => rows.some((cells) => cells[column]));

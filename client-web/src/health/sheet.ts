@@ -52,7 +52,9 @@ export class Sheet {
   }
 
   cells(row: number): (Cell | undefined)[] {
-    return Array.from({ length: this.columns }, (_, column) => this.cell(row, column));
+    const cells = [];
+    for (let column = 0; column < this.columns; column++) cells.push(this.cell(row, column));
+    return cells;
   }
 
   columnOf(step: number): number {

@@ -27,7 +27,9 @@ export function Surface({ label, size, span, whole, paint, onHover, onClick, chi
   const canvas = useRef<HTMLCanvasElement>(null);
   const hovered = useRef<Point>({ x: 0, y: 0 });
   const [brush, setBrush] = useState<readonly [number, number]>();
-  useLayoutEffect(() => paint(freshPen(canvas.current!, size)), [paint, size]);
+  useLayoutEffect(() => {
+    if (size.width > GUTTER) paint(freshPen(canvas.current!, size));
+  }, [paint, size]);
 
   const stepAt = (x: number) =>
     clamp(Math.floor(span[0] + ((x - GUTTER) / (size.width - GUTTER)) * (span[1] - span[0])), span[0], span[1] - 1);
