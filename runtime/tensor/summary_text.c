@@ -52,9 +52,12 @@ gs_phrase gs_statistics_format(const gs_summary *s) {
            s->min);
     return phrase;
   }
+  // A target that has statistics alone may lack some.
+  if (isnan(s->min)) return phrase;
   int digits = gs_digits_to_tell(s->min, s->max, 4);
-  APPEND(phrase, "min %.*g  max %.*g  mean %.*g  std %.4g", digits, s->min, digits, s->max, digits, s->mean,
-         s->std);
+  APPEND(phrase, "min %.*g  max %.*g", digits, s->min, digits, s->max);
+  if (!isnan(s->mean)) APPEND(phrase, "  mean %.*g", digits, s->mean);
+  if (!isnan(s->std)) APPEND(phrase, "  std %.4g", s->std);
   if (s->zeros) APPEND(phrase, "  zeros %.3g%%", 100.0 * (double)s->zeros / (double)s->count);
   return phrase;
 }

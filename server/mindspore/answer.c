@@ -72,8 +72,12 @@ static gs_status find_subject(const gs_ms_source *source, const gs_pb_tensor_ref
     if (same != GS_NONE) root = latest->root, out->value = same;
   }
   gs_id updater = gs_ms_updater(root->graph, out->value);
-  out->depth = updater != GS_NONE && at.event && at.event / 2 <= updater ? GS_MS_AS_USED : GS_MS_ELEMENTS;
-  return source->find_run(source->context, root, at.step, &out->run, err);
+  GS_TRY(source->find_run(source->context, root, at.step, &out->run, err));
+  bool is_updated = updater == GS_NONE || !at.event || at.event / 2 > updater;
+  if (is_updated && updater != GS_NONE && !out->run->is_over)
+    GS_TRY(source->is_updated(source->context, out->run, out->value, &is_updated, err));
+  out->depth = is_updated ? GS_MS_ELEMENTS : GS_MS_ELEMENTS | GS_MS_AS_USED;
+  return GS_OK;
 }
 
 // The whole tensor's statistics are all that can be told.
@@ -105,9 +109,9 @@ static gs_status look(const gs_ms_source *source, const gs_pb_query *query, gs_r
   gs_observation seen = {graph, &graph->values.items[s.value], sight.tensor, .step = s.run->step,
                          .run = s.run->run};
   if (!sight.tensor) return respond_without_elements(source, query, &seen, &sight, out, err);
-  if (seen.value->shared && s.depth == GS_MS_ELEMENTS &&
+  if (seen.value->update != GS_NONE && s.depth == GS_MS_ELEMENTS &&
       (ref->version || query->request_case == GS_QUERY(TENSOR)))
-    seen.previous = gs_ms_try_read_tensor(source, s.run, s.value, GS_MS_PREVIOUS).tensor;
+    seen.previous = gs_ms_try_read_tensor(source, s.run, s.value, GS_MS_AS_USED | GS_MS_ELEMENTS).tensor;
   gs_status status = gs_respond_about_tensor(query, &seen, NULL, out, err);
   gs_tensor_release(seen.tensor);
   gs_tensor_release(seen.previous);

@@ -124,7 +124,7 @@ gs_status gs_ms_find_cause(const gs_ms_source *source, gs_ms_place place, gs_ms_
   *out_cause = (gs_ms_cause){.message = message ? gs_message_clone(message, arena) : NULL};
   if (out_cause->message && cause->path.count) {
     out_cause->origin = gs_ms_place_of(&cause->path.items[cause->origin].fact);
-    out_cause->origin.depth = GS_MAX(out_cause->origin.depth, GS_MS_ELEMENTS);
+    out_cause->origin.depth |= GS_MS_ELEMENTS;
   }
   gs_cause_destroy(cause);
   return status != GS_OK || out_cause->message ? status : gs_out_of_memory(err);

@@ -101,8 +101,10 @@ static void carry_groups(const gs_ms_checker *c, gs_ms_rule *rule) {
 static uint64_t inherited_group(const gs_ms_checker *c, const gs_ms_site *site, bool is_finite) {
   carry_groups(c, site->rule);
   const track *run = track_at(site->rule, RUN_KEY);
-  if (!is_finite && run->held_serial == c->run_serial && gs_ms_is_loose(c->run->root, site->value))
-    return run->group;
+  bool is_loose = gs_ms_is_loose(c->run->root, site->value);
+  GS_EACH (input, c->run->root->graph->nodes.items[site->node].inputs)
+    is_loose |= *input != GS_NONE && gs_ms_is_loose(c->run->root, *input);
+  if (!is_finite && run->held_serial == c->run_serial && is_loose) return run->group;
   gs_id made = site->stage == GS_MS_UPDATE ? value_of(c->run, site->value)->update : site->value;
   const track *own = track_of(site->rule, c->run, made);
   bool counts =
@@ -123,9 +125,9 @@ typedef struct inspection {
 } inspection;
 
 static void look_closer(inspection *in) {
-  if (in->depth != GS_MS_STATISTICS || in->sight.tensor) return;
+  if (in->depth & GS_MS_ELEMENTS || in->sight.tensor) return;
   gs_ms_sight closer = gs_ms_try_read_tensor(in->checker->source, in->checker->run, in->site->value,
-                                             in->depth = GS_MS_ELEMENTS);
+                                             in->depth |= GS_MS_ELEMENTS);
   if (closer.dtype) in->sight = closer;
 }
 
@@ -159,7 +161,8 @@ static bool holds(inspection *in, gs_reading *readings) {
   for (size_t i = 0; !in->sight.tensor && i < condition->test_count; i++)
     if (isnan(readings[i].actual)) look_closer(in);
   if (asks_change && !in->previous)
-    in->previous = gs_ms_try_read_tensor(c->source, c->run, in->site->value, GS_MS_PREVIOUS).tensor;
+    in->previous =
+        gs_ms_try_read_tensor(c->source, c->run, in->site->value, GS_MS_AS_USED | GS_MS_ELEMENTS).tensor;
   gs_summary summary = in->sight.summary;
   subject = subject_of(c->run, &in->sight);
   subject.previous = asks_change ? in->previous : NULL;
@@ -203,7 +206,7 @@ static bool tell_fault(inspection *in, gs_hit hit, const gs_ms_cause *cause) {
   hit.value = value_of(cause->origin.run, cause->origin.value);
   gs_id node = hit.value->producer;
   if (node == GS_NONE)
-    node = cause->origin.depth == GS_MS_AS_USED
+    node = cause->origin.depth & GS_MS_AS_USED
                ? GS_NONE
                : gs_ms_updater(cause->origin.run->root->graph, cause->origin.value);
   if (node == GS_NONE && hit.value->consumers.count) node = hit.value->consumers.items[0];
@@ -240,7 +243,7 @@ static bool raise_hit(inspection *in, track *own, const gs_reading *readings) {
   bool wants_cause = is_fault || !rule->has_explained || (c->explains_all && c->groups > groups);
   if (wants_cause && !is_finite) {
     rule->has_explained = true;
-    if (gs_ms_find_cause(c->source, (gs_ms_place){c->run, in->site->value, GS_MAX(in->depth, GS_MS_ELEMENTS)},
+    if (gs_ms_find_cause(c->source, (gs_ms_place){c->run, in->site->value, in->depth | GS_MS_ELEMENTS},
                          &cause, &arena, &(gs_error){0}) != GS_OK)
       cause = (gs_ms_cause){0};
   }
@@ -318,9 +321,8 @@ static bool check_site(inspection *in, const gs_ms_site *site) {
     return true;
   if (!in->site || in->site->value != site->value || in->site->stage != site->stage) {
     put_down(in);
-    in->sight =
-        gs_ms_try_read_tensor(c->source, c->run, site->value,
-                              in->depth = is_initial && c->run->is_over ? GS_MS_AS_USED : GS_MS_STATISTICS);
+    in->sight = gs_ms_try_read_tensor(c->source, c->run, site->value,
+                                      in->depth = is_initial ? GS_MS_AS_USED : GS_MS_STATISTICS);
   }
   in->site = site;
   if (!in->sight.dtype) return true;

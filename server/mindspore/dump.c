@@ -29,6 +29,16 @@ void gs_ms_rank_note(gs_ms_rank *rank, const char *format, ...) {
   if (copy) (void)gs_vector_push(&rank->notes, copy);
 }
 
+void gs_ms_rank_pass_over(gs_ms_rank *rank, const char *what, const char *format, ...) {
+  gs_error reason;
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(reason.message, sizeof reason.message, format, arguments);
+  va_end(arguments);
+  gs_ms_rank_note(rank, "%s", reason.message);
+  gs_ms_report_unchecked(&rank->coverage, NULL, reason.message, "%s", what);
+}
+
 void gs_ms_rank_refuse(gs_ms_rank *rank, const char *quantity, const char *reason) {
   GS_EACH (known, rank->refusals) {
     if (!strcmp((*known)->what, quantity)) return;
@@ -46,19 +56,22 @@ gs_ms_numbers gs_ms_list_numbered(const char *folder, const char *prefix, const 
                                   gs_arena *arena) {
   GS_VECTOR(int64_t) found = {0};
   DIR *directory = folder ? opendir(folder) : NULL;
+  int error = folder && !directory && errno != ENOENT ? errno : 0;
   for (const struct dirent *entry; directory && (entry = readdir(directory));) {
     if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0) continue;
     int64_t number = strtoll(entry->d_name + strlen(prefix), NULL, 10);
     char plain[NAME_MAX + 32] = "";
     gs_append(plain, sizeof plain, "%s%" PRId64 "%s", prefix, number, suffix);
     if (number >= 0 && number <= INT32_MAX && !strcmp(plain, entry->d_name))
-      (void)gs_vector_push(&found, number);
+      error = gs_vector_push(&found, number) ? error : ENOMEM;
   }
   if (directory) closedir(directory);
   if (found.count) qsort(found.items, found.count, sizeof *found.items, compare_numbers);
-  gs_ms_numbers numbers = {gs_arena_copy(arena, found.items, found.count, sizeof *found.items), found.count};
+  gs_ms_numbers numbers = {gs_arena_copy(arena, found.items, found.count, sizeof *found.items), found.count,
+                           error};
+  bool found_any = found.count;
   gs_vector_free(&found);
-  return numbers.items ? numbers : (gs_ms_numbers){0};
+  return numbers.items ? numbers : (gs_ms_numbers){.error = found_any ? ENOMEM : error};
 }
 
 static bool has_number(gs_ms_numbers numbers, int64_t number) {
@@ -66,7 +79,7 @@ static bool has_number(gs_ms_numbers numbers, int64_t number) {
 }
 
 // The one that the settings name, else the first that has roots' folders in it. NULL if there is none.
-static const char *find_network(const char *folder, gs_arena *arena) {
+static const char *find_network(gs_ms_rank *rank, const char *folder, gs_arena *arena) {
   const char *settings_path = gs_arena_format(arena, "%s/.dump_metadata/data_dump.json", folder), *name = "",
              *found = NULL;
   gs_file *file = NULL;
@@ -77,10 +90,17 @@ static const char *find_network(const char *folder, gs_arena *arena) {
   struct dirent **entries = NULL;
   for (int count = scandir(folder, &entries, NULL, alphasort), i = 0; i < count; free(entries[i++])) {
     const char *each = entries[i]->d_name;
-    const char *path = *each == '.' || (found && strcmp(each, name) != 0)
-                           ? NULL
-                           : gs_arena_format(arena, "%s/%s", folder, each);
-    if (gs_ms_list_numbered(path, "", "", arena).count) found = path;
+    const char *path = *each == '.' ? NULL : gs_arena_format(arena, "%s/%s", folder, each);
+    gs_ms_numbers roots = gs_ms_list_numbered(path, "", "", arena);
+    if (roots.error && roots.error != ENOTDIR)
+      gs_ms_rank_pass_over(rank, "some folders of the dump", "%s: %s", path, strerror(roots.error));
+    if (!roots.count) continue;
+    const char *other = !found || !strcmp(each, name) ? found : path;
+    if (other)
+      gs_ms_rank_pass_over(rank, "the dump's other networks",
+                           "the folder '%s' has the runs of another network, and is passed over",
+                           gs_path_last_part(other));
+    if (other != path) found = path;
   }
   free(entries);
   json_decref(settings);
@@ -142,7 +162,7 @@ static void order_runs(gs_ms_rank *rank, bool is_disorderly) {
 
 // A graph with a folder of its own is a root. Any other is part of the root that it names.
 static gs_status add_roots(gs_ms_rank *rank, const char *folder, gs_arena *scratch, gs_error *err) {
-  const char *network = find_network(folder, scratch),
+  const char *network = find_network(rank, folder, scratch),
              *graph_folder = gs_arena_format(scratch, "%s/graphs", folder);
   gs_ms_numbers folders = gs_ms_list_numbered(network, "", "", scratch),
                 ids = gs_ms_list_numbered(graph_folder, GRAPH_FILE, ".pb", scratch);
@@ -187,7 +207,8 @@ static gs_status add_rank(gs_ms_dump *dump, const char *folder, int64_t number, 
   gs_status status = add_roots(rank, folder, &scratch, err);
   gs_arena_free(&scratch);
   if (status != GS_OK) gs_error_prefix(err, "%s", folder);
-  if (!rank->roots.count) gs_ms_rank_note(rank, "nothing has been written yet");
+  if (!rank->runs.count)
+    gs_ms_rank_pass_over(rank, is_one_of_many ? "some ranks" : "everything", "no run has been written yet");
   GS_EACH (root, rank->roots)
     (*root)->graph->has_rank = is_one_of_many, (*root)->graph->rank = (uint32_t)number;
   return status;

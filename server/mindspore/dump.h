@@ -60,6 +60,8 @@ gs_status gs_ms_rank_add_root(gs_ms_rank *rank, const char *rank_folder, int64_t
 
 // dump.c
 void gs_ms_rank_note(gs_ms_rank *rank, const char *format, ...) GS_PRINTF(2, 3);
+// A note on something that is in the dump, and so goes unchecked.
+void gs_ms_rank_pass_over(gs_ms_rank *rank, const char *what, const char *format, ...) GS_PRINTF(3, 4);
 void gs_ms_rank_refuse(gs_ms_rank *rank, const char *quantity, const char *reason);
 
 // The numbers that follow `prefix` in the names of what a folder holds, in rising order. They lie in the
@@ -67,6 +69,7 @@ void gs_ms_rank_refuse(gs_ms_rank *rank, const char *quantity, const char *reaso
 typedef struct gs_ms_numbers {
   int64_t *items;
   size_t count;
+  int error;  // as in errno, if the folder is there and cannot be listed
 } gs_ms_numbers;
 gs_ms_numbers gs_ms_list_numbered(const char *folder, const char *prefix, const char *suffix,
                                   gs_arena *arena);

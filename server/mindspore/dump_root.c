@@ -23,7 +23,7 @@ typedef struct census {
   GS_VECTOR(int64_t) history;  // the iteration of each of its runs, dumped or not
   gs_map turns;                // by iteration: which runs those were
   GS_VECTOR(size_t) tensors;   // that each of its dumped runs has
-  size_t files, rows, foreign_files, bad_rows;
+  size_t files, rows, foreign_files, bad_rows, repeating_runs;
   bool lacks_zeros, lacks_mean, lacks_counts;
   gs_arena arena;
 } census;
@@ -37,7 +37,7 @@ static void read_history(census *c, const char *folder, int64_t id, bool *is_dis
   gs_csv csv;
   const char *name = gs_arena_format(&c->arena, "ms_global_execution_order_graph_%" PRId64 ".csv", id);
   int64_t iteration;
-  for (gs_csv_open(&csv, folder, name ? name : "", &c->arena); gs_csv_next(&csv);) {
+  for (gs_csv_open(&csv, folder, name ? name : "", &c->arena, &(gs_error){0}); gs_csv_next(&csv);) {
     if (!gs_parse_integer(csv.fields[0], &iteration)) continue;
     *is_disorderly |= c->history.count && iteration <= c->history.items[c->history.count - 1];
     (void)gs_vector_push(&c->history, iteration);
@@ -82,17 +82,20 @@ static gs_status add_runs_of_folder(census *c, int64_t iteration, bool is_last, 
   gs_ms_records records = {0};
   const char *folder = gs_arena_format(&c->arena, "%s/%" PRId64, c->dump_root->folder, iteration);
   gs_status status = folder ? gs_ms_records_read(folder, &records, err) : gs_out_of_memory(err);
-  if (status == GS_NOT_FOUND) gs_ms_rank_note(c->rank, "%s", err->message), status = GS_OK;
+  if (status == GS_NOT_FOUND)
+    gs_ms_rank_pass_over(c->rank, "some folders of the dump", "%s", err->message), status = GS_OK;
   size_t parts = 0, most = 0;
   const turn *next = gs_map_get_id(&c->turns, (uint64_t)iteration);
   for (const turn *t = next; t; t = t->next) parts++;
   for (size_t at = 0, start = 0; at < records.list.count; start = at) {
-    note_sighting(c, &records.list.items[at]);
+    const gs_ms_record *first = &records.list.items[at];
+    note_sighting(c, first);
     gs_ms_next_tensor(&records, &at, 0, 1);
     most = GS_MAX(most, at - start);
-    *(records.list.items[start].file ? &c->files : &c->rows) += 1;
+    *(first->file ? &c->files : &c->rows) += 1;
   }
   parts = GS_MAX(GS_MIN(parts, most), 1);
+  c->repeating_runs += most > parts;
   for (size_t part = 0; status == GS_OK && part < parts; part++, next = next ? next->next : NULL) {
     gs_ms_dumped_run run = {
         {.run = next ? next->run : (int64_t)GS_MAX(c->tensors.count, c->history.count), .is_over = true},
@@ -133,7 +136,8 @@ static void read_order(census *c, const char *folder, int64_t id, const gs_ms_pb
     gs_csv csv;
     int64_t graph = part_count > 1 ? gs_ms_final_number(parts[i]->name) : id;
     const char *name = gs_arena_format(&c->arena, "ms_execution_order_graph_%" PRId64 ".csv", graph);
-    for (gs_csv_open(&csv, folder, name ? name : "", &c->arena), gs_csv_next(&csv); gs_csv_next(&csv);) {
+    for (gs_csv_open(&csv, folder, name ? name : "", &c->arena, &(gs_error){0}), gs_csv_next(&csv);
+         gs_csv_next(&csv);) {
       if (!gs_map_get(order, csv.fields[0])) gs_map_put(order, csv.fields[0], (void *)(order->count + 1));
       sighting *s = part_count ? NULL : sighting_of(c, csv.fields[0]);
       if (s) s->name = csv.fields[0];
@@ -281,15 +285,21 @@ static void note_gaps(census *c) {
     gs_ms_rank_note(rank, "%zu of the %zu kernels of %s were not dumped", unseen, graph->nodes.count,
                     c->name);
   if (unknown)
-    gs_ms_rank_note(rank, "%zu of the names in %s's folders are not in its graph, and are passed over",
-                    unknown, c->name);
+    gs_ms_rank_pass_over(rank, "tensors that are in no graph",
+                         "%zu of the names in %s's folders are not in its graph, and are passed over",
+                         unknown, c->name);
   if (c->foreign_files)
-    gs_ms_rank_note(rank,
-                    "%zu of %s's files are not .npy, and are passed over; dump with \"file_format\": \"npy\"",
-                    c->foreign_files, c->name);
+    gs_ms_rank_pass_over(
+        rank, "files in a device's own format",
+        "%zu of %s's files are not .npy, and are passed over; dump with \"file_format\": \"npy\"",
+        c->foreign_files, c->name);
   if (c->bad_rows)
-    gs_ms_rank_note(rank, "%zu rows of %s's statistics are cut short or cannot be read", c->bad_rows,
-                    c->name);
+    gs_ms_rank_pass_over(rank, "some rows of statistics",
+                         "%zu rows of %s's statistics are cut short or cannot be read", c->bad_rows, c->name);
+  if (c->repeating_runs)
+    gs_ms_rank_pass_over(rank, "all but the newest record of a tensor in a run",
+                         "%zu of the runs of %s have several, from a loop or from a job that was run again",
+                         c->repeating_runs, c->name);
   if (c->rows && !c->files) note_statistics(c);
 }
 
@@ -301,6 +311,9 @@ static gs_status add_root(census *c, const char *rank_folder, int64_t id, const 
   if (!lists || !gs_vector_reserve(&rank->roots, 1)) return gs_out_of_memory(err);
   read_history(c, lists, id, is_disorderly);
   gs_ms_numbers iterations = gs_ms_list_numbered(dump_root->folder, "", "", &c->arena);
+  if (iterations.error)
+    gs_ms_rank_pass_over(rank, "some folders of the dump", "%s: %s", dump_root->folder,
+                         strerror(iterations.error));
   for (size_t i = 0; i < iterations.count; i++)
     GS_TRY(add_runs_of_folder(c, iterations.items[i], i + 1 == iterations.count, err));
   read_order(c, lists, id, parts, part_count, order);

@@ -15,6 +15,7 @@ typedef struct gs_ms_listing {
   const char *folder;
   gs_ms_records records;
   gs_map by_place;
+  gs_error failure;  // empty unless the folder could not be read in full
 } listing;
 
 const gs_ms_record *gs_ms_next_tensor(const gs_ms_records *records, size_t *at, size_t part, size_t parts) {
@@ -50,7 +51,10 @@ static listing *read_listing(const gs_ms_dumped_run *run) {
   if (!l) return NULL;
   l->run = run;
   l->folder = gs_arena_format(&l->records.arena, "%s/%" PRId64, run->dump_root->folder, run->iteration);
-  if (l->folder) gs_ms_records_read(l->folder, &l->records, &(gs_error){0});
+  if (!l->folder)
+    gs_error_set(&l->failure, "out of memory");
+  else
+    gs_ms_records_read(l->folder, &l->records, &l->failure);
   for (size_t at = 0; at < l->records.list.count;) {  // a file comes after its row, and replaces it
     const gs_ms_record *record = gs_ms_next_tensor(&l->records, &at, run->part, run->parts);
     gs_id value = record ? value_of(run->dump_root, record) : GS_NONE;
@@ -133,9 +137,7 @@ static gs_status look(void *context, const gs_ms_run *run, gs_id id, gs_ms_depth
   const listing *l = listing_of(rank, run);
   if (!l) return gs_out_of_memory(err);
   gs_id updater = gs_ms_updater(run->root->graph, id);
-  if (depth == GS_MS_PREVIOUS && updater == GS_NONE)
-    return gs_fail(err, GS_NOT_FOUND, "this root does not update %s", value->name);
-  bool before = depth >= GS_MS_AS_USED && updater != GS_NONE;
+  bool before = depth & GS_MS_AS_USED && updater != GS_NONE;
   const gs_ms_record *record =
       before ? find_as_input(l, id, 0, updater) : gs_map_get_id(&l->by_place, place_of(id, -1));
   if (!record && before) return look_earlier(rank, run, value, out, err);
@@ -145,6 +147,7 @@ static gs_status look(void *context, const gs_ms_run *run, gs_id id, gs_ms_depth
   for (size_t i = 0; run->root->addresses.items[id].is_constant && i < dump_root->constants.list.count; i++)
     if (value_of(dump_root, record = &dump_root->constants.list.items[i]) == id)
       return load(rank, dump_root->folder, "constants/", record, out, err);
+  if (*l->failure.message) return gs_fail(err, GS_NOT_FOUND, "%s", l->failure.message);
   return gs_fail(err, GS_NOT_FOUND, "the dump does not have %s in step %" PRId64, value->name, run->step);
 }
 
@@ -176,6 +179,6 @@ static gs_status find_run(void *context, const gs_ms_root *root, int64_t step, c
 }
 
 gs_ms_source gs_ms_rank_source(gs_ms_rank *rank) {
-  return (gs_ms_source){
-      look, survey, find_run, run_before, rank, &rank->roots, "the dump has statistics only"};
+  return (gs_ms_source){look, survey, find_run,     run_before,
+                        NULL, rank,   &rank->roots, "the dump has statistics only"};
 }

@@ -10,7 +10,7 @@ static const gs_value *value_at(gs_ms_place p) { return &p.run->root->graph->val
 // GS_NONE for an input, a constant, or a parameter that this run has not assigned to.
 static gs_id maker_of(gs_ms_place p) {
   if (value_at(p)->producer != GS_NONE) return value_at(p)->producer;
-  return p.depth == GS_MS_AS_USED || !p.run->is_over ? GS_NONE : gs_ms_updater(p.run->root->graph, p.value);
+  return p.depth & GS_MS_AS_USED ? GS_NONE : gs_ms_updater(p.run->root->graph, p.value);
 }
 
 gs_ms_place gs_ms_place_of(const gs_fact *fact) {
@@ -28,7 +28,7 @@ gs_fact gs_ms_fact(const gs_ms_source *source, gs_ms_place p) {
 
 gs_fact gs_ms_operand_fact(const gs_ms_source *source, const gs_ms_run *run, gs_id node, gs_id value) {
   gs_id updater = gs_ms_updater(run->root->graph, value);
-  bool is_replaced = run->is_over && updater != GS_NONE && node <= updater;
+  bool is_replaced = updater != GS_NONE && node <= updater;
   return gs_ms_fact(source, (gs_ms_place){run, value, is_replaced ? GS_MS_AS_USED : GS_MS_STATISTICS});
 }
 
@@ -118,7 +118,7 @@ static const gs_ms_run *run_before(const gs_ms_source *source, const gs_ms_run *
 static gs_status last_write(void *source, const gs_fact *parameter, gs_last_write *out, gs_error *err) {
   (void)err;
   const gs_ms_run *run = gs_ms_place_of(parameter).run;
-  if (parameter->value->updated && run->step > 1) out->outcome = GS_WRITE_FORGOTTEN;
+  if (parameter->value->updated && run->step > 0) out->outcome = GS_WRITE_FORGOTTEN;
   while (parameter->value->shared && (run = run_before(source, run))) {
     gs_ms_place earlier = {run, gs_graph_find_value(run->root->graph, parameter->name), GS_MS_STATISTICS};
     if (earlier.value == GS_NONE || maker_of(earlier) == GS_NONE) continue;
@@ -146,7 +146,7 @@ static size_t history(void *source, const gs_fact *fact, gs_summary_point *point
 
 static gs_tensor *elements_of(const gs_ms_source *source, const gs_fact *fact) {
   gs_ms_place p = gs_ms_place_of(fact);
-  return gs_ms_try_read_tensor(source, p.run, p.value, GS_MAX(p.depth, GS_MS_ELEMENTS)).tensor;
+  return gs_ms_try_read_tensor(source, p.run, p.value, p.depth | GS_MS_ELEMENTS).tensor;
 }
 
 static void narrow(void *source, gs_fact *origin, gs_derivation *d) {

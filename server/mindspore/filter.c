@@ -27,6 +27,7 @@ enum { LOW, HIGH, SHARE_BELOW, SHARE_ABOVE, SPREAD_BELOW, SPREAD_ABOVE };
 static const char *const parameter_names[][GS_MS_MOST_PARAMETERS] = {
     [DEVIATION_ABOVE] = {"param"},
     [DEVIATION_BELOW] = {"param"},
+    [GS_MS_CAPTURE_ONLY] = {"zero_percentage_ge", "max_gt", "min_lt"},
     [TOO_LARGE] = {"abs_mean_gt", "max_gt", "min_gt", "mean_gt"},
     [TOO_SMALL] = {"abs_mean_lt", "max_lt", "min_lt", "mean_lt"},
     [MOSTLY_ZERO] = {"zero_percentage_ge"},
@@ -49,6 +50,8 @@ gs_ms_pb_condition *gs_ms_filter_encode(const gs_ms_filter *filter, gs_ms_condit
   }
   return &room->message;
 }
+
+bool gs_ms_condition_waits(int32_t condition) { return condition >= CHANGE_ABOVE && condition <= UNCHANGED; }
 
 // No filters at all stands for one that passes everything.
 static const gs_ms_filters everything = {0};

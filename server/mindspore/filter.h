@@ -7,7 +7,8 @@
 #include "debug/condition.h"
 #include "mindspore/wire.h"
 
-enum { GS_MS_HARDWARE_OVERFLOW = 2, GS_MS_MOST_PARAMETERS = 6 };
+// The second is asked only before the very first run, so afterwards it has kernels captured and never hits.
+enum { GS_MS_HARDWARE_OVERFLOW = 2, GS_MS_CAPTURE_ONLY = 14, GS_MS_MOST_PARAMETERS = 6 };
 
 typedef struct gs_ms_filter {
   int32_t condition;
@@ -28,6 +29,9 @@ typedef struct gs_ms_powers {
 
 // With a NULL condition, a filter that passes everything.
 gs_ms_filters gs_ms_filters_for(const gs_condition *condition, gs_ms_powers powers);
+
+// Whether the job asks it only when a run ends.
+bool gs_ms_condition_waits(int32_t condition);
 
 typedef struct gs_ms_condition_message {
   gs_ms_pb_condition message;

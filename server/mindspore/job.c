@@ -89,26 +89,30 @@ static void introduce(gs_ms_job *job) {
                                     &job->line->mailbox, &job->link, &(gs_error){0}) != GS_OK;
 }
 
-// A GPU counts a run before it pauses at its end. It skips that pause when it is going by kernels.
+// Its count of steps tells nothing here: some releases count a run before the pause at its end, and others
+// after. A kernel's outputs are checked once, so a report of them comes with the pause after that kernel.
 static gs_ms_job_pause classify(const gs_ms_job *job, uint64_t kernel_hash) {
   if (job->has_upload) return GS_MS_JOB_BEFORE_ROOT;
-  if (!job->on_gpu) return GS_MS_JOB_AFTER_RUN;
-  bool skipped = job->stepping && (job->stepped_in_run || kernel_hash != job->kernel_hash);
-  return job->status->step <= job->steps || skipped ? GS_MS_JOB_AFTER_KERNEL : GS_MS_JOB_AFTER_RUN;
+  return job->on_gpu && kernel_hash != job->kernel_hash && gs_ms_job_reports_kernel(job)
+             ? GS_MS_JOB_AFTER_KERNEL
+             : GS_MS_JOB_AFTER_RUN;
 }
 
-static void finish_run(gs_ms_job *job, bool outputs) {
+static void finish_run(gs_ms_job *job) {
   if (job->current) job->current->run.is_over = true, job->current->runs_done++;
   if (job->current) job->coverage.tensors += job->current->watched_tensors;
-  gs_ms_job_check_reports(job, outputs, true);
+  gs_ms_job_learn_reloading(job);
+  gs_ms_job_check_reports(job, true, true);
+  gs_ms_job_forget_reports(job);
   job->steps++;
-  job->in_run = job->stepped_in_run = false;
+  job->in_run = false;
 }
 
 static void begin_run(gs_ms_job *job, gs_ms_job_root *root) {
   job->current = root;
   job->in_run = true;
   if (!root) return;
+  root->earlier_step = root->run.step;
   root->run = (gs_ms_run){root->run.root, job->steps, root->runs_done, root->runs_done, false};
   gs_ms_checker_begin_run(&job->checker, &root->run);
   gs_ms_link_note_run(job->link, &root->run);
@@ -117,41 +121,33 @@ static void begin_run(gs_ms_job *job, gs_ms_job_root *root) {
 static gs_position position_of(const gs_ms_job *job) {
   if (!job->current) return (gs_position){.step = job->steps};
   const gs_ms_run *run = &job->current->run;
-  gs_id output =
-      job->pause == GS_MS_JOB_AFTER_KERNEL ? gs_ms_root_find(run->root, job->status->kernel, 0) : GS_NONE;
-  gs_position position =
-      gs_ms_position(run, job->pause == GS_MS_JOB_BEFORE_ROOT ? 0
-                          : output == GS_NONE                 ? GS_NONE
-                                              : run->root->graph->values.items[output].producer);
+  gs_position position = gs_ms_position(run, job->pause == GS_MS_JOB_BEFORE_ROOT ? 0 : job->kernel);
   if (job->pause == GS_MS_JOB_BEFORE_ROOT) position.event = 1;
-  if (job->pause == GS_MS_JOB_AFTER_KERNEL && output == GS_NONE) position.node = NULL;
+  if (job->pause == GS_MS_JOB_AFTER_KERNEL && job->kernel == GS_NONE) position.node = NULL;
   return position;
 }
 
 static void arrive(gs_ms_job *job) {
   uint64_t kernel_hash = gs_hash(job->status->kernel, strlen(job->status->kernel));
-  int64_t counted = GS_MAX(job->status->step, 0),
-          root_id = GS_MAX(gs_ms_final_number(job->status->device), 0);
   job->pause = classify(job, kernel_hash);
-  job->kernel_hash = kernel_hash;
-  if (job->in_run && job->pause != GS_MS_JOB_AFTER_RUN && counted > job->steps) finish_run(job, false);
-  if (job->on_gpu) job->steps = counted - (job->pause == GS_MS_JOB_AFTER_RUN);
+  job->kernel_hash = job->pause == GS_MS_JOB_AFTER_KERNEL ? kernel_hash : 0;
   gs_ms_job_forget_fetched(job);  // since the roots may be built again
-  gs_ms_job_root *root = gs_ms_job_find_root(job, root_id);
-  job->has_upload = false;
-  job->has_begun = job->pause != GS_MS_JOB_BEFORE_ROOT;
+  gs_ms_job_root *root = gs_ms_job_find_root(job, GS_MAX(gs_ms_final_number(job->status->device), 0));
   if (!job->in_run || root != job->current) begin_run(job, root);
+  if (root && job->has_upload) root->loaded_step = job->steps;
+  job->has_upload = false;
+  gs_id output = root && job->kernel_hash ? gs_ms_root_find(root->run.root, job->status->kernel, 0) : GS_NONE;
+  job->kernel = output == GS_NONE ? GS_NONE : root->run.root->graph->values.items[output].producer;
   gs_position position = position_of(job);
   gs_ms_link_move(job->link, &position);
-  job->stepped_in_run |= job->stepping && job->pause == GS_MS_JOB_AFTER_KERNEL;
   if (job->pause == GS_MS_JOB_AFTER_KERNEL) gs_ms_job_check_reports(job, true, false);
-  if (job->pause == GS_MS_JOB_AFTER_RUN) finish_run(job, true), gs_ms_job_forget_reports(job);
+  if (job->pause == GS_MS_JOB_AFTER_RUN) finish_run(job);
 }
 
 static bool has_arrived(const gs_ms_job *job) {
   switch (job->mode) {
   case GS_RESUME_OVER:
-  case GS_RESUME_INTO: return job->pause != GS_MS_JOB_BEFORE_ROOT;
+  case GS_RESUME_INTO: return job->pause == (job->on_gpu ? GS_MS_JOB_AFTER_KERNEL : GS_MS_JOB_AFTER_RUN);
   case GS_RESUME_OUT:
   case GS_RESUME_ROOT: return job->pause == GS_MS_JOB_AFTER_RUN;
   case GS_RESUME_STEPS: return job->steps >= job->last_step;
@@ -209,18 +205,14 @@ static void take_pause(gs_ms_job *job) {
   gs_ms_job_forget_fetched(job);
   if (!job->kill_wanted) gs_ms_job_sync(job);
   if (job->is_gone) return;
-  job->stepping = job->on_gpu && (job->mode == GS_RESUME_OVER || job->mode == GS_RESUME_INTO);
-  gs_ms_pb_run run =
-      job->stepping
-          ? GS_MS_PB(run, .level = "node", .extent_case = MINDSPORE__RUN__EXTENT_KERNEL, .kernel = "")
-          : GS_MS_PB(run, .level = "step", .extent_case = MINDSPORE__RUN__EXTENT_STEPS, .steps = 1);
+  gs_ms_pb_run run = GS_MS_PB(run, .level = "step", .extent_case = MINDSPORE__RUN__EXTENT_STEPS, .steps = 1);
   job->line->reply(job->line,
                    job->kill_wanted ? &GS_MS_REPLY(EXIT, .exit = true) : &GS_MS_REPLY(RUN, .run = &run));
   if (job->kill_wanted) gs_ms_job_record_end(job, true, false), job->detached = true;
 }
 
 void gs_ms_job_serve(gs_ms_line *line) {
-  gs_ms_job *job = &(gs_ms_job){.line = line};
+  gs_ms_job *job = &(gs_ms_job){.line = line, .keeps_weights_since = INT64_MAX};
   job->source = gs_ms_job_source(job);
   job->checker = (gs_ms_checker){&job->source, on_event, .context = job, .coverage = &job->coverage};
   while (await_pause(job, job->introduced ? GS_MS_COMMAND : 0)) take_pause(job);

@@ -61,7 +61,7 @@ static void build_root(gs_ms_job *job, int64_t id, const gs_ms_pb_graph **parts)
   }
   gs_ms_job_root *state = state_of(job, id, &index);
   gs_ms_root *root;
-  if ((state && state->part_count == count) ||
+  if ((state && state->run.root->part_count == count) ||
       gs_ms_root_build(id, parts, count, NULL, &root, &job->trouble) != GS_OK)
     return;
   if (state) {
@@ -69,12 +69,12 @@ static void build_root(gs_ms_job *job, int64_t id, const gs_ms_pb_graph **parts)
   } else if (gs_vector_reserve(&job->roots, 1) && (state = GS_ARENA_NEW(&job->arena, gs_ms_job_root, 1)) &&
              gs_vector_push(&job->states, state)) {
     job->roots.count++;
+    *state = (gs_ms_job_root){.run.step = -1, .earlier_step = -1, .loaded_step = -1};
   } else {
     gs_ms_root_destroy(root);
     return;
   }
   state->run.root = job->roots.items[index] = root;
-  state->part_count = count;
   job->root_changes++;
   gs_ms_link_send_graph(job->link, root);
 }

@@ -22,7 +22,8 @@ typedef enum gs_ms_job_pause {
 typedef struct gs_ms_job_root {
   gs_ms_run run;  // its latest, or else its first
   int64_t runs_done;
-  size_t part_count;
+  int64_t earlier_step;      // of the run before that one, or -1
+  int64_t loaded_step;       // in which the job loaded its weights along with new graphs, or -1
   uint64_t watched_tensors;  // the job checks so many in each run, and reports only those that pass a filter
 } gs_ms_job_root;
 
@@ -31,6 +32,13 @@ typedef struct gs_ms_job_part {
   const gs_ms_pb_graph *graph;
   int64_t id, root;
 } gs_ms_job_part;
+
+// A tensor in the job's store.
+typedef struct gs_ms_job_name {
+  const char *owner;
+  uint32_t slot;
+  bool is_previous;
+} gs_ms_job_name;
 
 // The job has said that a filter passed a tensor.
 typedef struct gs_ms_job_report {
@@ -59,15 +67,15 @@ typedef struct gs_ms_job {
 
   // job.c
   gs_ms_job_root *current;
-  bool in_run, has_begun;  // the second once a kernel of it has run
-  int64_t steps;           // completed
+  bool in_run;
+  int64_t steps;  // completed
   gs_ms_source source;
   gs_ms_rules rules;
   gs_ms_checker checker;
   gs_ms_coverage coverage;
   gs_ms_job_pause pause;
-  uint64_t kernel_hash;           // of the latest pause's kernel
-  bool stepping, stepped_in_run;  // by kernels: the latest order did, and one has stopped in this run
+  gs_id kernel;          // that it is paused after, or GS_NONE
+  uint64_t kernel_hash;  // of the name of the latest kernel that this run has paused after, or 0
   bool introduced, has_hit;
 
   // job_command.c
@@ -80,15 +88,21 @@ typedef struct gs_ms_job {
   gs_map watchpoints;  // by id
   int32_t last_watchpoint;
   uint64_t synced_changes, synced_roots;
+  bool is_stepping, watches_change;
+  int64_t keeps_weights_since;   // the step during which it was told to, or INT64_MAX
   GS_VECTOR(int32_t) strangers;  // watchpoints that the job has, and should not
   GS_VECTOR(gs_ms_job_report) reports;
 
-  // job_view.c
+  // job_source.c
+  bool reloads_weights;
   gs_map weights;  // copies, by name
+
+  // job_view.c
+  bool sends_elements_only;  // it is older than the other kinds of view
   struct gs_ms_job_fetched {
-    const gs_ms_address *address;
+    gs_ms_job_name name;
     gs_tensor *tensor;
-  } fetched[2];  // the latest in this pause, and the latest previous value: a browser asks tile after tile
+  } fetched[2];  // the latest in this pause: a browser asks tile after tile
 } gs_ms_job;
 
 // job.c: gives the paused job an order that leaves it paused, and waits until it is done. False if it is
@@ -110,6 +124,8 @@ void gs_ms_job_free_roots(gs_ms_job *job);
 
 // job_watch.c
 void gs_ms_job_take_hits(gs_ms_job *job, const gs_ms_message *message);
+// Whether it has reported an output of the kernel that it ran last.
+bool gs_ms_job_reports_kernel(const gs_ms_job *job);
 // Makes the job's watchpoints those that the rules need.
 void gs_ms_job_sync(gs_ms_job *job);
 // Checks what has been reported of the current run. What is left out waits for a later time.
@@ -119,9 +135,16 @@ void gs_ms_job_check_weights(gs_ms_job *job);
 void gs_ms_job_forget_reports(gs_ms_job *job);
 void gs_ms_job_free_watchpoints(gs_ms_job *job);
 
-// job_view.c
+// job_source.c
 gs_ms_source gs_ms_job_source(gs_ms_job *job);
+void gs_ms_job_learn_reloading(gs_ms_job *job);  // at the end of a run
 void gs_ms_job_free_weights(gs_ms_job *job);
+
+// job_view.c: a dtype is GS_UNTYPED where the job has nothing.
+gs_ms_sight gs_ms_job_view(gs_ms_job *job, const gs_value *value, gs_ms_job_name name, bool wants_elements);
+void gs_ms_job_describe(gs_ms_job *job, const gs_ms_job_name *names, size_t count,
+                        struct gs_profileed_value *out);
+bool gs_ms_job_has(gs_ms_job *job, gs_ms_job_name name);
 void gs_ms_job_forget_fetched(gs_ms_job *job);
 
 #endif

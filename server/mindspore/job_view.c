@@ -1,9 +1,8 @@
-// A paused job as a source of tensors.
+// Asking a paused job for what it has captured, by name.
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "debug/watch.h"
 #include "mindspore/job_state.h"
 
 // Asking for the elements of 2 GiB raises an error in the job.
@@ -11,24 +10,16 @@ enum { MAX_TENSOR_BYTES = 1 << 30, VIEW_TENSORS = 512, MAX_NAME_BYTES = 8000 };
 
 #define LEVEL(NAME) MINDSPORE__VIEW__LEVEL__##NAME
 
-// A weight after each of its last two updates. The job's own previous value fails once roots take turns.
-typedef struct weight {
-  gs_tensor *latest, *previous;
-  uint64_t version;
-  char name[];
-} weight;
-
 typedef struct request {
   gs_ms_pb_tensor message;
   char slot[12];
 } request;
 
-static gs_ms_pb_tensor *name_tensor(const gs_ms_address *address, bool previous, request *room) {
-  *room = (request){
-      GS_MS_PB(tensor, .owner = strlen(address->owner) > MAX_NAME_BYTES ? "" : (char *)address->owner,
-               .slot = room->slot, .generation = previous ? "prev" : ""),
-      ""};
-  gs_append(room->slot, sizeof room->slot, "%" PRIu32, address->slot);
+static gs_ms_pb_tensor *encode_name(gs_ms_job_name name, request *room) {
+  *room = (request){GS_MS_PB(tensor, .owner = strlen(name.owner) > MAX_NAME_BYTES ? "" : (char *)name.owner,
+                             .slot = room->slot, .generation = name.is_previous ? "prev" : ""),
+                    ""};
+  gs_append(room->slot, sizeof room->slot, "%" PRIu32, name.slot);
   return &room->message;
 }
 
@@ -39,6 +30,8 @@ static const gs_ms_message *view(gs_ms_job *job, Mindspore__View__Level level, g
   bool answered = gs_ms_job_order(
       job,
       &GS_MS_REPLY(VIEW, .view = &GS_MS_PB(view, .level = level, .tensors = tensors, .n_tensors = count)));
+  job->sends_elements_only |=
+      answered && job->answer && job->answer->sort == GS_MS_TENSORS && level != LEVEL(ELEMENTS);
   return answered && job->answer ? job->answer : &none;
 }
 
@@ -119,13 +112,18 @@ static gs_tensor *fetch(gs_ms_job *job, const gs_value *value, gs_ms_pb_tensor *
   return is_safe ? assemble(view(job, LEVEL(ELEMENTS), &name, 1), &(size_t){0}) : NULL;
 }
 
-static gs_tensor *fetch_once(gs_ms_job *job, const gs_ms_root *root, gs_id id, gs_ms_pb_tensor *name) {
-  struct gs_ms_job_fetched *latest = &job->fetched[*name->generation != '\0'];
-  if (latest->address != &root->addresses.items[id]) {
-    latest->address = &root->addresses.items[id];
-    gs_tensor_replace(&latest->tensor, fetch(job, &root->graph->values.items[id], name));
-  }
-  return gs_tensor_retain(latest->tensor);
+static gs_tensor *fetch_once(gs_ms_job *job, const gs_value *value, gs_ms_job_name name) {
+  struct gs_ms_job_fetched *latest = job->fetched;
+  for (size_t i = 0; i < GS_COUNT(job->fetched); i++)
+    if (latest[i].name.owner == name.owner && latest[i].name.slot == name.slot &&
+        latest[i].name.is_previous == name.is_previous)
+      return gs_tensor_retain(latest[i].tensor);
+  gs_tensor *tensor = fetch(job, value, encode_name(name, &(request){0}));
+  if (!tensor) return NULL;
+  gs_tensor_release(latest[1].tensor);
+  latest[1] = latest[0];
+  latest[0] = (struct gs_ms_job_fetched){name, gs_tensor_retain(tensor)};
+  return tensor;
 }
 
 void gs_ms_job_forget_fetched(gs_ms_job *job) {
@@ -135,103 +133,33 @@ void gs_ms_job_forget_fetched(gs_ms_job *job) {
   }
 }
 
-static void keep_weight(gs_ms_job *job, const char *name, uint64_t version, gs_tensor *tensor) {
-  bool is_wanted = false;
-  GS_EACH (rule, job->rules.list) is_wanted |= (*rule)->watch && gs_watch_asks_change((*rule)->watch);
-  if (!is_wanted) gs_ms_job_free_weights(job);
-  weight *kept = gs_map_get(&job->weights, name);
-  if (!kept && is_wanted && (kept = calloc(1, sizeof *kept + strlen(name) + 1))) {
-    memcpy(kept->name, name, strlen(name) + 1);
-    if (!gs_map_put(&job->weights, kept->name, kept)) free(kept), kept = NULL;
-  }
-
-  if (!kept || (kept->latest && kept->version == version)) return;
-  gs_tensor_replace(&kept->previous, kept->version + 1 == version ? gs_tensor_retain(kept->latest) : NULL);
-  gs_tensor_replace(&kept->latest, gs_tensor_retain(tensor));
-  kept->version = version;
-}
-
-void gs_ms_job_free_weights(gs_ms_job *job) {
-  gs_map_cursor cursor = {0};
-  for (weight *kept; (kept = gs_map_next(&job->weights, &cursor)); free(kept)) {
-    gs_tensor_release(kept->latest);
-    gs_tensor_release(kept->previous);
-  }
-  gs_map_free(&job->weights);
-}
-
-static gs_status explain_absence(const gs_ms_job *job, const gs_ms_run *run, const gs_value *value,
-                                 gs_error *err) {
-  if (job->is_gone) return gs_fail(err, GS_UNAVAILABLE, "the job has gone");
-  return gs_fail(err, GS_NOT_FOUND, "the job does not have %s: %s", value->name,
-                 run != &job->current->run ? "it keeps the tensors of the running root alone"
-                 : job->on_gpu ? "a GPU keeps only what this run's watched or stepped nodes used and made"
-                               : "it has not been computed yet, or its memory has been reused");
-}
-
-static gs_status look(void *context, const gs_ms_run *run, gs_id id, gs_ms_depth depth, gs_ms_sight *out,
-                      gs_error *err) {
-  gs_ms_job *job = context;
-  const gs_value *value = &run->root->graph->values.items[id];
-  bool previous = depth == GS_MS_PREVIOUS || (depth == GS_MS_AS_USED && run->is_over);
-  if (run != &job->current->run && !value->shared) return explain_absence(job, run, value, err);
-  request room;
-  gs_ms_pb_tensor *name = name_tensor(&run->root->addresses.items[id], previous, &room);
-  *out = (gs_ms_sight){0};
-  if (depth == GS_MS_STATISTICS) *out = read_statistics(view(job, LEVEL(STATISTICS), &name, 1), &(size_t){0});
-  if (out->dtype) return GS_OK;
-
-  const weight *kept = previous ? gs_map_get(&job->weights, value->name) : NULL;
-  gs_tensor *tensor = kept && kept->version == gs_ms_version(&job->checker, value->name)
-                          ? gs_tensor_retain(kept->previous)
-                          : NULL;
-  if (!tensor && (depth != GS_MS_STATISTICS || value->shared)) tensor = fetch_once(job, run->root, id, name);
-  if (tensor && !previous && value->update != GS_NONE && run == &job->current->run &&
-      (run->is_over || !job->has_begun))
-    keep_weight(job, value->name, gs_ms_version(&job->checker, value->name) - !run->is_over, tensor);
-  if (tensor)
-    *out = gs_ms_sight_of(tensor);
-  else if (depth != GS_MS_STATISTICS)
-    *out = read_statistics(view(job, LEVEL(STATISTICS), &name, 1), &(size_t){0});
-  return out->dtype ? GS_OK : explain_absence(job, run, value, err);
-}
-
-static void survey(void *context, const gs_ms_run *run, struct gs_profileed_value *values) {
-  gs_ms_job *job = context;
+void gs_ms_job_describe(gs_ms_job *job, const gs_ms_job_name *names, size_t total,
+                        struct gs_profileed_value *out) {
   request rooms[VIEW_TENSORS];
-  gs_ms_pb_tensor *names[VIEW_TENSORS];
-  size_t total = run == &job->current->run ? run->root->addresses.count : 0;
+  gs_ms_pb_tensor *requests[VIEW_TENSORS];
   for (size_t first = 0, count; (count = GS_MIN(total - first, VIEW_TENSORS)); first += count) {
-    for (size_t i = 0; i < count; i++)
-      names[i] = name_tensor(&run->root->addresses.items[first + i], false, &rooms[i]);
-    const gs_ms_message *message = view(job, LEVEL(STATISTICS), names, count);
-    if (message->sort == GS_MS_DESCRIBED && message->payloads.count != count)
-      continue;  // they cannot be told apart
+    for (size_t i = 0; i < count; i++) requests[i] = encode_name(names[first + i], &rooms[i]);
+    const gs_ms_message *message = view(job, LEVEL(STATISTICS), requests, count);
+    bool can_be_told_apart = message->sort != GS_MS_DESCRIBED || message->payloads.count == count;
     for (size_t i = 0, next = 0; i < count; i++) {
-      gs_ms_sight sight = read_statistics(message, &next);
-      values[first + i] =
-          (struct gs_profileed_value){sight.dtype, sight.shape, sight.summary, .step = run->step};
+      gs_ms_sight sight = can_be_told_apart ? read_statistics(message, &next) : (gs_ms_sight){0};
+      out[first + i] = (struct gs_profileed_value){sight.dtype, sight.shape, .summary = sight.summary};
       gs_tensor_release(sight.tensor);
     }
   }
 }
 
-static gs_status find_run(void *context, const gs_ms_root *root, int64_t step, const gs_ms_run **out_run,
-                          gs_error *err) {
-  const gs_ms_job *job = context;
-  if (!job->current)
-    return gs_fail(err, GS_FAILED_PRECONDITION, "the job has not sent the graph that it is running");
-  *out_run = &job->current->run;
-  if (step >= 0 && step != (*out_run)->step)
-    return gs_fail(err, GS_OUT_OF_RANGE, "the job is at step %" PRId64 ", and keeps no other",
-                   (*out_run)->step);
-  GS_EACH (state, job->states) {
-    if ((*state)->run.root == root) *out_run = &(*state)->run;
-  }
-  return GS_OK;
+gs_ms_sight gs_ms_job_view(gs_ms_job *job, const gs_value *value, gs_ms_job_name name, bool wants_elements) {
+  gs_tensor *tensor = wants_elements ? fetch_once(job, value, name) : NULL;
+  if (tensor) return gs_ms_sight_of(tensor);
+  gs_ms_pb_tensor *wanted = encode_name(name, &(request){0});
+  gs_ms_sight sight = read_statistics(view(job, LEVEL(STATISTICS), &wanted, 1), &(size_t){0});
+  if (!sight.dtype && !wants_elements && value->shared) tensor = fetch_once(job, value, name);
+  return tensor ? gs_ms_sight_of(tensor) : sight;
 }
 
-gs_ms_source gs_ms_job_source(gs_ms_job *job) {
-  return (gs_ms_source){
-      look, survey, find_run, NULL, job, &job->roots, "a job cannot safely send more than 1 GiB"};
+bool gs_ms_job_has(gs_ms_job *job, gs_ms_job_name name) {
+  struct gs_profileed_value described;
+  gs_ms_job_describe(job, &name, 1, &described);
+  return described.dtype;
 }

@@ -13,6 +13,10 @@
 
 enum { MAX_LIST_BYTES = 3 << 20, SUBJECT_OVERHEAD_BYTES = 32, MAX_REPORTS = 1 << 20, MAX_STRANGERS = 4096 };
 
+// In place of a rule: these two have it pause after every kernel, and capture those that use weights.
+#define STEPPER UINT64_MAX
+#define KEEPER (UINT64_MAX - 1)
+
 typedef struct watchpoint {
   int32_t id, condition;
   uint64_t rule_serial;
@@ -35,6 +39,7 @@ static void add_watchpoints(gs_ms_job *job, const gs_ms_rule *rule, gs_ms_pb_wat
   gs_ms_filters filters = gs_ms_filters_for(
       rule->watch ? &rule->watch->condition : NULL,
       (gs_ms_powers){.reports_overflow = !job->on_gpu, .knows_change = job->roots.count == 1});
+  if (rule->serial == KEEPER) filters = (gs_ms_filters){{{GS_MS_CAPTURE_ONLY, .parameter = -1}}, 1};
   GS_EACH (filter, filters) {
     watchpoint *point = job->last_watchpoint < INT32_MAX ? malloc(sizeof *point) : NULL;
     if (point) *point = (watchpoint){++job->last_watchpoint, filter->condition, rule->serial};
@@ -50,6 +55,15 @@ static void add_watchpoints(gs_ms_job *job, const gs_ms_rule *rule, gs_ms_pb_wat
   }
 }
 
+static void list_kernels(gs_ms_rule *rule, const gs_ms_root *root, gs_ms_sites *sites) {
+  GS_EACH (node, root->graph->nodes) {
+    bool is_wanted = rule->serial == STEPPER;
+    GS_EACH (input, node->inputs) is_wanted |= *input != GS_NONE && root->graph->values.items[*input].shared;
+    if (is_wanted)
+      (void)gs_vector_push(sites, (gs_ms_site){rule, node->id, node->outputs.items[0], GS_MS_OUTPUT, false});
+  }
+}
+
 static void install(gs_ms_job *job, gs_ms_rule *rule) {
   gs_arena arena = {0};
   gs_map listed = {0};
@@ -58,7 +72,10 @@ static void install(gs_ms_job *job, gs_ms_rule *rule) {
   size_t bytes = 0;
   GS_EACH (root, job->roots) {
     sites.count = 0;
-    gs_ms_rule_sites(rule, *root, &sites);
+    if (rule->message)
+      gs_ms_rule_sites(rule, *root, &sites);
+    else
+      list_kernels(rule, *root, &sites);
     GS_EACH (site, sites) {
       const char *owner = (*root)->addresses.items[site->value].owner;
       size_t size = strlen(owner) + SUBJECT_OVERHEAD_BYTES;
@@ -98,7 +115,15 @@ static uint64_t count_watched(gs_ms_job *job, const gs_ms_root *root) {
 void gs_ms_job_sync(gs_ms_job *job) {
   while (job->strangers.count) remove_watchpoint(job, job->strangers.items[--job->strangers.count]);
   bool roots_changed = job->synced_roots != job->root_changes;
-  if (!roots_changed && job->synced_changes == job->rules.changes) return;
+  bool steps = job->on_gpu && (job->mode == GS_RESUME_OVER || job->mode == GS_RESUME_INTO),
+       keeps = job->on_gpu && (job->mode != GS_RESUME_CONTINUE || job->rules.list.count),
+       kept = job->keeps_weights_since != INT64_MAX;
+  if (!roots_changed && job->synced_changes == job->rules.changes && steps == job->is_stepping &&
+      keeps == kept)
+    return;
+  job->is_stepping = steps;
+  if (keeps != kept)
+    job->keeps_weights_since = !keeps ? INT64_MAX : job->steps - (job->pause != GS_MS_JOB_AFTER_KERNEL);
   job->synced_roots = job->root_changes;
   job->synced_changes = job->rules.changes;
   gs_map_cursor cursor = {0};
@@ -107,7 +132,11 @@ void gs_ms_job_sync(gs_ms_job *job) {
     remove_watchpoint(job, point->id);
     free(gs_map_remove_id(&job->watchpoints, (uint64_t)point->id));
   }
+  if (steps) install(job, &(gs_ms_rule){.serial = STEPPER});
+  if (keeps) install(job, &(gs_ms_rule){.serial = KEEPER});
+  job->watches_change = false;
   GS_EACH (rule, job->rules.list) {
+    job->watches_change |= (*rule)->watch && gs_watch_asks_change((*rule)->watch);
     if (roots_changed || (*rule)->is_new) install(job, *rule);
     (*rule)->is_new = false;
   }
@@ -132,6 +161,15 @@ void gs_ms_job_take_hits(gs_ms_job *job, const gs_ms_message *message) {
     }
     gs_message_free(hit);
   }
+}
+
+bool gs_ms_job_reports_kernel(const gs_ms_job *job) {
+  GS_EACH (report, job->reports) {
+    const watchpoint *point = gs_map_get_id(&job->watchpoints, (uint64_t)report->watchpoint);
+    if (point && !gs_ms_condition_waits(point->condition) && !strcmp(report->owner, job->status->kernel))
+      return true;
+  }
+  return false;
 }
 
 static gs_id reported_value(const gs_ms_root *root, const gs_ms_job_report *report) {
@@ -182,9 +220,6 @@ void gs_ms_job_check_weights(gs_ms_job *job) {
   }
   size_t kept = 0;
   GS_EACH (site, sites) {
-    if (site->stage == GS_MS_UPDATE && gs_watch_asks_change(site->rule->watch))  // so that a copy is kept
-      gs_tensor_release(
-          gs_ms_try_read_tensor(&job->source, &job->current->run, site->value, GS_MS_ELEMENTS).tensor);
     if (site->stage == GS_MS_USE && root->graph->values.items[site->value].shared)
       sites.items[kept++] = *site;
   }

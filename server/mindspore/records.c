@@ -45,7 +45,7 @@ static bool parse_name(char *text, gs_ms_record *out) {
 // A name that was too long for the file system has been replaced by digits. The columns come in either order.
 static void read_mapping(const char *folder, gs_map *long_names, gs_arena *arena) {
   gs_csv csv;
-  for (gs_csv_open(&csv, folder, "mapping.csv", arena); gs_csv_next(&csv);) {
+  for (gs_csv_open(&csv, folder, "mapping.csv", arena, &(gs_error){0}); gs_csv_next(&csv);) {
     bool short_first = isdigit((unsigned char)*csv.fields[0]);
     if (csv.count >= 2) gs_map_put(long_names, csv.fields[!short_first], csv.fields[short_first]);
   }
@@ -155,7 +155,8 @@ static bool parse_row(char *const cells[COLUMN_LIMIT], gs_ms_record *out) {
 
 static gs_status read_statistics(const char *folder, gs_ms_records *records, gs_error *err) {
   gs_csv csv;
-  if (!gs_csv_open(&csv, folder, "statistic.csv", &records->arena) || !gs_csv_next(&csv)) return GS_OK;
+  GS_TRY(gs_csv_open(&csv, folder, "statistic.csv", &records->arena, err));
+  if (!gs_csv_next(&csv)) return GS_OK;
   size_t places[COLUMN_LIMIT], needed = 0;
   for (size_t column = 0; column < COLUMN_LIMIT; column++) {
     places[column] = SIZE_MAX;
@@ -195,11 +196,11 @@ static int compare_records(const void *a, const void *b) {
 bool gs_ms_records_match(const gs_ms_record *a, const gs_ms_record *b) { return !compare_tensors(a, b); }
 
 gs_status gs_ms_records_read(const char *folder, gs_ms_records *records, gs_error *err) {
-  GS_TRY(read_files(folder, records, err));
-  GS_TRY(read_statistics(folder, records, err));
+  gs_status status = read_files(folder, records, err);
+  if (status == GS_OK) status = read_statistics(folder, records, err);
   if (records->list.count)
     qsort(records->list.items, records->list.count, sizeof *records->list.items, compare_records);
-  return GS_OK;
+  return status;
 }
 
 void gs_ms_records_free(gs_ms_records *records) {

@@ -23,7 +23,7 @@ typedef struct gs_ms_records {
   gs_arena arena;
 } gs_ms_records;
 
-// Adds what there is, and passes over what it cannot read.
+// Adds what there is, even if it fails. GS_NOT_FOUND says that the folder or its statistics cannot be read.
 gs_status gs_ms_records_read(const char *folder, gs_ms_records *records, gs_error *err);
 void gs_ms_records_free(gs_ms_records *records);
 
@@ -43,8 +43,9 @@ typedef struct gs_csv {
   size_t count;
 } gs_csv;
 
-// The text lies in the arena. A file that cannot be read has no rows, and gives false.
-bool gs_csv_open(gs_csv *csv, const char *folder, const char *name, gs_arena *arena);
+// The text lies in the arena. A file that cannot be read has no rows, and nor has one that is not there,
+// which is no failure.
+gs_status gs_csv_open(gs_csv *csv, const char *folder, const char *name, gs_arena *arena, gs_error *err);
 bool gs_csv_next(gs_csv *csv);
 
 #endif

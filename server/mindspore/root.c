@@ -28,6 +28,8 @@ typedef struct builder {
   gs_graph *graph;
   const gs_map *order;
   gs_map meanings;  // of one part's names
+  gs_map relays;    // the full names of its nodes that are folded away
+  gs_map aliases;   // by name
   gs_map repeats;   // how often each name has been asked for
   GS_VECTOR(placed_node) nodes;
   GS_VECTOR(size_t) places;  // of the nodes that make each value
@@ -164,6 +166,59 @@ static gs_status list_values(builder *b, const meaning *what) {
   return GS_OK;
 }
 
+// A constant's name is flattened in the graph, but not where a kernel takes it.
+static const char *direct_name(builder *b, const gs_ms_address *address) {
+  const char *dashes = address->is_constant ? strstr(address->owner, "--") : NULL;
+  return dashes ? gs_arena_format(&b->scratch, "%.*s/%s", (int)(dashes - address->owner), address->owner,
+                                  dashes + 2)
+                : address->owner;
+}
+
+// The kernel that is being added takes `id` from the node or parameter that it calls `key`.
+static gs_status note_alias(builder *b, const char *key, gs_id id) {
+  if (id == GS_NONE) return GS_OK;
+  gs_ms_address *address = &b->root->addresses.items[id];
+  bool is_source = !b->places.items[id];
+  const char *name = gs_map_get(&b->relays, key);
+  if (!name && !is_source) return GS_OK;
+  if (!name && !(name = direct_name(b, address))) return gs_out_of_memory(b->err);
+  gs_id user = (gs_id)b->nodes.count;
+  gs_ms_alias *alias = gs_map_get(&b->aliases, name);
+  if (alias) {
+    alias->last_user = user;
+    if (alias->value != id) alias->name = "";
+    return GS_OK;
+  }
+  gs_arena *arena = &b->graph->arena;
+  name = gs_arena_string(arena, name);
+  alias = gs_arena_copy(arena, &(gs_ms_alias){name, id, user, user, address->aliases}, 1, sizeof *alias);
+  if (arena->failed || !gs_map_put(&b->aliases, name, alias) ||
+      (is_source && !gs_map_put(&b->root->owners, name, (void *)((uintptr_t)id + 1))))
+    return gs_out_of_memory(b->err);
+  address->aliases = alias;
+  return GS_OK;
+}
+
+static void note_update(builder *b, const gs_node *node, gs_id id) {
+  note_weight(b, id);
+  b->graph->values.items[id].update = node->outputs.items[0];
+  b->graph->values.items[id].updated = true;
+}
+
+static bool is_variable(const builder *b, gs_id id) {
+  return id != GS_NONE && !b->places.items[id] && !b->root->addresses.items[id].is_constant;
+}
+
+// In training, a batch normalisation assigns to its fourth and fifth operands: the moving mean and variance.
+static void note_moving_statistics(builder *b, const gs_node *node) {
+  bool is_training = is_among(node->op, " FusedBatchNorm FusedBatchNormEx SyncBatchNorm ");
+  GS_EACH (attribute, node->attributes)
+    is_training |= !strcmp(attribute->name, "is_training") && !strcmp(attribute->strings[0], "true");
+  if (!is_training || !strstr(node->op, "BatchNorm") || strstr(node->op, "Grad")) return;
+  for (size_t i = 3; i < GS_MIN(node->inputs.count, 5); i++)
+    if (is_variable(b, node->inputs.items[i])) note_update(b, node, node->inputs.items[i]);
+}
+
 // An optimiser assigns to its largest parameter, and to those of that shape: not to the learning rate.
 static void note_updates(builder *b, const gs_node *node) {
   const gs_type *largest = NULL;
@@ -172,14 +227,13 @@ static void note_updates(builder *b, const gs_node *node) {
       strncmp(node->op, "Assign", strlen("Assign")) ? node->inputs.count : GS_MIN(node->inputs.count, 1);
   for (int pass = 0; pass < 2; pass++)
     for (const gs_id *id = node->inputs.items; id < node->inputs.items + count; id++) {
-      gs_value *value = *id == GS_NONE ? NULL : &b->graph->values.items[*id];
-      if (!value || b->places.items[*id] || b->root->addresses.items[*id].is_constant) continue;
+      if (!is_variable(b, *id)) continue;
+      const gs_value *value = &b->graph->values.items[*id];
       note_weight(b, *id);
       double size = 1;
       for (size_t axis = 0; axis < value->type.rank; axis++) size *= fabs((double)value->type.dims[axis]);
       if (!pass && size > most) most = size, largest = &value->type;
-      if (pass && size == most && value->type.rank == largest->rank)
-        value->update = node->outputs.items[0], value->updated = true;
+      if (pass && size == most && value->type.rank == largest->rank) note_update(b, node, *id);
     }
 }
 
@@ -225,7 +279,11 @@ static gs_status add_kernel(builder *b, const gs_ms_pb_node *message) {
                       : strstr(message->full_name, "/optimizer-") ? "optimizer"
                                                                   : "forward";
   b->ids.count = 0;
-  for (size_t i = 0; i < message->n_inputs; i++) GS_TRY(list_values(b, input_of(b, message, i)));
+  for (size_t i = 0; i < message->n_inputs; i++) {
+    const meaning *input = input_of(b, message, i);
+    GS_TRY(list_values(b, input));
+    GS_TRY(note_alias(b, message->inputs[i]->name, input->value));
+  }
   while (b->ids.count && b->ids.items[b->ids.count - 1] == GS_NONE) b->ids.count--;
   placed.place = GS_MAX(placed.place, 1);
   GS_EACH (id, b->ids) {
@@ -237,6 +295,7 @@ static gs_status add_kernel(builder *b, const gs_ms_pb_node *message) {
   if (arena->failed || !owner || !placed.node.name) return gs_out_of_memory(b->err);
   GS_TRY(add_outputs(b, message, &placed, owner));
   if (assigns(message->op)) note_updates(b, &placed.node);
+  note_moving_statistics(b, &placed.node);
   return gs_vector_push(&b->nodes, placed) ? GS_OK : gs_out_of_memory(b->err);
 }
 
@@ -258,6 +317,9 @@ static gs_status forget_token(builder *b, const gs_ms_pb_node *node, size_t inde
 
 static gs_status add_node(builder *b, const gs_ms_pb_node *node) {
   const meaning *first = input_of(b, node, 0);
+  if (is_among(node->op, " Load Depend TupleGetItem ListGetItem ") &&
+      !gs_map_put(&b->relays, node->key, node->full_name))
+    return gs_out_of_memory(b->err);
   if (is_among(node->op, " Load ")) note_weight(b, first->value);
   if (is_among(node->op, " Load Depend Return ")) return define(b, node->key, first);
   if (is_among(node->op, " MakeTuple MakeList ")) return define(b, node->key, make_tuple(b, node));
@@ -268,6 +330,7 @@ static gs_status add_node(builder *b, const gs_ms_pb_node *node) {
 
 static gs_status add_part(builder *b, const gs_ms_pb_graph *part) {
   gs_map_free(&b->meanings);
+  gs_map_free(&b->relays);
   for (size_t i = 0; i < part->n_parameters; i++) GS_TRY(add_parameter(b, part->parameters[i]));
   for (size_t i = 0; i < part->n_constants; i++)
     GS_TRY(define(b, part->constants[i]->key,
@@ -318,6 +381,7 @@ gs_status gs_ms_root_build(int64_t id, const gs_ms_pb_graph *const *parts, size_
   gs_ms_root *root = calloc(1, sizeof *root);
   if (!root) return gs_out_of_memory(err);
   root->id = id;
+  root->part_count = part_count;
   char name[32] = "";
   gs_append(name, sizeof name, "graph_%" PRId64, id);
   gs_status status = gs_graph_create(name, &root->graph, err);
@@ -325,6 +389,8 @@ gs_status gs_ms_root_build(int64_t id, const gs_ms_pb_graph *const *parts, size_
   for (size_t i = 0; status == GS_OK && i < part_count; i++) status = add_part(&b, parts[i]);
   if (status == GS_OK) status = finish(&b);
   gs_map_free(&b.meanings);
+  gs_map_free(&b.relays);
+  gs_map_free(&b.aliases);
   gs_map_free(&b.repeats);
   gs_vector_free(&b.nodes);
   gs_vector_free(&b.places);

@@ -6,10 +6,19 @@
 #include "debug/event.h"
 #include "mindspore/wire.h"
 
+// A job keeps a kernel's operand under the name of the node that the kernel took it from, which may be one
+// that is folded away here. It copies the operand after the first such kernel that it captures has run.
+typedef struct gs_ms_alias {
+  const char *name;                    // with slot 0; "" if it stands for other values too
+  gs_id value, first_user, last_user;  // the users are numbered as in a root that has no `order`
+  struct gs_ms_alias *next;
+} gs_ms_alias;
+
 // How MindSpore knows a value.
 typedef struct gs_ms_address {
   const char *owner;  // a kernel's or a constant's full name, or a parameter's name
   uint32_t slot;
+  gs_ms_alias *aliases;  // a parameter's own name is among them if a kernel takes it directly
   bool is_constant;
   bool is_relayed;   // an input of a later kernel graph, which an earlier one may have made
   bool is_infinite;  // a scalar constant that the graph shows to be so
@@ -19,7 +28,8 @@ typedef struct gs_ms_root {
   int64_t id;
   gs_graph *graph;                     // named "graph_ID"
   GS_VECTOR(gs_ms_address) addresses;  // by value
-  gs_map owners;
+  gs_map owners;                       // and the aliases of inputs and parameters
+  size_t part_count;
   bool has_edges;  // false for a dump that lacks its graph
 } gs_ms_root;
 

@@ -39,7 +39,7 @@ gs_ms_sight gs_ms_try_read_operand(const gs_ms_source *source, const gs_ms_run *
         GS_FLOAT32, .summary = {.count = 1, .neginf = 1, .min = NAN, .max = NAN, .mean = NAN, .std = NAN}};
   gs_id updater = gs_ms_updater(run->root->graph, value);
   return gs_ms_try_read_tensor(source, run, value,
-                               run->is_over && updater != GS_NONE && node <= updater ? GS_MS_AS_USED : depth);
+                               updater != GS_NONE && node <= updater ? depth | GS_MS_AS_USED : depth);
 }
 
 gs_position gs_ms_position(const gs_ms_run *run, gs_id node) {

@@ -13,11 +13,11 @@ typedef struct gs_ms_run {
   bool is_over;     // so its parameters have been updated
 } gs_ms_run;
 
+// Flags. With none, the statistics are wanted, of a parameter as the run's update left it.
 typedef enum gs_ms_depth {
-  GS_MS_STATISTICS,  // the elements come too, if they cost nothing more
-  GS_MS_ELEMENTS,    // or statistics, where there is nothing better
-  GS_MS_AS_USED,     // likewise, of a parameter before the run updated it
-  GS_MS_PREVIOUS,    // likewise, of a parameter before its latest update
+  GS_MS_STATISTICS,    // the elements come too, if they cost nothing more
+  GS_MS_ELEMENTS = 1,  // or statistics, where there is nothing better
+  GS_MS_AS_USED = 2,   // a parameter before the run's update
 } gs_ms_depth;
 
 // What is known of a tensor. Without elements, a statistic that is not known is NaN.
@@ -39,6 +39,10 @@ typedef struct gs_ms_source {
                         gs_error *err);
   // The one before, of whichever root, or NULL. The function may be NULL too.
   const gs_ms_run *(*run_before)(void *context, const gs_ms_run *run);
+  // Whether the run has updated the parameter yet. Fails if that cannot be told. NULL where all runs are
+  // over.
+  gs_status (*is_updated)(void *context, const gs_ms_run *run, gs_id parameter, bool *out_is_updated,
+                          gs_error *err);
   void *context;
   const gs_ms_roots *roots;
   const char *lack;  // why a tensor may have no elements

@@ -1,19 +1,20 @@
-"""A stand-in for a MindSpore job, with the real client's habits: it ignores `run_steps`, leaves `finished`
-unset on a lone graph, sends statistics without names, and matches no scopes. What would crash or end a real
-one is an AssertionError here."""
+"""A stand-in for a MindSpore job, which follows the source of the real client in releases 1.10 to 2.2: its
+debugger.cc, debugger_utils.cc, debug_services.cc, tensor_load.h and debug_actor.cc. What would crash or end a
+real one is an AssertionError here. real/test_real_job.py holds the real client to the same answers."""
 
 import threading
 
 import grpc
 import numpy as np
 
-from mindspore.network import DTYPES, Network, evaluation_graphs, training_graph
+from mindspore.network import DTYPES, Network, evaluation_graphs, operand_names, training_graph
 from mindspore.wire import Float32, Message, pack
 
 CHUNK_BYTES = 40  # for the real 3 MiB, so that small things come in pieces too
 PARAMETERS = {
     **dict.fromkeys([0, 1, 2, 13], []),
     **dict.fromkeys([11, 12], ["param"]),
+    14: ["zero_percentage_ge", "max_gt", "min_lt"],
     15: ["abs_mean_gt", "max_gt", "min_gt", "mean_gt"],
     16: ["abs_mean_lt", "max_lt", "min_lt", "mean_lt"],
     17: ["zero_percentage_ge"],
@@ -68,21 +69,62 @@ def judge(condition, enabled, x, previous):
     )
 
 
-class Job(threading.Thread):
-    """Runs the roots that `schedule` lists. `greets=False` is a job that greeted an earlier server;
-    `old=True` answers every view with elements."""
+class Store:
+    """The client's copies of tensors, as NAME:SLOT and NAME:SLOT:prev, each with its root."""
 
-    def __init__(self, address, schedule, backend="GPU", spoil=None, greets=True, old=False, **settings):
+    def __init__(self):
+        self.tensors = {}
+
+    def capture(self, name, x, root):
+        self.tensors.setdefault(name, (np.asarray(x), root))
+
+    def reload(self, name, x, root):
+        if name in self.tensors:
+            self.tensors[f"{name}:prev"] = self.tensors[name]
+        self.tensors[name] = np.asarray(x), root
+
+    def end_run(self):
+        """Only what has been loaded twice is taken for a weight, and kept."""
+        self.tensors = {name: x for name, x in self.tensors.items() if f"{name}:prev" in self.tensors}
+
+    def get(self, name):
+        return self.tensors.get(name, (None, None))
+
+    def names(self):
+        return [name for name in self.tensors if not name.endswith(":prev")]
+
+
+class Job(threading.Thread):
+    """Runs the roots that `schedule` lists. On a GPU, `dumps` has it reload its weights after each run, and
+    `counts_first` has it count a run before the pause at its end, as releases before 1.10 do. `greets=False`
+    is a job that greeted an earlier server, and `old=True` answers every view with elements."""
+
+    def __init__(
+        self,
+        address,
+        schedule,
+        backend="GPU",
+        spoil=None,
+        dumps=False,
+        counts_first=False,
+        greets=True,
+        old=False,
+        **settings,
+    ):
         super().__init__(daemon=True)
         self.channel = grpc.insecure_channel(
             address, [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
         )
         self.schedule, self.backend, self.greets, self.old = schedule, backend, greets, old
-        self.network = Network(spoil, **settings)
-        self.watchpoints, self.conditions, self.views = {}, set(), []
-        self.captured, self.previous, self.checked, self.claimed_bytes = {}, {}, set(), {}
+        self.reloads, self.counts_first = dumps or backend != "GPU", counts_first
+        self.network, self.store = Network(spoil, **settings), Store()
+        self.graphs = {0: [training_graph()], 1: evaluation_graphs(sunk=backend != "GPU")}
+        self.operands = operand_names(self.graphs[0] + self.graphs[1])
+        self.watchpoints, self.conditions, self.checked = {}, set(), set()
+        self.claimed_bytes, self.never_captured, self.captures = {}, set(), 0
         self.step, self.root, self.previous_root, self.kernel = 0, 0, None, ""
-        self.level, self.has_run, self.outcome, self.between_runs = "step", False, None, lambda: None
+        self.level, self.stop_at, self.has_run = "step", "", False
+        self.outcome, self.between_runs = None, lambda: None
 
     def call(self, method, fields):
         kind = self.channel.stream_unary if isinstance(fields, list) else self.channel.unary_unary
@@ -126,23 +168,29 @@ class Job(threading.Thread):
     def spelling(self, owner, names):
         return next((n for n in names if n == owner or ("/" in n and n.rpartition("/")[2] == owner)), None)
 
-    def is_watched(self, kernel, inputs):
+    def is_watched(self, kernel):
         names = [name for _, _, names in self.watchpoints.values() for name in names]
-        return kernel in names or any(
-            self.spelling(i[:-2], [n for n in names if "/" in n]) for i in inputs if "/" not in i
-        )
+        endings = {name.rpartition("/")[2] for name in names if "/" in name}
+        return kernel in names or any(operand in endings for operand in self.operands[kernel])
 
     def check(self, tensors, at_end, again=False):
         hits = []
         for tensor in tensors:
-            (x, root), (owner, _, slot) = self.captured[tensor], tensor.rpartition(":")
-            previous = self.previous.get(tensor) if self.previous_root == self.root else None
+            (x, root), (owner, _, slot) = self.store.get(tensor), tensor.rpartition(":")
+            previous = (
+                self.store.get(f"{tensor}:prev")[0] if self.previous_root in (None, self.root) else None
+            )
             for id, (condition, enabled, names) in self.watchpoints.items():
                 name = self.spelling(owner, names)
-                is_due = self.has_run and root == self.root and (at_end or condition not in (18, 19, 20))
-                if not name or not is_due or ((tensor, id) in self.checked and not again):
+                is_due = self.has_run != (condition == 14) and (at_end or condition not in (18, 19, 20))
+                if (
+                    not name
+                    or not is_due
+                    or root != self.root
+                    or ((tensor, id) in self.checked and not again)
+                ):
                     continue
-                self.checked.add((tensor, id))
+                self.checked |= set() if again else {(tensor, id)}
                 if verdict := judge(condition, enabled, x, previous):
                     hits.append({1: {1: name, 2: slot, 6: True}, 3: id, 4: 0 if verdict is True else verdict})
         if hits:
@@ -153,15 +201,13 @@ class Job(threading.Thread):
 
     def find(self, request, any_root):
         name = f"{request.text(1)}:{request.text(2)}"
-        x, root = self.captured.get(name, (None, None))
-        if root != self.root and not any_root:
+        x, root = self.store.get(f"{name}:{request.text(7)}" if request.text(7) else name)
+        if x is None or (root != self.root and not any_root):
             return None, 0
-        x = self.previous.get(name) if request.text(7) == "prev" else x
-        return (None, 0) if x is None else (np.asarray(x), self.claimed_bytes.get(name, x.nbytes))
+        return x, self.claimed_bytes.get(name, x.nbytes)
 
     def view(self, order):
         level, answers = 0 if self.old else order.number(2), []
-        self.views += [(level, request.text(1)) for request in order.messages(1)]
         for request in order.messages(1):
             x, size = self.find(request, any_root=level == 0)
             layout = {2: [0]} if x is None else {1: DTYPES[x.dtype.name], 2: list(x.shape), 3: size}
@@ -200,37 +246,50 @@ class Job(threading.Thread):
                 self.view(order)
             for order in reply.messages(3):
                 if order.text(1) != "recheck":
-                    self.level, self.has_run = order.text(1), True
+                    self.level, self.stop_at, self.has_run = order.text(1), order.text(3), True
                     return
-                self.check(list(self.captured), at_end=True, again=True)
+                self.check(self.store.names(), at_end=True, again=True)
 
-    def capture_weights(self):
+    def load_weights(self):
         for name, value in self.network.weights_of(self.root).items():
-            if f"{name}:0" in self.captured:
-                self.previous[f"{name}:0"] = self.captured[f"{name}:0"][0]
-            self.captured[f"{name}:0"] = (value, self.root)
+            self.store.reload(f"{name}:0", value, self.root)
+
+    def capture(self, tensors):
+        for name, x in tensors.items():
+            if name not in self.never_captured:
+                self.store.capture(name, x, self.root)
+                self.captures += 1
+
+    def run_kernel_on_gpu(self, kernel, inputs, made):
+        """Whether a run by kernels has stopped here. A hit at the same kernel takes the place of that."""
+        self.kernel, is_watched = kernel, self.is_watched(kernel)
+        is_stepped = self.level == "node" and self.stop_at in ("", kernel)
+        if is_watched or is_stepped:
+            self.capture(
+                {f"{name}:0": x for name, x in zip(self.operands[kernel], inputs.values(), strict=False)}
+            )
+            self.capture(made)
+        has_hits = is_watched and self.check(made, at_end=False)
+        if has_hits or is_stepped:
+            self.pause()
+        return is_stepped and not has_hits
 
     def run_root(self):
-        on_gpu, has_stepped = self.backend == "GPU", False
+        has_stepped = False
         for kernel, inputs, outputs in self.network.run(self.root):
-            self.kernel = kernel if on_gpu else ""
-            if on_gpu and self.level != "node" and not self.is_watched(kernel, inputs):
-                continue
             made = {f"{kernel}:{slot}": output for slot, output in enumerate(outputs)}
-            for name, value in (inputs | made).items():
-                if name[:-2] not in self.network.weights:
-                    self.captured.setdefault(name, (value, self.root))
-            fed = [name for name in inputs if "/" not in name and name[:-2] not in self.network.weights]
-            if on_gpu and (self.check([*fed, *made], at_end=False) or self.level == "node"):
-                has_stepped |= self.level == "node"
-                self.pause()
-        self.capture_weights()
-        self.step += on_gpu
-        self.check(list(self.captured), at_end=True)
+            if self.backend == "GPU":
+                has_stepped |= self.run_kernel_on_gpu(kernel, inputs, made)
+            else:  # a sunk graph gives all its outputs, and none of its inputs
+                self.capture(made)
+        if self.reloads:
+            self.load_weights()
+        self.step += self.counts_first
+        self.check(self.store.names(), at_end=True)
         if not (has_stepped and self.level == "node"):
             self.pause()
-        self.step += not on_gpu
-        self.captured = {name: x for name, x in self.captured.items() if name[:-2] in self.network.weights}
+        self.step += not self.counts_first
+        self.store.end_run()
         self.checked.clear()
 
     def train(self):
@@ -242,8 +301,8 @@ class Job(threading.Thread):
             self.root = root
             if root not in sent and self.greets:
                 sent.add(root)
-                self.send_graphs(evaluation_graphs(self.backend != "GPU") if root else [training_graph()])
-                self.capture_weights()
+                self.load_weights()
+                self.send_graphs(self.graphs[root])
                 self.pause()
             self.run_root()
             self.previous_root = root

@@ -82,6 +82,16 @@ def evaluation_graphs(sunk):
     ]
 
 
+def operand_names(graphs):
+    """For each kernel, the names of the nodes and parameters that it takes its operands from directly."""
+    names = {}
+    for each in graphs:
+        nodes = {n[2]: n for n in each[1] if n}
+        for n in nodes.values():
+            names[n[8]] = [nodes[i[1]][8] if i[1] in nodes else i[1] for i in n[1]]
+    return names
+
+
 class Network:
     """Its methods yield each kernel's name, inputs by name, and outputs. `spoil(run, x)` may edit a batch."""
 

@@ -31,6 +31,10 @@ def hits(events):
     return [event for event in events if event["event"] == "hit"]
 
 
+def unchecked(events):
+    return {event["what"]: event["reason"] for event in events if event["event"] == "unchecked"}
+
+
 def show(rig, path, *flags):
     process = rig.start("open", path, "--json", *flags)
     eventually(lambda: any(e["event"] == "end" for e in process.events) or process.popen.poll() is not None)
@@ -78,6 +82,40 @@ def test_what_a_dump_leaves_unchecked_is_named(served, path):
     assert (end["tensors"], end["watches"], end["unchecked"]) == (2 * TURNS.count(0) - 1, 1, 1)
     served.json("watch", "add", "inf op Tanh")
     eventually(lambda: only(served.json("where"), "end")["watches"] == 2)
+
+
+def replace_with_file(folder):
+    shutil.rmtree(folder)
+    folder.touch()
+
+
+def repeat(file):
+    shutil.copy(file, file.with_name(file.name.replace(".1700", ".1600")))
+
+
+GAPS = {
+    "a run's folder": ("some folders of the dump", lambda net: replace_with_file(net / "0/1")),
+    "a root's folder": ("some folders of the dump", lambda net: replace_with_file(net / "1")),
+    "statistics": ("some folders of the dump", lambda net: (net / "0/1/statistic.csv").mkdir()),
+    "a network": ("the dump's other networks", lambda net: shutil.copytree(net, net.with_name("Another"))),
+    "a format": ("files in a device's own format", lambda net: (net / "0/1/Log.Log-op0.1.2.17").touch()),
+    "a name": (
+        "tensors that are in no graph",
+        lambda net: np.save(net / "0/1/Exp.Exp-op9.0.0.1.output.0.DefaultFormat.npy", np.float32(1)),
+    ),
+    "a loop": (
+        "all but the newest record of a tensor in a run",
+        lambda net: repeat(next(net.glob("0/1/Log*"))),
+    ),
+    "all runs": ("everything", shutil.rmtree),
+}
+
+
+@pytest.mark.parametrize(("what", "spoil"), GAPS.values(), ids=GAPS)
+def test_a_part_of_a_dump_that_is_passed_over_is_named(rig, path, what, spoil):
+    spoil(write_dump(path, TURNS) / "rank_0/Net")
+    assert what in unchecked(rig.json("open", path, "--strict", status=4))
+    assert ("No hit" in rig.text("open", path, "--why")) == (what != "everything")
 
 
 def test_watches_are_checked_in_every_step(rig, path):

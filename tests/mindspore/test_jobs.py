@@ -19,6 +19,7 @@ from mindspore.network import (
     SIGMOID,
     TANH,
     UPDATE,
+    Network,
     expected,
     graph,
     node,
@@ -27,6 +28,15 @@ from mindspore.network import (
 from mindspore.wire import pack
 
 TURNS = [0, 1] * 4
+GPUS = {
+    "gpu": {},
+    "gpu that dumps": {"dumps": True},
+    "gpu that counts first": {"counts_first": True},
+    "older gpu": {"dumps": True, "counts_first": True},
+}
+DEVICES = GPUS | {"ascend": {"backend": "Ascend"}}
+each_gpu = pytest.mark.parametrize("device", GPUS.values(), ids=GPUS)
+each_device = pytest.mark.parametrize("device", DEVICES.values(), ids=DEVICES)
 
 
 @pytest.fixture
@@ -63,18 +73,23 @@ def run_to_the_end(rig):
     return rig.json("hits")
 
 
-@pytest.mark.parametrize("backend", ["GPU", "Ascend"])
-def test_a_nan_is_found_and_explained_while_two_roots_take_turns(rig, start, backend):
-    job, steps = start(backend=backend, spoil=put(2, -1)), expected(TURNS, put(2, -1))
+def unchecked(rig):
+    return {e["what"]: e["reason"] for e in rig.json("where") if e["event"] == "unchecked"}
+
+
+@each_device
+def test_a_nan_is_found_and_explained_while_two_roots_take_turns(rig, start, device):
+    job, steps = start(spoil=put(2, -1), **device), expected(TURNS, put(2, -1))
     assert only(rig.json("where"), "stop")["reason"] == "start"
-    assert only(rig.json("targets"), "target")["notes"] == [f"MindSpore 2.0.0 on {backend}, device 0"]
+    assert only(rig.json("targets"), "target")["notes"] == [f"MindSpore 2.0.0 on {job.backend}, device 0"]
     rig.json("watch", "add", "fault")
 
     assert place(only(rig.json("step", "--steps", 2), "stop")) == (1, "graph_1", 0, SIGMOID)
     assert only(rig.json("targets"), "target")["roots"] == ["graph_0", "graph_1"]
     assert np.array_equal(values(rig, SCORES), steps[1][SCORES])
     assert "running root alone" in rig.error("print", LOG)
-    assert np.array_equal(values(rig, "moments.fc.weight"), steps[0]["moments.fc.weight"])  # another root's
+    if job.reloads:  # another root's
+        assert np.array_equal(values(rig, "moments.fc.weight"), steps[0]["moments.fc.weight"])
     assert place(only(rig.json("step", "--root"), "stop")) == (2, "graph_0", 1, UPDATE)
     assert np.array_equal(values(rig, "fc.weight"), steps[2]["fc.weight"])
     assert np.array_equal(values(rig, "fc.weight", "--previous"), steps[0]["fc.weight"])
@@ -88,10 +103,79 @@ def test_a_nan_is_found_and_explained_while_two_roots_take_turns(rig, start, bac
     ]
     assert np.array_equal(values(rig, "Log-op0:0", "--slice", "2"), steps[4][LOG][2], equal_nan=True)
 
-    assert len(run_to_the_end(rig)) == 1  # all that followed had this one cause
+    assert list(map(place, run_to_the_end(rig))) == [place(hit)]  # all that followed had this one cause
     assert job.finish() == "done" and only(rig.json("where"), "end")["steps"] == len(TURNS)
     cause = only(rig.json("why"), "cause")
-    assert (cause["node"], cause["element"]) == (LOG, [2, 1]) and "Log(-1)" in cause["reason"]
+    assert (cause["node"], cause["element"]) == (LOG, [2, 1])
+    assert ("Log(-1)" in cause["reason"]) == (job.backend == "GPU")  # Ascend keeps no inputs
+
+
+@each_gpu
+def test_steps_are_counted_alike_in_either_order(rig, start, device):
+    job = start([0] * 4, spoil=put(2, -1), **device)
+    assert place(only(rig.json("step", "--steps", 1), "stop")) == (0, "graph_0", 0, UPDATE)
+    assert job.network.runs == 1
+    rig.json("watch", "add", "nan kind activation")
+    events = rig.json("continue")
+    assert place(only(events, "hit")) == place(only(events, "stop")) == (2, "graph_0", 2, LOG)
+    assert place(only(rig.json("step", "--to", UPDATE), "stop")) == (2, "graph_0", 2, MATMUL)  # the next hit
+    rig.json("watch", "rm", 1)
+    rig.json("watch", "add", "nan op ApplyMomentum kind activation")  # both pauses name that kernel
+    assert place(only(rig.json("continue"), "hit")) == (2, "graph_0", 2, UPDATE)
+    assert place(only(rig.json("continue"), "hit")) == (3, "graph_0", 3, UPDATE)
+    assert only(rig.json("continue"), "end")["steps"] == 4
+
+
+@each_gpu
+def test_a_weight_is_current_or_else_refused(rig, start, device):
+    job, steps = start([0] * 5, **device), expected([0] * 5)
+    assert np.array_equal(values(rig, "fc.weight"), Network().weights["fc.weight"])
+    rig.json("step", "--root")
+    if job.reloads:
+        assert np.array_equal(values(rig, "fc.weight"), steps[0]["fc.weight"])
+    else:
+        assert "from before the update" in rig.error("print", "fc.weight")
+    rig.json("step", "--steps", 2)
+    for name in ("fc.weight", "moments.fc.weight", "learning_rate"):
+        assert np.array_equal(values(rig, name), steps[2][name])
+    assert np.array_equal(values(rig, "fc.weight", "--previous"), steps[1]["fc.weight"])
+
+    rig.json("step", "--to", LOSS)
+    assert np.array_equal(values(rig, "fc.weight"), steps[2]["fc.weight"])
+    rig.json("step", "--to", UPDATE)
+    if job.reloads:
+        assert "only when the run ends" in rig.error("print", "fc.weight")
+    else:
+        assert np.array_equal(values(rig, "fc.weight"), steps[3]["fc.weight"])
+
+
+@each_device
+def test_a_weight_that_learns_is_never_taken_for_frozen(rig, start, device):
+    start([0] * 3, **device)
+    rig.json("watch", "add", "change == 0 on fc.weight")
+    assert run_to_the_end(rig) == []
+
+
+@each_gpu
+def test_an_operand_is_found_under_the_node_that_it_came_through(rig, start, device):
+    def prepare(job):
+        job.between_runs = lambda: job.network.weights.update(
+            {"fc.weight": np.full((3, 2), 3e38, np.float32)}
+        )
+
+    job, steps = start([0, 0], prepare=prepare, **device), expected([0])
+    rig.json("break", "add", LOSS)
+    rig.json("continue")
+    assert f"{RELU}:0" not in job.store.names()
+    assert np.array_equal(values(rig, f"{RELU}:0"), steps[0][f"{RELU}:0"])  # through TupleGetItem
+
+    rig.json("break", "rm", 1)
+    rig.json("watch", "add", "inf op MatMul kind activation")
+    rig.json("continue")
+    cause = only(rig.json("why", MATMUL), "cause")  # through Load, as the script has set it
+    assert (
+        cause["node"] == MATMUL and not cause["unsure"] and "3e+38" in cause["reason"] + cause["background"]
+    )
 
 
 def test_bookkeeping_nodes_are_folded_away(rig, start):
@@ -101,8 +185,9 @@ def test_bookkeeping_nodes_are_folded_away(rig, start):
     assert nodes[1]["inputs"] == [LOG, "fc.weight"] and nodes[4]["inputs"] == [f"{RELU}:0"]
 
 
-def test_a_gpu_job_goes_node_by_node_across_runs_and_roots(rig, start):
-    start()
+@pytest.mark.parametrize("counts_first", [False, True])
+def test_a_gpu_job_goes_node_by_node_across_runs_and_roots(rig, start, counts_first):
+    start(dumps=True, counts_first=counts_first)
     steps = expected(TURNS)
     rig.json("watch", "add", "change > 0 on fc.weight")
     for name in (LOG, MATMUL):
@@ -114,7 +199,7 @@ def test_a_gpu_job_goes_node_by_node_across_runs_and_roots(rig, start):
     assert [place(only(rig.json("step"), "stop")) for _ in range(4)] == [
         (1, "graph_1", 0, SCORES),
         (1, "graph_1", 0, SIGMOID),
-        (2, "graph_0", 1, LOG),  # the job skips its pause at the end of the run
+        (2, "graph_0", 1, LOG),
         (2, "graph_0", 1, MATMUL),
     ]
     rig.json("watch", "rm", 1)
@@ -168,12 +253,13 @@ def test_watches_hit_exactly_where_numpy_says(rig, start, backend, old):
         assert wanted and [(h["step"], h["tensor"]) for h in hits if h["watch"] == text + clause] == wanted, (
             text
         )
-    assert job.conditions == set().union(*(conditions for conditions, _ in WATCHES.values()))
+    assert job.conditions - {14} == set().union(*(conditions for conditions, _ in WATCHES.values()))
 
 
 @pytest.mark.parametrize("schedule", [[0] * 5, TURNS, [0, 0, 1, 0, 0, 1, 1, 0]])
-def test_weight_changes_are_watched_whether_or_not_roots_take_turns(rig, start, schedule):
-    job, steps = start(schedule), expected(schedule)
+@pytest.mark.parametrize("dumps", [False, True])
+def test_weight_changes_are_watched_whether_or_not_roots_take_turns(rig, start, schedule, dumps):
+    job, steps = start(schedule, dumps=dumps), expected(schedule)
     trained = [step for step, root in enumerate(schedule) if not root]
     ratios = {step: ratio(steps, step, "fc.weight") for step in trained[1:]}
     limit = float(np.median(list(ratios.values()))) * 1.01
@@ -188,7 +274,7 @@ def test_weight_changes_are_watched_whether_or_not_roots_take_turns(rig, start, 
 
 
 def test_a_frozen_weight_and_the_initial_weights(rig, start):
-    start(rate=0)
+    start(rate=0, dumps=True)
     rig.json("watch", "add", "change == 0 for 3 steps on fc.weight")
     rig.json("watch", "add", "step == 0 and zeros == 100% kind parameter")
     first = [e for e in rig.json("continue") if e["event"] == "hit"]
@@ -261,7 +347,7 @@ def test_several_jobs_are_paused_killed_and_let_go_apart(rig, start):
     rig.json("continue", "--no-wait", "--target", "mindspore")
     eventually(lambda: first.step > 5)
     stop = only(rig.json("pause", "--target", "mindspore"), "stop")
-    assert stop["reason"] == "pause" and stop["step"] == first.step - 1 and second.step == 0
+    assert stop["reason"] == "pause" and stop["step"] == first.step and second.step == 0
     rig.json("watch", "add", "nan")
     assert only(rig.json("continue", "--target", "mindspore-2"), "hit")["node"] == LOG
     assert only(rig.json("detach", "--target", "mindspore-2"), "end")["detached"]

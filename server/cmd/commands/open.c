@@ -153,10 +153,10 @@ static void sum_up(opening *o) {
   } else {
     if (o->unshown_hits)
       gs_line(GS_FAINT, "and %s with the same causes", gs_amount(o->unshown_hits, "more hit").text);
-    gs_line(o->first ? GS_FAINT : GS_BOLD, "%s %s of %s, in %s%s%s.", o->first ? "The dump has" : "No hit in",
-            gs_amount(runs, "run").text, gs_amount(o->dump.items[0]->roots.count, "root").text,
-            gs_amount((uint64_t)steps, "step").text, o->dump.count > 1 ? " and " : "",
-            o->dump.count > 1 ? gs_amount(o->dump.count, "rank").text : "");
+    gs_line(o->first ? GS_FAINT : GS_BOLD, "%s %s of %s, in %s%s%s.",
+            o->first || !runs ? "The dump has" : "No hit in", gs_amount(runs, "run").text,
+            gs_amount(o->dump.items[0]->roots.count, "root").text, gs_amount((uint64_t)steps, "step").text,
+            o->dump.count > 1 ? " and " : "", o->dump.count > 1 ? gs_amount(o->dump.count, "rank").text : "");
     if (o->first && !o->is_served && !o->shows_all)
       end.steps = o->first->position->step;  // it read no further
     gs_show_coverage(&end);
