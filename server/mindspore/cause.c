@@ -18,8 +18,7 @@ static bool is_result(const gs_graph *graph, gs_id id) {
   return false;
 }
 
-// A kernel's spare outputs are often left as they were allocated.
-static bool is_spare(const gs_ms_root *root, gs_id id) {
+bool gs_ms_is_spare(const gs_ms_root *root, gs_id id) {
   return root->has_edges && root->addresses.items[id].slot &&
          !root->graph->values.items[id].consumers.count && !is_result(root->graph, id);
 }
@@ -45,7 +44,7 @@ typedef struct descendants {
 static gs_use use_by(descendants *d, const gs_node *node) {
   bool is_carried = false, gives_decision = false;
   GS_EACH (output, node->outputs) {
-    if (is_spare(d->run->root, *output)) continue;
+    if (gs_ms_is_spare(d->run->root, *output)) continue;
     gs_fact result = gs_ms_fact(d->source, (gs_ms_place){d->run, *output, GS_MS_STATISTICS});
     if (!result.dtype) return GS_USE_DECIDES;
     gives_decision |= !gs_dtype_is_float(result.dtype);
@@ -85,7 +84,7 @@ static gs_use follow_uses(const gs_ms_source *source, gs_ms_place start) {
 bool gs_ms_is_fault(const gs_ms_source *source, gs_ms_place p, gs_ms_coverage *coverage) {
   const gs_graph *graph = p.run->root->graph;
   gs_id maker = graph->values.items[p.value].producer;
-  if (is_result(graph, p.value) || is_spare(p.run->root, p.value)) return is_result(graph, p.value);
+  if (is_result(graph, p.value) || gs_ms_is_spare(p.run->root, p.value)) return is_result(graph, p.value);
   gs_fact fact = gs_ms_fact(source, p), operands[MOST_OPERANDS];
   const gs_node *node = maker == GS_NONE ? NULL : &graph->nodes.items[maker];
   size_t count = node ? read_operands(source, p.run, node, operands) : 0;

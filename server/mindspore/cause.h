@@ -5,6 +5,9 @@
 #include "mindspore/coverage.h"
 #include "mindspore/facts.h"
 
+// A kernel's later output that nothing uses, and that is often left as it was allocated.
+bool gs_ms_is_spare(const gs_ms_root *root, gs_id value);
+
 // True if it is a result, or if its node made it so and no later one is seen to discard it. What cannot be
 // told goes to `coverage`, which may be NULL.
 bool gs_ms_is_fault(const gs_ms_source *source, gs_ms_place place, gs_ms_coverage *coverage);

@@ -21,7 +21,7 @@ typedef struct track {
   uint64_t held_serial, tainted_serial;  // of runs
   int64_t held_ordinal, since_step;
   uint64_t group, own_group;
-  bool is_known_origin;
+  int64_t origin_ordinal;  // plus 1: of the latest run in which a fault began here
   // Of a parameter, in all roots together.
   uint64_t settled_version;  // plus 1
   bool is_holding;
@@ -120,6 +120,7 @@ typedef struct inspection {
   const gs_ms_site *site;
   gs_ms_depth depth;
   gs_ms_sight sight;
+  gs_error absence;  // why there is no sight
   gs_tensor *previous;
   bool is_counted;
 } inspection;
@@ -131,16 +132,29 @@ static void look_closer(inspection *in) {
   if (closer.dtype) in->sight = closer;
 }
 
+static void admit_missing(const gs_ms_checker *c, const gs_ms_rule *rule, const char *reason) {
+  gs_ms_report_unchecked(c->coverage, c->run, reason, "some tensors, for %s",
+                         gs_rule_name_of(rule->message).text);
+}
+
+// False also where that cannot be told, which is then reported.
 static bool operands_are_finite(const inspection *in) {
-  const gs_ms_run *run = in->checker->run;
+  const gs_ms_checker *c = in->checker;
   if (in->site->stage != GS_MS_OUTPUT) return false;
-  GS_EACH (input, run->root->graph->nodes.items[in->site->node].inputs) {
-    gs_ms_sight operand =
-        gs_ms_try_read_operand(in->checker->source, run, in->site->node, *input, GS_MS_STATISTICS);
+  const gs_value *missing = NULL;
+  GS_EACH (input, c->run->root->graph->nodes.items[in->site->node].inputs) {
+    gs_ms_sight operand = gs_ms_try_read_operand(c->source, c->run, in->site->node, *input, GS_MS_STATISTICS);
     gs_tensor_release(operand.tensor);
     if (gs_summary_nonfinite(&operand.summary)) return false;
+    if (!operand.dtype && *input != GS_NONE && gs_ms_may_be_bad(c->run->root, *input))
+      missing = value_of(c->run, *input);
   }
-  return true;
+  if (!missing || in->site->overflowed) return true;
+  gs_error why;
+  gs_error_set(&why, "%s has one, and its operand %s cannot be had", value_of(c->run, in->site->value)->name,
+               missing->name);
+  gs_ms_report_unchecked(c->coverage, c->run, why.message, "whether some infinities are an overflow");
+  return false;
 }
 
 static gs_subject subject_of(const gs_ms_run *run, const gs_ms_sight *sight) {
@@ -149,6 +163,27 @@ static gs_subject subject_of(const gs_ms_run *run, const gs_ms_sight *sight) {
                       .step = run->step,
                       .run = run->run,
                       .iteration = -1};
+}
+
+// For a condition that does not hold: reports the tests that apply, and that might have made it.
+static void admit_unmeasured(const gs_ms_checker *c, const gs_watch *watch, const gs_subject *subject,
+                             bool is_update) {
+  gs_condition opposite = watch->condition;
+  opposite.root = &(gs_expression){.form = GS_NOT, .left = watch->condition.root};
+  bool lacks_previous = is_update && gs_watch_asks_change(watch) && !subject->previous;
+  if ((subject->tensor && !lacks_previous) ||
+      subject->summary->count == gs_summary_nonfinite(subject->summary) ||
+      gs_condition_holds(&opposite, subject))
+    return;
+  gs_reading readings[GS_MAX_TESTS];
+  gs_condition_read(&watch->condition, subject, readings);
+  for (const gs_reading *each = readings; each < readings + watch->condition.test_count; each++) {
+    bool applies = each->test->quantity == GS_QUANTITY_CHANGE ? is_update : !subject->tensor;
+    if (applies && isnan(each->actual))
+      gs_ms_report_unchecked(c->coverage, c->run,
+                             subject->tensor ? "the value before the update cannot be had" : c->source->lack,
+                             "'%s' of some tensors, in '%s'", each->test->label, watch->text);
+  }
 }
 
 // Elements are fetched only for a test that the statistics cannot settle.
@@ -176,9 +211,12 @@ static bool holds(inspection *in, gs_reading *readings) {
                            .run = subject.run,
                            .iteration = -1};
   }
-  if (!gs_condition_holds(condition, &subject)) return false;
-  gs_condition_read(condition, &subject, readings);
-  return true;
+  bool held = gs_condition_holds(condition, &subject);
+  if (held)
+    gs_condition_read(condition, &subject, readings);
+  else
+    admit_unmeasured(c, in->site->rule->watch, &subject, in->site->stage == GS_MS_UPDATE);
+  return held;
 }
 
 static bool is_fault(const inspection *in) {
@@ -197,12 +235,14 @@ static bool tell_hit(gs_ms_checker *c, gs_hit hit, const gs_ms_sight *sight, gs_
   return c->tell(c->context, &GS_PB(target_event, .body_case = GS_TARGET_EVENT(HIT), .hit = &room.message));
 }
 
-// It is reported at its origin, once.
+// It is reported at its origin, and not again until a run has gone by without it.
 static bool tell_fault(inspection *in, gs_hit hit, const gs_ms_cause *cause) {
   gs_ms_checker *c = in->checker;
   track *origin = track_of(in->site->rule, cause->origin.run, cause->origin.value);
-  if (origin->is_known_origin || cause->message->intended) return true;
-  origin->is_known_origin = true;
+  if (cause->message->intended) return true;
+  bool is_known = origin->origin_ordinal && cause->origin.run->ordinal <= origin->origin_ordinal;
+  origin->origin_ordinal = GS_MAX(origin->origin_ordinal, cause->origin.run->ordinal + 1);
+  if (is_known) return true;
   hit.value = value_of(cause->origin.run, cause->origin.value);
   gs_id node = hit.value->producer;
   if (node == GS_NONE)
@@ -296,6 +336,9 @@ static void check_breakpoint(gs_ms_checker *c, const gs_ms_site *site) {
     gs_ms_sight sight = gs_ms_try_read_operand(c->source, c->run, site->node, *input, GS_MS_ELEMENTS);
     gs_subject subject = subject_of(c->run, &sight);
     met = sight.dtype && gs_condition_holds(&condition->condition, &subject);
+    if (!sight.dtype && !c->run->root->addresses.items[*input].is_constant)
+      admit_missing(c, site->rule, "an operand of its node cannot be had");
+    if (sight.dtype && !met) admit_unmeasured(c, condition, &subject, false);
     gs_tensor_release(sight.tensor);
   }
   if (met && ++site->rule->passes > site->rule->breakpoint->ignore && !c->stopping) c->stopping = site->rule;
@@ -305,6 +348,16 @@ static void put_down(inspection *in) {
   gs_tensor_release(in->sight.tensor);
   gs_tensor_release(in->previous);
   *in = (inspection){.checker = in->checker};
+}
+
+// Whether it matters that the tensor cannot be had. A source's fault shows in what is made from it, and a
+// weight that a job has yet to load is checked when it has.
+static bool is_needed(const gs_ms_checker *c, const gs_ms_site *site, bool is_initial) {
+  const gs_watch *watch = site->rule->watch;
+  if (site->stage == GS_MS_USE && !is_initial && !c->run->is_over) return false;
+  if (!watch || !gs_watch_is_fault(watch)) return !(is_initial && (!watch || gs_watch_asks_change(watch)));
+  return site->stage != GS_MS_USE && !gs_ms_is_spare(c->run->root, site->value) &&
+         gs_ms_may_be_bad(c->run->root, site->value);
 }
 
 // A parameter is checked where it is used only until its updates are, or when another root has changed it.
@@ -321,10 +374,13 @@ static bool check_site(inspection *in, const gs_ms_site *site) {
     return true;
   if (!in->site || in->site->value != site->value || in->site->stage != site->stage) {
     put_down(in);
-    in->sight = gs_ms_try_read_tensor(c->source, c->run, site->value,
-                                      in->depth = is_initial ? GS_MS_AS_USED : GS_MS_STATISTICS);
+    in->depth = is_initial ? GS_MS_AS_USED : GS_MS_STATISTICS;
+    if (c->source->look(c->source->context, c->run, site->value, in->depth, &in->sight, &in->absence) !=
+        GS_OK)
+      in->sight = (gs_ms_sight){0};
   }
   in->site = site;
+  if (!in->sight.dtype && is_needed(c, site, is_initial)) admit_missing(c, site->rule, in->absence.message);
   if (!in->sight.dtype) return true;
   if (site->rule->watch) {
     in->checker->tensors += !in->is_counted;

@@ -7,6 +7,8 @@
 #include "mindspore/source.h"
 #include "rpc/unchecked_set.h"
 
+#define GS_MS_NO_HEALTH "MindSpore's jobs and dumps keep no record of how training goes"
+
 typedef struct gs_ms_coverage {
   uint64_t tensors, watches;  // as in the API's Coverage
   gs_unchecked_set unchecked;

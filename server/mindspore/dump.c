@@ -203,6 +203,8 @@ static gs_status add_rank(gs_ms_dump *dump, const char *folder, int64_t number, 
   rank->number = number;
   rank->source = gs_ms_rank_source(rank);
   gs_ms_rank_refuse(rank, "iteration", "a dump keeps one iteration of a loop");
+  gs_ms_rank_refuse(rank, "spike", GS_MS_NO_HEALTH);
+  gs_ms_rank_refuse(rank, "mistake", GS_MS_NO_HEALTH);
   gs_arena scratch = {0};
   gs_status status = add_roots(rank, folder, &scratch, err);
   gs_arena_free(&scratch);

@@ -37,7 +37,7 @@ static bool is_bad(const gs_fact *fact) { return gs_summary_nonfinite(&fact->sum
 // ---- Operands
 
 // An integer is never to blame, and the graph shows a scalar constant that could be.
-static bool may_be_bad(const gs_ms_root *root, gs_id id) {
+bool gs_ms_may_be_bad(const gs_ms_root *root, gs_id id) {
   const gs_type *type = &root->graph->values.items[id].type;
   if (root->addresses.items[id].is_constant) return type->rank && gs_dtype_is_float(type->dtype);
   return !type->dtype || gs_dtype_is_float(type->dtype);
@@ -96,7 +96,7 @@ static gs_status derive(void *source, const gs_fact *fact, gs_derivation *out, g
     gs_id input = out->position.node->inputs.items[i];
     gs_fact operand = input == GS_NONE ? (gs_fact){0} : gs_ms_operand_fact(source, p.run, maker, input);
     if (operand.dtype && !gs_derivation_add(out, &operand)) return gs_out_of_memory(err);
-    if (!operand.dtype && input != GS_NONE && may_be_bad(root, input)) out->certainty = GS_MISSING;
+    if (!operand.dtype && input != GS_NONE && gs_ms_may_be_bad(root, input)) out->certainty = GS_MISSING;
     takes_bad |= gs_fact_holds(&operand, fact->number);
   }
   if (takes_bad || !is_bad(fact)) return GS_OK;

@@ -19,6 +19,9 @@ gs_ms_place gs_ms_place_of(const gs_fact *fact);
 gs_fact gs_ms_fact(const gs_ms_source *source, gs_ms_place place);
 gs_fact gs_ms_operand_fact(const gs_ms_source *source, const gs_ms_run *run, gs_id node, gs_id value);
 
+// Whether a tensor that cannot be had might not be finite.
+bool gs_ms_may_be_bad(const gs_ms_root *root, gs_id value);
+
 // Borrows the source.
 gs_fact_source gs_ms_fact_source(const gs_ms_source *source);
 

@@ -2,6 +2,7 @@
 // So running on, counting steps and pausing are all done here, by what each pause is answered with.
 #include <string.h>
 
+#include "base/terminal.h"
 #include "base/text.h"
 #include "mindspore/job_state.h"
 #include "rpc/event_message.h"
@@ -9,7 +10,9 @@
 
 static gs_pb_refusal *refusals[] = {
     &GS_PB(refusal, .what = "iteration", .reason = "MindSpore shows only the first iteration of a loop"),
-    &GS_PB(refusal, .what = "breakpoint", .reason = GS_MS_JOB_NO_NODE_STOPS),
+    &GS_PB(refusal, .what = "spike", .reason = GS_MS_NO_HEALTH),
+    &GS_PB(refusal, .what = "mistake", .reason = GS_MS_NO_HEALTH),
+    &GS_PB(refusal, .what = "breakpoint", .reason = GS_MS_JOB_NO_NODE_STOPS),  // last, as a GPU leaves it off
 };
 
 // ---- The job's calls
@@ -74,8 +77,8 @@ static void introduce(gs_ms_job *job) {
   job->introduced = true;
   job->on_gpu = !strcmp(job->status->backend, "GPU");
   job->steps = GS_MAX(job->status->step, 0);
-  job->rules =
-      (gs_ms_rules){.refusals = refusals, .refusal_count = job->on_gpu ? 1 : 2, .coverage = &job->coverage};
+  job->rules = (gs_ms_rules){
+      .refusals = refusals, .refusal_count = GS_COUNT(refusals) - job->on_gpu, .coverage = &job->coverage};
   char about[200] = "";
   gs_append(about, sizeof about, "MindSpore%s%s on %s, device %.*s", *job->version ? " " : "", job->version,
             job->status->backend, (int)strcspn(job->status->device, ":"), job->status->device);
@@ -84,9 +87,11 @@ static void introduce(gs_ms_job *job) {
       GS_PB(hello, .name = "mindspore", .n_abilities = 2, .abilities = (char *[]){"read", "explain"},
             .n_notes = job->greeted ? 1 : 2, .notes = notes, .waits = job->greeted,
             .n_refusals = job->rules.refusal_count, .refusals = refusals);
+  gs_error err;
   if (job->line->server.address)
     job->detached = gs_ms_link_open(job->line->server, &hello, &job->roots, &job->coverage.unchecked,
-                                    &job->line->mailbox, &job->link, &(gs_error){0}) != GS_OK;
+                                    &job->line->mailbox, &job->link, &err) != GS_OK;
+  if (job->detached) gs_warn("a job of %s runs on unwatched: %s", about, err.message);
 }
 
 // Its count of steps tells nothing here: some releases count a run before the pause at its end, and others
@@ -100,9 +105,12 @@ static gs_ms_job_pause classify(const gs_ms_job *job, uint64_t kernel_hash) {
 
 static void finish_run(gs_ms_job *job) {
   if (job->current) job->current->run.is_over = true, job->current->runs_done++;
-  if (job->current) job->coverage.tensors += job->current->watched_tensors;
+  if (!job->current && job->rules.list.count)
+    gs_ms_report_unchecked(&job->coverage, NULL,
+                           "the job has not sent their graphs, or has sent them damaged", "some runs");
   gs_ms_job_learn_reloading(job);
-  gs_ms_job_check_reports(job, true, true);
+  gs_ms_job_audit(job);
+  gs_ms_job_check_reports(job);
   gs_ms_job_forget_reports(job);
   job->steps++;
   job->in_run = false;
@@ -140,7 +148,7 @@ static void arrive(gs_ms_job *job) {
   job->kernel = output == GS_NONE ? GS_NONE : root->run.root->graph->values.items[output].producer;
   gs_position position = position_of(job);
   gs_ms_link_move(job->link, &position);
-  if (job->pause == GS_MS_JOB_AFTER_KERNEL) gs_ms_job_check_reports(job, true, false);
+  if (job->pause == GS_MS_JOB_AFTER_KERNEL) gs_ms_job_check_reports(job);
   if (job->pause == GS_MS_JOB_AFTER_RUN) finish_run(job);
 }
 

@@ -56,7 +56,7 @@ static gs_status recheck(gs_ms_job *job, gs_error *err) {
   if (job->pause == GS_MS_JOB_BEFORE_ROOT)
     gs_ms_job_check_weights(job);
   else if (gs_ms_job_order(job, &GS_MS_REPLY(RUN, .run = &GS_MS_PB(run, .level = "recheck"))))
-    gs_ms_job_check_reports(job, true, job->pause == GS_MS_JOB_AFTER_RUN);
+    gs_ms_job_check_reports(job);
   job->rechecking = false;
   return GS_OK;
 }

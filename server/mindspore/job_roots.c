@@ -107,6 +107,7 @@ gs_ms_job_root *gs_ms_job_find_root(gs_ms_job *job, int64_t id) {
 void gs_ms_job_free_roots(gs_ms_job *job) {
   GS_EACH (root, job->roots) gs_ms_root_destroy(*root);
   gs_vector_free(&job->roots);
+  GS_EACH (state, job->states) gs_vector_free(&(*state)->unseen);
   gs_vector_free(&job->states);
   gs_vector_free(&job->running_ids);
   gs_vector_free(&job->parts);

@@ -25,6 +25,8 @@ typedef struct gs_ms_job_root {
   int64_t earlier_step;      // of the run before that one, or -1
   int64_t loaded_step;       // in which the job loaded its weights along with new graphs, or -1
   uint64_t watched_tensors;  // the job checks so many in each run, and reports only those that pass a filter
+  GS_VECTOR(gs_id) unseen;   // those of them that it does not have, or not as they are now
+  int audits_left;           // runs at whose end it is yet to be asked which those are
 } gs_ms_job_root;
 
 // A kernel graph, as it came.
@@ -88,6 +90,7 @@ typedef struct gs_ms_job {
   gs_map watchpoints;  // by id
   int32_t last_watchpoint;
   uint64_t synced_changes, synced_roots;
+  int64_t synced_step;  // the first that has run, or will, with all of the watchpoints
   bool is_stepping, watches_change;
   int64_t keeps_weights_since;   // the step during which it was told to, or INT64_MAX
   GS_VECTOR(int32_t) strangers;  // watchpoints that the job has, and should not
@@ -128,8 +131,11 @@ void gs_ms_job_take_hits(gs_ms_job *job, const gs_ms_message *message);
 bool gs_ms_job_reports_kernel(const gs_ms_job *job);
 // Makes the job's watchpoints those that the rules need.
 void gs_ms_job_sync(gs_ms_job *job);
-// Checks what has been reported of the current run. What is left out waits for a later time.
-void gs_ms_job_check_reports(gs_ms_job *job, bool outputs, bool updates);
+// Checks what has been reported of the current run. Updates wait until it is over, and so does what the job
+// cannot check itself.
+void gs_ms_job_check_reports(gs_ms_job *job);
+// At the end of a run: learns which watched tensors the job does not have, and counts the rest as checked.
+void gs_ms_job_audit(gs_ms_job *job);
 // Checks the weights that a root is about to start with.
 void gs_ms_job_check_weights(gs_ms_job *job);
 void gs_ms_job_forget_reports(gs_ms_job *job);
@@ -145,6 +151,8 @@ gs_ms_sight gs_ms_job_view(gs_ms_job *job, const gs_value *value, gs_ms_job_name
 void gs_ms_job_describe(gs_ms_job *job, const gs_ms_job_name *names, size_t count,
                         struct gs_profileed_value *out);
 bool gs_ms_job_has(gs_ms_job *job, gs_ms_job_name name);
+// False for what may be too large for a job that answers every view with elements.
+bool gs_ms_job_may_describe(const gs_ms_job *job, const gs_value *value);
 void gs_ms_job_forget_fetched(gs_ms_job *job);
 
 #endif

@@ -163,3 +163,7 @@ bool gs_ms_job_has(gs_ms_job *job, gs_ms_job_name name) {
   gs_ms_job_describe(job, &name, 1, &described);
   return described.dtype;
 }
+
+bool gs_ms_job_may_describe(const gs_ms_job *job, const gs_value *value) {
+  return !job->sends_elements_only || is_declared_small(&value->type);
+}

@@ -2,11 +2,13 @@
 //
 // A job matches no scopes, and a hit names a tensor as the watchpoint spelt it. So a watchpoint lists each
 // kernel and parameter, always in one spelling.
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "mindspore/filter.h"
 #include "mindspore/job_state.h"
+#include "rpc/rule.h"
 
 // A GPU captures a parameter only if its name has something before it.
 #define PARAMETER_PREFIX "Default/"
@@ -29,6 +31,11 @@ static gs_ms_rule *rule_of(const gs_ms_job *job, const watchpoint *point) {
   return NULL;
 }
 
+static void admit_not_installed(gs_ms_job *job, const gs_ms_rule *rule, const char *reason) {
+  gs_ms_report_unchecked(&job->coverage, NULL, reason, "some tensors, for %s",
+                         rule->message ? gs_rule_name_of(rule->message).text : "stepping");
+}
+
 static void remove_watchpoint(gs_ms_job *job, int32_t id) {
   gs_ms_job_order(job,
                   &GS_MS_REPLY(WATCHPOINT, .watchpoint = &GS_MS_PB(watchpoint, .id = id, .removed = true)));
@@ -45,6 +52,7 @@ static void add_watchpoints(gs_ms_job *job, const gs_ms_rule *rule, gs_ms_pb_wat
     if (point) *point = (watchpoint){++job->last_watchpoint, filter->condition, rule->serial};
     if (!point || !gs_map_put_id(&job->watchpoints, (uint64_t)point->id, point)) {
       free(point);
+      admit_not_installed(job, rule, "the server is out of memory, or of numbers for watchpoints");
       return;
     }
     gs_ms_condition_message room;
@@ -70,16 +78,19 @@ static void install(gs_ms_job *job, gs_ms_rule *rule) {
   gs_ms_sites sites = {0};
   GS_VECTOR(gs_ms_pb_watchpoint__subject *) subjects = {0};
   size_t bytes = 0;
+  bool has_room = true;
   GS_EACH (root, job->roots) {
     sites.count = 0;
     if (rule->message)
-      gs_ms_rule_sites(rule, *root, &sites);
+      has_room &= gs_ms_rule_sites(rule, *root, &sites);
     else
       list_kernels(rule, *root, &sites);
     GS_EACH (site, sites) {
       const char *owner = (*root)->addresses.items[site->value].owner;
       size_t size = strlen(owner) + SUBJECT_OVERHEAD_BYTES;
-      if (size > MAX_LIST_BYTES || gs_map_get(&listed, owner) || !gs_map_put(&listed, owner, rule)) continue;
+      if (size > MAX_LIST_BYTES) admit_not_installed(job, rule, "a name is too long to send to the job");
+      if (size > MAX_LIST_BYTES || gs_map_get(&listed, owner)) continue;
+      has_room &= gs_map_put(&listed, owner, rule);
       if ((bytes += size) > MAX_LIST_BYTES)
         add_watchpoints(job, rule, subjects.items, subjects.count), subjects.count = 0, bytes = size;
       bool is_kernel = site->stage == GS_MS_OUTPUT;
@@ -88,9 +99,10 @@ static void install(gs_ms_job *job, gs_ms_rule *rule) {
           .name = is_kernel || strchr(owner, '/') ? (char *)owner
                                                   : gs_arena_format(&arena, PARAMETER_PREFIX "%s", owner));
       gs_ms_pb_watchpoint__subject *copy = gs_arena_copy(&arena, &subject, 1, sizeof subject);
-      if (copy) (void)gs_vector_push(&subjects, copy);
+      has_room &= copy && subject.name && gs_vector_push(&subjects, copy);
     }
   }
+  if (!has_room) admit_not_installed(job, rule, "the server is out of memory");
   if (subjects.count) add_watchpoints(job, rule, subjects.items, subjects.count);
   gs_vector_free(&subjects);
   gs_vector_free(&sites);
@@ -98,29 +110,76 @@ static void install(gs_ms_job *job, gs_ms_rule *rule) {
   gs_arena_free(&arena);
 }
 
-static uint64_t count_watched(gs_ms_job *job, const gs_ms_root *root) {
-  gs_ms_sites sites = {0};
-  gs_map values = {0};
-  GS_EACH (rule, job->rules.list) {
-    sites.count = 0;
-    if ((*rule)->watch) gs_ms_rule_sites(*rule, root, &sites);
-    GS_EACH (site, sites) gs_map_put_id(&values, site->value, job);
+typedef GS_VECTOR(gs_id) value_list;
+
+// The values of a root that the job has been told to watch, each once.
+static value_list list_watched(gs_ms_job *job, const gs_ms_root *root) {
+  value_list values = {0};
+  for (gs_id id = 0; id < root->graph->values.count; id++) {
+    bool is_watched = false;
+    GS_EACH (rule, job->rules.list)
+      is_watched |=
+          !(*rule)->is_new && !(*rule)->breakpoint && gs_ms_rule_site(*rule, root, job->root_changes, id);
+    if (is_watched) (void)gs_vector_push(&values, id);
   }
-  uint64_t count = values.count;
-  gs_map_free(&values);
-  gs_vector_free(&sites);
-  return count;
+  return values;
+}
+
+// A root's first run has other weights in the store than its later ones, so two are audited.
+static void begin_audits(gs_ms_job *job) {
+  job->synced_step = job->steps + (job->pause == GS_MS_JOB_AFTER_KERNEL);
+  GS_EACH (state, job->states) {
+    value_list watched = list_watched(job, (*state)->run.root);
+    (*state)->watched_tensors = watched.count;
+    (*state)->unseen.count = 0;
+    (*state)->audits_left = watched.count ? 2 : 0;
+    gs_vector_free(&watched);
+  }
+}
+
+// A job says nothing of a tensor that it has not captured, just as of one that is healthy.
+static void find_unseen(gs_ms_job *job, gs_ms_job_root *state) {
+  const gs_ms_root *root = state->run.root;
+  value_list watched = list_watched(job, root);
+  gs_ms_job_name *names = calloc(watched.count + 1, sizeof *names);
+  struct gs_profileed_value *described = calloc(watched.count + 1, sizeof *described);
+  state->unseen.count = 0;
+  bool has_room = names && described && gs_vector_reserve(&state->unseen, watched.count);
+  size_t count = 0;
+  gs_ms_job_has(job, (gs_ms_job_name){.owner = ""});  // which shows how it answers
+  for (size_t i = 0; has_room && i < watched.count; i++) {
+    const gs_ms_address *address = &root->addresses.items[watched.items[i]];
+    if (!gs_ms_job_may_describe(job, &root->graph->values.items[watched.items[i]])) continue;
+    names[count] = (gs_ms_job_name){address->owner, address->slot, false};
+    watched.items[count++] = watched.items[i];
+  }
+  gs_ms_job_describe(job, names, count, described);
+  bool has_stale_weights = !job->reloads_weights && state->loaded_step == state->run.step;
+  for (size_t i = 0; i < count; i++)
+    if (!described[i].dtype || (has_stale_weights && gs_ms_updater(root->graph, watched.items[i]) != GS_NONE))
+      state->unseen.items[state->unseen.count++] = watched.items[i];
+  if (!has_room) gs_ms_report_unchecked(&job->coverage, NULL, "the server is out of memory", "some runs");
+  free(names);
+  free(described);
+  gs_vector_free(&watched);
+}
+
+void gs_ms_job_audit(gs_ms_job *job) {
+  gs_ms_job_root *state = job->current;
+  if (!state) return;
+  if (state->audits_left && state->run.step >= job->synced_step)
+    state->audits_left--, find_unseen(job, state);
+  job->coverage.tensors += state->watched_tensors - GS_MIN(state->unseen.count, state->watched_tensors);
 }
 
 void gs_ms_job_sync(gs_ms_job *job) {
   while (job->strangers.count) remove_watchpoint(job, job->strangers.items[--job->strangers.count]);
-  bool roots_changed = job->synced_roots != job->root_changes;
+  bool roots_changed = job->synced_roots != job->root_changes,
+       rules_changed = job->synced_changes != job->rules.changes;
   bool steps = job->on_gpu && (job->mode == GS_RESUME_OVER || job->mode == GS_RESUME_INTO),
        keeps = job->on_gpu && (job->mode != GS_RESUME_CONTINUE || job->rules.list.count),
        kept = job->keeps_weights_since != INT64_MAX;
-  if (!roots_changed && job->synced_changes == job->rules.changes && steps == job->is_stepping &&
-      keeps == kept)
-    return;
+  if (!roots_changed && !rules_changed && steps == job->is_stepping && keeps == kept) return;
   job->is_stepping = steps;
   if (keeps != kept)
     job->keeps_weights_since = !keeps ? INT64_MAX : job->steps - (job->pause != GS_MS_JOB_AFTER_KERNEL);
@@ -140,7 +199,7 @@ void gs_ms_job_sync(gs_ms_job *job) {
     if (roots_changed || (*rule)->is_new) install(job, *rule);
     (*rule)->is_new = false;
   }
-  GS_EACH (root, job->states) (*root)->watched_tensors = count_watched(job, (*root)->run.root);
+  if (roots_changed || rules_changed) begin_audits(job);
 }
 
 // Those of an earlier server would pause the job for ever after.
@@ -150,14 +209,21 @@ static void note_stranger(gs_ms_job *job, int32_t id) {
   if (is_new) (void)gs_vector_push(&job->strangers, id);
 }
 
+static void admit_lost_report(gs_ms_job *job, const char *reason) {
+  gs_ms_report_unchecked(&job->coverage, NULL, reason, "a tensor that the job reported");
+}
+
 void gs_ms_job_take_hits(gs_ms_job *job, const gs_ms_message *message) {
   GS_EACH (payload, message->payloads) {
     gs_ms_pb_hit *hit = gs_payload_unpack(*payload, GS_MS_TYPE(hit), NULL);
     if (hit && !gs_map_get_id(&job->watchpoints, (uint64_t)hit->id)) {
       note_stranger(job, hit->id);
-    } else if (hit && hit->tensor && job->reports.count < MAX_REPORTS) {
+    } else if (!hit || !hit->tensor) {
+      admit_lost_report(job, "it is damaged");
+    } else {
       gs_ms_job_report report = {hit->id, gs_ms_final_number(hit->tensor->slot), strdup(hit->tensor->owner)};
-      if (!report.owner || !gs_vector_push(&job->reports, report)) free(report.owner);
+      if (!report.owner || job->reports.count == MAX_REPORTS || !gs_vector_push(&job->reports, report))
+        free(report.owner), admit_lost_report(job, "one run gave more than the server has room for");
     }
     gs_message_free(hit);
   }
@@ -180,8 +246,29 @@ static gs_id reported_value(const gs_ms_root *root, const gs_ms_job_report *repo
              : id;
 }
 
+static void require_known(gs_ms_job *job, const gs_ms_job_report *report) {
+  GS_EACH (root, job->roots) {
+    if (reported_value(*root, report) != GS_NONE) return;
+  }
+  gs_error why;
+  gs_error_set(&why, "%s:%" PRId64 " is in none of its graphs", report->owner, report->slot);
+  admit_lost_report(job, why.message);
+}
+
+// The server asks for these itself, under any name that they have, and so finds them or says that it cannot.
+static void choose_unseen(gs_ms_job *job, gs_ms_sites *chosen) {
+  GS_EACH (id, job->current->unseen)
+    GS_EACH (rule, job->rules.list) {
+      const gs_ms_site *site = (*rule)->is_new || (*rule)->breakpoint
+                                   ? NULL
+                                   : gs_ms_rule_site(*rule, job->current->run.root, job->root_changes, *id);
+      if (site && !gs_vector_push(chosen, *site))
+        admit_not_installed(job, *rule, "the server is out of memory");
+    }
+}
+
 // Watchpoints know nothing of roots, so a report counts only where the rule has a site.
-void gs_ms_job_check_reports(gs_ms_job *job, bool outputs, bool updates) {
+void gs_ms_job_check_reports(gs_ms_job *job) {
   if (!job->current) return;
   const gs_ms_root *root = job->current->run.root;
   gs_ms_sites chosen = {0};
@@ -191,7 +278,8 @@ void gs_ms_job_check_reports(gs_ms_job *job, bool outputs, bool updates) {
     gs_ms_site site = {rule_of(job, gs_map_get_id(&job->watchpoints, (uint64_t)reports[i].watchpoint)),
                        .value = reported_value(root, &reports[i])};
     bool is_update = site.value != GS_NONE && root->graph->values.items[site.value].update != GS_NONE;
-    if (site.rule && !(is_update ? updates : outputs)) {
+    if (site.rule && site.value == GS_NONE) require_known(job, &reports[i]);
+    if (site.rule && is_update && !job->current->run.is_over) {
       reports[waiting++] = reports[i];
       continue;
     }
@@ -205,6 +293,7 @@ void gs_ms_job_check_reports(gs_ms_job *job, bool outputs, bool updates) {
     free(reports[i].owner);
   }
   job->reports.count = waiting;
+  if (job->current->run.is_over) choose_unseen(job, &chosen);
   gs_ms_sites_sort(&chosen);
   gs_ms_check(&job->checker, &chosen);
   gs_vector_free(&chosen);

@@ -7,11 +7,12 @@ import pytest
 from certificates import issue
 from harness import eventually, free_port, only
 
-from mindspore.dumps import write_dump
+from mindspore.dumps import write_dump, write_nodes
 from mindspore.network import GRADIENT, LOG, LOSS, MATMUL, SCORES, TANH, UPDATE, expected, put
 
 TURNS = [0, 0, 1] * 3
 NAN = put(3, -1)  # in step 4
+UNREADABLE = "some tensors of the dump"
 
 
 @pytest.fixture
@@ -74,12 +75,12 @@ def test_what_a_dump_leaves_unchecked_is_named(served, path):
     served.json("open", path, *idle, "--watch", "max > 0", "--strict", status=3)
 
     next(path.rglob("Log*output*.npy")).write_bytes(b"junk")
-    assert "could not be read" in only(served.json("open", path, "--strict", status=4), "unchecked")["reason"]
+    assert "could not be read" in unchecked(served.json("open", path, "--strict", status=4))[UNREADABLE]
     show(served, path, "--server", served.grpc, "--watch", "nan op Log")
     events = served.json("where")
-    assert "could not be read" in only(events, "unchecked")["reason"]
+    assert "could not be read" in unchecked(events)[UNREADABLE]
     end = only(events, "end")
-    assert (end["tensors"], end["watches"], end["unchecked"]) == (2 * TURNS.count(0) - 1, 1, 1)
+    assert (end["tensors"], end["watches"], end["unchecked"]) == (2 * TURNS.count(0) - 1, 1, 2)
     served.json("watch", "add", "inf op Tanh")
     eventually(lambda: only(served.json("where"), "end")["watches"] == 2)
 
@@ -116,6 +117,43 @@ def test_a_part_of_a_dump_that_is_passed_over_is_named(rig, path, what, spoil):
     spoil(write_dump(path, TURNS) / "rank_0/Net")
     assert what in unchecked(rig.json("open", path, "--strict", status=4))
     assert ("No hit" in rig.text("open", path, "--why")) == (what != "everything")
+
+
+def test_a_tensor_that_the_dump_lacks_is_unchecked(rig, path):
+    write_dump(path, TURNS, inputs=False)
+    rig.json("open", path, "--strict")  # an input's fault would show in what is made from it
+    next(path.glob("rank_0/Net/0/3/Tanh.*")).unlink()
+    assert unchecked(rig.json("open", path, "--strict", status=4)) == {
+        "some tensors, for the watch 'fault'": f"the dump does not have {TANH} in step 3"
+    }
+    events = rig.json("open", path, "--strict", "--watch", "change > 9", status=4)
+    assert list(unchecked(events)) == ["'change' of some tensors, in 'change > 9'"]
+
+
+@pytest.mark.parametrize("quantity", ["spike", "mistake"])
+def test_what_needs_a_health_record_is_refused(served, path, quantity):
+    assert f"'{quantity}' cannot be checked" in served.error(
+        "open", write_dump(path, [0]), "--watch", quantity
+    )
+    show(served, path, "--server", served.grpc)
+    served.json("watch", "add", quantity)
+    assert "no record" in unchecked(served.json("where"))[f"the watch '{quantity}'"]
+
+
+def test_a_fault_that_comes_back_hits_again(rig, path):
+    write_dump(path, [0] * 5)
+    for step in 0, 1, 3:
+        np.save(next(path.glob(f"rank_0/Net/0/{step}/ReduceMean.*output*")), np.float32(np.nan))
+    events = rig.json("open", path, "--on-hit", "continue", status=3)
+    assert [(hit["step"], hit["node"]) for hit in hits(events)] == [(0, LOSS), (3, LOSS)]
+
+
+def test_a_long_way_leads_to_its_true_origin(rig, path):
+    names = ["Log-op0", *(f"Neg-op{i}" for i in range(1, 4200)), "Abs-op4200"]
+    nodes = [(name, name[:3], [used]) for name, used in zip(names, ["x", *names], strict=False)]
+    write_nodes(path, nodes, dict.fromkeys(names, np.float32([np.nan])) | {"x": np.float32([-1])})
+    cause = only(rig.json("open", path, "--watch", "nan op Abs", "--why", status=3), "cause")
+    assert cause["node"] == "Default/Log-op0" and not cause["unsure"]
 
 
 def test_watches_are_checked_in_every_step(rig, path):
@@ -330,7 +368,7 @@ def test_what_is_no_dump_is_refused(rig, path):
     path.mkdir()
     assert "no MindSpore dump" in rig.error("open", path, "--why")
     (path / "file").touch()
-    assert "is a file" in rig.error("open", path / "file", "--why")
+    assert "a dump, which is a folder" in rig.error("open", path / "file", "--why", status=2)
 
 
 def test_fault_passes_over_a_spare_output_and_an_infinity_that_goes_nowhere(rig, path):

@@ -70,7 +70,7 @@ def values(rig, *arguments):
 def run_to_the_end(rig):
     while not any(event["event"] == "end" for event in rig.json("continue")):
         pass
-    return rig.json("hits")
+    return [event for event in rig.json("hits") if event["event"] == "hit"]
 
 
 def unchecked(rig):
@@ -307,6 +307,8 @@ def test_what_a_job_cannot_do_is_refused_by_name(rig, start):
     job = start(backend="Ascend")
     for command, name in (
         (("watch", "add", "nan and iteration > 3"), "iteration"),
+        (("watch", "add", "spike"), "spike"),
+        (("watch", "add", "mistake"), "mistake"),
         (("break", "add", "**"), "breakpoint"),
     ):
         process = rig.start(*command).finish()
@@ -314,6 +316,8 @@ def test_what_a_job_cannot_do_is_refused_by_name(rig, start):
     *unchecked, stop = rig.json("step")
     assert [each["what"] for each in unchecked] == [
         "the watch 'nan and iteration > 3'",
+        "the watch 'spike'",
+        "the watch 'mistake'",
         "the breakpoint '**'",
     ]
     assert "only between runs" in stop["message"]
@@ -340,6 +344,48 @@ def test_a_tensor_too_large_to_send_gives_its_statistics(rig, start):
     assert (
         only(rig.json("print", LOG, "--summary"), "tensor")["summary"]["max"] == expected([0])[0][LOG].max()
     )
+
+
+def test_a_test_that_needs_the_elements_of_such_a_tensor_is_unchecked(rig, start):
+    start([0], backend="Ascend", prepare=lambda job: job.claimed_bytes.update({f"{LOG}:0": 3 << 30}))
+    rig.json("watch", "add", watch := "std > 0 op Log kind activation")
+    assert run_to_the_end(rig) == []
+    assert "1 GiB" in unchecked(rig)[f"'std' of some tensors, in '{watch}'"]
+
+
+@pytest.mark.parametrize("watch", ["fault", "nan op Tanh"])
+def test_a_tensor_that_the_job_does_not_capture_is_unchecked(rig, start, watch):
+    start([0, 0], dumps=True, prepare=lambda job: job.never_captured.add(f"{TANH}:0"))
+    rig.json("watch", "add", watch)
+    assert run_to_the_end(rig) == []
+    [(what, reason)] = unchecked(rig).items()
+    assert what == f"some tensors, for the watch '{watch}'" and TANH in reason
+
+
+def test_an_update_that_the_job_keeps_stale_is_unchecked(rig, start):
+    start([0])
+    rig.json("watch", "add", "nan on fc.weight")
+    assert run_to_the_end(rig) == []
+    assert "from before the update" in unchecked(rig)["some tensors, for the watch 'nan on fc.weight'"]
+
+
+@pytest.mark.parametrize("backend", ["GPU", "Ascend"])
+def test_an_operand_that_cannot_be_had_is_not_taken_for_finite(rig, start, backend):
+    start([0], backend=backend, spoil=put(0, 0))
+    rig.json("watch", "add", "overflow op Log kind activation")
+    has_inputs = backend == "GPU"
+    assert len(run_to_the_end(rig)) == has_inputs
+    assert ("whether some infinities are an overflow" in unchecked(rig)) != has_inputs
+
+
+def test_a_report_of_a_tensor_that_is_in_no_graph_is_unchecked(rig, start):
+    job = start([0, 0], backend="Ascend")
+    job.between_runs = lambda: job.call(
+        "SendWatchpointHits", [{1: {1: LOG, 2: "7"}, 3: min(job.watchpoints)}]
+    )
+    rig.json("watch", "add", "nan op Log kind activation")
+    assert run_to_the_end(rig) == []
+    assert unchecked(rig) == {"a tensor that the job reported": f"{LOG}:7 is in none of its graphs"}
 
 
 def test_several_jobs_are_paused_killed_and_let_go_apart(rig, start):
@@ -399,8 +445,9 @@ def test_a_damaged_graph_is_reported_and_the_job_lives(rig, start):
 
     job = start([0, 0], prepare=prepare)
     assert "damaged" in only(rig.json("where"), "stop")["message"]
+    rig.json("watch", "add", "nan")
     rig.json("continue")
-    assert job.finish() == "done"
+    assert job.finish() == "done" and "damaged" in unchecked(rig)["some runs"]
 
 
 def test_the_listener_is_off_unless_asked_for_and_takes_no_clients(rig, start):

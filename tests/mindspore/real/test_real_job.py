@@ -39,6 +39,9 @@ class RealJob:
     def read(self, *arguments):
         return np.float32(only(self.rig.json("print", *arguments), "tensor")["values"])
 
+    def hits(self):
+        return [event for event in self.rig.json("hits") if event["event"] == "hit"]
+
     def finish(self):
         """What the script saw."""
         while not any(event["event"] == "end" for event in self.rig.json("continue")):
@@ -91,7 +94,7 @@ def test_a_planted_nan_is_found_once_at_its_node_and_step(rig, job):
     assert cause["element"] == [2, 5] and "Log(-1)" in cause["reason"] and not cause["unsure"]
     assert "ops.log" in SCRIPT.read_text().splitlines()[cause["source"][0]["line"] - 1]
     job.finish()
-    assert len(rig.json("hits")) == 1
+    assert len(job.hits()) == 1
     if job.dumps:  # in a GPU's layout
         assert only(rig.json("open", "dump", status=3), "hit")["node"] == job.first("Log")
 
@@ -101,7 +104,7 @@ def test_the_changes_of_a_weight(rig, job):
     rig.json("watch", "add", f"change > 0 and run > 0 and run < {BAD_STEP} on fc2.weight")
     seen = job.finish()
     weights = [seen[f"fc2.weight {run}"] for run in range(BAD_STEP)]
-    hits = rig.json("hits")
+    hits = job.hits()
     assert [(hit["watch_id"], hit["run"]) for hit in hits] == [(2, run) for run in range(1, BAD_STEP)]
     assert [hit["readings"][0]["actual"] for hit in hits] == pytest.approx(
         [abs(b - a).mean() / abs(a).mean() for a, b in zip(weights, weights[1:], strict=False)], rel=1e-4
