@@ -1,41 +1,17 @@
-// Which hits have one cause. A hit taints all that is computed from its tensor in that run, and a hit of the
-// same watch on a tainted value joins its group. Parameters and fed inputs carry a group into later runs.
-// Running out of memory here only makes more groups.
+// The groups of a debugger's hits: see debug/taints.h. Parameters and fed inputs carry a group into later
+// runs.
 #include "debug/state.h"
-#include "graph/downstream.h"
-
-static gs_taint *taints_of(gs_probe *probe, const gs_root_state *root) {
-  while (probe->taints.count <= root->index)
-    if (!gs_vector_push(&probe->taints, (struct gs_taints){0})) return NULL;
-  struct gs_taints *taints = &probe->taints.items[root->index];
-  while (taints->values.count < root->graph->values.count)
-    if (!gs_vector_push(&taints->values, (gs_taint){0})) return NULL;
-  return taints->values.items;
-}
-
-typedef struct spreading {
-  gs_taint *taints, taint;
-} spreading;
-
-static bool taint_value(void *context, gs_id value) {
-  const spreading *s = context;
-  if (s->taints[value].run_serial == s->taint.run_serial) return false;
-  s->taints[value] = s->taint;
-  return true;
-}
 
 void gs_group_spread(gs_probe *probe, const gs_root_state *root, gs_id start, uint64_t group) {
-  spreading s = {taints_of(probe, root), {root->run_serial, group}};
-  if (s.taints) gs_graph_visit_downstream(root->graph, start, taint_value, &s);
+  while (probe->taints.count <= root->index)
+    if (!gs_vector_push(&probe->taints, (gs_taints){0})) return;
+  gs_taints_spread(&probe->taints.items[root->index], root->graph, start,
+                   (gs_taint){root->run_serial, group});
 }
 
-static uint64_t inherited_group(gs_probe *probe, const gs_root_state *root, gs_ids sources) {
-  const gs_taint *taints = taints_of(probe, root);
-  GS_EACH (source, sources) {
-    if (taints && *source != GS_NONE && taints[*source].run_serial == root->run_serial)
-      return taints[*source].group;
-  }
-  return 0;
+static uint64_t inherited_group(const gs_probe *probe, const gs_root_state *root, gs_ids sources) {
+  if (root->index >= probe->taints.count) return 0;
+  return gs_taints_find(&probe->taints.items[root->index], root->run_serial, sources);
 }
 
 static uint64_t carried_group(const gs_site *site, const gs_root_state *root) {

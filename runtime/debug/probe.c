@@ -104,7 +104,7 @@ static void unbind(gs_probe *probe) {
     if (place->node != GS_NONE) gs_root_update_needs(place->root, place->node);
   }
   gs_vector_free(&probe->places);
-  GS_EACH (taints, probe->taints) gs_vector_free(&taints->values);
+  GS_EACH (taints, probe->taints) gs_vector_free(taints);
   gs_vector_free(&probe->taints);
   gs_map_free(&probe->tracks);
 }

@@ -20,6 +20,7 @@
 #include "debug/executor.h"
 #include "debug/fault/fault.h"
 #include "debug/spike/score.h"
+#include "debug/taints.h"
 #include "debug/unchecked.h"
 
 // A watch, breakpoint or pin. Each is bound to its sites when it or a root arrives, so a node pays only for
@@ -51,11 +52,6 @@ typedef struct gs_track {
   gs_spike_history *spikes;   // if the watch asks for them
 } gs_track;
 
-// A hit's group, on the values computed from it in one run.
-typedef struct gs_taint {
-  uint64_t run_serial, group;
-} gs_taint;
-
 typedef struct gs_probe {
   gs_probe_kind kind;
   uint64_t id;
@@ -74,7 +70,7 @@ typedef struct gs_probe {
     gs_id node;
   })
   places;
-  GS_VECTOR(struct gs_taints { GS_VECTOR(gs_taint) values; }) taints;  // by root, from the first hit on
+  GS_VECTOR(gs_taints) taints;  // by root, from the first hit on
   gs_arena arena;
 } gs_probe;
 

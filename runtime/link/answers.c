@@ -1,7 +1,40 @@
 // Each query is answered by a thread and on a stream of its own, so that a client that reads slowly holds
 // up nobody else. The server limits how many there are.
-#include "link/query.h"
 #include "link/state.h"
+
+// By this a query's long work is ended without touching anyone else's.
+struct gs_access {
+  const gs_link_target *target;
+  pthread_mutex_t lock;  // guards the rest
+  bool holding, cancelled;
+};
+
+// With the lock held.
+static void pass_cancellation_on(const gs_access *access) {
+  if (access->holding && access->cancelled && access->target->cancel)
+    access->target->cancel(access->target->context);
+}
+
+// Gives what it was.
+static bool set_holding(gs_access *access, bool holding) {
+  pthread_mutex_lock(&access->lock);
+  bool was_holding = access->holding;
+  access->holding = holding;
+  pass_cancellation_on(access);
+  pthread_mutex_unlock(&access->lock);
+  return was_holding;
+}
+
+void gs_access_release(gs_access *access) {
+  if (set_holding(access, false)) access->target->release(access->target->context);
+}
+
+static void cancel(gs_access *access) {
+  pthread_mutex_lock(&access->lock);
+  access->cancelled = true;
+  pass_cancellation_on(access);
+  pthread_mutex_unlock(&access->lock);
+}
 
 typedef struct gs_answer {
   gs_link *link;
@@ -12,11 +45,23 @@ typedef struct gs_answer {
   atomic_bool done;
 } gs_answer;
 
+static gs_status ask(gs_answer *answer, gs_responses *responses, gs_error *err) {
+  const gs_link_target *target = answer->access.target;
+  const gs_pb_query *query = answer->command->query;
+  target->hold(target->context, answer->command);
+  set_holding(&answer->access, true);
+  uint64_t stop = target->is_stopped(target->context) ? answer->link->stop_count : 0;
+  gs_status status = gs_query_require_stop(query, stop, err);
+  if (status == GS_OK) status = target->answer(target->context, query, &answer->access, responses, err);
+  gs_access_release(&answer->access);
+  return status;
+}
+
 static void *send_answer(void *context) {
   gs_answer *answer = context;
   gs_responses responses = {0};
   gs_error err;
-  gs_status status = gs_query_run(&answer->access, answer->command->query, &responses, &err);
+  gs_status status = ask(answer, &responses, &err);
   gs_link_record_work_done(answer->link);
   size_t count = status == GS_OK ? gs_responses_count(&responses) : 0;
   gs_pb_reply reply =
@@ -49,7 +94,7 @@ static void collect_answers(gs_link *link, bool all) {
   for (size_t i = link->answers.count; i--;) {
     gs_answer *answer = link->answers.items[i];
     if (!answer->done && !all) continue;
-    gs_access_cancel(&answer->access);
+    cancel(&answer->access);
     gs_stream_cancel(answer->stream);
     pthread_join(answer->thread, NULL);
     free_answer(answer);
@@ -61,7 +106,7 @@ void gs_link_end_answers(gs_link *link) { collect_answers(link, true); }
 
 void gs_link_cancel_answer(gs_link *link, uint64_t command) {
   GS_EACH (answer, link->answers) {
-    if ((*answer)->command->id == command) gs_access_cancel(&(*answer)->access);
+    if ((*answer)->command->id == command) cancel(&(*answer)->access);
   }
 }
 
@@ -69,10 +114,9 @@ void gs_link_start_answer(gs_link *link, const gs_pb_command *command) {
   collect_answers(link, false);
   gs_answer *answer = calloc(1, sizeof *answer);
   if (answer)
-    *answer = (gs_answer){
-        .link = link,
-        .command = gs_message_clone(command, NULL),
-        .access = {link->debugger, link->studies, &link->stop_count, .lock = PTHREAD_MUTEX_INITIALIZER}};
+    *answer = (gs_answer){.link = link,
+                          .command = gs_message_clone(command, NULL),
+                          .access = {&link->target, .lock = PTHREAD_MUTEX_INITIALIZER}};
   if (answer && answer->command && gs_vector_reserve(&link->answers, 1) &&
       gs_stream_open(link->bulk, GS_LINK_SERVICE "Answer", &answer->stream, &(gs_error){0}) == GS_OK &&
       !pthread_create(&answer->thread, NULL, send_answer, answer)) {

@@ -5,21 +5,21 @@
 #include "base/clock.h"
 #include "base/terminal.h"
 #include "link/state.h"
-#include "link/studies.h"
 #include "rpc/token.h"
 
-enum { ID_DIGITS = 16, MAX_ABILITIES = 32 };
+enum { ID_DIGITS = 16 };
 #define WELCOME_TIMEOUT_NS (10 * GS_NS_PER_S)
 #define FIRST_REDIAL_NS (GS_NS_PER_S / 20)
 #define LONGEST_REDIAL_NS GS_NS_PER_S
 #define CLOSE_TIMEOUT_NS (5 * GS_NS_PER_S)
 #define ABANDON_TIMEOUT_NS (GS_NS_PER_S / 2)
 
-// These two are called with the lock held.
-static bool is_delivered(const gs_link *link) {
-  return link->ended && link->outbox.numbered == link->outbox.events.count &&
-         link->acknowledged >= link->outbox.last_number;
+// These three are called with the lock held.
+static bool is_drained(const gs_link *link) {
+  return link->outbox.numbered == link->outbox.events.count && link->acknowledged >= link->outbox.last_number;
 }
+
+static bool is_delivered(const gs_link *link) { return link->ended && is_drained(link); }
 
 static bool wait_for_change(gs_link *link, int64_t until_ns) {
   struct timespec until = gs_timespec(until_ns);
@@ -43,7 +43,7 @@ static bool take_command(gs_link *link) {
   pthread_mutex_lock(&link->lock);
   link->acknowledged = GS_MAX(link->acknowledged, command->acknowledged);
   bool delivered = is_delivered(link);
-  if (delivered) pthread_cond_broadcast(&link->changed);
+  if (is_drained(link)) pthread_cond_broadcast(&link->changed);
   link->batch_ns = command->batch_ms * (GS_NS_PER_S / 1000);
   link->crowding = GS_MAX(command->crowding, 1);
   link->outbox.always_folds = command->batch_ms > 0;
@@ -118,8 +118,8 @@ static void converse(gs_link *link) {
   link->outbox.sent = 0;
   GS_EACH (root, link->roots) root->sent = false;
   link->sent_own_watches = false;
-  gs_health_repeat_names(gs_debugger_health(link->debugger));
-  gs_link_record_stop_again(link);  // the server may be a new one
+  if (link->target.health) gs_health_repeat_names(link->target.health);
+  gs_link_record_state_again(link);  // the server may be a new one
   link->urgent = link->outbox.events.count > 0;
   pthread_mutex_unlock(&link->lock);
   pthread_t sender;
@@ -157,9 +157,11 @@ static void *stay_connected(void *link) {
 }
 
 static void destroy(gs_link *link) {
-  gs_debugger_acquire(link->debugger);
-  gs_debugger_remove_listener(link->debugger, &link->listener);
-  gs_debugger_release(link->debugger);
+  const gs_link_target *target = &link->target;
+  target->hold(target->context, NULL);
+  target->stop_listening(target->context, &link->listener);
+  target->release(target->context);
+  if (target->destroy) target->destroy(target->context);
   gs_map_cursor cursor = {0};
   for (gs_pb_rule *rule; (rule = gs_map_next(&link->rules, &cursor));) gs_message_free(rule);
   gs_map_free(&link->rules);
@@ -172,45 +174,41 @@ static void destroy(gs_link *link) {
   GS_EACH (root, link->roots) gs_payloads_free(&root->reports);
   gs_vector_free(&link->roots);
   gs_message_free(link->stop);
+  gs_message_free(link->end);
   gs_message_free(link->work);
   gs_arena_free(&link->arena);
   free(link);
 }
 
-static void add_abilities(gs_pb_hello *hello, const char *const *names) {
-  while (*names && hello->n_abilities < MAX_ABILITIES)
-    hello->abilities[hello->n_abilities++] = (char *)*names++;
-}
-
-static gs_status listen_to_debugger(gs_link *link, const gs_link_options *options, gs_error *err) {
+static gs_status listen_to_target(gs_link *link, const gs_link_options *options, gs_error *err) {
+  const gs_link_target *target = &link->target;
   char id[ID_DIGITS + 1], host[HOST_NAME_MAX + 1] = "";
   GS_TRY(gs_random_hex(id, ID_DIGITS, err));
   gethostname(host, HOST_NAME_MAX);
-  gs_pb_hello hello =
-      GS_PB(hello, .id = id, .host = host, .started = gs_unix_time_s(), .name = (char *)options->name,
-            .planned_steps = options->planned_steps, .n_notes = options->note_count,
-            .notes = (char **)options->notes, .waits = options->waits);
+  gs_pb_hello hello = GS_PB(hello, .id = id, .host = host, .started = gs_unix_time_s(),
+                            .name = (char *)options->name, .planned_steps = options->planned_steps,
+                            .n_notes = options->note_count, .notes = (char **)options->notes,
+                            .waits = options->waits, .abilities = (char **)target->abilities,
+                            .n_refusals = target->refusal_count, .refusals = target->refusals);
+  while (target->abilities[hello.n_abilities]) hello.n_abilities++;
   gs_pb_member member =
       GS_PB(member, .job = (char *)options->job, .rank = options->rank, .ranks = options->ranks);
   if (options->job) hello.member = &member;
-  gs_debugger_acquire(link->debugger);
-  hello.abilities = (char *[MAX_ABILITIES]){0};
-  add_abilities(&hello, gs_debugger_abilities(link->debugger));
-  if (link->studies) add_abilities(&hello, link->studies->abilities);
   link->hello = gs_message_clone(&hello, &link->arena);
-  gs_status status = gs_debugger_add_listener(link->debugger, &link->listener, err);
-  gs_debugger_release(link->debugger);
+  target->hold(target->context, NULL);
+  gs_status status = target->listen(target->context, &link->listener, err);
+  target->release(target->context);
   link->server = gs_arena_string(&link->arena, options->server);
   link->token = options->token ? gs_arena_string(&link->arena, options->token) : NULL;
   return !link->hello || link->arena.failed ? gs_out_of_memory(err) : status;
 }
 
-gs_status gs_link_open(const gs_link_options *options, gs_debugger *debugger, gs_link **out_link,
-                       gs_error *err) {
+gs_status gs_link_open_target(const gs_link_options *options, const gs_link_target *target,
+                              gs_link **out_link, gs_error *err) {
   gs_link *link = malloc(sizeof *link);
+  if (!link && target->destroy) target->destroy(target->context);
   if (!link) return gs_out_of_memory(err);
-  *link = (gs_link){.debugger = debugger,
-                    .studies = options->studies,
+  *link = (gs_link){.target = *target,
                     .listener = gs_link_listener(link),
                     .process = getpid(),
                     .crowding = 1,
@@ -218,7 +216,7 @@ gs_status gs_link_open(const gs_link_options *options, gs_debugger *debugger, gs
                     .lock = PTHREAD_MUTEX_INITIALIZER,
                     .sendable = PTHREAD_COND_INITIALIZER,
                     .changed = PTHREAD_COND_INITIALIZER};
-  gs_status status = listen_to_debugger(link, options, err);
+  gs_status status = listen_to_target(link, options, err);
   if (status == GS_OK) status = dial(link, err);
   if (status == GS_OK && pthread_create(&link->thread, NULL, stay_connected, link)) {
     hang_up(link, err);
@@ -254,6 +252,22 @@ void gs_link_close(gs_link *link) {
   if (!is_delivered(link) && link->outbox.hits)
     gs_warn("the server at %s is away, so it may lack the last hits of this run", link->server);
   destroy(link);
+}
+
+void gs_link_drop(gs_link *link) {
+  if (!link) return;
+  pthread_mutex_lock(&link->lock);
+  link->ended = link->urgent = true;
+  pthread_cond_signal(&link->sendable);
+  pthread_mutex_unlock(&link->lock);
+  gs_link_close(link);
+}
+
+void gs_link_drain(gs_link *link) {
+  int64_t until_ns = gs_monotonic_ns() + CLOSE_TIMEOUT_NS;
+  pthread_mutex_lock(&link->lock);
+  while (!is_drained(link) && wait_for_change(link, until_ns)) continue;
+  pthread_mutex_unlock(&link->lock);
 }
 
 bool gs_link_is_connected(gs_link *link) {

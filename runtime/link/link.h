@@ -1,6 +1,7 @@
-// A target's connection to the server. Threads of its own carry the debugger's events out and the server's
+// A target's connection to the server. Threads of its own carry the target's events out and the server's
 // commands in, so the target never waits for the network. If the server goes away, the link holds events
-// back and dials again. In a forked child it does nothing.
+// back and dials again. In a forked child it does nothing. link/target.h is for a target that has no
+// debugger.
 #ifndef GS_LINK_LINK_H
 #define GS_LINK_LINK_H
 

@@ -27,19 +27,21 @@ void gs_link_report_own_watches(gs_link *link, gs_pb_progress *progress, gs_aren
         GS_PB(watch, .text = gs_arena_string(arena, own->text), .disabled = own->is_off);
 }
 
-static gs_status turn_on(gs_debugger *debugger, const gs_own_watch *own, gs_error *err) {
-  gs_watch *watch;
-  GS_TRY(gs_watch_parse(own->text, &watch, NULL, err));
-  return gs_debugger_set_watch(debugger, own->id, watch, err);
+static gs_status turn_on(gs_link *link, const gs_own_watch *own, gs_error *err) {
+  gs_pb_watch watch = GS_PB(watch, .id = own->id, .text = own->text);
+  return gs_link_install(link, &GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = &watch), err);
 }
 
 // Whoever started the job asked for this watch, so a silent end must not pass for a clean one.
-static void turn_off(gs_debugger *debugger, const gs_own_watch *own, const char *user) {
-  gs_error why;
+static void turn_off(gs_link *link, const gs_own_watch *own, const char *user) {
+  const gs_link_target *target = &link->target;
+  gs_error what, why;
+  gs_error_set(&what, "the target's own watch '%s'", own->text);
   gs_error_set(&why, "%s turned it off at step %" PRId64, *user ? user : "a client",
-               gs_debugger_position(debugger)->step);
-  gs_debugger_remove_watch(debugger, own->id);
-  gs_debugger_report_unchecked(debugger, why.message, "the target's own watch '%s'", own->text);
+               target->end_so_far(target->context).steps);
+  gs_pb_watch watch = GS_PB(watch, .id = own->id);
+  target->remove_rule(target->context, &GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = &watch));
+  target->report_unchecked(target->context, what.message, why.message);
 }
 
 gs_status gs_link_switch_own_watch(gs_link *link, const gs_pb_command *command, gs_error *err) {
@@ -49,8 +51,8 @@ gs_status gs_link_switch_own_watch(gs_link *link, const gs_pb_command *command, 
   for (size_t i = link->own_watches.count; i--;) {
     gs_own_watch *own = &link->own_watches.items[i];
     if (strcmp(own->text, rule->watch->text) != 0) continue;
-    if (own->is_off && !is_off) GS_TRY(turn_on(link->debugger, own, err));
-    if (is_off && !own->is_off) turn_off(link->debugger, own, command->user);
+    if (own->is_off && !is_off) GS_TRY(turn_on(link, own, err));
+    if (is_off && !own->is_off) turn_off(link, own, command->user);
     pthread_mutex_lock(&link->lock);
     own->server_id = rule->watch->id;
     own->is_off = is_off;

@@ -1,26 +1,13 @@
-// Works out the responses to a client's query. The debugger is held only to get at a tensor; slicing and
-// reducing it come after. Any thread that does not hold the debugger may call these.
+// Works out a debugger's responses to a client's query. It is held at first, and let go once a tensor has
+// been got at: slicing and reducing that come after.
 #ifndef GS_LINK_QUERY_H
 #define GS_LINK_QUERY_H
 
-#include <pthread.h>
-
-#include "debug/debugger.h"
 #include "link/studies.h"
-#include "rpc/responses.h"
+#include "link/target.h"
 
-// One query's way to the debugger, by which its long work can be ended without touching anyone else's.
-typedef struct gs_access {
-  gs_debugger *debugger;
-  const gs_studies *studies;   // or NULL
-  const uint64_t *stop_count;  // the link's, which changes only while the debugger is held
-  pthread_mutex_t lock;        // guards the rest
-  bool holding, cancelled;
-} gs_access;
-
-void gs_access_cancel(gs_access *access);
-
-// The caller frees the responses, even after a failure.
-gs_status gs_query_run(gs_access *access, const gs_pb_query *query, gs_responses *responses, gs_error *err);
+// `studies` may be NULL. The caller frees the responses, even after a failure.
+gs_status gs_query_run(gs_debugger *debugger, const gs_studies *studies, const gs_pb_query *query,
+                       gs_access *access, gs_responses *responses, gs_error *err);
 
 #endif

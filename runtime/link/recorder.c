@@ -1,5 +1,6 @@
-// Turns what the debugger reports into events in the outbox. The target waits while this runs.
+// Turns what the target reports into events in the outbox. The target waits while this runs.
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/random.h"
@@ -59,6 +60,9 @@ static void on_root_added(void *context, const gs_graph *graph) {
   gs_link *link = context;
   if (!enter(link)) return;
   gs_linked_root added = {.graph = graph, .span = GS_PB(run_span, .root = (char *)graph->name)};
+  GS_EACH (earlier, link->roots) {  // one that has been built anew keeps its runs
+    if (!strcmp(earlier->span.root, graph->name)) earlier->graph = graph;
+  }
   if (!find_root(link, graph)) (void)gs_vector_push(&link->roots, added);
   gs_linked_root *root = find_root(link, graph);
   if (root) {
@@ -194,7 +198,8 @@ static void on_unchecked(void *context, const gs_unchecked *unchecked) {
 }
 
 void gs_link_record_health(gs_link *link, size_t room) {
-  gs_health *health = gs_debugger_health(link->debugger);
+  gs_health *health = link->target.health;
+  if (!health) return;
   gs_health_bytes bytes = {0};
   bool is_whole = !gs_health_has_lost(health);
   for (; !link->ended && link->outbox.health_bytes < room && gs_health_take(health, GS_CHUNK_BYTES, &bytes);
@@ -234,8 +239,10 @@ static void on_sampled(void *context, const gs_sample *sample) {
   leave(link, false);
 }
 
-void gs_link_record_stop_again(gs_link *link) {
-  if (link->stop && !link->ended) RECORD(link, 0, STOP, .stop = link->stop);
+void gs_link_record_state_again(gs_link *link) {
+  if (link->ended) return;
+  if (link->stop) RECORD(link, 0, STOP, .stop = link->stop);
+  if (link->end) RECORD(link, 0, END, .end = link->end), link->moved = link->position.root;
 }
 
 static void on_stopped(void *context, const gs_stop *stop) {
@@ -273,7 +280,11 @@ static void on_edited(void *context, const gs_edit_event *edit) {
 static void record_end(gs_link *link, gs_pb_end end) {
   gs_link_record_health(link, SIZE_MAX);
   RECORD(link, 0, END, .end = &end);
-  link->ended = true;
+  link->ended = !link->target.is_archive;
+  if (link->ended) return;
+  clear_work(link);
+  gs_message_free(link->end);
+  link->end = gs_message_clone(&end, NULL);
 }
 
 static void on_ended(void *context, const gs_end *end) {
@@ -291,10 +302,10 @@ void gs_link_record_end(gs_link *link, bool killed) {
   leave(link, true);
 }
 
-void gs_link_record_detachment(gs_link *link, gs_coverage coverage) {
+void gs_link_record_detachment(gs_link *link, gs_end end) {
   if (!enter(link)) return;
   gs_end_message room;
-  gs_end_encode(&(gs_end){link->position.step, "", false, coverage}, &room)->detached = true;
+  gs_end_encode(&end, &room)->detached = true;
   record_end(link, room.message);
   leave(link, true);
 }

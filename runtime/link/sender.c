@@ -84,8 +84,9 @@ void *gs_link_send(void *context) {
   for (bool alive = true; alive && link->connected;) {
     gs_outbox_acknowledge(&link->outbox, link->acknowledged);
     int64_t now_ns = gs_monotonic_ns();
-    if (now_ns - health_ns >= 4 * calm_period_ns(link) ||
-        gs_health_waiting(gs_debugger_health(link->debugger)) >= GS_CHUNK_BYTES) {
+    gs_health *health = link->target.health;
+    if (health &&
+        (now_ns - health_ns >= 4 * calm_period_ns(link) || gs_health_waiting(health) >= GS_CHUNK_BYTES)) {
       gs_link_record_health(link, GS_HEALTH_MAX_WAITING);
       health_ns = now_ns;
     }

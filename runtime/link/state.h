@@ -1,8 +1,8 @@
 // What the parts of a link share. Private to runtime/link.
 //
 // The link's thread dials, and obeys commands (link.c, commands.c). For each connection it starts a sender
-// (sender.c), and for each query a thread that answers it (answers.c). The debugger's listener (recorder.c)
-// fills the outbox. Whoever needs both takes the debugger first and `lock` second.
+// (sender.c), and for each query a thread that answers it (answers.c). The target's listener (recorder.c)
+// fills the outbox. Whoever needs both holds the target first and `lock` second.
 #ifndef GS_LINK_STATE_H
 #define GS_LINK_STATE_H
 
@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "link/evidence.h"
-#include "link/link.h"
 #include "link/outbox.h"
+#include "link/target.h"
 #include "rpc/client.h"
 #include "rpc/unchecked_set.h"
 
@@ -32,8 +32,7 @@ typedef struct gs_own_watch {
 
 struct gs_link {
   // These never change.
-  gs_debugger *debugger;
-  const struct gs_studies *studies;
+  gs_link_target target;
   gs_listener listener;
   pid_t process;
   const char *server, *token;
@@ -43,7 +42,7 @@ struct gs_link {
 
   // That thread's own. The channels change only while no other thread runs.
   gs_channel *control, *bulk;  // two connections, so that a command never queues behind a tensor
-  gs_map rules;                // gs_pb_rule: the server's, as they are in the debugger
+  gs_map rules;                // gs_pb_rule: the server's, as they are in the target
   GS_VECTOR(struct gs_answer *) answers;
   char *name;  // that the server gave it; NULL while that is the one in `hello`
 
@@ -64,13 +63,14 @@ struct gs_link {
   gs_unchecked_set unchecked;  // for each Hello
   uint64_t acknowledged, dropped_hits, collectives;
   GS_VECTOR(gs_linked_root) roots;
-  GS_VECTOR(gs_own_watch) own_watches;  // they change with the debugger held too
+  GS_VECTOR(gs_own_watch) own_watches;  // they change with the target held too
 
   gs_position position;  // of the latest run's start
   gs_node first_node;    // the position's
   bool moved;            // it has changed since it was sent, and there has been no stop since
   gs_pb_stop *stop;      // NULL while running
   uint64_t stop_count;
+  gs_pb_end *end;    // an archive's latest
   gs_pb_work *work;  // NULL while there is none
   int64_t work_ns;   // when it was last heard of
   bool ended;        // the end is the last event that the outbox gets
@@ -86,18 +86,19 @@ static inline bool gs_link_has_room(const gs_link *link) {
 // recorder.c
 gs_listener gs_link_listener(gs_link *link);
 void gs_link_record_end(gs_link *link, bool killed);
-void gs_link_record_detachment(gs_link *link, gs_coverage coverage);
+void gs_link_record_detachment(gs_link *link, gs_end end);
 void gs_link_record_reply(gs_link *link, const gs_pb_reply *reply, bool urgent);
 void gs_link_record_work_done(gs_link *link);
 // These two are called with the lock held.
-void gs_link_record_stop_again(gs_link *link);
+void gs_link_record_state_again(gs_link *link);
 void gs_link_record_health(gs_link *link, size_t room);  // until the outbox has so many bytes of it
 
 // sender.c: a thread's body, which lasts while the link is connected.
 void *gs_link_send(void *link);
 
 // commands.c
-void gs_link_obey(gs_link *link, const gs_pb_command *command);
+void gs_link_obey(gs_link *link, gs_pb_command *command);
+gs_status gs_link_install(gs_link *link, const gs_pb_rule *rule, gs_error *err);  // with the target held
 
 // own_watches.c
 void gs_link_note_own_watch(void *link, uint64_t id, const char *text);  // for the listener

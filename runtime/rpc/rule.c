@@ -56,3 +56,22 @@ const gs_pb_refusal *gs_rule_find_refusal(const gs_watch *watch, const gs_breakp
   }
   return NULL;
 }
+
+gs_status gs_rule_parse(const gs_pb_rule *rule, gs_pb_refusal *const *refusals, size_t count,
+                        gs_parsed_rule *out_parsed, gs_error *err) {
+  gs_parsed_rule parsed = {.message = rule};
+  if (rule->sort_case == GS_RULE(WATCH)) {
+    GS_TRY(gs_watch_parse(rule->watch->text, &parsed.watch, NULL, err));
+  } else if (rule->sort_case == GS_RULE(BREAKPOINT)) {
+    const gs_pb_breakpoint *given = rule->breakpoint;
+    GS_TRY(gs_breakpoint_parse(given->text, given->condition, given->root, given->ignore, &parsed.breakpoint,
+                               err));
+  } else if (rule->sort_case != GS_RULE(PIN)) {
+    return gs_fail(err, GS_UNIMPLEMENTED, "unknown sort of rule");
+  }
+  const gs_pb_refusal *refusal = gs_rule_find_refusal(parsed.watch, parsed.breakpoint, refusals, count);
+  if (!refusal) return *out_parsed = parsed, GS_OK;
+  gs_watch_destroy(parsed.watch);
+  gs_breakpoint_destroy(parsed.breakpoint);
+  return gs_fail(err, GS_UNIMPLEMENTED, "'%s' cannot be checked: %s", refusal->what, refusal->reason);
+}

@@ -22,4 +22,15 @@ gs_rule_name gs_rule_name_of(const gs_pb_rule *rule);
 const gs_pb_refusal *gs_rule_find_refusal(const gs_watch *watch, const gs_breakpoint *breakpoint,
                                           gs_pb_refusal *const *refusals, size_t count);
 
+// A pin has neither a watch nor a breakpoint.
+typedef struct gs_parsed_rule {
+  const gs_pb_rule *message;  // borrowed
+  gs_watch *watch;
+  gs_breakpoint *breakpoint;
+} gs_parsed_rule;
+
+// Fails too if the rule asks for what is refused. The caller owns the watch or the breakpoint.
+gs_status gs_rule_parse(const gs_pb_rule *rule, gs_pb_refusal *const *refusals, size_t count,
+                        gs_parsed_rule *out_parsed, gs_error *err);
+
 #endif

@@ -118,7 +118,11 @@ static gs_status look(const gs_ms_source *source, const gs_pb_query *query, gs_r
   return status;
 }
 
-static gs_status survey(const gs_ms_source *source, const char *name, gs_responses *out, gs_error *err) {
+static gs_status survey(const gs_ms_source *source, const gs_pb_root_request *request, gs_responses *out,
+                        gs_error *err) {
+  gs_moment at;
+  GS_TRY(gs_moment_decode(request->at, &at, err));
+  const char *name = request->root;
   const gs_ms_root *root = NULL;
   GS_EACH (each, *source->roots) {
     if (*name ? !strcmp((*each)->graph->name, name) : source->roots->count == 1) root = *each;
@@ -128,7 +132,7 @@ static gs_status survey(const gs_ms_source *source, const char *name, gs_respons
                        .nodes = calloc(root->graph->nodes.count + 1, sizeof *result.nodes)};
   gs_status status = result.values && result.nodes ? GS_OK : gs_out_of_memory(err);
   const gs_ms_run *run;
-  if (status == GS_OK && source->find_run(source->context, root, -1, &run, err) == GS_OK) {
+  if (status == GS_OK && source->find_run(source->context, root, at.step, &run, err) == GS_OK) {
     result.step = run->step, result.run = run->run;
     source->survey(source->context, run, result.values);
   }
@@ -142,21 +146,22 @@ static gs_status why(const gs_ms_source *source, const gs_pb_why_request *reques
                      gs_error *err) {
   subject s;
   GS_TRY(find_subject(source, request->tensor, &s, err));
+  gs_cause *cause;
+  GS_TRY(gs_ms_find_cause(source, (gs_ms_place){s.run, s.value, s.depth}, &cause, err));
+  if (request->element_case || request->n_index)
+    cause->background = "The whole tensor was followed: one element would need the run to be repeated.";
   gs_arena arena = {0};
-  gs_ms_cause cause;
-  gs_status status = gs_ms_find_cause(source, (gs_ms_place){s.run, s.value, s.depth}, &cause, &arena, err);
-  if (status == GS_OK && (request->element_case || request->n_index))
-    cause.message->background =
-        "The whole tensor was followed: one element would need the run to be repeated.";
-  if (status == GS_OK) status = gs_respond(out, cause.message, err);
+  gs_pb_cause *message = gs_cause_encode(cause, &arena);
+  gs_status status = message ? gs_respond(out, message, err) : gs_out_of_memory(err);
   gs_arena_free(&arena);
+  gs_cause_destroy(cause);
   return status;
 }
 
 gs_status gs_ms_answer(const gs_ms_source *source, const gs_pb_query *query, gs_responses *responses,
                        gs_error *err) {
   if (gs_query_is_about_tensor(query)) return look(source, query, responses, err);
-  if (query->request_case == GS_QUERY(SURVEY)) return survey(source, query->survey->root, responses, err);
+  if (query->request_case == GS_QUERY(SURVEY)) return survey(source, query->survey, responses, err);
   if (query->request_case == GS_QUERY(WHY)) return why(source, query->why, responses, err);
   return gs_fail(err, GS_FAILED_PRECONDITION, "that needs runs to be repeated, which MindSpore's cannot be");
 }

@@ -2,91 +2,130 @@
 
 #include <string.h>
 
-// Of one scan's hits. Past the first limit only those that begin a group are sent.
-enum { MAX_PLAIN_HITS = 5000, MAX_HITS = 10000 };
+#include "base/clock.h"
+#include "rpc/cause_message.h"
+#include "rpc/event_message.h"
+
+#define PROGRESS_NS (GS_NS_PER_S / 10)
 
 struct gs_ms_archive {
+  gs_ms_target target;
   gs_ms_rank *rank;
   gs_ms_mailbox mailbox;
-  gs_ms_link *link;
-  gs_ms_rules rules;
   gs_ms_scan scan;
   const gs_ms_scan *observer;  // NULL after the first scan
-  uint64_t hits, last_group;
   bool has_chosen_present;
+  int64_t progress_ns;
   pthread_t thread;
   bool running;
 };
 
-static void move_to(gs_ms_archive *a, size_t index, const char *node) {
-  const gs_ms_run *run = &a->rank->runs.items[a->rank->present = index].run;
-  gs_position position = gs_ms_position(run, gs_graph_find_node(run->root->graph, node));
-  gs_ms_link_move(a->link, &position);
+static void move_to(gs_ms_archive *a, size_t index, const gs_node *node) {
+  gs_position position = gs_ms_position(&a->rank->runs.items[index].run, node ? node->id : GS_NONE);
+  a->rank->present = index;
+  GS_MS_TELL(&a->target, run_began, &position);
 }
 
-// The first hit decides what is shown, unless the user has.
-static void show_hit(gs_ms_archive *a, const gs_pb_position *at) {
-  for (size_t i = 0; !a->has_chosen_present && i < a->rank->runs.count; i++) {
-    const gs_ms_run *run = &a->rank->runs.items[i].run;
-    if ((a->has_chosen_present = run->step == at->step && !strcmp(run->root->graph->name, at->root)))
-      move_to(a, i, at->node);
+// False once the archive is being closed.
+static bool show_progress(gs_ms_archive *a, size_t done, size_t total) {
+  int64_t now_ns = gs_monotonic_ns();
+  if (now_ns - a->progress_ns >= PROGRESS_NS) {
+    a->progress_ns = now_ns;
+    GS_MS_TELL(&a->target, progressed, "Reading the dump", (int64_t)done, (int64_t)total);
   }
-}
-
-static bool on_event(void *context, gs_pb_target_event *event) {
-  gs_ms_archive *a = context;
-  const gs_pb_hit *hit = event->body_case == GS_TARGET_EVENT(HIT) ? event->hit : NULL;
-  if (hit) show_hit(a, hit->position);
-  if (hit && ++a->hits > (hit->group > a->last_group ? MAX_HITS : MAX_PLAIN_HITS))
-    a->hits--, gs_ms_link_count_dropped_hit(a->link);
-  else
-    gs_ms_link_record(a->link, event);
-  if (hit) a->last_group = GS_MAX(a->last_group, hit->group);
-  if (a->observer) a->observer->tell(a->observer->context, event);
-  return true;
-}
-
-static bool show_work(gs_ms_archive *a, size_t done, size_t total) {
-  gs_ms_link_show_work(
-      a->link, &GS_PB(work, .what = "Reading the dump", .done = (int64_t)done, .total = (int64_t)total));
-  gs_ms_link_attend(a->link);
   return !gs_ms_mailbox_is_closed(&a->mailbox);
 }
 
-// ---- Searching
+// ---- Scanning
+
+// The first hit decides what is shown, unless the user has.
+static void on_hit(void *context, const gs_hit *hit) {
+  gs_ms_archive *a = context;
+  for (size_t i = 0; !a->has_chosen_present && i < a->rank->runs.count; i++) {
+    const gs_ms_run *run = &a->rank->runs.items[i].run;
+    if ((a->has_chosen_present = run->step == hit->position.step && run->root->graph == hit->position.root))
+      move_to(a, i, hit->position.node);
+  }
+  GS_MS_TELL(&a->target, hit, hit);
+  if (a->observer) a->observer->listener.hit(a->observer->listener.context, hit);
+}
+
+static void on_sample(void *context, const gs_sample *sample) {
+  GS_MS_TELL(&((gs_ms_archive *)context)->target, sampled, sample);
+}
+
+// Tensors can be looked at while a scan goes on.
+static bool scan_on(void *context, const gs_ms_run *next, size_t done, size_t total) {
+  gs_ms_archive *a = context;
+  while (gs_ms_mailbox_take(&a->mailbox, GS_MS_COMMAND | GS_MS_QUERY, false, NULL)) continue;
+  return show_progress(a, done, total) &&
+         (!a->observer || a->observer->proceed(a->observer->listener.context, next, done, total));
+}
+
+static gs_status scan_new_rules(gs_ms_archive *a, gs_error *err) {
+  gs_status status = gs_ms_scan_rank(a->rank, &a->target.rules, &a->scan, err);
+  gs_ms_target_report_end(&a->target, false);
+  return status;
+}
+
+static void *serve(void *context) {
+  gs_ms_archive *a = context;
+  while (!gs_ms_mailbox_is_closed(&a->mailbox)) {
+    const gs_ms_rules *rules = &a->target.rules;
+    if (rules->list.count && rules->list.items[rules->list.count - 1]->is_new)
+      scan_new_rules(a, &(gs_error){0});  // which reports its failure as unchecked
+    else
+      gs_ms_mailbox_take(&a->mailbox, GS_MS_VISITORS, true, NULL);
+  }
+  return NULL;
+}
+
+// ---- Queries and commands
 
 typedef struct search {
   gs_ms_archive *archive;
-  uint64_t command;
   gs_responses *responses;
+  gs_status status;
+  gs_error *err;
 } search;
 
-static bool on_found(void *context, gs_pb_target_event *event) {
-  gs_payloads_add(&((search *)context)->responses->messages, &GS_PB(search_result, .hit = event->hit));
-  return false;
+static void on_found(void *context, const gs_hit *hit) {
+  search *s = context;
+  gs_arena arena = {0};
+  gs_hit_message room;
+  gs_hit_encode(hit, &room)->cause = gs_cause_encode(hit->cause, &arena);
+  s->status = gs_respond(s->responses, &GS_PB(search_result, .hit = &room.message), s->err);
+  gs_arena_free(&arena);
 }
 
 static bool search_on(void *context, const gs_ms_run *next, size_t done, size_t total) {
   search *s = context;
   (void)next;
-  return show_work(s->archive, done, total) && !gs_ms_link_is_cancelled(s->archive->link, s->command);
+  if (show_progress(s->archive, done, total) && !s->archive->target.is_cancelled) return true;
+  s->status = gs_fail(s->err, GS_CANCELLED, "the search was cancelled");
+  return false;
 }
 
 static gs_status find_first(search *s, const char *watch, gs_error *err) {
   gs_ms_rank *rank = s->archive->rank;
   gs_ms_rules rules = gs_ms_rank_rules(rank, NULL);
-  gs_status status = gs_ms_rules_add_local(&rules, watch, err);
+  gs_ms_scan scan = {{.hit = on_found, .context = s}, search_on, .ends_at_hit = true};
+  gs_status status = gs_ms_rules_add_watch(&rules, watch, err);
   if (status == GS_OK) status = gs_ms_require_match(rank, rules.list.items[0]->watch, err);
-  if (status == GS_OK)
-    status = gs_ms_scan_rank(rank, &rules, &(gs_ms_scan){on_found, search_on, .context = s}, err);
-  gs_ms_link_show_work(s->archive->link, NULL);
+  if (status == GS_OK) status = gs_ms_scan_rank(rank, &rules, &scan, err);
   gs_ms_rules_free(&rules);
-  return status == GS_OK && !s->responses->messages.count
-             ? gs_respond(s->responses, &GS_PB(search_result, ), err)
-             : status;
+  GS_TRY(status);
+  GS_TRY(s->status);
+  return s->responses->messages.count ? GS_OK : gs_respond(s->responses, &GS_PB(search_result, ), err);
 }
 
-// ---- Commands
+static gs_status answer(void *context, const gs_pb_query *query, gs_access *access, gs_responses *responses,
+                        gs_error *err) {
+  gs_ms_archive *a = context;
+  (void)access;
+  if (query->request_case != GS_QUERY(SEARCH)) return gs_ms_answer(&a->rank->source, query, responses, err);
+  return find_first(&(search){a, responses, GS_OK, err}, query->search->watch, err);
+}
 
 static gs_status travel(gs_ms_archive *a, const gs_pb_travel_request *request, gs_error *err) {
   gs_ms_rank *rank = a->rank;
@@ -96,113 +135,74 @@ static gs_status travel(gs_ms_archive *a, const gs_pb_travel_request *request, g
     return gs_fail(err, GS_FAILED_PRECONDITION, "a dump is gone through by steps: 'goto --step N'");
   int64_t step = request->mode == GS_TRAVEL_MODE(STEP) ? request->step : run->step - GS_MAX(request->step, 1);
   GS_TRY(rank->source.find_run(rank, NULL, GS_MAX(step, 0), &run, err));
-  move_to(a, (size_t)((const gs_ms_dumped_run *)run - rank->runs.items), "");
+  move_to(a, (size_t)((const gs_ms_dumped_run *)run - rank->runs.items), NULL);
   a->has_chosen_present = true;
   return GS_OK;
 }
 
-static gs_status scan_new_rules(gs_ms_archive *a, gs_error *err) {
-  a->hits = 0;
-  gs_status status = gs_ms_scan_rank(a->rank, &a->rules, &a->scan, err);
-  gs_ms_link_show_work(a->link, NULL);
-  gs_pb_coverage coverage = gs_ms_coverage_encode(&a->rank->coverage);
-  GS_MS_RECORD(a->link, END, .end = &GS_PB(end, .steps = gs_ms_rank_steps(a->rank), .coverage = &coverage));
-  return status;
-}
-
-static gs_status perform(gs_ms_archive *a, const gs_pb_command *command, gs_error *err) {
+static gs_status obey(void *context, const gs_pb_command *command, gs_error *err) {
   switch (command->body_case) {
-  case GS_COMMAND(WELCOME): gs_ms_rules_welcome(&a->rules, command->welcome); break;
-  case GS_COMMAND(RULE): GS_TRY(gs_ms_rules_set(&a->rules, command->rule, err)); break;
-  case GS_COMMAND(RECHECK): break;  // every watch has been asked of every run
-  case GS_COMMAND(TRAVEL): return travel(a, command->travel, err);
+  case GS_COMMAND(TRAVEL): return travel(context, command->travel, err);
+  case GS_COMMAND(RECHECK):  // it is let in only when every watch has been asked of every run
+  case GS_COMMAND(CANCEL): return GS_OK;
   default: return gs_fail(err, GS_FAILED_PRECONDITION, "a dump cannot be run or edited");
   }
-  return a->running ? scan_new_rules(a, err) : GS_OK;
 }
 
-// False if no message came.
-static bool obey_next(gs_ms_archive *a, unsigned sorts, int64_t timeout_ns) {
-  gs_ms_message *message = gs_ms_mailbox_take(&a->mailbox, sorts, timeout_ns);
-  gs_pb_command *command =
-      message ? gs_payload_unpack(message->payloads.items[0], GS_PB_TYPE(command), NULL) : NULL;
-  gs_ms_message_free(message);
-  if (!command) return false;
-  gs_error err;
-  if (command->body_case == GS_COMMAND(QUERY)) {
-    gs_responses responses = {0};
-    gs_status status =
-        command->query->request_case == GS_QUERY(SEARCH)
-            ? find_first(&(search){a, command->id, &responses}, command->query->search->watch, &err)
-            : gs_ms_answer(&a->rank->source, command->query, &responses, &err);
-    gs_ms_link_answer(a->link, command->id, status, &err, &responses);
-  } else {
-    gs_status status = perform(a, command, &err);
-    gs_ms_link_flush(a->link);  // so that the server knows where it is before it has the reply
-    gs_ms_link_reply(a->link, command->id, status, &err);
-    gs_ms_link_flush(a->link);
+// ---- Opening and closing
+
+static gs_status add_own_watch(gs_ms_archive *a, const char *text, gs_error *err) {
+  gs_ms_rules *rules = &a->target.rules;
+  GS_EACH (rule, rules->list) {
+    if ((*rule)->watch && !strcmp((*rule)->watch->text, text)) return GS_OK;
   }
-  gs_message_free(command);
-  return true;
-}
-
-// Tensors can be looked at while a scan goes on.
-static bool scan_on(void *context, const gs_ms_run *next, size_t done, size_t total) {
-  gs_ms_archive *a = context;
-  while (obey_next(a, GS_MS_QUERY, 0)) continue;
-  return show_work(a, done, total) &&
-         (!a->observer || a->observer->proceed(a->observer->context, next, done, total));
-}
-
-static void *serve(void *context) {
-  gs_ms_archive *a = context;
-  for (; !gs_ms_mailbox_is_closed(&a->mailbox); gs_ms_link_attend(a->link))
-    obey_next(a, GS_MS_COMMAND | GS_MS_QUERY, GS_MS_ATTEND_NS);
-  return NULL;
-}
-
-static gs_status add_own_watches(gs_ms_archive *a, const gs_ms_archive_options *options, gs_error *err) {
-  for (size_t i = 0; i < options->watch_count; i++) {
-    bool is_known = false;
-    GS_EACH (rule, a->rules.list)
-      is_known |= (*rule)->watch && !strcmp((*rule)->watch->text, options->watches[i]);
-    if (!is_known) GS_TRY(gs_ms_rules_add_local(&a->rules, options->watches[i], err));
-  }
+  GS_TRY(gs_ms_rules_add_watch(rules, text, err));
+  GS_MS_TELL(&a->target, own_watch_set, gs_rule_id(rules->list.items[rules->list.count - 1]->message), text);
   return GS_OK;
 }
 
-static gs_status attach(gs_ms_archive *a, const gs_ms_archive_options *options, gs_error *err) {
+static gs_status attach(gs_ms_archive *a, gs_link_options options, gs_error *err) {
   gs_ms_rank *rank = a->rank;
-  char *abilities[] = {"read", "replay", "travel", "archive"};
-  gs_pb_hello hello =
-      GS_PB(hello, .name = (char *)options->name, .n_abilities = GS_COUNT(abilities), .abilities = abilities,
-            .planned_steps = gs_ms_rank_steps(rank), .n_notes = rank->notes.count, .notes = rank->notes.items,
-            .member = options->member, .n_refusals = rank->refusals.count, .refusals = rank->refusals.items);
-  GS_TRY(gs_ms_link_open(options->server, &hello, &rank->roots, &rank->coverage.unchecked, &a->mailbox,
-                         &a->link, err));
-  GS_EACH (each, rank->runs) gs_ms_link_note_run(a->link, &each->run);
-  if (rank->runs.count) move_to(a, rank->present, "");
-  GS_MS_RECORD(a->link, END, .end = &GS_PB(end, .steps = gs_ms_rank_steps(rank)));
-  while (obey_next(a, GS_MS_COMMAND, 0)) continue;
-  GS_TRY(add_own_watches(a, options, err));
+  gs_link_target table = gs_ms_target_table(&a->target);
+  table.obey = obey, table.answer = answer, table.is_archive = true;
+  table.abilities = (const char *[]){"read", "replay", "travel", "archive", NULL};
+  options.planned_steps = a->target.steps;
+  options.notes = (const char *const *)rank->notes.items, options.note_count = rank->notes.count;
+  gs_ms_mailbox_open_to(&a->mailbox, GS_MS_COMMAND);
+  gs_status status = gs_link_open_target(&options, &table, &a->target.link, err);
+  gs_ms_mailbox_open_to(&a->mailbox, 0);
+  GS_TRY(status);
+  GS_EACH (root, rank->roots) GS_MS_TELL(&a->target, root_added, (*root)->graph);
+  for (size_t i = 0; i < rank->runs.count; i++) move_to(a, i, NULL);
+  gs_ms_target_report_end(&a->target, false);
+  return GS_OK;
+}
+
+static gs_status start(gs_ms_archive *a, const gs_ms_archive_options *options, gs_error *err) {
+  GS_TRY(attach(a, options->link, err));
+  for (size_t i = 0; i < options->watch_count; i++) GS_TRY(add_own_watch(a, options->watches[i], err));
   GS_TRY(scan_new_rules(a, err));
   a->observer = NULL;
-  gs_ms_link_drain(a->link);
-  options->on_checked(options->observer->context, rank);
-  a->running = true;
-  if (!pthread_create(&a->thread, NULL, serve, a)) return GS_OK;
-  a->running = false;
-  return gs_fail(err, GS_RESOURCE_EXHAUSTED, "cannot start a thread");
+  gs_ms_mailbox_open_to(&a->mailbox, GS_MS_COMMAND | GS_MS_QUERY);
+  gs_link_drain(a->target.link);
+  gs_ms_mailbox_open_to(&a->mailbox, 0);
+  options->on_checked(options->observer->listener.context, a->rank);
+  a->running = !pthread_create(&a->thread, NULL, serve, a);
+  return a->running ? GS_OK : gs_fail(err, GS_RESOURCE_EXHAUSTED, "cannot start a thread");
 }
 
 gs_status gs_ms_archive_open(gs_ms_rank *rank, const gs_ms_archive_options *options,
                              gs_ms_archive **out_archive, gs_error *err) {
   gs_ms_archive *a = malloc(sizeof *a);
   if (!a) return gs_out_of_memory(err);
-  *a = (gs_ms_archive){rank, GS_MS_MAILBOX, .rules = gs_ms_rank_rules(rank, &rank->coverage),
-                       .scan = {on_event, scan_on, a, options->observer->explains_all, 0},
-                       .observer = options->observer};
-  gs_status status = attach(a, options, err);
+  gs_listener listener = {.hit = on_hit, .sampled = on_sample, .context = a};
+  *a =
+      (gs_ms_archive){{&a->mailbox, gs_ms_rank_rules(rank, &rank->coverage), .steps = gs_ms_rank_steps(rank)},
+                      rank,
+                      GS_MS_MAILBOX,
+                      {listener, scan_on, .explains_all = options->observer->explains_all},
+                      .observer = options->observer};
+  gs_status status = start(a, options, err);
   if (status == GS_OK)
     *out_archive = a;
   else
@@ -214,8 +214,6 @@ void gs_ms_archive_close(gs_ms_archive *a) {
   if (!a) return;
   gs_ms_mailbox_close(&a->mailbox);
   if (a->running) pthread_join(a->thread, NULL);
-  gs_ms_link_close(a->link);
-  gs_ms_rules_free(&a->rules);
-  gs_ms_mailbox_free(&a->mailbox);
+  gs_ms_target_close(&a->target);
   free(a);
 }

@@ -2,18 +2,16 @@
 #ifndef GS_MINDSPORE_ARCHIVE_H
 #define GS_MINDSPORE_ARCHIVE_H
 
-#include "mindspore/link.h"
 #include "mindspore/scan.h"
+#include "mindspore/target.h"
 
 typedef struct gs_ms_archive gs_ms_archive;
 
 typedef struct gs_ms_archive_options {
-  gs_ms_server server;  // borrowed until it is closed
-  const char *name;
-  gs_pb_member *member;        // NULL for a dump of one rank
+  gs_link_options link;        // but for what the rank itself tells
   const char *const *watches;  // beside the server's
   size_t watch_count;
-  gs_ms_scan *observer;  // is told of the first scan too, and may end it
+  gs_ms_scan *observer;  // is told of the first scan's hits too, and may end it
   // Is called after that scan with the observer's context, while the rank is still the caller's.
   void (*on_checked)(void *context, const gs_ms_rank *rank);
 } gs_ms_archive_options;

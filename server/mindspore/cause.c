@@ -4,8 +4,6 @@
 
 #include "cause/mask.h"
 #include "cause/use.h"
-#include "rpc/cause_message.h"
-#include "rpc/payload.h"
 #include "tensor/summary.h"
 
 enum { MOST_OPERANDS = 8 };
@@ -115,16 +113,13 @@ static gs_status explain(const gs_ms_source *source, gs_ms_place p, gs_cause *ca
   return has_escaped ? gs_cause_blame_mask(cause, err) : GS_OK;
 }
 
-gs_status gs_ms_find_cause(const gs_ms_source *source, gs_ms_place place, gs_ms_cause *out_cause,
-                           gs_arena *arena, gs_error *err) {
+gs_status gs_ms_find_cause(const gs_ms_source *source, gs_ms_place place, gs_cause **out_cause,
+                           gs_error *err) {
   gs_cause *cause = gs_cause_create(NULL);
   gs_status status = cause ? explain(source, place, cause, err) : gs_out_of_memory(err);
-  gs_pb_cause *message = status == GS_OK ? gs_cause_encode(cause, arena) : NULL;
-  *out_cause = (gs_ms_cause){.message = message ? gs_message_clone(message, arena) : NULL};
-  if (out_cause->message && cause->path.count) {
-    out_cause->origin = gs_ms_place_of(&cause->path.items[cause->origin].fact);
-    out_cause->origin.depth |= GS_MS_ELEMENTS;
-  }
-  gs_cause_destroy(cause);
-  return status != GS_OK || out_cause->message ? status : gs_out_of_memory(err);
+  if (status == GS_OK)
+    *out_cause = cause;
+  else
+    gs_cause_destroy(cause);
+  return status;
 }

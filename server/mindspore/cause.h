@@ -2,6 +2,7 @@
 #ifndef GS_MINDSPORE_CAUSE_H
 #define GS_MINDSPORE_CAUSE_H
 
+#include "cause/cause.h"
 #include "mindspore/coverage.h"
 #include "mindspore/facts.h"
 
@@ -12,13 +13,8 @@ bool gs_ms_is_spare(const gs_ms_root *root, gs_id value);
 // told goes to `coverage`, which may be NULL.
 bool gs_ms_is_fault(const gs_ms_source *source, gs_ms_place place, gs_ms_coverage *coverage);
 
-typedef struct gs_ms_cause {
-  gs_pb_cause *message;
-  gs_ms_place origin;  // it has no run if the tensor is healthy
-} gs_ms_cause;
-
-// The message lies in the arena.
-gs_status gs_ms_find_cause(const gs_ms_source *source, gs_ms_place place, gs_ms_cause *out_cause,
-                           gs_arena *arena, gs_error *err);
+// The caller destroys the cause. Its path is empty if the tensor is healthy.
+gs_status gs_ms_find_cause(const gs_ms_source *source, gs_ms_place place, gs_cause **out_cause,
+                           gs_error *err);
 
 #endif

@@ -8,9 +8,6 @@
 #include "base/random.h"
 #include "debug/match.h"
 #include "mindspore/cause.h"
-#include "rpc/event_message.h"
-#include "rpc/rule.h"
-#include "rpc/trend.h"
 #include "tensor/summary.h"
 
 // A hit that only follows from another is not worth fetching more than this for.
@@ -18,7 +15,7 @@ enum { CHEAP_ELEMENTS = 1 << 16 };
 
 // What a rule remembers of one value of one root.
 typedef struct track {
-  uint64_t held_serial, tainted_serial;  // of runs
+  uint64_t held_serial, carried_serial;  // of runs
   int64_t held_ordinal, since_step;
   uint64_t group, own_group;
   int64_t origin_ordinal;  // plus 1: of the latest run in which a fault began here
@@ -68,28 +65,17 @@ void gs_ms_checker_begin_run(gs_ms_checker *c, const gs_ms_run *run) {
 
 void gs_ms_checker_free(gs_ms_checker *c) { gs_map_free(&c->versions); }
 
-// ---- Groups: a hit taints all that is computed from its tensor in that run.
+// ---- Groups, as in debug/taints.h
 
 static void taint(const gs_ms_checker *c, gs_ms_rule *rule, gs_id start, uint64_t group) {
-  GS_VECTOR(gs_id) front = {0};
-  for (bool room = gs_vector_push(&front, start); room && front.count;) {
-    gs_id id = front.items[--front.count];
-    GS_EACH (user, value_of(c->run, id)->consumers)
-      GS_EACH (output, c->run->root->graph->nodes.items[*user].outputs) {
-        track *reached = track_of(rule, c->run, *output);
-        if (reached->tainted_serial == c->run_serial) continue;
-        reached->tainted_serial = c->run_serial, reached->group = group;
-        room = room && gs_vector_push(&front, *output);
-      }
-  }
-  gs_vector_free(&front);
+  gs_taints_spread(&rule->taints, c->run->root->graph, start, (gs_taint){c->run_serial, group});
 }
 
 // Parameters carry their groups into later runs.
 static void carry_groups(const gs_ms_checker *c, gs_ms_rule *rule) {
   track *mark = track_at(rule, RUN_KEY);
-  if (mark->tainted_serial == c->run_serial) return;
-  mark->tainted_serial = c->run_serial;
+  if (mark->carried_serial == c->run_serial) return;
+  mark->carried_serial = c->run_serial;
   for (gs_id id = 0; id < c->run->root->graph->values.count; id++) {
     const gs_value *value = value_of(c->run, id);
     const track *variable = value->shared ? gs_map_get_id(&rule->tracks, key_of(value->name)) : NULL;
@@ -106,10 +92,7 @@ static uint64_t inherited_group(const gs_ms_checker *c, const gs_ms_site *site, 
     is_loose |= *input != GS_NONE && gs_ms_is_loose(c->run->root, *input);
   if (!is_finite && run->held_serial == c->run_serial && is_loose) return run->group;
   gs_id made = site->stage == GS_MS_UPDATE ? value_of(c->run, site->value)->update : site->value;
-  const track *own = track_of(site->rule, c->run, made);
-  bool counts =
-      own->tainted_serial == c->run_serial || (made != site->value && own->held_serial == c->run_serial);
-  return counts ? own->group : 0;
+  return gs_taints_find(&site->rule->taints, c->run_serial, (gs_ids){&made, 1});
 }
 
 // ---- One tensor
@@ -226,35 +209,34 @@ static bool is_fault(const inspection *in) {
           gs_ms_is_fault(c->source, (gs_ms_place){c->run, in->site->value, in->depth}, c->coverage));
 }
 
-static bool tell_hit(gs_ms_checker *c, gs_hit hit, const gs_ms_sight *sight, gs_pb_cause *cause) {
+// False if no more are wanted.
+static bool tell_hit(gs_ms_checker *c, gs_hit hit, const gs_ms_sight *sight) {
+  gs_tensor summary_only = {.dtype = sight->dtype, .shape = sight->shape, .is_summary_only = true};
   hit.time_s = gs_unix_time_s();
   hit.summary = sight->summary;
-  hit.tensor = &(gs_tensor){.dtype = sight->dtype, .shape = sight->shape, .is_summary_only = true};
-  gs_hit_message room;
-  gs_hit_encode(&hit, &room)->cause = cause;
-  return c->tell(c->context, &GS_PB(target_event, .body_case = GS_TARGET_EVENT(HIT), .hit = &room.message));
+  hit.tensor = sight->tensor ? sight->tensor : &summary_only;
+  c->listener->hit(c->listener->context, &hit);
+  return !c->ends_at_hit;
 }
 
 // It is reported at its origin, and not again until a run has gone by without it.
-static bool tell_fault(inspection *in, gs_hit hit, const gs_ms_cause *cause) {
+static bool tell_fault(inspection *in, gs_hit hit) {
   gs_ms_checker *c = in->checker;
-  track *origin = track_of(in->site->rule, cause->origin.run, cause->origin.value);
-  if (cause->message->intended) return true;
-  bool is_known = origin->origin_ordinal && cause->origin.run->ordinal <= origin->origin_ordinal;
-  origin->origin_ordinal = GS_MAX(origin->origin_ordinal, cause->origin.run->ordinal + 1);
+  if (hit.cause->intended) return true;
+  gs_ms_place at = gs_ms_place_of(&hit.cause->path.items[hit.cause->origin].fact);
+  track *origin = track_of(in->site->rule, at.run, at.value);
+  bool is_known = origin->origin_ordinal && at.run->ordinal <= origin->origin_ordinal;
+  origin->origin_ordinal = GS_MAX(origin->origin_ordinal, at.run->ordinal + 1);
   if (is_known) return true;
-  hit.value = value_of(cause->origin.run, cause->origin.value);
+  hit.value = value_of(at.run, at.value);
   gs_id node = hit.value->producer;
-  if (node == GS_NONE)
-    node = cause->origin.depth & GS_MS_AS_USED
-               ? GS_NONE
-               : gs_ms_updater(cause->origin.run->root->graph, cause->origin.value);
+  if (node == GS_NONE && !(at.depth & GS_MS_AS_USED)) node = gs_ms_updater(at.run->root->graph, at.value);
   if (node == GS_NONE && hit.value->consumers.count) node = hit.value->consumers.items[0];
-  hit.position = gs_ms_position(cause->origin.run, node);
-  gs_ms_sight sight =
-      gs_ms_try_read_tensor(c->source, cause->origin.run, cause->origin.value, cause->origin.depth);
+  hit.position = gs_ms_position(at.run, node);
+  gs_ms_sight sight = gs_ms_try_read_tensor(c->source, at.run, at.value, at.depth | GS_MS_ELEMENTS);
+  bool more = tell_hit(c, hit, &sight);
   gs_tensor_release(sight.tensor);
-  return tell_hit(c, hit, &sight, cause->message);
+  return more;
 }
 
 static bool raise_hit(inspection *in, track *own, const gs_reading *readings) {
@@ -270,7 +252,8 @@ static bool raise_hit(inspection *in, track *own, const gs_reading *readings) {
                 .readings = readings,
                 .reading_count = is_fault ? 0 : rule->watch->condition.test_count,
                 .group = group ? group : own->own_group,
-                .inherited = group && group != own->own_group};
+                .inherited = group && group != own->own_group,
+                .advisory = rule->message->advisory};
   own->group = hit.group;
   track *run = track_at(rule, RUN_KEY);
   if (!is_finite) run->held_serial = c->run_serial, run->group = hit.group;
@@ -278,18 +261,16 @@ static bool raise_hit(inspection *in, track *own, const gs_reading *readings) {
   if (is_fault && group) return true;
   if (!hit.inherited || in->sight.summary.count <= CHEAP_ELEMENTS) look_closer(in);
 
-  gs_arena arena = {0};
-  gs_ms_cause cause = {0};
+  gs_cause *cause = NULL;
   bool wants_cause = is_fault || !rule->has_explained || (c->explains_all && c->groups > groups);
   if (wants_cause && !is_finite) {
     rule->has_explained = true;
-    if (gs_ms_find_cause(c->source, (gs_ms_place){c->run, in->site->value, in->depth | GS_MS_ELEMENTS},
-                         &cause, &arena, &(gs_error){0}) != GS_OK)
-      cause = (gs_ms_cause){0};
+    gs_ms_find_cause(c->source, (gs_ms_place){c->run, in->site->value, in->depth | GS_MS_ELEMENTS}, &cause,
+                     &(gs_error){0});
   }
-  bool more = is_fault && cause.origin.run ? tell_fault(in, hit, &cause)
-                                           : tell_hit(c, hit, &in->sight, cause.message);
-  gs_arena_free(&arena);
+  hit.cause = cause;
+  bool more = is_fault && cause && cause->path.count ? tell_fault(in, hit) : tell_hit(c, hit, &in->sight);
+  gs_cause_destroy(cause);
   return more;
 }
 
@@ -312,14 +293,11 @@ static bool check_watch(inspection *in, track *own, track *variable) {
   return more;
 }
 
-static bool take_sample(inspection *in) {
+static void take_sample(inspection *in) {
   const gs_ms_checker *c = in->checker;
   look_closer(in);
-  gs_trend trend = gs_trend_of(c->run->step, &in->sight.summary);
-  gs_trend_message room;
-  gs_pb_sample sample =
-      GS_PB(sample, .pin = gs_rule_id(in->site->rule->message), .point = gs_trend_encode(&trend, &room));
-  return c->tell(c->context, &GS_PB(target_event, .body_case = GS_TARGET_EVENT(SAMPLE), .sample = &sample));
+  c->listener->sampled(c->listener->context,
+                       &(gs_sample){gs_rule_id(in->site->rule->message), c->run->step, in->sight.summary});
 }
 
 static void check_breakpoint(gs_ms_checker *c, const gs_ms_site *site) {
@@ -360,6 +338,10 @@ static bool is_needed(const gs_ms_checker *c, const gs_ms_site *site, bool is_in
          gs_ms_may_be_bad(c->run->root, site->value);
 }
 
+void gs_ms_check_absent(const gs_ms_checker *c, const gs_ms_site *site, const char *reason) {
+  if (is_needed(c, site, false)) admit_missing(c, site->rule, reason);
+}
+
 // A parameter is checked where it is used only until its updates are, or when another root has changed it.
 static bool check_site(inspection *in, const gs_ms_site *site) {
   const gs_ms_checker *c = in->checker;
@@ -389,13 +371,15 @@ static bool check_site(inspection *in, const gs_ms_site *site) {
   }
   own->held_serial = c->run_serial;
   if (variable) variable->settled_version = gs_ms_version(c, value->name) + 1;
-  return take_sample(in);
+  take_sample(in);
+  return true;
 }
 
 bool gs_ms_check(gs_ms_checker *c, const gs_ms_sites *sites) {
   inspection in = {.checker = c};
   bool more = true;
   GS_EACH (site, *sites) {
+    if (site->rule->is_removed) continue;
     if (site->rule->breakpoint)
       check_breakpoint(c, site);
     else if (!(more = check_site(&in, site)))

@@ -7,9 +7,8 @@
 // Set the first five fields, and zero the rest.
 typedef struct gs_ms_checker {
   const gs_ms_source *source;
-  // Is told of a hit or a sample, which it borrows. False means that no more are wanted.
-  bool (*tell)(void *context, gs_pb_target_event *event);
-  void *context;
+  const gs_listener *listener;  // is told of hits and of samples
+  bool ends_at_hit;
   bool explains_all;         // the first hit of every group gets a cause, not only each watch's first
   gs_ms_coverage *coverage;  // is told what cannot be checked; may be NULL
 
@@ -23,9 +22,12 @@ typedef struct gs_ms_checker {
 void gs_ms_checker_begin_run(gs_ms_checker *checker, const gs_ms_run *run);
 void gs_ms_checker_free(gs_ms_checker *checker);
 
-// The sites are sorted, and of the current run. One that has held in it is not asked again. False if `tell`
-// was.
+// The sites are sorted, and of the current run. One that has held in it is not asked again. False if a hit
+// has ended it.
 bool gs_ms_check(gs_ms_checker *checker, const gs_ms_sites *sites);
+
+// For a site whose tensor is known to be missing: reports it as unchecked, if it is needed.
+void gs_ms_check_absent(const gs_ms_checker *checker, const gs_ms_site *site, const char *reason);
 
 // It rises by one when a run begins that updates the parameter.
 uint64_t gs_ms_version(const gs_ms_checker *checker, const char *parameter);

@@ -269,7 +269,6 @@ void gs_ms_dump_free(gs_ms_dump *dump) {
     gs_vector_free(&rank->notes);
     gs_vector_free(&rank->refusals);
     gs_map_free(&rank->unreadable);
-    gs_unchecked_set_free(&rank->coverage.unchecked);
     gs_arena_free(&rank->arena);
     free(rank);
   }

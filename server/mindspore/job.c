@@ -5,8 +5,6 @@
 #include "base/terminal.h"
 #include "base/text.h"
 #include "mindspore/job_state.h"
-#include "rpc/event_message.h"
-#include "rpc/rule.h"
 
 static gs_pb_refusal *refusals[] = {
     &GS_PB(refusal, .what = "iteration", .reason = "MindSpore shows only the first iteration of a loop"),
@@ -32,14 +30,12 @@ static void take_status(gs_ms_job *job, const gs_ms_message *message) {
   gs_message_free(status);
 }
 
-// Takes the next message of these sorts, if one comes soon, and gives its sort.
+// Waits for the next call or visitor of these sorts, and gives its sort.
 static gs_ms_sort attend(gs_ms_job *job, unsigned sorts) {
-  gs_ms_link_attend(job->link);
-  gs_ms_message *message = gs_ms_mailbox_take(&job->line->mailbox, sorts, GS_MS_ATTEND_NS);
-  job->is_gone |= !message && gs_ms_mailbox_is_closed(&job->line->mailbox) &&
-                  !(message = gs_ms_mailbox_take(&job->line->mailbox, sorts, 0));
-  gs_ms_sort sort = message ? message->sort : 0;
-  if (sort & (GS_MS_COMMAND | GS_MS_QUERY)) gs_ms_job_obey(job, message);
+  gs_ms_message *message = NULL;
+  gs_ms_sort sort = gs_ms_mailbox_take(&job->line->mailbox, sorts, true, &message);
+  job->is_gone |= !sort;
+  if (!message) return sort;
   if (sort & (GS_MS_STATUS | GS_MS_WAIT)) take_status(job, message);
   if (sort & GS_MS_GRAPH) gs_ms_job_take_graphs(job, message);
   if (sort & GS_MS_HITS) gs_ms_job_take_hits(job, message);
@@ -64,34 +60,39 @@ bool gs_ms_job_order(gs_ms_job *job, const gs_ms_pb_reply *order) {
 
 // ---- Pauses
 
-static bool on_event(void *context, gs_pb_target_event *event) {
+static void on_hit(void *context, const gs_hit *hit) {
   gs_ms_job *job = context;
-  event->stops = event->body_case == GS_TARGET_EVENT(HIT) && !job->rechecking;
-  job->has_hit |= event->stops;
-  gs_ms_link_record(job->link, event);
-  return !job->is_gone;
+  gs_hit told = *hit;
+  told.stops = !job->rechecking;
+  job->has_hit |= told.stops;
+  GS_MS_TELL(&job->target, hit, &told);
+}
+
+static void on_sample(void *context, const gs_sample *sample) {
+  GS_MS_TELL(&((gs_ms_job *)context)->target, sampled, sample);
 }
 
 // If that fails, the job runs on as if it had been let go.
 static void introduce(gs_ms_job *job) {
   job->introduced = true;
   job->on_gpu = !strcmp(job->status->backend, "GPU");
-  job->steps = GS_MAX(job->status->step, 0);
-  job->rules = (gs_ms_rules){
+  job->target.steps = GS_MAX(job->status->step, 0);
+  job->target.rules = (gs_ms_rules){
       .refusals = refusals, .refusal_count = GS_COUNT(refusals) - job->on_gpu, .coverage = &job->coverage};
   char about[200] = "";
   gs_append(about, sizeof about, "MindSpore%s%s on %s, device %.*s", *job->version ? " " : "", job->version,
             job->status->backend, (int)strcspn(job->status->device, ":"), job->status->device);
-  char *notes[] = {about, "it began before this server did, and cannot send its graphs again"};
-  gs_pb_hello hello =
-      GS_PB(hello, .name = "mindspore", .n_abilities = 2, .abilities = (char *[]){"read", "explain"},
-            .n_notes = job->greeted ? 1 : 2, .notes = notes, .waits = job->greeted,
-            .n_refusals = job->rules.refusal_count, .refusals = refusals);
+  const char *notes[] = {about, "it began before this server did, and cannot send its graphs again"};
+  gs_link_options options = {
+      .name = "mindspore", .waits = job->greeted, .notes = notes, .note_count = job->greeted ? 1 : 2};
+  gs_link_target table = gs_ms_job_table(job);
   gs_error err;
-  if (job->line->server.address)
-    job->detached = gs_ms_link_open(job->line->server, &hello, &job->roots, &job->coverage.unchecked,
-                                    &job->line->mailbox, &job->link, &err) != GS_OK;
-  if (job->detached) gs_warn("a job of %s runs on unwatched: %s", about, err.message);
+  gs_ms_mailbox_open_to(&job->line->mailbox, GS_MS_COMMAND);
+  gs_status status = job->line->attach(job->line, options, &table, &job->target.link, &err);
+  gs_ms_mailbox_open_to(&job->line->mailbox, 0);
+  if (status == GS_OK) return;
+  job->target.is_detached = true;
+  gs_warn("a job of %s runs on unwatched: %s", about, err.message);
 }
 
 // Its count of steps tells nothing here: some releases count a run before the pause at its end, and others
@@ -105,14 +106,14 @@ static gs_ms_job_pause classify(const gs_ms_job *job, uint64_t kernel_hash) {
 
 static void finish_run(gs_ms_job *job) {
   if (job->current) job->current->run.is_over = true, job->current->runs_done++;
-  if (!job->current && job->rules.list.count)
+  if (!job->current && job->target.rules.list.count)
     gs_ms_report_unchecked(&job->coverage, NULL,
                            "the job has not sent their graphs, or has sent them damaged", "some runs");
   gs_ms_job_learn_reloading(job);
   gs_ms_job_audit(job);
   gs_ms_job_check_reports(job);
   gs_ms_job_forget_reports(job);
-  job->steps++;
+  job->target.steps++;
   job->in_run = false;
 }
 
@@ -121,13 +122,12 @@ static void begin_run(gs_ms_job *job, gs_ms_job_root *root) {
   job->in_run = true;
   if (!root) return;
   root->earlier_step = root->run.step;
-  root->run = (gs_ms_run){root->run.root, job->steps, root->runs_done, root->runs_done, false};
+  root->run = (gs_ms_run){root->run.root, job->target.steps, root->runs_done, root->runs_done, false};
   gs_ms_checker_begin_run(&job->checker, &root->run);
-  gs_ms_link_note_run(job->link, &root->run);
 }
 
 static gs_position position_of(const gs_ms_job *job) {
-  if (!job->current) return (gs_position){.step = job->steps};
+  if (!job->current) return (gs_position){.step = job->target.steps};
   const gs_ms_run *run = &job->current->run;
   gs_position position = gs_ms_position(run, job->pause == GS_MS_JOB_BEFORE_ROOT ? 0 : job->kernel);
   if (job->pause == GS_MS_JOB_BEFORE_ROOT) position.event = 1;
@@ -142,12 +142,12 @@ static void arrive(gs_ms_job *job) {
   gs_ms_job_forget_fetched(job);  // since the roots may be built again
   gs_ms_job_root *root = gs_ms_job_find_root(job, GS_MAX(gs_ms_final_number(job->status->device), 0));
   if (!job->in_run || root != job->current) begin_run(job, root);
-  if (root && job->has_upload) root->loaded_step = job->steps;
+  if (root && job->has_upload) root->loaded_step = job->target.steps;
   job->has_upload = false;
   gs_id output = root && job->kernel_hash ? gs_ms_root_find(root->run.root, job->status->kernel, 0) : GS_NONE;
   job->kernel = output == GS_NONE ? GS_NONE : root->run.root->graph->values.items[output].producer;
   gs_position position = position_of(job);
-  gs_ms_link_move(job->link, &position);
+  GS_MS_TELL(&job->target, run_began, &position);
   if (job->pause == GS_MS_JOB_AFTER_KERNEL) gs_ms_job_check_reports(job);
   if (job->pause == GS_MS_JOB_AFTER_RUN) finish_run(job);
 }
@@ -158,7 +158,7 @@ static bool has_arrived(const gs_ms_job *job) {
   case GS_RESUME_INTO: return job->pause == (job->on_gpu ? GS_MS_JOB_AFTER_KERNEL : GS_MS_JOB_AFTER_RUN);
   case GS_RESUME_OUT:
   case GS_RESUME_ROOT: return job->pause == GS_MS_JOB_AFTER_RUN;
-  case GS_RESUME_STEPS: return job->steps >= job->last_step;
+  case GS_RESUME_STEPS: return job->target.steps >= job->last_step;
   default: return false;
   }
 }
@@ -169,21 +169,19 @@ static void stop(gs_ms_job *job, gs_stop_reason reason, uint64_t breakpoint) {
   gs_stop what = {
       position_of(job), reason, job->pause != GS_MS_JOB_BEFORE_ROOT, breakpoint,
       !*job->trouble.message && by_kernels && !job->on_gpu ? GS_MS_JOB_NO_NODE_STOPS : job->trouble.message};
-  gs_stop_message room;
-  gs_stop_encode(&what, &room)->number = ++job->stops;
-  GS_MS_RECORD(job->link, STOP, .stop = &room.message);
-  gs_ms_link_flush(job->link);
-  *job->trouble.message = '\0';
   gs_ms_job_set_destination(job, "", "", &(gs_error){0});
   job->mode = GS_RESUME_CONTINUE;
   job->has_hit = job->pause_wanted = false;
-  for (job->stopped = true; job->stopped && !job->is_gone;) attend(job, GS_MS_COMMAND | GS_MS_QUERY);
+  job->target.is_stopped = true;
+  GS_MS_TELL(&job->target, stopped, &what);
+  *job->trouble.message = '\0';
+  while (job->target.is_stopped && !job->is_gone) attend(job, GS_MS_VISITORS);
 }
 
 static void stop_if_due(gs_ms_job *job, bool is_first) {
   uint64_t breakpoint = job->checker.stopping ? gs_rule_id(job->checker.stopping->message) : 0;
   job->checker.stopping = NULL;
-  if (job->detached || job->kill_wanted) return;
+  if (job->target.is_detached || job->kill_wanted) return;
   if (is_first && job->greeted)
     stop(job, GS_STOP_START, 0);
   else if (job->has_hit)
@@ -201,12 +199,7 @@ static void take_pause(gs_ms_job *job) {
   arrive(job);
   stop_if_due(job, is_first);
   // What has come by now is seen to, and no more, so that clients cannot keep the job from running.
-  for (int left = 256; left--;) {
-    gs_ms_message *message = gs_ms_mailbox_take(&job->line->mailbox, GS_MS_COMMAND | GS_MS_QUERY, 0);
-    if (!message) break;
-    gs_ms_job_obey(job, message);
-    gs_ms_message_free(message);
-  }
+  for (int left = 256; left && gs_ms_mailbox_take(&job->line->mailbox, GS_MS_VISITORS, false, NULL);) left--;
   while (job->pause == GS_MS_JOB_BEFORE_ROOT && !job->is_gone && !job->kill_wanted &&
          (gs_ms_job_check_weights(job), job->has_hit))
     stop(job, GS_STOP_HIT, 0);
@@ -216,21 +209,21 @@ static void take_pause(gs_ms_job *job) {
   gs_ms_pb_run run = GS_MS_PB(run, .level = "step", .extent_case = MINDSPORE__RUN__EXTENT_STEPS, .steps = 1);
   job->line->reply(job->line,
                    job->kill_wanted ? &GS_MS_REPLY(EXIT, .exit = true) : &GS_MS_REPLY(RUN, .run = &run));
-  if (job->kill_wanted) gs_ms_job_record_end(job, true, false), job->detached = true;
+  if (job->kill_wanted) gs_ms_target_report_end(&job->target, true), job->target.is_detached = true;
 }
 
 void gs_ms_job_serve(gs_ms_line *line) {
-  gs_ms_job *job = &(gs_ms_job){.line = line, .keeps_weights_since = INT64_MAX};
+  gs_ms_job *job = &(gs_ms_job){{.mailbox = &line->mailbox}, line, .keeps_weights_since = INT64_MAX};
   job->source = gs_ms_job_source(job);
-  job->checker = (gs_ms_checker){&job->source, on_event, .context = job, .coverage = &job->coverage};
-  while (await_pause(job, job->introduced ? GS_MS_COMMAND : 0)) take_pause(job);
-  if (job->finished) gs_ms_job_record_end(job, false, false);
-  gs_ms_link_close(job->link);
+  job->listener = (gs_listener){.hit = on_hit, .sampled = on_sample, .context = job};
+  job->checker = (gs_ms_checker){&job->source, &job->listener, .coverage = &job->coverage};
+  while (await_pause(job, GS_MS_COMMAND | GS_MS_RECHECK)) take_pause(job);
+  job->target.steps += job->in_run;
+  if (job->finished && job->introduced) gs_ms_target_report_end(&job->target, false);
+  gs_ms_target_close(&job->target);
   gs_ms_job_free_weights(job);
   gs_ms_job_free_watchpoints(job);
-  gs_ms_rules_free(&job->rules);
   gs_ms_checker_free(&job->checker);
-  gs_unchecked_set_free(&job->coverage.unchecked);
   gs_ms_job_free_roots(job);
   gs_ms_message_free(job->answer);
   gs_message_free(job->status);

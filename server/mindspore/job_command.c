@@ -4,24 +4,15 @@
 #include "base/text.h"
 #include "mindspore/job_state.h"
 
-void gs_ms_job_record_end(gs_ms_job *job, bool killed, bool detached) {
-  gs_pb_coverage coverage = gs_ms_coverage_encode(&job->coverage);
-  GS_MS_RECORD(job->link, END,
-               .end = &GS_PB(end, .steps = job->steps + (job->finished && job->in_run), .killed = killed,
-                             .detached = detached, .coverage = &coverage));
-  gs_ms_link_close(job->link);
-  job->link = NULL;
-}
-
 gs_status gs_ms_job_set_destination(gs_ms_job *job, const char *root, const char *node, gs_error *err) {
   char glob[GS_MAX_WATCH_BYTES] = "";
   for (const char *at = node; *at; at++)
     gs_append(glob, sizeof glob, strchr("*?\\", *at) ? "\\%c" : "%c", *at);
   gs_pb_breakpoint breakpoint =
       GS_PB(breakpoint, .id = GS_MS_JOB_DESTINATION_ID, .text = glob, .root = (char *)root, .condition = "");
-  return gs_ms_rules_set(
-      &job->rules,
-      &GS_PB(rule, .sort_case = GS_RULE(BREAKPOINT), .breakpoint = &breakpoint, .removed = !*node), err);
+  gs_pb_rule rule = GS_PB(rule, .sort_case = GS_RULE(BREAKPOINT), .breakpoint = &breakpoint);
+  gs_ms_rules_remove(&job->target.rules, &rule);
+  return *node ? gs_ms_rules_add_local(&job->target.rules, &rule, err) : GS_OK;
 }
 
 static gs_status check_destination(const gs_ms_job *job, const gs_pb_resume_request *request, gs_error *err) {
@@ -35,21 +26,24 @@ static gs_status check_destination(const gs_ms_job *job, const gs_pb_resume_requ
   return gs_fail(err, GS_NOT_FOUND, "no node is named '%s'%s", request->node, gs_nearest_hint(&nearest));
 }
 
-static gs_status resume(gs_ms_job *job, const gs_pb_command *command, gs_error *err) {
-  const gs_pb_resume_request *request = command->resume;
-  if (job->stops > command->known_stop) return GS_OK;
+static void go_on(gs_ms_job *job) {
+  const gs_listener *listener = job->target.listener;
+  if (job->target.is_stopped) listener->resumed(listener->context);
+  job->target.is_stopped = false;
+}
+
+static gs_status resume(gs_ms_job *job, const gs_pb_resume_request *request, gs_error *err) {
   if (request->mode == GS_MODE(NODE)) GS_TRY(check_destination(job, request, err));
   GS_TRY(gs_ms_job_set_destination(job, request->root, request->mode == GS_MODE(NODE) ? request->node : "",
                                    err));
   job->mode = (gs_resume_mode)request->mode;
-  if (__builtin_add_overflow(job->steps, request->steps, &job->last_step)) job->last_step = INT64_MAX;
-  if (job->stopped) GS_MS_RECORD(job->link, RESUMED, .resumed = &GS_PB(empty, ));
-  job->stopped = false;
+  if (__builtin_add_overflow(job->target.steps, request->steps, &job->last_step)) job->last_step = INT64_MAX;
+  go_on(job);
   return GS_OK;
 }
 
 static gs_status recheck(gs_ms_job *job, gs_error *err) {
-  if (!job->stopped)
+  if (!job->target.is_stopped)
     return gs_fail(err, GS_FAILED_PRECONDITION, "the target is running; pause it to check the current run");
   job->rechecking = true;
   gs_ms_job_sync(job);
@@ -63,39 +57,37 @@ static gs_status recheck(gs_ms_job *job, gs_error *err) {
 
 // The protocol has no way to let go, so the job is answered, with no watchpoints, for as long as it runs.
 static void detach(gs_ms_job *job) {
-  gs_ms_rules_free(&job->rules);
-  job->detached = true;
-  job->stopped = job->pause_wanted = false;
+  gs_ms_rules_free(&job->target.rules);
+  job->target.is_detached = true;
+  job->target.is_stopped = job->pause_wanted = false;
   job->mode = GS_RESUME_CONTINUE;
-  gs_ms_job_record_end(job, false, true);
 }
 
-static gs_status perform(gs_ms_job *job, const gs_pb_command *command, gs_error *err) {
+static gs_status obey(void *context, const gs_pb_command *command, gs_error *err) {
+  gs_ms_job *job = context;
+  if (job->target.is_detached) return GS_OK;
   switch (command->body_case) {
-  case GS_COMMAND(WELCOME): gs_ms_rules_welcome(&job->rules, command->welcome); return GS_OK;
-  case GS_COMMAND(RULE): return gs_ms_rules_set(&job->rules, command->rule, err);
-  case GS_COMMAND(RESUME): return resume(job, command, err);
-  case GS_COMMAND(PAUSE): job->pause_wanted = !job->stopped; return GS_OK;
+  case GS_COMMAND(CANCEL): return GS_OK;
+  case GS_COMMAND(RESUME): return resume(job, command->resume, err);
+  case GS_COMMAND(PAUSE): job->pause_wanted = !job->target.is_stopped; return GS_OK;
   case GS_COMMAND(RECHECK): return recheck(job, err);
-  case GS_COMMAND(KILL): job->kill_wanted = true, job->stopped = false; return GS_OK;
+  case GS_COMMAND(KILL): job->kill_wanted = true, job->target.is_stopped = false; return GS_OK;
   case GS_COMMAND(DETACH): detach(job); return GS_OK;
   default: return gs_fail(err, GS_FAILED_PRECONDITION, "a MindSpore job cannot go back, or be edited");
   }
 }
 
-void gs_ms_job_obey(gs_ms_job *job, const gs_ms_message *message) {
-  gs_pb_command *command = job->detached || !message->payloads.count
-                               ? NULL
-                               : gs_payload_unpack(message->payloads.items[0], GS_PB_TYPE(command), NULL);
-  gs_error err;
-  if (command && command->body_case == GS_COMMAND(QUERY)) {
-    gs_responses responses = {0};
-    gs_status status = gs_ms_answer(&job->source, command->query, &responses, &err);
-    gs_ms_link_answer(job->link, command->id, status, &err, &responses);
-  } else if (command) {
-    gs_status status = perform(job, command, &err);
-    gs_ms_link_reply(job->link, command->id, status, &err);
-    gs_ms_link_flush(job->link);
-  }
-  gs_message_free(command);
+static gs_status answer(void *context, const gs_pb_query *query, gs_access *access, gs_responses *responses,
+                        gs_error *err) {
+  const gs_ms_job *job = context;
+  (void)access;
+  if (job->target.is_detached) return gs_fail(err, GS_UNAVAILABLE, "the job has been let go");
+  return gs_ms_answer(&job->source, query, responses, err);
+}
+
+gs_link_target gs_ms_job_table(gs_ms_job *job) {
+  static const char *const abilities[] = {"read", "explain", NULL};
+  gs_link_target table = gs_ms_target_table(&job->target);
+  table.obey = obey, table.answer = answer, table.abilities = abilities;
+  return table;
 }

@@ -64,19 +64,18 @@ static void build_root(gs_ms_job *job, int64_t id, const gs_ms_pb_graph **parts)
   if ((state && state->run.root->part_count == count) ||
       gs_ms_root_build(id, parts, count, NULL, &root, &job->trouble) != GS_OK)
     return;
-  if (state) {
-    gs_ms_root_destroy(job->roots.items[index]);
-  } else if (gs_vector_reserve(&job->roots, 1) && (state = GS_ARENA_NEW(&job->arena, gs_ms_job_root, 1)) &&
-             gs_vector_push(&job->states, state)) {
+  if (!state && gs_vector_reserve(&job->roots, 1) && (state = GS_ARENA_NEW(&job->arena, gs_ms_job_root, 1)) &&
+      gs_vector_push(&job->states, state)) {
     job->roots.count++;
     *state = (gs_ms_job_root){.run.step = -1, .earlier_step = -1, .loaded_step = -1};
-  } else {
+  } else if (!state || index == job->roots.count ||
+             !gs_vector_push(&job->outdated_roots, job->roots.items[index])) {
     gs_ms_root_destroy(root);
     return;
   }
   state->run.root = job->roots.items[index] = root;
   job->root_changes++;
-  gs_ms_link_send_graph(job->link, root);
+  GS_MS_TELL(&job->target, root_added, root->graph);
 }
 
 static void rebuild(gs_ms_job *job) {
@@ -106,7 +105,9 @@ gs_ms_job_root *gs_ms_job_find_root(gs_ms_job *job, int64_t id) {
 
 void gs_ms_job_free_roots(gs_ms_job *job) {
   GS_EACH (root, job->roots) gs_ms_root_destroy(*root);
+  GS_EACH (root, job->outdated_roots) gs_ms_root_destroy(*root);
   gs_vector_free(&job->roots);
+  gs_vector_free(&job->outdated_roots);
   GS_EACH (state, job->states) gs_vector_free(&(*state)->unseen);
   gs_vector_free(&job->states);
   gs_vector_free(&job->running_ids);

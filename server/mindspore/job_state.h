@@ -1,4 +1,4 @@
-// What the parts of a job share. Private to the job*.c files, and all on one thread.
+// What the parts of a job share. Private to the job*.c files, and used by one thread at a time.
 //
 // A job is either running, or paused in a WaitCMD. It pauses by itself after every run, and is then *stopped*
 // only if the user wants that. Only while it is paused can it be told or asked anything.
@@ -25,7 +25,8 @@ typedef struct gs_ms_job_root {
   int64_t earlier_step;      // of the run before that one, or -1
   int64_t loaded_step;       // in which the job loaded its weights along with new graphs, or -1
   uint64_t watched_tensors;  // the job checks so many in each run, and reports only those that pass a filter
-  GS_VECTOR(gs_id) unseen;   // those of them that it does not have, or not as they are now
+  GS_VECTOR(gs_id) unseen;   // those of them that it lacks under their own names, or has stale
+  size_t absent;             // and those that it lacks under any
   int audits_left;           // runs at whose end it is yet to be asked which those are
 } gs_ms_job_root;
 
@@ -50,8 +51,8 @@ typedef struct gs_ms_job_report {
 } gs_ms_job_report;
 
 typedef struct gs_ms_job {
+  gs_ms_target target;
   gs_ms_line *line;
-  gs_ms_link *link;         // NULL before its first pause, and once it is let go
   gs_ms_pb_status *status;  // of the latest pause
   gs_ms_message *answer;    // to the latest view
   char version[32];
@@ -62,7 +63,8 @@ typedef struct gs_ms_job {
   GS_VECTOR(gs_ms_job_part) parts;
   GS_VECTOR(int64_t) running_ids;  // the roots that pauses have named
   GS_VECTOR(gs_ms_job_root *) states;
-  gs_ms_roots roots;  // in the same order
+  gs_ms_roots roots;           // in the same order
+  gs_ms_roots outdated_roots;  // which the link may still point into
   uint64_t root_changes;
   bool has_upload;   // since the last pause
   gs_error trouble;  // with a graph; for the next stop to tell
@@ -70,9 +72,8 @@ typedef struct gs_ms_job {
   // job.c
   gs_ms_job_root *current;
   bool in_run;
-  int64_t steps;  // completed
   gs_ms_source source;
-  gs_ms_rules rules;
+  gs_listener listener;  // the checker's
   gs_ms_checker checker;
   gs_ms_coverage coverage;
   gs_ms_job_pause pause;
@@ -81,10 +82,9 @@ typedef struct gs_ms_job {
   bool introduced, has_hit;
 
   // job_command.c
-  bool stopped, pause_wanted, kill_wanted, detached, rechecking;
+  bool pause_wanted, kill_wanted, rechecking;
   gs_resume_mode mode;
   int64_t last_step;  // with GS_RESUME_STEPS
-  uint64_t stops;
 
   // job_watch.c
   gs_map watchpoints;  // by id
@@ -113,11 +113,9 @@ typedef struct gs_ms_job {
 bool gs_ms_job_order(gs_ms_job *job, const gs_ms_pb_reply *order);
 
 // job_command.c
-void gs_ms_job_obey(gs_ms_job *job, const gs_ms_message *message);
+gs_link_target gs_ms_job_table(gs_ms_job *job);
 // An empty `node` takes the destination away.
 gs_status gs_ms_job_set_destination(gs_ms_job *job, const char *root, const char *node, gs_error *err);
-// It is a target no more after this.
-void gs_ms_job_record_end(gs_ms_job *job, bool killed, bool detached);
 
 // job_roots.c
 void gs_ms_job_take_graphs(gs_ms_job *job, const gs_ms_message *message);

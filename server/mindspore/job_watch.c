@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "mindspore/filter.h"
 #include "mindspore/job_state.h"
-#include "rpc/rule.h"
 
 // A GPU captures a parameter only if its name has something before it.
 #define PARAMETER_PREFIX "Default/"
@@ -25,7 +24,7 @@ typedef struct watchpoint {
 } watchpoint;
 
 static gs_ms_rule *rule_of(const gs_ms_job *job, const watchpoint *point) {
-  GS_EACH (rule, job->rules.list) {
+  GS_EACH (rule, job->target.rules.list) {
     if (point && (*rule)->serial == point->rule_serial) return *rule;
   }
   return NULL;
@@ -110,16 +109,21 @@ static void install(gs_ms_job *job, gs_ms_rule *rule) {
   gs_arena_free(&arena);
 }
 
+// NULL unless the job has been told of it.
+static const gs_ms_site *installed_site(const gs_ms_job *job, gs_ms_rule *rule, const gs_ms_root *root,
+                                        gs_id id) {
+  return rule->is_new || rule->breakpoint ? NULL : gs_ms_rule_site(rule, root, job->root_changes, id);
+}
+
 typedef GS_VECTOR(gs_id) value_list;
 
 // The values of a root that the job has been told to watch, each once.
-static value_list list_watched(gs_ms_job *job, const gs_ms_root *root) {
+static value_list list_watched(gs_ms_job *job, const gs_ms_root *root, bool with_pins) {
   value_list values = {0};
   for (gs_id id = 0; id < root->graph->values.count; id++) {
     bool is_watched = false;
-    GS_EACH (rule, job->rules.list)
-      is_watched |=
-          !(*rule)->is_new && !(*rule)->breakpoint && gs_ms_rule_site(*rule, root, job->root_changes, id);
+    GS_EACH (rule, job->target.rules.list)
+      is_watched |= ((*rule)->watch || with_pins) && installed_site(job, *rule, root, id);
     if (is_watched) (void)gs_vector_push(&values, id);
   }
   return values;
@@ -127,26 +131,43 @@ static value_list list_watched(gs_ms_job *job, const gs_ms_root *root) {
 
 // A root's first run has other weights in the store than its later ones, so two are audited.
 static void begin_audits(gs_ms_job *job) {
-  job->synced_step = job->steps + (job->pause == GS_MS_JOB_AFTER_KERNEL);
+  job->synced_step = job->target.steps + (job->pause == GS_MS_JOB_AFTER_KERNEL);
   GS_EACH (state, job->states) {
-    value_list watched = list_watched(job, (*state)->run.root);
+    value_list watched = list_watched(job, (*state)->run.root, false);
     (*state)->watched_tensors = watched.count;
-    (*state)->unseen.count = 0;
-    (*state)->audits_left = watched.count ? 2 : 0;
+    (*state)->unseen.count = (*state)->absent = 0;
+    (*state)->audits_left = job->target.rules.list.count ? 2 : 0;
     gs_vector_free(&watched);
+  }
+}
+
+// Whether the job may have it under another name, or at another time.
+static bool may_turn_up(const gs_ms_root *root, gs_id id) {
+  const gs_ms_address *address = &root->addresses.items[id];
+  for (const gs_ms_alias *alias = address->aliases; alias; alias = alias->next)
+    if (strcmp(alias->name, address->owner) != 0) return true;
+  return root->graph->values.items[id].shared;
+}
+
+static void admit_absent(gs_ms_job *job, const gs_ms_root *root, gs_id id) {
+  gs_error why;
+  gs_error_set(&why, "the job does not capture %s", root->graph->values.items[id].name);
+  GS_EACH (rule, job->target.rules.list) {
+    const gs_ms_site *site = installed_site(job, *rule, root, id);
+    if (site) gs_ms_check_absent(&job->checker, site, why.message);
   }
 }
 
 // A job says nothing of a tensor that it has not captured, just as of one that is healthy.
 static void find_unseen(gs_ms_job *job, gs_ms_job_root *state) {
   const gs_ms_root *root = state->run.root;
-  value_list watched = list_watched(job, root);
+  value_list watched = list_watched(job, root, true);
   gs_ms_job_name *names = calloc(watched.count + 1, sizeof *names);
   struct gs_profileed_value *described = calloc(watched.count + 1, sizeof *described);
-  state->unseen.count = 0;
+  state->unseen.count = state->absent = 0;
   bool has_room = names && described && gs_vector_reserve(&state->unseen, watched.count);
   size_t count = 0;
-  gs_ms_job_has(job, (gs_ms_job_name){.owner = ""});  // which shows how it answers
+  if (watched.count) gs_ms_job_has(job, (gs_ms_job_name){.owner = ""});  // which shows how it answers
   for (size_t i = 0; has_room && i < watched.count; i++) {
     const gs_ms_address *address = &root->addresses.items[watched.items[i]];
     if (!gs_ms_job_may_describe(job, &root->graph->values.items[watched.items[i]])) continue;
@@ -155,9 +176,14 @@ static void find_unseen(gs_ms_job *job, gs_ms_job_root *state) {
   }
   gs_ms_job_describe(job, names, count, described);
   bool has_stale_weights = !job->reloads_weights && state->loaded_step == state->run.step;
-  for (size_t i = 0; i < count; i++)
-    if (!described[i].dtype || (has_stale_weights && gs_ms_updater(root->graph, watched.items[i]) != GS_NONE))
-      state->unseen.items[state->unseen.count++] = watched.items[i];
+  for (size_t i = 0; i < count; i++) {
+    gs_id id = watched.items[i];
+    if (described[i].dtype && !(has_stale_weights && gs_ms_updater(root->graph, id) != GS_NONE)) continue;
+    if (may_turn_up(root, id))
+      state->unseen.items[state->unseen.count++] = id;
+    else
+      admit_absent(job, root, id), state->absent++;
+  }
   if (!has_room) gs_ms_report_unchecked(&job->coverage, NULL, "the server is out of memory", "some runs");
   free(names);
   free(described);
@@ -169,22 +195,24 @@ void gs_ms_job_audit(gs_ms_job *job) {
   if (!state) return;
   if (state->audits_left && state->run.step >= job->synced_step)
     state->audits_left--, find_unseen(job, state);
-  job->coverage.tensors += state->watched_tensors - GS_MIN(state->unseen.count, state->watched_tensors);
+  job->coverage.tensors +=
+      state->watched_tensors - GS_MIN(state->unseen.count + state->absent, state->watched_tensors);
 }
 
 void gs_ms_job_sync(gs_ms_job *job) {
   while (job->strangers.count) remove_watchpoint(job, job->strangers.items[--job->strangers.count]);
   bool roots_changed = job->synced_roots != job->root_changes,
-       rules_changed = job->synced_changes != job->rules.changes;
+       rules_changed = job->synced_changes != job->target.rules.changes;
   bool steps = job->on_gpu && (job->mode == GS_RESUME_OVER || job->mode == GS_RESUME_INTO),
-       keeps = job->on_gpu && (job->mode != GS_RESUME_CONTINUE || job->rules.list.count),
+       keeps = job->on_gpu && (job->mode != GS_RESUME_CONTINUE || job->target.rules.list.count),
        kept = job->keeps_weights_since != INT64_MAX;
   if (!roots_changed && !rules_changed && steps == job->is_stepping && keeps == kept) return;
   job->is_stepping = steps;
   if (keeps != kept)
-    job->keeps_weights_since = !keeps ? INT64_MAX : job->steps - (job->pause != GS_MS_JOB_AFTER_KERNEL);
+    job->keeps_weights_since =
+        !keeps ? INT64_MAX : job->target.steps - (job->pause != GS_MS_JOB_AFTER_KERNEL);
   job->synced_roots = job->root_changes;
-  job->synced_changes = job->rules.changes;
+  job->synced_changes = job->target.rules.changes;
   gs_map_cursor cursor = {0};
   for (watchpoint *point; (point = gs_map_next(&job->watchpoints, &cursor));) {
     if (!roots_changed && rule_of(job, point)) continue;
@@ -194,7 +222,7 @@ void gs_ms_job_sync(gs_ms_job *job) {
   if (steps) install(job, &(gs_ms_rule){.serial = STEPPER});
   if (keeps) install(job, &(gs_ms_rule){.serial = KEEPER});
   job->watches_change = false;
-  GS_EACH (rule, job->rules.list) {
+  GS_EACH (rule, job->target.rules.list) {
     job->watches_change |= (*rule)->watch && gs_watch_asks_change((*rule)->watch);
     if (roots_changed || (*rule)->is_new) install(job, *rule);
     (*rule)->is_new = false;
@@ -258,10 +286,8 @@ static void require_known(gs_ms_job *job, const gs_ms_job_report *report) {
 // The server asks for these itself, under any name that they have, and so finds them or says that it cannot.
 static void choose_unseen(gs_ms_job *job, gs_ms_sites *chosen) {
   GS_EACH (id, job->current->unseen)
-    GS_EACH (rule, job->rules.list) {
-      const gs_ms_site *site = (*rule)->is_new || (*rule)->breakpoint
-                                   ? NULL
-                                   : gs_ms_rule_site(*rule, job->current->run.root, job->root_changes, *id);
+    GS_EACH (rule, job->target.rules.list) {
+      const gs_ms_site *site = installed_site(job, *rule, job->current->run.root, *id);
       if (site && !gs_vector_push(chosen, *site))
         admit_not_installed(job, *rule, "the server is out of memory");
     }
@@ -304,7 +330,7 @@ void gs_ms_job_check_weights(gs_ms_job *job) {
   if (!job->current) return;
   const gs_ms_root *root = job->current->run.root;
   gs_ms_sites sites = {0};
-  GS_EACH (rule, job->rules.list) {
+  GS_EACH (rule, job->target.rules.list) {
     if ((*rule)->watch) gs_ms_rule_sites(*rule, root, &sites);
   }
   size_t kept = 0;

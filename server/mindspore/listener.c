@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "mindspore/job.h"
 #include "rpc/connections.h"
 #include "rpc/server.h"
@@ -76,6 +77,13 @@ static void give_order(gs_ms_line *line, const gs_ms_pb_reply *reply) {
   peer *p = (peer *)line;
   gs_payload_free(atomic_exchange(&p->order, gs_payload_pack(reply)));
   wake(p->listener);
+}
+
+static gs_status attach(gs_ms_line *line, gs_link_options options, const gs_link_target *table,
+                        gs_link **out_link, gs_error *err) {
+  const gs_ms_server *server = &((peer *)line)->listener->server;
+  options.server = server->address, options.token = server->token;
+  return gs_link_open_target(&options, table, out_link, err);
 }
 
 static void *stand_in(void *context) {
@@ -168,8 +176,7 @@ static peer *find_peer(gs_ms_listener *listener, const char *name) {
   peer *p =
       listener->peers.count < MAX_JOBS && gs_vector_reserve(&listener->peers, 1) ? malloc(sizeof *p) : NULL;
   if (!p) return NULL;
-  *p = (peer){
-      {GS_MS_MAILBOX, give_order, listener->server}, listener, strdup(name), .heard_ns = gs_monotonic_ns()};
+  *p = (peer){{GS_MS_MAILBOX, give_order, attach}, listener, strdup(name), .heard_ns = gs_monotonic_ns()};
   if (p->name && !pthread_create(&p->thread, NULL, stand_in, p))
     return listener->peers.items[listener->peers.count++] = p;
   free(p->name);

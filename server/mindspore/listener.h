@@ -3,7 +3,7 @@
 #ifndef GS_MINDSPORE_LISTENER_H
 #define GS_MINDSPORE_LISTENER_H
 
-#include "mindspore/link.h"
+#include "mindspore/target.h"
 #include "rpc/address.h"
 
 typedef struct gs_ms_listener gs_ms_listener;

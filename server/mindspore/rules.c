@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "debug/match.h"
-#include "rpc/rule.h"
 
 static void destroy(gs_ms_rule *rule) {
   gs_message_free(rule->message);
@@ -12,78 +11,53 @@ static void destroy(gs_ms_rule *rule) {
   gs_map_free(&rule->sites);
   gs_arena_free(&rule->site_arena);
   gs_map_free(&rule->tracks);
+  gs_vector_free(&rule->taints);
   gs_arena_free(&rule->arena);
   free(rule);
 }
 
-static void remove_at(gs_ms_rules *rules, size_t index) {
-  destroy(rules->list.items[index]);
-  gs_vector_remove(&rules->list, index);
-  rules->changes++;
-}
-
-static gs_status parse(const gs_ms_rules *rules, gs_ms_rule *rule, gs_error *err) {
-  const gs_pb_rule *message = rule->message;
-  if (!message) return gs_out_of_memory(err);
-  if (message->sort_case == GS_RULE(WATCH)) {
-    GS_TRY(gs_watch_parse(message->watch->text, &rule->watch, NULL, err));
-  } else if (message->sort_case == GS_RULE(BREAKPOINT)) {
-    const gs_pb_breakpoint *given = message->breakpoint;
-    GS_TRY(gs_breakpoint_parse(given->text, given->condition, given->root, given->ignore, &rule->breakpoint,
-                               err));
-  }
-  const gs_pb_refusal *refusal =
-      gs_rule_find_refusal(rule->watch, rule->breakpoint, rules->refusals, rules->refusal_count);
-  return refusal
-             ? gs_fail(err, GS_UNIMPLEMENTED, "'%s' cannot be checked: %s", refusal->what, refusal->reason)
-             : GS_OK;
-}
-
-static bool is_same_rule(const gs_pb_rule *a, const gs_pb_rule *b) {
-  return a->sort_case == b->sort_case && gs_rule_id(a) == gs_rule_id(b);
-}
-
-// One that has not changed is left alone, so that it keeps its counts.
-static gs_status set(gs_ms_rules *rules, const gs_pb_rule *message, gs_error *err) {
-  if (!message->sort_case) return gs_fail(err, GS_UNIMPLEMENTED, "unknown sort of rule");
-  for (size_t i = rules->list.count; i--;) {
-    const gs_pb_rule *held = rules->list.items[i]->message;
-    if (!is_same_rule(held, message)) continue;
-    if (!message->removed && gs_rule_equal(held, message)) return GS_OK;
-    remove_at(rules, i);
-  }
-  if (message->removed) return GS_OK;
+gs_status gs_ms_rules_add(gs_ms_rules *rules, gs_parsed_rule parsed, gs_error *err) {
   gs_ms_rule *rule = malloc(sizeof *rule);
-  if (!rule) return gs_out_of_memory(err);
-  *rule =
-      (gs_ms_rule){.message = gs_message_clone(message, NULL), .serial = ++rules->changes, .is_new = true};
-  gs_status status = parse(rules, rule, err);
-  if (status == GS_OK && !gs_vector_push(&rules->list, rule)) status = gs_out_of_memory(err);
-  if (status != GS_OK) return destroy(rule), status;
+  if (!rule)
+    return gs_watch_destroy(parsed.watch), gs_breakpoint_destroy(parsed.breakpoint), gs_out_of_memory(err);
+  *rule = (gs_ms_rule){gs_message_clone(parsed.message, NULL), ++rules->changes, parsed.watch,
+                       parsed.breakpoint, .is_new = true};
+  if (!rule->message || !gs_vector_reserve(&rules->removed, rules->list.count + 1) ||
+      !gs_vector_push(&rules->list, rule))
+    return destroy(rule), gs_out_of_memory(err);
   if (rules->coverage) rules->coverage->watches += rule->watch != NULL;
   return GS_OK;
 }
 
-gs_status gs_ms_rules_set(gs_ms_rules *rules, const gs_pb_rule *message, gs_error *err) {
-  gs_status status = set(rules, message, err);
-  if (status != GS_OK)
-    gs_ms_report_unchecked(rules->coverage, NULL, err->message, "%s", gs_rule_name_of(message).text);
-  return status;
+gs_status gs_ms_rules_add_local(gs_ms_rules *rules, const gs_pb_rule *message, gs_error *err) {
+  gs_parsed_rule parsed;
+  GS_TRY(gs_rule_parse(message, rules->refusals, rules->refusal_count, &parsed, err));
+  return gs_ms_rules_add(rules, parsed, err);
 }
 
-void gs_ms_rules_welcome(gs_ms_rules *rules, const gs_pb_welcome *welcome) {
+void gs_ms_rules_remove(gs_ms_rules *rules, const gs_pb_rule *message) {
   for (size_t i = rules->list.count; i--;) {
-    const gs_pb_rule *held = rules->list.items[i]->message;
-    bool stays = gs_rule_id(held) >= GS_FIRST_LOCAL_ID;
-    for (size_t k = 0; !stays && k < welcome->n_rules; k++) stays = is_same_rule(held, welcome->rules[k]);
-    if (!stays) remove_at(rules, i);
+    gs_ms_rule *rule = rules->list.items[i];
+    if (rule->message->sort_case != message->sort_case || gs_rule_id(rule->message) != gs_rule_id(message))
+      continue;
+    rule->is_removed = true;
+    rules->removed.items[rules->removed.count++] = rule;
+    gs_vector_remove(&rules->list, i);
+    rules->changes++;
   }
-  for (size_t i = 0; i < welcome->n_rules; i++) gs_ms_rules_set(rules, welcome->rules[i], &(gs_error){0});
+  if (!rules->are_in_use) gs_ms_rules_end_use(rules);
+}
+
+void gs_ms_rules_end_use(gs_ms_rules *rules) {
+  rules->are_in_use = false;
+  while (rules->removed.count) destroy(rules->removed.items[--rules->removed.count]);
 }
 
 void gs_ms_rules_free(gs_ms_rules *rules) {
-  while (rules->list.count) remove_at(rules, rules->list.count - 1);
+  rules->changes += rules->list.count;
+  GS_EACH (rule, rules->list) destroy(*rule);
   gs_vector_free(&rules->list);
+  gs_vector_free(&rules->removed);
 }
 
 // ---- Sites

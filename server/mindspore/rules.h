@@ -3,7 +3,9 @@
 #ifndef GS_MINDSPORE_RULES_H
 #define GS_MINDSPORE_RULES_H
 
+#include "debug/taints.h"
 #include "mindspore/coverage.h"
+#include "rpc/rule.h"
 
 typedef struct gs_ms_site {
   struct gs_ms_rule *rule;
@@ -19,7 +21,8 @@ typedef struct gs_ms_rule {
   uint64_t serial;  // no other rule of these has had it
   gs_watch *watch;  // a pin has neither of these two
   gs_breakpoint *breakpoint;
-  bool is_new;  // set when it is added; the owner clears it
+  bool is_new;      // set when it is added; the owner clears it
+  bool is_removed;  // while sites may still name it
 
   gs_map sites;  // by root and value, for gs_ms_rule_site
   gs_arena site_arena;
@@ -27,6 +30,7 @@ typedef struct gs_ms_rule {
 
   // What check.c remembers.
   gs_map tracks;
+  gs_taints taints;
   gs_arena arena;
   uint64_t passes;
   bool has_explained;
@@ -35,17 +39,23 @@ typedef struct gs_ms_rule {
 // Zero it to start.
 typedef struct gs_ms_rules {
   GS_VECTOR(gs_ms_rule *) list;
-  gs_pb_refusal *const *refusals;  // borrowed
+  bool are_in_use;  // so those that are removed wait in `removed`
+  GS_VECTOR(gs_ms_rule *) removed;
+  gs_pb_refusal **refusals;  // borrowed
   size_t refusal_count;
   gs_ms_coverage *coverage;  // borrowed; NULL if nobody is told what these leave unchecked
   uint64_t changes;          // rises with each
 } gs_ms_rules;
 
-// Adds, replaces or removes a rule. A failure, such as a refusal, is also reported as unchecked.
-gs_status gs_ms_rules_set(gs_ms_rules *rules, const gs_pb_rule *message, gs_error *err);
+// Takes the rule's watch or breakpoint, even if it fails.
+gs_status gs_ms_rules_add(gs_ms_rules *rules, gs_parsed_rule rule, gs_error *err);
 
-// Replaces all but those whose ids are GS_FIRST_LOCAL_ID and above.
-void gs_ms_rules_welcome(gs_ms_rules *rules, const gs_pb_welcome *welcome);
+// For a rule that is not the server's.
+gs_status gs_ms_rules_add_local(gs_ms_rules *rules, const gs_pb_rule *message, gs_error *err);
+
+// An unknown one is ignored.
+void gs_ms_rules_remove(gs_ms_rules *rules, const gs_pb_rule *message);
+void gs_ms_rules_end_use(gs_ms_rules *rules);
 void gs_ms_rules_free(gs_ms_rules *rules);
 
 // Adds the rule's sites in a root: for each value at most one of each stage. Constants have none, and a

@@ -3,9 +3,9 @@
 #include "base/terminal.h"
 #include "debug/match.h"
 
-gs_status gs_ms_rules_add_local(gs_ms_rules *rules, const char *watch, gs_error *err) {
+gs_status gs_ms_rules_add_watch(gs_ms_rules *rules, const char *watch, gs_error *err) {
   gs_pb_watch message = GS_PB(watch, .id = GS_FIRST_LOCAL_ID + rules->changes, .text = (char *)watch);
-  return gs_ms_rules_set(rules, &GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = &message), err);
+  return gs_ms_rules_add_local(rules, &GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = &message), err);
 }
 
 gs_status gs_ms_require_match(const gs_ms_rank *rank, const gs_watch *watch, gs_error *err) {
@@ -28,16 +28,19 @@ gs_status gs_ms_scan_rank(gs_ms_rank *rank, gs_ms_rules *rules, gs_ms_scan *scan
   for (size_t i = 0; room && i < rank->roots.count; i++)
     gs_ms_sites_sort(&sites[i]), any |= sites[i].count > 0;
 
-  gs_ms_checker checker = {&rank->source,      scan->tell,      scan->context,
+  gs_ms_checker checker = {&rank->source,      &scan->listener, scan->ends_at_hit,
                            scan->explains_all, rules->coverage, .groups = scan->groups};
+  rules->are_in_use = true;
   for (size_t done = 0; room && any && done < rank->runs.count; done++) {
     const gs_ms_run *run = &rank->runs.items[done].run;
     size_t at = 0;
     while (rank->roots.items[at] != run->root) at++;
     gs_ms_checker_begin_run(&checker, run);
-    if (!scan->proceed(scan->context, run, done, rank->runs.count) || !gs_ms_check(&checker, &sites[at]))
+    if (!scan->proceed(scan->listener.context, run, done, rank->runs.count) ||
+        !gs_ms_check(&checker, &sites[at]))
       break;
   }
+  gs_ms_rules_end_use(rules);
   scan->groups = checker.groups;
   if (rules->coverage) rules->coverage->tensors += checker.tensors;
   if (rank->unreadable.count) {

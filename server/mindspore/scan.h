@@ -5,11 +5,11 @@
 #include "mindspore/check.h"
 #include "mindspore/dump.h"
 
-// The scan ends when either function gives false.
 typedef struct gs_ms_scan {
-  bool (*tell)(void *context, gs_pb_target_event *event);  // of a hit or a sample, which it borrows
+  gs_listener listener;  // of hits and samples
+  // Takes the listener's context. The scan ends when it gives false; it may add and remove rules.
   bool (*proceed)(void *context, const gs_ms_run *next, size_t done, size_t total);
-  void *context;
+  bool ends_at_hit;
   bool explains_all;
   uint64_t groups;  // so far, which the scan adds to
 } gs_ms_scan;
@@ -27,6 +27,6 @@ static inline gs_ms_rules gs_ms_rank_rules(const gs_ms_rank *rank, gs_ms_coverag
 gs_status gs_ms_require_match(const gs_ms_rank *rank, const gs_watch *watch, gs_error *err);
 
 // Adds a watch that is not the server's.
-gs_status gs_ms_rules_add_local(gs_ms_rules *rules, const char *watch, gs_error *err);
+gs_status gs_ms_rules_add_watch(gs_ms_rules *rules, const char *watch, gs_error *err);
 
 #endif

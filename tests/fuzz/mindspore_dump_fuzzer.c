@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "fuzz/fuzz.h"
 #include "mindspore/scan.h"
+#include "rpc/cause_message.h"
+#include "rpc/event_message.h"
 
 #define RANK "dump/rank_0/"
 #define RUN RANK "Net/0/1/"
@@ -28,10 +30,13 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
   return 1 + fuzz_mutate_message(GS_MS_TYPE(graph_file), data + 1, size - 1, max_size - 1, seed);
 }
 
-static bool take_event(void *context, gs_pb_target_event *event) {
+static void take_hit(void *context, const gs_hit *hit) {
   (void)context;
-  gs_payload_free(gs_payload_pack(event));
-  return true;
+  gs_arena arena = {0};
+  gs_hit_message room;
+  gs_hit_encode(hit, &room)->cause = gs_cause_encode(hit->cause, &arena);
+  gs_payload_free(gs_payload_pack(&room.message));
+  gs_arena_free(&arena);
 }
 
 static bool always(void *context, const gs_ms_run *next, size_t done, size_t total) {
@@ -51,8 +56,8 @@ static void explore(gs_ms_rank *rank) {
   static const char *const watches[] = {"fault", "overflow or zeros > 0 for 2 steps", "change > 0"};
   gs_error err;
   gs_ms_rules rules = gs_ms_rank_rules(rank, &rank->coverage);
-  for (size_t i = 0; i < GS_COUNT(watches); i++) gs_ms_rules_add_local(&rules, watches[i], &err);
-  gs_ms_scan_rank(rank, &rules, &(gs_ms_scan){take_event, always, .explains_all = true}, &err);
+  for (size_t i = 0; i < GS_COUNT(watches); i++) gs_ms_rules_add_watch(&rules, watches[i], &err);
+  gs_ms_scan_rank(rank, &rules, &(gs_ms_scan){{.hit = take_hit}, always, .explains_all = true}, &err);
   gs_ms_rules_free(&rules);
   GS_EACH (root, rank->roots) {
     const gs_graph *graph = (*root)->graph;

@@ -5,8 +5,10 @@
 
 #include "fuzz/fuzz.h"
 #include "mindspore/job.h"
+#include "rpc/cause_message.h"
+#include "rpc/event_message.h"
 
-enum { END_OF_CALL = 0xFFFF, SORTS = 9, MAX_MESSAGES = 512, MAX_REPLY_BYTES = 4 << 20 };
+enum { END_OF_CALL = 0xFFFF, COMMAND_SORTS = 2, SORTS = 9, MAX_MESSAGES = 512, MAX_REPLY_BYTES = 4 << 20 };
 
 static const gs_message_type *const types[SORTS] = {
     GS_PB_TYPE(command), GS_PB_TYPE(command), GS_MS_TYPE(status),    GS_MS_TYPE(status), GS_MS_TYPE(graph),
@@ -60,21 +62,85 @@ static void check_reply(gs_ms_line *line, const gs_ms_pb_reply *reply) {
          (!condition || condition->n_parameters == parameters[condition->number]));
 }
 
+// In place of a link, so that all is on one thread: the commands are given in turn whenever the job stops.
+typedef struct script {
+  gs_ms_line line;  // first, so that one pointer serves for both
+  gs_link_target table;
+  gs_listener listener;
+  gs_pb_command *commands[MAX_MESSAGES];
+  size_t count, given;
+} script;
+
+static void set_rule(const gs_link_target *table, const gs_pb_rule *rule) {
+  gs_error err;
+  gs_parsed_rule parsed;
+  table->remove_rule(table->context, rule);
+  if (!rule->removed && gs_rule_parse(rule, table->refusals, table->refusal_count, &parsed, &err) == GS_OK)
+    table->add_rule(table->context, parsed, &err);
+}
+
+static void give_commands(void *context, const gs_stop *stop) {
+  script *s = context;
+  const gs_link_target *table = &s->table;
+  gs_payload_free(gs_payload_pack(gs_stop_encode(stop, &(gs_stop_message){0})));
+  while (s->given < s->count && table->is_stopped(table->context)) {
+    const gs_pb_command *command = s->commands[s->given++];
+    gs_responses responses = {0};
+    if (command->body_case == GS_COMMAND(WELCOME))
+      for (size_t i = 0; i < command->welcome->n_rules; i++) set_rule(table, command->welcome->rules[i]);
+    else if (command->body_case == GS_COMMAND(RULE))
+      set_rule(table, command->rule);
+    else if (command->body_case == GS_COMMAND(QUERY))
+      table->answer(table->context, command->query, NULL, &responses, &(gs_error){0});
+    else
+      table->obey(table->context, command, &(gs_error){0});
+    gs_responses_free(&responses);
+  }
+}
+
+static void pack_hit(void *context, const gs_hit *hit) {
+  (void)context;
+  gs_arena arena = {0};
+  gs_hit_message room;
+  gs_hit_encode(hit, &room)->cause = gs_cause_encode(hit->cause, &arena);
+  gs_payload_free(gs_payload_pack(&room.message));
+  gs_arena_free(&arena);
+}
+
+static void pass_resumption(void *context) { (void)context; }
+
+static gs_status attach(gs_ms_line *line, gs_link_options options, const gs_link_target *table,
+                        gs_link **out_link, gs_error *err) {
+  (void)options, (void)out_link;
+  script *s = (script *)line;
+  s->table = *table;
+  s->listener =
+      (gs_listener){.hit = pack_hit, .stopped = give_commands, .resumed = pass_resumption, .context = s};
+  return table->listen(table->context, &s->listener, err);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  gs_ms_line line = {GS_MS_MAILBOX, .reply = check_reply};
+  script s = {.line = {GS_MS_MAILBOX, check_reply, attach}};
   message messages[MAX_MESSAGES];
   gs_payloads payloads = {0};
   for (size_t count = split(data, size, messages), i = 0; i < count; i++) {
-    gs_ms_sort sort = 1 << messages[i].sort;
     ProtobufCBinaryData bytes = {messages[i].size, (uint8_t *)data + messages[i].start};
+    if (messages[i].sort < COMMAND_SORTS) {
+      gs_payload *packed = gs_payload_from(bytes.data, bytes.len);
+      s.count += (s.commands[s.count] = gs_payload_unpack(packed, GS_PB_TYPE(command), NULL)) != NULL;
+      gs_payload_free(packed);
+      continue;
+    }
+    gs_ms_sort sort = 1 << (messages[i].sort - COMMAND_SORTS);
     gs_payload *payload = sort == GS_MS_GRAPH
                               ? gs_payload_pack(&GS_MS_PB(chunk, .data = bytes, .ends_graph = true))
                               : gs_payload_from(bytes.data, bytes.len);
     if (!gs_vector_push(&payloads, payload)) gs_payload_free(payload);
-    if (i + 1 == count || messages[i + 1].begins_call) gs_ms_mailbox_post(&line.mailbox, sort, &payloads);
+    if (i + 1 == count || messages[i + 1].begins_call) gs_ms_mailbox_post(&s.line.mailbox, sort, &payloads);
   }
-  gs_ms_mailbox_close(&line.mailbox);
-  gs_ms_job_serve(&line);
-  gs_ms_mailbox_free(&line.mailbox);
+  gs_ms_mailbox_close(&s.line.mailbox);
+  gs_ms_job_serve(&s.line);
+  while (s.count) gs_message_free(s.commands[--s.count]);
+  gs_ms_mailbox_free(&s.line.mailbox);
   return 0;
 }

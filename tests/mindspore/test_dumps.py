@@ -225,6 +225,14 @@ def test_a_dump_is_an_ended_target_that_answers(served, path):
     assert place(only(served.json("why", "--hit", 1), "cause")) == (4, "graph_0", 3, LOG)
 
 
+def test_a_served_dumps_own_watch_is_listed_and_can_be_turned_off(served, path):
+    show(served, write_dump(path, TURNS, NAN), "--server", served.grpc)
+    [watch] = eventually(lambda: [each for each in served.json("watch", "list") if each["hits"]])
+    assert (watch["text"], watch["hits"], watch["from_target"]) == ("fault", 1, True)
+    served.json("watch", "disable", watch["id"])
+    eventually(lambda: "the target's own watch 'fault'" in unchecked(served.json("where")))
+
+
 def test_it_has_a_server_of_its_own_and_finds_another_again(rig, path):
     write_dump(path, TURNS, NAN)
     rig.connect(
@@ -247,7 +255,7 @@ def test_it_has_a_server_of_its_own_and_finds_another_again(rig, path):
     rig.server.finish()
     rig.serve(listen=rig.grpc)
     eventually(lambda: rig.start("print", LOG).popen.wait() == 0)
-    assert len(rig.json("hits")) == 1
+    assert len(rig.json("hits")) == 1 and only(rig.json("targets"), "target")["state"] == "ended"
 
 
 def test_the_rank_that_went_bad_first(served, path):

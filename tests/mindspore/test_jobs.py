@@ -1,6 +1,8 @@
 """A simulated job, debugged from the command line. Expected values are numpy's."""
 
 import itertools
+import socket
+import time
 
 import grpc
 import numpy as np
@@ -323,6 +325,13 @@ def test_what_a_job_cannot_do_is_refused_by_name(rig, start):
     assert "only between runs" in stop["message"]
     assert "cannot go back" in rig.error("back")
     assert not job.watchpoints
+
+
+def test_a_job_has_a_host_and_a_start(rig, start):
+    before = time.time()
+    start()
+    target = only(rig.json("targets"), "target")
+    assert target["host"] == socket.gethostname() and before - 1 < target["started"] < time.time() + 1
 
 
 def test_a_job_ends_with_what_it_checked(rig, start):

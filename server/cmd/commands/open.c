@@ -10,6 +10,8 @@
 #include "cmd/interrupt.h"
 #include "cmd/service/service.h"
 #include "mindspore/archive.h"
+#include "rpc/cause_message.h"
+#include "rpc/event_message.h"
 
 #define DEFAULT_WATCH "fault"
 
@@ -26,7 +28,8 @@ typedef struct opening {
   bool is_served;
   gs_pb_hit *first;  // of all ranks so far
   uint64_t hits, unshown_hits, last_group;
-  gs_ms_coverage coverage;  // of all ranks so far
+  uint64_t tensors, watch_count;  // of all ranks so far, as is the next
+  gs_unchecked_set unchecked;
 } opening;
 
 static void show_hit(opening *o, const gs_pb_hit *hit) {
@@ -42,19 +45,23 @@ static bool is_earlier(const gs_pb_hit *a, const gs_pb_hit *b) {
   return a_is_echo != b_is_echo ? b_is_echo : a->position->event < b->position->event;
 }
 
-static bool on_event(void *context, gs_pb_target_event *event) {
-  opening *o = context;
-  if (event->body_case != GS_TARGET_EVENT(HIT)) return true;
-  const gs_pb_hit *hit = event->hit;
+static void take_hit(opening *o, const gs_pb_hit *hit) {
   bool is_first_of_rank = !o->last_group, is_shown = o->format.json || hit->group > o->last_group;
   o->last_group = GS_MAX(o->last_group, hit->group);
   if (is_first_of_rank && (!o->first || is_earlier(hit, o->first)))
     gs_message_free(o->first), o->first = gs_message_clone(hit, NULL);
-  if (!o->shows_all) return false;
+  if (!o->shows_all) return;
   o->hits++;
   o->unshown_hits += !is_shown;
   if (is_shown) show_hit(o, hit);
-  return true;
+}
+
+static void on_hit(void *context, const gs_hit *hit) {
+  gs_arena arena = {0};
+  gs_hit_message room;
+  gs_hit_encode(hit, &room)->cause = gs_cause_encode(hit->cause, &arena);
+  take_hit(context, &room.message);
+  gs_arena_free(&arena);
 }
 
 static bool proceed(void *context, const gs_ms_run *next, size_t done, size_t total) {
@@ -87,7 +94,7 @@ static gs_status check_watches(const opening *o, gs_error *err) {
     gs_error warning;
     GS_EACH (rank, o->dump) {
       gs_ms_rules rules = gs_ms_rank_rules(*rank, NULL);
-      gs_status status = gs_ms_rules_add_local(&rules, *text, err);
+      gs_status status = gs_ms_rules_add_watch(&rules, *text, err);
       matches = matches || (status == GS_OK &&
                             gs_ms_require_match(*rank, rules.list.items[0]->watch, &warning) == GS_OK);
       gs_ms_rules_free(&rules);
@@ -103,10 +110,12 @@ static gs_status check_watches(const opening *o, gs_error *err) {
 
 static void add_coverage(void *context, const gs_ms_rank *rank) {
   opening *o = context;
-  o->coverage.tensors += rank->coverage.tensors;
-  o->coverage.watches = GS_MAX(o->coverage.watches, rank->coverage.watches);
+  o->tensors += rank->coverage.tensors;
+  o->watch_count = GS_MAX(o->watch_count, rank->coverage.watches);
   GS_EACH (unchecked, rank->coverage.unchecked) {
-    if (gs_unchecked_set_add(&o->coverage.unchecked, *unchecked)) gs_show_unchecked(o->format, *unchecked);
+    gs_unchecked_message room;
+    if (gs_unchecked_set_add(&o->unchecked, gs_unchecked_encode(unchecked, &room)))
+      gs_show_unchecked(o->format, o->unchecked.items[o->unchecked.count - 1]);
   }
 }
 
@@ -115,7 +124,7 @@ static void add_coverage(void *context, const gs_ms_rank *rank) {
 static gs_status check_alone(opening *o, gs_ms_rank *rank, gs_ms_scan *scan, gs_error *err) {
   gs_ms_rules rules = gs_ms_rank_rules(rank, &rank->coverage);
   gs_status status = GS_OK;
-  GS_EACH (text, o->watches) status = status ? status : gs_ms_rules_add_local(&rules, *text, err);
+  GS_EACH (text, o->watches) status = status ? status : gs_ms_rules_add_watch(&rules, *text, err);
   if (status == GS_OK) status = gs_ms_scan_rank(rank, &rules, scan, err);
   gs_ms_rules_free(&rules);
   add_coverage(o, rank);
@@ -127,12 +136,14 @@ static gs_status check_ranks(opening *o, gs_ms_server server, gs_error *err) {
   GS_TRY(gs_random_hex(job, sizeof job - 1, err));
   if (!gs_vector_reserve(&o->archives, o->dump.count)) return gs_out_of_memory(err);
   GS_EACH (rank, o->dump) {
-    gs_ms_scan scan = {on_event, proceed, o, o->format.why, 0};
-    gs_pb_member member = GS_PB(member, .job = job, .rank = (uint32_t)(*rank)->number,
-                                .ranks = (uint32_t)o->dump.items[o->dump.count - 1]->number + 1);
-    gs_ms_archive_options options = {server,           o->name,          o->dump.count > 1 ? &member : NULL,
-                                     o->watches.items, o->watches.count, &scan,
-                                     add_coverage};
+    gs_ms_scan scan = {{.hit = on_hit, .context = o}, proceed, !o->shows_all, o->format.why, 0};
+    gs_link_options link = {.server = server.address,
+                            .token = server.token,
+                            .name = o->name,
+                            .job = o->dump.count > 1 ? job : NULL,
+                            .rank = (uint32_t)(*rank)->number,
+                            .ranks = (uint32_t)o->dump.items[o->dump.count - 1]->number + 1};
+    gs_ms_archive_options options = {link, o->watches.items, o->watches.count, &scan, add_coverage};
     o->last_group = 0;
     GS_TRY(o->is_served ? gs_ms_archive_open(*rank, &options, &o->archives.items[o->archives.count], err)
                         : check_alone(o, *rank, &scan, err));
@@ -146,7 +157,8 @@ static void sum_up(opening *o) {
   size_t runs = 0;
   GS_EACH (rank, o->dump) steps = GS_MAX(steps, gs_ms_rank_steps(*rank)), runs += (*rank)->runs.count;
   if (o->first && !o->shows_all) show_hit(o, o->first);
-  gs_pb_coverage coverage = gs_ms_coverage_encode(&o->coverage);
+  gs_pb_coverage coverage =
+      GS_PB(coverage, .tensors = o->tensors, .watches = o->watch_count, .unchecked = o->unchecked.count);
   gs_pb_end end = GS_PB(end, .steps = steps, .error = "", .coverage = &coverage);
   if (o->format.json) {
     gs_show_end(o->format, &end);
@@ -166,10 +178,10 @@ static void sum_up(opening *o) {
 
 static gs_status read_flags(opening *o, gs_error *err) {
   gs_invocation *call = o->call;
-  int on_hit = 0;
-  GS_TRY(gs_flag_choice(call, "on-hit", "exit|continue", &on_hit, err));
+  int choice = 0;
+  GS_TRY(gs_flag_choice(call, "on-hit", "exit|continue", &choice, err));
   GS_TRY(gs_flag_list(call, "watch", &o->watches, err));
-  o->shows_all = on_hit;
+  o->shows_all = choice;
   o->format = (gs_format){.json = call->json, .why = gs_flag_given(call, "why")};
   bool has_own_server = gs_flag_given(call, "browser") || gs_flag_given(call, "no-browser");
   for (const gs_flag *flag = gs_service_flags; flag->name; flag++)
@@ -207,7 +219,7 @@ static gs_status open_dump(opening *o, gs_error *err) {
   if (o->is_served) gs_note(GS_FAINT, "note", "the dump stays open until Ctrl+C"), gs_interrupts_await();
   if (o->first)
     call->exit_status = o->is_served ? 0 : GS_EXIT_HIT;
-  else if (o->coverage.unchecked.count && gs_flag_given(call, "strict"))
+  else if (o->unchecked.count && gs_flag_given(call, "strict"))
     call->exit_status = GS_EXIT_UNCHECKED;
   return GS_OK;
 }
@@ -222,7 +234,7 @@ static gs_status run(gs_invocation *call, gs_error *err) {
   gs_vector_free(&o.archives);
   gs_service_stop(&o.service);
   gs_message_free(o.first);
-  gs_unchecked_set_free(&o.coverage.unchecked);
+  gs_unchecked_set_free(&o.unchecked);
   gs_ms_dump_free(&o.dump);
   return status;
 }
