@@ -2,6 +2,7 @@
 //
 // A job matches no scopes, and a hit names a tensor as the watchpoint spelt it. So a watchpoint lists each
 // kernel and parameter, always in one spelling.
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -13,16 +14,25 @@
 
 enum { MAX_LIST_BYTES = 3 << 20, SUBJECT_OVERHEAD_BYTES = 32, MAX_REPORTS = 1 << 20, MAX_STRANGERS = 4096 };
 
+// In place of a rule: these two have it pause after every kernel, and capture those that use weights.
+#define STEPPER UINT64_MAX
+#define KEEPER (UINT64_MAX - 1)
+
 typedef struct watchpoint {
   int32_t id, condition;
   uint64_t rule_serial;
 } watchpoint;
 
 static gs_ms_rule *rule_of(const gs_ms_job *job, const watchpoint *point) {
-  GS_EACH (rule, job->rules.list) {
+  GS_EACH (rule, job->target.rules.list) {
     if (point && (*rule)->serial == point->rule_serial) return *rule;
   }
   return NULL;
+}
+
+static void admit_not_installed(gs_ms_job *job, const gs_ms_rule *rule, const char *reason) {
+  gs_ms_report_unchecked(&job->coverage, NULL, reason, "some tensors, for %s",
+                         rule->message ? gs_rule_name_of(rule->message).text : "stepping");
 }
 
 static void remove_watchpoint(gs_ms_job *job, int32_t id) {
@@ -35,11 +45,13 @@ static void add_watchpoints(gs_ms_job *job, const gs_ms_rule *rule, gs_ms_pb_wat
   gs_ms_filters filters = gs_ms_filters_for(
       rule->watch ? &rule->watch->condition : NULL,
       (gs_ms_powers){.reports_overflow = !job->on_gpu, .knows_change = job->roots.count == 1});
+  if (rule->serial == KEEPER) filters = (gs_ms_filters){{{GS_MS_CAPTURE_ONLY, .parameter = -1}}, 1};
   GS_EACH (filter, filters) {
     watchpoint *point = job->last_watchpoint < INT32_MAX ? malloc(sizeof *point) : NULL;
     if (point) *point = (watchpoint){++job->last_watchpoint, filter->condition, rule->serial};
     if (!point || !gs_map_put_id(&job->watchpoints, (uint64_t)point->id, point)) {
       free(point);
+      admit_not_installed(job, rule, "the server is out of memory, or of numbers for watchpoints");
       return;
     }
     gs_ms_condition_message room;
@@ -50,19 +62,34 @@ static void add_watchpoints(gs_ms_job *job, const gs_ms_rule *rule, gs_ms_pb_wat
   }
 }
 
+static void list_kernels(gs_ms_rule *rule, const gs_ms_root *root, gs_ms_sites *sites) {
+  GS_EACH (node, root->graph->nodes) {
+    bool is_wanted = rule->serial == STEPPER;
+    GS_EACH (input, node->inputs) is_wanted |= *input != GS_NONE && root->graph->values.items[*input].shared;
+    if (is_wanted)
+      (void)gs_vector_push(sites, (gs_ms_site){rule, node->id, node->outputs.items[0], GS_MS_OUTPUT, false});
+  }
+}
+
 static void install(gs_ms_job *job, gs_ms_rule *rule) {
   gs_arena arena = {0};
   gs_map listed = {0};
   gs_ms_sites sites = {0};
   GS_VECTOR(gs_ms_pb_watchpoint__subject *) subjects = {0};
   size_t bytes = 0;
+  bool has_room = true;
   GS_EACH (root, job->roots) {
     sites.count = 0;
-    gs_ms_rule_sites(rule, *root, &sites);
+    if (rule->message)
+      has_room &= gs_ms_rule_sites(rule, *root, &sites);
+    else
+      list_kernels(rule, *root, &sites);
     GS_EACH (site, sites) {
       const char *owner = (*root)->addresses.items[site->value].owner;
       size_t size = strlen(owner) + SUBJECT_OVERHEAD_BYTES;
-      if (size > MAX_LIST_BYTES || gs_map_get(&listed, owner) || !gs_map_put(&listed, owner, rule)) continue;
+      if (size > MAX_LIST_BYTES) admit_not_installed(job, rule, "a name is too long to send to the job");
+      if (size > MAX_LIST_BYTES || gs_map_get(&listed, owner)) continue;
+      has_room &= gs_map_put(&listed, owner, rule);
       if ((bytes += size) > MAX_LIST_BYTES)
         add_watchpoints(job, rule, subjects.items, subjects.count), subjects.count = 0, bytes = size;
       bool is_kernel = site->stage == GS_MS_OUTPUT;
@@ -71,9 +98,10 @@ static void install(gs_ms_job *job, gs_ms_rule *rule) {
           .name = is_kernel || strchr(owner, '/') ? (char *)owner
                                                   : gs_arena_format(&arena, PARAMETER_PREFIX "%s", owner));
       gs_ms_pb_watchpoint__subject *copy = gs_arena_copy(&arena, &subject, 1, sizeof subject);
-      if (copy) (void)gs_vector_push(&subjects, copy);
+      has_room &= copy && subject.name && gs_vector_push(&subjects, copy);
     }
   }
+  if (!has_room) admit_not_installed(job, rule, "the server is out of memory");
   if (subjects.count) add_watchpoints(job, rule, subjects.items, subjects.count);
   gs_vector_free(&subjects);
   gs_vector_free(&sites);
@@ -81,37 +109,125 @@ static void install(gs_ms_job *job, gs_ms_rule *rule) {
   gs_arena_free(&arena);
 }
 
-static uint64_t count_watched(gs_ms_job *job, const gs_ms_root *root) {
-  gs_ms_sites sites = {0};
-  gs_map values = {0};
-  GS_EACH (rule, job->rules.list) {
-    sites.count = 0;
-    if ((*rule)->watch) gs_ms_rule_sites(*rule, root, &sites);
-    GS_EACH (site, sites) gs_map_put_id(&values, site->value, job);
+// NULL unless the job has been told of it.
+static const gs_ms_site *installed_site(const gs_ms_job *job, gs_ms_rule *rule, const gs_ms_root *root,
+                                        gs_id id) {
+  return rule->is_new || rule->breakpoint ? NULL : gs_ms_rule_site(rule, root, job->root_changes, id);
+}
+
+typedef GS_VECTOR(gs_id) value_list;
+
+// The values of a root that the job has been told to watch, each once.
+static value_list list_watched(gs_ms_job *job, const gs_ms_root *root, bool with_pins) {
+  value_list values = {0};
+  for (gs_id id = 0; id < root->graph->values.count; id++) {
+    bool is_watched = false;
+    GS_EACH (rule, job->target.rules.list)
+      is_watched |= ((*rule)->watch || with_pins) && installed_site(job, *rule, root, id);
+    if (is_watched) (void)gs_vector_push(&values, id);
   }
-  uint64_t count = values.count;
-  gs_map_free(&values);
-  gs_vector_free(&sites);
-  return count;
+  return values;
+}
+
+// A root's first run has other weights in the store than its later ones, so two are audited.
+static void begin_audits(gs_ms_job *job) {
+  job->synced_step = job->target.steps + (job->pause == GS_MS_JOB_AFTER_KERNEL);
+  GS_EACH (state, job->states) {
+    value_list watched = list_watched(job, (*state)->run.root, false);
+    (*state)->watched_tensors = watched.count;
+    (*state)->unseen.count = (*state)->absent = 0;
+    (*state)->audits_left = job->target.rules.list.count ? 2 : 0;
+    gs_vector_free(&watched);
+  }
+}
+
+// Whether the job may have it under another name, or at another time.
+static bool may_turn_up(const gs_ms_root *root, gs_id id) {
+  const gs_ms_address *address = &root->addresses.items[id];
+  for (const gs_ms_alias *alias = address->aliases; alias; alias = alias->next)
+    if (strcmp(alias->name, address->owner) != 0) return true;
+  return root->graph->values.items[id].shared;
+}
+
+static void admit_absent(gs_ms_job *job, const gs_ms_root *root, gs_id id) {
+  gs_error why;
+  gs_error_set(&why, "the job does not capture %s", root->graph->values.items[id].name);
+  GS_EACH (rule, job->target.rules.list) {
+    const gs_ms_site *site = installed_site(job, *rule, root, id);
+    if (site) gs_ms_check_absent(&job->checker, site, why.message);
+  }
+}
+
+// A job says nothing of a tensor that it has not captured, just as of one that is healthy.
+static void find_unseen(gs_ms_job *job, gs_ms_job_root *state) {
+  const gs_ms_root *root = state->run.root;
+  value_list watched = list_watched(job, root, true);
+  gs_ms_job_name *names = calloc(watched.count + 1, sizeof *names);
+  struct gs_profileed_value *described = calloc(watched.count + 1, sizeof *described);
+  state->unseen.count = state->absent = 0;
+  bool has_room = names && described && gs_vector_reserve(&state->unseen, watched.count);
+  size_t count = 0;
+  if (watched.count) gs_ms_job_has(job, (gs_ms_job_name){.owner = ""});  // which shows how it answers
+  for (size_t i = 0; has_room && i < watched.count; i++) {
+    const gs_ms_address *address = &root->addresses.items[watched.items[i]];
+    if (!gs_ms_job_may_describe(job, &root->graph->values.items[watched.items[i]])) continue;
+    names[count] = (gs_ms_job_name){address->owner, address->slot, false};
+    watched.items[count++] = watched.items[i];
+  }
+  gs_ms_job_describe(job, names, count, described);
+  bool has_stale_weights = !job->reloads_weights && state->loaded_step == state->run.step;
+  for (size_t i = 0; i < count; i++) {
+    gs_id id = watched.items[i];
+    if (described[i].dtype && !(has_stale_weights && gs_ms_updater(root->graph, id) != GS_NONE)) continue;
+    if (may_turn_up(root, id))
+      state->unseen.items[state->unseen.count++] = id;
+    else
+      admit_absent(job, root, id), state->absent++;
+  }
+  if (!has_room) gs_ms_report_unchecked(&job->coverage, NULL, "the server is out of memory", "some runs");
+  free(names);
+  free(described);
+  gs_vector_free(&watched);
+}
+
+void gs_ms_job_audit(gs_ms_job *job) {
+  gs_ms_job_root *state = job->current;
+  if (!state) return;
+  if (state->audits_left && state->run.step >= job->synced_step)
+    state->audits_left--, find_unseen(job, state);
+  job->coverage.tensors +=
+      state->watched_tensors - GS_MIN(state->unseen.count + state->absent, state->watched_tensors);
 }
 
 void gs_ms_job_sync(gs_ms_job *job) {
   while (job->strangers.count) remove_watchpoint(job, job->strangers.items[--job->strangers.count]);
-  bool roots_changed = job->synced_roots != job->root_changes;
-  if (!roots_changed && job->synced_changes == job->rules.changes) return;
+  bool roots_changed = job->synced_roots != job->root_changes,
+       rules_changed = job->synced_changes != job->target.rules.changes;
+  bool steps = job->on_gpu && (job->mode == GS_RESUME_OVER || job->mode == GS_RESUME_INTO),
+       keeps = job->on_gpu && (job->mode != GS_RESUME_CONTINUE || job->target.rules.list.count),
+       kept = job->keeps_weights_since != INT64_MAX;
+  if (!roots_changed && !rules_changed && steps == job->is_stepping && keeps == kept) return;
+  job->is_stepping = steps;
+  if (keeps != kept)
+    job->keeps_weights_since =
+        !keeps ? INT64_MAX : job->target.steps - (job->pause != GS_MS_JOB_AFTER_KERNEL);
   job->synced_roots = job->root_changes;
-  job->synced_changes = job->rules.changes;
+  job->synced_changes = job->target.rules.changes;
   gs_map_cursor cursor = {0};
   for (watchpoint *point; (point = gs_map_next(&job->watchpoints, &cursor));) {
     if (!roots_changed && rule_of(job, point)) continue;
     remove_watchpoint(job, point->id);
     free(gs_map_remove_id(&job->watchpoints, (uint64_t)point->id));
   }
-  GS_EACH (rule, job->rules.list) {
+  if (steps) install(job, &(gs_ms_rule){.serial = STEPPER});
+  if (keeps) install(job, &(gs_ms_rule){.serial = KEEPER});
+  job->watches_change = false;
+  GS_EACH (rule, job->target.rules.list) {
+    job->watches_change |= (*rule)->watch && gs_watch_asks_change((*rule)->watch);
     if (roots_changed || (*rule)->is_new) install(job, *rule);
     (*rule)->is_new = false;
   }
-  GS_EACH (root, job->states) (*root)->watched_tensors = count_watched(job, (*root)->run.root);
+  if (roots_changed || rules_changed) begin_audits(job);
 }
 
 // Those of an earlier server would pause the job for ever after.
@@ -121,17 +237,33 @@ static void note_stranger(gs_ms_job *job, int32_t id) {
   if (is_new) (void)gs_vector_push(&job->strangers, id);
 }
 
+static void admit_lost_report(gs_ms_job *job, const char *reason) {
+  gs_ms_report_unchecked(&job->coverage, NULL, reason, "a tensor that the job reported");
+}
+
 void gs_ms_job_take_hits(gs_ms_job *job, const gs_ms_message *message) {
   GS_EACH (payload, message->payloads) {
     gs_ms_pb_hit *hit = gs_payload_unpack(*payload, GS_MS_TYPE(hit), NULL);
     if (hit && !gs_map_get_id(&job->watchpoints, (uint64_t)hit->id)) {
       note_stranger(job, hit->id);
-    } else if (hit && hit->tensor && job->reports.count < MAX_REPORTS) {
+    } else if (!hit || !hit->tensor) {
+      admit_lost_report(job, "it is damaged");
+    } else {
       gs_ms_job_report report = {hit->id, gs_ms_final_number(hit->tensor->slot), strdup(hit->tensor->owner)};
-      if (!report.owner || !gs_vector_push(&job->reports, report)) free(report.owner);
+      if (!report.owner || job->reports.count == MAX_REPORTS || !gs_vector_push(&job->reports, report))
+        free(report.owner), admit_lost_report(job, "one run gave more than the server has room for");
     }
     gs_message_free(hit);
   }
+}
+
+bool gs_ms_job_reports_kernel(const gs_ms_job *job) {
+  GS_EACH (report, job->reports) {
+    const watchpoint *point = gs_map_get_id(&job->watchpoints, (uint64_t)report->watchpoint);
+    if (point && !gs_ms_condition_waits(point->condition) && !strcmp(report->owner, job->status->kernel))
+      return true;
+  }
+  return false;
 }
 
 static gs_id reported_value(const gs_ms_root *root, const gs_ms_job_report *report) {
@@ -142,8 +274,27 @@ static gs_id reported_value(const gs_ms_root *root, const gs_ms_job_report *repo
              : id;
 }
 
+static void require_known(gs_ms_job *job, const gs_ms_job_report *report) {
+  GS_EACH (root, job->roots) {
+    if (reported_value(*root, report) != GS_NONE) return;
+  }
+  gs_error why;
+  gs_error_set(&why, "%s:%" PRId64 " is in none of its graphs", report->owner, report->slot);
+  admit_lost_report(job, why.message);
+}
+
+// The server asks for these itself, under any name that they have, and so finds them or says that it cannot.
+static void choose_unseen(gs_ms_job *job, gs_ms_sites *chosen) {
+  GS_EACH (id, job->current->unseen)
+    GS_EACH (rule, job->target.rules.list) {
+      const gs_ms_site *site = installed_site(job, *rule, job->current->run.root, *id);
+      if (site && !gs_vector_push(chosen, *site))
+        admit_not_installed(job, *rule, "the server is out of memory");
+    }
+}
+
 // Watchpoints know nothing of roots, so a report counts only where the rule has a site.
-void gs_ms_job_check_reports(gs_ms_job *job, bool outputs, bool updates) {
+void gs_ms_job_check_reports(gs_ms_job *job) {
   if (!job->current) return;
   const gs_ms_root *root = job->current->run.root;
   gs_ms_sites chosen = {0};
@@ -153,7 +304,8 @@ void gs_ms_job_check_reports(gs_ms_job *job, bool outputs, bool updates) {
     gs_ms_site site = {rule_of(job, gs_map_get_id(&job->watchpoints, (uint64_t)reports[i].watchpoint)),
                        .value = reported_value(root, &reports[i])};
     bool is_update = site.value != GS_NONE && root->graph->values.items[site.value].update != GS_NONE;
-    if (site.rule && !(is_update ? updates : outputs)) {
+    if (site.rule && site.value == GS_NONE) require_known(job, &reports[i]);
+    if (site.rule && is_update && !job->current->run.is_over) {
       reports[waiting++] = reports[i];
       continue;
     }
@@ -167,6 +319,7 @@ void gs_ms_job_check_reports(gs_ms_job *job, bool outputs, bool updates) {
     free(reports[i].owner);
   }
   job->reports.count = waiting;
+  if (job->current->run.is_over) choose_unseen(job, &chosen);
   gs_ms_sites_sort(&chosen);
   gs_ms_check(&job->checker, &chosen);
   gs_vector_free(&chosen);
@@ -177,14 +330,11 @@ void gs_ms_job_check_weights(gs_ms_job *job) {
   if (!job->current) return;
   const gs_ms_root *root = job->current->run.root;
   gs_ms_sites sites = {0};
-  GS_EACH (rule, job->rules.list) {
+  GS_EACH (rule, job->target.rules.list) {
     if ((*rule)->watch) gs_ms_rule_sites(*rule, root, &sites);
   }
   size_t kept = 0;
   GS_EACH (site, sites) {
-    if (site->stage == GS_MS_UPDATE && gs_watch_asks_change(site->rule->watch))  // so that a copy is kept
-      gs_tensor_release(
-          gs_ms_try_read_tensor(&job->source, &job->current->run, site->value, GS_MS_ELEMENTS).tensor);
     if (site->stage == GS_MS_USE && root->graph->values.items[site->value].shared)
       sites.items[kept++] = *site;
   }

@@ -1,6 +1,8 @@
 """A simulated job, debugged from the command line. Expected values are numpy's."""
 
 import itertools
+import socket
+import time
 
 import grpc
 import numpy as np
@@ -19,6 +21,7 @@ from mindspore.network import (
     SIGMOID,
     TANH,
     UPDATE,
+    Network,
     expected,
     graph,
     node,
@@ -27,6 +30,15 @@ from mindspore.network import (
 from mindspore.wire import pack
 
 TURNS = [0, 1] * 4
+GPUS = {
+    "gpu": {},
+    "gpu that dumps": {"dumps": True},
+    "gpu that counts first": {"counts_first": True},
+    "older gpu": {"dumps": True, "counts_first": True},
+}
+DEVICES = GPUS | {"ascend": {"backend": "Ascend"}}
+each_gpu = pytest.mark.parametrize("device", GPUS.values(), ids=GPUS)
+each_device = pytest.mark.parametrize("device", DEVICES.values(), ids=DEVICES)
 
 
 @pytest.fixture
@@ -60,21 +72,26 @@ def values(rig, *arguments):
 def run_to_the_end(rig):
     while not any(event["event"] == "end" for event in rig.json("continue")):
         pass
-    return rig.json("hits")
+    return [event for event in rig.json("hits") if event["event"] == "hit"]
 
 
-@pytest.mark.parametrize("backend", ["GPU", "Ascend"])
-def test_a_nan_is_found_and_explained_while_two_roots_take_turns(rig, start, backend):
-    job, steps = start(backend=backend, spoil=put(2, -1)), expected(TURNS, put(2, -1))
+def unchecked(rig):
+    return {e["what"]: e["reason"] for e in rig.json("where") if e["event"] == "unchecked"}
+
+
+@each_device
+def test_a_nan_is_found_and_explained_while_two_roots_take_turns(rig, start, device):
+    job, steps = start(spoil=put(2, -1), **device), expected(TURNS, put(2, -1))
     assert only(rig.json("where"), "stop")["reason"] == "start"
-    assert only(rig.json("targets"), "target")["notes"] == [f"MindSpore 2.0.0 on {backend}, device 0"]
+    assert only(rig.json("targets"), "target")["notes"] == [f"MindSpore 2.0.0 on {job.backend}, device 0"]
     rig.json("watch", "add", "fault")
 
     assert place(only(rig.json("step", "--steps", 2), "stop")) == (1, "graph_1", 0, SIGMOID)
     assert only(rig.json("targets"), "target")["roots"] == ["graph_0", "graph_1"]
     assert np.array_equal(values(rig, SCORES), steps[1][SCORES])
     assert "running root alone" in rig.error("print", LOG)
-    assert np.array_equal(values(rig, "moments.fc.weight"), steps[0]["moments.fc.weight"])  # another root's
+    if job.reloads:  # another root's
+        assert np.array_equal(values(rig, "moments.fc.weight"), steps[0]["moments.fc.weight"])
     assert place(only(rig.json("step", "--root"), "stop")) == (2, "graph_0", 1, UPDATE)
     assert np.array_equal(values(rig, "fc.weight"), steps[2]["fc.weight"])
     assert np.array_equal(values(rig, "fc.weight", "--previous"), steps[0]["fc.weight"])
@@ -88,10 +105,79 @@ def test_a_nan_is_found_and_explained_while_two_roots_take_turns(rig, start, bac
     ]
     assert np.array_equal(values(rig, "Log-op0:0", "--slice", "2"), steps[4][LOG][2], equal_nan=True)
 
-    assert len(run_to_the_end(rig)) == 1  # all that followed had this one cause
+    assert list(map(place, run_to_the_end(rig))) == [place(hit)]  # all that followed had this one cause
     assert job.finish() == "done" and only(rig.json("where"), "end")["steps"] == len(TURNS)
     cause = only(rig.json("why"), "cause")
-    assert (cause["node"], cause["element"]) == (LOG, [2, 1]) and "Log(-1)" in cause["reason"]
+    assert (cause["node"], cause["element"]) == (LOG, [2, 1])
+    assert ("Log(-1)" in cause["reason"]) == (job.backend == "GPU")  # Ascend keeps no inputs
+
+
+@each_gpu
+def test_steps_are_counted_alike_in_either_order(rig, start, device):
+    job = start([0] * 4, spoil=put(2, -1), **device)
+    assert place(only(rig.json("step", "--steps", 1), "stop")) == (0, "graph_0", 0, UPDATE)
+    assert job.network.runs == 1
+    rig.json("watch", "add", "nan kind activation")
+    events = rig.json("continue")
+    assert place(only(events, "hit")) == place(only(events, "stop")) == (2, "graph_0", 2, LOG)
+    assert place(only(rig.json("step", "--to", UPDATE), "stop")) == (2, "graph_0", 2, MATMUL)  # the next hit
+    rig.json("watch", "rm", 1)
+    rig.json("watch", "add", "nan op ApplyMomentum kind activation")  # both pauses name that kernel
+    assert place(only(rig.json("continue"), "hit")) == (2, "graph_0", 2, UPDATE)
+    assert place(only(rig.json("continue"), "hit")) == (3, "graph_0", 3, UPDATE)
+    assert only(rig.json("continue"), "end")["steps"] == 4
+
+
+@each_gpu
+def test_a_weight_is_current_or_else_refused(rig, start, device):
+    job, steps = start([0] * 5, **device), expected([0] * 5)
+    assert np.array_equal(values(rig, "fc.weight"), Network().weights["fc.weight"])
+    rig.json("step", "--root")
+    if job.reloads:
+        assert np.array_equal(values(rig, "fc.weight"), steps[0]["fc.weight"])
+    else:
+        assert "from before the update" in rig.error("print", "fc.weight")
+    rig.json("step", "--steps", 2)
+    for name in ("fc.weight", "moments.fc.weight", "learning_rate"):
+        assert np.array_equal(values(rig, name), steps[2][name])
+    assert np.array_equal(values(rig, "fc.weight", "--previous"), steps[1]["fc.weight"])
+
+    rig.json("step", "--to", LOSS)
+    assert np.array_equal(values(rig, "fc.weight"), steps[2]["fc.weight"])
+    rig.json("step", "--to", UPDATE)
+    if job.reloads:
+        assert "only when the run ends" in rig.error("print", "fc.weight")
+    else:
+        assert np.array_equal(values(rig, "fc.weight"), steps[3]["fc.weight"])
+
+
+@each_device
+def test_a_weight_that_learns_is_never_taken_for_frozen(rig, start, device):
+    start([0] * 3, **device)
+    rig.json("watch", "add", "change == 0 on fc.weight")
+    assert run_to_the_end(rig) == []
+
+
+@each_gpu
+def test_an_operand_is_found_under_the_node_that_it_came_through(rig, start, device):
+    def prepare(job):
+        job.between_runs = lambda: job.network.weights.update(
+            {"fc.weight": np.full((3, 2), 3e38, np.float32)}
+        )
+
+    job, steps = start([0, 0], prepare=prepare, **device), expected([0])
+    rig.json("break", "add", LOSS)
+    rig.json("continue")
+    assert f"{RELU}:0" not in job.store.names()
+    assert np.array_equal(values(rig, f"{RELU}:0"), steps[0][f"{RELU}:0"])  # through TupleGetItem
+
+    rig.json("break", "rm", 1)
+    rig.json("watch", "add", "inf op MatMul kind activation")
+    rig.json("continue")
+    cause = only(rig.json("why", MATMUL), "cause")  # through Load, as the script has set it
+    assert (
+        cause["node"] == MATMUL and not cause["unsure"] and "3e+38" in cause["reason"] + cause["background"]
+    )
 
 
 def test_bookkeeping_nodes_are_folded_away(rig, start):
@@ -101,8 +187,9 @@ def test_bookkeeping_nodes_are_folded_away(rig, start):
     assert nodes[1]["inputs"] == [LOG, "fc.weight"] and nodes[4]["inputs"] == [f"{RELU}:0"]
 
 
-def test_a_gpu_job_goes_node_by_node_across_runs_and_roots(rig, start):
-    start()
+@pytest.mark.parametrize("counts_first", [False, True])
+def test_a_gpu_job_goes_node_by_node_across_runs_and_roots(rig, start, counts_first):
+    start(dumps=True, counts_first=counts_first)
     steps = expected(TURNS)
     rig.json("watch", "add", "change > 0 on fc.weight")
     for name in (LOG, MATMUL):
@@ -114,7 +201,7 @@ def test_a_gpu_job_goes_node_by_node_across_runs_and_roots(rig, start):
     assert [place(only(rig.json("step"), "stop")) for _ in range(4)] == [
         (1, "graph_1", 0, SCORES),
         (1, "graph_1", 0, SIGMOID),
-        (2, "graph_0", 1, LOG),  # the job skips its pause at the end of the run
+        (2, "graph_0", 1, LOG),
         (2, "graph_0", 1, MATMUL),
     ]
     rig.json("watch", "rm", 1)
@@ -168,12 +255,13 @@ def test_watches_hit_exactly_where_numpy_says(rig, start, backend, old):
         assert wanted and [(h["step"], h["tensor"]) for h in hits if h["watch"] == text + clause] == wanted, (
             text
         )
-    assert job.conditions == set().union(*(conditions for conditions, _ in WATCHES.values()))
+    assert job.conditions - {14} == set().union(*(conditions for conditions, _ in WATCHES.values()))
 
 
 @pytest.mark.parametrize("schedule", [[0] * 5, TURNS, [0, 0, 1, 0, 0, 1, 1, 0]])
-def test_weight_changes_are_watched_whether_or_not_roots_take_turns(rig, start, schedule):
-    job, steps = start(schedule), expected(schedule)
+@pytest.mark.parametrize("dumps", [False, True])
+def test_weight_changes_are_watched_whether_or_not_roots_take_turns(rig, start, schedule, dumps):
+    job, steps = start(schedule, dumps=dumps), expected(schedule)
     trained = [step for step, root in enumerate(schedule) if not root]
     ratios = {step: ratio(steps, step, "fc.weight") for step in trained[1:]}
     limit = float(np.median(list(ratios.values()))) * 1.01
@@ -188,7 +276,7 @@ def test_weight_changes_are_watched_whether_or_not_roots_take_turns(rig, start, 
 
 
 def test_a_frozen_weight_and_the_initial_weights(rig, start):
-    start(rate=0)
+    start(rate=0, dumps=True)
     rig.json("watch", "add", "change == 0 for 3 steps on fc.weight")
     rig.json("watch", "add", "step == 0 and zeros == 100% kind parameter")
     first = [e for e in rig.json("continue") if e["event"] == "hit"]
@@ -221,6 +309,8 @@ def test_what_a_job_cannot_do_is_refused_by_name(rig, start):
     job = start(backend="Ascend")
     for command, name in (
         (("watch", "add", "nan and iteration > 3"), "iteration"),
+        (("watch", "add", "spike"), "spike"),
+        (("watch", "add", "mistake"), "mistake"),
         (("break", "add", "**"), "breakpoint"),
     ):
         process = rig.start(*command).finish()
@@ -228,11 +318,20 @@ def test_what_a_job_cannot_do_is_refused_by_name(rig, start):
     *unchecked, stop = rig.json("step")
     assert [each["what"] for each in unchecked] == [
         "the watch 'nan and iteration > 3'",
+        "the watch 'spike'",
+        "the watch 'mistake'",
         "the breakpoint '**'",
     ]
     assert "only between runs" in stop["message"]
     assert "cannot go back" in rig.error("back")
     assert not job.watchpoints
+
+
+def test_a_job_has_a_host_and_a_start(rig, start):
+    before = time.time()
+    start()
+    target = only(rig.json("targets"), "target")
+    assert target["host"] == socket.gethostname() and before - 1 < target["started"] < time.time() + 1
 
 
 def test_a_job_ends_with_what_it_checked(rig, start):
@@ -256,12 +355,54 @@ def test_a_tensor_too_large_to_send_gives_its_statistics(rig, start):
     )
 
 
+def test_a_test_that_needs_the_elements_of_such_a_tensor_is_unchecked(rig, start):
+    start([0], backend="Ascend", prepare=lambda job: job.claimed_bytes.update({f"{LOG}:0": 3 << 30}))
+    rig.json("watch", "add", watch := "std > 0 op Log kind activation")
+    assert run_to_the_end(rig) == []
+    assert "1 GiB" in unchecked(rig)[f"'std' of some tensors, in '{watch}'"]
+
+
+@pytest.mark.parametrize("watch", ["fault", "nan op Tanh"])
+def test_a_tensor_that_the_job_does_not_capture_is_unchecked(rig, start, watch):
+    start([0, 0], dumps=True, prepare=lambda job: job.never_captured.add(f"{TANH}:0"))
+    rig.json("watch", "add", watch)
+    assert run_to_the_end(rig) == []
+    [(what, reason)] = unchecked(rig).items()
+    assert what == f"some tensors, for the watch '{watch}'" and TANH in reason
+
+
+def test_an_update_that_the_job_keeps_stale_is_unchecked(rig, start):
+    start([0])
+    rig.json("watch", "add", "nan on fc.weight")
+    assert run_to_the_end(rig) == []
+    assert "from before the update" in unchecked(rig)["some tensors, for the watch 'nan on fc.weight'"]
+
+
+@pytest.mark.parametrize("backend", ["GPU", "Ascend"])
+def test_an_operand_that_cannot_be_had_is_not_taken_for_finite(rig, start, backend):
+    start([0], backend=backend, spoil=put(0, 0))
+    rig.json("watch", "add", "overflow op Log kind activation")
+    has_inputs = backend == "GPU"
+    assert len(run_to_the_end(rig)) == has_inputs
+    assert ("whether some infinities are an overflow" in unchecked(rig)) != has_inputs
+
+
+def test_a_report_of_a_tensor_that_is_in_no_graph_is_unchecked(rig, start):
+    job = start([0, 0], backend="Ascend")
+    job.between_runs = lambda: job.call(
+        "SendWatchpointHits", [{1: {1: LOG, 2: "7"}, 3: min(job.watchpoints)}]
+    )
+    rig.json("watch", "add", "nan op Log kind activation")
+    assert run_to_the_end(rig) == []
+    assert unchecked(rig) == {"a tensor that the job reported": f"{LOG}:7 is in none of its graphs"}
+
+
 def test_several_jobs_are_paused_killed_and_let_go_apart(rig, start):
     first, second = start(itertools.cycle([0, 1])), start([0] * 20, spoil=put(0, -1))
     rig.json("continue", "--no-wait", "--target", "mindspore")
     eventually(lambda: first.step > 5)
     stop = only(rig.json("pause", "--target", "mindspore"), "stop")
-    assert stop["reason"] == "pause" and stop["step"] == first.step - 1 and second.step == 0
+    assert stop["reason"] == "pause" and stop["step"] == first.step and second.step == 0
     rig.json("watch", "add", "nan")
     assert only(rig.json("continue", "--target", "mindspore-2"), "hit")["node"] == LOG
     assert only(rig.json("detach", "--target", "mindspore-2"), "end")["detached"]
@@ -313,8 +454,9 @@ def test_a_damaged_graph_is_reported_and_the_job_lives(rig, start):
 
     job = start([0, 0], prepare=prepare)
     assert "damaged" in only(rig.json("where"), "stop")["message"]
+    rig.json("watch", "add", "nan")
     rig.json("continue")
-    assert job.finish() == "done"
+    assert job.finish() == "done" and "damaged" in unchecked(rig)["some runs"]
 
 
 def test_the_listener_is_off_unless_asked_for_and_takes_no_clients(rig, start):
