@@ -51,7 +51,7 @@ $(WEB_TESTS)/models/.written: tests/web/models.py
 	@touch $@
 
 .PHONY: test lint bench test-web test-web-unit lint-web bench-web
-test: test-web
+test: test-web-unit
 lint: lint-web
 bench: bench-web
 

@@ -114,7 +114,8 @@ def test_targets_shows_whose_each_is_and_since_when(served, ann, bob):
     assert row[:3] == ["first", "stopped", "for"] and row[4:7] == ["s", "ann", socket.gethostname()]
     assert " ".join(row[7:9]) == time.strftime("%F %R", time.localtime(first["started"]))
     restart(served)
-    eventually(lambda: served.json("targets")[0] == first)
+    eventually(lambda: served.json("targets")[0]["state"] == "stopped")
+    assert served.json("targets")[0] == first
 
 
 # ---- The prompt

@@ -119,6 +119,14 @@ def test_updates_by_hand_make_steps(record_of, level):
     assert len(record["gradient_norm", "0.weight"]) == 4
 
 
+def test_a_layer_that_no_optimizer_has_still_shows_its_gradient(record_of):
+    def job():
+        model = mlp()
+        train(model, 3, optimizer=torch.optim.SGD(model[2].parameters(), lr=0.1))
+
+    assert list(record_of(job)["gradient_norm", "0.weight"]) == [0, 1, 2]
+
+
 def test_a_pinned_loss_is_not_scaled():
     losses = []
 

@@ -69,6 +69,9 @@ class Health(Listener):
         self._losses: list[_Loss] = []
         self._scale = 1.0
         self._copies: dict[Variable, Tensor] = {}  # before this step's update
+        self._unheld: dict[
+            Variable, None
+        ] = {}  # they have had a gradient in this step, and have no optimizer
         self._idle_norms: dict[Variable, float] = {}
         self._sampled: set[int] = set()  # the modules, in this step
         self._began: float | None = None
@@ -157,8 +160,10 @@ class Health(Listener):
             )
 
     def after_backward(self, variables: list[Variable]) -> None:
+        unheld = [each for each in variables if not each.has_optimizer and each.is_weight]
+        self._unheld |= dict.fromkeys(unheld)
         if self._samples_updates():  # these may be updated by hand
-            self._copy([each for each in variables if not each.has_optimizer and each.is_weight])
+            self._copy(unheld)
 
     def before_update(self, optimizer: Optimizer, variables: list[Variable], frame: FrameType) -> None:
         if self._samples_updates():
@@ -293,16 +298,9 @@ class Health(Listener):
         if self._began and not self._recorder.wants & _native.WANTS_STOPS:
             self._put(step, "step_time", "", now - self._began)
         self._began = now
-        if not observer.has_stepped or not step % STEPS_PER_UPDATE_RATIO:
-            by_hand = [
-                each
-                for family in observer.families
-                for each in family.variables.values()
-                if not each.has_optimizer
-            ]
-            self._recorder.tell(
-                partial(self._put_gradients, step, [each for each in by_hand if each.is_weight])
-            )
+        unheld, self._unheld = [each for each in self._unheld if not each.has_optimizer], {}
+        if unheld:
+            self._recorder.tell(partial(self._put_gradients, step, unheld))
         if self._samples_updates() or self._copies:
             self._sample_weights(step)
         self._sampled.clear()
