@@ -56,9 +56,12 @@ lint-python:
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
 
+# The analyzer's own bound on each function's paths is 225000, which takes four times as long.
+TIDY_NODES ?= 20000
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h %.inc,$(C_FILES)) | $(GENERATED) $(SERVER_GENERATED)
 	@echo "tidy $<"
-	@clang-tidy --quiet $< -- $(GS_CFLAGS) -Iruntime/api 2>&1 | sed '/warnings\? generated/d' | (! grep .)
+	@clang-tidy --quiet $< -- $(GS_CFLAGS) -Iruntime/api -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES) \
+	  2>&1 | sed '/warnings\? generated/d' | (! grep .)
 	@mkdir -p $(@D) && touch $@
 
 # ---- Benchmarks, which need the machine to themselves
