@@ -85,9 +85,10 @@ bool gs_ms_is_fault(const gs_ms_source *source, gs_ms_place p, gs_ms_coverage *c
   if (is_result(graph, p.value) || gs_ms_is_spare(p.run->root, p.value)) return is_result(graph, p.value);
   gs_fact fact = gs_ms_fact(source, p), operands[MOST_OPERANDS];
   const gs_node *node = maker == GS_NONE ? NULL : &graph->nodes.items[maker];
-  size_t count = node ? read_operands(source, p.run, node, operands) : 0;
-  bool is_new = fact.summary.nan || (node && gs_judge_infinities(gs_traits_of(node), &fact, operands,
-                                                                 count) != GS_INFINITIES_CARRIED);
+  size_t count = maker != GS_NONE ? read_operands(source, p.run, node, operands) : 0;
+  bool is_new = fact.summary.nan ||
+                (maker != GS_NONE &&
+                 gs_judge_infinities(gs_traits_of(node), &fact, operands, count) != GS_INFINITIES_CARRIED);
   gs_use use = is_new ? follow_uses(source, p) : GS_USE_DISCARDS;
   if (use == GS_USE_ABSORBS)
     gs_ms_report_unchecked(coverage, p.run, gs_absorbed_reason, "whether '%s' in root '%s' did harm",

@@ -71,7 +71,6 @@ typedef struct gs_ms_job {
 
   // job.c
   gs_ms_job_root *current;
-  bool in_run;
   gs_ms_source source;
   gs_listener listener;  // the checker's
   gs_ms_checker checker;
@@ -79,7 +78,7 @@ typedef struct gs_ms_job {
   gs_ms_job_pause pause;
   gs_id kernel;          // that it is paused after, or GS_NONE
   uint64_t kernel_hash;  // of the name of the latest kernel that this run has paused after, or 0
-  bool introduced, has_hit;
+  bool introduced, in_run, has_hit;
 
   // job_command.c
   bool pause_wanted, kill_wanted, rechecking;
@@ -88,17 +87,17 @@ typedef struct gs_ms_job {
 
   // job_watch.c
   gs_map watchpoints;  // by id
-  int32_t last_watchpoint;
   uint64_t synced_changes, synced_roots;
   int64_t synced_step;  // the first that has run, or will, with all of the watchpoints
+  int32_t last_watchpoint;
   bool is_stepping, watches_change;
   int64_t keeps_weights_since;   // the step during which it was told to, or INT64_MAX
   GS_VECTOR(int32_t) strangers;  // watchpoints that the job has, and should not
   GS_VECTOR(gs_ms_job_report) reports;
 
   // job_source.c
-  bool reloads_weights;
   gs_map weights;  // copies, by name
+  bool reloads_weights;
 
   // job_view.c
   bool sends_elements_only;  // it is older than the other kinds of view

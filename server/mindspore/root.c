@@ -221,8 +221,8 @@ static void note_moving_statistics(builder *b, const gs_node *node) {
 
 // An optimiser assigns to its largest parameter, and to those of that shape: not to the learning rate.
 static void note_updates(builder *b, const gs_node *node) {
-  const gs_type *largest = NULL;
   double most = -1;
+  size_t rank = 0;
   size_t count =
       strncmp(node->op, "Assign", strlen("Assign")) ? node->inputs.count : GS_MIN(node->inputs.count, 1);
   for (int pass = 0; pass < 2; pass++)
@@ -232,8 +232,8 @@ static void note_updates(builder *b, const gs_node *node) {
       note_weight(b, *id);
       double size = 1;
       for (size_t axis = 0; axis < value->type.rank; axis++) size *= fabs((double)value->type.dims[axis]);
-      if (!pass && size > most) most = size, largest = &value->type;
-      if (pass && size == most && value->type.rank == largest->rank) note_update(b, node, *id);
+      if (!pass && size > most) most = size, rank = value->type.rank;
+      if (pass && size == most && value->type.rank == rank) note_update(b, node, *id);
     }
 }
 
