@@ -22,13 +22,13 @@ typedef struct gs_fact {
   gs_fact_id id;
   const gs_value *value;  // NULL for a literal, such as a Python number
   const char *name;
-  gs_dtype dtype;
   gs_shape shape;
   gs_summary summary;  // may be left zero, with an element that is not zero of a finite tensor
   size_t offset;       // or GS_WHOLE_TENSOR
   double number;       // the element; or the one that matters, as far as the summary shows it
-  bool is_mask;        // the target already knows that all of the tensor's infinities are masks
-  bool is_dormant;     // a bad value of the forward pass that did no harm there, met in the backward pass
+  gs_dtype dtype;
+  bool is_mask;     // the target already knows that all of the tensor's infinities are masks
+  bool is_dormant;  // a bad value of the forward pass that did no harm there, met in the backward pass
 } gs_fact;
 
 typedef enum gs_provenance {

@@ -31,7 +31,7 @@ bool gs_worst_element(gs_tensor *tensor, size_t *out_offset) {
 }
 
 static gs_fact fact_of(gs_fact_id id, const gs_value *value, gs_tensor *tensor, size_t offset) {
-  gs_fact fact = {id, value, value->name, tensor->dtype, tensor->shape, .offset = offset};
+  gs_fact fact = {id, value, value->name, tensor->shape, .offset = offset, .dtype = tensor->dtype};
   if (offset < tensor->count) fact.number = number_at(tensor, offset);
   if (fact.number == 0 || !gs_tensor_is_finite(tensor, NULL)) fact.summary = gs_tensor_summary(tensor, NULL);
   return fact;
