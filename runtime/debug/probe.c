@@ -1,4 +1,5 @@
 // Adding and removing watches, breakpoints and pins, and binding them to their sites.
+#include <assert.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -59,6 +60,7 @@ static bool bind_site(void *context, gs_id node_id, gs_id value) {
 // a parameter, so there the updates are sampled too.
 static bool bind_pin(binder *b, gs_id first_node) {
   const gs_graph *graph = b->root->graph;
+  assert(b->probe->pin_root);
   gs_id id = gs_graph_find_value(graph, b->probe->pin_tensor);
   if (id == GS_NONE) return true;
   const gs_value *value = &graph->values.items[id];

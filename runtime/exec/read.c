@@ -3,6 +3,7 @@
 // At a moment in one root's run, another root has its latest run before that. A parameter is what it holds
 // just then. A value that the run has not got to is an error; but in the present it is taken from the
 // iteration or run before and marked stale or, if the run is foreseen, from further on and marked ahead.
+#include <assert.h>
 #include <string.h>
 
 #include "exec/device.h"
@@ -32,7 +33,10 @@ static gs_status find_run(gs_plan *plan, gs_moment at, const gs_run_record **out
   *out_event = home != plan || at.updated ? GS_WHOLE_RUN : at.event;
   *out_record = NULL;
   if (step >= 0) GS_TRY(gs_past_find(plan, step, *out_event ? GS_RUN_OF_THE_STEP : -1, out_record, err));
-  return *out_record ? GS_OK : gs_had_no_run(plan->graph, at.step, err);
+  if (*out_record) return GS_OK;
+  gs_status status = gs_had_no_run(plan->graph, at.step, err);
+  assert(status != GS_OK);
+  return status;
 }
 
 gs_status gs_engine_locate(void *engine, gs_moment at, gs_replay *replay, gs_error *err) {

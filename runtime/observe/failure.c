@@ -55,7 +55,7 @@ static gs_status describe_operand(const gs_tracer *tracer, const gs_record *oper
 gs_status gs_tracer_explain_failure(gs_tracer *tracer, const gs_traced_call *call, const char *detail,
                                     gs_cause *cause, gs_error *err) {
   gs_traced_root *root = call->slot->root;
-  gs_derivation failed = {.position = {tracer->step, call->run, root->graph}};
+  gs_derivation failed = {.position = {tracer->step, call->run, .root = root->graph}};
   GS_TRY(gs_take_operands(tracer, call, err));
   GS_TRY(gs_tracer_wire(tracer, call->slot, &failed.position.node, err));
   const gs_node *node = failed.position.node;

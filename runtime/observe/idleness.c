@@ -51,7 +51,7 @@ gs_status gs_explain_idleness(gs_traced_root *root, gs_id parameter, gs_cause *c
   if (!words.why) return GS_OK;
   gs_fact fact = gs_record_fact(variable->latest);
   fact.value = &root->graph->values.items[parameter];
-  gs_derivation source = {.position = {tracer->step, root->run, root->graph},
+  gs_derivation source = {.position = {tracer->step, root->run, .root = root->graph},
                           .provenance = GS_FROM_PARAMETER};
   GS_TRY(gs_cause_add_link(cause, GS_LINK_ORIGIN, &fact, &source, err));
   cause->path.items->text = gs_arena_string(&cause->arena, gs_statistics_format(&fact.summary).text);

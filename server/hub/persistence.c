@@ -7,8 +7,11 @@ typedef struct gs_deferred_reply {
   uint64_t save;
 } gs_deferred_reply;
 
+// Targets are restored in the order of these numbers, so those that came earlier get theirs first.
 int64_t gs_persistence_owner(gs_target *target) {
-  if (!target->records.owner) target->records.owner = ++target->hub->persistence.last_owner;
+  gs_hub *hub = target->hub;
+  for (gs_target **each = hub->targets.items; !target->records.owner; each++)
+    if (!(*each)->records.owner) (*each)->records.owner = ++hub->persistence.last_owner;
   return target->records.owner;
 }
 

@@ -1,8 +1,8 @@
 """Training steps under the debugger, beside the plain job and the usual ways of hunting a NaN.
 
-Each variant is a process of its own, which lasts, and they take turns at ten steps each. A ratio is the median over
-rounds of one that is taken within a round, after the first 40 steps. The watched jobs have a server, so they also
-send their health record.
+Each variant is a process of its own, which lasts, and they take turns at ten steps each. A ratio is the
+median over rounds of one that is taken within a round, after the first 40 steps. The watched jobs have a
+server, so they also send their health record.
 """
 
 import contextlib
@@ -117,7 +117,8 @@ def compare(server, make, variants=("auto",), *, is_compiled=False, rounds=20, s
         goal = " (targets 1.03 and 1.05)" * (variant == "auto")
         memory = own[-1][1] / plain[-1][1]
         print(
-            f"  {variant}: time {middle:.3f} (quartiles {low:.3f}, {high:.3f}), peak memory {memory:.3f}{goal}",
+            f"  {variant}: time {middle:.3f} (quartiles {low:.3f}, {high:.3f}), peak memory "
+            f"{memory:.3f}{goal}",
             flush=True,
         )
 

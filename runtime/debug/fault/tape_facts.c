@@ -1,5 +1,6 @@
 #include "debug/fault/tape_facts.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -241,6 +242,7 @@ static gs_status guess_operands(gs_tape_facts *f, const gs_fact *fact, location 
                                 gs_error *err) {
   const gs_node *node = at.entry->position.node;
   guess g = {at.tape, fact, out, 0, false};
+  assert(node);
   out->certainty = GS_GUESSED;
   out->is_copy =
       sort_of(fact) == GS_TAPE_BODY_INPUT || node->bodies.count || gs_traits_of(node)->flags & GS_SELECTS;
@@ -401,7 +403,8 @@ static gs_status last_write(void *context, const gs_fact *source, gs_last_write 
   location at;
   GS_TRY(locate(f, source, &at, err));
   gs_stamp stamp = at.tensor && !at.entry ? at.tensor->stamp : (gs_stamp){0};
-  if (!gs_root_of(d, stamp.root) || (stamp.root == source->id.owner && stamp.run >= source->id.run))
+  if (!stamp.root || !gs_root_of(d, stamp.root) ||
+      (stamp.root == source->id.owner && stamp.run >= source->id.run))
     return GS_OK;
   if (f->verdicts && stamp.step >= f->verdicts->first_step) {
     bool was_bad = stamp.step >= f->verdicts->first_bad_step && stamp.step <= f->verdicts->last_bad_step;
@@ -410,6 +413,7 @@ static gs_status last_write(void *context, const gs_fact *source, gs_last_write 
   }
   if (source->value->kind == GS_PARAMETER && d->abilities.earliest) {
     const gs_graph *root = source->id.owner;
+    assert(root);
     const gs_tensor *earliest = d->abilities.earliest(
         d->abilities.context, root, (gs_id)(source->value - root->values.items), stamp.step, source->offset);
     if (earliest && earliest->stamp.root) stamp = earliest->stamp;

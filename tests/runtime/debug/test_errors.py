@@ -273,7 +273,8 @@ def test_the_number_that_does_not_fit_is_followed_back(rig, name):
 
 
 def test_a_cache_of_another_batch_in_fused_attention(rig):
-    model = """g (float[b,1,1,2] x, float[c,1,p,2] past) => (float[b,1,1,2] y, float[b,1,t,2] k, float[b,1,t,2] v)
+    model = """g (float[b,1,1,2] x, float[c,1,p,2] past)
+        => (float[b,1,1,2] y, float[b,1,t,2] k, float[b,1,t,2] v)
         { y, k, v = Attention(x, x, x, , past, past) }"""
     flags = write(rig, "m.onnx", model, opset=23), *given(rig, x=ones(4, 1, 1, 2), past=ones(3, 1, 5, 2))
     cause = only(rig.json("run", *flags, "--why", status=1), "cause")

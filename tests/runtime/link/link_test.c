@@ -57,14 +57,12 @@ static gs_link *make_link(void) {
                     .crowding = 1,
                     .lock = PTHREAD_MUTEX_INITIALIZER,
                     .sendable = PTHREAD_COND_INITIALIZER};
-  assert_int_equal(gs_debugger_create(&(gs_debugger_options){0}, &link->debugger, &(gs_error){0}), GS_OK);
   return link;
 }
 
 static void free_link(gs_link *link) {
   gs_outbox_free(&link->outbox);
   gs_message_free(link->stop);
-  gs_debugger_destroy(link->debugger);
   free(link);
 }
 

@@ -226,7 +226,7 @@ class Replays:
                     torch.randn_like(outputs[index]) if kept is None else kept.clone(),
                     visit.tags.get(index, 0),
                 )
-                # An output that another is computed from was seen with its share from within, which comes again.
+                # If another output is computed from it, it had a share from within, which comes again.
                 others = [
                     outputs[each] for each in places if outputs[each].grad_fn is not outputs[index].grad_fn
                 ]
