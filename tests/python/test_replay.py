@@ -287,10 +287,7 @@ def test_gradients_that_overflow_only_in_their_sum(memory):
         return state_of(model)
 
     [hit] = survive(job)
-    assert (origin_of(hit)[0], hit["tensor"]) == (
-        "AccumulateGrad",
-        "weight.grad" if memory == "at hand" else "Backward",
-    )
+    assert (origin_of(hit)[0], hit["tensor"]) == ("AccumulateGrad", "weight.grad")
     assert "above 65,504" in hit["cause"]["reason"]
 
 

@@ -28,7 +28,7 @@ def test_there_is_no_alarm_when_it_is_healthy(rig):
     [
         ("forward", "log", "transformer/h.3/mlp/act/log"),
         ("backward", "SqrtBackward0", "transformer/h.3/mlp/act/SqrtBackward0/div"),
-        ("optimizer", "addcdiv_", "AdamW/addcdiv__1"),
+        ("optimizer", "addcdiv_", "AdamW/addcdiv_"),
     ],
 )
 def test_a_planted_fault_gets_its_operator_and_line(rig, phase, op, node):

@@ -12,6 +12,7 @@ from . import private
 _NAMES = "float64 float32 float16 bfloat16 float8_e4m3fn float8_e5m2 int64 int32 int16 int8 uint8 bool"
 DTYPES: dict[torch.dtype, str] = {getattr(torch, name): name for name in _NAMES.split()}
 
+_WITH_NORM = frozenset({torch.float64, torch.float32, torch.float16, torch.bfloat16})
 _PLAIN = Tensor, torch.nn.Parameter
 
 
@@ -42,11 +43,9 @@ def dense(tensor: Tensor) -> Tensor | None:
 def floats_of(tensor: Tensor | None) -> Tensor | None:
     """Its elements, if they have a norm."""
     elements = None if tensor is None or isinstance(tensor, private.LAZY) else dense(tensor)
-    if elements is None or not elements.dtype.is_floating_point or elements.itemsize == 1 or elements.is_meta:
-        return None
     return (
-        elements if elements.untyped_storage().nbytes() or not elements.numel() else None
-    )  # as FSDP leaves it
+        elements if elements is not None and elements.dtype in _WITH_NORM and not elements.is_meta else None
+    )
 
 
 def is_float(tensor: Tensor) -> bool:

@@ -150,7 +150,12 @@ class Health(Listener):
         )
 
     def _weights(self, variables: list[Variable]) -> dict[Variable, Tensor]:
-        return {each: elements for each in variables if (elements := floats_of(each.tensor())) is not None}
+        return {
+            each: elements
+            for each in variables
+            if (elements := floats_of(each.tensor())) is not None
+            if elements.untyped_storage().nbytes()
+        }  # FSDP frees some
 
     def _copy(self, variables: list[Variable]) -> None:
         weights = self._weights([each for each in variables if each not in self._copies])

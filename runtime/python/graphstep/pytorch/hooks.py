@@ -205,8 +205,9 @@ class Hooks:
         self._patch(compiler.wrap_compile, "compile", torch)
         self._patch(training.wrap_backward, "backward", torch.autograd)
         self._patch(partial(training.wrap_backward, accumulates=False), "grad", torch.autograd)
-        self._patch(training.wrap_clip, "clip_grad_norm_", utils, utils.clip_grad)
-        self._patch(training.wrap_clip, "clip_grad_value_", utils, utils.clip_grad)
+        for name in {"clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_"} & vars(utils).keys():
+            owners = [each for each in (utils, utils.clip_grad) if name in vars(each)]
+            self._patch(training.wrap_clip, name, *owners)
         self._patch(training.wrap_clear, "zero_grad", torch.optim.Optimizer)
         self._patch(training.wrap_clear, "zero_grad", torch.nn.Module)
         self._patch(self._unobserved, "__next__", private.LoaderIterator)

@@ -43,9 +43,9 @@ def _summary(size: int, moments: list[float]) -> list[float]:
 
 def grouped(tensors: list[Tensor]) -> list[list[int]]:
     """Their places, by device and type."""
-    groups: dict[tuple[torch.device, torch.dtype], list[int]] = defaultdict(list)
+    groups: dict[tuple[object, torch.dtype], list[int]] = defaultdict(list)
     for index, tensor in enumerate(tensors):
-        groups[tensor.device, tensor.dtype].append(index)
+        groups[tensor.is_cpu or tensor.device, tensor.dtype].append(index)
     return list(groups.values())
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import wraps
 from numbers import Real
 from types import FrameType
 from typing import Any
@@ -164,13 +164,14 @@ class Training:
             if torch.compiler.is_compiling() or not self._is_ours() or not self._observer.is_active:
                 return original(parameters, *args, **kwargs)
             parameters = [parameters] if isinstance(parameters, Tensor) else list(parameters)
-            outer = self._before_clip(original.__name__, parameters)
+            outer = self._before_clip(original.__name__.lstrip("_"), parameters)
             try:
                 norm = original(parameters, *args, **kwargs)
             finally:
                 self._leave_phase(outer)
             limit = args[0] if args else kwargs.get("max_norm", kwargs.get("clip_value"))
-            self._after_clip(parameters, limit, norm, sys._getframe())
+            given = args[1] if len(args) > 1 and isinstance(args[1], Tensor) else kwargs.get("total_norm")
+            self._after_clip(parameters, limit, given if norm is None else norm, sys._getframe())
             return norm
 
         return clip
@@ -227,7 +228,12 @@ class Training:
                 parameter = variable.tensor()
                 if parameter is not None and storage in (storage_of(parameter), storage_of(parameter.grad)):
                     self._gradients.settle(list(self._gradients.unsettled))
-                    return self._before_update([])
+                    # What becomes of the job after it has clipped is not known yet.
+                    return (
+                        self._before_update([])
+                        if storage is storage_of(parameter)
+                        else self._recorder.flush()
+                    )
 
     # ---- The scaler. A subclass's methods may call those of GradScaler.
 
@@ -440,9 +446,12 @@ class Training:
             self._guard.updates += 1
             parameters = parameters_of(optimizer)
             if observer.is_active and not self._is_skipped:
-                variables = self._observer.variables_of(parameters)
-                gradients.settle(variables)
-                self._note_rates(optimizer)
+                groups = [(each, observer.variables_of(each["params"])) for each in optimizer.param_groups]
+                variables = [variable for _, members in groups for variable in members]
+                if gradients.unsettled:
+                    gradients.settle(variables)
+                for group, members in groups:
+                    self._note_rate(group, members)
                 self._weights.check_update(
                     optimizer,
                     [
@@ -462,21 +471,18 @@ class Training:
                 return
             self.steps.take_turn(optimizer)
 
-    def _note_rates(self, optimizer: Optimizer) -> None:
-        def note(group: dict[str, Any], rates: list[float]) -> None:
-            planned = max(
-                each
-                for key in ("initial_lr", "max_lr", "")
-                if isinstance(each := group.get(key, 0), int | float)
-            )
-            for variable in self._observer.variables_of(group["params"]):
+    def _note_rate(self, group: dict[str, Any], variables: list[Variable]) -> None:
+        plans = (group.get("initial_lr"), group.get("max_lr"))
+        planned = max((each for each in plans if isinstance(each, int | float)), default=0)
+
+        def note(rates: list[float]) -> None:
+            for variable in variables:
                 variable.rate, variable.planned_rate = rates[0], planned
 
-        for group in optimizer.param_groups:
-            if isinstance(rate := group.get("lr"), Tensor):
-                self._recorder.numbers(rate, partial(note, group))
-            elif isinstance(rate, Real):
-                note(group, [float(rate)])
+        if isinstance(rate := group.get("lr"), Tensor):
+            self._recorder.numbers(rate, note)
+        elif isinstance(rate, Real):
+            note([float(rate)])
 
     def before_compiled_update(self, optimizers: list[Optimizer], makes_gradients: bool) -> None:
         observer = self._observer
