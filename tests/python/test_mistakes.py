@@ -46,6 +46,13 @@ def test_a_mistake_is_reported_once(mistakes_of, name, way):
     if (rule, way) == ("stale-autocast", "compiled"):  # compiled code casts the weights anew in each call
         assert mistakes_of(job, way) == []
         return
+    is_unobserved = way == "module" or (name == "broadcast_in_forward" and way in ("auto", "device"))
+    if (
+        rule == "outer-broadcast"
+        and is_unobserved
+        and not hasattr(torch.autograd.graph.Node, "_input_metadata")
+    ):
+        pytest.skip("this release's autograd does not tell shapes")
     [found] = mistakes_of(job, way)
     assert (found["rule"], line_of(found)) == (
         rule,

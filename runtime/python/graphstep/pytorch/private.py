@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import timedelta
 from functools import lru_cache, wraps
@@ -51,6 +51,13 @@ def result_shape(node: Any, output: int) -> list[int] | None:
         RuntimeError,
     ):  # it is a function of the user's, or the tensor is nested
         return None
+
+
+def operand_shapes(node: Any, observed: Sequence[Any]) -> list[Any]:
+    """One for each edge, or None. Older releases do not tell the shape of a node's own result."""
+    edges = len(node.next_functions)
+    first = getattr(node, "_saved_self_sym_sizes", None)
+    return list(observed) if len(observed) == edges else [first, *[None] * edges][:edges]
 
 
 def saved(node: Any, name: str) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from typing import Any
@@ -107,38 +107,49 @@ class Programs:
 
         return call_backend
 
-    def find(self, shape: Shape) -> Op | None:
+    def find(self, shape: Shape | None) -> Op | None:
         """The output that has that shape, if there is no doubt which it is."""
+
+        def fits(own: Shape) -> bool:
+            pairs = zip(own, shape or (), strict=False)
+            return shape is None or (
+                len(own) == len(shape) and all(a == b or not a.isdigit() for a, b in pairs)
+            )
+
         found = [
             op
-            for outputs in self.outputs
-            for op in outputs
-            if op.requires_grad
-            and op.shape is not None
-            and len(op.shape) == len(shape)
-            and all(a == b or not a.isdigit() for a, b in zip(op.shape, shape, strict=True))
+            for each in self.outputs
+            for op in each
+            if op.requires_grad and op.shape is not None and fits(op.shape)
         ]
         return found[-1] if len({(op.name, op.lines) for op in found}) == 1 else None
 
     def op_of(self, loss: Tensor, observer: Observer) -> Op | None:
         known: dict[tuple[Any, int], Op] = {}
 
-        def convert(node: Any, output: int) -> Op | None:
+        def convert(node: Any, output: int, given_shape: Sequence[int] | None) -> Op | None:
             if node is None:
                 return None
             if (node, output) not in known:
-                name, sizes = _plain(node.name()), private.result_shape(node, output)
-                shape = None if sizes is None else _shape_of(sizes)
-                op = Op(name, shape, lambda: [convert(*each) for each in node.next_functions])
-                if made := observer.maker_of(node):
-                    op.lines, op.operand_shapes = made[0].lines, list(map(_shape_of, made[0].operand_shapes))
-                elif "traceback_" in node.metadata:
-                    op.lines = lines_of_traceback("".join(node.metadata["traceback_"]))
-                is_compiled = name == "compiledfunction" and shape is not None
-                known[node, output] = (is_compiled and self.find(shape or ())) or op
+                told, made = private.result_shape(node, output), observer.maker_of(node)
+                sizes = given_shape if told is None else told
+                operand_shapes = made[0].operand_shapes if made else ()
+                shapes = private.operand_shapes(node, operand_shapes)
+                op = Op(
+                    _plain(node.name()),
+                    None if sizes is None else _shape_of(sizes),
+                    lambda: [
+                        convert(*edge, shape) for edge, shape in zip(node.next_functions, shapes, strict=True)
+                    ],
+                    made[0].lines
+                    if made
+                    else lines_of_traceback("".join(node.metadata.get("traceback_", ()))),
+                    list(map(_shape_of, operand_shapes)),
+                )
+                known[node, output] = (op.name == "compiledfunction" and self.find(op.shape)) or op
             return known[node, output]
 
-        return convert(loss.grad_fn, loss.output_nr)
+        return convert(loss.grad_fn, loss.output_nr, loss.shape)
 
 
 def _outputs_of(module: Any) -> list[Op]:
