@@ -64,11 +64,17 @@ static gs_record_kind record_kind_of(const gs_rule *rule) {
 }
 
 // A script that adds its watches whenever it starts a server, or every day, must not get each of them twice.
-static gs_rule **find_left_over_twin(const gs_rules *rules, const gs_rule *wanted) {
+// Rules age slowly, so once none is found to be left over, a burst of new ones need not each look.
+static gs_rule **find_left_over_twin(gs_hub *hub, const gs_rules *rules, const gs_rule *wanted) {
+  double *none_at_s = &hub->no_left_overs_at_s[rules == &hub->watches];
+  if (!wanted->changed_s) *none_at_s = 0;
+  if (*none_at_s && wanted->changed_s < *none_at_s + 1) return NULL;
+  *none_at_s = wanted->changed_s;
   GS_EACH (place, *rules) {
     const gs_rule *rule = *place;
-    if (gs_rule_predates(rule, wanted->server_start, wanted->changed_s) &&
-        gs_rule_equal(&rule->wire, &wanted->wire) &&
+    if (!gs_rule_predates(rule, wanted->server_start, wanted->changed_s)) continue;
+    *none_at_s = 0;
+    if (gs_rule_equal(&rule->wire, &wanted->wire) &&
         rule->scope.is_from_target == wanted->scope.is_from_target &&
         !strcmp(rule->scope.owner, wanted->scope.owner) && !strcmp(rule->scope.target, wanted->scope.target))
       return place;
@@ -106,7 +112,7 @@ gs_status gs_rules_put(gs_hub *hub, const gs_pb_rule *given, const gs_rule_scope
   rule->server_start = hub->persistence.starts;
   rule->changed_s = given->advisory ? 0 : gs_unix_time_s();
   rule->since = hub->sequence + 1;
-  if (!place) place = find_left_over_twin(rules, rule);
+  if (!place) place = find_left_over_twin(hub, rules, rule);
   if (place) {
     succeed(hub, rule, *place);
     *place = rule;

@@ -195,6 +195,7 @@ struct gs_hub {
 
   GS_VECTOR(gs_target *) targets;
   gs_rules watches, breakpoints;  // by rising id
+  double no_left_overs_at_s[2];   // among the breakpoints and the watches, when last looked for; or 0
   GS_VECTOR(struct gs_pin *) pins;
   GS_VECTOR(struct gs_subscriber *) subscribers;
   GS_VECTOR(struct gs_waiter *) waiters;
