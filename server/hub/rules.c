@@ -8,6 +8,8 @@
 #include "hub/target.h"
 #include "rpc/rule.h"
 
+enum { FEW_RULES = 256 };
+
 static void publish(gs_hub *hub, gs_rule *rule) {
   rule->changed = false;
   if (rule->watch)
@@ -68,7 +70,7 @@ static gs_record_kind record_kind_of(const gs_rule *rule) {
 static gs_rule **find_left_over_twin(gs_hub *hub, const gs_rules *rules, const gs_rule *wanted) {
   double *none_at_s = &hub->no_left_overs_at_s[rules == &hub->watches];
   if (!wanted->changed_s) *none_at_s = 0;
-  if (*none_at_s && wanted->changed_s < *none_at_s + 1) return NULL;
+  if (rules->count > FEW_RULES && *none_at_s && wanted->changed_s < *none_at_s + 1) return NULL;
   *none_at_s = wanted->changed_s;
   GS_EACH (place, *rules) {
     const gs_rule *rule = *place;
