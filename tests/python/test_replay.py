@@ -1,6 +1,7 @@
 """A replay finds the origin, and the job goes on as it would have. Each test is a way to get that wrong."""
 
 import random
+import weakref
 from dataclasses import dataclass, field
 from types import MethodType
 
@@ -390,3 +391,22 @@ def test_a_healthy_job_is_never_run_twice_and_holds_nothing():
         assert all(map(torch.UntypedStorage._expired, kept))
 
     assert not debug(job) and next(calls) == 3
+
+
+def test_an_attribute_that_cannot_be_copied():
+    """A LightningModule's trainer has such."""
+
+    class Trainer:
+        pass
+
+    def job():
+        model, trainer = planted(), Trainer()
+        model.trainer = weakref.proxy(trainer)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for step in range(4):
+            model(batch(step, BACKWARD)).mean().backward()
+            step_if_finite(model, optimizer)
+        return state_of(model)
+
+    [hit] = survive(job)
+    assert origin_of(hit) == BACKWARD

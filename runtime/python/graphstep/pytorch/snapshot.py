@@ -81,7 +81,10 @@ class Copier:
             return thing
         if id(thing) not in self._copies:
             self._copies[id(thing)] = thing, thing  # for a circle
-            self._copies[id(thing)] = thing, self._copy(thing, depth + 1)
+            try:
+                self._copies[id(thing)] = thing, self._copy(thing, depth + 1)
+            except (TypeError, ReferenceError):  # it cannot be made anew, as a weak proxy cannot
+                self.shared = type(thing)
         return self._copies[id(thing)][1]
 
     def _copy(self, thing: Any, depth: int) -> Any:
