@@ -135,7 +135,7 @@ SCENES = {
     "cnn": lambda server: compare(server, cnn),
     "transformer-compiled": lambda server: compare(server, transformer, is_compiled=True),
     "cnn-compiled": lambda server: compare(server, cnn, is_compiled=True),
-    "distilgpt2": lambda server: compare(server, distilgpt2, rounds=4),
+    "distilgpt2": lambda server: compare(server, distilgpt2, rounds=8, steps=3),
     "levels": lambda server: compare(server, transformer, ["module", "op", "detect_anomaly"], rounds=4),
     "long": endure,
 }

@@ -139,7 +139,8 @@ class Programs:
                     _plain(node.name()),
                     None if sizes is None else _shape_of(sizes),
                     lambda: [
-                        convert(*edge, shape) for edge, shape in zip(node.next_functions, shapes, strict=True)
+                        convert(edge[0], edge[1], shape)
+                        for edge, shape in zip(node.next_functions, shapes, strict=True)
                     ],
                     made[0].lines
                     if made
