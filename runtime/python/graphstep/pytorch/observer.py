@@ -30,6 +30,7 @@ from .recorder import Recorder
 MOST_FAMILIES = 256
 # Forward nodes are remembered for their backward, in two generations of this size.
 GENERATION = 1 << 16
+GENERATION_OF_STEPS = 1 << 11  # between two steps, a smaller one will do
 
 # A thread that has done nothing that we saw for this long no longer has the job to itself.
 IDLE_S = 1.0
@@ -349,6 +350,8 @@ class Observer:
     def end_step(self) -> None:
         self.end_phase()
         self.recorder.origins.clear()
+        if len(self._made) > GENERATION_OF_STEPS:
+            self._made_earlier, self._made = self._made, {}
         self.step += 1
         self.serial += 1
         self.first_tag = self.recorder.next_tag
