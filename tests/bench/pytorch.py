@@ -1,8 +1,8 @@
 """Training steps under the debugger, beside the plain job and the usual ways of hunting a NaN.
 
-Each variant is a process of its own, which lasts, and they take turns at ten steps each. A ratio is the
-median over rounds of one that is taken within a round, after the first 40 steps. The watched jobs have a
-server, so they also send their health record.
+Each variant is a process of its own, which lasts, and they take turns at ten steps each, or one of a slow
+model. A ratio is the median over rounds of one that is taken within a round, after four to warm up. The
+watched jobs have a server, so they also send their health record.
 """
 
 import contextlib
@@ -107,7 +107,7 @@ def take_turns(make, variants, is_compiled, server, turns):
 
 
 def compare(server, make, variants=("auto",), *, is_compiled=False, rounds=20, steps=STEPS_PER_TURN):
-    warm_up = [STEPS_PER_TURN * WARM_UP_TURNS]
+    warm_up = [steps * WARM_UP_TURNS]
     answers = take_turns(make, ["plain", *variants], is_compiled, server, warm_up + [steps] * rounds)
     plain = answers.pop("plain")[1:]
     step_ms = 1e3 * statistics.median(each[0] for each in plain) / steps
@@ -135,7 +135,7 @@ SCENES = {
     "cnn": lambda server: compare(server, cnn),
     "transformer-compiled": lambda server: compare(server, transformer, is_compiled=True),
     "cnn-compiled": lambda server: compare(server, cnn, is_compiled=True),
-    "distilgpt2": lambda server: compare(server, distilgpt2, rounds=8, steps=3),
+    "distilgpt2": lambda server: compare(server, distilgpt2, rounds=10, steps=1),
     "levels": lambda server: compare(server, transformer, ["module", "op", "detect_anomaly"], rounds=4),
     "long": endure,
 }
