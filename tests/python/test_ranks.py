@@ -152,3 +152,11 @@ def test_launches_on_two_hosts_are_two_jobs_and_one_across_hosts_is_one(monkeypa
 
     assert job_on("first", ranks=2) == job_on("first", ranks=2) != job_on("second", ranks=2)
     assert job_on("first", ranks=4) == job_on("second", ranks=4, restarts=1)
+
+
+def test_no_rank_is_killed_while_it_saves_after_a_detach(rig):
+    rig.serve()
+    job = ranks(rig, "ddp", "backward", "--server", rig.grpc, "--no-wait", SKIPS="1", SAVING_S="3")
+    eventually(lambda: any(each["state"] == "stopped" for each in rig.json("targets")))
+    rig.text("detach")
+    assert saved_by(job.finish(FAILED))
