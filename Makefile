@@ -20,7 +20,7 @@ include make/c.mk
 include $(filter-out make/setup.mk make/c.mk make/check.mk,$(sort $(wildcard make/*.mk))) make/check.mk
 
 demo: $(BUILD)/graphstep
-	$< debug examples/gan/gan.json
+	$< demo
 
 clean:
 	rm -rf build client-web/src/gen

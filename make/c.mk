@@ -17,7 +17,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 $(BUILD)/gen/%.pb-c.c: proto/%.proto
 	@mkdir -p $(BUILD)/gen
-	protoc-c -Iproto --c_out=$(BUILD)/gen $<
+	protoc -Iproto --c_out=$(BUILD)/gen $<
 
 $(BUILD)/gen/%.o: $(BUILD)/gen/%.c | $(GENERATED)
 	$(CC) -fPIC -fvisibility=hidden -I$(BUILD)/gen $(CFLAGS) $(SAN_FLAGS) -MD -MP -c $< -o $@
@@ -39,7 +39,12 @@ $(BUILD)/libserver.a: $(call objects,$(SERVER_SOURCES))
 link = @echo "ld $@" && mkdir -p $(@D) && $(CC) -pthread $(SAN_FLAGS) $(LDFLAGS) -o $@ \
   $(filter %.o,$^) $(filter %.a,$^) -Wl,--as-needed $(1) $(RUNTIME_LIBS)
 
-$(BUILD)/graphstep: $(call objects,$(COMMAND_SOURCES)) $(BUILD)/libserver.a $(BUILD)/libgraphstep.a
+$(BUILD)/graphstep: $(call objects,$(COMMAND_SOURCES)) $(BUILD)/libserver.a $(BUILD)/libgraphstep.a \
+    | $(BUILD)/examples/gan
 	$(call link,$(SERVER_LIBS) -ledit)
+
+# Where `graphstep demo` looks until it is installed.
+$(BUILD)/examples/gan:
+	@mkdir -p $(@D) && ln -sfnr examples/gan $@
 
 -include $(shell find $(BUILD)/obj $(BUILD)/gen -name '*.d' 2>/dev/null)

@@ -11,14 +11,16 @@ PACKAGE_FILES := $(patsubst runtime/python/%,$(BUILD)/python/%,$(shell find runt
 $(call objects,$(NATIVE_SOURCES)) $(NATIVE_SOURCES:%=$(BUILD)/tidy/%.ok): INCLUDES += -isystem $(PYTHON_INCLUDE)
 
 # gRPC goes inside and is hidden: a shared one and grpcio's would bind to each other's singletons, and crash.
-# Debian's Abseil cannot go into a shared object. oneDNN and OpenMP stay out: see native/backends.c.
+# Debian's Abseil cannot go into a shared object.
+NATIVE_GRPC_LIBS ?= -Wl,-Bstatic,--start-group -lgrpc -lgpr -lupb -laddress_sorting -Wl,--end-group,-Bdynamic \
+  $(filter -labsl_%,$(shell pkg-config --libs grpc)) -lre2 -lcares -lz -lssl -lcrypto -lstdc++
+
+# oneDNN and OpenMP stay out: see native/backends.c.
 $(PACKAGE)/_native.abi3.so: $(call objects,$(NATIVE_SOURCES)) $(BUILD)/libgraphstep.a runtime/python/native/exports.map
 	@echo "ld $@" && mkdir -p $(@D)
 	@$(CC) -shared -pthread $(SAN_FLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) \
 	  -Wl,--version-script=$(filter %.map,$^),--exclude-libs,ALL,--as-needed \
-	  -Wl,-Bstatic,--start-group -lgrpc -lgpr -lupb -laddress_sorting -Wl,--end-group,-Bdynamic \
-	  $(filter -labsl_%,$(shell pkg-config --libs grpc)) -lre2 -lcares -lz -lssl -lcrypto -lstdc++ \
-	  -lprotobuf-c -ljansson -lzip -lm
+	  $(NATIVE_GRPC_LIBS) -lprotobuf-c -ljansson -lzip -lm
 
 $(PACKAGE)/%: runtime/python/graphstep/%
 	@mkdir -p $(@D) && cp $< $@

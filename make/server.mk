@@ -6,7 +6,7 @@ SCHEMA := $(BUILD)/gen/schema.bin
 
 $(STANDARD_SOURCES): $(BUILD)/gen/%.pb-c.c:
 	@mkdir -p $(BUILD)/gen
-	protoc-c -I$(GRPC_PROTO) -I/usr/include --c_out=$(BUILD)/gen $*.proto
+	protoc -I$(GRPC_PROTO) -I/usr/include --c_out=$(BUILD)/gen $*.proto
 
 $(SCHEMA): $(wildcard proto/graphstep/v1/*.proto)
 	@mkdir -p $(@D)

@@ -2,13 +2,14 @@
 #include <assert.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "debug/state.h"
 
 gs_status gs_debugger_create(const gs_debugger_options *options, gs_debugger **out_debugger, gs_error *err) {
   gs_debugger *d = calloc(1, sizeof *d);
   if (!d || !(d->health = gs_health_create())) return free(d), gs_out_of_memory(err);
   pthread_mutex_init(&d->mutex, NULL);
-  pthread_cond_init(&d->changed, NULL);
+  gs_cond_init(&d->changed);
   d->process = getpid();
   d->options = *options;
   *out_debugger = d;

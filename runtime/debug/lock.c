@@ -3,7 +3,6 @@
 // It is a ticket lock, so that neither the executor nor a busy controller can starve the other. `attention`
 // is set whenever someone waits or the target has been killed, so the executor reads one flag before each
 // node.
-#include <errno.h>
 
 #include "base/clock.h"
 #include "debug/state.h"
@@ -50,14 +49,12 @@ void gs_debugger_kill(gs_debugger *d) {
 }
 
 bool gs_debugger_await_resume(gs_debugger *d, int64_t deadline_ns) {
-  struct timespec deadline = gs_timespec(deadline_ns);
   bool in_time = true;
   pthread_mutex_lock(&d->mutex);
   end_turn(d);
   for (uint64_t resumes = d->resumes; in_time && resumes == d->resumes && !atomic_load(&d->killed);)
-    in_time =
-        ETIMEDOUT != (deadline_ns ? pthread_cond_clockwait(&d->changed, &d->mutex, CLOCK_MONOTONIC, &deadline)
-                                  : pthread_cond_wait(&d->changed, &d->mutex));
+    in_time = deadline_ns ? gs_cond_wait_until(&d->changed, &d->mutex, deadline_ns)
+                          : !pthread_cond_wait(&d->changed, &d->mutex);
   wait_for_turn(d);
   pthread_mutex_unlock(&d->mutex);
   return in_time;

@@ -22,8 +22,7 @@ static bool is_drained(const gs_link *link) {
 static bool is_delivered(const gs_link *link) { return link->ended && is_drained(link); }
 
 static bool wait_for_change(gs_link *link, int64_t until_ns) {
-  struct timespec until = gs_timespec(until_ns);
-  return !pthread_cond_clockwait(&link->changed, &link->lock, CLOCK_MONOTONIC, &until);
+  return gs_cond_wait_until(&link->changed, &link->lock, until_ns);
 }
 
 // Commands go by the name, so the user is told when it is not the one that they asked for.
@@ -213,9 +212,9 @@ gs_status gs_link_open_target(const gs_link_options *options, const gs_link_targ
                     .process = getpid(),
                     .crowding = 1,
                     .is_new = true,
-                    .lock = PTHREAD_MUTEX_INITIALIZER,
-                    .sendable = PTHREAD_COND_INITIALIZER,
-                    .changed = PTHREAD_COND_INITIALIZER};
+                    .lock = PTHREAD_MUTEX_INITIALIZER};
+  gs_cond_init(&link->sendable);
+  gs_cond_init(&link->changed);
   gs_status status = listen_to_target(link, options, err);
   if (status == GS_OK) status = dial(link, err);
   if (status == GS_OK && pthread_create(&link->thread, NULL, stay_connected, link)) {

@@ -100,8 +100,7 @@ void *gs_link_send(void *context) {
       sent_ns = now_ns;
       alive = send_progress(link, &b, event_count);
     } else {
-      struct timespec until = gs_timespec(now_ns + PROGRESS_NS);
-      pthread_cond_clockwait(&link->sendable, &link->lock, CLOCK_MONOTONIC, &until);
+      gs_cond_wait_until(&link->sendable, &link->lock, now_ns + PROGRESS_NS);
     }
   }
   gs_stream_cancel(link->stream);

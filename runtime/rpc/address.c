@@ -33,16 +33,17 @@ bool gs_address_is_loopback(const gs_address *address) {
 }
 
 // Gives 0 or an errno.
-static int try_to_bind(const struct addrinfo *found) {
-  int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+static int bind_to(const struct addrinfo *found, int *out_socket) {
+  int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (fd < 0) return errno;
   setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
   int problem = bind(fd, found->ai_addr, found->ai_addrlen) ? errno : 0;
-  close(fd);
+  if (problem) close(fd);
+  *out_socket = fd;
   return problem;
 }
 
-gs_status gs_address_prepare_to_listen(gs_address *address, gs_error *err) {
+gs_status gs_address_bind(gs_address *address, int *out_socket, gs_error *err) {
   gs_address_text given = gs_address_format(address);
   struct addrinfo *all, hints = {.ai_socktype = SOCK_STREAM};
   int problem = getaddrinfo(address->host, strrchr(given.text, ':') + 1, &hints, &all);
@@ -52,11 +53,18 @@ gs_status gs_address_prepare_to_listen(gs_address *address, gs_error *err) {
   while (chosen->ai_family != AF_INET && chosen->ai_next) chosen = chosen->ai_next;  // IPv4 if there is any
   getnameinfo(chosen->ai_addr, chosen->ai_addrlen, address->host, sizeof address->host, NULL, 0,
               NI_NUMERICHOST);
-  problem = try_to_bind(chosen);
+  problem = bind_to(chosen, out_socket);
   freeaddrinfo(all);
   if (!problem) return GS_OK;
   return gs_fail(err, GS_UNAVAILABLE, "cannot listen on %s: %s", given.text,
                  problem == EADDRINUSE ? "the port is already in use" : strerror(problem));
+}
+
+gs_status gs_address_prepare_to_listen(gs_address *address, gs_error *err) {
+  int tried;
+  GS_TRY(gs_address_bind(address, &tried, err));
+  close(tried);
+  return GS_OK;
 }
 
 gs_address_text gs_address_format(const gs_address *address) {

@@ -23,7 +23,10 @@ const char *gs_without_tls_scheme(const char *text);
 // By the host as it is written: no name is looked up.
 bool gs_address_is_loopback(const gs_address *address);
 
-// Makes the host numeric and tries the port, since neither gRPC nor libwebsockets says why it cannot listen.
+// Makes the host numeric, and gives a socket that is bound to it and does not block. The caller closes that.
+gs_status gs_address_bind(gs_address *address, int *out_socket, gs_error *err);
+
+// Likewise, but it only tries the port, since gRPC does not say why it cannot listen.
 gs_status gs_address_prepare_to_listen(gs_address *address, gs_error *err);
 
 // The text lasts to the end of the expression.

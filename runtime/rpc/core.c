@@ -1,6 +1,5 @@
 #include "rpc/core.h"
 
-#include <grpc/support/log.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -30,11 +29,11 @@ static grpc_arg settings[] = {
     SETTING(GRPC_ARG_KEEPALIVE_TIME_MS, 10000),
 };
 
-static void ignore_log(gpr_log_func_args *line) { (void)line; }
-
+// We report failures ourselves. Since 1.65, gRPC's C API has no other way to silence its log.
 static void start(void) {
-  if (!getenv("GRPC_VERBOSITY")) gpr_set_log_function(ignore_log);  // we report failures ourselves
+  bool silences = !getenv("GRPC_VERBOSITY") && !setenv("GRPC_VERBOSITY", "NONE", 0);
   grpc_init();
+  if (silences) unsetenv("GRPC_VERBOSITY");
 }
 
 const grpc_channel_args *gs_grpc_start(bool pings) {

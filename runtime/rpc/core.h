@@ -4,6 +4,9 @@
 
 #include <grpc/grpc.h>
 #include <grpc/grpc_security.h>
+#if __has_include(<grpc/credentials.h>)  // where newer releases declare TLS
+#include <grpc/credentials.h>
+#endif
 
 #include <stdbool.h>
 

@@ -8,8 +8,8 @@
 static void *keep_ticking(void *context) {
   gs_ticker *ticker = context;
   for (;;) {
-    struct timespec until = gs_timespec(gs_monotonic_ns() + PERIOD_NS);
-    if (!sem_clockwait(&ticker->done, CLOCK_MONOTONIC, &until)) return NULL;
+    struct timespec until = gs_timespec((int64_t)(gs_unix_time_s() * GS_NS_PER_S) + PERIOD_NS);
+    if (!sem_timedwait(&ticker->done, &until)) return NULL;
     ticker->tick(ticker->context);
   }
 }

@@ -239,10 +239,8 @@ static void pass_orders_on(gs_ms_listener *listener) {
 static void *listen_for_jobs(void *context) {
   gs_ms_listener *listener = context;
   for (int64_t sweep_ns = 0;;) {
-    struct timespec until = gs_timespec(sweep_ns);
     pthread_mutex_lock(&listener->lock);
-    if (!listener->woken)
-      pthread_cond_clockwait(&listener->changed, &listener->lock, CLOCK_MONOTONIC, &until);
+    if (!listener->woken) gs_cond_wait_until(&listener->changed, &listener->lock, sweep_ns);
     listener->woken = false;
     bool stopping = listener->stopping;
     pthread_mutex_unlock(&listener->lock);
@@ -266,7 +264,8 @@ gs_status gs_ms_listener_create(gs_address *address, gs_ms_server server, gs_ms_
                                 gs_error *err) {
   gs_ms_listener *listener = malloc(sizeof *listener);
   if (!listener) return gs_out_of_memory(err);
-  *listener = (gs_ms_listener){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+  *listener = (gs_ms_listener){.lock = PTHREAD_MUTEX_INITIALIZER};
+  gs_cond_init(&listener->changed);
   listener->server = (gs_ms_server){gs_arena_string(&listener->arena, server.address),
                                     gs_arena_string(&listener->arena, server.token)};
   gs_rpc_server_options options = {

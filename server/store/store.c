@@ -88,8 +88,7 @@ static void *work(void *context) {
       pthread_cond_broadcast(&store->changed);
       if (store->wake) store->wake(store->context);
     } else if (store->state.busy) {
-      struct timespec until = gs_timespec(store->attempt_due_ns);
-      pthread_cond_clockwait(&store->changed, &store->lock, CLOCK_MONOTONIC, &until);
+      gs_cond_wait_until(&store->changed, &store->lock, store->attempt_due_ns);
     } else {
       pthread_cond_wait(&store->changed, &store->lock);
     }
@@ -101,13 +100,12 @@ static void *work(void *context) {
 gs_status gs_store_create(gs_database *database, void (*wake)(void *context), void *context,
                           gs_store **out_store, gs_error *err) {
   gs_store *store = malloc(sizeof *store);
-  if (store)
-    *store = (gs_store){.database = database,
-                        .lock = PTHREAD_MUTEX_INITIALIZER,
-                        .changed = PTHREAD_COND_INITIALIZER,
-                        .wake = wake,
-                        .context = context};
-  if (store && !pthread_create(&store->worker, NULL, work, store)) return *out_store = store, GS_OK;
+  if (store) {
+    *store =
+        (gs_store){.database = database, .lock = PTHREAD_MUTEX_INITIALIZER, .wake = wake, .context = context};
+    gs_cond_init(&store->changed);
+    if (!pthread_create(&store->worker, NULL, work, store)) return *out_store = store, GS_OK;
+  }
   free(store);
   gs_database_close(database);
   return gs_fail(err, GS_RESOURCE_EXHAUSTED, "cannot start a thread");

@@ -1,8 +1,10 @@
 #include "web/web.h"
 
 #include <libwebsockets.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -18,11 +20,10 @@ static const lws_retry_bo_t idle_policy = {.secs_since_valid_ping = 20, .secs_si
 
 struct gs_web {
   gs_web_options options;
-  gs_address bound;
   struct lws_context *context;
   struct lws_protocols protocols[2];
-  int alarm;         // a timerfd, which libwebsockets owns
-  int64_t alarm_ns;  // as it is set
+  int listener, alarm;  // a socket and a timerfd, which libwebsockets owns
+  int64_t alarm_ns;     // as it is set
 };
 
 // What libwebsockets keeps for each connection.
@@ -36,18 +37,21 @@ static bool host_is_allowed(const gs_web *web, struct lws *connection, char host
   return gs_host_is_allowed(host, web->options.hosts, web->options.host_count);
 }
 
-static bool path_is(struct lws *connection, const char *wanted) {
-  char path[MAX_HEADER_BYTES];
-  return lws_hdr_copy(connection, path, sizeof path, WSI_TOKEN_GET_URI) > 0 && !strcmp(path, wanted);
+static bool header_is(struct lws *connection, enum lws_token_indexes header,
+                      int (*compare)(const char *, const char *), const char *wanted) {
+  char value[MAX_HEADER_BYTES];
+  return lws_hdr_copy(connection, value, sizeof value, header) > 0 && !compare(value, wanted);
 }
 
-static unsigned judge_upgrade(const gs_web *web, struct lws *connection, const char *protocol) {
+// The protocol's name that comes with the callback may have been freed (CVE-2025-11677), so it is not read.
+static unsigned judge_upgrade(const gs_web *web, struct lws *connection) {
   char host[MAX_HEADER_BYTES], origin[MAX_HEADER_BYTES] = "";
-  if (!host_is_allowed(web, connection, host) || strcasecmp(protocol, "websocket") != 0 ||
+  if (!host_is_allowed(web, connection, host) ||
+      !header_is(connection, WSI_TOKEN_UPGRADE, strcasecmp, "websocket") ||
       lws_hdr_copy(connection, origin, sizeof origin, WSI_TOKEN_ORIGIN) < 0 ||
       !gs_origin_is_allowed(origin, host))
     return HTTP_STATUS_FORBIDDEN;
-  return path_is(connection, "/ws") ? HTTP_STATUS_OK : HTTP_STATUS_NOT_FOUND;
+  return header_is(connection, WSI_TOKEN_GET_URI, strcmp, "/ws") ? HTTP_STATUS_OK : HTTP_STATUS_NOT_FOUND;
 }
 
 // Each of the functions below gives 0 to go on, or -1 to close the connection.
@@ -111,6 +115,14 @@ static int continue_file(struct lws *connection, session *s) {
   return 0;
 }
 
+static int on_readable(const gs_web *web, struct lws *file) {
+  if (lws_get_socket_fd(file) == web->alarm)
+    return (void)!read(web->alarm, &(uint64_t){0}, sizeof(uint64_t)), 0;
+  int accepted = accept4(web->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+  if (accepted >= 0) lws_adopt_socket_vhost(lws_get_vhost(file), accepted);  // which closes it if it fails
+  return 0;
+}
+
 static int on_event(struct lws *connection, enum lws_callback_reasons reason, void *user, void *in,
                     size_t size) {
   const gs_web *web = lws_context_user(lws_get_context(connection));
@@ -119,13 +131,13 @@ static int on_event(struct lws *connection, enum lws_callback_reasons reason, vo
   case LWS_CALLBACK_HTTP: return start_file(web, connection, s, in);
   case LWS_CALLBACK_HTTP_WRITEABLE: return continue_file(connection, s);
   case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE: {
-    unsigned status = judge_upgrade(web, connection, in);
-    return status == HTTP_STATUS_OK ? 0 : lws_return_http_status(connection, status, NULL) ? -1 : 1;
+    unsigned status = judge_upgrade(web, connection);
+    return status == HTTP_STATUS_OK ? 0 : refuse(connection, status, NULL);
   }
   case LWS_CALLBACK_ESTABLISHED: return (s->socket = gs_socket_create(connection, &web->options)) ? 0 : -1;
   case LWS_CALLBACK_RECEIVE: return gs_socket_receive(s->socket, in, size) ? 0 : -1;
   case LWS_CALLBACK_SERVER_WRITEABLE: return gs_socket_write(s->socket) ? 0 : -1;
-  case LWS_CALLBACK_RAW_RX_FILE: return (void)!read(web->alarm, &(uint64_t){0}, sizeof(uint64_t)), 0;
+  case LWS_CALLBACK_RAW_RX_FILE: return on_readable(web, connection);
   case LWS_CALLBACK_CLOSED:  // also for a connection that was never established
     if (s) gs_socket_destroy(s->socket), s->socket = NULL;
     return 0;
@@ -133,30 +145,41 @@ static int on_event(struct lws *connection, enum lws_callback_reasons reason, vo
   }
 }
 
+static bool poll_file(const gs_web *web, struct lws_vhost *vhost, int file) {
+  return file >= 0 &&
+         lws_adopt_descriptor_vhost(vhost, LWS_ADOPT_RAW_FILE_DESC, (lws_sock_file_fd_type){.filefd = file},
+                                    web->protocols[0].name, NULL);
+}
+
 // A timer of libwebsockets' own would do, but it spins on a core through the last millisecond of each wait.
 static bool add_alarm(gs_web *web, struct lws_vhost *vhost) {
-  web->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-  return web->alarm >= 0 && lws_adopt_descriptor_vhost(vhost, LWS_ADOPT_RAW_FILE_DESC,
-                                                       (lws_sock_file_fd_type){.filefd = web->alarm},
-                                                       web->protocols[0].name, NULL);
+  return poll_file(web, vhost, web->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
+}
+
+// The socket is our own, since libwebsockets is often built without IPv6.
+static gs_status add_listener(gs_web *web, struct lws_vhost *vhost, gs_address *address, gs_error *err) {
+  GS_TRY(gs_address_bind(address, &web->listener, err));
+  struct sockaddr_in6 bound = {0};  // an IPv4 address has its port in the same place
+  setsockopt(web->listener, IPPROTO_TCP, TCP_NODELAY, &(int){1},
+             sizeof(int));  // its connections inherit that
+  if (!poll_file(web, vhost, web->listener) || listen(web->listener, SOMAXCONN) ||
+      getsockname(web->listener, (struct sockaddr *)&bound, &(socklen_t){sizeof bound}))
+    return gs_fail(err, GS_UNAVAILABLE, "cannot listen on %s", gs_address_format(address).text);
+  address->port = ntohs(bound.sin6_port);
+  return GS_OK;
 }
 
 gs_status gs_web_create(gs_address *address, const gs_web_options *options, gs_web **out_web, gs_error *err) {
-  GS_TRY(gs_address_prepare_to_listen(address, err));
   gs_web *web = malloc(sizeof *web);
   if (!web) return gs_out_of_memory(err);
   *web = (gs_web){.options = *options,
-                  .bound = *address,
                   .protocols = {{.name = "graphstep",
                                  .callback = on_event,
                                  .per_session_data_size = sizeof(session),
                                  .tx_packet_size = GS_CHUNK_BYTES}}};
-  // Without DISABLE_IPV6, an IPv4 address would silently mean every interface.
   struct lws_context_creation_info info = {
-      .iface = web->bound.host,
-      .port = address->port,
+      .port = CONTEXT_PORT_NO_LISTEN_SERVER,
       .protocols = web->protocols,
-      .options = strchr(address->host, ':') ? 0 : LWS_SERVER_OPTION_DISABLE_IPV6,
       .max_http_header_data = 16384,  // other local servers' cookies come too
       .retry_and_idle_policy = &idle_policy,
       .gid = -1,
@@ -172,13 +195,12 @@ gs_status gs_web_create(gs_address *address, const gs_web_options *options, gs_w
   lws_set_log_level(0, NULL);
   web->context = lws_create_context(&info);
   struct lws_vhost *vhost = web->context ? lws_get_vhost_by_name(web->context, "default") : NULL;
-  if (!vhost || lws_get_vhost_listen_port(vhost) <= 0 || !add_alarm(web, vhost)) {
-    gs_web_destroy(web);
-    return gs_fail(err, GS_UNAVAILABLE, "cannot listen on %s", gs_address_format(address).text);
-  }
-  address->port = lws_get_vhost_listen_port(vhost);
-  *out_web = web;
-  return GS_OK;
+  gs_status status = vhost && add_alarm(web, vhost)
+                         ? add_listener(web, vhost, address, err)
+                         : gs_fail(err, GS_UNAVAILABLE, "cannot start the web server");
+  if (status == GS_OK) return *out_web = web, GS_OK;
+  gs_web_destroy(web);
+  return status;
 }
 
 void gs_web_destroy(gs_web *web) {

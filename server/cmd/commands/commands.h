@@ -1,4 +1,4 @@
-// Every command, in the order of the help. Each is defined in the file that is named after its first word.
+// Every command, in the order of the help. Each is in the file that is named after its first word.
 #ifndef GS_CMD_COMMANDS_COMMANDS_H
 #define GS_CMD_COMMANDS_COMMANDS_H
 
@@ -6,7 +6,7 @@
 
 // clang-format off
 #define GS_COMMANDS(X) \
-  X(debug) X(attach) X(serve) X(run) X(open) X(info) X(diff) X(precision) \
+  X(demo) X(debug) X(attach) X(serve) X(run) X(open) X(info) X(diff) X(precision) \
   X(why) X(when) X(goto) X(back) X(set) X(extract) \
   X(targets) X(where) X(continue) X(step) X(pause) X(kill) X(detach) X(delete) \
   X(watch_add) X(watch_list) X(watch_rm) X(watch_enable) X(watch_disable) X(watch_edit) X(watch_recheck) \
