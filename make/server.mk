@@ -1,5 +1,4 @@
 # What the server needs beyond its sources: gRPC's standard schemas, and the files that it embeds.
-GRPC_PROTO := /usr/share/grpc-proto
 STANDARD_PROTOS := grpc/health/v1/health grpc/reflection/v1/reflection google/protobuf/descriptor
 STANDARD_SOURCES := $(STANDARD_PROTOS:%=$(BUILD)/gen/%.pb-c.c)
 SCHEMA := $(BUILD)/gen/schema.bin

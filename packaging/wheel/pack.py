@@ -18,6 +18,11 @@ BUNDLE = "graphstep_bundle"
 # Every manylinux system has these.
 SYSTEM_LIBRARIES = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s)|ld-linux-x86-64)\.so")
 
+# For the prompt. The bundled ncurses names its folders in hexadecimal, so it cannot read the system's.
+TERMINALS = re.compile(
+    r"(xterm|screen|screen\.xterm|tmux|rxvt|putty|konsole|linux|vt100|vt220|alacritty|foot|kitty|wezterm)(-256color)?"
+)
+
 
 def output_of(*command: str | Path) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
@@ -127,6 +132,9 @@ def pack(build: Path, wheel: Path) -> None:
         CHECKOUT / "examples/gan", root / BUNDLE / "share/graphstep/examples/gan", ignore=leftovers
     )
     copy(CHECKOUT / "packaging/wheel/command.py", root / BUNDLE / "__init__.py")
+    for terminal in (build / "libraries").glob("share/terminfo/*/*"):
+        if TERMINALS.fullmatch(terminal.name):
+            copy(terminal, root / BUNDLE / terminal.relative_to(build / "libraries"))
     share = root / f"{name}-{version}.data/data/share"
     copy(build / "graphstep.1", share / "man/man1/graphstep.1")
     copy(CHECKOUT / "packaging/graphstep.bash", share / "bash-completion/completions/graphstep")

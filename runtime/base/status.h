@@ -29,6 +29,7 @@ typedef struct gs_error {
 #define GS_COUNT(array) (sizeof(array) / sizeof *(array))
 #define GS_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define GS_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define GS_ORDER(a, b) (((a) > (b)) - ((a) < (b)))  // as qsort wants
 
 // Returns from the calling function unless `call` gives GS_OK.
 #define GS_TRY(call)                        \

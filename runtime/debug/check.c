@@ -47,6 +47,21 @@ static void raise_spike(gs_debugger *d, gs_hit hit, gs_spike spike) {
   gs_batch_release(&batch);
 }
 
+static gs_group_run present_run(gs_debugger *d) {
+  return (gs_group_run){d->root->graph, d->root->index, d->root->run_serial, &d->group_count};
+}
+
+// An input that another run feeds has the group of what it is fed.
+static uint64_t fed_group(const gs_root_state *root, const gs_site *site) {
+  GS_EACH (connection, root->connections) {
+    if (connection->input != site->value) continue;
+    const gs_track *from =
+        gs_map_get_id(&site->probe->tracks, gs_root_key(connection->from_root, connection->from_value));
+    return from && from->holding ? from->group : 0;
+  }
+  return 0;
+}
+
 static void raise_hit(const checker *c, const gs_site *site, const gs_subject *subject, gs_spike spike) {
   gs_debugger *d = c->debugger;
   const gs_watch *watch = site->probe->watch;
@@ -63,7 +78,11 @@ static void raise_hit(const checker *c, const gs_site *site, const gs_subject *s
                 .readings = readings,
                 .reading_count = watch->condition.test_count};
   uint64_t groups = d->group_count;
-  hit.group = gs_group_of_hit(d, d->root, site, site->is_source ? NULL : c->position->node, &hit.inherited);
+  gs_group_hit place = {site->value, !site->is_source && hit.value->kind == GS_PARAMETER,
+                        site->is_source ? NULL : c->position->node, fed_group(d->root, site)};
+  gs_group_join(site->probe, site->track, present_run(d), place);
+  hit.group = site->track->group;
+  hit.inherited = hit.group != site->track->own_group;
   if (gs_probe_has_visited(d, site->probe)) return;
   bool is_new = d->group_count > groups;
   if (spike.score > 0 && !hit.inherited && !c->afterwards) {
@@ -124,11 +143,10 @@ static bool check(const checker *c, const gs_site *site, const gs_subject *given
   bool holds = gs_condition_holds(&watch->condition, subject);
   if (holds && !track->holding && track->spikes && subject->step > track->since_step + STEPS_PER_SPIKE)
     track->own_group = track->group = 0;
-  if (holds && !track->holding) track->since_step = subject->step;
-  track->holding = holds;
+  bool hits = gs_track_note(track, watch, holds, subject->step);
   if (!holds) admit_unmeasured(c->debugger, watch, subject);
   if (!holds) return !(watch->condition.quantities & GS_POSITION_QUANTITIES);
-  if (subject->step - track->since_step + 1 < watch->for_steps) return false;
+  if (!hits) return false;
   if (site->probe->id == GS_GOAL_ID)
     c->debugger->goal_met = true;
   else
@@ -148,8 +166,8 @@ static void check_source(const checker *c, const gs_site *site, gs_tensor *tenso
   if (track->settled_version != version) {
     gs_subject subject = subject_at(c, tensor);
     if (check(c, site, &subject)) track->settled_version = version;
-  } else if (track->holding && track->group) {
-    gs_group_spread(site->probe, root, site->value, track->group);  // reported before, and still the cause
+  } else if (track->holding) {
+    gs_group_carry(site->probe, track, present_run(c->debugger), site->value);
   }
 }
 
@@ -256,12 +274,12 @@ typedef struct recheck {
 
 static bool is_asked(const recheck *r, const gs_probe *probe) {
   return probe->watch && probe->id != GS_GOAL_ID && (!r->watch_id || probe->id == r->watch_id) &&
-         probe->first_serial == r->debugger->run_serial;
+         probe->binding->first_serial == r->debugger->run_serial;
 }
 
 static bool missed_node(void *context, const gs_probe *probe) {
   const recheck *r = context;
-  return is_asked(r, probe) && r->node_index < probe->first_node;
+  return is_asked(r, probe) && r->node_index < probe->binding->first_node;
 }
 
 static gs_status recheck_node(void *context, const gs_position *position, const gs_node_report *report,
@@ -316,7 +334,7 @@ gs_status gs_debugger_recheck(gs_debugger *d, uint64_t watch_id, gs_error *err) 
   if (!d->root) return GS_OK;
   recheck r = {d, watch_id, 0};
   bool any_missed = false;
-  GS_EACH (probe, d->probes_in_order) any_missed |= missed_node(&r, *probe);
+  GS_EACH (probe, d->probes.in_order) any_missed |= missed_node(&r, *probe);
   gs_replay replay = {d->root->graph, -1, -1,
                       .observer = &(gs_observer){.node = recheck_node, .context = &r}};
   gs_status status = any_missed ? gs_debugger_replay(d, &replay, err) : GS_OK;
@@ -325,10 +343,10 @@ gs_status gs_debugger_recheck(gs_debugger *d, uint64_t watch_id, gs_error *err) 
   else
     GS_TRY(status);
   GS_TRY(recheck_updates(&r, err));
-  GS_EACH (probe, d->probes_in_order) {
+  GS_EACH (probe, d->probes.in_order) {
     if (!is_asked(&r, *probe)) continue;
-    (*probe)->first_serial = 0;
-    if (!gs_watch_is_fault((*probe)->watch)) (*probe)->since.event = 0;
+    (*probe)->binding->first_serial = 0;
+    if (!gs_watch_is_fault((*probe)->watch)) (*probe)->binding->since.event = 0;
   }
   return GS_OK;
 }

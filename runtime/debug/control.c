@@ -367,7 +367,7 @@ void gs_debugger_join(gs_debugger *d, uint64_t collectives) {
 void gs_debugger_pause(gs_debugger *d) { d->pause_wanted = !d->stopped; }
 
 void gs_debugger_detach(gs_debugger *d) {
-  gs_probes_remove_below(d, GS_FIRST_LOCAL_ID);
+  gs_probes_remove_servers(&d->probes);
   if (d->options.on_hit == GS_ON_HIT_STOP) d->options.on_hit = GS_ON_HIT_CONTINUE;
   d->options.stop_at_start = d->options.stop_at_end = d->pause_wanted = false;
   d->destination.mode = GS_RESUME_CONTINUE;

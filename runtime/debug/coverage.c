@@ -17,7 +17,7 @@ void gs_debugger_report_unchecked(gs_debugger *d, const char *reason, const char
 
 // A server's watches may be meant for other targets, so it is the server that warns of those.
 void gs_debugger_report_idle_watches(gs_debugger *d) {
-  GS_EACH (probe, d->probes_in_order) {
+  GS_EACH (probe, d->probes.in_order) {
     const gs_watch *watch = (*probe)->watch;
     gs_error why;
     if (gs_probe_is_own_watch(*probe) && d->graphs.count &&
@@ -29,5 +29,5 @@ void gs_debugger_report_idle_watches(gs_debugger *d) {
 void gs_debugger_count_checked(gs_debugger *d, uint64_t tensors) { d->tensors_checked += tensors; }
 
 gs_coverage gs_debugger_coverage(const gs_debugger *d) {
-  return (gs_coverage){d->tensors_checked, d->watches_had, d->unchecked.count};
+  return (gs_coverage){d->tensors_checked, d->probes.watches_had, d->unchecked.count};
 }

@@ -12,6 +12,7 @@ gs_status gs_debugger_create(const gs_debugger_options *options, gs_debugger **o
   gs_cond_init(&d->changed);
   d->process = getpid();
   d->options = *options;
+  gs_probes_start(d);
   *out_debugger = d;
   return GS_OK;
 }
@@ -19,7 +20,7 @@ gs_status gs_debugger_create(const gs_debugger_options *options, gs_debugger **o
 void gs_debugger_destroy(gs_debugger *d) {
   if (!d) return;
   gs_debugger_set_executor(d, NULL);
-  gs_probes_free(d);
+  gs_probes_free(&d->probes);
   gs_vector_free(&d->listeners);
   free(d->destination.root);
   free(d->destination.node);
@@ -37,7 +38,7 @@ gs_status gs_debugger_add_listener(gs_debugger *d, const gs_listener *listener, 
   if (!gs_vector_push(&d->listeners, listener)) return gs_out_of_memory(err);
   if (listener->root_added)
     GS_EACH (graph, d->graphs) listener->root_added(listener->context, *graph);
-  GS_EACH (probe, d->probes_in_order)
+  GS_EACH (probe, d->probes.in_order)
     if (listener->own_watch_set && gs_probe_is_own_watch(*probe))
       listener->own_watch_set(listener->context, (*probe)->id, (*probe)->watch->text);
   if (listener->unchecked)

@@ -8,9 +8,8 @@
 #define GS_DEBUG_DEBUGGER_H
 
 #include "cause/cause.h"
-#include "debug/breakpoint.h"
 #include "debug/event.h"
-#include "debug/watch.h"
+#include "debug/probe.h"
 #include "health/record.h"
 
 typedef struct gs_debugger gs_debugger;
@@ -58,22 +57,11 @@ void gs_debugger_kill(gs_debugger *debugger);
 gs_status gs_debugger_add_listener(gs_debugger *debugger, const gs_listener *listener, gs_error *err);
 void gs_debugger_remove_listener(gs_debugger *debugger, const gs_listener *listener);
 
-// Ids from here up are for what the target gives itself, so that they never clash with a server's.
-#define GS_FIRST_LOCAL_ID (UINT64_C(1) << 62)
+// Its watches, breakpoints and pins. They last as long as it does.
+gs_probes *gs_debugger_probes(gs_debugger *debugger);
 
-// Each takes what it is given, even if it fails, and replaces whatever had that id.
+// Takes the watch, even if it fails, and replaces whichever had that id.
 gs_status gs_debugger_set_watch(gs_debugger *debugger, uint64_t id, gs_watch *watch, gs_error *err);
-gs_status gs_debugger_set_breakpoint(gs_debugger *debugger, uint64_t id, gs_breakpoint *breakpoint,
-                                     gs_error *err);
-// Has the tensor sampled whenever it is computed, fed or updated. `root` may be "".
-gs_status gs_debugger_set_pin(gs_debugger *debugger, uint64_t id, const char *root, const char *tensor,
-                              gs_error *err);
-
-// An unknown id is ignored. An advisory watch's hits may stop the target, but never end it.
-void gs_debugger_set_advisory(gs_debugger *debugger, uint64_t watch_id, bool is_advisory);
-void gs_debugger_remove_watch(gs_debugger *debugger, uint64_t id);
-void gs_debugger_remove_breakpoint(gs_debugger *debugger, uint64_t id);
-void gs_debugger_remove_pin(gs_debugger *debugger, uint64_t id);
 
 // Numbered as ResumeRequest.Mode in the API, where they are described.
 typedef enum gs_resume_mode {

@@ -9,7 +9,7 @@
 
 void gs_fault_watch_update(gs_debugger *d, size_t first_root) {
   bool wanted = false;
-  GS_EACH (probe, d->probes_in_order) wanted |= (*probe)->watch && gs_watch_is_fault((*probe)->watch);
+  GS_EACH (probe, d->probes.in_order) wanted |= (*probe)->watch && gs_watch_is_fault((*probe)->watch);
   d->has_fault_watch = wanted;
   for (size_t i = first_root; i < d->roots.count; i++) {
     gs_root_state *root = d->roots.items[i];
@@ -39,7 +39,7 @@ void gs_fault_watch_reset(gs_fault_watch *faults) {
 static void raise_for_each_watch(gs_debugger *d, gs_quantity verdict, gs_hit hit) {
   hit.time_s = gs_unix_time_s();
   hit.summary = gs_tensor_summary(hit.tensor, d->abilities.pool);
-  GS_EACH (probe, d->probes_in_order) {
+  GS_EACH (probe, d->probes.in_order) {
     const gs_watch *watch = (*probe)->watch;
     if (!watch || !gs_watch_asks(watch, verdict) || gs_probe_has_visited(d, *probe) ||
         !gs_watch_applies(watch, hit.position.root, hit.position.node, hit.value))
@@ -136,7 +136,7 @@ static void forget_earlier_origins(gs_fault_watch *faults) {
 static bool begin_judging(gs_debugger *d) {
   gs_fault_watch *faults = &d->root->faults;
   bool is_wanted = false;
-  GS_EACH (probe, d->probes_in_order)
+  GS_EACH (probe, d->probes.in_order)
     is_wanted |= (*probe)->watch && gs_watch_is_fault((*probe)->watch) && !gs_probe_has_visited(d, *probe);
   if (!is_wanted) {
     d->verdicts = (gs_verdicts){d->position.step + 1, -1, -1};

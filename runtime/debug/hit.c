@@ -33,7 +33,7 @@ static void materialize_and_tell(gs_debugger *d, gs_hit hit) {
 }
 
 void gs_debugger_raise(gs_debugger *d, gs_hit *hit, bool afterwards) {
-  const gs_probe *probe = gs_map_get_id(&d->probes[GS_WATCH], hit->watch_id);
+  const gs_probe *probe = gs_probes_find(&d->probes, GS_WATCH, hit->watch_id);
   hit->advisory = probe && probe->is_advisory;
   hit->stops = !afterwards && (d->options.on_hit == GS_ON_HIT_STOP ||
                                (d->options.on_hit == GS_ON_HIT_EXIT && !hit->advisory));

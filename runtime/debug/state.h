@@ -3,14 +3,14 @@
 //
 // Each file calls only those that come before it:
 //
-//   lock, roots, coverage        holding it; finding things; what went unchecked
-//   visits                       where it has been before, and where hits were
-//   replay, fault/               running again, to judge a run or to find a cause
-//   spike/                       a tensor against its own past, and why it left that
-//   group, hit, check            from a watch's condition to a hit
-//   fault_watch, profile, probe  what is asked of each node
-//   control, travel, search      stopping, and moving
-//   debugger                     its life
+//   lock, roots, coverage          holding it; finding things; what went unchecked
+//   visits                         where it has been before, and where hits were
+//   replay, fault/                 running again, to judge a run or to find a cause
+//   spike/                         a tensor against its own past, and why it left that
+//   hit, check                     from a watch's condition to a hit
+//   fault_watch, profile, binding  what is asked of each node
+//   control, travel, search        stopping, and moving
+//   debugger                       its life
 #ifndef GS_DEBUG_STATE_H
 #define GS_DEBUG_STATE_H
 
@@ -19,13 +19,9 @@
 
 #include "debug/executor.h"
 #include "debug/fault/fault.h"
+#include "debug/group.h"
 #include "debug/spike/score.h"
-#include "debug/taints.h"
 #include "debug/unchecked.h"
-
-// A watch, breakpoint or pin. Each is bound to its sites when it or a root arrives, so a node pays only for
-// the probes that match it.
-typedef enum gs_probe_kind { GS_WATCH, GS_BREAKPOINT, GS_PIN, GS_PROBE_KINDS } gs_probe_kind;
 
 typedef struct gs_root_state gs_root_state;
 
@@ -43,36 +39,18 @@ typedef struct gs_stretch {
   gs_place after, last;
 } gs_stretch;
 
-// What one probe remembers of one tensor; a shared parameter is one tensor in all roots.
-typedef struct gs_track {
-  uint64_t settled_version;   // of a source: it need not be checked again
-  bool holding;               // the condition held at the last check
-  int64_t since_step;         // and at each check from this step on; of a pin, the first step to sample
-  uint64_t group, own_group;  // of its last hit, and of its hits that were not inherited
-  gs_spike_history *spikes;   // if the watch asks for them
-} gs_track;
-
-typedef struct gs_probe {
-  gs_probe_kind kind;
-  uint64_t id;
-  gs_watch *watch;
-  gs_breakpoint *breakpoint;
-  const char *pin_root, *pin_tensor;
-  bool has_explained;                 // a hit of this watch has had a cause
-  bool is_advisory;                   // as its hits are
-  uint64_t passes;                    // of a breakpoint
+// A probe is bound to its sites when it or a root arrives, so a node pays only for the probes that match it.
+// Its tracks are by gs_root_key, for which a shared parameter is one tensor in all roots.
+struct gs_binding {
   uint64_t first_serial, first_node;  // when a watch arrived: the run, and how many of its nodes it missed
   gs_place since;                     // it has been asked of all that came after this, up to the present
   GS_VECTOR(gs_stretch) stretches;    // and of these, before that
-  gs_map tracks;                      // by gs_root_key
   GS_VECTOR(struct gs_probe_place {
     gs_root_state *root;
     gs_id node;
   })
   places;
-  GS_VECTOR(gs_taints) taints;  // by root, from the first hit on
-  gs_arena arena;
-} gs_probe;
+};
 
 typedef struct gs_site {
   gs_probe *probe;
@@ -160,13 +138,12 @@ struct gs_debugger {
   GS_VECTOR(gs_root_state *) roots;
   GS_VECTOR(const gs_graph *) graphs;  // theirs
   gs_map roots_by_graph, roots_by_name;
-  gs_map shared_variables;        // by name
-  gs_arena arena;                 // holds the variables
-  gs_map probes[GS_PROBE_KINDS];  // by id
-  GS_VECTOR(gs_probe *) probes_in_order;
+  gs_map shared_variables;  // by name
+  gs_arena arena;           // holds the variables
+  gs_probes probes;
   unsigned probes_want;
+  uint64_t wanted_at;  // their `changes` when that was worked out
   bool has_fault_watch;
-  bool probes_changed;  // since that was worked out
 
   gs_root_state *root;  // that runs, or ran last
   gs_position position;
@@ -174,7 +151,7 @@ struct gs_debugger {
   uint64_t nodes_done;  // in this run
   uint64_t hit_count, group_count, collectives;
   uint64_t reports;  // of nodes and updates that had watches
-  uint64_t tensors_checked, watches_had;
+  uint64_t tensors_checked;
   gs_unchecked_list unchecked;
   gs_position first_hit;  // since the last time that hits were acted on
   gs_frame first_hit_frames[GS_MAX_NESTING];
@@ -196,8 +173,6 @@ struct gs_debugger {
     char *root, *node;
   } destination;
 };
-
-#define GS_GOAL_ID UINT64_MAX
 
 static inline bool gs_probe_is_own_watch(const gs_probe *probe) {
   return probe->watch && probe->id >= GS_FIRST_LOCAL_ID && probe->id != GS_GOAL_ID;
@@ -228,11 +203,6 @@ gs_status gs_debugger_locate(const gs_debugger *debugger, const char *root, cons
 uint64_t gs_root_key(const gs_root_state *root, gs_id value);
 uint8_t gs_site_needs(const gs_site *site, const gs_node *node);
 void gs_root_update_needs(gs_root_state *root, gs_id node);
-
-// group.c
-uint64_t gs_group_of_hit(gs_debugger *debugger, gs_root_state *root, const gs_site *site,
-                         const gs_node *maker, bool *out_inherited);
-void gs_group_spread(gs_probe *probe, const gs_root_state *root, gs_id value, uint64_t group);
 
 // visits.c
 gs_place gs_place_of(const gs_debugger *debugger, const gs_position *position);
@@ -276,11 +246,10 @@ void gs_profile_record(gs_debugger *debugger, gs_root_state *root, const gs_posi
                        const gs_node_report *report);
 void gs_profile_end_run(gs_root_state *root);
 
-// probe.c
+// binding.c
+void gs_probes_start(gs_debugger *debugger);
 gs_status gs_probes_bind(gs_debugger *debugger, gs_root_state *root, gs_id first_node, gs_error *err);
 void gs_probes_forget_roots(gs_debugger *debugger);
-void gs_probes_remove_below(gs_debugger *debugger, uint64_t id_limit);
-void gs_probes_free(gs_debugger *debugger);
 
 // control.c
 void gs_debugger_end_stop(gs_debugger *debugger);

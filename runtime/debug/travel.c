@@ -92,7 +92,7 @@ bool gs_debugger_begin_seek(gs_debugger *d) {
   GS_EACH (root, d->roots) (*root)->profile_exact = false;
   if (d->seek == GS_RETURNING) return !atomic_load(&d->killed);
   d->goal_met = false;
-  GS_EACH (probe, d->probes_in_order) {
+  GS_EACH (probe, d->probes.in_order) {
     gs_map_cursor cursor = {0};
     for (gs_track *track; (track = gs_map_next(&(*probe)->tracks, &cursor));)
       *track = (gs_track){.own_group = track->own_group};

@@ -31,7 +31,7 @@ gs_place gs_present_place(const gs_debugger *d) {
 // ---- Stretches
 
 bool gs_probe_has_visited(const gs_debugger *d, const gs_probe *probe) {
-  GS_EACH (stretch, probe->stretches) {
+  GS_EACH (stretch, probe->binding->stretches) {
     gs_place here = gs_present_place(d);
     if (precedes(stretch->after, here) && !precedes(stretch->last, here)) return true;
   }
@@ -40,37 +40,37 @@ bool gs_probe_has_visited(const gs_debugger *d, const gs_probe *probe) {
 
 // Those that touch are joined, so a probe has few.
 static void add_stretch(gs_probe *probe, gs_stretch added) {
-  for (size_t i = probe->stretches.count; i--;) {
-    gs_stretch known = probe->stretches.items[i];
+  for (size_t i = probe->binding->stretches.count; i--;) {
+    gs_stretch known = probe->binding->stretches.items[i];
     if (precedes(known.last, added.after) || precedes(added.last, known.after)) continue;
     if (precedes(known.after, added.after)) added.after = known.after;
     if (precedes(added.last, known.last)) added.last = known.last;
-    gs_vector_remove(&probe->stretches, i);
+    gs_vector_remove(&probe->binding->stretches, i);
   }
-  (void)gs_vector_push(&probe->stretches, added);
+  (void)gs_vector_push(&probe->binding->stretches, added);
 }
 
 void gs_visits_leave(gs_debugger *d) {
   gs_place last = gs_present_place(d);
   // A stop before a node comes before its sources are checked.
   if (d->seek != GS_RETURNING && !d->stop.after && d->stop.reason != GS_STOP_HIT && last.event) last.event--;
-  GS_EACH (probe, d->probes_in_order)
-    if ((*probe)->id != GS_GOAL_ID && precedes((*probe)->since, last))
-      add_stretch(*probe, (gs_stretch){(*probe)->since, last});
+  GS_EACH (probe, d->probes.in_order)
+    if ((*probe)->id != GS_GOAL_ID && precedes((*probe)->binding->since, last))
+      add_stretch(*probe, (gs_stretch){(*probe)->binding->since, last});
 }
 
 void gs_visits_arrive(gs_debugger *d) {
-  GS_EACH (probe, d->probes_in_order) (*probe)->since = gs_present_place(d);
+  GS_EACH (probe, d->probes.in_order) (*probe)->binding->since = gs_present_place(d);
 }
 
 void gs_visits_forget_after(gs_debugger *d, gs_place place) {
   size_t *count = &d->hit_places.count;
   while (*count && precedes(place, d->hit_places.items[*count - 1].place)) --*count;
-  GS_EACH (probe, d->probes_in_order)
-    for (size_t i = (*probe)->stretches.count; i--;) {
-      gs_stretch *stretch = &(*probe)->stretches.items[i];
+  GS_EACH (probe, d->probes.in_order)
+    for (size_t i = (*probe)->binding->stretches.count; i--;) {
+      gs_stretch *stretch = &(*probe)->binding->stretches.items[i];
       if (precedes(place, stretch->last)) stretch->last = place;
-      if (!precedes(stretch->after, stretch->last)) gs_vector_remove(&(*probe)->stretches, i);
+      if (!precedes(stretch->after, stretch->last)) gs_vector_remove(&(*probe)->binding->stretches, i);
     }
 }
 

@@ -4,13 +4,11 @@
 static uint64_t rule_key(const gs_pb_rule *rule) { return gs_rule_id(rule) << 2 | rule->sort_case; }
 
 gs_status gs_link_install(gs_link *link, const gs_pb_rule *rule, gs_error *err) {
-  gs_parsed_rule parsed;
-  GS_TRY(gs_rule_parse(rule, link->hello->refusals, link->hello->n_refusals, &parsed, err));
-  return link->target.add_rule(link->target.context, parsed, err);
+  return gs_rule_install(rule, link->hello->refusals, link->hello->n_refusals, link->target.probes, err);
 }
 
 static void remove_rule(gs_link *link, const gs_pb_rule *rule) {
-  link->target.remove_rule(link->target.context, rule);
+  gs_rule_uninstall(rule, link->target.probes);
   gs_message_free(gs_map_remove_id(&link->rules, rule_key(rule)));
 }
 
@@ -29,13 +27,12 @@ static gs_status set_rule(gs_link *link, const gs_pb_rule *rule, gs_error *err) 
   gs_pb_rule *held = gs_map_get_id(&link->rules, rule_key(rule));
   gs_status status = GS_OK;
   if (held && !rule->removed && gs_rule_equal(held, rule)) {
-    held->advisory = rule->advisory;
+    gs_probe *probe = gs_rule_find(rule, link->target.probes);
+    if (probe) probe->is_advisory = rule->advisory;
   } else {
     remove_rule(link, rule);
     if (!rule->removed) status = add_rule(link, rule, err);
   }
-  if (rule->sort_case == GS_RULE(WATCH))
-    link->target.set_advisory(link->target.context, gs_rule_id(rule), rule->advisory);
   if (status != GS_OK)
     link->target.report_unchecked(link->target.context, gs_rule_name_of(rule).text, err->message);
   return status;

@@ -28,25 +28,6 @@ static void remove_listener(void *context, const gs_listener *listener) {
   gs_debugger_remove_listener(debugger_of(context), listener);
 }
 
-static gs_status add_rule(void *context, gs_parsed_rule rule, gs_error *err) {
-  gs_debugger *debugger = debugger_of(context);
-  uint64_t id = gs_rule_id(rule.message);
-  if (rule.watch) return gs_debugger_set_watch(debugger, id, rule.watch, err);
-  if (rule.breakpoint) return gs_debugger_set_breakpoint(debugger, id, rule.breakpoint, err);
-  return gs_debugger_set_pin(debugger, id, rule.message->pin->root, rule.message->pin->tensor, err);
-}
-
-static void remove_rule(void *context, const gs_pb_rule *rule) {
-  gs_debugger *debugger = debugger_of(context);
-  if (rule->sort_case == GS_RULE(WATCH)) gs_debugger_remove_watch(debugger, gs_rule_id(rule));
-  if (rule->sort_case == GS_RULE(BREAKPOINT)) gs_debugger_remove_breakpoint(debugger, gs_rule_id(rule));
-  if (rule->sort_case == GS_RULE(PIN)) gs_debugger_remove_pin(debugger, gs_rule_id(rule));
-}
-
-static void set_advisory(void *context, uint64_t watch_id, bool is_advisory) {
-  gs_debugger_set_advisory(debugger_of(context), watch_id, is_advisory);
-}
-
 static void report_unchecked(void *context, const char *what, const char *reason) {
   gs_debugger_report_unchecked(debugger_of(context), reason, "%s", what);
 }
@@ -129,9 +110,6 @@ gs_status gs_link_open(const gs_link_options *options, gs_debugger *debugger, gs
                            .release = release,
                            .listen = add_listener,
                            .stop_listening = remove_listener,
-                           .add_rule = add_rule,
-                           .remove_rule = remove_rule,
-                           .set_advisory = set_advisory,
                            .report_unchecked = report_unchecked,
                            .obey = obey,
                            .answer = answer,
@@ -141,6 +119,7 @@ gs_status gs_link_open(const gs_link_options *options, gs_debugger *debugger, gs
                            .kill = kill_run,
                            .destroy = free,
                            .context = context,
+                           .probes = gs_debugger_probes(debugger),
                            .abilities = abilities,
                            .health = gs_debugger_health(debugger)};
   return gs_link_open_target(options, &target, out_link, err);

@@ -39,8 +39,7 @@ static void turn_off(gs_link *link, const gs_own_watch *own, const char *user) {
   gs_error_set(&what, "the target's own watch '%s'", own->text);
   gs_error_set(&why, "%s turned it off at step %" PRId64, *user ? user : "a client",
                target->end_so_far(target->context).steps);
-  gs_pb_watch watch = GS_PB(watch, .id = own->id);
-  target->remove_rule(target->context, &GS_PB(rule, .sort_case = GS_RULE(WATCH), .watch = &watch));
+  gs_probes_remove(target->probes, GS_WATCH, own->id);
   target->report_unchecked(target->context, what.message, why.message);
 }
 

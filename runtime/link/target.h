@@ -28,10 +28,6 @@ typedef struct gs_link_target {
   gs_status (*listen)(void *context, const gs_listener *listener, gs_error *err);
   void (*stop_listening)(void *context, const gs_listener *listener);
 
-  // Takes the rule's watch or breakpoint, even if it fails. The target holds no rule of that sort and id.
-  gs_status (*add_rule)(void *context, gs_parsed_rule rule, gs_error *err);
-  void (*remove_rule)(void *context, const gs_pb_rule *rule);  // which it may not have
-  void (*set_advisory)(void *context, uint64_t watch_id, bool is_advisory);
   void (*report_unchecked)(void *context, const char *what, const char *reason);
 
   // Any command that is neither a query nor about rules.
@@ -48,6 +44,7 @@ typedef struct gs_link_target {
   void (*destroy)(void *context);                 // when the link has gone, or has failed to open
 
   void *context;
+  gs_probes *probes;             // which the link changes while it holds the target
   const char *const *abilities;  // as in the API's Target, ending with NULL; these and the next are copied
   gs_pb_refusal **refusals;
   size_t refusal_count;

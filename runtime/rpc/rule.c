@@ -57,21 +57,44 @@ const gs_pb_refusal *gs_rule_find_refusal(const gs_watch *watch, const gs_breakp
   return NULL;
 }
 
-gs_status gs_rule_parse(const gs_pb_rule *rule, gs_pb_refusal *const *refusals, size_t count,
-                        gs_parsed_rule *out_parsed, gs_error *err) {
-  gs_parsed_rule parsed = {.message = rule};
-  if (rule->sort_case == GS_RULE(WATCH)) {
-    GS_TRY(gs_watch_parse(rule->watch->text, &parsed.watch, NULL, err));
-  } else if (rule->sort_case == GS_RULE(BREAKPOINT)) {
-    const gs_pb_breakpoint *given = rule->breakpoint;
-    GS_TRY(gs_breakpoint_parse(given->text, given->condition, given->root, given->ignore, &parsed.breakpoint,
-                               err));
-  } else if (rule->sort_case != GS_RULE(PIN)) {
-    return gs_fail(err, GS_UNIMPLEMENTED, "unknown sort of rule");
+static gs_probe_kind kind_of(const gs_pb_rule *rule) {
+  switch (rule->sort_case) {
+  case GS_RULE(WATCH): return GS_WATCH;
+  case GS_RULE(BREAKPOINT): return GS_BREAKPOINT;
+  case GS_RULE(PIN): return GS_PIN;
+  default: return GS_PROBE_KINDS;
   }
-  const gs_pb_refusal *refusal = gs_rule_find_refusal(parsed.watch, parsed.breakpoint, refusals, count);
-  if (!refusal) return *out_parsed = parsed, GS_OK;
-  gs_watch_destroy(parsed.watch);
-  gs_breakpoint_destroy(parsed.breakpoint);
-  return gs_fail(err, GS_UNIMPLEMENTED, "'%s' cannot be checked: %s", refusal->what, refusal->reason);
+}
+
+gs_status gs_rule_install(const gs_pb_rule *rule, gs_pb_refusal *const *refusals, size_t count,
+                          gs_probes *probes, gs_error *err) {
+  gs_probe probe = {kind_of(rule), gs_rule_id(rule), .is_advisory = rule->advisory};
+  if (probe.kind == GS_PROBE_KINDS) return gs_fail(err, GS_UNIMPLEMENTED, "unknown sort of rule");
+  if (probe.kind == GS_WATCH) GS_TRY(gs_watch_parse(rule->watch->text, &probe.watch, NULL, err));
+  if (probe.kind == GS_BREAKPOINT) {
+    const gs_pb_breakpoint *given = rule->breakpoint;
+    GS_TRY(gs_breakpoint_parse(given->text, given->condition, given->root, given->ignore, &probe.breakpoint,
+                               err));
+  }
+  const gs_pb_refusal *refusal = gs_rule_find_refusal(probe.watch, probe.breakpoint, refusals, count);
+  if (refusal) {
+    gs_watch_destroy(probe.watch);
+    gs_breakpoint_destroy(probe.breakpoint);
+    return gs_fail(err, GS_UNIMPLEMENTED, "'%s' cannot be checked: %s", refusal->what, refusal->reason);
+  }
+  if (probe.kind == GS_PIN) {
+    probe.pin_root = gs_arena_string(&probe.arena, rule->pin->root);
+    probe.pin_tensor = gs_arena_string(&probe.arena, rule->pin->tensor);
+  }
+  probe.name = gs_arena_string(&probe.arena, gs_rule_name_of(rule).text);
+  return gs_probes_set(probes, probe, err);
+}
+
+gs_probe *gs_rule_find(const gs_pb_rule *rule, const gs_probes *probes) {
+  return kind_of(rule) == GS_PROBE_KINDS ? NULL : gs_probes_find(probes, kind_of(rule), gs_rule_id(rule));
+}
+
+void gs_rule_uninstall(const gs_pb_rule *rule, gs_probes *probes) {
+  const gs_probe *probe = gs_rule_find(rule, probes);
+  if (probe) gs_probes_remove(probes, probe->kind, probe->id);
 }

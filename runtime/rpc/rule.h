@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "debug/breakpoint.h"
+#include "debug/probe.h"
 #include "rpc/unchecked_set.h"
 
 uint64_t gs_rule_id(const gs_pb_rule *rule);
@@ -22,15 +22,12 @@ gs_rule_name gs_rule_name_of(const gs_pb_rule *rule);
 const gs_pb_refusal *gs_rule_find_refusal(const gs_watch *watch, const gs_breakpoint *breakpoint,
                                           gs_pb_refusal *const *refusals, size_t count);
 
-// A pin has neither a watch nor a breakpoint.
-typedef struct gs_parsed_rule {
-  const gs_pb_rule *message;  // borrowed
-  gs_watch *watch;
-  gs_breakpoint *breakpoint;
-} gs_parsed_rule;
+// Puts it in place of whichever has its sort and id. Fails too if it asks for what is refused.
+gs_status gs_rule_install(const gs_pb_rule *rule, gs_pb_refusal *const *refusals, size_t count,
+                          gs_probes *probes, gs_error *err);
 
-// Fails too if the rule asks for what is refused. The caller owns the watch or the breakpoint.
-gs_status gs_rule_parse(const gs_pb_rule *rule, gs_pb_refusal *const *refusals, size_t count,
-                        gs_parsed_rule *out_parsed, gs_error *err);
+// NULL if they lack it.
+gs_probe *gs_rule_find(const gs_pb_rule *rule, const gs_probes *probes);
+void gs_rule_uninstall(const gs_pb_rule *rule, gs_probes *probes);
 
 #endif

@@ -63,16 +63,19 @@ static bool scan_on(void *context, const gs_ms_run *next, size_t done, size_t to
 }
 
 static gs_status scan_new_rules(gs_ms_archive *a, gs_error *err) {
-  gs_status status = gs_ms_scan_rank(a->rank, &a->target.rules, &a->scan, err);
+  gs_status status = gs_ms_scan_rank(a->rank, &a->target.probes, &a->scan, err);
   gs_ms_target_report_end(&a->target, false);
   return status;
+}
+
+static const gs_probe *newest_probe(const gs_ms_archive *a) {
+  return a->target.probes.in_order.items[a->target.probes.in_order.count - 1];
 }
 
 static void *serve(void *context) {
   gs_ms_archive *a = context;
   while (!gs_ms_mailbox_is_closed(&a->mailbox)) {
-    const gs_ms_rules *rules = &a->target.rules;
-    if (rules->list.count && rules->list.items[rules->list.count - 1]->is_new)
+    if (a->target.probes.in_order.count && newest_probe(a)->serial > a->scan.scanned_serial)
       scan_new_rules(a, &(gs_error){0});  // which reports its failure as unchecked
     else
       gs_ms_mailbox_take(&a->mailbox, GS_MS_VISITORS, true, NULL);
@@ -108,12 +111,12 @@ static bool search_on(void *context, const gs_ms_run *next, size_t done, size_t 
 
 static gs_status find_first(search *s, const char *watch, gs_error *err) {
   gs_ms_rank *rank = s->archive->rank;
-  gs_ms_rules rules = gs_ms_rank_rules(rank, NULL);
-  gs_ms_scan scan = {{.hit = on_found, .context = s}, search_on, .ends_at_hit = true};
-  gs_status status = gs_ms_rules_add_watch(&rules, watch, err);
-  if (status == GS_OK) status = gs_ms_require_match(rank, rules.list.items[0]->watch, err);
-  if (status == GS_OK) status = gs_ms_scan_rank(rank, &rules, &scan, err);
-  gs_ms_rules_free(&rules);
+  gs_probes probes = {0};
+  gs_ms_scan scan = {{.hit = on_found, .context = s}, search_on, .ends_at_hit = true, .is_search = true};
+  gs_status status = gs_ms_add_watch(rank, &probes, watch, err);
+  if (status == GS_OK) status = gs_ms_require_match(rank, probes.in_order.items[0]->watch, err);
+  if (status == GS_OK) status = gs_ms_scan_rank(rank, &probes, &scan, err);
+  gs_probes_free(&probes);
   GS_TRY(status);
   GS_TRY(s->status);
   return s->responses->messages.count ? GS_OK : gs_respond(s->responses, &GS_PB(search_result, ), err);
@@ -152,12 +155,11 @@ static gs_status obey(void *context, const gs_pb_command *command, gs_error *err
 // ---- Opening and closing
 
 static gs_status add_own_watch(gs_ms_archive *a, const char *text, gs_error *err) {
-  gs_ms_rules *rules = &a->target.rules;
-  GS_EACH (rule, rules->list) {
-    if ((*rule)->watch && !strcmp((*rule)->watch->text, text)) return GS_OK;
+  GS_EACH (probe, a->target.probes.in_order) {
+    if ((*probe)->watch && !strcmp((*probe)->watch->text, text)) return GS_OK;
   }
-  GS_TRY(gs_ms_rules_add_watch(rules, text, err));
-  GS_MS_TELL(&a->target, own_watch_set, gs_rule_id(rules->list.items[rules->list.count - 1]->message), text);
+  GS_TRY(gs_ms_add_watch(a->rank, &a->target.probes, text, err));
+  GS_MS_TELL(&a->target, own_watch_set, newest_probe(a)->id, text);
   return GS_OK;
 }
 
@@ -166,6 +168,7 @@ static gs_status attach(gs_ms_archive *a, gs_link_options options, gs_error *err
   gs_link_target table = gs_ms_target_table(&a->target);
   table.obey = obey, table.answer = answer, table.is_archive = true;
   table.abilities = (const char *[]){"read", "replay", "travel", "archive", NULL};
+  table.refusals = rank->refusals.items, table.refusal_count = rank->refusals.count;
   options.planned_steps = a->target.steps;
   options.notes = (const char *const *)rank->notes.items, options.note_count = rank->notes.count;
   gs_ms_mailbox_open_to(&a->mailbox, GS_MS_COMMAND);
@@ -196,12 +199,11 @@ gs_status gs_ms_archive_open(gs_ms_rank *rank, const gs_ms_archive_options *opti
   gs_ms_archive *a = malloc(sizeof *a);
   if (!a) return gs_out_of_memory(err);
   gs_listener listener = {.hit = on_hit, .sampled = on_sample, .context = a};
-  *a =
-      (gs_ms_archive){{&a->mailbox, gs_ms_rank_rules(rank, &rank->coverage), .steps = gs_ms_rank_steps(rank)},
-                      rank,
-                      GS_MS_MAILBOX,
-                      {listener, scan_on, .explains_all = options->observer->explains_all},
-                      .observer = options->observer};
+  *a = (gs_ms_archive){{&a->mailbox, &rank->coverage, .steps = gs_ms_rank_steps(rank)},
+                       rank,
+                       GS_MS_MAILBOX,
+                       {listener, scan_on, .explains_all = options->observer->explains_all},
+                       .observer = options->observer};
   gs_status status = start(a, options, err);
   if (status == GS_OK)
     *out_archive = a;

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "debug/group.h"
 #include "debug/match.h"
 #include "mindspore/cause.h"
 #include "tensor/summary.h"
@@ -13,15 +14,13 @@
 // A hit that only follows from another is not worth fetching more than this for.
 enum { CHEAP_ELEMENTS = 1 << 16 };
 
-// What a rule remembers of one value of one root.
+// Of a value in one root. A job reports only what may hold, so the runs in which it held are noted. A
+// parameter has one more, for all roots together, whose `settled_version` counts from 1.
 typedef struct track {
-  uint64_t held_serial, carried_serial;  // of runs
-  int64_t held_ordinal, since_step;
-  uint64_t group, own_group;
+  gs_track core;
+  uint64_t held_serial;
+  int64_t held_ordinal;
   int64_t origin_ordinal;  // plus 1: of the latest run in which a fault began here
-  // Of a parameter, in all roots together.
-  uint64_t settled_version;  // plus 1
-  bool is_holding;
 } track;
 
 // The track of the run as a whole, whose group is that of its latest hit on a tensor that was not finite.
@@ -29,13 +28,10 @@ enum { RUN_KEY = 0 };
 
 static uint64_t key_of(const char *name) { return gs_hash(name, strlen(name)); }
 
-static track *track_at(gs_ms_rule *rule, uint64_t key) {
+static track *track_at(gs_probe *probe, uint64_t key) {
   static _Thread_local track spare;
-  track *found = gs_map_get_id(&rule->tracks, key);
-  if (found || ((found = GS_ARENA_NEW(&rule->arena, track, 1)) && gs_map_put_id(&rule->tracks, key, found)))
-    return found;
-  spare = (track){0};
-  return &spare;
+  track *found = gs_probe_track(probe, key, sizeof *found);
+  return found ? found : (spare = (track){0}, &spare);
 }
 
 static const gs_value *value_of(const gs_ms_run *run, gs_id id) {
@@ -46,53 +42,50 @@ static uint64_t value_key(const gs_ms_run *run, gs_id id) {
   return gs_random_bits((uint64_t)run->root->id, key_of(value_of(run, id)->name));
 }
 
-static track *track_of(gs_ms_rule *rule, const gs_ms_run *run, gs_id id) {
-  return track_at(rule, value_key(run, id));
+static track *track_of(gs_probe *probe, const gs_ms_run *run, gs_id id) {
+  return track_at(probe, value_key(run, id));
 }
 
-uint64_t gs_ms_version(const gs_ms_checker *c, const char *parameter) {
-  return (uintptr_t)gs_map_get_id(&c->versions, key_of(parameter));
+// It is 1 at first, and rises when a run begins that updates the parameter.
+static uint64_t version_of(const gs_ms_checker *c, const char *parameter) {
+  return (uintptr_t)gs_map_get_id(&c->versions, key_of(parameter)) + 1;
+}
+
+// One run ends before the next begins, so the roots need no numbers.
+static gs_group_run present_run(gs_ms_checker *c) {
+  return (gs_group_run){c->run->root->graph, 0, c->run_serial, &c->groups};
+}
+
+// Nothing tells when a kernel takes a weight, so a run is taken to use them all at its start.
+static void use_weights(gs_ms_checker *c, gs_probe *probe) {
+  for (gs_id id = 0; id < c->run->root->graph->values.count; id++) {
+    const gs_value *value = value_of(c->run, id);
+    const gs_track *variable = value->shared ? gs_map_get_id(&probe->tracks, key_of(value->name)) : NULL;
+    if (variable && variable->settled_version == version_of(c, value->name))
+      gs_group_carry(probe, variable, present_run(c), id);
+  }
 }
 
 void gs_ms_checker_begin_run(gs_ms_checker *c, const gs_ms_run *run) {
   c->run = run;
   c->run_serial++;
+  GS_EACH (probe, c->probes->in_order) {
+    if (c->groups) use_weights(c, *probe);
+  }
   GS_EACH (id, run->root->graph->updated) {
     const char *name = value_of(run, *id)->name;
-    gs_map_put_id(&c->versions, key_of(name), (void *)(uintptr_t)(gs_ms_version(c, name) + 1));
+    gs_map_put_id(&c->versions, key_of(name), (void *)(uintptr_t)version_of(c, name));
   }
 }
 
 void gs_ms_checker_free(gs_ms_checker *c) { gs_map_free(&c->versions); }
 
-// ---- Groups, as in debug/taints.h
-
-static void taint(const gs_ms_checker *c, gs_ms_rule *rule, gs_id start, uint64_t group) {
-  gs_taints_spread(&rule->taints, c->run->root->graph, start, (gs_taint){c->run_serial, group});
-}
-
-// Parameters carry their groups into later runs.
-static void carry_groups(const gs_ms_checker *c, gs_ms_rule *rule) {
-  track *mark = track_at(rule, RUN_KEY);
-  if (mark->carried_serial == c->run_serial) return;
-  mark->carried_serial = c->run_serial;
-  for (gs_id id = 0; id < c->run->root->graph->values.count; id++) {
-    const gs_value *value = value_of(c->run, id);
-    const track *variable = value->shared ? gs_map_get_id(&rule->tracks, key_of(value->name)) : NULL;
-    if (variable && variable->is_holding && variable->settled_version >= gs_ms_version(c, value->name))
-      taint(c, rule, id, variable->group);
-  }
-}
-
-static uint64_t inherited_group(const gs_ms_checker *c, const gs_ms_site *site, bool is_finite) {
-  carry_groups(c, site->rule);
-  const track *run = track_at(site->rule, RUN_KEY);
-  bool is_loose = gs_ms_is_loose(c->run->root, site->value);
-  GS_EACH (input, c->run->root->graph->nodes.items[site->node].inputs)
-    is_loose |= *input != GS_NONE && gs_ms_is_loose(c->run->root, *input);
-  if (!is_finite && run->held_serial == c->run_serial && is_loose) return run->group;
-  gs_id made = site->stage == GS_MS_UPDATE ? value_of(c->run, site->value)->update : site->value;
-  return gs_taints_find(&site->rule->taints, c->run_serial, (gs_ids){&made, 1});
+// Whether the graph leaves open what the site's tensor was made from.
+static bool is_loose(const gs_ms_root *root, const gs_ms_site *site) {
+  bool found = gs_ms_is_loose(root, site->value);
+  GS_EACH (input, root->graph->nodes.items[site->node].inputs)
+    found |= *input != GS_NONE && gs_ms_is_loose(root, *input);
+  return found;
 }
 
 // ---- One tensor
@@ -115,9 +108,8 @@ static void look_closer(inspection *in) {
   if (closer.dtype) in->sight = closer;
 }
 
-static void admit_missing(const gs_ms_checker *c, const gs_ms_rule *rule, const char *reason) {
-  gs_ms_report_unchecked(c->coverage, c->run, reason, "some tensors, for %s",
-                         gs_rule_name_of(rule->message).text);
+static void admit_missing(const gs_ms_checker *c, const gs_probe *probe, const char *reason) {
+  gs_ms_report_unchecked(c->coverage, c->run, reason, "some tensors, for %s", probe->name);
 }
 
 // False also where that cannot be told, which is then reported.
@@ -171,9 +163,9 @@ static void admit_unmeasured(const gs_ms_checker *c, const gs_watch *watch, cons
 
 // Elements are fetched only for a test that the statistics cannot settle.
 static bool holds(inspection *in, gs_reading *readings) {
-  const gs_condition *condition = &in->site->rule->watch->condition;
+  const gs_condition *condition = &in->site->probe->watch->condition;
   const gs_ms_checker *c = in->checker;
-  bool asks_change = gs_watch_asks_change(in->site->rule->watch) && in->site->stage == GS_MS_UPDATE;
+  bool asks_change = gs_watch_asks_change(in->site->probe->watch) && in->site->stage == GS_MS_UPDATE;
   gs_subject subject = subject_of(c->run, &in->sight);
   if (!subject.tensor) gs_condition_read(condition, &subject, readings);
   for (size_t i = 0; !in->sight.tensor && i < condition->test_count; i++)
@@ -198,7 +190,7 @@ static bool holds(inspection *in, gs_reading *readings) {
   if (held)
     gs_condition_read(condition, &subject, readings);
   else
-    admit_unmeasured(c, in->site->rule->watch, &subject, in->site->stage == GS_MS_UPDATE);
+    admit_unmeasured(c, in->site->probe->watch, &subject, in->site->stage == GS_MS_UPDATE);
   return held;
 }
 
@@ -224,7 +216,7 @@ static bool tell_fault(inspection *in, gs_hit hit) {
   gs_ms_checker *c = in->checker;
   if (hit.cause->intended) return true;
   gs_ms_place at = gs_ms_place_of(&hit.cause->path.items[hit.cause->origin].fact);
-  track *origin = track_of(in->site->rule, at.run, at.value);
+  track *origin = track_of(in->site->probe, at.run, at.value);
   bool is_known = origin->origin_ordinal && at.run->ordinal <= origin->origin_ordinal;
   origin->origin_ordinal = GS_MAX(origin->origin_ordinal, at.run->ordinal + 1);
   if (is_known) return true;
@@ -241,30 +233,31 @@ static bool tell_fault(inspection *in, gs_hit hit) {
 
 static bool raise_hit(inspection *in, track *own, const gs_reading *readings) {
   gs_ms_checker *c = in->checker;
-  gs_ms_rule *rule = in->site->rule;
-  bool is_fault = gs_watch_is_fault(rule->watch), is_finite = !gs_summary_nonfinite(&in->sight.summary);
-  uint64_t group = inherited_group(c, in->site, is_finite), groups = c->groups;
-  if (!group && !own->own_group) own->own_group = ++c->groups;
+  gs_probe *probe = in->site->probe;
+  bool is_fault = gs_watch_is_fault(probe->watch), is_finite = !gs_summary_nonfinite(&in->sight.summary);
+  track *run = track_at(probe, RUN_KEY);
+  bool follows_run = !is_finite && run->held_serial == c->run_serial && is_loose(c->run->root, in->site);
+  gs_group_hit place = {in->site->value, in->site->stage == GS_MS_UPDATE, NULL,
+                        follows_run ? run->core.group : 0};
+  uint64_t groups = c->groups;
+  bool follows = gs_group_join(probe, &own->core, present_run(c), place);
   gs_hit hit = {.position = gs_ms_position(c->run, in->site->node),
-                .watch_id = gs_rule_id(rule->message),
-                .watch = rule->watch->text,
+                .watch_id = probe->id,
+                .watch = probe->watch->text,
                 .value = value_of(c->run, in->site->value),
                 .readings = readings,
-                .reading_count = is_fault ? 0 : rule->watch->condition.test_count,
-                .group = group ? group : own->own_group,
-                .inherited = group && group != own->own_group,
-                .advisory = rule->message->advisory};
-  own->group = hit.group;
-  track *run = track_at(rule, RUN_KEY);
-  if (!is_finite) run->held_serial = c->run_serial, run->group = hit.group;
-  if (in->site->stage != GS_MS_UPDATE) taint(c, rule, in->site->value, hit.group);
-  if (is_fault && group) return true;
+                .reading_count = is_fault ? 0 : probe->watch->condition.test_count,
+                .group = own->core.group,
+                .inherited = own->core.group != own->core.own_group,
+                .advisory = probe->is_advisory};
+  if (!is_finite) run->held_serial = c->run_serial, run->core.group = hit.group;
+  if (is_fault && follows) return true;
   if (!hit.inherited || in->sight.summary.count <= CHEAP_ELEMENTS) look_closer(in);
 
   gs_cause *cause = NULL;
-  bool wants_cause = is_fault || !rule->has_explained || (c->explains_all && c->groups > groups);
+  bool wants_cause = is_fault || !probe->has_explained || (c->explains_all && c->groups > groups);
   if (wants_cause && !is_finite) {
-    rule->has_explained = true;
+    probe->has_explained = true;
     gs_ms_find_cause(c->source, (gs_ms_place){c->run, in->site->value, in->depth | GS_MS_ELEMENTS}, &cause,
                      &(gs_error){0});
   }
@@ -276,20 +269,18 @@ static bool raise_hit(inspection *in, track *own, const gs_reading *readings) {
 
 static bool check_watch(inspection *in, track *own, track *variable) {
   const gs_ms_checker *c = in->checker;
-  const gs_watch *watch = in->site->rule->watch;
+  const gs_watch *watch = in->site->probe->watch;
   gs_reading readings[GS_MAX_TESTS];
   bool held = gs_watch_is_fault(watch) ? is_fault(in) : holds(in, readings);
-  if (held && (!own->held_serial || own->held_ordinal + 1 < c->run->ordinal)) own->since_step = c->run->step;
+  own->core.holding = own->held_serial && own->held_ordinal + 1 >= c->run->ordinal;
+  bool hits = gs_track_note(&own->core, watch, held, c->run->step);
   if (held) own->held_serial = c->run_serial, own->held_ordinal = c->run->ordinal;
-  bool hits = held && c->run->step - own->since_step >= watch->for_steps - 1;
   bool more = !hits || raise_hit(in, own, readings);
   bool is_settled = hits || in->site->stage == GS_MS_UPDATE ||
                     (!held && !(watch->condition.quantities & GS_POSITION_QUANTITIES));
-  if (variable && is_settled) {
-    variable->settled_version = gs_ms_version(c, value_of(c->run, in->site->value)->name) + 1;
-    variable->is_holding = hits;
-    variable->group = own->group;
-  }
+  if (variable && is_settled)
+    variable->core =
+        (gs_track){version_of(c, value_of(c->run, in->site->value)->name), hits, .group = own->core.group};
   return more;
 }
 
@@ -297,14 +288,14 @@ static void take_sample(inspection *in) {
   const gs_ms_checker *c = in->checker;
   look_closer(in);
   c->listener->sampled(c->listener->context,
-                       &(gs_sample){gs_rule_id(in->site->rule->message), c->run->step, in->sight.summary});
+                       &(gs_sample){in->site->probe->id, c->run->step, in->sight.summary});
 }
 
 static void check_breakpoint(gs_ms_checker *c, const gs_ms_site *site) {
   const gs_graph *graph = c->run->root->graph;
   const gs_node *node = &graph->nodes.items[site->node];
-  const gs_watch *condition = site->rule->breakpoint->condition;
-  track *own = track_of(site->rule, c->run, node->outputs.items[0]);
+  const gs_watch *condition = site->probe->breakpoint->condition;
+  track *own = track_of(site->probe, c->run, node->outputs.items[0]);
   if (own->held_serial == c->run_serial) return;
   own->held_serial = c->run_serial;
   bool met = !condition;
@@ -315,11 +306,12 @@ static void check_breakpoint(gs_ms_checker *c, const gs_ms_site *site) {
     gs_subject subject = subject_of(c->run, &sight);
     met = sight.dtype && gs_condition_holds(&condition->condition, &subject);
     if (!sight.dtype && !c->run->root->addresses.items[*input].is_constant)
-      admit_missing(c, site->rule, "an operand of its node cannot be had");
+      admit_missing(c, site->probe, "an operand of its node cannot be had");
     if (sight.dtype && !met) admit_unmeasured(c, condition, &subject, false);
     gs_tensor_release(sight.tensor);
   }
-  if (met && ++site->rule->passes > site->rule->breakpoint->ignore && !c->stopping) c->stopping = site->rule;
+  if (met && ++site->probe->passes > site->probe->breakpoint->ignore && !c->stopping)
+    c->stopping = site->probe->id;
 }
 
 static void put_down(inspection *in) {
@@ -331,7 +323,7 @@ static void put_down(inspection *in) {
 // Whether it matters that the tensor cannot be had. A source's fault shows in what is made from it, and a
 // weight that a job has yet to load is checked when it has.
 static bool is_needed(const gs_ms_checker *c, const gs_ms_site *site, bool is_initial) {
-  const gs_watch *watch = site->rule->watch;
+  const gs_watch *watch = site->probe->watch;
   if (site->stage == GS_MS_USE && !is_initial && !c->run->is_over) return false;
   if (!watch || !gs_watch_is_fault(watch)) return !(is_initial && (!watch || gs_watch_asks_change(watch)));
   return site->stage != GS_MS_USE && !gs_ms_is_spare(c->run->root, site->value) &&
@@ -339,20 +331,20 @@ static bool is_needed(const gs_ms_checker *c, const gs_ms_site *site, bool is_in
 }
 
 void gs_ms_check_absent(const gs_ms_checker *c, const gs_ms_site *site, const char *reason) {
-  if (is_needed(c, site, false)) admit_missing(c, site->rule, reason);
+  if (is_needed(c, site, false)) admit_missing(c, site->probe, reason);
 }
 
 // A parameter is checked where it is used only until its updates are, or when another root has changed it.
 static bool check_site(inspection *in, const gs_ms_site *site) {
   const gs_ms_checker *c = in->checker;
   const gs_value *value = value_of(c->run, site->value);
-  bool is_initial = site->stage == GS_MS_USE && value->update != GS_NONE;
-  track *own = track_at(site->rule, value_key(c->run, site->value) + is_initial);
+  bool is_initial = gs_ms_site_is_initial(site, c->run->root);
+  track *own = track_at(site->probe, value_key(c->run, site->value) + is_initial);
   track *variable =
-      value->shared && c->run->root->has_edges ? track_at(site->rule, key_of(value->name)) : NULL;
+      value->shared && c->run->root->has_edges ? track_at(site->probe, key_of(value->name)) : NULL;
   if (own->held_serial == c->run_serial || (is_initial && c->run->ordinal)) return true;
   if (variable && site->stage == GS_MS_USE &&
-      variable->settled_version > (is_initial ? 0 : gs_ms_version(c, value->name)))
+      variable->core.settled_version >= (is_initial ? 1 : version_of(c, value->name)))
     return true;
   if (!in->site || in->site->value != site->value || in->site->stage != site->stage) {
     put_down(in);
@@ -362,15 +354,15 @@ static bool check_site(inspection *in, const gs_ms_site *site) {
       in->sight = (gs_ms_sight){0};
   }
   in->site = site;
-  if (!in->sight.dtype && is_needed(c, site, is_initial)) admit_missing(c, site->rule, in->absence.message);
+  if (!in->sight.dtype && is_needed(c, site, is_initial)) admit_missing(c, site->probe, in->absence.message);
   if (!in->sight.dtype) return true;
-  if (site->rule->watch) {
+  if (site->probe->watch) {
     in->checker->tensors += !in->is_counted;
     in->is_counted = true;
     return check_watch(in, own, variable);
   }
   own->held_serial = c->run_serial;
-  if (variable) variable->settled_version = gs_ms_version(c, value->name) + 1;
+  if (variable) variable->core.settled_version = version_of(c, value->name);
   take_sample(in);
   return true;
 }
@@ -379,8 +371,7 @@ bool gs_ms_check(gs_ms_checker *c, const gs_ms_sites *sites) {
   inspection in = {.checker = c};
   bool more = true;
   GS_EACH (site, *sites) {
-    if (site->rule->is_removed) continue;
-    if (site->rule->breakpoint)
+    if (site->probe->breakpoint)
       check_breakpoint(c, site);
     else if (!(more = check_site(&in, site)))
       break;

@@ -2,11 +2,13 @@
 #ifndef GS_MINDSPORE_CHECK_H
 #define GS_MINDSPORE_CHECK_H
 
-#include "mindspore/rules.h"
+#include "mindspore/coverage.h"
+#include "mindspore/sites.h"
 
-// Set the first five fields, and zero the rest.
+// Set the first six fields, and zero the rest.
 typedef struct gs_ms_checker {
   const gs_ms_source *source;
+  const gs_probes *probes;
   const gs_listener *listener;  // is told of hits and of samples
   bool ends_at_hit;
   bool explains_all;         // the first hit of every group gets a cause, not only each watch's first
@@ -15,8 +17,8 @@ typedef struct gs_ms_checker {
   uint64_t tensors;  // that a watch has been asked of
   const gs_ms_run *run;
   uint64_t run_serial, groups;
-  gs_map versions;                    // of parameters: how often each has been updated
-  const struct gs_ms_rule *stopping;  // the first breakpoint to be met; the owner clears it
+  gs_map versions;    // of parameters: how often each has been updated
+  uint64_t stopping;  // the id of the first breakpoint to be met; the owner clears it
 } gs_ms_checker;
 
 void gs_ms_checker_begin_run(gs_ms_checker *checker, const gs_ms_run *run);
@@ -28,8 +30,5 @@ bool gs_ms_check(gs_ms_checker *checker, const gs_ms_sites *sites);
 
 // For a site whose tensor is known to be missing: reports it as unchecked, if it is needed.
 void gs_ms_check_absent(const gs_ms_checker *checker, const gs_ms_site *site, const char *reason);
-
-// It rises by one when a run begins that updates the parameter.
-uint64_t gs_ms_version(const gs_ms_checker *checker, const char *parameter);
 
 #endif

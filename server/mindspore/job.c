@@ -77,8 +77,6 @@ static void introduce(gs_ms_job *job) {
   job->introduced = true;
   job->on_gpu = !strcmp(job->status->backend, "GPU");
   job->target.steps = GS_MAX(job->status->step, 0);
-  job->target.rules = (gs_ms_rules){
-      .refusals = refusals, .refusal_count = GS_COUNT(refusals) - job->on_gpu, .coverage = &job->coverage};
   char about[200] = "";
   gs_append(about, sizeof about, "MindSpore%s%s on %s, device %.*s", *job->version ? " " : "", job->version,
             job->status->backend, (int)strcspn(job->status->device, ":"), job->status->device);
@@ -86,6 +84,7 @@ static void introduce(gs_ms_job *job) {
   gs_link_options options = {
       .name = "mindspore", .waits = job->greeted, .notes = notes, .note_count = job->greeted ? 1 : 2};
   gs_link_target table = gs_ms_job_table(job);
+  table.refusals = refusals, table.refusal_count = GS_COUNT(refusals) - job->on_gpu;
   gs_error err;
   gs_ms_mailbox_open_to(&job->line->mailbox, GS_MS_COMMAND);
   gs_status status = job->line->attach(job->line, options, &table, &job->target.link, &err);
@@ -106,7 +105,7 @@ static gs_ms_job_pause classify(const gs_ms_job *job, uint64_t kernel_hash) {
 
 static void finish_run(gs_ms_job *job) {
   if (job->current) job->current->run.is_over = true, job->current->runs_done++;
-  if (!job->current && job->target.rules.list.count)
+  if (!job->current && job->target.probes.in_order.count)
     gs_ms_report_unchecked(&job->coverage, NULL,
                            "the job has not sent their graphs, or has sent them damaged", "some runs");
   gs_ms_job_learn_reloading(job);
@@ -179,8 +178,8 @@ static void stop(gs_ms_job *job, gs_stop_reason reason, uint64_t breakpoint) {
 }
 
 static void stop_if_due(gs_ms_job *job, bool is_first) {
-  uint64_t breakpoint = job->checker.stopping ? gs_rule_id(job->checker.stopping->message) : 0;
-  job->checker.stopping = NULL;
+  uint64_t breakpoint = job->checker.stopping;
+  job->checker.stopping = 0;
   if (job->target.is_detached || job->kill_wanted) return;
   if (is_first && job->greeted)
     stop(job, GS_STOP_START, 0);
@@ -190,7 +189,7 @@ static void stop_if_due(gs_ms_job *job, bool is_first) {
     stop(job, GS_STOP_BREAKPOINT, breakpoint);
   else if (job->pause_wanted || breakpoint || has_arrived(job))
     stop(job, job->pause_wanted ? GS_STOP_PAUSE : GS_STOP_STEP, 0);
-  job->checker.stopping = NULL;  // a recheck stops nothing
+  job->checker.stopping = 0;  // a recheck stops nothing
 }
 
 static void take_pause(gs_ms_job *job) {
@@ -200,10 +199,11 @@ static void take_pause(gs_ms_job *job) {
   stop_if_due(job, is_first);
   // What has come by now is seen to, and no more, so that clients cannot keep the job from running.
   for (int left = 256; left && gs_ms_mailbox_take(&job->line->mailbox, GS_MS_VISITORS, false, NULL);) left--;
-  while (job->pause == GS_MS_JOB_BEFORE_ROOT && !job->is_gone && !job->kill_wanted &&
-         (gs_ms_job_check_weights(job), job->has_hit))
+  while (job->pause == GS_MS_JOB_BEFORE_ROOT && !job->is_gone && !job->target.is_detached &&
+         !job->kill_wanted && (gs_ms_job_check_weights(job), job->has_hit))
     stop(job, GS_STOP_HIT, 0);
   gs_ms_job_forget_fetched(job);
+  if (job->target.is_detached) gs_probes_free(&job->target.probes);
   if (!job->kill_wanted) gs_ms_job_sync(job);
   if (job->is_gone) return;
   gs_ms_pb_run run = GS_MS_PB(run, .level = "step", .extent_case = MINDSPORE__RUN__EXTENT_STEPS, .steps = 1);
@@ -214,9 +214,11 @@ static void take_pause(gs_ms_job *job) {
 
 void gs_ms_job_serve(gs_ms_line *line) {
   gs_ms_job *job = &(gs_ms_job){{.mailbox = &line->mailbox}, line, .keeps_weights_since = INT64_MAX};
+  job->target.coverage = &job->coverage;
   job->source = gs_ms_job_source(job);
   job->listener = (gs_listener){.hit = on_hit, .sampled = on_sample, .context = job};
-  job->checker = (gs_ms_checker){&job->source, &job->listener, .coverage = &job->coverage};
+  job->checker =
+      (gs_ms_checker){&job->source, &job->target.probes, &job->listener, .coverage = &job->coverage};
   while (await_pause(job, GS_MS_COMMAND | GS_MS_RECHECK)) take_pause(job);
   job->target.steps += job->in_run;
   if (job->finished && job->introduced) gs_ms_target_report_end(&job->target, false);

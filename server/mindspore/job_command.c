@@ -11,8 +11,8 @@ gs_status gs_ms_job_set_destination(gs_ms_job *job, const char *root, const char
   gs_pb_breakpoint breakpoint =
       GS_PB(breakpoint, .id = GS_MS_JOB_DESTINATION_ID, .text = glob, .root = (char *)root, .condition = "");
   gs_pb_rule rule = GS_PB(rule, .sort_case = GS_RULE(BREAKPOINT), .breakpoint = &breakpoint);
-  gs_ms_rules_remove(&job->target.rules, &rule);
-  return *node ? gs_ms_rules_add_local(&job->target.rules, &rule, err) : GS_OK;
+  gs_rule_uninstall(&rule, &job->target.probes);
+  return *node ? gs_rule_install(&rule, NULL, 0, &job->target.probes, err) : GS_OK;
 }
 
 static gs_status check_destination(const gs_ms_job *job, const gs_pb_resume_request *request, gs_error *err) {
@@ -57,7 +57,7 @@ static gs_status recheck(gs_ms_job *job, gs_error *err) {
 
 // The protocol has no way to let go, so the job is answered, with no watchpoints, for as long as it runs.
 static void detach(gs_ms_job *job) {
-  gs_ms_rules_free(&job->target.rules);
+  gs_probes_free(&job->target.probes);
   job->target.is_detached = true;
   job->target.is_stopped = job->pause_wanted = false;
   job->mode = GS_RESUME_CONTINUE;

@@ -108,7 +108,7 @@ void gs_ms_job_free_roots(gs_ms_job *job) {
   GS_EACH (root, job->outdated_roots) gs_ms_root_destroy(*root);
   gs_vector_free(&job->roots);
   gs_vector_free(&job->outdated_roots);
-  GS_EACH (state, job->states) gs_vector_free(&(*state)->unseen);
+  GS_EACH (state, job->states) gs_vector_free(&(*state)->unseen), gs_vector_free(&(*state)->sites);
   gs_vector_free(&job->states);
   gs_vector_free(&job->running_ids);
   gs_vector_free(&job->parts);

@@ -25,6 +25,8 @@ typedef struct gs_ms_job_root {
   int64_t earlier_step;      // of the run before that one, or -1
   int64_t loaded_step;       // in which the job loaded its weights along with new graphs, or -1
   uint64_t watched_tensors;  // the job checks so many in each run, and reports only those that pass a filter
+  gs_ms_sites sites;         // of the probes that the job has been told of, by value
+  uint64_t listed_changes;   // by which to tell whether those are current
   GS_VECTOR(gs_id) unseen;   // those of them that it lacks under their own names, or has stale
   size_t absent;             // and those that it lacks under any
   int audits_left;           // runs at whose end it is yet to be asked which those are

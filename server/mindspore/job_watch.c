@@ -20,19 +20,18 @@ enum { MAX_LIST_BYTES = 3 << 20, SUBJECT_OVERHEAD_BYTES = 32, MAX_REPORTS = 1 <<
 
 typedef struct watchpoint {
   int32_t id, condition;
-  uint64_t rule_serial;
+  uint64_t probe_serial;
 } watchpoint;
 
-static gs_ms_rule *rule_of(const gs_ms_job *job, const watchpoint *point) {
-  GS_EACH (rule, job->target.rules.list) {
-    if (point && (*rule)->serial == point->rule_serial) return *rule;
+static gs_probe *probe_of(const gs_ms_job *job, const watchpoint *point) {
+  GS_EACH (probe, job->target.probes.in_order) {
+    if (point && (*probe)->serial == point->probe_serial) return *probe;
   }
   return NULL;
 }
 
-static void admit_not_installed(gs_ms_job *job, const gs_ms_rule *rule, const char *reason) {
-  gs_ms_report_unchecked(&job->coverage, NULL, reason, "some tensors, for %s",
-                         rule->message ? gs_rule_name_of(rule->message).text : "stepping");
+static void admit_not_installed(gs_ms_job *job, const gs_probe *probe, const char *reason) {
+  gs_ms_report_unchecked(&job->coverage, NULL, reason, "some tensors, for %s", probe->name);
 }
 
 static void remove_watchpoint(gs_ms_job *job, int32_t id) {
@@ -40,18 +39,18 @@ static void remove_watchpoint(gs_ms_job *job, int32_t id) {
                   &GS_MS_REPLY(WATCHPOINT, .watchpoint = &GS_MS_PB(watchpoint, .id = id, .removed = true)));
 }
 
-static void add_watchpoints(gs_ms_job *job, const gs_ms_rule *rule, gs_ms_pb_watchpoint__subject **subjects,
+static void add_watchpoints(gs_ms_job *job, const gs_probe *probe, gs_ms_pb_watchpoint__subject **subjects,
                             size_t count) {
   gs_ms_filters filters = gs_ms_filters_for(
-      rule->watch ? &rule->watch->condition : NULL,
+      probe->watch ? &probe->watch->condition : NULL,
       (gs_ms_powers){.reports_overflow = !job->on_gpu, .knows_change = job->roots.count == 1});
-  if (rule->serial == KEEPER) filters = (gs_ms_filters){{{GS_MS_CAPTURE_ONLY, .parameter = -1}}, 1};
+  if (probe->serial == KEEPER) filters = (gs_ms_filters){{{GS_MS_CAPTURE_ONLY, .parameter = -1}}, 1};
   GS_EACH (filter, filters) {
     watchpoint *point = job->last_watchpoint < INT32_MAX ? malloc(sizeof *point) : NULL;
-    if (point) *point = (watchpoint){++job->last_watchpoint, filter->condition, rule->serial};
+    if (point) *point = (watchpoint){++job->last_watchpoint, filter->condition, probe->serial};
     if (!point || !gs_map_put_id(&job->watchpoints, (uint64_t)point->id, point)) {
       free(point);
-      admit_not_installed(job, rule, "the server is out of memory, or of numbers for watchpoints");
+      admit_not_installed(job, probe, "the server is out of memory, or of numbers for watchpoints");
       return;
     }
     gs_ms_condition_message room;
@@ -62,16 +61,16 @@ static void add_watchpoints(gs_ms_job *job, const gs_ms_rule *rule, gs_ms_pb_wat
   }
 }
 
-static void list_kernels(gs_ms_rule *rule, const gs_ms_root *root, gs_ms_sites *sites) {
+static void list_kernels(gs_probe *probe, const gs_ms_root *root, gs_ms_sites *sites) {
   GS_EACH (node, root->graph->nodes) {
-    bool is_wanted = rule->serial == STEPPER;
+    bool is_wanted = probe->serial == STEPPER;
     GS_EACH (input, node->inputs) is_wanted |= *input != GS_NONE && root->graph->values.items[*input].shared;
     if (is_wanted)
-      (void)gs_vector_push(sites, (gs_ms_site){rule, node->id, node->outputs.items[0], GS_MS_OUTPUT, false});
+      (void)gs_vector_push(sites, (gs_ms_site){probe, node->id, node->outputs.items[0], GS_MS_OUTPUT, false});
   }
 }
 
-static void install(gs_ms_job *job, gs_ms_rule *rule) {
+static void install(gs_ms_job *job, gs_probe *probe) {
   gs_arena arena = {0};
   gs_map listed = {0};
   gs_ms_sites sites = {0};
@@ -80,18 +79,18 @@ static void install(gs_ms_job *job, gs_ms_rule *rule) {
   bool has_room = true;
   GS_EACH (root, job->roots) {
     sites.count = 0;
-    if (rule->message)
-      has_room &= gs_ms_rule_sites(rule, *root, &sites);
+    if (probe->serial < KEEPER)
+      has_room &= gs_ms_add_sites(probe, *root, &sites);
     else
-      list_kernels(rule, *root, &sites);
+      list_kernels(probe, *root, &sites);
     GS_EACH (site, sites) {
       const char *owner = (*root)->addresses.items[site->value].owner;
       size_t size = strlen(owner) + SUBJECT_OVERHEAD_BYTES;
-      if (size > MAX_LIST_BYTES) admit_not_installed(job, rule, "a name is too long to send to the job");
+      if (size > MAX_LIST_BYTES) admit_not_installed(job, probe, "a name is too long to send to the job");
       if (size > MAX_LIST_BYTES || gs_map_get(&listed, owner)) continue;
-      has_room &= gs_map_put(&listed, owner, rule);
+      has_room &= gs_map_put(&listed, owner, probe);
       if ((bytes += size) > MAX_LIST_BYTES)
-        add_watchpoints(job, rule, subjects.items, subjects.count), subjects.count = 0, bytes = size;
+        add_watchpoints(job, probe, subjects.items, subjects.count), subjects.count = 0, bytes = size;
       bool is_kernel = site->stage == GS_MS_OUTPUT;
       gs_ms_pb_watchpoint__subject subject = GS_MS_PB(
           watchpoint__subject, .type = is_kernel ? "leaf" : "Parameter",
@@ -101,30 +100,54 @@ static void install(gs_ms_job *job, gs_ms_rule *rule) {
       has_room &= copy && subject.name && gs_vector_push(&subjects, copy);
     }
   }
-  if (!has_room) admit_not_installed(job, rule, "the server is out of memory");
-  if (subjects.count) add_watchpoints(job, rule, subjects.items, subjects.count);
+  if (!has_room) admit_not_installed(job, probe, "the server is out of memory");
+  if (subjects.count) add_watchpoints(job, probe, subjects.items, subjects.count);
   gs_vector_free(&subjects);
   gs_vector_free(&sites);
   gs_map_free(&listed);
   gs_arena_free(&arena);
 }
 
-// NULL unless the job has been told of it.
-static const gs_ms_site *installed_site(const gs_ms_job *job, gs_ms_rule *rule, const gs_ms_root *root,
-                                        gs_id id) {
-  return rule->is_new || rule->breakpoint ? NULL : gs_ms_rule_site(rule, root, job->root_changes, id);
+static int compare_values(const void *a, const void *b) {
+  const gs_ms_site *x = a, *y = b;
+  return 2 * GS_ORDER(x->value, y->value) + GS_ORDER(x->probe->serial, y->probe->serial);
+}
+
+static const gs_ms_sites *installed_sites(gs_ms_job *job, gs_ms_job_root *state) {
+  gs_ms_sites *sites = &state->sites;
+  uint64_t changes = job->root_changes + job->target.probes.changes + job->synced_changes;
+  if (state->listed_changes == changes) return sites;
+  state->listed_changes = changes;
+  sites->count = 0;
+  GS_EACH (probe, job->target.probes.in_order) {
+    if ((*probe)->serial <= job->synced_changes && !gs_ms_add_sites(*probe, state->run.root, sites))
+      admit_not_installed(job, *probe, "the server is out of memory");
+  }
+  size_t kept = 0;
+  GS_EACH (site, *sites) {
+    if (!gs_ms_site_is_initial(site, state->run.root)) sites->items[kept++] = *site;
+  }
+  if ((sites->count = kept)) qsort(sites->items, kept, sizeof *sites->items, compare_values);
+  return sites;
+}
+
+// In the current root. NULL unless the job has been told of it.
+static const gs_ms_site *installed_site(gs_ms_job *job, gs_probe *probe, gs_id id) {
+  const gs_ms_sites *sites = installed_sites(job, job->current);
+  gs_ms_site wanted = {probe, .value = id};
+  return sites->count ? bsearch(&wanted, sites->items, sites->count, sizeof wanted, compare_values) : NULL;
 }
 
 typedef GS_VECTOR(gs_id) value_list;
 
 // The values of a root that the job has been told to watch, each once.
-static value_list list_watched(gs_ms_job *job, const gs_ms_root *root, bool with_pins) {
+static value_list list_watched(gs_ms_job *job, gs_ms_job_root *state, bool with_pins) {
   value_list values = {0};
-  for (gs_id id = 0; id < root->graph->values.count; id++) {
-    bool is_watched = false;
-    GS_EACH (rule, job->target.rules.list)
-      is_watched |= ((*rule)->watch || with_pins) && installed_site(job, *rule, root, id);
-    if (is_watched) (void)gs_vector_push(&values, id);
+  const gs_ms_sites *sites = installed_sites(job, state);
+  GS_EACH (site, *sites) {
+    bool is_listed = values.count && values.items[values.count - 1] == site->value;
+    if (!is_listed && (site->probe->watch || (with_pins && site->probe->kind == GS_PIN)))
+      (void)gs_vector_push(&values, site->value);
   }
   return values;
 }
@@ -133,10 +156,10 @@ static value_list list_watched(gs_ms_job *job, const gs_ms_root *root, bool with
 static void begin_audits(gs_ms_job *job) {
   job->synced_step = job->target.steps + (job->pause == GS_MS_JOB_AFTER_KERNEL);
   GS_EACH (state, job->states) {
-    value_list watched = list_watched(job, (*state)->run.root, false);
+    value_list watched = list_watched(job, *state, false);
     (*state)->watched_tensors = watched.count;
     (*state)->unseen.count = (*state)->absent = 0;
-    (*state)->audits_left = job->target.rules.list.count ? 2 : 0;
+    (*state)->audits_left = job->target.probes.in_order.count ? 2 : 0;
     gs_vector_free(&watched);
   }
 }
@@ -152,8 +175,8 @@ static bool may_turn_up(const gs_ms_root *root, gs_id id) {
 static void admit_absent(gs_ms_job *job, const gs_ms_root *root, gs_id id) {
   gs_error why;
   gs_error_set(&why, "the job does not capture %s", root->graph->values.items[id].name);
-  GS_EACH (rule, job->target.rules.list) {
-    const gs_ms_site *site = installed_site(job, *rule, root, id);
+  GS_EACH (probe, job->target.probes.in_order) {
+    const gs_ms_site *site = (*probe)->breakpoint ? NULL : installed_site(job, *probe, id);
     if (site) gs_ms_check_absent(&job->checker, site, why.message);
   }
 }
@@ -161,7 +184,7 @@ static void admit_absent(gs_ms_job *job, const gs_ms_root *root, gs_id id) {
 // A job says nothing of a tensor that it has not captured, just as of one that is healthy.
 static void find_unseen(gs_ms_job *job, gs_ms_job_root *state) {
   const gs_ms_root *root = state->run.root;
-  value_list watched = list_watched(job, root, true);
+  value_list watched = list_watched(job, state, true);
   gs_ms_job_name *names = calloc(watched.count + 1, sizeof *names);
   struct gs_profileed_value *described = calloc(watched.count + 1, sizeof *described);
   state->unseen.count = state->absent = 0;
@@ -202,32 +225,32 @@ void gs_ms_job_audit(gs_ms_job *job) {
 void gs_ms_job_sync(gs_ms_job *job) {
   while (job->strangers.count) remove_watchpoint(job, job->strangers.items[--job->strangers.count]);
   bool roots_changed = job->synced_roots != job->root_changes,
-       rules_changed = job->synced_changes != job->target.rules.changes;
+       probes_changed = job->synced_changes != job->target.probes.changes;
   bool steps = job->on_gpu && (job->mode == GS_RESUME_OVER || job->mode == GS_RESUME_INTO),
-       keeps = job->on_gpu && (job->mode != GS_RESUME_CONTINUE || job->target.rules.list.count),
+       keeps = job->on_gpu && (job->mode != GS_RESUME_CONTINUE || job->target.probes.in_order.count),
        kept = job->keeps_weights_since != INT64_MAX;
-  if (!roots_changed && !rules_changed && steps == job->is_stepping && keeps == kept) return;
+  if (!roots_changed && !probes_changed && steps == job->is_stepping && keeps == kept) return;
   job->is_stepping = steps;
   if (keeps != kept)
     job->keeps_weights_since =
         !keeps ? INT64_MAX : job->target.steps - (job->pause != GS_MS_JOB_AFTER_KERNEL);
   job->synced_roots = job->root_changes;
-  job->synced_changes = job->target.rules.changes;
+  uint64_t known = job->synced_changes;
+  job->synced_changes = job->target.probes.changes;
   gs_map_cursor cursor = {0};
   for (watchpoint *point; (point = gs_map_next(&job->watchpoints, &cursor));) {
-    if (!roots_changed && rule_of(job, point)) continue;
+    if (!roots_changed && probe_of(job, point)) continue;
     remove_watchpoint(job, point->id);
     free(gs_map_remove_id(&job->watchpoints, (uint64_t)point->id));
   }
-  if (steps) install(job, &(gs_ms_rule){.serial = STEPPER});
-  if (keeps) install(job, &(gs_ms_rule){.serial = KEEPER});
+  if (steps) install(job, &(gs_probe){.serial = STEPPER, .name = "stepping"});
+  if (keeps) install(job, &(gs_probe){.serial = KEEPER, .name = "stepping"});
   job->watches_change = false;
-  GS_EACH (rule, job->target.rules.list) {
-    job->watches_change |= (*rule)->watch && gs_watch_asks_change((*rule)->watch);
-    if (roots_changed || (*rule)->is_new) install(job, *rule);
-    (*rule)->is_new = false;
+  GS_EACH (probe, job->target.probes.in_order) {
+    job->watches_change |= (*probe)->watch && gs_watch_asks_change((*probe)->watch);
+    if (roots_changed || (*probe)->serial > known) install(job, *probe);
   }
-  if (roots_changed || rules_changed) begin_audits(job);
+  if (roots_changed || probes_changed) begin_audits(job);
 }
 
 // Those of an earlier server would pause the job for ever after.
@@ -286,10 +309,10 @@ static void require_known(gs_ms_job *job, const gs_ms_job_report *report) {
 // The server asks for these itself, under any name that they have, and so finds them or says that it cannot.
 static void choose_unseen(gs_ms_job *job, gs_ms_sites *chosen) {
   GS_EACH (id, job->current->unseen)
-    GS_EACH (rule, job->target.rules.list) {
-      const gs_ms_site *site = installed_site(job, *rule, job->current->run.root, *id);
+    GS_EACH (probe, job->target.probes.in_order) {
+      const gs_ms_site *site = (*probe)->breakpoint ? NULL : installed_site(job, *probe, *id);
       if (site && !gs_vector_push(chosen, *site))
-        admit_not_installed(job, *rule, "the server is out of memory");
+        admit_not_installed(job, *probe, "the server is out of memory");
     }
 }
 
@@ -301,17 +324,15 @@ void gs_ms_job_check_reports(gs_ms_job *job) {
   size_t waiting = 0, count = job->reports.count;
   gs_ms_job_report *reports = job->reports.items;
   for (size_t i = 0; i < count; i++) {
-    gs_ms_site site = {rule_of(job, gs_map_get_id(&job->watchpoints, (uint64_t)reports[i].watchpoint)),
+    gs_ms_site site = {probe_of(job, gs_map_get_id(&job->watchpoints, (uint64_t)reports[i].watchpoint)),
                        .value = reported_value(root, &reports[i])};
     bool is_update = site.value != GS_NONE && root->graph->values.items[site.value].update != GS_NONE;
-    if (site.rule && site.value == GS_NONE) require_known(job, &reports[i]);
-    if (site.rule && is_update && !job->current->run.is_over) {
+    if (site.probe && site.value == GS_NONE) require_known(job, &reports[i]);
+    if (site.probe && is_update && !job->current->run.is_over) {
       reports[waiting++] = reports[i];
       continue;
     }
-    const gs_ms_site *found = site.rule && site.value != GS_NONE
-                                  ? gs_ms_rule_site(site.rule, root, job->root_changes, site.value)
-                                  : NULL;
+    const gs_ms_site *found = site.probe ? installed_site(job, site.probe, site.value) : NULL;
     if (found && gs_vector_push(&chosen, *found))
       chosen.items[chosen.count - 1].overflowed =
           ((watchpoint *)gs_map_get_id(&job->watchpoints, (uint64_t)reports[i].watchpoint))->condition ==
@@ -330,8 +351,8 @@ void gs_ms_job_check_weights(gs_ms_job *job) {
   if (!job->current) return;
   const gs_ms_root *root = job->current->run.root;
   gs_ms_sites sites = {0};
-  GS_EACH (rule, job->target.rules.list) {
-    if ((*rule)->watch) gs_ms_rule_sites(*rule, root, &sites);
+  GS_EACH (probe, job->target.probes.in_order) {
+    if ((*probe)->watch) gs_ms_add_sites(*probe, root, &sites);
   }
   size_t kept = 0;
   GS_EACH (site, sites) {

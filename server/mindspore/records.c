@@ -179,18 +179,16 @@ static gs_status read_statistics(const char *folder, gs_ms_records *records, gs_
   return GS_OK;
 }
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
 static int compare_tensors(const gs_ms_record *a, const gs_ms_record *b) {
   int names = strcmp(a->key, b->key);
   return names ? names
-               : 4 * ORDER(a->is_input, b->is_input) + 2 * ORDER(a->slot, b->slot) +
-                     ORDER(!!a->file, !!b->file);
+               : 4 * GS_ORDER(a->is_input, b->is_input) + 2 * GS_ORDER(a->slot, b->slot) +
+                     GS_ORDER(!!a->file, !!b->file);
 }
 
 static int compare_records(const void *a, const void *b) {
   int tensors = compare_tensors(a, b);
-  return tensors ? tensors : ORDER(((const gs_ms_record *)a)->time, ((const gs_ms_record *)b)->time);
+  return tensors ? tensors : GS_ORDER(((const gs_ms_record *)a)->time, ((const gs_ms_record *)b)->time);
 }
 
 bool gs_ms_records_match(const gs_ms_record *a, const gs_ms_record *b) { return !compare_tensors(a, b); }

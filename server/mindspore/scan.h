@@ -11,22 +11,18 @@ typedef struct gs_ms_scan {
   bool (*proceed)(void *context, const gs_ms_run *next, size_t done, size_t total);
   bool ends_at_hit;
   bool explains_all;
-  uint64_t groups;  // so far, which the scan adds to
+  bool is_search;           // so it adds nothing to the rank's coverage
+  uint64_t groups;          // so far, which the scan adds to
+  uint64_t scanned_serial;  // of the latest probe that a scan has taken
 } gs_ms_scan;
 
-// Takes the rules that are new, and leaves them old.
-gs_status gs_ms_scan_rank(gs_ms_rank *rank, gs_ms_rules *rules, gs_ms_scan *scan, gs_error *err);
-
-// Rules with the rank's refusals, and so far nothing else. `coverage` is the rank's, or NULL for a trial.
-static inline gs_ms_rules gs_ms_rank_rules(const gs_ms_rank *rank, gs_ms_coverage *coverage) {
-  return (gs_ms_rules){
-      .refusals = rank->refusals.items, .refusal_count = rank->refusals.count, .coverage = coverage};
-}
+// Takes the probes that have come since the last scan.
+gs_status gs_ms_scan_rank(gs_ms_rank *rank, const gs_probes *probes, gs_ms_scan *scan, gs_error *err);
 
 // Fails, saying why, if the watch applies to nothing in the rank.
 gs_status gs_ms_require_match(const gs_ms_rank *rank, const gs_watch *watch, gs_error *err);
 
-// Adds a watch that is not the server's.
-gs_status gs_ms_rules_add_watch(gs_ms_rules *rules, const char *watch, gs_error *err);
+// Adds a watch that is not the server's, unless the rank refuses it.
+gs_status gs_ms_add_watch(const gs_ms_rank *rank, gs_probes *probes, const char *watch, gs_error *err);
 
 #endif

@@ -4,8 +4,8 @@
 #define GS_MINDSPORE_TARGET_H
 
 #include "link/target.h"
+#include "mindspore/coverage.h"
 #include "mindspore/mailbox.h"
-#include "mindspore/rules.h"
 
 typedef struct gs_ms_server {
   const char *address;
@@ -15,7 +15,8 @@ typedef struct gs_ms_server {
 // It is the first member of a job and of an archive, so that one context serves for both.
 typedef struct gs_ms_target {
   gs_ms_mailbox *mailbox;
-  gs_ms_rules rules;            // whose coverage is the target's
+  gs_ms_coverage *coverage;
+  gs_probes probes;
   const gs_listener *listener;  // NULL while it has no link
   gs_link *link;
   int64_t steps;  // completed
@@ -28,7 +29,7 @@ typedef struct gs_ms_target {
        ? (target)->listener->event((target)->listener->context, __VA_ARGS__) \
        : (void)0)
 
-// All but `obey`, `answer` and the abilities.
+// All but `obey`, `answer`, the abilities and the refusals.
 gs_link_target gs_ms_target_table(gs_ms_target *target);
 
 void gs_ms_target_report_end(gs_ms_target *target, bool killed);

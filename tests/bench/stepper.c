@@ -26,12 +26,10 @@ typedef struct stepper {
 static gs_status add_idle_probe(stepper *s, long number, gs_error *err) {
   char text[64];
   snprintf(text, sizeof text, "%sidle/%ld", number % 2 ? "" : "std > 0 on ", number);
-  gs_watch *watch;
-  gs_breakpoint *breakpoint;
-  GS_TRY(number % 2 ? gs_breakpoint_parse(text, "", "", 0, &breakpoint, err)
-                    : gs_watch_parse(text, &watch, NULL, err));
-  return number % 2 ? gs_debugger_set_breakpoint(s->debugger, (uint64_t)number, breakpoint, err)
-                    : gs_debugger_set_watch(s->debugger, (uint64_t)number, watch, err);
+  gs_probe probe = {number % 2 ? GS_BREAKPOINT : GS_WATCH, .id = (uint64_t)number};
+  GS_TRY(number % 2 ? gs_breakpoint_parse(text, "", "", 0, &probe.breakpoint, err)
+                    : gs_watch_parse(text, &probe.watch, NULL, err));
+  return gs_probes_set(gs_debugger_probes(s->debugger), probe, err);
 }
 
 static gs_status add_root(stepper *s, const char *watch_text, gs_error *err) {

@@ -1,6 +1,7 @@
 """The HTTP listener and the websocket."""
 
 import http.client
+from pathlib import Path
 
 import numpy as np
 import programs
@@ -36,6 +37,7 @@ def test_host_and_origin_are_checked(rig):
     assert fetch(rig, "/", Host="localhost:9").status == fetch(rig, "/", Host="box.example").status == 200
     assert fetch(rig, "/ws", **UPGRADE, Origin=f"http://{rig.web}").status == 101
     assert fetch(rig, "/other", **UPGRADE).status == 404
+    assert fetch(rig, "/ws", **UPGRADE | {"Upgrade": "unknown"}).status == 403
     for origin in "http://other.example", "null", "http://127.0.0.1:9", "http://" + "a" * 400:
         assert fetch(rig, "/ws", **UPGRADE, Origin=origin).status == 403
     assert fetch(rig, "/ws", **UPGRADE, Host="other.example", Origin="http://other.example").status == 403
@@ -45,6 +47,13 @@ def test_host_and_origin_are_checked(rig):
         ).status
         == 403
     )
+
+
+@pytest.mark.skipif(not Path("/proc/net/if_inet6").exists(), reason="this machine has no IPv6")
+def test_both_listeners_take_an_ipv6_address(rig):
+    rig.connect(rig.start("serve", "--listen", "[::1]:0", "--web", "[::1]:0", "--json"))
+    assert rig.web.startswith("[::1]:") and fetch(rig, "/").status == 200
+    assert rig.json("targets") == []
 
 
 @pytest.mark.parametrize("token", ["", "wrong"])

@@ -55,10 +55,10 @@ static void ask(gs_ms_rank *rank, gs_pb_query query) {
 static void explore(gs_ms_rank *rank) {
   static const char *const watches[] = {"fault", "overflow or zeros > 0 for 2 steps", "change > 0"};
   gs_error err;
-  gs_ms_rules rules = gs_ms_rank_rules(rank, &rank->coverage);
-  for (size_t i = 0; i < GS_COUNT(watches); i++) gs_ms_rules_add_watch(&rules, watches[i], &err);
-  gs_ms_scan_rank(rank, &rules, &(gs_ms_scan){{.hit = take_hit}, always, .explains_all = true}, &err);
-  gs_ms_rules_free(&rules);
+  gs_probes probes = {0};
+  for (size_t i = 0; i < GS_COUNT(watches); i++) gs_ms_add_watch(rank, &probes, watches[i], &err);
+  gs_ms_scan_rank(rank, &probes, &(gs_ms_scan){{.hit = take_hit}, always, .explains_all = true}, &err);
+  gs_probes_free(&probes);
   GS_EACH (root, rank->roots) {
     const gs_graph *graph = (*root)->graph;
     ask(rank, GS_PB(query, .request_case = GS_QUERY(SURVEY),

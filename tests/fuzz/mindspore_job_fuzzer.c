@@ -72,11 +72,9 @@ typedef struct script {
 } script;
 
 static void set_rule(const gs_link_target *table, const gs_pb_rule *rule) {
-  gs_error err;
-  gs_parsed_rule parsed;
-  table->remove_rule(table->context, rule);
-  if (!rule->removed && gs_rule_parse(rule, table->refusals, table->refusal_count, &parsed, &err) == GS_OK)
-    table->add_rule(table->context, parsed, &err);
+  gs_rule_uninstall(rule, table->probes);
+  if (!rule->removed)
+    gs_rule_install(rule, table->refusals, table->refusal_count, table->probes, &(gs_error){0});
 }
 
 static void give_commands(void *context, const gs_stop *stop) {

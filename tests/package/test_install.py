@@ -61,9 +61,9 @@ def prefix(installed, monkeypatch):
 
 
 def test_the_demo_runs_to_its_fault(prefix, rig):
-    demo = prefix / "share/graphstep/examples/gan/gan.json"
+    assert rig.text("demo", "--path") == f"{prefix}/share/graphstep/examples/gan/gan.json\n"
     rig.connect(
-        rig.start("debug", demo, "--listen", "127.0.0.1:0", "--web", "127.0.0.1:0", "--no-browser", "--json")
+        rig.start("demo", "--listen", "127.0.0.1:0", "--web", "127.0.0.1:0", "--no-browser", "--json")
     )
     harness.eventually(lambda: any(target["state"] == "stopped" for target in rig.json("targets")))
     assert harness.only(rig.json("why", "--hit", 1), "cause")["op"] == "Log"
@@ -104,3 +104,11 @@ def test_the_shells_complete(prefix, served, shell):
         screen.type("graphstep print onnx::\t; echo $((6 * 8))th\n").expect("48th")
         assert "has no tensor" not in screen.text and "touch" in screen.text
     assert not (served.folder / "z").exists()
+
+
+def test_setup_names_what_is_missing_where_it_cannot_install(tmp_path):
+    assert "Ready to build" in sh("make", "setup", "CAN_INSTALL=")
+    (tmp_path / "jansson.h").write_text("#error it is not here")
+    command = ["make", "setup", "CAN_INSTALL=", f"CFLAGS=-I{tmp_path}", f"GRPC_PROTO={tmp_path}"]
+    done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, check=False)
+    assert done.returncode and re.findall(r"\((.*)\)", done.stdout) == ["grpc-proto", "libjansson-dev"]

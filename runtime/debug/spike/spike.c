@@ -79,7 +79,7 @@ gs_spike gs_spike_measure(gs_debugger *d, gs_spike_history *history, const gs_su
 }
 
 void gs_debugger_forget_spikes(gs_debugger *d) {
-  GS_EACH (probe, d->probes_in_order) {
+  GS_EACH (probe, d->probes.in_order) {
     gs_map_cursor cursor = {0};
     for (gs_track *track; (track = gs_map_next(&(*probe)->tracks, &cursor));)
       if (track->spikes) *track->spikes = (gs_spike_history){0};

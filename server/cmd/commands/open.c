@@ -93,11 +93,11 @@ static gs_status check_watches(const opening *o, gs_error *err) {
     bool matches = false;
     gs_error warning;
     GS_EACH (rank, o->dump) {
-      gs_ms_rules rules = gs_ms_rank_rules(*rank, NULL);
-      gs_status status = gs_ms_rules_add_watch(&rules, *text, err);
+      gs_probes probes = {0};
+      gs_status status = gs_ms_add_watch(*rank, &probes, *text, err);
       matches = matches || (status == GS_OK &&
-                            gs_ms_require_match(*rank, rules.list.items[0]->watch, &warning) == GS_OK);
-      gs_ms_rules_free(&rules);
+                            gs_ms_require_match(*rank, probes.in_order.items[0]->watch, &warning) == GS_OK);
+      gs_probes_free(&probes);
       GS_TRY(status);
     }
     GS_EACH (rank, o->dump) {
@@ -122,11 +122,11 @@ static void add_coverage(void *context, const gs_ms_rank *rank) {
 // ---- Checking, with or without a server
 
 static gs_status check_alone(opening *o, gs_ms_rank *rank, gs_ms_scan *scan, gs_error *err) {
-  gs_ms_rules rules = gs_ms_rank_rules(rank, &rank->coverage);
+  gs_probes probes = {0};
   gs_status status = GS_OK;
-  GS_EACH (text, o->watches) status = status ? status : gs_ms_rules_add_watch(&rules, *text, err);
-  if (status == GS_OK) status = gs_ms_scan_rank(rank, &rules, scan, err);
-  gs_ms_rules_free(&rules);
+  GS_EACH (text, o->watches) status = status ? status : gs_ms_add_watch(rank, &probes, *text, err);
+  if (status == GS_OK) status = gs_ms_scan_rank(rank, &probes, scan, err);
+  gs_probes_free(&probes);
   add_coverage(o, rank);
   return status;
 }
@@ -136,7 +136,7 @@ static gs_status check_ranks(opening *o, gs_ms_server server, gs_error *err) {
   GS_TRY(gs_random_hex(job, sizeof job - 1, err));
   if (!gs_vector_reserve(&o->archives, o->dump.count)) return gs_out_of_memory(err);
   GS_EACH (rank, o->dump) {
-    gs_ms_scan scan = {{.hit = on_hit, .context = o}, proceed, !o->shows_all, o->format.why, 0};
+    gs_ms_scan scan = {{.hit = on_hit, .context = o}, proceed, !o->shows_all, .explains_all = o->format.why};
     gs_link_options link = {.server = server.address,
                             .token = server.token,
                             .name = o->name,
