@@ -2,7 +2,6 @@
 comma := ,
 BUILD ?= build$(if $(SAN),/$(subst $(comma),-,$(SAN)))
 CFLAGS ?= -O2 -g
-GRPC_PROTO ?= /usr/share/grpc-proto
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 .DELETE_ON_ERROR:
 .SECONDARY:

@@ -1,17 +1,16 @@
-# What the server needs beyond its sources: gRPC's standard schemas, and the files that it embeds.
-STANDARD_PROTOS := grpc/health/v1/health grpc/reflection/v1/reflection google/protobuf/descriptor
-STANDARD_SOURCES := $(STANDARD_PROTOS:%=$(BUILD)/gen/%.pb-c.c)
+# What the server needs beyond its sources: protobuf's own schema, and the files that it embeds.
+DESCRIPTOR_SOURCE := $(BUILD)/gen/google/protobuf/descriptor.pb-c.c
 SCHEMA := $(BUILD)/gen/schema.bin
 
-$(STANDARD_SOURCES): $(BUILD)/gen/%.pb-c.c:
+# protoc finds it beside itself.
+$(DESCRIPTOR_SOURCE):
 	@mkdir -p $(BUILD)/gen
-	protoc -I$(GRPC_PROTO) -I/usr/include --c_out=$(BUILD)/gen $*.proto
+	protoc --c_out=$(BUILD)/gen google/protobuf/descriptor.proto
 
-$(SCHEMA): $(wildcard proto/graphstep/v1/*.proto)
+$(SCHEMA): $(PROTOS)
 	@mkdir -p $(@D)
-	protoc -Iproto -I$(GRPC_PROTO) --include_imports --include_source_info -o $@ graphstep/v1/debugger.proto \
-	  graphstep/v1/socket.proto grpc/health/v1/health.proto grpc/reflection/v1/reflection.proto \
-	  grpc/reflection/v1alpha/reflection.proto
+	protoc -Iproto --include_imports --include_source_info -o $@ \
+	  proto/graphstep/v1/debugger.proto proto/graphstep/v1/socket.proto $(filter proto/grpc/%,$^)
 
 # Without npm the executable gets no web client, and serves a page that says so.
 EMBEDDED_FILES = $(if $(shell command -v npm),$(WEB_FILES))
@@ -24,10 +23,10 @@ $(WEB_TABLE): $$(EMBEDDED_FILES)
 	@printf '%s\n' $(foreach file,$^,'$(call embedded_row,$(file))') > $@
 
 GS_CFLAGS += -DGS_SCHEMA_PATH='"$(SCHEMA)"'
-SERVER_GENERATED := $(STANDARD_SOURCES) $(SCHEMA) $(WEB_TABLE)
-$(call objects,$(wildcard server/grpc/*.c)): $(STANDARD_SOURCES) $(SCHEMA)
+SERVER_GENERATED := $(DESCRIPTOR_SOURCE) $(SCHEMA) $(WEB_TABLE)
+$(call objects,$(wildcard server/grpc/*.c)): $(DESCRIPTOR_SOURCE) $(SCHEMA)
 $(call objects,server/web/files.c): $(WEB_TABLE)
-$(BUILD)/libserver.a: $(STANDARD_SOURCES:.c=.o)
+$(BUILD)/libserver.a: $(DESCRIPTOR_SOURCE:.c=.o)
 
 .PHONY: test test-e2e bench bench-server
 test: test-e2e

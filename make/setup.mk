@@ -1,12 +1,12 @@
 # `make setup` installs what building and testing need on Debian, and then makes any other goals.
 # On another system, or where it cannot become root, it names what is missing.
 
-# For building: a header or a command, and the Debian package that has it.
+# For building: a header, a schema or a command, and the Debian package that has it.
 HEADERS := grpc/grpc.h:libgrpc-dev protobuf-c/protobuf-c.h:libprotobuf-c-dev libwebsockets.h:libwebsockets-dev \
   oneapi/dnnl/dnnl.h:libdnnl-dev jansson.h:libjansson-dev zip.h:libzip-dev xxhash.h:libxxhash-dev \
   sqlite3.h:libsqlite3-dev histedit.h:libedit-dev openssl/ssl.h:libssl-dev
+FILES := google/protobuf/descriptor.proto:libprotobuf-dev
 COMMANDS := cc:build-essential protoc:protobuf-compiler protoc-gen-c:protobuf-c-compiler pkg-config:pkg-config
-FILES := $(GRPC_PROTO)/grpc/health/v1/health.proto:grpc-proto /usr/include/google/protobuf/descriptor.proto:libprotobuf-dev
 FOR_PYTHON := python3-dev python3-venv libc-ares-dev libre2-dev libabsl-dev zlib1g-dev
 FOR_TESTS := ca-certificates libcmocka-dev libonnx-testdata chromium fonts-dejavu-core fonts-inter git clang \
   libclang-rt-dev man-db zsh clang-format clang-tidy iproute2 time nginx-light openssl
@@ -38,7 +38,8 @@ endif
 else
 # $(call lacking,TEST,NEEDS): those whose first part fails the test.
 lacking = $(foreach need,$(2),$(shell $(1) $(call part,1,$(need)) > /dev/null 2>&1 || echo $(need)))
-MISSING := $(strip $(call lacking,command -v,$(COMMANDS) npm:npm) $(call lacking,test -e,$(FILES)) \
+MISSING := $(strip $(call lacking,command -v,$(COMMANDS) npm:npm) \
+  $(call lacking,protoc -o /dev/null,$(FILES)) \
   $(call lacking,$(CC) $(CFLAGS) -E -x c /dev/null -include,$(HEADERS)))
 
 prerequisites:

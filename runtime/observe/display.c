@@ -89,8 +89,13 @@ static void judge_variable(gs_tracer *tracer, gs_record *record) {
 
 // Logits may be -inf on purpose, which only a replay could tell; and a healthy job is never replayed.
 static void judge_output(gs_tracer *tracer, gs_record *record) {
-  if (gs_record_is_faulty(record) && (record->summary.nan || record->summary.posinf))
+  if (!gs_record_is_faulty(record)) return;
+  if (record->summary.nan || record->summary.posinf)
     gs_suspect(tracer, record, true);
+  else if (gs_debugger_wants(tracer->debugger) & GS_WANTS_FAULTS)
+    gs_debugger_report_unchecked(
+        tracer->debugger, "it may be a mask; '--level op --watch inf' shows where it is made",
+        "whether the -inf in an output of root '%s' is intended", record->root->graph->name);
 }
 
 static void let_go_of_unused(gs_tracer *tracer, size_t index) {

@@ -109,6 +109,6 @@ def test_the_shells_complete(prefix, served, shell):
 def test_setup_names_what_is_missing_where_it_cannot_install(tmp_path):
     assert "Ready to build" in sh("make", "setup", "CAN_INSTALL=")
     (tmp_path / "jansson.h").write_text("#error it is not here")
-    command = ["make", "setup", "CAN_INSTALL=", f"CFLAGS=-I{tmp_path}", f"GRPC_PROTO={tmp_path}"]
+    command = ["make", "setup", "CAN_INSTALL=", f"CFLAGS=-I{tmp_path}"]
     done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, check=False)
-    assert done.returncode and re.findall(r"\((.*)\)", done.stdout) == ["grpc-proto", "libjansson-dev"]
+    assert done.returncode and re.findall(r"\((.*)\)", done.stdout) == ["libjansson-dev"]

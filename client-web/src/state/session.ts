@@ -21,7 +21,9 @@ export const link = signal<Link>("connecting");
 export const refusal = signal("");
 /** What the page's token is. */
 export const caller = signal<Token | undefined>(undefined);
-export const address = signal<Address>(parseAddress(location.hash));
+/** The token is kept for the tab and taken out of the address, which people copy and show. */
+const withKeptToken = (given: Address): Address => ({ token: sessionStorage.getItem("token") ?? undefined, ...given });
+export const address = signal(withKeptToken(parseAddress(location.hash)));
 export const presets = signal<readonly Preset[]>([]);
 const store = signal(EMPTY_STORE);
 
@@ -183,14 +185,15 @@ export function startSession(): void {
     url.protocol = url.protocol.replace("http", "ws");
     link.value = "connecting";
     caller.value = undefined;
+    sessionStorage.setItem("token", token.value);
     server.open(url, token.value);
   });
   effect(() => {
-    const fragment = formatAddress(address.value);
+    const fragment = formatAddress({ ...address.value, token: undefined });
     const timer = setTimeout(() => history.replaceState(null, "", fragment), ADDRESS_DELAY_MS);
     return () => clearTimeout(timer);
   });
-  addEventListener("hashchange", ({ newURL }) => (address.value = parseAddress(new URL(newURL).hash)));
+  addEventListener("hashchange", ({ newURL }) => (address.value = withKeptToken(parseAddress(new URL(newURL).hash))));
   setInterval(() => {
     if (running.peek() && !document.hidden) ticks.value++;
   }, RUNNING_REFRESH_MS);

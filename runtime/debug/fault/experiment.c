@@ -151,12 +151,13 @@ static gs_dtype type_for(void *context, const gs_node *node) {
   return ((const gs_experiments *)context)->is_widened[node->id] ? GS_FLOAT64 : GS_UNTYPED;
 }
 
-// One that is added has zeros and one other number; one that is chosen may have only that number.
+// One that is added has zeros and one other number; one that is chosen, or is a floor, may have only that
+// number.
 static gs_status deepen_mask(const gs_node *node, gs_dtype usual, gs_tensor **operand, gs_error *err) {
   const gs_tensor *mask = *operand;
-  if (usual != GS_FLOAT16 || !gs_node_is(node, "Add Sum Where")) return GS_OK;
+  if (usual != GS_FLOAT16 || !gs_node_is(node, "Add Sum Where Max")) return GS_OK;
   gs_summary s = gs_tensor_summary(*operand, NULL);
-  if (!gs_may_be_clamped_mask(s.min) || (!s.zeros && !gs_node_is(node, "Where"))) return GS_OK;
+  if (!gs_may_be_clamped_mask(s.min) || (!s.zeros && !gs_node_is(node, "Where Max"))) return GS_OK;
   size_t masked = 0;
   for (size_t offset = 0; offset < mask->count; offset++)
     masked += gs_element_get(mask->dtype, mask->data, offset) == s.min;

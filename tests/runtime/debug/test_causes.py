@@ -92,6 +92,7 @@ PADDED = {
     "chosen": "a = Where(keep, s, low)",
     "added": "m = Where(keep, zero, low) a = Add(s, m)",
     "multiplied": "c = Cast<to=10>(keep) i = Sub(one, c) m = Mul(i, low) a = Add(s, m)",
+    "clamped": "m = Where(keep, zero, low) b = Add(s, m) a = Max(b, low)",
 }
 
 
@@ -101,7 +102,9 @@ def padded_attention(rig, masking, low, keys):
     return model(rig, nodes, f16([[300]]), k=f16([keys]), v=f16([[2], [4], [60]]), **constants)
 
 
-@pytest.mark.parametrize("masking, low", [("chosen", -65504), ("added", -1e4), ("multiplied", -65504)])
+@pytest.mark.parametrize(
+    "masking, low", [("chosen", -65504), ("added", -1e4), ("multiplied", -65504), ("clamped", -65504)]
+)
 def test_a_row_that_overflows_downward_attends_to_its_padding(rig, masking, low):
     found = cause(rig, *padded_attention(rig, masking, low, [-300, -310, 0]))
     assert found["node"] == "S" and "y is 60 where float64 gives 2." in found["reason"]

@@ -77,6 +77,8 @@ suite("a session", {
     await first.keyboard.press("n");
     await eventually(() => assert.match(first.url(), /tensor=grid&at=1,0,4/));
     const third = await rig.open(new URL(first.url()).hash);
+    await third.getByLabel("Token").fill(TOKEN);
+    await third.keyboard.press("Enter");
     await shows(third.getByLabel("Selected element"), /^\[1, 0, 4\] = \+Inf$/);
     assert.ok((await shape(third, "block/copy/Identity")).selected);
   },

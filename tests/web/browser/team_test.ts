@@ -18,7 +18,9 @@ suite("a shared server", {
   async "shows each user their own job, and an address keeps to its job and hit"(rig) {
     const [ann, bob] = [rig.user("ann"), rig.user("bob")];
     const page = await stopAtFault(ann);
-    const copied = new URL(page.url()).hash;
+    assert.doesNotMatch(page.url(), /token/);
+    await page.reload();
+    const copied = `${new URL(page.url()).hash}&token=${ann.env.GRAPHSTEP_TOKEN}`;
     const his = await bob.open();
     await shows(his.locator(".welcome"), /^Waiting for a target .* Other users have hers Hit for \d+ s ann on /);
     bob.run(model("counter.json"), "--name", "his");

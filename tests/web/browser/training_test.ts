@@ -165,7 +165,7 @@ suite("a training job", {
     });
     await eventually(async () => assert.equal((await shapes(page)).find(({ selected }) => selected).title, origin));
     await eventually(() => assert.match(page.url(), /hit=/));
-    await shows((await rig.open(new URL(page.url()).hash)).getByLabel("Details"), /^log <img/);
+    await shows((await rig.open(`${new URL(page.url()).hash}&token=${TOKEN}`)).getByLabel("Details"), /^log <img/);
     assert.equal(await page.locator("img:not([src='icon.svg'])").count(), 0);
     assert.equal(await page.title(), "graphstep");
   },
