@@ -17,7 +17,7 @@ test: test-operators
 test-operators: $(CONFORMANCE)/run_cases $(CONFORMANCE)/list_operators
 	CONFORMANCE=$(CONFORMANCE) $(PYTHON) -m pytest -q tests/conformance
 
-# Rewrites the table at the end of docs/operators.md.
+# Rewrites the table at the end of docs/reference/operators.md.
 operators-doc: $(CONFORMANCE)/list_operators
-	sed -i '/^| Operator |/,$$d' docs/operators.md
-	$< >> docs/operators.md
+	sed -i '/^| Operator |/,$$d' docs/reference/operators.md
+	$< >> docs/reference/operators.md

@@ -21,9 +21,8 @@ define install_under
 	install -Dm644 -t "$(1)$(2)/share/graphstep/examples/gan" $(wildcard examples/gan/*.*)
 	install -Dm644 -t "$(1)$(2)/share/graphstep/examples/c" $(wildcard examples/c/*.[ch])
 	install -Dm644 -t "$(1)$(2)/share/graphstep/proto/graphstep/v1" $(wildcard proto/graphstep/v1/*.proto)
-	install -Dm644 -t "$(1)$(2)/share/doc/graphstep" README.md
-	install -Dm644 -t "$(1)$(2)/share/doc/graphstep/docs" $(wildcard docs/*.md)
-	install -Dm644 -t "$(1)$(2)/share/doc/graphstep/docs/images" $(wildcard docs/images/*)
+	install -Dm644 -t "$(1)$(2)/share/doc/graphstep" README.md CHANGELOG.md
+	find docs -type f -exec install -Dm644 {} "$(1)$(2)/share/doc/graphstep/{}" \;
 endef
 
 .PHONY: install deb test test-package test-clone

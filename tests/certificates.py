@@ -6,7 +6,7 @@ import subprocess
 def issue(folder, name, hosts=None, issuer=None):
     """Writes NAME.pem and NAME.key, and gives the flags that serve with them. `hosts` is as "DNS:a,IP:b"."""
     command = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name}"
-    command += f" -keyout {name}.key -out {name}.pem"
+    command += f" -keyout {name}.key -out {name}.pem -addext keyUsage=digitalSignature,keyCertSign"
     if hosts:
         command += f" -addext subjectAltName={hosts}"
     if issuer:

@@ -105,9 +105,11 @@ class Rig:
             "GRAPHSTEP_SERVER": f"127.0.0.1:{free_port()}",
         }
 
-    def start(self, *arguments, program=GRAPHSTEP, **variables):
+    def start(self, *arguments, program=None, **variables):
         process = Process(
-            [program, *arguments], self.environment | variables, self.folder / f"process{len(self.processes)}"
+            [program or GRAPHSTEP, *arguments],
+            self.environment | variables,
+            self.folder / f"process{len(self.processes)}",
         )
         self.processes.append(process)
         return process

@@ -1,4 +1,4 @@
-"""Record files, written and read as docs/health.md describes them."""
+"""Record files, written and read as docs/reference/health.md describes them."""
 
 import struct
 

@@ -1,5 +1,5 @@
 // The packed form of a health record, which is the same on the link, in a record file and in the server's
-// state. docs/health.md describes the bytes. Nothing here has state of its own.
+// state. docs/reference/health.md describes the bytes. Nothing here has state of its own.
 //
 // A record is a run of chunks, each of one kind and level. A row of level 0 has the values of one step, and
 // one of a coarser level the extremes of several. Folding rows together gives the same in any order, and

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -29,11 +30,16 @@ static grpc_arg settings[] = {
     SETTING(GRPC_ARG_KEEPALIVE_TIME_MS, 10000),
 };
 
-// We report failures ourselves. Since 1.65, gRPC's C API has no other way to silence its log.
 static void start(void) {
+  // Signals are for the host's threads, and gRPC's inherit this mask.
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  // We report failures ourselves. Newer releases have no other way to silence their log from C.
   bool silences = !getenv("GRPC_VERBOSITY") && !setenv("GRPC_VERBOSITY", "NONE", 0);
   grpc_init();
   if (silences) unsetenv("GRPC_VERBOSITY");
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 const grpc_channel_args *gs_grpc_start(bool pings) {

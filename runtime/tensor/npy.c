@@ -176,11 +176,16 @@ gs_status gs_npy_load(const char *path, gs_tensor **out_tensor, gs_error *err) {
   return naming(path, status, err);
 }
 
+#ifndef ZIP_ER_TRUNCATED_ZIP  // before libzip 1.11
+#define ZIP_ER_TRUNCATED_ZIP ZIP_ER_NOZIP
+#endif
+
 static gs_status open_archive(const char *path, int flags, zip_t **out_archive, gs_error *err) {
   int code;
   if ((*out_archive = zip_open(path, flags, &code))) return GS_OK;
   zip_error_t cause;
   zip_error_init_with_code(&cause, code);
+  if (code == ZIP_ER_TRUNCATED_ZIP) code = ZIP_ER_NOZIP;
   gs_error_set(err, "%s: %s", path,
                code == ZIP_ER_NOZIP ? "is not an .npz archive, or is cut short" : zip_error_strerror(&cause));
   zip_error_fini(&cause);

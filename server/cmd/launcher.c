@@ -11,13 +11,14 @@
 #include "base/text.h"
 #include "cmd/interrupt.h"
 
-// Python's own words for a missing module would not say what to do.
+// Python's own words for a missing module would not say what to do. It starts afresh, or this would be the
+// outermost frame of every source line.
 #define START                                                                                        \
-  "import importlib.util, runpy, sys\n"                                                              \
+  "import importlib.util, os, sys\n"                                                                 \
   "if not getattr(importlib.util.find_spec('graphstep'), 'origin', None):\n"                         \
   "    sys.exit(f'graphstep: {sys.executable} lacks the package graphstep; install that with pip, '" \
   "             'or name another Python in $GRAPHSTEP_PYTHON')\n"                                    \
-  "runpy.run_module('graphstep', run_name='__main__', alter_sys=True)"
+  "os.execv(sys.executable, [sys.executable, '-m', 'graphstep', *sys.argv[1:]])"
 
 static bool begins_script(const char *argument) {
   return *argument == '-' ? !strcmp(argument, "-m") : gs_ends_with(argument, ".py");

@@ -1,4 +1,4 @@
-// How much a server takes on. docs/limits.md states these, and what happens past each.
+// How much a server takes on. docs/reference/limits.md states these, and what happens past each.
 #ifndef GS_HUB_LIMITS_H
 #define GS_HUB_LIMITS_H
 

@@ -1,5 +1,5 @@
-// Prints the operator table as the Markdown that docs/operators.md ends with. With --signatures it prints
-// instead a line of JSON for each operator in each of its opsets.
+// Prints the operator table as the Markdown that docs/reference/operators.md ends with. With --signatures it
+// prints instead a line of JSON for each operator in each of its opsets.
 #include <stdio.h>
 #include <string.h>
 

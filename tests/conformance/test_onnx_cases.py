@@ -31,6 +31,21 @@ DIFFERENT_IN_WHEEL = DIFFERENT_IN_BOTH | {
     "test_dft_inverse": "an exact zero is expected to be 2e-7, the rounding of a float32 transform",
     "test_dft_inverse_opset19": "as test_dft_inverse",
 }
+# Debian 13 has the cases of ONNX 1.17, and Debian 12 those of 1.12.
+MENDED_LATER = "later releases of ONNX expect other values, which graphstep gives"
+DIFFERENT_IN_DEBIAN_13 = (
+    DIFFERENT_IN_DEBIAN
+    | DIFFERENT_IN_WHEEL
+    | dict.fromkeys(
+        [
+            "test_averagepool_3d_dilations_large_*_is_1_ceil_mode_is_True",
+            "test_cast_FLOAT*INT4",
+            "test_qlinearmatmul_?D_int8_*",
+        ],
+        MENDED_LATER,
+    )
+)
+IS_DEBIAN_13 = (DEBIAN / "node/test_cast_FLOAT_to_INT4").exists()
 REFUSAL = re.compile(
     r"(String\w+|RegexFullMatch|TfIdfVectorizer|ImageDecoder|Gradient|ArrayFeatureExtractor|Binarizer|LabelEncoder"
     r"|TreeEnsemble) is not supported|.*string.* not supported"
@@ -40,7 +55,10 @@ REFUSAL = re.compile(
 @pytest.mark.parametrize(
     ("folder", "total", "passing", "different"),
     [
-        (DEBIAN / "node", 932, 893, DIFFERENT_IN_DEBIAN),
+        (
+            DEBIAN / "node",
+            *((1288, 1205, DIFFERENT_IN_DEBIAN_13) if IS_DEBIAN_13 else (932, 893, DIFFERENT_IN_DEBIAN)),
+        ),
         (WHEEL / "node", 1765, 1704, DIFFERENT_IN_WHEEL),
         (WHEEL / "pytorch-converted", 82, 82, {}),
         (WHEEL / "pytorch-operator", 35, 35, {}),
@@ -77,5 +95,5 @@ def test_every_numeric_operator_has_a_row():
 
 
 def test_the_documented_table_is_current():
-    documented = (Path(__file__).parents[2] / "docs/operators.md").read_text()
+    documented = (Path(__file__).parents[2] / "docs/reference/operators.md").read_text()
     assert documented.endswith(operator_table()), "run `make operators-doc`"

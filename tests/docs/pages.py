@@ -1,17 +1,19 @@
 """Reads the manual. A fenced block with no language, or `sh`, is commands; in a `console` block they follow
-`$ `, and the other lines are their output. A diagram or a bare listing is marked `text`."""
+`$ `, and the other lines are their output. A command's comment gives any exit status but 0, as in "exits with 3".
+A block with `title=NAME` is a file of that name. A diagram or a bare listing is marked `text`."""
 
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
-FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.M | re.S)
+FENCE = re.compile(r"^( *)```(\w*)(?: title=(\S+))?\n(.*?)^\1```$", re.M | re.S)
 
 
 @dataclass
 class Command:
     line: str
+    status: int
     shown: list = field(default_factory=list)
 
 
@@ -21,7 +23,10 @@ class Page:
         self.prose = FENCE.sub("", self.text)
 
     def blocks(self, *languages):
-        return [body for _, language, body in FENCE.findall(self.text) if language in languages]
+        return [body for _, language, _, body in FENCE.findall(self.text) if language in languages]
+
+    def files(self):
+        return {title: body for _, _, title, body in FENCE.findall(self.text) if title}
 
     def commands(self):
         found = []
@@ -31,8 +36,9 @@ class Page:
             for line in lines:
                 if not line.startswith(prompt):
                     found[-1].shown.append(line)
-                elif line := re.sub(r"(^|\s)# .*", "", line.removeprefix(prompt)).strip():
-                    found.append(Command(line))
+                elif typed := re.sub(r"(^|\s)# .*", "", line.removeprefix(prompt)).strip():
+                    status = re.search(r"# .*exits with (\d+)", line)
+                    found.append(Command(typed, int(status[1]) if status else 0))
         return found
 
     def spans(self):
@@ -46,4 +52,6 @@ class Page:
         return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-PAGES = {path.stem: Page(path) for path in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]}
+# tests/python runs these.
+NEED_PYTORCH = ["nan-loss", "loss-spikes", "multi-gpu", "export", "low-precision", "team-server"]
+PAGES = {path.stem: Page(path) for path in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]}

@@ -1,6 +1,5 @@
 """What a page takes its reader to have already. A function named after a page sets that up."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from harness import GRAPHSTEP, node, save_model, value
 from mindspore.dumps import write_dump
 from mindspore.network import put
 
-from docs.pages import CHECKOUT, PAGES
+from docs.pages import CHECKOUT
 
 
 def everywhere(terminal):
@@ -25,44 +24,8 @@ def everywhere(terminal):
     np.savez(folder / "batch.npz", x=np.array([[1, 2, 100, 3]], "f"))
 
 
-def train_to_a_fault(terminal):
-    """A target named train, stopped at Log(0) in step 48,000."""
-    rig = terminal.rig
-    nodes = [
-        node("Sub", ["last", "w"], "logits"),
-        node("Log", ["logits"], "loss"),
-        node("Add", ["w", "one"], "w_next"),
-    ]
-    weights = {name: np.array([n], "f") for name, n in (("w", 0), ("one", 1), ("last", 48000))}
-    save_model(rig.folder / "train.onnx", nodes, [], [value("loss", [1]), value("w_next", [1])], weights)
-    program = {"steps": 50000, "roots": [{"model": "train.onnx", "updates": {"w": "w_next"}}]}
-    (rig.folder / "train.json").write_text(json.dumps(program))
-    rig.attach("train.json", "--watch", "fault")
-    assert rig.json("continue")[-1]["step"] == 48000
-
-
-def causes(terminal):
-    terminal.serve("graphstep serve")
-    train_to_a_fault(terminal)
-
-
-def state(terminal):
-    terminal.serve("graphstep serve --state ~/hunt")
-    train_to_a_fault(terminal)
-    terminal.rig.text("kill")
-
-
-def precision(terminal):
-    np.savez(terminal.rig.folder / "batch.npz", x=np.array([[1, 2, 20, 3]], "f"))
-    np.save(terminal.rig.folder / "samples.npy", np.random.default_rng(0).random((16, 4), "f"))
-    [program] = PAGES["precision"].blocks("json")
-    (terminal.rig.folder / "calibration.json").write_text(program)
-
-
 def programs(terminal):
     folder = terminal.rig.folder
-    [program] = PAGES["programs"].blocks("json")
-    (folder / "program.json").write_text(program)
     for name, rows in (("images", 256), ("test", 64)):
         np.save(folder / f"{name}.npy", np.ones((rows, 4), "f"))
     x, noise, hidden, h, y = (value(name, [64, 4]) for name in ("x", "noise", "hidden", "h", "y"))
@@ -78,6 +41,5 @@ def c_api(terminal):
         shutil.copy(CHECKOUT / "examples/c" / source, terminal.rig.folder / name)
 
 
-def mindspore(terminal):
+def mindspore_job(terminal):
     write_dump(terminal.rig.folder / "data/dump", [0, 0, 1] * 2, put(3, -1))
-    terminal.serve("graphstep serve")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from pathlib import Path
 
 from harness import GRAPHSTEP, PATIENCE_S, eventually, free_port
@@ -27,7 +28,7 @@ def pattern_of(shown, exact):
 
 def matches(shown, printed, exact=True):
     if not exact:  # the marks and width of a plot come from its numbers
-        shown, printed = (re.sub("[█▄▀─]", " ", text) for text in (shown, printed))
+        shown, printed = (re.sub("[▀-█─]", " ", text) for text in (shown, printed))
     return re.fullmatch(pattern_of(shown, exact), printed.strip(), re.S) is not None
 
 
@@ -35,7 +36,8 @@ class Terminal:
     def __init__(self, rig):
         self.rig, self.server = rig, None
         self.choose_ports()
-        rig.environment |= {"PATH": f"{Path(GRAPHSTEP).parent}:{os.environ['PATH']}", "BROWSER": "true"}
+        path = f"{Path(GRAPHSTEP).parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
+        rig.environment |= {"PATH": path, "BROWSER": "true"}
         del rig.environment["GRAPHSTEP_TOKEN"]  # it is found as a new user's would be
 
     def choose_ports(self):
@@ -51,7 +53,9 @@ class Terminal:
         self.rig.close()
         self.choose_ports()
         for flag, port in (("--listen", 7410), ("--web", 7411)):
-            line += "" if flag in line else f" {flag} 127.0.0.1:{port}"
+            line = (
+                line if flag in line else re.sub(r"^graphstep \w+", rf"\g<0> {flag} 127.0.0.1:{port}", line)
+            )
         self.server = self.start(line)
         eventually(lambda: "Browser:" in self.server.out or self.server.popen.poll() is not None)
         assert self.server.popen.poll() is None, self.server.err
@@ -63,9 +67,9 @@ class Terminal:
         eventually(lambda: process.popen.poll() is not None or self.a_target_is_at_rest())
         assert process.popen.poll() is None, process.err
 
-    def type(self, command, exact=True, status=0):
+    def type(self, command, exact=True):
         line, shown = command.line.removesuffix(" &"), command.shown
-        serves = re.match(r"graphstep (serve|debug|open(?!.*--(why|watch|json|server)))\b", line)
+        serves = re.match(r"graphstep (serve|demo$|debug|open(?!.*--(why|watch|json|server)))\b", line)
         if serves:
             self.serve(line)
             if serves[1] != "serve":
@@ -79,6 +83,12 @@ class Terminal:
             shown = [each for each in shown if not each.startswith(PROMPT)]
         process = self.start(line)
         report = f"{command.line}\n"
-        assert process.popen.wait(PATIENCE_S) == status, report + process.err
-        assert "warning" not in process.err, report + process.err
-        assert not shown or matches("\n".join(shown), process.out, exact), report + process.out
+        assert process.popen.wait(PATIENCE_S) == command.status, report + process.err
+        shows_warning = any(each.startswith("warning:") for each in shown)
+        assert shows_warning or "warning" not in process.err, report + process.err
+        printed = process.err if shows_warning else process.out
+        assert not shown or matches("\n".join(shown), printed, exact), report + printed
+
+    def save_files(self, page):
+        for name, text in page.files().items():
+            (self.rig.folder / name).write_text(text)

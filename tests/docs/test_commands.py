@@ -2,30 +2,30 @@
 
 import json
 import re
-import sys
 
 import pytest
 
 from docs import scenes
-from docs.pages import PAGES
+from docs.pages import NEED_PYTORCH, PAGES
 from docs.terminal import Terminal, matches
 
 # The page, how the command starts, and why it is not run here. test_references.py still parses it.
-# So it does the `text` blocks of security.md, which need other machines; tests/network has the like.
+# So it does the `text` blocks of team-server.md, which need other machines; tests/network has the like.
 NOT_RUN = [
     ("*", "make ", "CI runs these; they install, or take minutes"),
-    ("pytorch", "", "tests/python runs this page"),
+    *((name, "", "tests/python runs this page") for name in NEED_PYTORCH),
     ("onnxruntime", "", "it needs the package; tests/inference runs this page"),
-    ("README", "pip install|python -m graphstep", "it needs PyTorch; tests/python does the same"),
-    ("install", ".*/usr/local/", "tests/package does the same under another prefix"),
+    ("README", "pip install|.*train.py", "tests/wheel does the same"),
+    ("install", "pip install", "tests/wheel and tests/python do the same"),
     ("api", "auth=|grpcurl ", "Debian has no grpcurl; tests/e2e/test_grpc.py uses reflection as it does"),
-    ("diff", "graphstep diff wrong.onnx", "it needs PyTorch's exports; tests/models compares them"),
-    ("mindspore", "ENABLE_MS_DEBUGGER|graphstep continue", "it needs a job; tests/mindspore simulates one"),
+    (
+        "mindspore-job",
+        "ENABLE_MS_DEBUGGER|graphstep continue",
+        "it needs a job; tests/mindspore simulates one",
+    ),
 ]
-# These have a hit or find a difference, and exit with 3. All others must exit with 0.
-FIND_SOMETHING = r"graphstep ((run|open) .*--why|diff |health .*--against)"
 # The demo really trains, so its numbers depend on the processor.
-SHOW_THE_DEMO = {"README", "hunt", "cli"}
+SHOW_THE_DEMO = {"demo", "cli"}
 
 
 def excuses(page, command):
@@ -40,13 +40,11 @@ def to_run(page):
 def test_a_pages_commands_work_in_order(rig, name):
     page, terminal = PAGES[name], Terminal(rig)
     scenes.everywhere(terminal)
+    terminal.save_files(page)
     if scene := getattr(scenes, name.replace("-", "_"), None):
         scene(terminal)
     for command in to_run(page):
-        status = 3 if re.match(FIND_SOMETHING, command.line) else 0
-        terminal.type(command, exact=name not in SHOW_THE_DEMO, status=status)
-    for script in page.blocks("python"):
-        rig.text("-c", script, program=sys.executable)
+        terminal.type(command, exact=name not in SHOW_THE_DEMO)
 
 
 def test_every_excuse_is_needed():

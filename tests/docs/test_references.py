@@ -83,4 +83,6 @@ def test_the_files_that_are_named_exist(page):
 
 
 def test_the_readme_links_every_page():
-    assert {f"docs/{name}.md" for name in PAGES if name != "README"} <= set(PAGES["README"].links())
+    assert {page.path for page in PAGES.values() if page.name != "README"} <= {
+        CHECKOUT / link for link in PAGES["README"].links()
+    }

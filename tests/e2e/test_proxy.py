@@ -14,7 +14,7 @@ from clients import Api, Socket
 from harness import PATIENCE_S, eventually, free_port
 from websockets.exceptions import InvalidStatus
 
-MANUAL = Path(__file__).parents[2] / "docs/security.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/security.md"
 CONFIGURATION = """
 daemon off; master_process off; pid nginx.pid; events {{}}
 http {{

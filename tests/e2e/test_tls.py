@@ -102,7 +102,7 @@ def test_a_servers_mistakes_are_named(rig):
     openssl(rig.folder, "genrsa -out rsa.key 2048")
     openssl(rig.folder, "pkey -in a.key -aes128 -passout pass:word -out locked.key")
     openssl(rig.folder, "x509 -in a.pem -outform der -out a.der")
-    openssl(rig.folder, "x509 -in a.pem -key a.key -days -1 -out old.pem")
+    openssl(rig.folder, "x509 -in a.pem -key a.key -days 0 -out old.pem")
     for certificate, key, cause in [
         ("a.pem", "b.key", "the key in b.key does not match"),
         ("a.pem", "rsa.key", "the key in rsa.key does not match"),

@@ -2,6 +2,7 @@
 
 import math
 
+import graphstep
 import pytest
 import torch
 from jobs import debug, line_of, marked, mlp, origin_of, train
@@ -335,3 +336,18 @@ def test_an_output_that_another_is_computed_from(fine_level, memory, is_within):
 
     [hit] = debug(job, level=fine_level)
     assert origin_of(hit) == ("SqrtBackward0", marked("decoding" if is_within else "penalty"))
+
+
+def test_a_minus_infinity_in_an_evaluation_is_unchecked_unless_it_is_seen_to_be_a_mask(level):
+    class Logits(nn.Linear):
+        def forward(self, x, is_masked):
+            y = super().forward(x)
+            return y.masked_fill(y < y.max(), -math.inf) if is_masked else (y * 0).log()
+
+    def unchecked(is_masked):
+        with graphstep.attach(level=level) as session, torch.no_grad():
+            Logits(4, 4)(torch.ones(4), is_masked)
+        assert not session.hits
+        return session.unchecked_count
+
+    assert (unchecked(False), unchecked(True)) == (1, level != "op")

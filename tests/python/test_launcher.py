@@ -366,6 +366,7 @@ def test_the_run_command_hands_a_script_to_the_launcher(rig):
     path = planted_script(rig, "print(sys.argv[1:], file=sys.stderr)\ntrain(FORWARD)")
     job = rig.start("run", "--json", "--level", "op", path, "--help", GRAPHSTEP_PYTHON=sys.executable)
     assert hits_of(job.finish(3)) == [FORWARD] and "['--help']" in job.err
+    assert "<string>" not in job.out
     lacking = rig.start("run", path, GRAPHSTEP_PYTHON=sys._base_executable, PYTHONPATH="").finish(1)
     assert "lacks the package graphstep" in lacking.err
 

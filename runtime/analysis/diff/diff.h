@@ -1,5 +1,5 @@
-// Where a program's numbers part from a reference's. docs/diff.md has the method. One thread at a time uses a
-// reference.
+// Where a program's numbers part from a reference's. docs/reference/diff.md has the method. One thread at a
+// time uses a reference.
 #ifndef GS_ANALYSIS_DIFF_DIFF_H
 #define GS_ANALYSIS_DIFF_DIFF_H
 

@@ -1,5 +1,5 @@
 // What becomes of a float32 program in float16, bfloat16 or int8, and which nodes must stay as they are.
-// docs/precision.md has the method. The caller holds the debugger.
+// docs/reference/precision.md has the method. The caller holds the debugger.
 #ifndef GS_ANALYSIS_PRECISION_PRECISION_H
 #define GS_ANALYSIS_PRECISION_PRECISION_H
 

@@ -107,7 +107,8 @@ def padded_attention(rig, masking, low, keys):
 )
 def test_a_row_that_overflows_downward_attends_to_its_padding(rig, masking, low):
     found = cause(rig, *padded_attention(rig, masking, low, [-300, -310, 0]))
-    assert found["node"] == "S" and "y is 60 where float64 gives 2." in found["reason"]
+    wrong = (2 + 4 + 60) // 3 if masking == "clamped" else 60
+    assert found["node"] == "S" and f"y is {wrong} where float64 gives 2." in found["reason"]
     assert (
         causes(rig, *padded_attention(rig, masking, low, [-300, 1, 0])) == []
     )  # that score had no weight anyway
