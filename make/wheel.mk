@@ -17,7 +17,7 @@ $(WHEEL_TOOLS)/.installed $(WHEEL_LIBRARIES)/.installed: $(abspath $(WHEEL_BUILD
 # They share a cache of packages.
 $(WHEEL_LIBRARIES)/.installed: | $(WHEEL_TOOLS)/.installed
 
-.PHONY: wheel test-wheel
+.PHONY: wheel test-wheel bench bench-wheel
 wheel: $(WHEEL_TOOLS)/.installed $(WHEEL_LIBRARIES)/.installed $(WEB_FILES) | $(PYTHON_READY)
 	$(MAKE) BUILD=$(WHEEL_BUILD) CC=$(WHEEL_TOOLS)/bin/x86_64-conda-linux-gnu-gcc \
 	  CFLAGS='-O2 -isystem $(WHEEL_LIBRARIES)/include' \
@@ -29,3 +29,7 @@ wheel: $(WHEEL_TOOLS)/.installed $(WHEEL_LIBRARIES)/.installed $(WEB_FILES) | $(
 test-wheel: wheel | $(TORCH_READY)
 	WHEEL=$(abspath $(WHEEL)) TORCH_PYTHON=$(TORCH_PYTHON) OLDEST_PYTHON=$(WHEEL_TOOLS)/bin/python \
 	  $(PYTHON) -m pytest -q tests/wheel
+
+bench: bench-wheel
+bench-wheel: wheel python $(BUILD)/graphstep $(MODELS)/minilm.onnx | $(MODELS_READY)
+	$(WITH_MODELS) tests/bench/packaged.py $(WHEEL)

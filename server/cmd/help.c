@@ -35,5 +35,7 @@ void gs_show_help(const gs_command *command) {
   }
   gs_table_print(&table);
   gs_newline();
+  if (command->script_flags)
+    gs_line(GS_PLAIN, "A script takes the flags that 'python -m graphstep --help' lists, before its name.");
   gs_line(GS_PLAIN, "Example: graphstep %s", command->example);
 }

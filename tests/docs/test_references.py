@@ -11,6 +11,8 @@ from harness import GRAPHSTEP
 from docs.pages import CHECKOUT, PAGES, Page
 
 each_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
+LAUNCHER = (CHECKOUT / "runtime/python/graphstep/__main__.py").read_text()
+LAUNCHER_FLAGS = dict.fromkeys(re.findall(r'add\(\s*"(--[a-z-]+)"', LAUNCHER))
 
 
 def output_of(*command):
@@ -41,6 +43,8 @@ def test_commands_parse(page, flags):
         if words[0] in ("COMMAND", "--help", "--version"):
             continue
         known = flags.get(" ".join(words[:2])) or flags[words[0]]
+        if any(word.endswith(".py") for word in words):
+            known = known | LAUNCHER_FLAGS
         for word, following in zip(words, [*words[1:], "--"], strict=True):
             if word.startswith("--"):
                 assert word.partition("=")[0] in known, words
