@@ -232,6 +232,12 @@ static const char *background_of(gs_cause *cause, const gs_origin_evidence *e) {
         "flows through the branch that was not taken too.",
         fatal->name, gs_nonfinite_format(&fatal->summary).text, gs_link_place(cause, last));
   bool is_zero = last->role == GS_LINK_ZERO;
+  // It may have a name of our making, which would pass for one in the script.
+  if (cause->has_summaries && is_zero && last == origin + 1 && !last->position.node &&
+      !strcmp(noun_for(last), "input"))
+    return SAY(
+        cause, "Its operand %s has %s of %s. It is data, which was loaded or computed outside the model.",
+        fatal->name, gs_amount(fatal->summary.zeros, "zero").text, gs_amount(fatal->summary.count, "").text);
   if (cause->has_summaries && is_zero)
     return SAY(cause, "Its operand %s has %s of %s, from %s.", fatal->name,
                gs_amount(fatal->summary.zeros, "zero").text, gs_amount(fatal->summary.count, "").text,

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/terminal.h"
 #include "base/text.h"
 #include "debug/fault/why.h"
 #include "debug/state.h"
@@ -43,9 +44,12 @@ static void wait_out_stop(gs_debugger *d) {
   for (int64_t until_ns = deadline_ns;;) {
     if (d->abilities.may_stop)
       until_ns = GS_MIN(gs_monotonic_ns() + GS_NS_PER_S / 10, deadline_ns ? deadline_ns : INT64_MAX);
-    if (gs_debugger_await_resume(d, until_ns) || until_ns == deadline_ns || !d->stopped || !may_stop(d))
-      return;
+    if (gs_debugger_await_resume(d, until_ns) || !d->stopped) return;
+    if (until_ns == deadline_ns) break;
+    if (!may_stop(d)) return;
   }
+  if (d->stop.reason == GS_STOP_HIT)
+    gs_note(GS_WARNING, "note", "the stop has timed out, so the job goes on from its hit");
 }
 
 static gs_status stop(gs_debugger *d, gs_stop what) {

@@ -45,7 +45,8 @@ static gs_status aim(gs_debugger *d, const gs_travel *travel, gs_seek_target *to
 
 gs_status gs_debugger_travel(gs_debugger *d, const gs_travel *travel, gs_error *err) {
   if (!d->abilities.travel)
-    return gs_fail(err, GS_FAILED_PRECONDITION, "this target's host decides what runs, so it cannot go back");
+    return gs_fail(err, GS_FAILED_PRECONDITION,
+                   "a live job cannot go back; only a program that graphstep runs itself can");
   if (!d->stopped) return gs_fail(err, GS_FAILED_PRECONDITION, "the target is running; pause it first");
   gs_seek_target to;
   GS_TRY(aim(d, travel, &to, err));

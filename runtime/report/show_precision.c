@@ -170,8 +170,8 @@ static void show_checks(const gs_pb_precision_report *report, const gs_pb_root_p
             gs_amount(root->convertible, is_int8(report) ? "layer" : "node").text, root->similarity->cosine);
   if (*root->failure) gs_line(GS_PLAIN, "The latest run to fail said: %s", root->failure);
   if (*root->file)
-    gs_line(GS_GOOD, "Wrote %s (%.3g MB), which passed on every run", root->file,
-            (double)root->file_bytes / 1e6);
+    gs_line(GS_GOOD, "Wrote %s (%.3g MB), which is within the tolerance of %.3g%% on every run", root->file,
+            (double)root->file_bytes / 1e6, 100 * report->tolerance);
 }
 
 static void show_root(const gs_pb_precision_report *report, gs_pb_root_precision *root, bool all) {

@@ -137,8 +137,9 @@ def test_several_targets(served):
 
 def test_a_stop_ends_by_itself_after_the_timeout(served):
     flags = ("--no-wait", "--watch", "max == 4 on next", "--stop-timeout", "50ms")
-    events = served.launch(programs.counter(served.folder), *flags).finish(3).events
-    assert position(events) == (3, "count", "add") and only(events, "end")["steps"] == 10
+    run = served.launch(programs.counter(served.folder), *flags).finish(3)
+    assert position(run.events) == (3, "count", "add") and only(run.events, "end")["steps"] == 10
+    assert "the stop has timed out" in run.err
 
 
 def test_ctrl_c_while_stopped(served):

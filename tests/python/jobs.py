@@ -82,7 +82,7 @@ def is_same(a, b):
     return a == b or (a != a and b != b)
 
 
-def survive(job, **options):
+def survive(job, unchecked=0, **options):
     """Runs a job alone, and then watched. It gives its state, which must be the same. Gives the hits."""
 
     def run():
@@ -93,7 +93,7 @@ def survive(job, **options):
     with graphstep.attach(on_hit="continue", **options) as session:
         watched = run()
     assert is_same(alone, watched), "the job did not go on as it would have"
-    assert not session.unchecked_count
+    assert session.unchecked_count == unchecked
     return session.hits
 
 

@@ -351,3 +351,13 @@ def test_a_minus_infinity_in_an_evaluation_is_unchecked_unless_it_is_seen_to_be_
         return session.unchecked_count
 
     assert (unchecked(False), unchecked(True)) == (1, level != "op")
+
+
+def test_a_divisor_that_is_computed_from_the_data_in_a_script_named_as_its_model():
+    def job():
+        vae, mask = nn.Linear(2, 1), torch.tensor([[1.0, 1.0], [0.0, 0.0]])
+        ((vae(mask) * mask).sum(1) / mask.sum(1)).mean().backward()
+
+    [hit] = debug(job, name="vae")
+    assert (hit["root"], hit["op"]) == ("vae", "div")
+    assert hit["cause"]["background"].endswith("loaded or computed outside the model.")

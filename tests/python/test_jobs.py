@@ -152,7 +152,8 @@ def test_a_class_that_is_forbidden_by_its_bias(level, memory):
         model.bias.data[2] = -math.inf
         return classify(model, torch.full((6,), label))
 
-    assert not survive(lambda: job(1), level=level)
+    # Only an operator shows that the -inf in the evaluation's output is the mask.
+    assert not survive(lambda: job(1), unchecked=int(level != "op"), level=level)
     if level != "module":
         [hit] = debug(lambda: job(2), level=level)
         assert "because a mask from the parameter bias has reached it" in hit["cause"]["reason"]

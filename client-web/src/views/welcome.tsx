@@ -52,9 +52,7 @@ export function TokenForm() {
       <form class="welcome" onSubmit={onSubmit}>
         <h1>{address.value.token ? "The server refused this token" : "This address has no token"}</h1>
         {address.value.token && <p class="error">It says: {refusal.value}.</p>}
-        <p>
-          Paste your token, or the whole address that <code>graphstep serve</code> printed.
-        </p>
+        <p>Paste your token, or the whole address that graphstep printed when it started.</p>
         <p class="row">
           <input name="token" type="password" aria-label="Token" autofocus required />
           <button class="primary">Connect</button>

@@ -213,6 +213,8 @@ class Observer:
             )
             return None
         wanted = self.given_names.get(id(module)) or source.name_of(alias, frame) or type(module).__name__
+        if wanted == self.script.name and not self.script.roots:
+            self.script.name += ".py"
         taken = {family.name for family in self.families}
         name = next(each for i in count() if (each := f"{wanted}_{i}" if i else wanted) not in taken)
         self.families.append(family := Family(name, module))

@@ -94,4 +94,7 @@ class Saver:
             draft.unlink(missing_ok=True)
             _native.note("warning", f"cannot save step {kept['step']} in {self._folder}: {error}")
             return
-        _native.note("note", f"the batch, random state and weights of step {kept['step']} are in {path}")
+        _native.note(
+            "note",
+            f"the batch, weights, and optimizer and random states of step {kept['step']} are in {path}",
+        )
