@@ -1,8 +1,8 @@
 """pack.py BUILD WHEEL: packs what `make wheel` has built, with every library that it needs.
 
-A job may have its own gRPC, Abseil, OpenSSL, OpenMP or libstdc++. New file names, which is all that auditwheel
-gives, do not keep ours apart from those: the loader binds a symbol to any global library that has it, and shares
-C++'s singletons even between private ones. So every symbol that a bundled library defines is renamed too.
+A job may have its own gRPC, Abseil, OpenSSL, OpenMP or libstdc++. New file names, which is all that
+auditwheel gives, do not keep ours apart from those: the loader binds a symbol to any global library that has
+it, and shares C++'s singletons even between private ones. So the bundled libraries' symbols are renamed too.
 """
 
 import json

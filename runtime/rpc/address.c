@@ -61,7 +61,7 @@ gs_status gs_address_bind(gs_address *address, int *out_socket, gs_error *err) {
 }
 
 gs_status gs_address_prepare_to_listen(gs_address *address, gs_error *err) {
-  int tried;
+  int tried = -1;
   GS_TRY(gs_address_bind(address, &tried, err));
   close(tried);
   return GS_OK;

@@ -1,5 +1,5 @@
 """Reads the manual. A fenced block with no language, or `sh`, is commands; in a `console` block they follow
-`$ `, and the other lines are their output. A command's comment gives any exit status but 0, as in "exits with 3".
+`$ `, and the other lines are their output. A command's comment gives any exit status but 0: "exits with 3".
 A block with `title=NAME` is a file of that name. A diagram or a bare listing is marked `text`."""
 
 import re

@@ -1,5 +1,5 @@
-"""The limits of docs/reference/limits.md that need no server. What is at one works, and what is past it is refused by a
-process that has little memory and time."""
+"""The limits of docs/reference/limits.md that need no server. What is at one works, and what is past it
+is refused by a process that has little memory and time."""
 
 import json
 import resource

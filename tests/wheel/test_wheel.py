@@ -112,9 +112,11 @@ for name in sys.argv[1:]:
     importlib.import_module(name)
 import graphstep, grpc, numpy, onnxruntime, torch
 
-server, token = os.environ["GRAPHSTEP_SERVER"], [("authorization", "Bearer " + os.environ["GRAPHSTEP_TOKEN"])]
-with graphstep.attach(server, wait=False, on_hit="continue", json=True), grpc.insecure_channel(server) as channel:
-    assert channel.unary_unary("/grpc.health.v1.Health/Check")(b"", metadata=token) == b"\\x08\\x01"  # SERVING
+server = os.environ["GRAPHSTEP_SERVER"]
+token = [("authorization", "Bearer " + os.environ["GRAPHSTEP_TOKEN"])]
+with graphstep.attach(server, wait=False, on_hit="continue"), grpc.insecure_channel(server) as channel:
+    check = channel.unary_unary("/grpc.health.v1.Health/Check")
+    assert check(b"", metadata=token) == bytes([8, 1])  # SERVING
     assert torch.nn.Linear(256, 256)(torch.ones(256, 256)).isfinite().all()
     session = onnxruntime.InferenceSession("log.onnx")
     assert numpy.isnan(session.run(None, {"x": -numpy.ones(1, "f")})[0])
