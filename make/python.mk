@@ -30,7 +30,7 @@ $(TORCH_VENV)/.installed: tests/python/requirements.txt
 $(OLDEST_VENV)/.installed: tests/python/requirements-oldest.txt
 $(TORCH_VENV)/.installed $(OLDEST_VENV)/.installed:
 	python3 -m venv $(@D)
-	$(@D)/bin/pip install --quiet --no-compile -r $<
+	$(@D)/bin/pip install --quiet -r $<
 	@touch $@
 
 .PHONY: python version test test-python test-inference lint lint-package bench bench-python bench-inference
