@@ -73,7 +73,7 @@ async function largeTensor(rig) {
   await page.close();
 
   // A page of its own, which has seen nothing of the tensor.
-  const fresh = await rig.open(`${new URL(page.url()).hash.split("&")[0]}&root=gibibyte`);
+  const fresh = await rig.open(`#token=${rig.env.GRAPHSTEP_TOKEN}&root=gibibyte`);
   let bytes = 0;
   fresh.on("websocket", (socket) => socket.on("framereceived", ({ payload }) => (bytes += payload.length)));
   await fresh.reload();
@@ -116,7 +116,7 @@ async function longRecord(rig) {
 async function stalledTab(rig) {
   rig.cli("watch", "add", "max > 0 on next");
   rig.run(model("counter.json"), "--on-hit", "continue", "--no-wait");
-  const step = () => rig.cli("where")[0].step;
+  const step = () => rig.cli("targets")[0].step;
   const megabytes = () => residentMib(rig);
   const speed = async () => {
     const [first, start] = [step(), performance.now()];
