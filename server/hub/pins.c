@@ -175,9 +175,10 @@ static void collect(gs_pin *pin) {
   }
 }
 
+// A target that is still attaching has no record, and one of its pins alone would make the state unreadable.
 void gs_pins_collect(gs_hub *hub) {
   GS_EACH (pin, hub->pins) {
-    if ((*pin)->target->records.owner) collect(*pin);
+    if (!gs_target_is_hidden((*pin)->target)) collect(*pin);
   }
 }
 

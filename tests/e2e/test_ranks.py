@@ -140,3 +140,15 @@ def test_a_pin_covers_every_rank(served, api, attach):
     served.json("history", "loss", "--unpin", "--target", "train/1")
     served.json("history", "loss", "--target", "train/1")
     assert not api.ListPins(target="train/0").pins
+
+
+def test_the_state_opens_after_a_pin_on_a_rank_that_was_still_attaching(served, attach):
+    attach(1)
+    attach(0)()
+    eventually(lambda: served.json("targets"))
+    served.json("history", "loss")
+    served.server.popen.kill()
+    served.server.popen.wait()
+    served.serve()
+    assert [each["name"] for each in served.json("targets")] == ["train/0"]
+    assert only(served.json("history"), "pin")["tensor"] == "loss"
